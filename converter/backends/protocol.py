@@ -1,0 +1,257 @@
+"""What the runtime asks of a framework."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from converter.errors import Location, StagingError
+from converter.tracing import TensorSpec
+
+Values = Sequence[Any]
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    """The type of one staged value.
+
+    A `weak` value stands for a Python number, and gives way in promotion. `detail` is the back
+    end's own: anything else that two values must agree on, such as a device.
+    """
+
+    shape: tuple[Any, ...] | None
+    dtype: str
+    weak: bool = False
+    detail: Hashable = None
+
+    @property
+    def spec(self) -> TensorSpec:
+        if self.shape is None:
+            return TensorSpec(None, self.dtype)
+        return TensorSpec([n if type(n) is int else None for n in self.shape], self.dtype)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A recorded block. `replay(*inputs)` emits it again and returns its outputs.
+
+    The runtime may leave out a `pure` trace whose outputs it does not need.
+    """
+
+    replay: Callable[..., Values]
+    pure: bool = False
+
+
+class Backend:
+    """The primitives of one framework or DSL. Override those that it has.
+
+    Blocks take and return flat sequences of the back end's values. Carried state, jumps,
+    promotion and errors are the runtime's work.
+    """
+
+    name = "this back end"
+
+    #: Arrays cannot be written in place, so `x[i] = v` goes through `set_item`.
+    immutable_arrays = False
+
+    #: Code in a branch or iteration that is not taken may still run, as under `jax.vmap`.
+    #: Checks, prints and loop tests are then combined with the conditions that lead to them.
+    runs_untaken_paths = False
+
+    # Recognising values
+
+    def owns(self, kind: type) -> bool:
+        """Whether instances of `kind` are this back end's values, traced or not."""
+        return False
+
+    def is_traced(self, value: Any) -> bool:
+        """Whether Python cannot know this owned value's contents now."""
+        return True
+
+    def is_tracing(self) -> bool:
+        """Whether traced values may be about. Called once per converted call: keep it cheap."""
+        return True
+
+    def trace_identity(self) -> object:
+        """Compares unequal across a boundary that traced values must not cross, such as `jit`."""
+        return None
+
+    def is_tracer_error(self, error: BaseException) -> bool:
+        """Whether `error` says that Python asked for the contents of a traced value."""
+        return False
+
+    # Types
+
+    def type_of(self, value: Any) -> ArrayType:
+        """The type of an owned value, a Python number, or a NumPy array or scalar."""
+        self.unsupported("type_of")
+
+    def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
+        """The type that holds both. The two have one shape, which the result keeps."""
+        if first.dtype != second.dtype:
+            self.unsupported("promote")
+        return second if first.weak else first
+
+    def cast(self, value: Any, to: ArrayType) -> Any:
+        """`value`, which is anything that `type_of` takes, as an owned value. Scalars broadcast."""
+        self.unsupported("cast")
+
+    def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
+        """One level of a container in the framework's registry: children, structure, rebuild."""
+        return None
+
+    # Control flow
+
+    def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
+        """Call `block` once, on placeholders of these types, and record what it does.
+
+        The block may use values from outside. Nothing may be emitted until the trace is replayed,
+        and an exception from the block passes through unchanged.
+        """
+        self.unsupported("trace")
+
+    def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
+        """Stage a branch. Both sides return the same types, and may return nothing."""
+        self.unsupported("cond")
+
+    def while_loop(
+        self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
+    ) -> Values:
+        """Stage `while state[0]: state = body(*state)`.
+
+        With a `bound`, `state[0]` is sure to be false after that many iterations.
+        """
+        self.unsupported("while_loop")
+
+    def scan(
+        self,
+        body: Callable[[Values, Values], tuple[Values, Values]],
+        state: Values,
+        arrays: Values,
+        length: int,
+        row_types: Sequence[ArrayType],
+        where: Location,
+    ) -> tuple[Values, Values]:
+        """Stage `length` times `state, rows = body(state, items)`; return state and stacked rows.
+
+        `items` holds one row of each of `arrays`. The default builds on `while_loop`.
+        """
+        count = len(state)
+
+        def step(_: Any, index: Any, *carried: Any) -> Values:
+            items = [self.get_item(array, index) for array in arrays]
+            new, rows = body(carried[:count], items)
+            stacks = zip(carried[count:], rows, strict=True)
+            filled = [self.set_item(stack, index, row) for stack, row in stacks]
+            return [index + 1 < length, index + 1, *new, *filled]
+
+        start = [self.cast(value, self.type_of(value)) for value in (length > 0, 0)]
+        empty = [
+            self.cast(0, ArrayType((length, *(row.shape or ())), row.dtype, detail=row.detail))
+            for row in row_types
+        ]
+        final = self.while_loop(step, [*start, *state, *empty], length, where)[2:]
+        return final[:count], final[count:]
+
+    def stages_range(self, values: range) -> bool:
+        """Whether to stage a `for` over this Python range. Otherwise it stays Python."""
+        return False
+
+    def for_range(
+        self, body: Callable[..., Values], state: Values, values: range, where: Location
+    ) -> Values:
+        """Stage `for i in values: state = body(i, *state)`. The default builds on `scan`."""
+
+        def step(carried: Values, _: Values) -> tuple[Values, Values]:
+            return [carried[0] + values.step, *body(*carried)], []
+
+        start = self.cast(values.start, self.type_of(values.start))
+        return self.scan(step, [start, *state], [], len(values), [], where)[0][1:]
+
+    def as_python(self, iterable: Any) -> Any:
+        """Hand a `for` over an owned value back to Python, by returning an ordinary iterable."""
+        return iterable
+
+    def is_stream(self, iterable: Any) -> bool:
+        """Whether an owned value is looped over by `fold`, not by position."""
+        return False
+
+    def item_of(self, stream: Any) -> tuple[Sequence[ArrayType], Callable[[Values], Any]]:
+        """The types in one item of a stream, and how to make the item from such values."""
+        self.unsupported("item_of")
+
+    def fold(self, body: Callable[[Values, Values], Values], state: Values, stream: Any) -> Values:
+        """Stage `state = body(state, item_values)` for each item, while `state[0]` holds."""
+        self.unsupported("fold")
+
+    # Operations
+
+    def truth(self, value: Any) -> Any:
+        """`bool(value)` as a scalar. Raises as the framework does if that is ambiguous."""
+        return value
+
+    def logical_not(self, value: Any) -> Any:
+        return ~value
+
+    def logical_and(self, first: Any, second: Any) -> Any:
+        return first & second
+
+    def logical_or(self, first: Any, second: Any) -> Any:
+        return first | second
+
+    def select(self, test: Any, first: Any, second: Any) -> Any:
+        """`first if test else second`, for two values of one type."""
+        return self.cond(test, lambda: [first], lambda: [second])[0]
+
+    def length(self, array: Any) -> Any:
+        """The size of the first axis: an int if it is known, else a traced value."""
+        return len(array)
+
+    def get_item(self, array: Any, index: Any) -> Any:
+        return array[index]
+
+    def set_item(self, array: Any, index: Any, value: Any) -> Any:
+        """A copy of `array` after `array[index] = value`, by NumPy's rules."""
+        self.unsupported("set_item")
+
+    def stack(self, arrays: Values) -> Any:
+        self.unsupported("stack")
+
+    def unstack(self, array: Any) -> Values:
+        return [self.get_item(array, index) for index in range(self.length(array))]
+
+    def apply(self, name: str, *args: Any) -> Any:
+        """A function under NumPy's name: an elementwise one such as `sqrt` or `rint`, or
+        `sum`, `min`, `max`, `any` or `all` along the first axis."""
+        self.unsupported(f"apply({name!r})")
+
+    def check(self, ok: Any, message: str) -> None:
+        """Fail with `message` at run time unless `ok`."""
+        self.unsupported("check")
+
+    def print(self, parts: Sequence[Any], file: Any) -> None:
+        """Write strings and traced values, with nothing between them, at run time."""
+        self.unsupported("print")
+
+    # Calls
+
+    def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
+        """Entered round the body of each converted function while tracing."""
+        return contextlib.nullcontext()
+
+    def intercept(
+        self, callee: Callable[..., Any], convert: Callable[[Any], Any]
+    ) -> Callable[..., Any] | None:
+        """What to call instead of `callee` while tracing, or None to leave it to the runtime.
+
+        `convert` converts a user's callable as a callee.
+        """
+        return None
+
+    def unsupported(self, primitive: str) -> NoReturn:
+        raise StagingError(
+            f"This needs `{primitive}`, which {type(self).__name__} does not provide. "
+            "Write it with Python values, or add that method to the back end."
+        )
