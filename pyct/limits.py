@@ -1,0 +1,67 @@
+"""Room on the stack for walking deep trees, such as a long `elif` or operator chain."""
+
+import sys
+import threading
+from types import TracebackType
+from typing import ClassVar
+
+from converter.pyct.errors import ConversionError
+
+__all__ = ["deep_trees", "headroom"]
+
+# On Python 3.11 the recursion limit also guards the C stack, so this cannot be arbitrarily large.
+_EXTRA_FRAMES = 12_000
+
+
+class headroom:
+    """A context manager that raises the recursion limit.
+
+    The limit belongs to the whole interpreter: the first thread in raises it, and the last one
+    out restores it. Entering takes a single frame, so that it works on a nearly full stack.
+    """
+
+    _lock = threading.RLock()
+    _users: ClassVar[int] = 0
+    _raised_to: ClassVar[int | None] = None
+
+    def __enter__(self) -> None:
+        with headroom._lock:
+            limit = sys.getrecursionlimit()
+            if limit != headroom._raised_to:
+                sys.setrecursionlimit(limit)  # Fails now if restoring it at this depth would.
+                headroom._raised_to = min(limit + _EXTRA_FRAMES, 2**31 - 1)
+                sys.setrecursionlimit(headroom._raised_to)
+            headroom._users += 1
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        with headroom._lock:
+            headroom._users -= 1
+            if not headroom._users:
+                try:
+                    # A limit that the program has set meanwhile stays.
+                    if (limit := sys.getrecursionlimit()) == headroom._raised_to:
+                        sys.setrecursionlimit(limit - _EXTRA_FRAMES)
+                    headroom._raised_to = None
+                except RecursionError:
+                    pass  # This thread went deep on another's headroom. The next exit restores it.
+        if self._explains and isinstance(error, RecursionError | MemoryError):
+            # The traceback has thousands of frames that say nothing more.
+            raise ConversionError(
+                "The code is nested too deeply to convert: it exceeds the nesting limit of "
+                f"Python's compiler or the recursion limit ({error or 'out of memory'}). Each "
+                "`elif` arm and each operator in a chain is one level, and 1,000 levels fit. "
+                "Split the chain, or mark the function with do_not_convert."
+            ) from error.with_traceback(None)
+
+    _explains = False
+
+
+class deep_trees(headroom):
+    """As `headroom`, and reports a tree that is still too deep as a `ConversionError`."""
+
+    _explains = True

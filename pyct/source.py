@@ -1,0 +1,60 @@
+"""Finds the texts that a code object may have been compiled from."""
+
+import linecache
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from types import CodeType
+from typing import Any
+
+Text = str | bytes  # `compile` itself reads a BOM, a coding line and line ends.
+
+
+def module_loader(namespace: Mapping[str, Any]) -> Any:
+    return getattr(namespace.get("__spec__"), "loader", None) or namespace.get("__loader__")
+
+
+def module_name(namespace: Mapping[str, Any]) -> Any:
+    return getattr(namespace.get("__spec__"), "name", None) or namespace.get("__name__")
+
+
+def candidate_texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[Text]:
+    """Yields the likeliest text first. None is trusted: the caller compiles it and compares."""
+    filename = code.co_filename
+    paths = [filename]
+    module_file = namespace.get("__file__")
+    if filename.startswith("<frozen "):
+        frozen = sys.modules.get(filename.removeprefix("<frozen ").removesuffix(">"))
+        paths = [module_file or getattr(frozen, "__file__", "")]
+    elif isinstance(module_file, str) and module_file != filename:
+        # The folder was moved, or the name is relative to an earlier working directory.
+        if os.path.basename(module_file) == os.path.basename(filename):
+            paths.append(module_file)
+
+    files = [path for path in paths if os.path.isfile(path)]
+    for path in files:
+        with suppress(OSError):
+            with open(path, "rb", buffering=0) as file:
+                text = file.read()
+            yield text
+    if files:
+        return
+
+    if module_file in paths:  # A zip file, or another store that only the loader can read.
+        loader = module_loader(namespace)
+        for method, key in ("get_data", module_file), ("get_source", module_name(namespace)):
+            with suppress(AttributeError, ImportError, OSError, ValueError):
+                if stored := getattr(loader, method)(key):
+                    yield stored
+    # IPython, doctest and the REPL keep their text in linecache.
+    if lines := linecache.getlines(filename):
+        yield "".join(lines)
+    if lines := _interactive_lines(code):
+        yield "".join(lines)
+
+
+def _interactive_lines(code: CodeType) -> list[str]:
+    """Returns the input to the REPL or to `python -c`, which later Pythons keep apart."""
+    lookup = getattr(linecache, "_getlines_from_code", None)
+    return lookup(code) if lookup else []
