@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, SupportsIndex, TypeVar
 
 __all__ = ["Decorator", "make_decorator", "unwrap"]
@@ -41,10 +41,10 @@ def make_decorator(
         signature = _signature_of(target)
     functools.update_wrapper(wrapper, target, updated=())
     # A function's attributes are marks, such as `abstractmethod`'s. An object's are live state.
-    if isinstance(target, FunctionType | MethodType):
-        function = getattr(target, "__func__", target)
-        for key, value in vars(function).items() if isinstance(function, FunctionType) else ():
-            if key != "__signature__" and not hasattr(wrapper, key):
+    function = target.__func__ if isinstance(target, MethodType) else target
+    if isinstance(function, FunctionType):
+        for key, value in vars(function).items():
+            if not hasattr(wrapper, key):
                 setattr(wrapper, key, value)
     if signature is not None:
         # `getfullargspec` ignores `__wrapped__`, but reads this.
@@ -78,7 +78,12 @@ class Decorator:
         doc: str | None = None,
         signature: inspect.Signature | None = None,
     ) -> None:
-        self.__binds_as: type = target.__binds_as if isinstance(target, Decorator) else type(target)
+        if isinstance(target, Decorator):
+            self.__binds_to: str = target.__binds_to
+        elif isinstance(target, staticmethod | MethodType | BuiltinFunctionType):
+            self.__binds_to = "nothing"
+        else:
+            self.__binds_to = "class" if isinstance(target, classmethod) else "instance"
         if isinstance(target, classmethod | staticmethod):
             target = target.__func__
         make_decorator(target, self, name=name, doc=doc, signature=signature)
@@ -87,9 +92,9 @@ class Decorator:
         return self.__wrapped__(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if issubclass(self.__binds_as, classmethod):
+        if self.__binds_to == "class":
             return MethodType(self, type(instance) if owner is None else owner)
-        if instance is None or issubclass(self.__binds_as, staticmethod | MethodType):
+        if instance is None or self.__binds_to == "nothing":
             return self
         return MethodType(self, instance)
 

@@ -7,7 +7,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from converter.decorators import unwrap
 from converter.dispatch.checkers import (
@@ -65,7 +65,7 @@ def name_of(function: object) -> str:
     return getattr(function, "__qualname__", None) or repr(function)
 
 
-def _has_instances(option: Any) -> bool:
+def _has_instances(option: Any) -> TypeGuard[type]:
     """Whether `option` is a class that `isinstance` takes, unlike `Any` or a `TypedDict`."""
     try:
         isinstance(None, option)
@@ -82,7 +82,7 @@ def _evaluate(annotation: object, function: Callable[..., Any]) -> object:
     while hasattr(target, "func") and not hasattr(target, "__globals__"):  # A partial.
         _, target = unwrap(target.func)
     if not isinstance(target, types.FunctionType):
-        target = target.__init__ if isinstance(target, type) else type(target).__call__
+        target = type(target).__call__
     global_names = getattr(target, "__globals__", {})
     holder = types.SimpleNamespace(__annotations__={"value": annotation})
     local_names = _enclosing_names(name_of(target), global_names)

@@ -6,13 +6,15 @@ PyTorch's tracer runs the `check` methods, so they keep to plain loops and tests
 from __future__ import annotations
 
 import enum
-from abc import ABC, ABCMeta, abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from types import NoneType
 
 from converter.dispatch.registry import (
     ClassCache,
+    is_dispatchable_by_value,
     is_dispatchable_type,
+    looks_at_instances,
     register_dispatchable_type,
 )
 
@@ -48,8 +50,8 @@ class InstanceChecker(TypeChecker):
                 raise TypeError(f"InstanceChecker takes classes, not {cls!r}")
             isinstance(None, cls)  # Some classes, such as `Any`, refuse: better now than in a call.
         self._types = types
-        self._by_class = tuple(cls for cls in types if not _looks_at_instances(cls))
-        self._by_value = tuple(cls for cls in types if _looks_at_instances(cls))
+        self._by_class = tuple(cls for cls in types if not looks_at_instances(cls))
+        self._by_value = tuple(cls for cls in types if looks_at_instances(cls))
         self._cache: ClassCache[Match] = ClassCache()
         self.cost = len(types)
 
@@ -61,7 +63,9 @@ class InstanceChecker(TypeChecker):
     def check(self, value: object) -> Match:
         match = self._cache.get(type(value), self._check_class)
         if match is _NO_MATCH and self._by_value and isinstance(value, self._by_value):
-            return _DISPATCHABLE if is_dispatchable_type(type(value)) else _MATCH
+            match = _DISPATCHABLE if is_dispatchable_type(type(value)) else _MATCH
+        if match is _MATCH and is_dispatchable_by_value(value):
+            return _DISPATCHABLE
         return match
 
     def _check_class(self, cls: type) -> Match:
@@ -159,11 +163,6 @@ class SignatureChecker:
 
     def __repr__(self) -> str:
         return f"SignatureChecker({self._describe([f'args[{i}]' for i in range(self._arity)])})"
-
-
-def _looks_at_instances(cls: type) -> bool:
-    """Whether two objects of one class may differ in being instances, as with `jax.Array`."""
-    return type(cls).__instancecheck__ not in (type.__instancecheck__, ABCMeta.__instancecheck__)
 
 
 def _require_checker(checker: TypeChecker) -> TypeChecker:

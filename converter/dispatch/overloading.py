@@ -74,9 +74,8 @@ def overload(function: Callable[..., Any]) -> Callable[[_Function], _Function]:
     implementations = next(filter(None, map(_implementations_of, unwrap(function)[0])), None)
     if implementations is None and not any(function is known for known in OPERATIONS):
         names = ", ".join(
-            name if operation.__module__ == "builtins" else f"operator.{name}"
-            for operation in OPERATIONS
-            for name in [operation.__name__]
+            known.__name__ if known.__module__ == "builtins" else f"operator.{known.__name__}"
+            for known in OPERATIONS
         )
         raise TypeError(
             f"{name_of(function)} cannot be overloaded: @overload(...) takes a @dispatchable "

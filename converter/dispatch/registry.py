@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
-from abc import get_cache_token
+from abc import ABCMeta, get_cache_token
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -14,12 +14,13 @@ _Answer = TypeVar("_Answer")
 
 # Replaced, never changed: readers need no lock, and its identity dates a cached answer.
 _registered: tuple[weakref.ref[type], ...] = ()
+_registered_by_value: tuple[weakref.ref[type], ...] = ()
 _registering = threading.RLock()
 
 
 def register_dispatchable_type(cls: _Class) -> _Class:
     """Lets instances of `cls` and of its subclasses select an overload. Returns `cls`."""
-    global _registered
+    global _registered, _registered_by_value
     if not isinstance(cls, type):
         raise TypeError(f"register_dispatchable_type takes a class, not {cls!r}")
     try:
@@ -29,7 +30,23 @@ def register_dispatchable_type(cls: _Class) -> _Class:
     with _registering:
         others = [ref for ref in _registered if ref() is not None and ref() is not cls]
         _registered = (*others, weakref.ref(cls))
+        _registered_by_value = tuple(ref for ref in _registered if looks_at_instances(ref()))
     return cls
+
+
+def looks_at_instances(cls: type | None) -> bool:
+    """Whether `isinstance` may say more than `issubclass`, as it does for `jax.Array`."""
+    test = getattr(type(cls), "__instancecheck__", type.__instancecheck__)
+    return test not in (type.__instancecheck__, ABCMeta.__instancecheck__)
+
+
+def is_dispatchable_by_value(value: object) -> bool:
+    """Whether a registered class that looks at instances takes `value` for one of its own."""
+    for ref in _registered_by_value:
+        cls = ref()
+        if cls is not None and isinstance(value, cls):
+            return True
+    return False
 
 
 class ClassCache(Generic[_Answer]):

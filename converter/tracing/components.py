@@ -38,7 +38,7 @@ def split(value: Any, found: list[TraceType] | None) -> Hashable:
     Two keys are equal only when code could not tell the values apart: `1` is not `True`, `0.0`
     is not `-0.0`, and a NaN is a NaN. With `found=None` the trace types are part of the key.
     """
-    cls = type(value)
+    cls: Any = type(value)
     if cls in _EXACT_BY_EQUALITY:
         return cls, value
     if isinstance(value, TraceType):
@@ -80,6 +80,10 @@ def _leaf_key(value: Any) -> Hashable:
         return frozenset(split(item, None) for item in value)
     if isinstance(value, slice | range):
         return split((value.start, value.stop, value.step), None)
+    if hasattr(type(value), "__dataclass_fields__") and value.__dataclass_params__.eq:
+        import dataclasses
+
+        return split([getattr(value, f.name) for f in dataclasses.fields(value) if f.compare], None)
     if is_array(value):  # `==` would compare element by element.
         host = value if hasattr(value, "tolist") else value.__array__()
         return str(value.dtype), tuple(value.shape), split(host.tolist(), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from enum import Enum
 from types import MethodType
 from typing import Any, Self
 
@@ -101,7 +102,7 @@ class ContainerType(TypeSpec):
 
 
 def _type_of(value: Any, enclosing: set[int]) -> TraceType:
-    cls = type(value)
+    cls: Any = type(value)
     if cls in _LITERALS:
         return LiteralType(value)
     if isinstance(value, TraceType):
@@ -128,7 +129,7 @@ def _type_of(value: Any, enclosing: set[int]) -> TraceType:
         return ContainerType(cls, None, [LiteralType(frozenset(value))])
     if isinstance(value, bytearray):
         return ContainerType(cls, None, [LiteralType(bytes(value))])
-    if cls.__eq__ is object.__eq__ or cls.__hash__ is None:
+    if (cls.__eq__ is object.__eq__ and not isinstance(value, Enum)) or cls.__hash__ is None:
         return IdentityType(value)
     return LiteralType(value)
 
