@@ -20,6 +20,7 @@ class headroom:
     out restores it. Entering takes a single frame, so that it works on a nearly full stack.
     """
 
+    _explains = False
     _lock = threading.RLock()
     _users: ClassVar[int] = 0
     _raised_to: ClassVar[int | None] = None
@@ -53,12 +54,10 @@ class headroom:
             # The traceback has thousands of frames that say nothing more.
             raise ConversionError(
                 "The code is nested too deeply to convert: it exceeds the nesting limit of "
-                f"Python's compiler or the recursion limit ({error or 'out of memory'}). Each "
-                "`elif` arm and each operator in a chain is one level, and 1,000 levels fit. "
-                "Split the chain, or mark the function with do_not_convert."
+                f"Python's compiler, or the recursion limit of {_EXTRA_FRAMES:,} extra frames "
+                f"({str(error) or 'out of memory'}). Each `elif` arm and each operator in a chain "
+                "is one level. Split the chain, or mark the function with do_not_convert."
             ) from error.with_traceback(None)
-
-    _explains = False
 
 
 class deep_trees(headroom):

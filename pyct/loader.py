@@ -9,7 +9,7 @@ from typing import Any
 
 import gast
 
-from converter.pyct.compiling import PLACE_FLAGS, compile_quietly
+from converter.pyct.compiling import PLACE_FLAGS, compile_quietly, with_first_line
 from converter.pyct.definition import Definition
 from converter.pyct.errors import ConversionError
 from converter.pyct.limits import deep_trees
@@ -55,7 +55,7 @@ def compile_function(
         co_name=name,
         co_qualname=definition.qualname,
         co_flags=flags,
-        co_consts=code.co_consts if mark is None else _marked_constants(code, mark),
+        co_consts=_finished_constants(code, mark),
     )
 
 
@@ -107,19 +107,27 @@ def _compile_in_place(function: Any, definition: Definition, freevars: Iterable[
             f"form of `{definition.qualname}`: {error.msg}. If that is one of Python's limits, "
             "move part of the function into another. Otherwise a pass has made an invalid tree."
         ) from error
+    except (TypeError, ValueError) as error:
+        raise ConversionError(
+            f"{definition.filename}, line {definition.first_line}: a pass has made an invalid "
+            f"tree of `{definition.qualname}`: {error}. Check it with printer.dump."
+        ) from error
     for _ in range(3 if definition.class_name else 2):
         code = next(const for const in code.co_consts if type(const) is CodeType)
     return code
 
 
-def _marked_constants(code: CodeType, mark: str) -> tuple[object, ...]:
-    constants = [
-        const.replace(co_consts=_marked_constants(const, mark))
-        if type(const) is CodeType
-        else const
-        for const in code.co_consts or [None]  # A string that came first would be the docstring.
-    ]
-    return (*constants, mark)
+def _finished_constants(code: CodeType, mark: str | None) -> tuple[object, ...]:
+    """Returns the code's constants, with the mark added and a first line for all nested code."""
+    constants = list(code.co_consts)
+    for index, inner in enumerate(constants):
+        if type(inner) is CodeType:
+            if inner.co_firstlineno < 0:  # Such code can be neither copied nor pickled.
+                inner = with_first_line(inner, code.co_firstlineno)
+            constants[index] = inner.replace(co_consts=_finished_constants(inner, mark))
+    if mark is None:
+        return tuple(constants)
+    return (*(constants or [None]), mark)  # A string that came first would be the docstring.
 
 
 def instantiate(

@@ -40,7 +40,7 @@ class _File:
         return unit
 
     def under_hook(self, loader: Any, method: str, *arguments: Any) -> tuple[Any, Any]:
-        key = f"{method} {id(loader)}"
+        key = f"{method} {type(loader)} {id(loader)}"
         if key not in self._rewritten:
             load = partial(getattr(loader, method), *arguments)
             self._rewritten[key] = hooks.replay(load, self.filename)
@@ -70,7 +70,7 @@ def find_definition(code: CodeType, text: Text, namespace: dict[str, Any]) -> De
                 return found
             # `get_code` may read a cached file, so only `source_to_code` shows the text unchanged.
             if module and method == "source_to_code" and _twin(code, codes_by_line(module)):
-                return _without_hook(file, code)
+                return _before_bytecode_changes(unit or file.plain, code)
     return None
 
 
@@ -104,13 +104,12 @@ def _find_in(unit: Unit, code: CodeType) -> Definition | None:
     return None
 
 
-def _without_hook(file: _File, code: CodeType) -> Definition | None:
-    """Returns the definition as written, for a hook that changed the bytecode itself."""
-    with suppress(SyntaxError, ValueError):
-        written = file.plain.codes(code.co_flags & FUTURE_FLAGS).get(code.co_firstlineno, [])
-        twins = [twin for twin in written if twin.co_qualname == code.co_qualname]
-        if len(twins) == 1 and set(twins[0].co_freevars) <= set(code.co_freevars):
-            return _definition_of(twins[0], file.plain, -1)
+def _before_bytecode_changes(unit: Unit, code: CodeType) -> Definition | None:
+    """Returns the definition as it was compiled, for a hook that then changed the bytecode."""
+    compiled = unit.codes(code.co_flags & FUTURE_FLAGS).get(code.co_firstlineno, [])
+    twins = [twin for twin in compiled if twin.co_qualname == code.co_qualname]
+    if len(twins) == 1 and set(twins[0].co_freevars) <= set(code.co_freevars):
+        return _definition_of(twins[0], unit, -1)
     return None
 
 
@@ -136,14 +135,17 @@ def _definition_of(code: CodeType, unit: Unit, optimize: int) -> Definition:
             f"`{code.co_qualname}` has no source of its own: Python's compiler made it, not a "
             "`def` or a lambda. Convert a function that calls it."
         )
-    if len(sites) > 1:
-        sites = _by_columns(code, sites) or sites
     if len(sites) == 1:
         return describe(sites[0], code, unit, optimize)
-    for site in sites:  # Python kept no columns, as with `-X no_debug_ranges`.
+    # Columns are a hint only: `-X no_debug_ranges` drops them, and import hooks invent them.
+    likely = _by_columns(code, sites)
+    for site in likely + sites:
         definition = describe(site, code, unit, optimize)
-        if same_code(code, compile_function(definition.node, definition)):
-            return definition
+        with suppress(ConversionError):
+            if same_code(code, compile_function(definition.node, definition)):
+                return definition
+    if likely:  # The loader ends a lambda as it ends a `def`, which is not always the same code.
+        return describe(likely[0], code, unit, optimize)
     raise ConversionError(
         f"{unit.filename}, line {code.co_firstlineno}: cannot tell which function on this line is "
         f"`{code.co_qualname}`. Give it a line of its own."
@@ -151,14 +153,23 @@ def _definition_of(code: CodeType, unit: Unit, optimize: int) -> Definition:
 
 
 def _by_columns(code: CodeType, sites: list[Site]) -> list[Site]:
-    """Returns the lambda whose body is exactly where one of the code's instructions is."""
-    spans = set(code.co_positions())
-    return [
+    """Returns the lambdas whose body holds one of the code's instructions, innermost first."""
+    spans = [
+        ((line, column), (end_line, end_column))
+        for line, end_line, column, end_column in set(code.co_positions())
+        if end_column
+    ]
+    holders = [
         site
         for site in sites
         if isinstance(body := site.node.body, ast.expr)
-        and (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in spans
+        and any(
+            (body.lineno, body.col_offset) <= start
+            and end <= (body.end_lineno, body.end_col_offset)
+            for start, end in spans
+        )
     ]
+    return sorted(holders, key=lambda site: site.node.col_offset, reverse=True)
 
 
 def describe(site: Site, code: CodeType, unit: Unit, optimize: int = -1) -> Definition:

@@ -1,0 +1,55 @@
+"""Quick walks over a gast tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import gast
+
+FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef)
+COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
+
+
+def children(node: gast.AST) -> list[gast.AST]:
+    found: list[gast.AST] = []
+    for field in node._fields:
+        value = getattr(node, field, None)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, gast.AST)]
+        elif isinstance(value, gast.AST):
+            found.append(value)
+    return found
+
+
+def walk(nodes: Iterable[gast.AST]) -> Iterator[gast.AST]:
+    """Every node under `nodes`, in no particular order and without recursion."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += children(node)
+
+
+def suspension_in(nodes: Iterable[gast.AST]) -> gast.AST | None:
+    """A `yield` or `await`, explicit or not, that would suspend the function holding `nodes`."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        if isinstance(
+            node, gast.Yield | gast.YieldFrom | gast.Await | gast.AsyncFor | gast.AsyncWith
+        ):
+            return node
+        if isinstance(node, gast.comprehension) and node.is_async:
+            return node.iter
+        if isinstance(node, gast.GeneratorExp):
+            pending.append(node.generators[0].iter)
+        elif not isinstance(node, (*FUNCTIONS, gast.Lambda)):
+            pending += children(node)
+    return None
+
+
+def split_docstring(body: list[gast.stmt]) -> tuple[list[gast.stmt], list[gast.stmt]]:
+    match body:
+        case [gast.Expr(value=gast.Constant(value=str())), *_]:
+            return body[:1], body[1:]
+    return [], body
