@@ -1,0 +1,121 @@
+"""A staged `if`, as `cond`, or as `where` when both sides are a few harmless operations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from converter.backends.torch import internals, operands, values
+from converter.backends.torch.tape import Compound, Role, Step, Tape
+from converter.errors import Location
+
+# Elementwise, and unable to fail on any values. Integer division and powers can fail.
+_HARMLESS = frozenset(
+    "add radd sub rsub mul rmul div truediv rtruediv rdiv neg abs eq ne lt le gt ge and rand or "
+    "ror xor rxor invert logical_and logical_or logical_not bitwise_not where minimum maximum "
+    "clamp relu sqrt exp log sin cos tanh sigmoid isfinite isnan clone to full converted "
+    "zeros_like ones_like".split()
+)
+_MOST_STEPS_IN_A_SELECT = 16
+_HALF = 2**32
+
+
+class Branch(Compound):
+    """Called with the test and the operands."""
+
+    def __init__(self, then: Tape, orelse: Tape, location: Location | None) -> None:
+        self.tapes = (then, orelse)
+        self.operands = operands.Operands(self.tapes, location)
+        self.written = [1 + position for position in self.operands.written]
+        self.cost: float = sum(_cost(step) for tape in self.tapes for step in tape.steps)
+
+    def validate(self, *args: Any) -> None:
+        self.operands.refuse_wrong_gradients(args, self._all_results(args[1:]))
+
+    def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
+        differentiable = self.operands.may_differentiate(args, self.tapes[0].outputs)
+        return [operands.like(output, differentiable) for output in self.tapes[0].outputs]
+
+    def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
+        test, *given = args
+        examples = self._all_results(given)
+        differentiable = self.operands.may_differentiate(given, examples)
+        if self.cost <= _MOST_STEPS_IN_A_SELECT:
+            results = self._select(test, given, differentiable)
+        else:
+            results = self._cond(test, given, examples, differentiable)
+        count = len(self.tapes[0].outputs)
+        self.operands.write_back(given, results[count:])
+        return results[:count]
+
+    def _all_results(self, given: Sequence[Any]) -> list[torch.Tensor]:
+        return [*self.tapes[0].outputs, *(given[position] for position in self.operands.written)]
+
+    def _side(self, side: int, inside: Sequence[Any]) -> list[torch.Tensor]:
+        outputs = self.tapes[side].emit([], self.operands.split(inside)[side])
+        return [*outputs, *(inside[position] for position in self.operands.written)]
+
+    def _select(self, test: torch.Tensor, given: Sequence[Any], differentiable: bool) -> list[Any]:
+        sides = []
+        for side, tape in enumerate(self.tapes):
+            inside = list(given)
+            for position in self.operands.split(range(len(given)))[side]:
+                value = given[position]
+                if differentiable and tape.steps and values.is_differentiable(value):
+                    # Stops the NaN of a side not taken from reaching the operand's gradient.
+                    pair = (value.detach(), value) if side else (value, value.detach())
+                    inside[position] = torch.where(test, *pair)
+            for position in self.operands.written:
+                inside[position] = inside[position].clone()
+            sides.append(self._side(side, inside))
+        return [torch.where(test, a, b).contiguous() for a, b in zip(*sides, strict=True)]
+
+    def _cond(
+        self, test: torch.Tensor, given: Sequence[Any], examples: list[Any], differentiable: bool
+    ) -> list[Any]:
+        def block(side: int, *packed: Any) -> tuple[Any, ...]:
+            results = self._side(side, self.operands.unpack(packed))
+            if self.operands.has_effects:
+                results.append(torch.ones((), device="cpu"))
+            if differentiable:
+                results = [as_float(result) for result in results]
+            return operands.new_results(results, packed)
+
+        if not differentiable:
+            given = values.map_leaves(operands.without_gradient, given)
+        packed = tuple(self.operands.pack(given, set()))
+        results = list(
+            internals.cond(test, lambda *a: block(0, *a), lambda *a: block(1, *a), packed)
+        )
+        if self.operands.has_effects:
+            operands.keep_alive(results.pop())
+        if differentiable:
+            return [from_float(*pair) for pair in zip(results, examples, strict=True)]
+        return results
+
+
+def _cost(step: Step) -> float:
+    if isinstance(step.func, Branch):
+        return step.func.cost + 1
+    name = getattr(step.func, "__name__", "").strip("_")
+    harmless = name in _HARMLESS and "rounding_mode" not in step.kwargs
+    return 1 if harmless and step.role in (Role.PLAIN, Role.SELECT) else float("inf")
+
+
+def as_float(tensor: torch.Tensor) -> torch.Tensor:
+    """The backward of `cond` fails unless every result is a float. This loses no bits."""
+    if values.is_differentiable(tensor):
+        return tensor
+    if tensor.dtype != torch.int64:
+        return tensor.to(torch.float32 if tensor.dtype.itemsize < 4 else torch.float64)
+    low = tensor % _HALF
+    return torch.stack([(tensor - low).div(_HALF, rounding_mode="trunc"), low]).to(torch.float64)
+
+
+def from_float(tensor: torch.Tensor, example: torch.Tensor) -> torch.Tensor:
+    if values.is_differentiable(example):
+        return tensor
+    whole = tensor.to(example.dtype)
+    return whole[0] * _HALF + whole[1] if example.dtype == torch.int64 else whole

@@ -1,0 +1,162 @@
+"""One call of a converted function, from dynamo's frame to a node in its graph."""
+
+from __future__ import annotations
+
+import inspect
+import random
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from converter.backends.torch import recorder, values
+from converter.backends.torch.aliases import Aliases
+from converter.backends.torch.backend import record
+from converter.backends.torch.bridge import dynamo
+from converter.backends.torch.bridge.departures import Departures
+from converter.backends.torch.bridge.dynamo import comptime
+from converter.backends.torch.bridge.reach import Reach
+from converter.backends.torch.mode import staging
+from converter.backends.torch.tape import Bindings, Settings, Tape
+from converter.errors import Location, StagingError, is_generated
+
+
+def take_over() -> Any:
+    """Dynamo interprets this, and runs `_stage` at compile time, which sets `result`."""
+    if not torch.compiler.is_dynamo_compiling():
+        raise RuntimeError("Dynamo has broken the graph inside a converted function's prologue.")
+    result = None
+    comptime(_stage)
+    return result
+
+
+def _stage(context: Any) -> None:
+    frame = dynamo.Frame(context)
+    try:
+        frame.finish(_Call(frame).stage())
+    except dynamo.RESTARTS:
+        raise
+    except Exception as error:
+        raise frame.refusal(_explained(error, frame)) from error
+
+
+def _explained(error: Exception, frame: dynamo.Frame) -> StagingError:
+    start = Location.of(frame.code, None)
+    for running, line in traceback.walk_tb(error.__traceback__):
+        if is_generated(running.f_code):
+            start = Location.of(running.f_code, line)
+    if isinstance(error, StagingError):
+        return StagingError(error.reason, error.location or start)
+    summary = str(error).partition("\n")[0]
+    return StagingError(f"Compiling this raised {type(error).__name__}: {summary}", start)
+
+
+class _Call:
+    def __init__(self, frame: dynamo.Frame) -> None:
+        self._frame = frame
+
+    def stage(self) -> Any:
+        reach = Reach(self._frame)
+        try:
+            tape, departures = self._record(reach, guards_sizes=False)
+        except Exception:
+            if not recorder.symbols_in(_examples(reach.inputs.values())):
+                raise
+            # What cannot be staged for every size may still be compiled for this one.
+            reach = Reach(self._frame)
+            tape, departures = self._record(reach, guards_sizes=True)
+        return departures.deliver(self._add_node(tape, reach))
+
+    def _record(self, reach: Reach, guards_sizes: bool) -> tuple[Tape, Departures]:
+        found: list[Departures] = []
+        settings = Settings.current()
+
+        def block() -> Sequence[Any]:
+            before = _hidden_state()
+            result = run()
+            if _hidden_state() != before:
+                raise StagingError(
+                    "The function draws from `random` or `numpy.random`, or leaves the grad mode "
+                    "changed, and compiled code would not do that again. Use `torch.rand` and "
+                    "`with torch.no_grad()`."
+                )
+            found.append(Departures(reach, result))
+            return found[0].computed
+
+        try:
+            run = self._bind(reach)
+            reach.walk()
+            with staging() as session:
+                session.guards_sizes = guards_sizes
+                session.models = {key: dynamo.example_of(v) for key, (_, v) in reach.inputs.items()}
+                return record(block, []), found[0]
+        finally:
+            reach.restore()
+            torch.set_grad_enabled(settings.grad)
+
+    def _bind(self, reach: Reach) -> Callable[[], Any]:
+        code, value_of = self._frame.code, reach.arrivals.value_of
+        cells = [self._frame.free_cell(name) for name in code.co_freevars]
+        function = reach.arrivals.function(code, self._frame.globals, cells)
+        names = iter(code.co_varnames)
+        args = [value_of(self._frame.argument(next(names))) for _ in range(code.co_argcount)]
+        keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+        kwargs = {name: value_of(self._frame.argument(name)) for name in keywords}
+        if code.co_flags & inspect.CO_VARARGS:
+            args += reach.arrivals.elements_of(self._frame.argument(next(names)).realize())
+        if code.co_flags & inspect.CO_VARKEYWORDS:
+            kwargs |= reach.arrivals.items_of(self._frame.argument(next(names)).realize())
+        return lambda: function(*args, **kwargs)
+
+    def _add_node(self, tape: Tape, reach: Reach) -> list[Any]:
+        used = [t for t in values.tensors(tape.free) if not values.is_constant(t)]
+        for tensor in used:
+            if id(tensor) not in reach.inputs:
+                raise _not_an_input(tape, tensor)
+        if not tape.steps and not tape.outputs:
+            return []
+        entries = {id(tensor): reach.inputs[id(tensor)] for tensor in used}
+        # Symbolic sizes are read off the inputs.
+        entries |= {k: e for k, e in reach.inputs.items() if recorder.symbols_in(_examples([e]))}
+        examples = _examples(entries.values())
+        by_id = dict(zip(entries, examples, strict=True))
+        free = [by_id.get(id(value), value) for value in tape.free]
+        Aliases().follow_call(tape, free)
+
+        def converted_function(*inputs: Any) -> tuple[Any, ...]:
+            bindings = Bindings()
+            bindings.bind(examples, inputs, sizes=True)
+            given = [
+                values.admit(x) if values.is_constant(x) else bindings.value_of(x) for x in free
+            ]
+            return tuple(tape.emit([], given))
+
+        fresh = recorder.symbols_in(tape.outputs) - recorder.symbols_in(examples)
+        self._frame.expect_symbols(sorted(fresh, key=str))
+        inputs = [variable for _, variable in entries.values()]
+        return self._frame.add_node(converted_function, inputs, tape.outputs)
+
+
+def _examples(entries: Any) -> list[Any]:
+    return [dynamo.example_of(variable) for _, variable in entries]
+
+
+def _hidden_state() -> Any:
+    numpy = sys.modules.get("numpy.random")
+    _, keys, *rest = numpy.get_state() if numpy else (None, ())
+    return random.getstate(), list(keys), rest, Settings.current()
+
+
+def _not_an_input(tape: Tape, tensor: torch.Tensor) -> StagingError:
+    stand_in = next(s for s, free in zip(tape.lifted, tape.free, strict=True) if free is tensor)
+    users = (
+        s for s in tape.steps if any(t is stand_in for t in values.tensors((s.args, s.kwargs)))
+    )
+    return StagingError(
+        f"This uses a tensor of shape {tuple(tensor.shape)} that is not reached from the "
+        "function's arguments, closure or globals by attributes and items, so it cannot be an "
+        "input of the compiled graph. Pass it as an argument.",
+        next((step.location for step in users), None),
+    )

@@ -1,0 +1,67 @@
+"""The mutable objects that a call can reach: what they held, and what it wrote to them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from converter.runtime import owners
+from converter.runtime.owners import Contents, Owner
+from converter.runtime.state import UNBOUND
+
+
+class Holder:
+    def __init__(self, owner: Owner) -> None:
+        self.owner = owner
+        self.original = self._start = owner.read()
+
+    def mark_start(self) -> None:
+        """Count changes from here."""
+        self._start = self.owner.read()
+
+    def changes(self) -> Contents:
+        now = self.owner.read()
+        return {key: now.get(key, UNBOUND) for key in self.owner.differs(self._start, now)}
+
+    def is_rearranged(self) -> bool:
+        """Whether more has happened than writes that could be made one key at a time."""
+        if isinstance(self.owner, owners.Elements | owners.Members):
+            return bool(self.changes())
+        if not isinstance(self.owner, owners.Entries):
+            return False
+        now = self.owner.read()
+        kept = [key for key in self._start if key in now]
+        return kept != list(now)[: len(kept)]
+
+    def restore(self) -> None:
+        if self.owner.differs(self.original, self.owner.read()) or self.is_rearranged():
+            self.owner.reset(self.original)
+
+
+class Globals(Owner):
+    """All of a module's globals."""
+
+    def read(self) -> Contents:
+        # The interpreter and dynamo keep their own things here.
+        return {name: value for name, value in self.target.items() if not name.startswith("__")}
+
+    def write(self, key: Any, value: Any) -> None:
+        owners.Global(self.target, key).write(key, value)
+
+
+class Array(Owner):
+    """A NumPy array."""
+
+    def read(self) -> Contents:
+        return {None: self.target.copy()}
+
+    def write(self, key: Any, value: Any) -> None:
+        self.target[...] = value
+
+    def differs(self, first: Contents, second: Contents) -> list[Any]:
+        return [] if first[None].tobytes() == second[None].tobytes() else [None]
+
+
+def attributes_of(value: Any) -> Owner:
+    if isinstance(value, type):
+        return owners.ClassAttributes(value)
+    return owners.Attributes(value, owners.slots_of(type(value)))

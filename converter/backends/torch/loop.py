@@ -1,0 +1,110 @@
+"""A staged loop, as `while_loop` with its two wrong gradients put right."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+
+from converter.backends.torch import branch, internals, operands, values
+from converter.backends.torch.tape import Compound, Tape
+from converter.errors import Location
+
+
+class Loop(Compound):
+    """Called with the state, whose first value is the test, and the operands."""
+
+    def __init__(self, body: Tape, always_starts: bool, location: Location | None) -> None:
+        self.body = body
+        self.tapes = (body,)
+        self.operands = operands.Operands(self.tapes, location)
+        self._count = len(body.inputs)
+        self._always_starts = always_starts
+        self.written = [self._count + position for position in self.operands.written]
+
+    def validate(self, *args: Any) -> None:
+        self.operands.refuse_wrong_gradients(args, self._all_results(args))
+
+    def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
+        differentiable = self.operands.may_differentiate(args, self.body.inputs)
+        return [operands.like(value, differentiable) for value in self.body.inputs]
+
+    def _all_results(self, args: Sequence[Any]) -> list[Any]:
+        return [*args[: self._count], *(args[position] for position in self.written)]
+
+    def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
+        differentiable = self.operands.may_differentiate(args, self._all_results(args))
+        given = args if differentiable else values.map_leaves(operands.without_gradient, args)
+        seen: set[Hashable] = set()
+        packed = self.operands.pack(given[self._count :], seen)
+        carried = [operands.fresh(value) for value in given[: self._count]]
+        carried += [packed[position] for position in self.operands.written]
+        fixed = [value for at, value in enumerate(packed) if at not in self.operands.written]
+
+        if not differentiable:
+            results = self._repeat(carried, fixed)
+        elif self._always_starts:
+            results = self._repeat(_linked(carried, fixed), fixed)
+        else:
+            results = self._repeat_unless_empty(carried, fixed)
+        if self.operands.has_effects:
+            operands.keep_alive(~results[0])
+        self.operands.write_back(args[self._count :], results[self._count :])
+        return results[: self._count]
+
+    def _repeat(self, carried: Sequence[Any], fixed: Sequence[Any]) -> list[torch.Tensor]:
+        def body(*inside: Any) -> tuple[Any, ...]:
+            hidden = iter(inside[self._count : len(carried)])
+            others = iter(inside[len(carried) :])
+            free = self.operands.unpack(
+                [
+                    next(hidden if position in self.operands.written else others)
+                    for position in range(len(self.operands.values))
+                ]
+            )
+            state = [
+                value.clone() if self.body.writes_to(recorded) else value
+                for recorded, value in zip(
+                    self.body.inputs, map(operands.with_dense_gradient, inside), strict=False
+                )
+            ]
+            outputs = self.body.emit(state, self.operands.split(free)[0])
+            outputs += [free[position] for position in self.operands.written]
+            return operands.new_results(outputs, inside)
+
+        def test(*inside: Any) -> Any:
+            return inside[0].clone()
+
+        return list(internals.while_loop(test, body, tuple(carried), tuple(fixed)))
+
+    def _repeat_unless_empty(self, carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:
+        """A loop that runs no iteration gets the gradient of one, unless it is not entered."""
+        count = len(carried)
+
+        def enter(*inside: Any) -> tuple[Any, ...]:
+            dense = [operands.with_dense_gradient(value) for value in inside]
+            results = self._repeat(_linked(dense[:count], dense[count:]), dense[count:])
+            return operands.new_results([branch.as_float(x) for x in results], inside)
+
+        def skip(*inside: Any) -> tuple[Any, ...]:
+            results = map(operands.with_dense_gradient, inside[:count])
+            return operands.new_results([branch.as_float(x) for x in results], inside)
+
+        results = internals.cond(carried[0].clone(), enter, skip, (*carried, *fixed))
+        return [branch.from_float(*pair) for pair in zip(results, carried, strict=True)]
+
+
+def _linked(carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:
+    """Make each carried float depend on every input, without changing it.
+
+    Backward passes no gradient through a carried value that starts without one.
+    """
+    sources = [value for value in (*carried, *fixed) if values.is_differentiable(value)]
+    if not torch.compiler.is_exporting():
+        sources = [value for value in sources if value.requires_grad][:1]
+    zeros = [source.unsqueeze(0)[:0].sum().to("cpu") for source in sources]
+    if not zeros:
+        return list(carried)
+    zero = sum(zeros[1:], zeros[0])
+    return [x - zero.to(x.dtype) if values.is_differentiable(x) else x for x in carried]

@@ -1,0 +1,97 @@
+"""Sees each PyTorch call of converted code while it is traced, and makes a step of it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from converter.backends.torch import items, numbers, values
+from converter.backends.torch.session import THREAD, Session
+from converter.errors import StagingError
+
+# Questions about a tensor's type, which its stand-in would answer no better.
+_QUERIES = frozenset(
+    "dim ndimension size numel nelement stride storage_offset element_size is_contiguous "
+    "is_floating_point is_complex is_inference __len__".split()
+)
+_VIEW_PROPERTIES = frozenset("T mT H mH real imag data".split())
+_NOT_OPERATIONS = frozenset(
+    "_set_grad_enabled _enter_autocast _exit_autocast untyped_storage __hash__".split()
+)
+_LITERALS = frozenset("tensor as_tensor asarray new_tensor".split())
+_AUTOGRAD_STATE = frozenset(
+    "backward register_hook register_post_accumulate_grad_hook retain_grad __set__".split()
+)
+
+
+@contextlib.contextmanager
+def staging() -> Iterator[Session]:
+    """The thread's session. The outermost use starts and ends it."""
+    if THREAD.session is not None:
+        yield THREAD.session
+        return
+    session = THREAD.session = Session()
+    try:
+        with Interceptor(session):
+            yield session
+        session.close()
+    finally:
+        THREAD.session = None
+
+
+class Interceptor(TorchFunctionMode):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if torch.compiler.is_dynamo_compiling():  # As inside the user's own `torch.cond`.
+            return func(*args, **kwargs)
+        session = self._session
+        name = getattr(func, "__name__", "")
+        attribute = getattr(func.__self__, "__name__", "") if name == "__get__" else None
+        if args and name in _QUERIES or attribute in ("shape", "requires_grad"):
+            return func(session.models.get(id(args[0]), args[0]), *args[1:], **kwargs)
+        if session.busy or name in _NOT_OPERATIONS or attribute not in (None, *_VIEW_PROPERTIES):
+            return func(*args, **kwargs)
+        with session.being_busy():
+            if session.picks:
+                args, kwargs = values.map_leaves(
+                    lambda value: items.up_to_date(session, value), (args, kwargs)
+                )
+            session.last_written = []
+            result = _call(session, func, name, args, kwargs)
+            items.put_back(session)
+        return result
+
+
+def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    if name == "__getitem__":
+        return items.get(session, *args)
+    if name == "__setitem__":
+        return items.put(session, *args)
+    if name in _LITERALS and args:
+        return _literal(session, func, name, args, kwargs)
+    if name in _AUTOGRAD_STATE and session.recorder is not None:
+        what = f"Setting `{func.__self__.__name__}`" if name == "__set__" else f"`{name}`"
+        raise StagingError(f"{what} cannot be staged. Move it out of the converted function.")
+    if any(map(values.is_number, values.leaves((args, kwargs)))):
+        return numbers.call(session, func, args, kwargs)
+    return session.run(func, *args, **kwargs)
+
+
+def _literal(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    data, options = args[0], dict(kwargs)
+    if name == "new_tensor" and len(args) == 2:
+        data, options = args[1], {"dtype": data.dtype, "device": data.device, **kwargs}
+    elif len(args) > 1:
+        options.update(zip(("dtype", "device"), args[1:], strict=False))
+    is_tensor = isinstance(data, torch.Tensor) and not values.is_number(data)
+    if is_tensor or not options.keys() <= {"dtype", "device", "copy"}:
+        return session.run(func, *args, **kwargs)
+    options.pop("copy", None)
+    return items.literal(session, data, **options)

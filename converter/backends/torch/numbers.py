@@ -1,0 +1,133 @@
+"""Python numbers that a staged block carries, as 64-bit scalar tensors that behave like them.
+
+They are never written in place, and they give way in promotion.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from converter.backends.torch import values
+from converter.backends.torch.session import Session
+
+_BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    name: getattr(operator, f"__{name}__")
+    for name in [*_BINARY, *"neg pos abs invert eq ne lt le gt ge".split()]
+}
+# What PyTorch calls them by the time that a mode sees them.
+_SYNONYMS = {
+    "div": "truediv",
+    "true_divide": "truediv",
+    "floor_divide": "floordiv",
+    "remainder": "mod",
+    "positive": "pos",
+    "bitwise_not": "invert",
+    "bitwise_and": "and",
+    "bitwise_or": "or",
+    "bitwise_xor": "xor",
+}
+_KEEP_BOOLS = frozenset("and or xor eq ne lt le gt ge".split())
+_PROMOTING = frozenset("where clamp clamp_min clamp_max clip minimum maximum".split())
+
+
+def dtype_of(number: Any) -> torch.dtype:
+    """The dtype that holds a Python or symbolic number."""
+    if isinstance(number, torch.Tensor):
+        return number.dtype
+    if isinstance(number, (bool, torch.SymBool)):
+        return torch.bool
+    if isinstance(number, (int, torch.SymInt)):
+        return torch.int64
+    return torch.complex128 if isinstance(number, complex) else torch.float64
+
+
+def giving_way(number: torch.dtype, tensor: torch.dtype) -> torch.dtype:
+    """The dtype of an operation between a Python number and a tensor."""
+    if _kind(number) <= _kind(tensor):
+        return tensor
+    if _kind(number) == 1:
+        return torch.int64
+    real = tensor if tensor.is_floating_point else torch.get_default_dtype()
+    return torch.promote_types(real, torch.complex32) if number.is_complex else real
+
+
+def _kind(dtype: torch.dtype) -> int:
+    return 3 if dtype.is_complex else 2 if dtype.is_floating_point else int(dtype != torch.bool)
+
+
+def call(session: Session, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`func(*args, **kwargs)`, where some argument stands for a Python number."""
+    name, reflected, in_place = _operator_of(func)
+    others = [t for t in values.tensors((args, kwargs)) if not values.is_number(t)]
+    if name in _OPERATORS and not kwargs:
+        if not others:
+            return _between_numbers(session, name, args[::-1] if reflected else args)
+        if in_place and values.is_number(args[0]):
+            func = _OPERATORS[name]
+    elif in_place and values.is_number(args[0]):
+        args = (session.run(torch.clone, args[0]), *args[1:])
+    promotes = name in _OPERATORS or name in _PROMOTING
+
+    def adapted(value: Any) -> Any:
+        if not values.is_number(value) or not (promotes or values.is_differentiable(value)):
+            return value
+        if name == "where" and value is args[0]:
+            return value
+        partners = [t for t in others if _kind(t.dtype) >= _kind(value.dtype)]
+        if promotes and partners and all(t.dim() for t in partners):
+            return value  # A scalar tensor gives way here already, and keeps its precision.
+        common = functools.reduce(torch.promote_types, [t.dtype for t in partners], torch.bool)
+        dtype = giving_way(value.dtype, common)
+        return value if dtype == value.dtype else session.run(torch.Tensor.to, value, dtype)
+
+    # With a dtype of its own to go to, a float should not pass through the default one.
+    if "dtype" not in kwargs and name not in ("to", "double", "item", "tolist"):
+        args, kwargs = values.map_leaves(adapted, (args, kwargs))
+    return session.run(func, *args, **kwargs)
+
+
+def _between_numbers(session: Session, name: str, args: tuple[Any, ...]) -> Any:
+    dtype = functools.reduce(torch.promote_types, map(dtype_of, args))
+    negative_power = name == "pow" and isinstance(args[1], int) and args[1] < 0
+    if name == "truediv" or negative_power:
+        dtype = torch.promote_types(dtype, torch.float64)
+    elif dtype == torch.bool and name not in _KEEP_BOOLS:
+        dtype = torch.int64
+    operands = [
+        session.run(converted, value, (), dtype, "cpu")
+        if dtype_of(value) != dtype
+        and not (type(value) is int and name != "truediv")
+        or isinstance(value, values.SYMBOLIC)
+        else value
+        for value in args
+    ]
+    return values.mark_number(session.run(_OPERATORS[name], *operands))
+
+
+@functools.cache
+def _operator_of(func: Any) -> tuple[str, bool, bool]:
+    """The operator that `func` implements, and whether it is reflected or in place."""
+    name = getattr(func, "__name__", "")
+    if not name.startswith("__"):
+        return _SYNONYMS.get(name.rstrip("_"), name.rstrip("_")), False, name.endswith("_")
+    name = name.strip("_")
+    tail = _SYNONYMS.get(name[1:], name[1:])
+    if name[0] in "ri" and tail in _BINARY:
+        return tail, name[0] == "r", name[0] == "i"
+    return _SYNONYMS.get(name, name), False, False
+
+
+def converted(value: Any, shape: Any, dtype: torch.dtype, device: Any) -> torch.Tensor:
+    """A new tensor of this type from a tensor or a number."""
+    if not isinstance(value, torch.Tensor):
+        return torch.full(shape, value, dtype=dtype, device=device)
+    if value.dim() != len(shape):
+        value = value.expand(shape)
+    result: torch.Tensor = value.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
+    return result

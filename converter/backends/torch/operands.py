@@ -1,0 +1,163 @@
+"""How values cross into and out of a higher-order operator, by PyTorch's rules.
+
+Operands are tensors or symbolic ints, share no memory, and are not written. Results are new.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+
+from converter.backends.torch import internals, values
+from converter.backends.torch.tape import Role, Tape
+from converter.errors import Location, StagingError
+
+
+class Operands:
+    """What some tapes take from outside, each value once. The written ones are hidden results."""
+
+    def __init__(self, tapes: Sequence[Tape], location: Location | None) -> None:
+        self._tapes = tapes
+        self._location = location
+        free = {_identity(value): value for tape in tapes for value in tape.free}
+        order = {identity: position for position, identity in enumerate(free)}
+        self.values = list(free.values())
+        self._positions = [[order[_identity(value)] for value in tape.free] for tape in tapes]
+        self.written = sorted(
+            {
+                position
+                for tape, positions in zip(tapes, self._positions, strict=True)
+                for stand_in, position in zip(tape.lifted, positions, strict=True)
+                if tape.writes_to(stand_in)
+            }
+        )
+        self.has_effects = any(Role.EFFECT in tape.roles for tape in tapes)
+
+    def split(self, operands: Sequence[Any]) -> list[list[Any]]:
+        """Each tape's share of the operands."""
+        return [[operands[position] for position in positions] for positions in self._positions]
+
+    def unpack(self, operands: Sequence[Any]) -> list[Any]:
+        """Undo `pack` inside a block, and copy what the block may write."""
+        unpacked = []
+        for position, (recorded, value) in enumerate(zip(self.values, operands, strict=True)):
+            if isinstance(recorded, (torch.SymFloat, torch.SymBool)):
+                value = value.item()
+            value = with_dense_gradient(value)
+            unpacked.append(value.clone() if position in self.written else value)
+        return unpacked
+
+    def pack(self, operands: Sequence[Any], seen: set[Hashable]) -> list[Any]:
+        packed = []
+        for position, (recorded, value) in enumerate(zip(self.values, operands, strict=True)):
+            if isinstance(recorded, (torch.SymFloat, torch.SymBool)):
+                dtype = torch.bool if isinstance(recorded, torch.SymBool) else torch.float64
+                value = torch.scalar_tensor(value, dtype=dtype, device="cpu")
+            elif isinstance(value, torch.Tensor):
+                if value.requires_grad:  # Its gradient must have one layout on every path.
+                    value = value.contiguous()
+                # Backward runs the block again, on the values from before the write.
+                value = fresh(value) if position in self.written else unshared(value, seen)
+            packed.append(value)
+        return packed
+
+    def write_back(self, operands: Sequence[Any], results: Sequence[torch.Tensor]) -> None:
+        for position, result in zip(self.written, results, strict=True):
+            target = operands[position]
+            if self._is_written_with_gradient(position):
+                target.copy_(result)
+            else:
+                target.detach().copy_(result.detach())
+
+    def _is_written_with_gradient(self, position: int) -> bool:
+        return any(
+            tape.writes_with_gradient_to(tape.lifted[positions.index(position)])
+            for tape, positions in zip(self._tapes, self._positions, strict=True)
+            if position in positions
+        )
+
+    def may_differentiate(self, inputs: Sequence[Any], results: Sequence[Any]) -> bool:
+        """Whether a gradient may be asked to flow from `results` to `inputs`."""
+        if not torch.is_grad_enabled() or not any(map(values.is_differentiable, results)):
+            return False
+        if torch.compiler.is_exporting():  # Its callers may ask more than its example did.
+            return any(map(values.is_differentiable, inputs))
+        return any(tensor.requires_grad for tensor in values.tensors(inputs))
+
+    def refuse_wrong_gradients(self, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        if not self.may_differentiate(inputs, results):
+            return
+        if any(tape.random for tape in self._tapes):
+            problem = "draws random numbers, and PyTorch's backward pass would draw new ones"
+            advice = "Draw them before the block"
+        elif any(tensor.is_complex() for tensor in values.tensors([inputs, results])):
+            problem = "has complex inputs or results, whose gradients PyTorch drops"
+            advice = "Pass `torch.view_as_real` of them"
+        elif torch.compiler.is_exporting() and any(
+            Role.CUSTOM_GRADIENT in tape.roles for tape in self._tapes
+        ):
+            problem = "applies a `torch.autograd.Function`, whose backward export drops"
+            advice = "Use `torch.library.custom_op`"
+        else:
+            return
+        raise StagingError(
+            f"This staged block {problem}. {advice}, or trace under `torch.no_grad()`.",
+            self._location,
+        )
+
+
+def _identity(value: Any) -> Hashable:
+    return id(value) if isinstance(value, torch.Tensor) else internals.expression_of(value)
+
+
+def fresh(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def unshared(tensor: torch.Tensor, seen: set[Hashable]) -> torch.Tensor:
+    """`tensor`, or a copy if its storage has been seen."""
+    storage = internals.storage_of(tensor)
+    if storage in seen:
+        return tensor.clone()
+    seen.add(storage)
+    return tensor
+
+
+def new_results(results: Sequence[torch.Tensor], inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """`results` as contiguous tensors that share nothing with each other or with `inputs`."""
+    seen = {internals.storage_of(tensor) for tensor in values.tensors(inputs)}
+    return tuple(
+        unshared(result, seen) if _is_canonical(result) else fresh(result) for result in results
+    )
+
+
+def _is_canonical(tensor: torch.Tensor) -> bool:
+    return internals.base_of(tensor) is tensor and tensor.dim() == 0
+
+
+def with_dense_gradient(value: Any) -> Any:
+    """The gradient of `select` is a new contiguous tensor, whatever layout arrives."""
+    if isinstance(value, torch.Tensor) and value.requires_grad and value.dim():
+        return value if torch.compiler.is_exporting() else value.unsqueeze(0).select(0, 0)
+    return value
+
+
+def like(tensor: torch.Tensor, differentiable: bool) -> torch.Tensor:
+    """A fake result of `tensor`'s type."""
+    result = torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    if differentiable and values.is_differentiable(result):
+        return result.requires_grad_().clone()
+    return result
+
+
+def keep_alive(token: torch.Tensor) -> None:
+    """PyTorch drops an operator whose results are unused, whatever is inside it."""
+    internals.assert_async(token, "unreachable")
+
+
+def without_gradient(value: Any) -> Any:
+    """Keeps autograd, and its limits, out of an operator that passes no gradient on."""
+    wanted = isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled()
+    return value.detach() if wanted else value

@@ -1,0 +1,196 @@
+"""Runs a block's PyTorch calls on fake stand-ins, out of the tracer's sight, and tapes them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from converter.backends.torch import internals, values
+from converter.backends.torch.tape import Compound, Role, Settings, Step, Tape
+from converter.errors import StagingError
+
+# These update running statistics without counting it as a write. Values are argument positions.
+_UNDECLARED_WRITES: dict[Any, tuple[int, int, int, str]] = {
+    F.batch_norm: (1, 2, 5, "training"),
+    F.instance_norm: (1, 2, 5, "use_input_stats"),
+    torch.batch_norm: (3, 4, 5, "training"),
+    torch.instance_norm: (3, 4, 5, "use_input_stats"),
+}
+
+
+def perform(step: Step) -> None:
+    """Call the step's function, and note its result and the tensors that it wrote."""
+    operands = values.tensors((step.args, step.kwargs))
+    versions = [internals.version_of(tensor) for tensor in operands]
+    step.result = step.func(*step.args, **step.kwargs)
+    step.written = [
+        tensor
+        for tensor, version in zip(operands, versions, strict=True)
+        if internals.version_of(tensor) != version
+    ]
+    if versions and versions[0] is None and _is_named_in_place(step.func):
+        step.written.append(operands[0])
+    if step.func in _UNDECLARED_WRITES:
+        mean, variance, flag, flag_name = _UNDECLARED_WRITES[step.func]
+        given: dict[Any, Any] = {}
+        given.update(enumerate(step.args), **step.kwargs)
+        if given.get(flag, given.get(flag_name)):
+            names = (mean, variance, "running_mean", "running_var")
+            step.written += values.tensors([given.get(name) for name in names])
+
+
+def _is_named_in_place(func: Any) -> bool:
+    name = getattr(func, "__name__", "")
+    if name.endswith("__"):
+        return (
+            name == "__setitem__" or hasattr(int, name.replace("__i", "__r", 1)) and "__i" in name
+        )
+    return name.endswith("_")
+
+
+class Recorder:
+    """The tape of one block while it is being made.
+
+    A tensor from outside is replaced by a stand-in, so the block's writes do not reach it.
+    """
+
+    def __init__(
+        self, fake_mode: Any, storages: dict[Hashable, Hashable], models: dict[int, torch.Tensor]
+    ) -> None:
+        self.fake_mode = fake_mode
+        self._storages = storages
+        self._models = models
+        self._settings = Settings.current()
+        self._in_custom_function = internals.in_custom_function()
+        self._inputs: list[torch.Tensor] = []
+        self._steps: list[Step] = []
+        self._own: dict[int, torch.Tensor] = {}
+        self._own_symbols: set[Any] = set()
+        self._stand_ins: dict[int, torch.Tensor] = {}
+        self._originals: dict[int, torch.Tensor] = {}
+
+    @contextlib.contextmanager
+    def faking(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.fake_mode)
+            # Whatever we learn here is learnt again, under new names, when the tape is emitted.
+            stack.enter_context(self.fake_mode.shape_env.ignore_fresh_unbacked_symbols())
+            if torch.is_inference_mode_enabled():  # It would stop the count of writes.
+                stack.enter_context(torch.inference_mode(False))
+                stack.enter_context(torch.no_grad())
+            yield
+
+    def add_input(self, shape: Sequence[Any], dtype: torch.dtype, device: Any) -> torch.Tensor:
+        with self.faking():
+            tensor = torch.empty(shape, dtype=dtype, device=device)
+        self._inputs.append(tensor)
+        self._own[id(tensor)] = tensor
+        return tensor
+
+    def run(self, step: Step) -> Any:
+        if self._settings.grad and internals.in_custom_function() > self._in_custom_function:
+            raise StagingError(
+                "Code that is not converted applies a `torch.autograd.Function` here, and its "
+                "backward would be lost. Call its `apply` from converted code, or trace under "
+                "`torch.no_grad()`."
+            )
+        with self.faking():
+            step.args, step.kwargs = values.map_leaves(self._inside, (step.args, step.kwargs))
+            if isinstance(step.func, Compound):
+                step.func.validate(*step.args)
+                step.result = step.func.example_results(*step.args)
+                step.written = [step.args[position] for position in step.func.written]
+            else:
+                self._perform(step)
+        made = list(values.leaves(step.result))
+        if made or step.written or step.result is None or step.role is Role.EFFECT:
+            self._steps.append(step)
+            self._adopt(step, made)
+        return values.map_leaves(lambda leaf: self._originals.get(id(leaf), leaf), step.result)
+
+    def finish(self, outputs: Sequence[Any]) -> Tape:
+        with self.faking():
+            outputs = values.map_leaves(self._inside, list(outputs))
+        used = [[(step.args, step.kwargs) for step in self._steps], outputs]
+        lifted: dict[Any, Any] = {}
+        for leaf in values.leaves(used):
+            if id(leaf) in self._originals:
+                lifted[id(leaf)] = leaf
+            elif isinstance(leaf, values.SYMBOLIC):
+                lifted.update(self._outer_parts(leaf))
+        free = [self._originals.get(id(leaf), leaf) for leaf in lifted.values()]
+        stand_ins = list(lifted.values())
+        return Tape(self._inputs, stand_ins, free, self._steps, list(outputs), self._settings)
+
+    def _perform(self, step: Step) -> None:
+        operands = values.tensors((step.args, step.kwargs))
+        outer = [tensor for tensor in operands if id(tensor) in self._originals]
+        before = [_geometry(tensor) for tensor in outer]
+        with internals.RandomnessProbe() as probe:  # type: ignore[no-untyped-call]
+            perform(step)
+        step.random = probe.seen
+        if before != [_geometry(tensor) for tensor in outer]:
+            raise StagingError(
+                "This changes the shape of a tensor in place, and the tensor comes from outside "
+                "the staged code. Use the method without the trailing underscore."
+            )
+
+    def _adopt(self, step: Step, made: Sequence[Any]) -> None:
+        symbols = symbols_in(made)
+        if symbols:
+            unbacked = self.fake_mode.shape_env.is_unbacked_symint
+            fresh = symbols - symbols_in(list(values.leaves((step.args, step.kwargs))))
+            self._own_symbols.update(s for s in fresh if not s.is_integer or unbacked(s))
+        self._own.update((id(tensor), tensor) for tensor in values.tensors(made))
+
+    def _outer_parts(self, symbolic: Any) -> dict[Any, Any]:
+        expression = internals.expression_of(symbolic)
+        outer = expression.free_symbols - self._own_symbols
+        if outer and outer == expression.free_symbols:
+            return {expression: symbolic}
+        return {s: internals.from_symbol(s, symbolic) for s in sorted(outer, key=str)}
+
+    def _inside(self, value: Any) -> Any:
+        if not isinstance(value, torch.Tensor) or id(value) in self._own:
+            return value
+        if id(value) not in self._stand_ins:
+            stand_in = self._stand_ins[id(value)] = _stand_in_for(
+                self._models.get(id(value), value)
+            )
+            if values.is_number(value):
+                values.mark_number(stand_in)
+            self._own[id(stand_in)] = stand_in
+            self._originals[id(stand_in)] = value
+            storage = internals.storage_of(value)
+            self._storages[internals.storage_of(stand_in)] = self._storages.get(storage, storage)
+        return self._stand_ins[id(value)]
+
+
+def _stand_in_for(tensor: torch.Tensor) -> torch.Tensor:
+    if internals.is_transformed(tensor) or tensor.layout != torch.strided:
+        raise StagingError(
+            "Sparse tensors, `torch.vmap` and `torch.func` transforms cannot be staged. "
+            "Move this out of the converted function."
+        )
+    stand_in = torch.empty_strided(
+        tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device
+    )
+    if not tensor.requires_grad:
+        return stand_in
+    with torch.enable_grad():
+        stand_in.requires_grad_()
+        return stand_in if tensor.is_leaf else stand_in.clone()
+
+
+def _geometry(tensor: torch.Tensor) -> list[Any]:
+    sizes = [*tensor.shape, *tensor.stride()]
+    return [n if isinstance(n, int) else internals.expression_of(n) for n in sizes]
+
+
+def symbols_in(leaves: Sequence[Any]) -> set[Any]:
+    numbers = values.leaves([x.shape if isinstance(x, torch.Tensor) else x for x in leaves])
+    return {symbol for n in numbers for symbol in internals.expression_of(n).free_symbols}

@@ -1,0 +1,135 @@
+"""Where PyTorch calls go while converted code is traced: to a tape, or on to the tracer."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from converter.backends.torch import internals, recorder, values
+from converter.backends.torch.aliases import Aliases, missed_write
+from converter.backends.torch.recorder import Recorder
+from converter.backends.torch.tape import Compound, Role, Settings, Step, Tape
+from converter.errors import Location, StagingError
+
+
+@dataclass
+class Pick:
+    """`whole[index]` with a traced index: a copy that we keep in step, as a view would be."""
+
+    tensor: torch.Tensor
+    whole: torch.Tensor
+    index: tuple[Any, ...]
+    time: int
+
+
+class Session:
+    """The tracing of one call of a converted function, with all that it calls."""
+
+    def __init__(self) -> None:
+        self.recorder: Recorder | None = None
+        self.aliases = Aliases()
+        #: Our own calls are running, and the mode lets them through.
+        self.busy = False
+        #: Sizes are left to Python, which makes PyTorch guard on them.
+        self.guards_sizes = False
+        #: By `id` of a real tensor: the fake one, perhaps of symbolic size, that dynamo has for it.
+        self.models: dict[int, torch.Tensor] = {}
+        self.picks: dict[Hashable, Pick] = {}
+        self.clock = itertools.count()
+        self.written_at: dict[Hashable, int] = {}
+        self.last_written: list[torch.Tensor] = []
+        self._original_storages: dict[Hashable, Hashable] = {}
+
+    def storage_of(self, tensor: torch.Tensor) -> Hashable:
+        """The same for a tensor and for its stand-ins."""
+        storage = internals.storage_of(tensor)
+        return self._original_storages.get(storage, storage)
+
+    @contextlib.contextmanager
+    def being_busy(self, busy: bool = True) -> Iterator[None]:
+        before, self.busy = self.busy, busy
+        try:
+            yield
+        finally:
+            self.busy = before
+
+    def run(
+        self, func: Callable[..., Any], *args: Any, role: Role = Role.PLAIN, **kwargs: Any
+    ) -> Any:
+        """Make one call, as one step."""
+        return self.run_step(Step(func, args, kwargs, role, Location.current(), Settings.current()))
+
+    def run_step(self, step: Step) -> Any:
+        with self.being_busy():
+            result = self._trace(step) if self.recorder is None else self.recorder.run(step)
+            self.last_written = step.written
+            for tensor in step.written:
+                self.written_at[self.storage_of(tensor)] = next(self.clock)
+        return result
+
+    def _trace(self, step: Step) -> Any:
+        step.args, step.kwargs = values.map_leaves(values.admit, (step.args, step.kwargs))
+        if isinstance(step.func, Compound):
+            if not all(map(internals.is_known_to_tracer, values.tensors(step.args))):
+                raise untraceable(step.location)
+            step.func.validate(*step.args)
+            step.result = step.func(*step.args)
+            step.written = [step.args[position] for position in step.func.written]
+        else:
+            recorder.perform(step)
+        self.aliases.follow(step)
+        return step.result
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[Recorder]:
+        outer = self.recorder
+        fake_mode = internals.fake_mode() if outer is None else outer.fake_mode
+        with internals.tracer_suspended():
+            self.recorder = Recorder(fake_mode, self._original_storages, self.models)
+            try:
+                yield self.recorder
+            finally:
+                self.recorder = outer
+
+    def replay(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
+        def perform(step: Step, args: Any, kwargs: Any) -> Any:
+            with step.settings.applied_over(tape.settings):
+                again = Step(step.func, args, kwargs, step.role, step.location, Settings.current())
+                result = self.run_step(again)
+            for recorded, made in zip(
+                values.tensors(step.result), values.tensors(result), strict=True
+            ):
+                if values.is_number(recorded):
+                    values.mark_number(made)
+            return result
+
+        with self.being_busy():
+            return tape.play(inputs, tape.free, perform)
+
+    def close(self) -> None:
+        """Code that is not converted runs next, and we do not see what it reads."""
+        stale = self.aliases.stale_storages()
+        if stale:
+            internals.forbid_use({storage: missed_write(step) for storage, step in stale.items()})
+
+
+def untraceable(location: Location | None) -> StagingError:
+    return StagingError(
+        "This uses a tensor that the tracer did not see being made. It may have been stored by "
+        "another staged block, or built by `torch.Tensor(...)` or `nn.Parameter(...)`. Create "
+        "it before the staged code.",
+        location,
+    )
+
+
+class _Thread(threading.local):
+    session: Session | None = None
+
+
+THREAD = _Thread()

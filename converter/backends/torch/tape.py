@@ -1,0 +1,189 @@
+"""A recorded block: the PyTorch calls that it made, and how to make them again."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from converter.backends.torch import internals, values
+from converter.errors import Location, StagingError
+
+
+class Role(enum.Enum):
+    """What a step means beyond its arguments and results."""
+
+    PLAIN = enum.auto()
+    #: Copies `args[0][args[1]]`, which eager code would have as a view.
+    PICK = enum.auto()
+    #: Writes the pick `args[2]` back to `args[0]`.
+    PUT_BACK = enum.auto()
+    #: Copies `args[1]` or `args[2]`, which eager code would have as themselves.
+    SELECT = enum.auto()
+    #: Must run although nothing uses its result.
+    EFFECT = enum.auto()
+    #: Applies a `torch.autograd.Function`.
+    CUSTOM_GRADIENT = enum.auto()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The thread's state that changes what an operation does."""
+
+    grad: bool
+    autocast: tuple[tuple[str, torch.dtype], ...]
+
+    @classmethod
+    def current(cls) -> Settings:
+        devices = filter(torch.is_autocast_enabled, _AUTOCAST_DEVICES)
+        casts = tuple((device, torch.get_autocast_dtype(device)) for device in devices)
+        return cls(torch.is_grad_enabled(), casts)
+
+    def applied_over(self, base: Settings) -> contextlib.ExitStack:
+        stack = contextlib.ExitStack()
+        if self.grad != base.grad:
+            stack.enter_context(torch.set_grad_enabled(self.grad))
+        wanted, found = dict(self.autocast), dict(base.autocast)
+        for device in _AUTOCAST_DEVICES:
+            if wanted.get(device) != found.get(device):
+                stack.enter_context(torch.autocast(device, wanted.get(device), device in wanted))
+        return stack
+
+
+_AUTOCAST_DEVICES = ("cpu", "cuda", "xpu", "mps")
+
+
+@dataclass(eq=False)
+class Step:
+    """One call, on the fake tensors of its tape."""
+
+    func: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    role: Role
+    location: Location | None
+    settings: Settings
+    result: Any = None
+    written: list[torch.Tensor] = field(default_factory=list)
+    random: bool = False
+
+
+class Compound:
+    """The `func` of a step that holds tapes: a branch or a loop."""
+
+    tapes: Sequence[Tape]
+    #: The positions of the arguments that it writes in place.
+    written: Sequence[int]
+
+    def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
+        """Emit it."""
+        raise NotImplementedError
+
+    def validate(self, *args: Any) -> None:
+        """Refuse what would be emitted wrongly on these arguments."""
+        raise NotImplementedError
+
+    def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
+        """Fake tensors of the results' shapes and dtypes."""
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Tape:
+    """`inputs` are the block's parameters. `lifted` stand for `free`, the values from outside."""
+
+    inputs: list[torch.Tensor]
+    lifted: list[Any]
+    free: list[Any]
+    steps: list[Step]
+    outputs: list[Any]
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        nested = [t for s in self.steps if isinstance(s.func, Compound) for t in s.func.tapes]
+        self.roles: set[Role] = {s.role for s in self.steps}.union(*(t.roles for t in nested))
+        self.random: bool = any(s.random for s in self.steps) or any(t.random for t in nested)
+        self.writes: set[Hashable] = {
+            internals.storage_of(tensor) for step in self.steps for tensor in step.written
+        }
+
+    def writes_to(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor) and internals.storage_of(value) in self.writes
+
+    def writes_with_gradient_to(self, tensor: torch.Tensor) -> bool:
+        storage = internals.storage_of(tensor)
+        return any(
+            step.settings.grad and storage in map(internals.storage_of, step.written)
+            for step in self.steps
+        )
+
+    def play(
+        self, inputs: Sequence[Any], free: Sequence[Any], perform: Callable[[Step, Any, Any], Any]
+    ) -> list[Any]:
+        bindings = Bindings()
+        bindings.bind([*self.inputs, *self.lifted], [*inputs, *free])
+        for step in self.steps:
+            args, kwargs = values.map_leaves(bindings.value_of, (step.args, step.kwargs))
+            bindings.bind(step.result, perform(step, args, kwargs), sizes=True)
+        return [bindings.value_of(output) for output in self.outputs]
+
+    def emit(self, inputs: Sequence[Any], free: Sequence[Any]) -> list[Any]:
+        """Make the calls for real, or for PyTorch's tracer."""
+        return self.play(inputs, free, self._emit_step)
+
+    def _emit_step(self, step: Step, args: Any, kwargs: Any) -> Any:
+        if step.settings == self.settings:
+            return step.func(*args, **kwargs)
+        settings = step.settings
+        if self.settings.grad and not settings.grad and torch.compiler.is_exporting():
+            # Export loses a change of grad mode in a block, but not a `detach`.
+            args, kwargs = values.map_leaves(_detached, (args, kwargs))
+            settings = Settings(True, settings.autocast)
+        with settings.applied_over(self.settings):
+            return step.func(*args, **kwargs)
+
+
+def _detached(value: Any) -> Any:
+    return value.detach() if values.is_differentiable(value) else value
+
+
+class Bindings:
+    """What a tape's tensors and symbols are in one run of it."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[int, torch.Tensor] = {}
+        self._expressions: dict[Any, Any] = {}
+
+    def bind(self, recorded: Any, actual: Any, sizes: bool = False) -> None:
+        if isinstance(recorded, torch.Tensor):
+            self._tensors.setdefault(id(recorded), actual)
+            for axis, size in enumerate(recorded.shape if sizes else ()):
+                if isinstance(size, torch.SymInt):
+                    self.bind(size, actual.shape[axis])
+        elif isinstance(recorded, values.SYMBOLIC):
+            self._expressions.setdefault(internals.expression_of(recorded), actual)
+        elif recorded_parts := values.children(recorded):
+            for pair in zip(recorded_parts, values.children(actual), strict=True):
+                self.bind(*pair, sizes=sizes)
+
+    def value_of(self, recorded: Any) -> Any:
+        if isinstance(recorded, torch.Tensor):
+            return self._tensors[id(recorded)]
+        expression = internals.expression_of(recorded)
+        if expression in self._expressions:
+            return self._expressions[expression]
+        known = dict(self._expressions)
+        for bound, value in self._expressions.items():
+            # `item()` of a Boolean tensor is `Eq(symbol, 1)`.
+            if bound.is_Equality and bound.rhs == 1 and bound.lhs in expression.free_symbols:
+                known.setdefault(bound.lhs, torch.sym_ite(value, 1, 0))  # type: ignore[no-untyped-call]
+        if not expression.free_symbols <= known.keys():
+            raise StagingError(
+                f"The symbolic number {recorded} is used where the tracer cannot tell what it "
+                "came from. Keep it in a tensor, or pass the tensor whose size it is."
+            )
+        return internals.evaluate(expression, known)
