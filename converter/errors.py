@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import linecache
 import sys
+import threading
 from types import CodeType, FrameType
 from typing import NamedTuple
-
 
 
 def is_generated(code: CodeType) -> bool:
@@ -41,11 +41,23 @@ class Location(NamedTuple):
         return f"{self.filename}, line {self.line}, in {self.function}"
 
 
+class Raised(threading.local):
+    """The latest StagingError of this thread, which a function scope raises again if it is lost."""
+
+    error: StagingError | None = None
+    is_watched = False
+
+
+raised = Raised()
+
+
 class StagingError(Exception):
     """A construct met a traced value and cannot become the framework's control flow."""
 
     def __init__(self, reason: str, location: Location | None = None) -> None:
         super().__init__(reason, location or Location.current())
+        if raised.is_watched:
+            raised.error = self
 
     @property
     def reason(self) -> str:

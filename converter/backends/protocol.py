@@ -102,6 +102,14 @@ class Backend:
         """One level of a container in the framework's registry: children, structure, rebuild."""
         return None
 
+    def state_of(self, value: Any) -> Values | None:
+        """For an object of the framework's own, what it holds that a block could change.
+
+        The runtime does not look inside a framework's objects otherwise. Naming `value` itself
+        opens its attributes.
+        """
+        return None
+
     # Control flow
 
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
@@ -216,6 +224,10 @@ class Backend:
         """A copy of `array` after `array[index] = value`, by NumPy's rules."""
         self.unsupported("set_item")
 
+    def write_item(self, array: Any, index: Any, value: Any) -> None:
+        """`array[index] = value` in place, where arrays are mutable."""
+        array[index] = value
+
     def stack(self, arrays: Values) -> Any:
         self.unsupported("stack")
 
@@ -223,17 +235,24 @@ class Backend:
         return [self.get_item(array, index) for index in range(self.length(array))]
 
     def apply(self, name: str, *args: Any) -> Any:
-        """A function under NumPy's name: an elementwise one such as `sqrt` or `rint`, or
-        `sum`, `min`, `max`, `any` or `all` along the first axis."""
+        """A function under NumPy's name: an elementwise one such as `sqrt`, `rint` or `where`, or
+        `sum`, `min`, `max`, `any` or `all` along the first axis. For a stream, `enumerate`."""
         self.unsupported(f"apply({name!r})")
 
     def check(self, ok: Any, message: str) -> None:
         """Fail with `message` at run time unless `ok`."""
         self.unsupported("check")
 
-    def print(self, parts: Sequence[Any], file: Any) -> None:
-        """Write strings and traced values, with nothing between them, at run time."""
+    def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
+        """Write strings and traced values, with nothing between them, at run time.
+
+        `when` is True, unless the back end `runs_untaken_paths`.
+        """
         self.unsupported("print")
+
+    def stages_every_print(self) -> bool:
+        """Whether a `print` of Python values outside any block should happen at run time too."""
+        return False
 
     # Calls
 
@@ -247,6 +266,15 @@ class Backend:
         """What to call instead of `callee` while tracing, or None to leave it to the runtime.
 
         `convert` converts a user's callable as a callee.
+        """
+        return None
+
+    def convert_object(
+        self, callee: Any, convert: Callable[[Any], Any], explicit: bool
+    ) -> Callable[..., Any] | None:
+        """The converted form of one of the framework's callable objects, such as a layer.
+
+        Asked whether tracing or not; `explicit` when the user passed it to `convert`.
         """
         return None
 

@@ -1,0 +1,232 @@
+"""`convert`, and the functions that go with it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, TypeVar, overload
+
+from converter import conversion, listing, origins, switch, wrappers
+from converter.backends.protocol import Backend
+from converter.callees import Callees
+from converter.conversion import Role
+from converter.decorators import Decorator, make_decorator, unwrap
+from converter.errors import is_generated
+from converter.options import Options
+from converter.pyct.errors import ConversionError
+from converter.transformers.base import Base
+
+T = TypeVar("T")
+_ENTRY = Role(is_entry=True)
+_NOT_GIVEN: Any = object()
+_LRU_CACHE = type(functools.cache(len))
+
+
+@overload
+def convert(target: T, /, **options: Any) -> T: ...
+@overload
+def convert(**options: Any) -> Callable[[T], T]: ...
+def convert(  # type: ignore[misc]
+    target: Any = _NOT_GIVEN,
+    /,
+    *,
+    recursive: bool = True,
+    passes: Iterable[type[Base]] = (),
+    strict: bool = False,
+    checks: bool = True,
+    backends: Iterable[Backend | type[Backend]] = (),
+    include: Iterable[str | ModuleType] = (),
+    exclude: Iterable[str | ModuleType] = (),
+) -> Any:
+    """Convert a function, so that its control flow is staged when it meets traced values.
+
+    Use it as `@convert`, as `@convert(...)`, or as `convert(f, ...)`.
+
+    recursive: also convert callees, when they are first called.
+    passes: subclasses of `Base`, which run before the built-in passes.
+    strict: a callee that has source and cannot be converted is an error, not a warning.
+    checks: `assert` and `raise` under a traced condition become errors at run time.
+    backends: back ends for this function and its callees, ahead of the registered ones.
+    include, exclude: modules whose functions are, or are not, converted as callees.
+    """
+    options = Options.checked(
+        recursive=recursive,
+        passes=passes,
+        strict=strict,
+        checks=checks,
+        backends=backends,
+        include=include,
+        exclude=exclude,
+    )
+    if target is _NOT_GIVEN:
+        return functools.partial(convert_with, options=options)
+    return convert_with(target, options)
+
+
+def convert_with(target: Any, options: Options) -> Any:
+    return _convert(target, Callees.of(options)) if switch.is_enabled() else target
+
+
+def _convert(target: Any, callees: Callees) -> Any:
+    def again(inner: Any) -> Any:
+        return inner and _convert(inner, callees)
+
+    if type(target) is FunctionType:
+        return _convert_function(target, callees)
+    if isinstance(target, MethodType):
+        return MethodType(again(target.__func__), target.__self__)
+    if isinstance(target, staticmethod | classmethod):
+        return type(target)(again(target.__func__))
+    if isinstance(target, property):
+        return type(target)(
+            again(target.fget), again(target.fset), again(target.fdel), target.__doc__
+        )
+    if isinstance(target, functools.cached_property):
+        return type(target)(again(target.func))
+    if isinstance(target, functools.partial | functools.partialmethod):
+        partial = type(target)(again(target.func), *target.args, **target.keywords)
+        vars(partial).update({**vars(target), **vars(partial)})
+        return partial
+    if isinstance(target, _LRU_CACHE):
+        return functools.lru_cache(**target.cache_parameters())(again(target.__wrapped__))
+    if callable(target) and not isinstance(target, type):
+        return _convert_object(target, callees)
+    remedy = (
+        "Convert its methods, or a function that calls it."
+        if isinstance(target, type)
+        else "Pass a function."
+    )
+    raise ConversionError(f"Cannot convert {target!r}: it is not a function. {remedy}")
+
+
+def _convert_function(function: FunctionType, callees: Callees) -> FunctionType:
+    if is_generated(function.__code__):
+        original = _original_of(function)
+        if (
+            original is None
+            or callees.options is Options.checked()
+            or _callees_of(function) is callees
+        ):
+            return function
+        function = original
+    if origins.library_of_function(function) is not None:
+        if rebuilt := wrappers.around_converted(function, lambda inner: _convert(inner, callees)):
+            return rebuilt
+    converted = conversion.convert_function(function, callees, _ENTRY)
+    attributes = vars(converted)
+    if "__wrapped__" in attributes and "__signature__" not in attributes:
+        # `getfullargspec` does not follow `__wrapped__`.
+        attributes["__signature__"] = inspect.signature(function)
+    attributes["__wrapped__"] = function
+    # TensorFlow's AutoGraph would read the original source again, and run that.
+    attributes["autograph_info__"] = None
+    return converted
+
+
+def _original_of(converted: FunctionType) -> FunctionType | None:
+    """None for a function that was defined inside converted code."""
+    original = vars(converted).get("__wrapped__")
+    if type(original) is not FunctionType:
+        return None
+    codes = original.__code__, converted.__code__
+    is_same = len({(code.co_filename, code.co_firstlineno, code.co_name) for code in codes}) == 1
+    return original if is_same else None
+
+
+def _callees_of(converted: FunctionType) -> Callees | None:
+    held = (wrappers.read_cell(cell) for cell in converted.__closure__ or ())
+    return next((value.callees for value in held if type(value) is conversion.Runtime), None)
+
+
+def _convert_object(target: Any, callees: Callees) -> Any:
+    if isinstance(target, ConvertedObject):
+        return target
+    for backend in callees.backends.all():
+        if converted := backend.convert_object(
+            target, lambda inner: _convert(inner, callees), explicit=True
+        ):
+            return converted
+    wrapped = getattr(target, "__dict__", {}).get("__wrapped__")
+    if wrapped is not None and origins.library_of_class(type(target)) is not None:
+        return _convert_inside(target, wrapped, callees)
+    method = wrappers.special_method(type(target), "__call__")
+    if type(method) is not FunctionType:
+        raise ConversionError(
+            f"Cannot convert {target!r}: it is not written in Python, so it has no source. "
+            "Convert a Python function that calls it."
+        )
+    return ConvertedObject(target, _convert_function(method, callees))
+
+
+def _convert_inside(wrapper: Any, wrapped: Any, callees: Callees) -> Any:
+    """A copy of a library's wrapper object, round the converted target."""
+    holders = [name for name, value in vars(wrapper).items() if value is wrapped]
+    if type(wrappers.special_method(type(wrapper), "__call__")) is not FunctionType:
+        raise ConversionError(
+            f"Cannot convert {wrapper!r}: its decorator is not written in Python, so the function "
+            "inside cannot be replaced. Put `@convert` below that decorator."
+        )
+    rebuilt = object.__new__(type(wrapper))
+    vars(rebuilt).update(vars(wrapper), **dict.fromkeys(holders, _convert(wrapped, callees)))
+    return rebuilt
+
+
+class ConvertedObject(Decorator):
+    """A callable object whose `__call__` is converted. Its attributes are the object's."""
+
+    def __init__(self, target: Any, method: FunctionType) -> None:
+        super().__init__(target)
+        self._method = method
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._method(self.__wrapped__, *args, **kwargs)
+
+
+def do_not_convert(target: T) -> T:
+    """Mark a function, class or callable object, so that converted code calls it as it is."""
+    inner: Any = getattr(target, "__func__", target)
+    if type(inner) is FunctionType and is_generated(inner.__code__):
+        return target
+    if not callable(inner):
+        raise TypeError(f"do_not_convert takes a callable, not {target!r}.")
+    try:
+        wrappers.leave_alone(inner)
+    except TypeError:  # It allows no weak reference.
+        return do_not_convert(make_decorator(inner, lambda *args, **kwargs: inner(*args, **kwargs)))  # type: ignore[return-value]
+    return target
+
+
+def _converted_functions(target: Any) -> list[FunctionType]:
+    while isinstance(target, functools.partial | property):
+        target = target.func if isinstance(target, functools.partial) else target.fget
+    if isinstance(target, ConvertedObject):
+        return [target._method]
+    decorators, inner = unwrap(target)
+    layers = [getattr(layer, "__func__", layer) for layer in (*decorators, inner)]
+    return [f for f in layers if type(f) is FunctionType and is_generated(f.__code__)]
+
+
+def is_converted(target: Any) -> bool:
+    """Whether calling `target` runs converted code, under any decorators."""
+    forward = getattr(target, "__dict__", {}).get("forward") or getattr(
+        type(target), "forward", None
+    )
+    return bool(_converted_functions(target) or forward and _converted_functions(forward))
+
+
+def to_code(target: Any, /, **options: Any) -> str:
+    """The source that `convert(target, **options)` generates: the native copy, then the blocks."""
+    return source_with(target, Options.checked(**options))
+
+
+def source_with(target: Any, options: Options) -> str:
+    convert_it = functools.partial(_convert, callees=Callees.of(options))
+    converted = _converted_functions(convert_it(target))
+    function = (converted or _converted_functions(convert_it(type(target).forward)))[0]
+    original, callees = _original_of(function), _callees_of(function)
+    if original is None:
+        return listing.of_nested(function)
+    unit = conversion.unit_of(original, callees or Callees.of(options), _ENTRY)
+    return listing.render(unit.tree, unit.runtime.program)

@@ -1,0 +1,5 @@
+"""The JAX back end."""
+
+from converter.backends.jax.backend import JaxBackend
+
+BACKEND = JaxBackend()

@@ -1,0 +1,172 @@
+"""JAX's primitives."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend import core
+
+from converter.backends.jax import branches, loops, types
+from converter.backends.protocol import ArrayType, Backend, Trace, Values
+from converter.errors import Location
+
+with jax.core.eval_context():
+    _EAGER = core.get_opaque_trace_state()
+
+_TRACER_ERRORS = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.UnexpectedTracerError,
+)
+_ALONG_FIRST_AXIS = frozenset({"sum", "min", "max", "any", "all"})
+
+
+class JaxBackend(Backend):
+    name = "JAX"
+    immutable_arrays = True
+    runs_untaken_paths = True
+
+    def owns(self, kind: type) -> bool:
+        return issubclass(kind, jax.core.Tracer | jax.Array) or types.is_dimension_type(kind)
+
+    def is_traced(self, value: Any) -> bool:
+        if isinstance(value, jax.core.Tracer):
+            return value.to_concrete_value() is None
+        return not isinstance(value, jax.Array)
+
+    def is_tracing(self) -> bool:
+        return not core.get_opaque_trace_state() == _EAGER
+
+    def trace_identity(self) -> object:
+        return core.get_opaque_trace_state()
+
+    def is_tracer_error(self, error: BaseException) -> bool:
+        return isinstance(error, _TRACER_ERRORS)
+
+    def type_of(self, value: Any) -> ArrayType:
+        return types.type_of(value)
+
+    def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
+        return types.promote(first, second)
+
+    def cast(self, value: Any, to: ArrayType) -> Any:
+        return types.cast(value, to)
+
+    def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
+        is_root = iter([False])
+        children, structure = jax.tree.flatten(value, is_leaf=lambda _: next(is_root, True))
+        if len(children) == 1 and children[0] is value or value is None:
+            return None
+        return children, structure, structure.unflatten
+
+    def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
+        # A new function each time, because JAX caches traces by function.
+        jaxpr = jax.make_jaxpr(lambda *args: list(block(*args)))(*map(types.abstract, inputs))
+        return Trace(core.jaxpr_as_fun(jaxpr), pure=not jaxpr.effects)
+
+    def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
+        return branches.cond(test, then, orelse)
+
+    def while_loop(
+        self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
+    ) -> Values:
+        return loops.while_loop(body, state, bound, where)
+
+    def scan(
+        self,
+        body: Callable[[Values, Values], tuple[Values, Values]],
+        state: Values,
+        arrays: Values,
+        length: int,
+        row_types: Sequence[ArrayType],
+        where: Location,
+    ) -> tuple[Values, Values]:
+        def step(carried: Values, items: Values) -> tuple[Values, Values]:
+            after, rows = body(carried, items)
+            return list(after), list(rows)
+
+        return lax.scan(step, list(state), list(arrays), length)
+
+    def truth(self, value: Any) -> Any:
+        kind = self.type_of(value)
+        if (kind.shape, kind.dtype) == ((), "bool"):
+            return value
+        if any(size != 1 for size in kind.shape or ()):
+            raise ValueError(
+                f"The truth value of an array of shape {kind.shape} is ambiguous. "
+                "Use a.any() or a.all()"
+            )
+        return jnp.asarray(value).reshape(()).astype(bool)
+
+    def select(self, test: Any, first: Any, second: Any) -> Any:
+        return branches.select(test, first, second)
+
+    def length(self, array: Any) -> Any:
+        if not array.shape:
+            raise TypeError("len() of unsized object")
+        size = array.shape[0]
+        return size if type(size) is int else jnp.asarray(size)
+
+    def set_item(self, array: Any, index: Any, value: Any) -> Any:
+        # As in NumPy, the value takes the array's dtype, and a list is an array of indices.
+        parts = index if type(index) is tuple else (index,)
+        parts = tuple(jnp.asarray(part) if type(part) is list else part for part in parts)
+        value = jnp.asarray(value).astype(array.dtype)
+        shapes = [jnp.shape(part) for part in parts if isinstance(part, jax.core.Tracer)]
+        if shapes and len(parts) == 1 and parts[0].dtype == bool and not value.shape:
+            mask = parts[0].reshape(parts[0].shape + (1,) * (array.ndim - parts[0].ndim))
+            return jnp.where(mask, value, array)
+        _require_in_bounds(array, parts)
+        return array.at[parts].set(value)
+
+    def stack(self, arrays: Values) -> Any:
+        return jnp.stack(list(arrays))
+
+    def unstack(self, array: Any) -> Values:
+        return list(array)
+
+    def apply(self, name: str, *args: Any) -> Any:
+        if name in _ALONG_FIRST_AXIS:
+            return getattr(jnp, name)(*args, axis=0)
+        return (getattr(jnp, name, None) or getattr(lax, name))(*args)
+
+    def check(self, ok: Any, message: str) -> None:
+        def fail_unless(ok: Any) -> None:  # Under `vmap` it is called for every lane.
+            if not np.all(ok):
+                raise RuntimeError(message)
+
+        lax.cond(ok, lambda: None, lambda: jax.debug.callback(fail_unless, ok))
+
+    def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
+        traced = [part for part in parts if type(part) is not str]
+        texts = [part if type(part) is str else None for part in parts]
+
+        def write(when: Any, *values: Any) -> None:
+            if when:
+                shown = map(str, values)
+                text = "".join(next(shown) if part is None else part for part in texts)
+                (file or sys.stdout).write(text)
+
+        jax.debug.callback(write, when, *traced)
+
+    def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
+        scope: contextlib.AbstractContextManager[Any] = jax.named_scope(name)
+        return scope
+
+
+def _require_in_bounds(array: Any, parts: tuple[Any, ...]) -> None:
+    """JAX would drop the write."""
+    for axis, (part, size) in enumerate(zip(parts, array.shape, strict=False)):
+        if part is None or part is Ellipsis:
+            return
+        if type(part) is int and type(size) is int and not -size <= part < size:
+            raise IndexError(f"index {part} is out of bounds for axis {axis} with size {size}")

@@ -1,0 +1,79 @@
+"""A branch as `lax.cond`, or as a select where that is cheaper and changes nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend import core
+
+from converter.backends.jax import types
+from converter.backends.protocol import Values
+
+#: A `cond` in a loop costs as much as a few hundred elementwise operations.
+_SELECT_BUDGET = 512
+_FREE = frozenset(
+    "broadcast_in_dim convert_element_type copy copy_p pvary reshape squeeze stop_gradient".split()
+)
+# These cannot fail or hang on the values of a path that is not taken, and cost what they output.
+_CHEAP = _FREE | frozenset("""
+    abs add and ceil clamp concatenate cos div dynamic_slice dynamic_update_slice eq exp floor gather
+    ge gt integer_pow iota is_finite le log lt max min mul ne neg not or pow rem round rsqrt scatter
+    select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice sqrt square stack
+    sub tanh xor
+""".split())  # fmt: skip
+_REDUCTIONS = frozenset("reduce_and reduce_max reduce_min reduce_or reduce_sum".split())
+
+
+def _size(variables: Any) -> float:
+    shapes = [variable.aval.shape for variable in variables]
+    is_static = all(type(size) is int for shape in shapes for size in shape)
+    return sum(map(math.prod, shapes)) if is_static else math.inf
+
+
+def _cost(jaxpr: Any) -> float:
+    total: float = 0
+    for equation in jaxpr.eqns:
+        name = equation.primitive.name
+        if name == "jit":
+            total += _cost(equation.params["jaxpr"].jaxpr)
+        elif name in _REDUCTIONS:
+            total += _size(equation.invars)
+        elif name not in _FREE:
+            total += _size(equation.outvars) if name in _CHEAP else math.inf
+    return total
+
+
+def select(test: Any, first: Any, second: Any) -> Any:
+    chosen = jnp.where(test, first, second)
+    return types.cast(chosen, types.promote(types.type_of(chosen), types.type_of(first)))
+
+
+def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
+    sides = [jax.make_jaxpr(lambda side=side: list(side()))() for side in (then, orelse)]
+    cost = sum(_cost(side.jaxpr) + _size(side.jaxpr.outvars) for side in sides)
+    # Masking by a test that varies over a mesh would change the types that the sides were traced for.
+    varies = types.type_of(test).detail != types.Detail()
+    if cost > _SELECT_BUDGET or varies or any(side.effects for side in sides):
+        results: Values = lax.cond(test, *(core.jaxpr_as_fun(side) for side in sides))
+        return results
+    first, second = _run_masked(sides[0], test, True), _run_masked(sides[1], test, False)
+    return [select(test, a, b) for a, b in zip(first, second, strict=True)]
+
+
+def _run_masked(side: Any, test: Any, outcome: bool) -> Values:
+    """Run a side whose gradient, which may be NaN, is cut off when it is not taken."""
+
+    def mask(value: Any) -> Any:
+        is_float = jax.dtypes.issubdtype(value.dtype, jnp.inexact)
+        if not (isinstance(value, jax.core.Tracer) and is_float and side.jaxpr.eqns):
+            return value
+        pair = value, lax.stop_gradient(value)
+        return lax.select(test, *(pair if outcome else pair[::-1]))
+
+    outputs: Values = jax.core.eval_jaxpr(side.jaxpr, [mask(value) for value in side.consts])
+    return outputs

@@ -1,0 +1,118 @@
+"""Which back ends are in force, and which of them a value belongs to."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from converter.backends.protocol import Backend
+
+ENTRY_POINT_GROUP = "converter.backends"
+_BUILT_IN = ("jax", "torch", "tensorflow")
+_HEAP_TYPE = 1 << 9
+
+BackendT = TypeVar("BackendT", Backend, type[Backend])
+
+_lock = threading.RLock()
+_global: list[Backend] = []
+_sets: weakref.WeakSet[Backends] = weakref.WeakSet()
+#: Each loads a back end, once the package that it is filed under has been imported.
+_waiting: list[tuple[str, Callable[[], Any]]] | None = None
+
+
+def register_backend(backend: BackendT) -> BackendT:
+    """Enable a back end for all converted code. Takes an instance, or decorates a class."""
+    instance = as_instance(backend)
+    with _lock:
+        if instance not in _global:
+            _global.insert(0, instance)
+        for backends in _sets:
+            backends.forget()
+    return backend
+
+
+def as_instance(backend: Any) -> Backend:
+    instance = backend() if isinstance(backend, type) and issubclass(backend, Backend) else backend
+    if not isinstance(instance, Backend):
+        raise TypeError(f"Expected a Backend subclass or an instance of one, not {backend!r}.")
+    return instance
+
+
+def _built_in(name: str) -> Callable[[], Any]:
+    return lambda: importlib.import_module(f"converter.backends.{name}").BACKEND
+
+
+def _load_imported() -> None:
+    global _waiting
+    with _lock:
+        if _waiting is None:
+            from importlib.metadata import entry_points
+
+            _waiting = [(name, _built_in(name)) for name in _BUILT_IN]
+            for entry in entry_points(group=ENTRY_POINT_GROUP):
+                _waiting.append((entry.module.partition(".")[0], entry.load))
+        for entry_ in [entry for entry in _waiting if entry[0] in sys.modules]:
+            if entry_ in _waiting:  # Loading one may run converted code, which comes back here.
+                _waiting.remove(entry_)
+                register_backend(entry_[1]())
+
+
+class Backends:
+    """The back ends of one conversion: its own first, then the global ones."""
+
+    def __init__(self, own: tuple[Backend, ...] = ()) -> None:
+        self._own = own
+        self._all: tuple[Backend, ...] = ()
+        self.modules_seen = -1
+        #: Types known to be nobody's. Only those that live for ever, so that none is kept alive.
+        self.ordinary: set[type] = set()
+        self._owners: weakref.WeakKeyDictionary[type, Backend | None] = weakref.WeakKeyDictionary()
+        with _lock:
+            _sets.add(self)
+
+    def forget(self) -> None:
+        self.modules_seen = -1
+        self.ordinary.clear()
+        self._owners.clear()
+
+    def all(self) -> tuple[Backend, ...]:
+        if self.modules_seen != len(sys.modules):
+            with _lock:
+                _load_imported()
+                self._all = (*self._own, *_global)
+                self.modules_seen = len(sys.modules)
+        return self._all
+
+    def tracing(self) -> list[Backend]:
+        return [backend for backend in self.all() if backend.is_tracing()]
+
+    def is_tracing(self) -> bool:
+        for backend in self._all if self.modules_seen == len(sys.modules) else self.all():
+            if backend.is_tracing():
+                return True
+        return False
+
+    def owner(self, value: Any) -> Backend | None:
+        """The back end that `value` belongs to, traced or not."""
+        kind = type(value)
+        if kind in self.ordinary:
+            return None
+        backends = self.all()
+        if type(kind).__hash__ is not type.__hash__:
+            return next((backend for backend in backends if backend.owns(kind)), None)
+        try:
+            return self._owners[kind]
+        except KeyError:
+            owner = self._owners[kind] = next((b for b in backends if b.owns(kind)), None)
+            if owner is None and not kind.__flags__ & _HEAP_TYPE:
+                self.ordinary.add(kind)
+            return owner
+
+    def tracer(self, value: Any) -> Backend | None:
+        """The back end that is tracing `value`."""
+        owner = self.owner(value)
+        return owner if owner is not None and owner.is_traced(value) else None

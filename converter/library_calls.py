@@ -1,0 +1,81 @@
+"""Calls into a framework that need more than to be left alone."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from converter import origins
+from converter.runtime import aliases, appends
+from converter.runtime.namespace import Runtime
+from converter.runtime.state import state
+
+#: These call a function that the user hands them, on traced values.
+_TRANSFORMATIONS = frozenset("""
+    apply_along_axis associative_scan checkpoint cond eval_shape filter_checkpoint filter_grad
+    filter_jacfwd filter_jacrev filter_jit filter_jvp filter_pmap filter_value_and_grad filter_vjp
+    filter_vmap foldl foldr fori_loop function grad grad_and_value hessian jacfwd jacobian jacrev jit
+    jvp linearize make_jaxpr map map_fn pmap remat scan shard_map switch tree_map value_and_grad
+    vectorize vectorized_map vjp vmap while_loop while_loop_v2 map_fn_v2 scan_v2 cond_for_tf_v2
+""".split())  # fmt: skip
+#: NumPy gives a view for these, and a copy for those, where an immutable array may be its own.
+_VIEWS = frozenset("""
+    broadcast_to diagonal expand_dims flip moveaxis ravel reshape squeeze swapaxes transpose view
+""".split())  # fmt: skip
+_COPIES = frozenset({"astype", "flatten", "concatenate", "copy", "array"})
+_STACKS = frozenset({"stack", "array", "asarray"})
+#: Library code that does little but call the user's layers.
+_CONTAINERS = frozenset({"Sequential.__call__", "Lambda.__call__", "BoundMethod.__call__"})
+
+
+def is_container(function: FunctionType) -> bool:
+    is_for_jax = origins.library_of_function(function) in ("equinox", "flax")
+    return is_for_jax and function.__code__.co_qualname in _CONTAINERS
+
+
+def adapt(callee: Any, runtime: Runtime) -> Any:
+    function = callee.__func__ if type(callee) is MethodType else callee
+    kind = type(function)
+    module = function.__module__ if kind is FunctionType else getattr(kind, "__module__", None)
+    package = module.partition(".")[0] if isinstance(module, str) else ""
+    if package not in origins.FRAMEWORKS or package == "numpy":
+        return callee
+    name = str(getattr(function, "__name__", "")).lstrip("_")
+    if name in _TRANSFORMATIONS:
+        return functools.partial(_transform, callee, runtime)
+    if name in _VIEWS or name in _COPIES or name in _STACKS and state.stacks:
+        return functools.partial(_track_memory, callee, name, runtime)
+    return callee
+
+
+def _transform(callee: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    def convert(value: Any, is_first: bool = False) -> Any:
+        if type(value) in (list, tuple) and value and all(type(v) is FunctionType for v in value):
+            return type(value)(map(convert, value))
+        # Further on, a callable object is more likely to be data, such as a model being carried.
+        is_function = isinstance(value, FunctionType | MethodType | functools.partial)
+        is_object = is_first and callable(value) and not isinstance(value, type)
+        return runtime.callback(value) if is_function or is_object else value
+
+    arguments = [convert(value, position == 0) for position, value in enumerate(args)]
+    return callee(*arguments, **{name: convert(value) for name, value in kwargs.items()})
+
+
+def _track_memory(
+    callee: Callable[..., Any], name: str, runtime: Runtime, /, *args: Any, **kwargs: Any
+) -> Any:
+    if name in _STACKS and len(args) == 1 and kwargs in ({}, {"axis": 0}, {"dim": 0}):
+        if (stacked := appends.already_stacked(args[0])) is not None:
+            return stacked.copy() if hasattr(stacked, "copy") else stacked
+    result = callee(*args, **kwargs)
+    backend = runtime.backends.owner(result)
+    if backend is None or not aliases.is_tracked(backend, result):
+        return result
+    sources = [getattr(callee, "__self__", None), *args[:1]]
+    if name in _VIEWS:
+        return aliases.may_be(backend, result, sources)
+    sources += args[0] if args and type(args[0]) in (list, tuple) else []
+    is_shared = any(result is source for source in sources) and kwargs.get("copy") is not False
+    return backend.apply("copy", result) if is_shared and name in _COPIES else result

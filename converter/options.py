@@ -1,0 +1,75 @@
+"""The options of one conversion, which its callees inherit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.backends.registry import as_instance
+from converter.transformers import pipeline
+from converter.transformers.base import Base
+
+
+@dataclass(frozen=True)
+class Options:
+    recursive: bool = True
+    passes: tuple[type[Base], ...] = ()
+    strict: bool = False
+    checks: bool = True
+    backends: tuple[Backend | type[Backend], ...] = ()
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    #: The passes that follow the user's. Only `converter.testing` and `converter show` choose.
+    built_in: tuple[type[Base], ...] = pipeline.BUILT_IN
+
+    @staticmethod
+    def checked(
+        *,
+        recursive: bool = True,
+        passes: Iterable[type[Base]] = (),
+        strict: bool = False,
+        checks: bool = True,
+        backends: Iterable[Backend | type[Backend]] = (),
+        include: Iterable[str | ModuleType] = (),
+        exclude: Iterable[str | ModuleType] = (),
+    ) -> Options:
+        if not (passes or backends or include or exclude or strict) and recursive and checks:
+            return DEFAULT
+        passes, backends = _as_tuple("passes", passes), _as_tuple("backends", backends)
+        for kind in passes:
+            if not (isinstance(kind, type) and issubclass(kind, Base)):
+                raise TypeError(f"`passes` takes subclasses of converter.Base, not {kind!r}.")
+        for backend in backends:
+            if not (isinstance(backend, type) and issubclass(backend, Backend)):
+                as_instance(backend)
+        modules = _module_names("include", include), _module_names("exclude", exclude)
+        return Options(bool(recursive), passes, bool(strict), bool(checks), backends, *modules)
+
+    def chooses(self, module: object) -> bool | None:
+        """Whether `include` or `exclude` names `module` more closely. None if neither does."""
+        name = module if isinstance(module, str) else ""
+        while name:
+            if name in self.exclude or name in self.include:
+                return name not in self.exclude
+            name = name.rpartition(".")[0]
+        return None
+
+
+DEFAULT = Options()
+
+
+def _as_tuple(option: str, values: Any) -> tuple[Any, ...]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise TypeError(f"`{option}` takes a list: write {option}=[{values!r}].")
+    return tuple(values)
+
+
+def _module_names(option: str, modules: Any) -> tuple[str, ...]:
+    names = [m.__name__ if isinstance(m, ModuleType) else m for m in _as_tuple(option, modules)]
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"`{option}` takes modules or their names, not {name!r}.")
+    return tuple(names)

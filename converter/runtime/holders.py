@@ -1,0 +1,73 @@
+"""Finds every place, in any converted function that is running, that leads to an object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from converter.backends.registry import Backends
+from converter.runtime import checks, native
+from converter.runtime.frames import variables_on_stack
+from converter.runtime.heap import Snapshot
+from converter.runtime.owners import Cell, FrameVariables, Place
+from converter.runtime.program import spans
+from converter.runtime.state import state
+
+
+def add_stack(snapshot: Snapshot, innermost: FrameType | None = None) -> dict[int, FrameType]:
+    """Extend `snapshot` to the whole stack. Returns the frame of each owner of variables, by id."""
+    frames = {}
+    for frame, owners in variables_on_stack(innermost):
+        frames.update({id(owner.target): frame for owner in owners})
+        snapshot.add(owners)
+        snapshot.add_globals(frame.f_globals, frame.f_code.co_names, frame.f_code.co_names)
+    return frames
+
+
+class Holders:
+    def __init__(self, backends: Backends) -> None:
+        self.snapshot = Snapshot(backends)
+        self._frames = add_stack(self.snapshot)
+
+    def all(self) -> Iterator[tuple[Place, Any]]:
+        """Each place with its value, and again with each thing in a tuple that it holds."""
+        for place, value in self.snapshot.places():
+            pending = [value]
+            while pending:
+                yield place, (value := pending.pop())
+                if isinstance(value, tuple):
+                    pending += value
+
+    def is_live(self, place: Place) -> bool:
+        """False for a local variable that will not be read again."""
+        owner, key = place.owner, place.key
+        frame = self._frames.get(id(owner.target))
+        if frame is None or not isinstance(owner, Cell | FrameVariables):
+            return True
+        name = owner.name if isinstance(owner, Cell) else key
+        program = checks.program_of(frame)
+        function = program and program.function_at(frame.f_code, frame.f_lineno)
+        if program is None or function is None:
+            return True
+        if name in program.sites.scratch:
+            return False
+        if name not in function.bound or name in function.shared or function.introspects:
+            return True
+        line = _running_line(frame)
+        flows = program.flows(function)
+        around = [node for node in flows if hasattr(node, "lineno") and spans(node, line)]
+        if not around:
+            return True
+        node = max(around, key=lambda node: (node.lineno, node.col_offset))
+        return name in flows[node].after or hasattr(node, "body") and name in flows[node].before
+
+
+def _running_line(origin: FrameType) -> int:
+    """The line that a function is on, in its innermost block if the runtime has taken it over."""
+    taken_over = [frame for frame in state.frames if frame.origin is origin]
+    blocks = [block for frame in taken_over for block in frame.running]
+    for frame in native.generated_frames():
+        if frame is origin or blocks and frame.f_code is blocks[-1]:
+            return frame.f_lineno
+    return origin.f_lineno

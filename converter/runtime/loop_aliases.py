@@ -1,0 +1,76 @@
+"""Refuses item writes whose effect on an alias would show only in a later iteration."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.errors import StagingError
+from converter.runtime import aliases
+from converter.runtime.frames import Frame
+from converter.runtime.heap import Snapshot
+from converter.runtime.holders import Holders
+from converter.runtime.owners import Place
+from converter.transformers.sites import Loop
+
+
+class LoopAliases:
+    """Made at the start of a traced iteration, and verified at its end."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        site: Loop,
+        backend: Backend,
+        snapshot: Snapshot,
+        carried: Sequence[Any],
+        sources: Sequence[Any],
+    ) -> None:
+        self._frame, self._site, self._backend, self._snapshot = frame, site, backend, snapshot
+        self._sources = self._buffers(sources)
+        self._writes = {buffer: buffer.writes for buffer in self._buffers(carried) | self._sources}
+
+    def _buffers(self, values: Sequence[Any]) -> set[aliases.Buffer]:
+        arrays = [value for value in values if aliases.is_tracked(self._backend, value)]
+        return {buffer for array in arrays for buffer in aliases.buffers_of(array)}
+
+    def verify(self, carried: Sequence[Place]) -> None:
+        where = self._frame.location(self._site)
+        written = {buffer for buffer, writes in self._writes.items() if buffer.writes != writes}
+        if written & self._sources:
+            raise StagingError(
+                "This loop writes to the array that it runs over. Loop over `range(len(...))` "
+                "and index the array instead.",
+                where,
+            )
+        holders = Holders(self._frame.backends) if written else None
+        for place in carried if holders else ():
+            assert holders is not None
+            value = place.owner.read().get(place.key)
+            is_array = aliases.is_tracked(self._backend, value)
+            if is_array and written & self._buffers([value, self._snapshot.before(place)]):
+                if other := self._new_alias(holders, place, value):
+                    raise StagingError(
+                        f"An iteration of this loop leaves `{self._snapshot.label(place)}` and "
+                        f"`{holders.snapshot.label(other)}` as one array, and the next writes to an "
+                        "item of it. NumPy would change both. Take a `.copy()` where one is "
+                        "assigned to the other.",
+                        where,
+                    )
+
+    def _new_alias(self, holders: Holders, place: Place, value: Any) -> Place | None:
+        snapshot, live = self._snapshot, self._frame.usage(self._site).on_iteration
+        for other, held in holders.all():
+            if other == place or not aliases.shares_memory(held, value):
+                continue
+            is_known = other.owner.identity in snapshot.entries
+            if is_known and snapshot.before(other) is not snapshot.before(place):
+                is_variable = self._frame.variable_at(other) is not None
+                if (
+                    self._frame.need(other, self._site, live)
+                    if is_variable
+                    else holders.is_live(other)
+                ):
+                    return other
+        return None

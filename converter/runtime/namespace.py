@@ -1,0 +1,286 @@
+"""`ag__`: all that generated code calls."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from converter.errors import StagingError, raised
+from converter.runtime import (
+    choices,
+    conditions,
+    failures,
+    hand_over,
+    items,
+    native,
+    scopes,
+    sequences,
+)
+from converter.runtime.branches import unless_jumped
+from converter.runtime.for_loops import ForRunner, backend_for
+from converter.runtime.frames import Frame, frame_running
+from converter.runtime.jumps import Jump, without
+from converter.runtime.loops import WhileRunner
+from converter.runtime.optionals import Optional
+from converter.runtime.program import Program
+from converter.runtime.state import UNBOUND, UNNEEDED, state
+from converter.transformers.sites import Arm, Assertion, Choice, Filter, Loop, Match, Site
+
+if TYPE_CHECKING:
+    from converter.callees import Callees
+
+Cells = Callable[[], Any] | None
+
+
+class Runtime:
+    """One for each converted definition. Its closures and nested functions share it."""
+
+    __slots__ = (
+        "_converted", "_ordinary", "_special", "backends", "callees", "checks", "helpers", "plain",
+        "program", "type",
+    )  # fmt: skip
+
+    def __init__(self, program: Program, callees: Callees) -> None:
+        self.program, self.callees = program, callees
+        self.backends, self.checks = callees.backends, callees.options.checks
+        self.helpers = program.ctx.helpers
+        # Generated code cannot name builtins: the user may have rebound them.
+        self.type, self.plain = type, scopes.PLAIN_CONTAINERS
+        self._ordinary, self._converted = self.backends.ordinary, callees.converted
+        self._special = callees.special
+
+    compiling = staticmethod(hand_over.compiling)
+    hand_over = staticmethod(hand_over.hand_over)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runtime, (self.program, self.callees)
+
+    # What runs on ordinary values. These are on every hot path.
+
+    def traced(self, value: Any) -> bool:
+        return type(value) not in self._ordinary and self.backends.tracer(value) is not None
+
+    def tracing(self) -> bool:
+        return self.backends.is_tracing()
+
+    def function_scope(self, name: str) -> Any:
+        if not self.backends.is_tracing():
+            return scopes.IDLE
+        frame = sys._getframe(1)
+        if frame.f_code.co_flags & scopes.SUSPENDS:
+            return scopes.IDLE  # While it is suspended, its scope would apply to other code.
+        return scopes.TracingScope(name, self.backends, frame)
+
+    def call(self, callee: Any) -> Any:
+        """What to call instead of `callee`. The call itself is made in the user's frame."""
+        kind = type(callee)
+        if self.plain:  # Nothing is tracing, so no back end intercepts.
+            if kind is BuiltinFunctionType:
+                if id(callee) not in self._special:
+                    return callee
+            elif kind is FunctionType:
+                if (known := self._converted.get(id(callee))) and (entry := known()):
+                    if entry.code is callee.__code__ and entry.is_fixed:
+                        return entry.function or callee
+            elif kind is MethodType:
+                if (known := self._converted.get(id(callee.__func__))) and (entry := known()):
+                    if entry.function and entry.is_fixed and entry.code is callee.__code__:
+                        return MethodType(entry.function, callee.__self__)
+        return self.callees.resolve(callee, self)
+
+    def callback(self, function: Any) -> Any:
+        """`function`, converted, for a library to call any number of times."""
+        return self.callees.callback(function, self)
+
+    def items(self, container: Any) -> Any:
+        if type(container) in self.plain or not items.needs_stand_in(self, container):
+            return container
+        return items.Items(self, container)
+
+    def parts(self, whole: Any) -> Any:
+        if type(whole) in self.plain or not (
+            type(whole) is items.Part or items.needs_stand_in(self, whole)
+        ):
+            return whole
+        return items.Parts(self, whole)
+
+    def transposable(self, value: Any) -> Any:
+        backend = self.backends.owner(value)
+        return items.Transposable(backend, value) if backend and backend.immutable_arrays else value
+
+    def elements(self, iterable: Any, layout: tuple[Any, ...] = ()) -> Any:
+        if type(iterable) in self.plain:
+            return iterable
+        return sequences.elements(self.backends, iterable, layout)
+
+    def iterate(self, index: int, iterable: Any, cells: Cells = None) -> Any:
+        if not self.backends.is_tracing():
+            return iterable if type(iterable) in self._ordinary else self.elements(iterable)
+        site, caller = self.program.sites.all[index], sys._getframe(1)
+        assert isinstance(site, Loop)
+        backend, iterable = backend_for(self.backends, iterable)
+        is_repeat = state.loop_depth and site in state.staged_loops and type(iterable) is range
+        if backend or site.options or is_repeat:
+            with Frame(self, caller, site, cells) as frame:
+                ForRunner(frame, site).run(backend, iterable)
+            state.loop_was_staged = bool(site.node.orelse)
+            return ()
+        source = sequences.elements(self.backends, iterable)
+        if not site.jumps - {"continue"} or not state.scope_depth or hasattr(source, "gi_frame"):
+            state.iterators.pop((caller, site), None)
+            return source
+        # Kept, in case a traced jump leaves the rest of the loop to us.
+        state.iterators[caller, site] = iterable, (iterator := iter(source))
+        return iterator
+
+    def was_staged(self) -> bool:
+        was_staged, state.loop_was_staged = state.loop_was_staged, False
+        return was_staged
+
+    def hold(self, name: str, value: Any) -> Any:
+        state.held[name] = value
+        return value
+
+    def held(self, name: str) -> Any:
+        return state.held[name]
+
+    def caught(self, broadly: bool) -> None:
+        """An `except` clause begins."""
+        if not state.scope_depth:
+            return
+        error = sys.exception()
+        if raised.error is not None:
+            raise raised.error
+        if broadly and error and (cause := failures.caused_by_staging(error, self.backends)):
+            raise cause from error
+        # The error was raised on every path, so it has cancelled any pending jump.
+        caller, name = sys._getframe(1), self.program.sites.jump
+        if frame := frame_running(caller):
+            frame.jump = None
+        elif name in caller.f_code.co_varnames:
+            native.write_variables(caller, {name: None})
+
+    # Variables that may be None
+
+    def present(self, value: Any) -> Any:
+        return value.present() if type(value) is Optional else value
+
+    def is_none(self, value: Any, expected: bool) -> Any:
+        return value.test(expected) if type(value) is Optional else (value is None) is expected
+
+    def testable(self, value: Any) -> Any:
+        if type(value) is not Optional:
+            return value
+        exists = value.test(False)
+        found = conditions.Implications(conditions.implications(exists).when_true)
+        truth = conditions.truth(self.backends, value.value)
+        return conditions.implying(
+            value.backend.logical_and(exists, exists if truth is True else truth), found
+        )
+
+    # Traced expressions
+
+    def not_(self, value: Any) -> Any:
+        test = conditions.truth(self.backends, value)
+        backend = self.backends.tracer(test)
+        return conditions.negate(backend, test) if backend else not test
+
+    def is_in(self, item: Any, container: Any) -> Any:
+        backend = self.backends.tracer(item)
+        assert backend is not None
+        if type(container) in (list, tuple, set, frozenset, range, dict):
+            numbers = [other for other in container if sequences.is_number(other, backend)]
+            tests = [conditions.truth(self.backends, item == other) for other in numbers]
+            return functools.reduce(functools.partial(conditions.either, backend), tests, False)
+        if sequences.has_rows(backend, container) and backend.type_of(item).shape == ():
+            found = item == container
+            for _ in backend.type_of(container).shape or ():
+                found = backend.apply("any", found)
+            return found
+        return item in container
+
+    def matches(self, part: Any, *literals: Any) -> Any:
+        """Whether part of a `match` subject is one of a pattern's literals."""
+        backend = self.backends.tracer(part)
+        if backend is None:
+            return any(part is v if v is None or type(v) is bool else part == v for v in literals)
+        is_bool = backend.type_of(part).dtype == "bool"
+        return self.is_in(part, [v for v in literals if is_bool or type(v) is not bool])
+
+    # Sites
+
+    def _enter(self, index: int, cells: Cells, run: Callable[[Frame, Any], Any]) -> Any:
+        site, caller = self.program.sites.all[index], sys._getframe(2)
+        if frame := frame_running(caller):
+            return run(frame, site)
+        with Frame(self, caller, site, cells) as frame:
+            return run(frame, site)
+
+    def stage(self, index: int, value: Any = UNBOUND, cells: Cells = None) -> Any:
+        """Run a construct, given the value of its test, iterable or subject."""
+        return self._enter(index, cells, functools.partial(_run_site, value=value))
+
+    def resume(self, index: int, cells: Cells = None) -> None:
+        """Run the statements after one that may have jumped."""
+
+        def run(frame: Frame, site: Site) -> None:
+            unless_jumped(frame, site, frame.usage(site).after, lambda: frame.run(site, "rest"))
+
+        self._enter(index, cells, run)
+
+    def finish_loop(self, index: int, cells: Cells = None) -> bool:
+        """A staged block has jumped in an iteration of a native loop. True if the loop is over."""
+
+        def run(frame: Frame, site: Loop) -> bool:
+            frame.jump = without(frame.jump, "continue")
+            if frame.jump is None:
+                return False
+            if hasattr(site.node, "test"):
+                WhileRunner(frame, site).run()
+            else:
+                ForRunner(frame, site).go_on(
+                    *state.iterators.pop((frame.origin, site), (None, None))
+                )
+            return True
+
+        return bool(self._enter(index, cells, run))
+
+    def jump(self, kind: str, value: Any = None) -> None:
+        state.frames[-1].jump = Jump({kind: True}, value if kind == "return" else UNNEEDED, True)
+
+    def after_finally(self, pending: Jump | None, taken: Jump | None) -> Jump | None:
+        if pending is None or taken is None or taken.is_certain:
+            return taken or pending
+        raise StagingError(
+            "This `finally` suite jumps under a traced condition, while another jump is leaving "
+            "the `try`. Move the jump out of the `finally` suite."
+        )
+
+    def returned(self, jump: Jump) -> Any:
+        """The result of a function whose native copy has come to its end."""
+        if not jump.is_certain and jump.value is not None:
+            raise StagingError(
+                "This function returns a value under a traced condition, and returns None if it "
+                "reaches its end. End it with a `return` of the same shape."
+            )
+        return jump.value
+
+
+def _run_site(frame: Frame, site: Site, value: Any) -> Any:
+    if isinstance(site, Loop) and hasattr(site.node, "test"):
+        return WhileRunner(frame, site).run(value)
+    if isinstance(site, Loop):
+        return ForRunner(frame, site).run(*backend_for(frame.backends, value))
+    return _RUNNERS[type(site)](frame, site, value)
+
+
+_RUNNERS: dict[type[Site], Callable[[Frame, Any, Any], Any]] = {
+    Arm: choices.run_if,
+    Match: choices.run_match,
+    Choice: choices.run_choice,
+    Assertion: choices.run_assert,
+    Filter: choices.run_filter,
+}

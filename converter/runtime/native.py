@@ -1,0 +1,33 @@
+"""Reading and writing the variables of a running Python frame."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+from converter.errors import is_generated
+
+
+def write_variables(frame: FrameType, values: Mapping[str, Any]) -> None:
+    variables = frame.f_locals
+    for name, value in values.items():
+        variables[name] = value
+    if sys.version_info < (3, 13):  # `f_locals` is a copy there. This is how debuggers do it.
+        import ctypes
+
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+
+
+def read_variables(frame: FrameType) -> dict[str, Any]:
+    return dict(frame.f_locals)
+
+
+def generated_frames(frame: FrameType | None = None) -> Iterator[FrameType]:
+    """The frames of converted code on this thread's stack, innermost first."""
+    frame = frame or sys._getframe(1)
+    while frame is not None:
+        if is_generated(frame.f_code):
+            yield frame
+        frame = frame.f_back

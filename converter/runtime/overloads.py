@@ -1,0 +1,178 @@
+"""What converted code calls instead of a builtin, while tracing."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from converter.backends.protocol import Backend
+from converter.errors import Location, StagingError
+from converter.runtime import (
+    checks,
+    conditions,
+    maths,
+    opaque,
+    printing,
+    reductions,
+    scalars,
+    sequences,
+)
+from converter.runtime.sequences import Cursor, Range, Zip
+from converter.runtime.state import state
+
+if TYPE_CHECKING:
+    from converter.runtime.namespace import Runtime
+
+Overload = Callable[..., Any]
+
+
+def _unary(builtin: Callable[..., Any], staged: Callable[[Backend, Any], Any]) -> Overload:
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        backend = runtime.backends.tracer(args[0]) if len(args) == 1 and not kwargs else None
+        return staged(backend, args[0]) if backend else builtin(*args, **kwargs)
+
+    return overload
+
+
+def _len(runtime: Runtime, sized: Any, /) -> Any:
+    if type(sized) is Range:
+        return scalars.select(sized.backend, sized.length > 0, sized.length, 0)
+    backend = runtime.backends.tracer(sized)
+    return backend.length(sized) if backend else len(sized)
+
+
+def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
+    backend = runtime.backends.tracer(number)
+    if backend is None:
+        return round(number) if ndigits is None else round(number, ndigits)
+    if scalars.is_integral(backend, number) and (ndigits is None or ndigits >= 0):
+        return number
+    if ndigits is None:
+        return scalars.to_int(backend, backend.apply("rint", number))
+    scale = 10.0 ** abs(ndigits)
+    if ndigits >= 0:
+        return backend.apply("rint", number * scale) / scale
+    rounded = backend.apply("rint", number / scale) * scale
+    return backend.cast(rounded, backend.type_of(number))
+
+
+def _range(runtime: Runtime, /, *args: Any) -> Any:
+    backend = next(filter(None, map(runtime.backends.tracer, args)), None)
+    if backend is None or len(args) > 3:
+        return range(*args)
+    start, stop, step = (
+        _range_bound(runtime, arg) for arg in {1: (0, *args, 1), 2: (*args, 1)}.get(len(args), args)
+    )
+    if type(step) is not int:
+        if runtime.checks and (where := Location.current()):
+            checks.fail_if(backend, step == 0, "ValueError: range() arg 3 must not be zero", where)
+        step = scalars.select(backend, step == 0, 1, step)
+    elif step == 0:
+        raise ValueError("range() arg 3 must not be zero")
+    is_unit = type(step) is int and step == 1
+    return Range(backend, start, step, stop - start if is_unit else -((start - stop) // step))
+
+
+def _range_bound(runtime: Runtime, value: Any) -> Any:
+    backend = runtime.backends.tracer(value)
+    if backend is None:
+        return operator.index(value)
+    if not scalars.is_integral(backend, value):
+        raise TypeError(
+            f"'{backend.type_of(value).spec}' object cannot be interpreted as an integer"
+        )
+    return scalars.to_int(backend, value)
+
+
+def _backend_of_rows(runtime: Runtime, *iterables: Any) -> Backend | None:
+    """The back end to stage these together, if one is traced and all go by position."""
+    found = (sequences.backend_of_traced(runtime.backends, iterable) for iterable in iterables)
+    backend = next(filter(None, found), None)
+    return backend if backend and all(sequences.has_rows(backend, i) for i in iterables) else None
+
+
+def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
+    if backend := _backend_of_rows(runtime, iterable):
+        counter = Range(backend, _range_bound(runtime, start), 1, None)
+        return Cursor(Zip.of(backend, [counter, sequences.rows_of(backend, iterable)]), backend)
+    if (backend := runtime.backends.tracer(iterable)) and backend.is_stream(iterable):
+        return backend.apply("enumerate", iterable, start)
+    return enumerate(sequences.elements(runtime.backends, iterable), start)
+
+
+def _zip(runtime: Runtime, /, *iterables: Any, strict: bool = False) -> Any:
+    backend = _backend_of_rows(runtime, *iterables)
+    if (
+        backend is None
+        or len(set(map(id, iterables))) < len(iterables)
+        and Cursor in map(type, iterables)
+    ):
+        return zip(*(sequences.elements(runtime.backends, i) for i in iterables), strict=strict)
+    parts = [sequences.rows_of(backend, iterable) for iterable in iterables]
+    for part in parts[1:] if strict else ():
+        differs = conditions.truth(runtime.backends, part.length != parts[0].length)
+        if differs is True:
+            return zip(*(Cursor(part, backend) for part in parts), strict=True)
+        if runtime.checks and (where := Location.current()):
+            checks.fail_if(backend, differs, "ValueError: zip() arguments differ in length", where)
+    return Cursor(Zip.of(backend, parts), backend)
+
+
+def _reversed(runtime: Runtime, sequence: Any, /) -> Any:
+    if type(sequence) is not Cursor and (backend := _backend_of_rows(runtime, sequence)):
+        return Cursor(sequences.rows_of(backend, sequence).columns()[0].reversed(), backend)
+    return reversed(sequence)
+
+
+def _next(runtime: Runtime, iterator: Any, /, *default: Any) -> Any:
+    is_builtin = type(iterator).__module__ in ("builtins", "itertools") or type(iterator) is Cursor
+    if is_builtin and state.recordings and state.recordings[-1][0].has(iterator):
+        snapshot = state.recordings[-1][0]
+        names = [snapshot.label(place) for place, value in snapshot.places() if value is iterator]
+        raise StagingError(opaque.ITERATOR.format(names[0] if names else type(iterator).__name__))
+    return next(iterator, *default)
+
+
+def _iterating(builtin: Callable[..., Any]) -> Overload:
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        iterables = [sequences.elements(runtime.backends, arg) for arg in args[:1]]
+        return builtin(*iterables, *args[1:], **kwargs)
+
+    return overload
+
+
+def _with_callback(builtin: Callable[..., Any]) -> Overload:
+    def overload(runtime: Runtime, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        iterables = [sequences.elements(runtime.backends, arg) for arg in args[:1]]
+        return builtin(function and runtime.callback(function), *iterables, *args[1:], **kwargs)
+
+    return overload
+
+
+OVERLOADS: dict[Any, Overload] = {
+    len: _len,
+    int: _unary(int, scalars.to_int),
+    float: _unary(float, scalars.to_float),
+    bool: _unary(bool, lambda backend, value: backend.truth(value)),
+    round: _round,
+    range: _range,
+    enumerate: _enumerate,
+    zip: _zip,
+    reversed: _reversed,
+    next: _next,
+    list: _iterating(list),
+    tuple: _iterating(tuple),
+    map: _with_callback(map),
+    functools.reduce: _with_callback(functools.reduce),
+    itertools.starmap: _with_callback(itertools.starmap),
+    sum: reductions.sum_,
+    any: reductions.any_,
+    all: reductions.all_,
+    min: reductions.min_,
+    max: reductions.max_,
+    print: printing.print_,
+    **maths.OVERLOADS,
+}

@@ -1,0 +1,60 @@
+"""The base class of passes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gast
+
+from converter.transformers.context import Context
+
+_ENTITIES = frozenset({gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda, gast.ClassDef})
+_POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
+
+
+class Base(gast.NodeTransformer):  # type: ignore[misc]
+    """A gast transformer that knows its conversion and where in the function it is.
+
+    `enclosing_entities` holds the functions, lambdas and classes round the node being visited,
+    outermost first, and that node too if it is one. A replacement that has no position takes
+    that of the node it replaces.
+    """
+
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        self.enclosing_entities: tuple[gast.AST, ...] = ()
+
+    def visit(self, node: gast.AST) -> Any:
+        kind = type(node)
+        method = getattr(self, "visit_" + kind.__name__, self.generic_visit)
+        if kind in _ENTITIES:
+            outer = self.enclosing_entities
+            self.enclosing_entities = (*outer, node)
+            try:
+                result = method(node)
+            finally:
+                self.enclosing_entities = outer
+        else:
+            result = method(node)
+        if result is not node and result is not None:
+            for replacement in result if isinstance(result, list) else [result]:
+                if not hasattr(replacement, "lineno"):
+                    place(replacement, node)
+        return result
+
+
+def place(node: gast.AST, at: gast.AST) -> gast.AST:
+    """Give `node` the position of `at`, if that has one."""
+    source = vars(at)
+    if "lineno" in source:
+        vars(node).update({name: source.get(name) for name in _POSITION})
+    return node
+
+
+def place_at_start(statements: list[gast.stmt], at: gast.AST) -> list[gast.stmt]:
+    """Put our own statements on the first line of `at`, so that tracers see no other line."""
+    for statement in statements:
+        if hasattr(at, "lineno"):
+            statement.lineno = statement.end_lineno = at.lineno
+            statement.col_offset = statement.end_col_offset = getattr(at, "col_offset", 0)
+    return statements

@@ -1,0 +1,31 @@
+"""`if`, `elif` and `else`."""
+
+from __future__ import annotations
+
+import gast
+
+from converter.transformers.base import place_at_start
+from converter.transformers.jumps import JumpTransformer
+from converter.transformers.lowering import cannot_be_traced
+
+
+class IfTransformer(JumpTransformer):
+    """Hands an `if` to the runtime when its test is traced.
+
+        if test: body       ->      if <test is true or traced>:
+        else: other                     if test__ is True: body
+                                        else: ag__.stage(0, test__)
+                                    else: other
+
+    The `else` stays where it was, so a chain of `elif` gets no deeper.
+    """
+
+    def visit_If(self, node: gast.If) -> gast.If:
+        native = super().visit_If(node)
+        if not cannot_be_traced(node.test):
+            staged = gast.Expr(self.enter("stage", self.sites.of_statement[node], self.tested))
+            body = self.code(
+                "if test__ is True: body\nelse: staged", body=native.body, staged=staged
+            )
+            native.test, native.body = self.true_or_traced(node.test), place_at_start(body, node)
+        return native

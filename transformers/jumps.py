@@ -1,0 +1,198 @@
+"""`break`, `continue` and `return`."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from collections.abc import Callable
+
+import gast
+
+from converter.pyct import templates
+from converter.pyct.walking import walk
+from converter.transformers.base import place_at_start
+from converter.transformers.context import Context
+from converter.transformers.lowering import Lowering
+from converter.transformers.sites import Arm, Loop, Match, Rest
+
+JUMPS = {gast.Break: "break", gast.Continue: "continue", gast.Return: "return"}
+
+
+class JumpTransformer(Lowering):
+    """Lets a jump that was taken in a staged block skip the native statements after it.
+
+        if x > 0: return x          if x > 0: return x
+        y = f(x)             ->     if jump__ is None: y = f(x)
+                                    else: ag__.resume(1)
+
+    Jumps stay native. `jump__` is None until a staged block jumps, and from then on the runtime
+    runs what follows. The guards follow one another and never nest.
+
+    A compound statement is lowered into a copy. The original keeps the user's suites, for `blocks`.
+    """
+
+    def __init__(self, ctx: Context) -> None:
+        super().__init__(ctx)
+        self._leaving: set[str] = set()  # The jumps that leave what has been visited.
+        self._uses_jump = False
+        self._options: gast.Call | None = None
+
+    def function_body(self, body: list[gast.stmt]) -> list[gast.stmt]:
+        outer = self._leaving, self._uses_jump
+        self._leaving, self._uses_jump = set(), False
+        native = self.suite(body)
+        if self._uses_jump:
+            function = self.enclosing_entities[-1]
+            is_async_generator = self.scope.yields and isinstance(function, gast.AsyncFunctionDef)
+            ending = "if jump__ is not None: return ag__.returned(jump__)"
+            native = [
+                *place_at_start(self.code("jump__ = None"), function),
+                *native,
+                *([] if is_async_generator else place_at_start(self.code(ending), function)),
+            ]
+        self._leaving, self._uses_jump = outer
+        return native
+
+    def suite(self, suite: list[gast.stmt], after_jump: bool = False) -> list[gast.stmt]:
+        native: list[gast.stmt] = []
+        leaving = self._leaving
+        start, segment = 0, []
+        for end, statement in enumerate(suite, start=1):
+            self._leaving = set()
+            segment += self.statements([statement])
+            may_jump = bool(self._leaving)
+            leaving |= self._leaving
+            if type(statement) in JUMPS:
+                leaving.add(JUMPS[type(statement)])
+            if may_jump or end == len(suite):
+                native += self._guard(suite[start:end], segment) if after_jump else segment
+                self._uses_jump |= may_jump
+                start, segment, after_jump = end, [], True
+        self._leaving = leaving
+        return native
+
+    def _guard(self, statements: list[gast.stmt], native: list[gast.stmt]) -> list[gast.stmt]:
+        site = self.add(Rest(statements[0], self.scope, statements))
+        self.sites.rest_from[statements[0]] = site
+        guard = self.code(
+            "if jump__ is None: native\nelse: resume",
+            native=native,
+            resume=gast.Expr(self.enter("resume", site)),
+        )
+        return place_at_start(guard, statements[0])
+
+    def _jumps_from(self, lower: Callable[[], None]) -> set[str]:
+        outer, self._leaving = self._leaving, set()
+        lower()
+        inner, self._leaving = self._leaving, outer
+        return inner
+
+    def visit_If(self, node: gast.If) -> gast.If:
+        self.sites.of_statement[node] = self.add(Arm(node, self.scope))
+        node.test = self.test(node.test)
+        native = copy.copy(node)
+        native.body, native.orelse = self.suite(node.body), self.suite(node.orelse)
+        return native
+
+    def visit_Match(self, node: gast.Match) -> gast.stmt:
+        self.sites.of_statement[node] = self.add(Match(node, self.scope))
+        node.subject = self.visit(node.subject)
+        native = copy.copy(node)
+        native.cases = []
+        for case in node.cases:
+            arm = self.sites.add(Arm(case, self.scope), getattr(case.pattern, "lineno", self.line))
+            self.sites.of_statement[case] = arm
+            case.guard = case.guard and self.test(case.guard)
+            native.cases.append(gast.match_case(case.pattern, case.guard, self.suite(case.body)))
+        return native
+
+    def visit_While(self, node: gast.While) -> gast.stmt:
+        node.test = self.test(node.test)
+        return self._loop(node)
+
+    def visit_For(self, node: gast.For) -> gast.stmt:
+        node.iter, node.target = self.visit(node.iter), self.visit(node.target)
+        return self._loop(node)
+
+    visit_AsyncFor = visit_For
+
+    def _loop(self, node: gast.stmt) -> gast.stmt:
+        site = self.sites.of_statement[node] = self.add(Loop(node, self.scope))
+        site.options = self._options = _loop_options(node.body[0])
+        native = copy.copy(node)
+        jumps = self._jumps_from(lambda: setattr(native, "body", self.suite(node.body)))
+        site.jumps = frozenset(jumps)
+        self._leaving |= jumps & {"return"}
+        if jumps:
+            self._uses_jump = True
+            finish = self.enter("finish_loop", site)
+            guard = self.code("if jump__ is not None and finish: break", finish=finish)
+            native.body += place_at_start(guard, node)
+        native.orelse = self.suite(node.orelse)
+        return native
+
+    def visit_Expr(self, node: gast.Expr) -> gast.stmt:
+        if _loop_options(node) not in (None, self._options):
+            raise self.ctx.error(node, "set_loop_options must be the first statement of a loop.")
+        return self.generic_visit(node)
+
+    def visit_With(self, node: gast.With) -> gast.stmt:
+        self.sites.catchers.append((self.scope, node))
+        node.items = [self.visit(item) for item in node.items]
+        native = copy.copy(node)
+        native.body = self.suite(node.body)
+        return native
+
+    visit_AsyncWith = visit_With
+
+    def visit_Try(self, node: gast.Try) -> gast.stmt:
+        self.sites.catchers.append((self.scope, node))
+        native = copy.copy(node)
+
+        def lower_protected_suites() -> None:
+            native.body = self.suite(node.body)
+            native.orelse = self.suite(node.orelse, after_jump=bool(self._leaving))
+            native.handlers = [self._handler(handler) for handler in node.handlers]
+
+        jumps = self._jumps_from(lower_protected_suites)
+        self._leaving |= jumps
+        native.finalbody = self.suite(node.finalbody)
+        if jumps and node.finalbody:
+            self._uses_jump = True
+            self.sites.saved_jumps[node] = self.sites.temporary("saved_jump__")
+            native.finalbody = suspend_jump(self.ctx, node, native.finalbody)
+        return native
+
+    visit_TryStar = visit_Try
+
+    def _handler(self, handler: gast.ExceptHandler) -> gast.ExceptHandler:
+        handler.type = handler.type and self.visit(handler.type)
+        native = copy.copy(handler)
+        native.body = announce_catch(self.ctx, handler, self.suite(handler.body))
+        return native
+
+
+def suspend_jump(ctx: Context, node: gast.Try, finalbody: list[gast.stmt]) -> list[gast.stmt]:
+    """A `finally` suite runs on every path, so it must not see the pending jump."""
+    names = {"jump": ctx.sites.jump, "saved": ctx.sites.saved_jumps[node]}
+    save = templates.replace("saved, jump = jump, None", **names)
+    restore = templates.replace("jump = ag.after_finally(saved, jump)", ag=ctx.runtime, **names)
+    first = node.finalbody[0]
+    return [*place_at_start(save, first), *finalbody, *place_at_start(restore, first)]
+
+
+def announce_catch(ctx: Context, handler: gast.AST, body: list[gast.stmt]) -> list[gast.stmt]:
+    """Lets the runtime refuse a handler that would hide a failure of staging."""
+    names = [node.id for node in walk(filter(None, [handler.type])) if type(node) is gast.Name]
+    is_broad = handler.type is None or any(hasattr(builtins, name) for name in names)
+    call = templates.replace(
+        "ag.caught(broadly=is_broad)", ag=ctx.runtime, is_broad=templates.constant(is_broad)
+    )
+    return place_at_start(call, handler) + body
+
+
+def _loop_options(statement: gast.stmt) -> gast.Call | None:
+    if type(statement) is gast.Expr and type(call := statement.value) is gast.Call:
+        name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+        return call if name == "set_loop_options" else None
+    return None

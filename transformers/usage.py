@@ -1,0 +1,173 @@
+"""What staging needs to know about how a site uses its variables."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import gast
+
+from converter.pyct import liveness, scopes
+from converter.pyct.liveness import NOTHING, Flow, Names
+from converter.pyct.naming import mangle
+from converter.pyct.walking import walk
+from converter.transformers.blocks import names_in
+from converter.transformers.optionals import may_be_optional
+from converter.transformers.sites import Arm, Choice, Filter, Rest, Site
+
+
+@dataclass(frozen=True)
+class Live:
+    """The variables that may still be read, for each way of going on."""
+
+    onward: Names
+    on_jump: dict[str, Names]
+
+
+class Usage:
+    """Names here are spelt as frames spell them, so private ones are mangled."""
+
+    def __init__(self, site: Site, flows: dict[gast.AST, Flow]) -> None:
+        self._site, self._flows = site, flows
+        self._function = site.scope.function
+
+    def spell(self, names: Iterable[str]) -> Names:
+        class_name = self._site.scope.class_name
+        return (
+            frozenset(mangle(name, class_name) for name in names)
+            if class_name
+            else frozenset(names)
+        )
+
+    @functools.cached_property
+    def _nodes(self) -> list[gast.AST]:
+        site = self._site
+        if isinstance(site, Rest):
+            return site.statements
+        if isinstance(site, Arm):
+            return [*(site.matching or []), *site.later_cases, site.node]
+        if isinstance(site, Choice):
+            return [*filter(None, [site.then, site.orelse])]
+        return [site.element or site.node] if isinstance(site, Filter) else [site.node]
+
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        names = names_in(self._nodes)
+        if "super" in names:
+            names |= {name.id for name in scopes.parameters(self._function.node.args)[:1]}  # type: ignore[union-attr]
+        if self._function.introspects:
+            names |= self._function.bound
+        return names
+
+    @functools.cached_property
+    def variables(self) -> Names:
+        return self.spell(name for name in self._names if self._site.scope.owner_of(name))
+
+    @functools.cached_property
+    def globals(self) -> Names:
+        return self.spell(self._names) - self.variables
+
+    @functools.cached_property
+    def attributes(self) -> Names:
+        return self.spell(node.attr for node in walk(self._nodes) if type(node) is gast.Attribute)
+
+    @functools.cached_property
+    def rebound(self) -> Names:
+        names = (node for node in walk(self._nodes) if type(node) is gast.Name)
+        return self.spell(name.id for name in names if isinstance(name.ctx, gast.Store))
+
+    @functools.cached_property
+    def always_needed(self) -> Names:
+        """Variables that belong to an outer function, or that `locals()` may show."""
+        function = self._function
+        outer = {name for name in function.shared if function.owner_of(name) is not function}
+        return self.spell(outer | (function.bound if function.introspects else set()))
+
+    @functools.cached_property
+    def perhaps_needed(self) -> Names:
+        """Variables that liveness cannot be sure of."""
+        return self.spell(self._function.shared | self._function.loosely_bound)
+
+    @functools.cached_property
+    def optional(self) -> Names:
+        function = self._function
+        return self.spell(name for name in function.set_to_none if may_be_optional(name, function))
+
+    @functools.cached_property
+    def accumulators(self) -> Names:
+        """Variables used only as in `s += e` and `s = s + e`. Broadcasting one early is exact."""
+        uses: Counter[str] = Counter()
+        for node in walk(self._nodes):
+            match node:
+                case gast.AugAssign(target=gast.Name(id=name), op=op):
+                    uses[name] += not isinstance(op, gast.MatMult)
+                case gast.Assign(targets=[gast.Name(id=name)], value=gast.BinOp(op=op) as value):
+                    if name in (getattr(value.left, "id", ""), getattr(value.right, "id", "")):
+                        uses[name] += 2 * (not isinstance(op, gast.MatMult))
+        return self._used_only(uses)
+
+    @functools.cached_property
+    def only_appended_to(self) -> Names:
+        uses: Counter[str] = Counter()
+        for node in walk(self._nodes):
+            match node:
+                case gast.Attribute(value=gast.Name(id=name), attr="append"):
+                    uses[name] += 1
+        return self._used_only(uses)
+
+    def _used_only(self, uses: Counter[str]) -> Names:
+        every = Counter(node.id for node in walk(self._nodes) if type(node) is gast.Name)
+        private = uses.keys() - self._function.shared
+        return self.spell(name for name in private if uses[name] == every[name])
+
+    @functools.cached_property
+    def before(self) -> Names:
+        return self.spell(self._flows[self._site.node].before)
+
+    @functools.cached_property
+    def after(self) -> Live:
+        """For a statement or a `Rest`. "done" is the jump to the end of this statement."""
+        flow = self._flows[self._nodes[-1]]
+        targets = flow.targets
+        on_jump = {
+            "done": flow.after,
+            "break": targets.on_break,
+            "continue": targets.on_continue,
+            "return": targets.on_return,
+        }
+        return Live(
+            self.spell(flow.after | targets.on_raise),
+            {kind: self.spell(names | targets.on_raise) for kind, names in on_jump.items()},
+        )
+
+    def entering(self, suite: list[gast.stmt]) -> Names:
+        """What is live where one of this statement's suites begins."""
+        return self.spell(self._flows[suite[0]].before) if suite else self.after.onward
+
+    @functools.cached_property
+    def on_iteration(self) -> Names:
+        """For a loop: what an iteration may read from before it."""
+        node = self._site.node
+        if isinstance(node, gast.While):
+            return self.entering(node.body)
+        reads, writes = map(self.spell, liveness.reads_and_writes(node.target))
+        return reads | (self.entering(node.body) - writes)
+
+    @functools.cached_property
+    def on_exhaustion(self) -> Names:
+        return NOTHING if self.is_endless else self.entering(self._site.node.orelse)
+
+    @property
+    def is_endless(self) -> bool:
+        node = self._site.node
+        return isinstance(node, gast.While) and liveness.is_always_true(node.test)
+
+    @functools.cached_property
+    def between_iterations(self) -> Live:
+        head = self.on_iteration | self.on_exhaustion
+        if isinstance(self._site.node, gast.While):
+            head |= self.before
+        on_jump = {"break": self.after.onward, "continue": head}
+        return Live(head, {**self.after.on_jump, **on_jump})
