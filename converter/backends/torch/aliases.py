@@ -58,6 +58,18 @@ class Aliases:
     def follow(self, step: Step) -> None:
         self._follow(step, self._scope)
 
+    def foresee(self, step: Step) -> list[Outcome]:
+        """Follow a branch or a loop that has no results yet. A refusal changes nothing."""
+        before = dict(self._stale)
+        try:
+            return self._compound(step, self._scope)
+        except StagingError:
+            self._stale = before
+            raise
+
+    def settle(self, results: Sequence[Any], outcomes: Sequence[Outcome]) -> None:
+        self._settle(results, outcomes, self._scope)
+
     def follow_call(self, tape: Tape, free: Sequence[Any]) -> None:
         """Follow the tape of a whole call. Its caller may read any result or argument."""
         for _, write in self._block(tape, [], free, self._scope):
@@ -67,11 +79,7 @@ class Aliases:
 
     def _follow(self, step: Step, scope: Scope) -> None:
         if isinstance(step.func, Compound):
-            self._refuse_shared_operands(step, step.func, scope)
-        if isinstance(step.func, Branch):
-            self._settle(step.result, self._branch(step, step.func, scope), scope)
-        elif isinstance(step.func, Loop):
-            self._settle(step.result, self._loop(step, step.func, scope), scope)
+            self._settle(step.result, self._compound(step, scope), scope)
         elif step.role is Role.PUT_BACK:
             self._put_back(step, scope)
         else:
@@ -84,6 +92,13 @@ class Aliases:
             elif step.role is Role.SELECT:
                 sides = [self._outcome(side, scope) for side in step.args[1:]]
                 self._settle([step.result], [_either(sides)], scope)
+
+    def _compound(self, step: Step, scope: Scope) -> list[Outcome]:
+        assert isinstance(step.func, Branch | Loop)
+        self._refuse_shared_operands(step, step.func, scope)
+        if isinstance(step.func, Branch):
+            return self._branch(step, step.func, scope)
+        return self._loop(step, step.func, scope)
 
     def _put_back(self, step: Step, scope: Scope) -> None:
         # It comes straight after the write to the pick, and makes the whole catch up with it.

@@ -20,9 +20,9 @@ from converter.backends.torch.tape import Role, Tape
 from converter.errors import Location
 
 _REDUCTIONS = {"sum": "sum", "min": "amin", "max": "amax", "any": "any", "all": "all"}
-_RENAMED = {"rint": "round", "power": "pow", "fabs": "abs", "mod": "remainder"}
+_RENAMED = {"rint": "round", "power": "pow", "fabs": "abs", "copy": "clone"}
 _KEEP_INTEGERS = frozenset(
-    "abs absolute floor ceil trunc rint sign minimum maximum power mod floor_divide gcd lcm".split()
+    "abs absolute floor ceil trunc rint sign minimum maximum power where copy".split()
 )
 
 
@@ -58,6 +58,9 @@ class TorchBackend(Backend):
 
     def is_tracing(self) -> bool:
         return THREAD.session is not None or internals.has_tracer()
+
+    def stages_every_print(self) -> bool:
+        return THREAD.session is not None and THREAD.session.is_handed_over
 
     def is_tracer_error(self, error: BaseException) -> bool:
         if isinstance(error, internals.DATA_DEPENDENT_ERRORS):
@@ -230,7 +233,7 @@ class TorchBackend(Backend):
         with staging():
             if name in _REDUCTIONS:
                 return getattr(torch, _REDUCTIONS[name])(*args, dim=0)
-            func = getattr(torch, _RENAMED.get(name, name), None)
+            func = _cbrt if name == "cbrt" else getattr(torch, _RENAMED.get(name, name), None)
             if func is None:
                 self.unsupported(f"apply({name!r})")
             given = self._as_tensors(*args)
@@ -244,7 +247,7 @@ class TorchBackend(Backend):
         with _busy() as session:
             session.run(internals.assert_async, self.truth(ok), message, role=Role.EFFECT)
 
-    def print(self, parts: Sequence[Any], file: Any) -> None:
+    def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
         with _busy() as session:
             traced = self._as_tensors(*(part for part in parts if not isinstance(part, str)))
             kinds = [part if isinstance(part, str) else self.type_of(part).weak for part in parts]
@@ -260,6 +263,9 @@ class TorchBackend(Backend):
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:
+        if builtin := internals.builtin_behind(callee):
+            staged: Callable[..., Any] = convert(builtin)
+            return staged
         if any(callee is check for check in internals.CHECKS):
             return functools.partial(self._assume, callee)
         owner = getattr(callee, "__self__", None)
@@ -280,7 +286,7 @@ class TorchBackend(Backend):
         return [value] if isinstance(value, torch.nn.Module) else None
 
     def convert_object(
-        self, callee: Any, convert: Callable[[Any], Any], explicit: bool = False
+        self, callee: Any, convert: Callable[[Any], Any], explicit: bool
     ) -> Callable[..., Any] | None:
         if not isinstance(callee, torch.nn.Module):
             return None
@@ -315,6 +321,10 @@ def _apply_custom_function(apply: Callable[..., Any], *args: Any, **kwargs: Any)
     with _busy() as session:
         args = values.map_leaves(lambda value: items.up_to_date(session, value), args)
         return session.run(apply, *args, role=Role.CUSTOM_GRADIENT, **kwargs)
+
+
+def _cbrt(value: torch.Tensor) -> torch.Tensor:
+    return value.sign() * value.abs() ** (1 / 3)
 
 
 def _is_number(to: ArrayType) -> bool:

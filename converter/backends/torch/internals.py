@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -87,8 +88,12 @@ class RandomnessProbe(_python_dispatch.TorchDispatchMode):  # type: ignore[no-un
         return func(*args, **kwargs)
 
 
-def is_fake(tensor: torch.Tensor) -> bool:
-    return isinstance(tensor, FakeTensor)
+def builtin_behind(callee: Any) -> Any:
+    """Export replaces `min` and `max` with versions that treat NaN and iterables differently."""
+    is_partial = type(callee) is functools.partial
+    if is_partial and getattr(callee.func, "__name__", "") == "_tensor_min_max":
+        return callee.keywords["real_callable"]
+    return None
 
 
 def is_transformed(tensor: torch.Tensor) -> bool:
@@ -152,14 +157,14 @@ def is_known_to_tracer(tensor: torch.Tensor) -> bool:
 
 
 class _Forbidden:
-    def __init__(self, error: Exception) -> None:
+    def __init__(self, error: Callable[[], Exception]) -> None:
         self.error = error
 
     def __getattr__(self, name: str) -> Any:
-        raise self.error
+        raise self.error()
 
 
-def forbid_use(errors: dict[Hashable, Exception]) -> None:
+def forbid_use(errors: dict[Hashable, Callable[[], Exception]]) -> None:
     """Make the tracer raise a storage's error if it is used again. Graph inputs raise now."""
     mode = get_proxy_mode()
     tracked: Any = {} if mode is None else mode.tracer.tensor_tracker
@@ -167,5 +172,5 @@ def forbid_use(errors: dict[Hashable, Exception]) -> None:
         error = errors.get(storage_of(tensor))
         if error is not None and not isinstance(slot, _Forbidden):
             if slot.proxy.node.op in ("placeholder", "get_attr"):
-                raise error
+                raise error()
             tracked[tensor] = _Forbidden(error)

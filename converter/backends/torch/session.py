@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -36,6 +37,8 @@ class Session:
         self.aliases = Aliases()
         #: Our own calls are running, and the mode lets them through.
         self.busy = False
+        #: Dynamo has handed the call over, and its user expects no sign of tracing.
+        self.is_handed_over = False
         #: Sizes are left to Python, which makes PyTorch guard on them.
         self.guards_sizes = False
         #: By `id` of a real tensor: the fake one, perhaps of symbolic size, that dynamo has for it.
@@ -79,11 +82,14 @@ class Session:
             if not all(map(internals.is_known_to_tracer, values.tensors(step.args))):
                 raise untraceable(step.location)
             step.func.validate(*step.args)
+            # A refusal must come before anything is emitted: the runtime may try another way.
+            outcomes = self.aliases.foresee(step)
             step.result = step.func(*step.args)
             step.written = [step.args[position] for position in step.func.written]
+            self.aliases.settle(step.result, outcomes)
         else:
             recorder.perform(step)
-        self.aliases.follow(step)
+            self.aliases.follow(step)
         return step.result
 
     @contextlib.contextmanager
@@ -116,7 +122,7 @@ class Session:
         """Code that is not converted runs next, and we do not see what it reads."""
         stale = self.aliases.stale_storages()
         if stale:
-            internals.forbid_use({storage: missed_write(step) for storage, step in stale.items()})
+            internals.forbid_use({key: functools.partial(missed_write, step) for key, step in stale.items()})
 
 
 def untraceable(location: Location | None) -> StagingError:

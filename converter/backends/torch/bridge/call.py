@@ -89,7 +89,7 @@ class _Call:
             run = self._bind(reach)
             reach.walk()
             with staging() as session:
-                session.guards_sizes = guards_sizes
+                session.is_handed_over, session.guards_sizes = True, guards_sizes
                 session.models = {key: dynamo.example_of(v) for key, (_, v) in reach.inputs.items()}
                 return record(block, []), found[0]
         finally:
