@@ -96,7 +96,8 @@ class Snapshot:
         return id(value) in self.objects
 
     def before(self, place: Place) -> Any:
-        return self.entries[place.owner.identity].contents.get(place.key, UNBOUND)
+        value = self.entries[place.owner.identity].contents.get(place.key, UNBOUND)
+        return place.owner.default(place.key) if value is UNBOUND else value
 
     def label(self, place: Place) -> str:
         return place.owner.label(self.entries[place.owner.identity].path, place.key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
 from types import CellType, FrameType, MemberDescriptorType
@@ -28,6 +29,10 @@ class Owner:
     def write(self, key: Any, value: Any) -> None:
         """Set one entry. UNBOUND removes it."""
         raise NotImplementedError
+
+    def default(self, key: Any) -> Any:
+        """What reading an entry gives while it is missing."""
+        return UNBOUND
 
     def reset(self, contents: Contents) -> None:
         current = self.read()
@@ -209,6 +214,10 @@ class Attributes(Owner):
             self._namespace.pop(key, None)
         else:
             self._namespace[key] = value
+
+    def default(self, key: Any) -> Any:
+        value = inspect.getattr_static(type(self.target), key, UNBOUND)
+        return UNBOUND if hasattr(type(value), "__get__") else value
 
     def label(self, path: str, key: Any) -> str:
         return f"{path}.{key}"

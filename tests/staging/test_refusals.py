@@ -1,0 +1,310 @@
+"""What cannot be staged is refused, with the place and the reason."""
+
+import contextlib
+import itertools
+import random
+
+import numpy as np
+import pytest
+from staging_cases import on_every_target, refused
+from targets import compile_once
+
+from converter import do_not_convert, set_loop_options
+
+MUTABLE = ("torch",)
+
+
+@refused(r"`step` is float32\[\] when this test is true, and unassigned.*Line \d+ reads", 1.0)
+def test_bound_on_one_path(xp, x):
+    if x > 0:
+        step = x
+    return step
+
+
+@refused("`label` is the str 'up' when this test is true, and the str 'down'", 1.0)
+def test_string_differs(xp, x):
+    label = "down"
+    if x > 0:
+        label = "up"
+    return len(label)
+
+
+@refused("`chosen` is a Box", 1.0)
+def test_object_differs(xp, x):
+    class Box:
+        def __init__(self, value):
+            self.value = value
+
+    first, second = Box(1), Box(2)
+    chosen = first
+    if x > 0:
+        chosen = second
+    return chosen is first
+
+
+@refused("`items` is a list of length 0 before an iteration.*length 1", 3)
+def test_list_grows_in_a_loop(xp, n):
+    items = []
+    for _ in range(n):
+        items.append(1)
+    return len(items)
+
+
+@refused("`seen` is a set of length 1", 1.0)
+def test_set_grows_in_a_branch(xp, x):
+    seen = set()
+    if x > 0:
+        seen.add("a")
+    return len(seen)
+
+
+@refused("`table` is a dict with the keys", 1.0)
+def test_dict_grows_in_a_branch(xp, x):
+    table = {}
+    if x > 0:
+        table["a"] = x
+    return len(table)
+
+
+@refused("number of elements in the comprehension", [1.0, -1.0])
+def test_filtered_comprehension(xp, values):
+    return len([v for v in values if v > 0])
+
+
+@refused("`best` is None on some paths", 1.0)
+def test_none_that_depends_on_the_path_escapes(xp, x):
+    best = None
+    if x > 0:
+        best = x
+    return [best]
+
+
+@refused("The return value is float32.* and None|returns None if it reaches its end", 1.0)
+def test_returns_on_one_path_only(xp, x):
+    if x > 0:
+        return x
+
+
+@refused(
+    r"`values` is float32\[4\] before an iteration of this loop, and float32\[3\]", ([1.0] * 4, 2)
+)
+def test_shape_changes(xp, values, n):
+    for _ in range(n):
+        values = values[1:]
+    return values
+
+
+@refused(r"`y` is the float 1.0.*float32\[2\]|`y` is float32\[2\].*the float 1.0", [1.0, 2.0])
+def test_a_scalar_is_not_broadcast_by_a_branch(xp, values):
+    y = 1.0
+    if values[0] > 0:
+        y = values
+    return xp.sum(y)
+
+
+@refused("`numbers` is an iterator from outside", 2)
+def test_next_on_an_outer_iterator(xp, n):
+    numbers, total = itertools.cycle([1, 2]), 0
+    for _ in range(n):
+        total += next(numbers)
+    return total
+
+
+@refused("`numbers` is an iterator from outside", 1.0)
+def test_consuming_an_outer_generator(xp, x):
+    numbers = (k for k in range(3))
+    if x > 0:
+        x = x + len(sorted(numbers))
+    return x
+
+
+@refused("may be endless", 1.0)
+def test_break_from_a_generator(xp, x):
+    for factor in (k for k in itertools.count(2)):
+        if x > 9:
+            break
+        x = x * factor
+    return x
+
+
+@refused("advances the iterator `factors`", 1.0)
+def test_break_from_a_shared_iterator(xp, x):
+    factors = iter([2, 3, 4, 5])
+    for _, factor in enumerate(factors):
+        if x > 9:
+            break
+        x = x * factor
+    return x + len(list(factors))
+
+
+@refused("random numbers from `random`", 2)
+def test_python_random(xp, n):
+    total = 0.0
+    for _ in range(n):
+        total += random.random()
+    return total
+
+
+@refused("random numbers from `generator`", 1.0)
+def test_numpy_random(xp, x):
+    generator = np.random.default_rng(0)
+    if x > 0:
+        x = x + generator.normal()
+    return x
+
+
+@refused("changes `table` in place", 1.0)
+def test_numpy_array_changed_in_place(xp, x):
+    table = np.zeros(2)
+    if x > 0:
+        table.fill(1)
+    return x + table[0]
+
+
+@refused(r"line \d+ of `test_raise_that_would_be_caught` would catch it", 1.0)
+def test_raise_that_would_be_caught(xp, x):
+    def checked(v):
+        if v < 0:
+            raise ValueError
+        return v
+
+    try:
+        return checked(x)
+    except (KeyError, ValueError):
+        return x * 0
+
+
+@refused("would catch it", 1.0)
+def test_raise_that_would_be_suppressed(xp, x):
+    with contextlib.suppress(ValueError):
+        if x < 0:
+            raise ValueError
+        x = x + 1
+    return x
+
+
+@refused("`yield`", 1.0)
+def test_yield(xp, x):
+    def positives():
+        if x > 0:
+            yield x
+
+    return sum(positives())
+
+
+@refused("calls itself under this traced condition", 5)
+def test_recursion(xp, n):
+    def fib(k):
+        return k if k < 2 else fib(k - 1) + fib(k - 2)
+
+    return fib(n)
+
+
+@refused("This raised KeyError", 1.0)
+def test_python_error_in_a_branch(xp, x):
+    if x < -100:
+        x = x * {}["missing"]
+    return x
+
+
+@refused("`label`", 1.0)
+def test_an_except_clause_cannot_swallow_it(xp, x):
+    label = "a"
+    try:
+        if x > 0:
+            label = "bb"
+        return x * len(label)
+    except Exception:
+        return x
+
+
+@refused("`label`", 1.0)
+def test_a_context_manager_cannot_swallow_it(xp, x):
+    label = "a"
+    with contextlib.suppress(Exception):
+        if x > 0:
+            label = "bb"
+    return x * len(label)
+
+
+@refused("`.*sign` needs the contents of a traced value, and was not converted: it is marked", 1.0)
+def test_callee_that_was_left_alone(xp, x):
+    return sign(x)
+
+
+@do_not_convert
+def sign(x):
+    return 1 if x > 0 else -1
+
+
+@refused("`grid` may share its memory", 1.0, right_on=MUTABLE)
+def test_write_to_a_view(xp, x):
+    grid = xp.zeros((2, 2))
+    row = grid[0]
+    row[1] = x
+    return grid
+
+
+@refused("`row` may share its memory", 1.0, right_on=MUTABLE)
+def test_write_to_the_base_of_a_view(xp, x):
+    grid = xp.zeros((2, 2))
+    row = grid[0]
+    grid[0, 1] = x
+    return row
+
+
+@refused("may share", 1.0)
+def test_write_to_one_of_two_arrays(xp, x):
+    first, second = xp.zeros(2), xp.zeros(2)
+    chosen = first if x > 0 else second
+    chosen[0] = x
+    return first
+
+
+@refused("as one array|may share", 2)
+def test_alias_made_by_an_iteration(xp, n):
+    previous, current = xp.zeros(3), xp.zeros(3)
+    for _ in range(n):
+        current[0] = previous[0] + 1
+        current[1] = previous[0]
+        previous = current
+    return current
+
+
+@refused("whether `table` is the same object as `other`", 1.0)
+def test_changing_a_dict_that_may_have_another_name(xp, x):
+    table = other = {"a": 1.0}
+    if x > 0:
+        table = {"a": x}
+    table["a"] = 5.0
+    return other["a"]
+
+
+@refused("unroll=True", 2)
+def test_unroll_with_a_traced_length(xp, n):
+    for i in range(n):
+        set_loop_options(unroll=True)
+        n = n + i
+    return n
+
+
+@on_every_target()
+def test_objects_are_as_they_were_after_a_refusal(target):
+    class Model:
+        total, history = 0, [1]
+
+    model = Model()
+
+    def program(xp, x):
+        if x > 0:
+            model.scale = x
+        else:
+            model.scale = -x
+        while x > 0:
+            model.total += x
+            model.history.append(x)
+            x = x - 1
+
+    with pytest.raises(Exception, match="history"):
+        compile_once(target, program, (2.0,))
+    assert (vars(model), Model.history) == ({}, [1])

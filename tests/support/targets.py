@@ -1,0 +1,152 @@
+"""The ways of compiling a function, behind one interface, for tests that run on all of them."""
+
+import functools
+import types
+
+import numpy as np
+import pytest
+
+from converter import convert
+
+_FUNCTIONS = "abs argmax exp isfinite log ones_like sqrt stack tanh where zeros_like".split()
+
+
+def _namespace(module, **overrides):
+    """The few array functions that the shared programs use. A module, as the real ones are."""
+    xp = types.ModuleType("xp")
+    vars(xp).update({name: getattr(module, name, None) for name in _FUNCTIONS}, **overrides)
+    return xp
+
+
+NUMPY = _namespace(
+    np,
+    zeros=lambda shape: np.zeros(shape, np.float32),
+    int_zeros=lambda shape: np.zeros(shape, np.int64),
+    sum=np.sum,
+    copy=np.copy,
+)
+
+
+def as_numpy(argument):
+    array = np.array(argument)
+    return (array.astype(np.float32) if array.dtype.kind == "f" else array)[()]
+
+
+class Jax:
+    def __init__(self):
+        self.jax = jax = pytest.importorskip("jax")
+        jnp = jax.numpy
+        self.tensor = jnp.asarray
+        int_zeros = functools.partial(jnp.zeros, dtype=int)
+        self.xp = _namespace(jnp, zeros=jnp.zeros, int_zeros=int_zeros, sum=jnp.sum, copy=jnp.copy)
+
+    def stage(self, function, example):
+        return self.jax.jit(functools.partial(function, self.xp)).lower(*example).compile()
+
+
+class TensorFlow:
+    def __init__(self):
+        self.tf = tf = pytest.importorskip("tensorflow")
+        self.tensor = tf.constant
+        self.xp = _namespace(
+            tf,
+            zeros=lambda shape: tf.zeros(np.atleast_1d(shape)),
+            int_zeros=lambda shape: tf.zeros(np.atleast_1d(shape), tf.int64),
+            sum=tf.reduce_sum,
+            copy=tf.identity,
+            log=tf.math.log,
+            isfinite=tf.math.is_finite,
+        )
+
+    def stage(self, function, example):
+        compiled = self.tf.function(functools.partial(function, self.xp), autograph=False)
+        return compiled.get_concrete_function(*example)
+
+
+class TorchExport:
+    def __init__(self):
+        self.torch = torch = pytest.importorskip("torch")
+        self.tensor = torch.tensor
+        int_zeros = functools.partial(torch.zeros, dtype=torch.int64)
+        self.xp = _namespace(
+            torch, zeros=torch.zeros, int_zeros=int_zeros, sum=torch.sum, copy=torch.clone
+        )
+
+    def stage(self, function, example):
+        xp = self.xp
+
+        class Program(self.torch.nn.Module):
+            def forward(self, *args):
+                return function(xp, *args)
+
+        return self.torch.export.export(Program(), tuple(example)).module()
+
+
+class TorchCompile(TorchExport):
+    def stage(self, function, example):
+        torch = self.torch
+        torch.compiler.reset()
+        compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+        compiled(self.xp, *example)
+
+        def run(*args):
+            with torch.compiler.set_stance("fail_on_recompile"):
+                return compiled(self.xp, *args)
+
+        return run
+
+
+TARGETS = {
+    "jax": Jax,
+    "tensorflow": TensorFlow,
+    "torch-export": TorchExport,
+    "torch-compile": TorchCompile,
+}
+
+
+@functools.cache
+def target_named(name):
+    return TARGETS[name]()
+
+
+def plain(result):
+    if isinstance(result, dict):
+        return {key: plain(value) for key, value in result.items()}
+    if isinstance(result, tuple | list):
+        return [plain(value) for value in result]
+    return np.asarray(result.detach() if hasattr(result, "detach") else result)
+
+
+def assert_same(got, want):
+    if isinstance(want, dict):
+        assert got.keys() == want.keys()
+        got, want = [got[key] for key in want], list(want.values())
+    if isinstance(want, list):
+        assert isinstance(got, list) and len(got) == len(want), (got, want)
+        for got_part, want_part in zip(got, want, strict=True):
+            assert_same(got_part, want_part)
+    else:
+        assert got.shape == want.shape, (got, want)
+        np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=2e-4, atol=1e-5)
+
+
+def compile_once(target_name, function, example, **options):
+    """`function(xp, *args)` converted and compiled. It cannot be traced again."""
+    target = target_named(target_name)
+
+    def tensors(arguments):
+        return [target.tensor(as_numpy(argument)) for argument in arguments]
+
+    compiled = target.stage(convert(function, **options), tensors(example))
+    return lambda *arguments: plain(compiled(*tensors(arguments)))
+
+
+def on_numpy(function, arguments):
+    return plain(function(NUMPY, *map(as_numpy, arguments)))
+
+
+def assert_stages(target_name, function, inputs):
+    """Compiled for the first input, it agrees with plain Python on all of them."""
+    compiled = compile_once(target_name, function, inputs[0])
+    for arguments in inputs:
+        assert_same(compiled(*arguments), on_numpy(function, arguments))
