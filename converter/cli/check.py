@@ -1,0 +1,117 @@
+"""`converter check`: converts every function, and lists those that fail."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from converter import conversion
+from converter.callees import Callees
+from converter.cli import targets
+from converter.cli.problems import OK, Problem
+from converter.cli.targets import Target
+from converter.errors import StagingError
+from converter.options import DEFAULT
+from converter.pyct.definition import Definition
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "check",
+        help="convert every function, and list those that fail",
+        description="Convert every function in these files and folders, without importing them.",
+        epilog="Exits with 0 if all convert, 1 if there are findings, and 2 for a wrong call.",
+    )
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a folder, FILE or FILE:QUALNAME")
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.set_defaults(run=run)
+
+
+@dataclass
+class Report:
+    files: int = 0
+    functions: int = 0
+    problems: list[Problem] = field(default_factory=list)
+
+    def check(self, target: Target) -> list[Problem]:
+        try:
+            definitions = target.functions(nested=True)
+        except Problem as problem:
+            return [problem.with_traceback(None)]
+        self.files += 1
+        self.functions += len(definitions)
+        return [*filter(None, map(_problem_with, definitions))]
+
+    def as_json(self) -> str:
+        keys = ("file", "line", "function", "reason")
+        problems = [{key: getattr(problem, key) for key in keys} for problem in self.problems]
+        fields = {"files": self.files, "functions": self.functions, "problems": problems}
+        return json.dumps(fields, indent=2)
+
+    def __str__(self) -> str:
+        return (
+            f"Checked {_count(self.functions, 'function')} in {_count(self.files, 'file')}: "
+            f"{_count(len(self.problems), 'problem')}."
+        )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def run(options: argparse.Namespace) -> int:
+    found = [entry for path in options.paths for entry in targets.expand(path)]
+    entries = list({str(entry): entry for entry in found}.values())
+    report = Report()
+    with _progress(len(entries)) as advance:
+        for entry in entries:
+            problems = [entry] if isinstance(entry, Problem) else report.check(entry)
+            report.problems += problems
+            advance("" if options.json else "".join(f"{problem}\n" for problem in problems))
+    print(report.as_json() if options.json else report)
+    return max((problem.status for problem in report.problems), default=OK)
+
+
+def _problem_with(definition: Definition) -> Problem | None:
+    """Compiles all that a call could ever need: the native copy, and every block."""
+    try:
+        role = conversion.Role(is_entry=True)
+        tree, program = conversion.transform(definition, Callees.of(DEFAULT), role)
+        conversion.compile_tree(tree, program.ctx)
+        for site in program.sites.all:
+            for block in program.blocks.roles(site):
+                # A block that suspends is refused only if a traced value reaches it.
+                with contextlib.suppress(StagingError):
+                    program.code(site, block)
+    except Exception as error:
+        return Problem.in_converting(definition, error)
+    return None
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Callable[[str], object]]:
+    """Gives a function to call after each file, with the text to print for it."""
+    if not sys.stderr.isatty():
+        yield lambda text: print(text, end="", flush=True)
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("Checking", total=total)
+
+    def advance(text: str) -> None:
+        bar.advance(task)
+        if text:
+            bar.stop()
+            print(text, end="", flush=True)
+            bar.start()
+
+    with bar:
+        yield advance
