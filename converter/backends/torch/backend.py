@@ -281,6 +281,8 @@ class TorchBackend(Backend):
                 self.check(args[0], str(message() if message else "torch._check failed"))
             else:
                 session.run(check, *args, role=Role.EFFECT, **kwargs)
+                if session.recorder is not None and args and self.owns(type(args[0])):
+                    self.check(args[0], "torch._check failed")  # Compile drops it from a block.
 
     def state_of(self, value: Any) -> Values | None:
         return [value] if isinstance(value, torch.nn.Module) else None

@@ -29,23 +29,28 @@ class Branch(Compound):
         self.tapes = (then, orelse)
         self.operands = operands.Operands(self.tapes, location)
         self.written = [1 + position for position in self.operands.written]
+        sides = zip(*map(self.operands.gradient_sources, (0, 1)), strict=True)
+        self.sources = [frozenset(1 + position for position in a | b) for a, b in sides]
         self.cost: float = sum(_cost(step) for tape in self.tapes for step in tape.steps)
 
     def validate(self, *args: Any) -> None:
-        self.operands.refuse_wrong_gradients(args, self._all_results(args[1:]))
+        self.operands.refuse_wrong_gradients(self, args, self._all_results(args[1:]))
 
     def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
-        differentiable = self.operands.may_differentiate(args, self.tapes[0].outputs)
-        return [operands.like(output, differentiable) for output in self.tapes[0].outputs]
+        return list(
+            map(operands.like, self.tapes[0].outputs, operands.needing_gradients(self, args))
+        )
 
     def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
         test, *given = args
         examples = self._all_results(given)
-        differentiable = self.operands.may_differentiate(given, examples)
+        needs = operands.needing_gradients(self, args)
+        differentiable = any(needs)
         if self.cost <= _MOST_STEPS_IN_A_SELECT:
             results = self._select(test, given, differentiable)
         else:
             results = self._cond(test, given, examples, differentiable)
+        results = operands.pruned(results, needs) if differentiable else results
         count = len(self.tapes[0].outputs)
         self.operands.write_back(given, results[count:])
         return results[:count]
@@ -63,7 +68,7 @@ class Branch(Compound):
             inside = list(given)
             for position in self.operands.split(range(len(given)))[side]:
                 value = given[position]
-                if differentiable and tape.steps and values.is_differentiable(value):
+                if differentiable and tape.steps and operands.may_need_gradient(value):
                     # Stops the NaN of a side not taken from reaching the operand's gradient.
                     pair = (value.detach(), value) if side else (value, value.detach())
                     inside[position] = torch.where(test, *pair)
@@ -76,7 +81,7 @@ class Branch(Compound):
         self, test: torch.Tensor, given: Sequence[Any], examples: list[Any], differentiable: bool
     ) -> list[Any]:
         def block(side: int, *packed: Any) -> tuple[Any, ...]:
-            results = self._side(side, self.operands.unpack(packed))
+            results = self._side(side, self.operands.unpack(packed, differentiable))
             if self.operands.has_effects:
                 results.append(torch.ones((), device="cpu"))
             if differentiable:
@@ -85,7 +90,7 @@ class Branch(Compound):
 
         if not differentiable:
             given = values.map_leaves(operands.without_gradient, given)
-        packed = tuple(self.operands.pack(given, set()))
+        packed = tuple(self.operands.pack(given, set(), differentiable))
         results = list(
             internals.cond(test, lambda *a: block(0, *a), lambda *a: block(1, *a), packed)
         )

@@ -73,6 +73,7 @@ class RandomnessProbe(_python_dispatch.TorchDispatchMode):  # type: ignore[no-un
     """Notices whether the operations run under it draw random numbers."""
 
     seen = False
+    supports_higher_order_operators = True
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -80,7 +81,7 @@ class RandomnessProbe(_python_dispatch.TorchDispatchMode):  # type: ignore[no-un
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch.Tag.nondeterministic_seeded in func.tags:
+        if torch.Tag.nondeterministic_seeded in getattr(func, "tags", ()):
             # Attention has the tag whether or not it drops anything.
             names = [argument.name for argument in func._schema.arguments]
             given = dict(zip(names, args, strict=False), **kwargs)
@@ -156,21 +157,42 @@ def is_known_to_tracer(tensor: torch.Tensor) -> bool:
     return tensor in mode.tracer.tensor_tracker
 
 
-class _Forbidden:
-    def __init__(self, error: Callable[[], Exception]) -> None:
-        self.error = error
-
-    def __getattr__(self, name: str) -> Any:
-        raise self.error()
+def is_graph_input(tensor: torch.Tensor) -> bool:
+    mode = get_proxy_mode()
+    slot = mode and mode.tracer.tensor_tracker.get(tensor)
+    return slot is not None and slot.proxy.node.op in ("placeholder", "get_attr")
 
 
 def forbid_use(errors: dict[Hashable, Callable[[], Exception]]) -> None:
     """Make the tracer raise a storage's error if it is used again. Graph inputs raise now."""
     mode = get_proxy_mode()
-    tracked: Any = {} if mode is None else mode.tracer.tensor_tracker
-    for tensor, slot in list(tracked.items()):
-        error = errors.get(storage_of(tensor))
-        if error is not None and not isinstance(slot, _Forbidden):
-            if slot.proxy.node.op in ("placeholder", "get_attr"):
-                raise error()
-            tracked[tensor] = _Forbidden(error)
+    if mode is None:
+        return
+    tracked: Any = mode.tracer.tensor_tracker
+    for tensor in list(tracked):
+        if storage_of(tensor) in errors and is_graph_input(tensor):
+            raise errors[storage_of(tensor)]()
+    look_up = tracked.get
+
+    def refusing_look_up(tensor: torch.Tensor, *default: Any) -> Any:
+        if storage_of(tensor) in errors:
+            raise errors[storage_of(tensor)]()
+        return look_up(tensor, *default)
+
+    tracked.get = refusing_look_up
+
+
+@contextlib.contextmanager
+def buffer_assignments_noted(assigned: list[tuple[torch.nn.Module, str]]) -> Iterator[None]:
+    """Export learns of `self.buffer = x` from a hook, which fails on what it has not traced."""
+    hooks = torch.nn.modules.module._global_buffer_registration_hooks
+    exports = {key: hook for key, hook in hooks.items() if hook.__module__.startswith("torch.")}
+
+    def note(module: torch.nn.Module, name: str, buffer: Any) -> None:
+        assigned.append((module, name))
+
+    hooks.update(dict.fromkeys(exports, note))
+    try:
+        yield
+    finally:
+        hooks.update(exports)

@@ -22,38 +22,54 @@ class Loop(Compound):
         self._count = len(body.inputs)
         self._always_starts = always_starts
         self.written = [self._count + position for position in self.operands.written]
+        self.sources = self._gradient_sources()
+
+    def _gradient_sources(self) -> list[frozenset[int]]:
+        carried = [*range(self._count), *self.written]
+        reached = dict(zip(carried, self.operands.gradient_sources(0), strict=True))
+        floats = {at for at in carried if at >= self._count or _is_float(self.body.inputs[at])}
+        reached = {
+            at: found | {at} if at in floats else frozenset() for at, found in reached.items()
+        }
+        for _ in carried:  # Each iteration takes a gradient one step further.
+            for at, found in reached.items():
+                reached[at] = found.union(*(reached.get(source, ()) for source in found))
+        return list(reached.values())
 
     def validate(self, *args: Any) -> None:
-        self.operands.refuse_wrong_gradients(args, self._all_results(args))
+        self.operands.refuse_wrong_gradients(self, args, self._all_results(args))
 
     def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
-        differentiable = self.operands.may_differentiate(args, self.body.inputs)
-        return [operands.like(value, differentiable) for value in self.body.inputs]
+        return list(map(operands.like, self.body.inputs, operands.needing_gradients(self, args)))
 
     def _all_results(self, args: Sequence[Any]) -> list[Any]:
         return [*args[: self._count], *(args[position] for position in self.written)]
 
     def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
-        differentiable = self.operands.may_differentiate(args, self._all_results(args))
+        needs = operands.needing_gradients(self, args)
+        differentiable = any(needs)
         given = args if differentiable else values.map_leaves(operands.without_gradient, args)
         seen: set[Hashable] = set()
-        packed = self.operands.pack(given[self._count :], seen)
+        packed = self.operands.pack(given[self._count :], seen, differentiable)
         carried = [operands.fresh(value) for value in given[: self._count]]
         carried += [packed[position] for position in self.operands.written]
         fixed = [value for at, value in enumerate(packed) if at not in self.operands.written]
 
         if not differentiable:
-            results = self._repeat(carried, fixed)
+            results = self._repeat(carried, fixed, differentiable=False)
         elif self._always_starts:
             results = self._repeat(_linked(carried, fixed), fixed)
         else:
             results = self._repeat_unless_empty(carried, fixed)
         if self.operands.has_effects:
             operands.keep_alive(~results[0])
+        results = operands.pruned(results, needs) if differentiable else results
         self.operands.write_back(args[self._count :], results[self._count :])
         return results[: self._count]
 
-    def _repeat(self, carried: Sequence[Any], fixed: Sequence[Any]) -> list[torch.Tensor]:
+    def _repeat(
+        self, carried: Sequence[Any], fixed: Sequence[Any], differentiable: bool = True
+    ) -> list[torch.Tensor]:
         def body(*inside: Any) -> tuple[Any, ...]:
             hidden = iter(inside[self._count : len(carried)])
             others = iter(inside[len(carried) :])
@@ -61,13 +77,13 @@ class Loop(Compound):
                 [
                     next(hidden if position in self.operands.written else others)
                     for position in range(len(self.operands.values))
-                ]
+                ],
+                differentiable,
             )
+            given = map(operands.with_dense_gradient, inside) if differentiable else inside
             state = [
                 value.clone() if self.body.writes_to(recorded) else value
-                for recorded, value in zip(
-                    self.body.inputs, map(operands.with_dense_gradient, inside), strict=False
-                )
+                for recorded, value in zip(self.body.inputs, given, strict=False)
             ]
             outputs = self.body.emit(state, self.operands.split(free)[0])
             outputs += [free[position] for position in self.operands.written]
@@ -93,6 +109,10 @@ class Loop(Compound):
 
         results = internals.cond(carried[0].clone(), enter, skip, (*carried, *fixed))
         return [branch.from_float(*pair) for pair in zip(results, carried, strict=True)]
+
+
+def _is_float(tensor: torch.Tensor) -> bool:
+    return values.is_differentiable(tensor) and not values.is_number(tensor)
 
 
 def _linked(carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from converter.backends.torch import internals, values
-from converter.backends.torch.tape import Role, Tape
+from converter.backends.torch.tape import Compound, Role, Tape
 from converter.errors import Location, StagingError
 
 
@@ -39,24 +39,37 @@ class Operands:
         """Each tape's share of the operands."""
         return [[operands[position] for position in positions] for positions in self._positions]
 
-    def unpack(self, operands: Sequence[Any]) -> list[Any]:
+    def gradient_sources(self, side: int) -> list[frozenset[int]]:
+        """For one tape's outputs, then the written operands: which inputs, then operands."""
+        tape, positions = self._tapes[side], self._positions[side]
+        count = len(tape.inputs)
+        renumbered = [*range(count), *(count + position for position in positions)]
+        lifted = dict(zip(positions, tape.lifted, strict=True))
+        wanted = [*tape.outputs, *map(lifted.get, self.written)]
+        found = [frozenset(renumbered[at] for at in s) for s in tape.gradient_sources(wanted)]
+        for at, position in enumerate(self.written, len(tape.outputs)):
+            found[at] |= {count + position}
+        return found
+
+    def unpack(self, operands: Sequence[Any], differentiable: bool) -> list[Any]:
         """Undo `pack` inside a block, and copy what the block may write."""
         unpacked = []
         for position, (recorded, value) in enumerate(zip(self.values, operands, strict=True)):
             if isinstance(recorded, (torch.SymFloat, torch.SymBool)):
                 value = value.item()
-            value = with_dense_gradient(value)
+            value = with_dense_gradient(value) if differentiable else value
             unpacked.append(value.clone() if position in self.written else value)
         return unpacked
 
-    def pack(self, operands: Sequence[Any], seen: set[Hashable]) -> list[Any]:
+    def pack(self, operands: Sequence[Any], seen: set[Hashable], differentiable: bool) -> list[Any]:
         packed = []
         for position, (recorded, value) in enumerate(zip(self.values, operands, strict=True)):
             if isinstance(recorded, (torch.SymFloat, torch.SymBool)):
                 dtype = torch.bool if isinstance(recorded, torch.SymBool) else torch.float64
                 value = torch.scalar_tensor(value, dtype=dtype, device="cpu")
             elif isinstance(value, torch.Tensor):
-                if value.requires_grad:  # Its gradient must have one layout on every path.
+                if differentiable and may_need_gradient(value):
+                    # Its gradient must have one layout on every path.
                     value = value.contiguous()
                 # Backward runs the block again, on the values from before the write.
                 value = fresh(value) if position in self.written else unshared(value, seen)
@@ -78,16 +91,10 @@ class Operands:
             if position in positions
         )
 
-    def may_differentiate(self, inputs: Sequence[Any], results: Sequence[Any]) -> bool:
-        """Whether a gradient may be asked to flow from `results` to `inputs`."""
-        if not torch.is_grad_enabled() or not any(map(values.is_differentiable, results)):
-            return False
-        if torch.compiler.is_exporting():  # Its callers may ask more than its example did.
-            return any(map(values.is_differentiable, inputs))
-        return any(tensor.requires_grad for tensor in values.tensors(inputs))
-
-    def refuse_wrong_gradients(self, inputs: Sequence[Any], results: Sequence[Any]) -> None:
-        if not self.may_differentiate(inputs, results):
+    def refuse_wrong_gradients(
+        self, compound: Compound, inputs: Sequence[Any], results: Sequence[Any]
+    ) -> None:
+        if not any(needing_gradients(compound, inputs)):
             return
         if any(tape.random for tape in self._tapes):
             problem = "draws random numbers, and PyTorch's backward pass would draw new ones"
@@ -139,9 +146,32 @@ def _is_canonical(tensor: torch.Tensor) -> bool:
 
 def with_dense_gradient(value: Any) -> Any:
     """The gradient of `select` is a new contiguous tensor, whatever layout arrives."""
-    if isinstance(value, torch.Tensor) and value.requires_grad and value.dim():
-        return value if torch.compiler.is_exporting() else value.unsqueeze(0).select(0, 0)
-    return value
+    return value.unsqueeze(0).select(0, 0) if may_need_gradient(value) and value.dim() else value
+
+
+def may_need_gradient(value: Any) -> bool:
+    if torch.compiler.is_exporting():  # Its callers may ask more than its example did.
+        return values.is_differentiable(value)
+    return isinstance(value, torch.Tensor) and value.requires_grad
+
+
+def needing_gradients(compound: Compound, args: Sequence[Any]) -> list[bool]:
+    """Which results and written arguments would need a gradient in eager code.
+
+    PyTorch's operators say that all do, which would tie a buffer to the autograd graph.
+    """
+    needs = [may_need_gradient(value) for value in args]
+    for position in compound.written:
+        if not args[position].requires_grad and internals.is_graph_input(args[position]):
+            needs[position] = False
+    return [torch.is_grad_enabled() and any(needs[at] for at in s) for s in compound.sources]
+
+
+def pruned(results: Sequence[torch.Tensor], needs: Sequence[bool]) -> list[torch.Tensor]:
+    return [
+        result if needed or not values.is_differentiable(result) else result.detach()
+        for result, needed in zip(results, needs, strict=True)
+    ]
 
 
 def like(tensor: torch.Tensor, differentiable: bool) -> torch.Tensor:

@@ -41,6 +41,7 @@ def perform(step: Step) -> None:
         if given.get(flag, given.get(flag_name)):
             names = (mean, variance, "running_mean", "running_var")
             step.written += values.tensors([given.get(name) for name in names])
+            step.writes_statistics = True
 
 
 def _is_named_in_place(func: Any) -> bool:
@@ -107,7 +108,8 @@ class Recorder:
             else:
                 self._perform(step)
         made = list(values.leaves(step.result))
-        if made or step.written or step.result is None or step.role is Role.EFFECT:
+        is_query = not made and not step.written and step.result is not None
+        if not is_query or step.role is Role.EFFECT or isinstance(step.func, Compound):
             self._steps.append(step)
             self._adopt(step, made)
         return values.map_leaves(lambda leaf: self._originals.get(id(leaf), leaf), step.result)
@@ -143,7 +145,7 @@ class Recorder:
         symbols = symbols_in(made)
         if symbols:
             unbacked = self.fake_mode.shape_env.is_unbacked_symint
-            fresh = symbols - symbols_in(list(values.leaves((step.args, step.kwargs))))
+            fresh = symbols.keys() - symbols_in(list(values.leaves((step.args, step.kwargs))))
             self._own_symbols.update(s for s in fresh if not s.is_integer or unbacked(s))
         self._own.update((id(tensor), tensor) for tensor in values.tensors(made))
 
@@ -191,6 +193,7 @@ def _geometry(tensor: torch.Tensor) -> list[Any]:
     return [n if isinstance(n, int) else internals.expression_of(n) for n in sizes]
 
 
-def symbols_in(leaves: Sequence[Any]) -> set[Any]:
+def symbols_in(leaves: Sequence[Any]) -> dict[Any, Any]:
+    """The symbols in these numbers and tensors' sizes, each with a number that has it."""
     numbers = values.leaves([x.shape if isinstance(x, torch.Tensor) else x for x in leaves])
-    return {symbol for n in numbers for symbol in internals.expression_of(n).free_symbols}
+    return {symbol: n for n in numbers for symbol in internals.expression_of(n).free_symbols}

@@ -47,6 +47,7 @@ class Session:
         self.clock = itertools.count()
         self.written_at: dict[Hashable, int] = {}
         self.last_written: list[torch.Tensor] = []
+        self._buffers: list[tuple[torch.nn.Module, str]] = []
         self._original_storages: dict[Hashable, Hashable] = {}
 
     def storage_of(self, tensor: torch.Tensor) -> Hashable:
@@ -96,7 +97,7 @@ class Session:
     def recording(self) -> Iterator[Recorder]:
         outer = self.recorder
         fake_mode = internals.fake_mode() if outer is None else outer.fake_mode
-        with internals.tracer_suspended():
+        with internals.tracer_suspended(), internals.buffer_assignments_noted(self._buffers):
             self.recorder = Recorder(fake_mode, self._original_storages, self.models)
             try:
                 yield self.recorder
@@ -120,9 +121,13 @@ class Session:
 
     def close(self) -> None:
         """Code that is not converted runs next, and we do not see what it reads."""
+        for module, name in self._buffers:  # Export now sees what the staged blocks assigned.
+            setattr(module, name, getattr(module, name))
         stale = self.aliases.stale_storages()
         if stale:
-            internals.forbid_use({key: functools.partial(missed_write, step) for key, step in stale.items()})
+            internals.forbid_use(
+                {key: functools.partial(missed_write, step) for key, step in stale.items()}
+            )
 
 
 def untraceable(location: Location | None) -> StagingError:

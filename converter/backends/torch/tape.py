@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -70,6 +71,7 @@ class Step:
     result: Any = None
     written: list[torch.Tensor] = field(default_factory=list)
     random: bool = False
+    writes_statistics: bool = False
 
 
 class Compound:
@@ -78,6 +80,8 @@ class Compound:
     tapes: Sequence[Tape]
     #: The positions of the arguments that it writes in place.
     written: Sequence[int]
+    #: For each result and then each written argument: the arguments its gradient may reach.
+    sources: Sequence[frozenset[int]]
 
     def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
         """Emit it."""
@@ -121,6 +125,33 @@ class Tape:
             for step in self.steps
         )
 
+    def gradient_sources(self, wanted: Sequence[Any]) -> list[frozenset[int]]:
+        """For each tensor, the positions in `inputs + lifted` that its gradient may reach."""
+        made = {id(x): frozenset([at]) for at, x in enumerate([*self.inputs, *self.lifted])}
+        written: dict[Hashable, frozenset[int]] = defaultdict(frozenset)
+
+        def sources(tensor: Any) -> frozenset[int]:
+            if not values.is_differentiable(tensor) or values.is_number(tensor):
+                return frozenset()
+            return made.get(id(tensor), frozenset()) | written[internals.storage_of(tensor)]
+
+        for step in self.steps:
+            if not step.settings.grad or _name_of(step.func) in _WITHOUT_GRADIENT:
+                continue
+            results = values.tensors(step.result)
+            targets = [*results, *([] if step.writes_statistics else step.written)]
+            if isinstance(step.func, Compound):
+                given = [[step.args[at] for at in positions] for positions in step.func.sources]
+            else:
+                given = [values.tensors((step.args, step.kwargs))] * len(targets)
+            found = [frozenset[int]().union(*map(sources, tensors)) for tensors in given]
+            for position, (target, reached) in enumerate(zip(targets, found, strict=True)):
+                if position < len(results):
+                    made.setdefault(id(target), reached)
+                else:
+                    written[internals.storage_of(target)] |= reached
+        return [sources(tensor) for tensor in wanted]
+
     def play(
         self, inputs: Sequence[Any], free: Sequence[Any], perform: Callable[[Step, Any, Any], Any]
     ) -> list[Any]:
@@ -145,6 +176,14 @@ class Tape:
             settings = Settings(True, settings.autocast)
         with settings.applied_over(self.settings):
             return step.func(*args, **kwargs)
+
+
+_WITHOUT_GRADIENT = frozenset("detach data zeros_like ones_like new_zeros new_ones".split())
+
+
+def _name_of(func: Any) -> str:
+    name = getattr(func, "__name__", "")
+    return str(func.__self__.__name__ if name == "__get__" else name)
 
 
 def _detached(value: Any) -> Any:

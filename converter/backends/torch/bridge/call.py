@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from converter.backends.torch import recorder, values
+from converter.backends.torch import internals, recorder, values
 from converter.backends.torch.aliases import Aliases
 from converter.backends.torch.backend import record
 from converter.backends.torch.bridge import dynamo
@@ -133,10 +133,13 @@ class _Call:
             ]
             return tuple(tape.emit([], given))
 
-        fresh = recorder.symbols_in(tape.outputs) - recorder.symbols_in(examples)
-        self._frame.expect_symbols(sorted(fresh, key=str))
+        # Dynamo must find each data-dependent symbol among the results, on its own.
+        count, known = len(tape.outputs), recorder.symbols_in(examples)
+        fresh = {s: n for s, n in recorder.symbols_in(tape.outputs).items() if s not in known}
+        tape.outputs += [internals.from_symbol(*pair) for pair in fresh.items()]
+        self._frame.expect_symbols(list(fresh))
         inputs = [variable for _, variable in entries.values()]
-        return self._frame.add_node(converted_function, inputs, tape.outputs)
+        return self._frame.add_node(converted_function, inputs, tape.outputs)[:count]
 
 
 def _examples(entries: Any) -> list[Any]:

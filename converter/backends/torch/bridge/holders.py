@@ -41,8 +41,8 @@ class Globals(Owner):
     """All of a module's globals."""
 
     def read(self) -> Contents:
-        # The interpreter and dynamo keep their own things here.
-        return {name: value for name, value in self.target.items() if not name.startswith("__")}
+        # The interpreter, dynamo and pytest keep their own things here.
+        return {k: v for k, v in self.target.items() if k.isidentifier() and k[:2] != "__"}
 
     def write(self, key: Any, value: Any) -> None:
         owners.Global(self.target, key).write(key, value)

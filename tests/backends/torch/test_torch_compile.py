@@ -1,0 +1,399 @@
+"""The bridge: under `torch.compile`, nothing goes stale and no write is lost."""
+
+import collections
+import dataclasses
+import functools
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch._dynamo.testing import CompileCounter
+from torch_tracers import assert_same, compiled
+
+from converter import StagingError, convert
+
+X = torch.tensor([1.0, 2.0, 3.0])
+SCALE = 2.0
+CALLS = 0
+WEIGHT = torch.ones(3, requires_grad=True)
+
+
+def scaled(x):
+    return x * SCALE
+
+
+@dataclasses.dataclass
+class Point:
+    position: torch.Tensor
+    label: str = "point"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Frozen:
+    value: torch.Tensor
+
+
+Pair = collections.namedtuple("Pair", "first second")
+
+
+class Output(collections.OrderedDict):
+    pass
+
+
+class Settings:
+    offset = 1
+
+    def __init__(self):
+        self.factor = 2
+        self.history = []
+
+    @property
+    def shifted(self):
+        return self.factor + self.offset
+
+
+def test_ordinary_calls_import_no_torch(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, converter\n"
+        "assert converter.convert(lambda x: x + 1)(1) == 2\n"
+        "assert 'torch' not in sys.modules\n"
+    )
+    subprocess.run([sys.executable, script], check=True)
+
+
+def test_a_global_that_a_callee_reads_is_guarded(monkeypatch):
+    run = compiled(convert(lambda x: scaled(x)))
+    for scale in (2.0, 3.0, 4.0, "replace the callee"):
+        if isinstance(scale, str):
+            monkeypatch.setitem(globals(), "scaled", lambda x: -x)
+        else:
+            monkeypatch.setitem(globals(), "SCALE", scale)
+        assert_same(run(X), scaled(X))
+
+
+def test_attributes_items_cells_and_arrays_are_guarded(monkeypatch):
+    settings, table, bias, array = Settings(), {"steps": [1], (0, 1): 5}, 0, np.ones(2)
+
+    def f(x):
+        return x * settings.shifted + sum(table["steps"]) + table[0, 1] + bias + array.sum().item()
+
+    run = compiled(convert(f))
+
+    def check():
+        assert_same(run(X), f(X))
+
+    check()
+    settings.factor = 5
+    check()
+    monkeypatch.setattr(Settings, "offset", 7)
+    check()
+    table["steps"].append(4)
+    check()
+    table[0, 1] = 6
+    check()
+    bias = 10
+    check()
+    array[0] = 9
+    check()
+
+
+def test_a_computed_attribute_name_is_guarded():
+    settings = Settings()
+    run = compiled(convert(lambda x, end: x * getattr(settings, "fac" + end)))
+    run(X, "tor")
+    settings.factor = 9
+    assert_same(run(X, "tor"), X * 9)
+
+
+def test_state_that_the_call_does_not_name_causes_no_recompilation():
+    settings = Settings()
+    run = compiled(convert(lambda x: x * settings.factor), X)
+    settings.history.append("an epoch")
+    assert_same(run(X), X * 2)
+
+
+def test_tensors_in_globals_and_closures_are_inputs_with_gradients():
+    layer = nn.Linear(3, 3)
+
+    def f(x):
+        return (layer(x) * WEIGHT).sum()
+
+    run = compiled(convert(f), X)
+    layer.bias = nn.Parameter(torch.full((3,), 5.0))
+    wanted = [WEIGHT, layer.weight, layer.bias]
+    assert_same(torch.autograd.grad(run(X), wanted), torch.autograd.grad(f(X), wanted))
+
+
+def test_training_mode_and_new_hooks_are_guarded():
+    model = nn.Sequential(nn.Dropout(1.0))
+    run = compiled(convert(lambda x: model(x) + 1))
+    assert_same(run(X), torch.ones(3))
+    model.eval()
+    assert_same(run(X), X + 1)
+    model[0].register_forward_hook(lambda module, args, output: output * 2)
+    assert_same(run(X), X * 2 + 1)
+
+
+def test_a_tensor_that_cannot_be_an_input_is_refused():
+    @functools.cache
+    def hidden():
+        return torch.ones(3)
+
+    hidden()
+    with pytest.raises(StagingError, match="Pass it as an argument"):
+        compiled(convert(lambda x: x + hidden()))(X)
+
+
+def test_arguments_of_every_kind():
+    def f(xp, nothing, function, point, /, *rest, scale=2, **named):
+        assert nothing is None
+        return function(xp.sin(point.position)) * scale + rest[0] + named["pair"].second
+
+    run = compiled(convert(f))
+    for shift in (1, 2):
+        args = torch, None, lambda v, shift=shift: v + shift, Point(X * shift), X
+        assert_same(run(*args, pair=Pair(0, X)), f(*args, pair=Pair(0, X)))
+
+
+def test_arguments_made_by_compiled_code():
+    @convert
+    def inner(point, items, function, pair, method):
+        items.append(function(point.position))
+        point.position = items[0] + pair.first + method()
+        return point
+
+    class Counter:
+        def three(self):
+            return 3
+
+    def outer(x):
+        items, y = [], x + 1
+        point = Point(x * 2)
+        result = inner(point, items, lambda v: v * y, Pair(y, None), Counter().three)
+        return result is point, point.position, items
+
+    assert_same(compiled(outer)(X), outer(X))
+
+
+def test_results_of_every_kind():
+    settings = Settings()
+
+    def f(x):
+        y = x + 1
+        record = Settings()
+        record.y, record.size = y, y.shape
+        return [Point(y, "new"), Frozen(y), Pair(x, None), Output(y=y), record, settings, {1, 2}]
+
+    point, frozen, pair, output, record, same, members = compiled(convert(f))(X)
+    assert_same(point.position, X + 1)
+    assert point.label == "new" and type(frozen) is Frozen and type(output) is Output
+    assert point.position is frozen.value is output["y"] is record.y
+    assert pair.first is X and same is settings and members == {1, 2} and record.size == (3,)
+
+
+def test_writes_take_effect_on_every_call():
+    settings, latest, total = Settings(), {"old": 1}, torch.zeros(3)
+
+    @convert
+    def f(x):
+        nonlocal total
+        settings.factor += 1
+        settings.history[:] = [x * 2]
+        latest["x"] = x + 1
+        latest.pop("old", None)
+        total = total + x
+        return x
+
+    run = compiled(f)
+    for call in range(1, 13):  # More calls than dynamo would compile.
+        run(X * call)
+        assert settings.factor == 2 + call
+        assert_same([settings.history, latest], [[X * call * 2], {"x": X * call + 1}])
+    assert_same(total, X * 78)
+
+
+def test_writes_are_shared_with_the_compiled_code_around_the_call(monkeypatch):
+    monkeypatch.setitem(globals(), "CALLS", 0)
+    settings = Settings()
+
+    @convert
+    def bump(x):
+        global CALLS
+        CALLS += 1
+        settings.factor += 1
+        settings.history.append(x * settings.factor)
+
+    def outer(x):
+        settings.factor = 10
+        bump(x)
+        settings.history.append(x)
+        bump(x)
+        return x * settings.factor * CALLS
+
+    assert_same(compiled(outer)(X), X * 24)
+    assert_same(settings.history, [X * 11, X, X * 12])
+    assert (CALLS, settings.factor) == (2, 12)
+
+
+def test_buffers_are_updated_in_place_and_by_assignment():
+    class Tracker(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.count = nn.Buffer(torch.zeros(()))
+            self.total = nn.Buffer(torch.zeros(3))
+
+        @convert
+        def forward(self, x):
+            self.count += 1
+            self.total = self.total + x
+            return self.total / self.count
+
+    model = Tracker()
+    run = compiled(model, X)
+    assert_same(run(X * 3), X * 2)
+    assert_same(dict(model.state_dict()), {"count": torch.tensor(2.0), "total": X * 4})
+
+
+NUMBERS = iter(range(100))
+ARRAY = np.zeros(2)
+
+
+def draws(x):
+    return x * random.random()
+
+
+def advances(x):
+    return x * next(NUMBERS)
+
+
+def writes_an_array(x):
+    ARRAY[0] += 1
+    return x * ARRAY[0].item()
+
+
+def returns_a_closure(x):
+    return lambda: x
+
+
+@pytest.mark.parametrize(
+    "function, reason",
+    [
+        (draws, "draws from `random`"),
+        (advances, "NUMBERS"),
+        (writes_an_array, "NumPy array"),
+        (returns_a_closure, "makes a function"),
+    ],
+)
+def test_what_compiled_code_would_not_repeat_is_refused(function, reason):
+    with pytest.raises(StagingError, match=reason):
+        compiled(convert(function))(X)
+    assert not ARRAY.any()
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_without_fullgraph_a_refusal_is_a_graph_break(nested):
+    numbers = iter(range(100))
+
+    @convert
+    def f(x):
+        if x.sum() > 0:
+            return x * next(numbers)
+        return x
+
+    torch.compiler.reset()
+    counter = CompileCounter()
+    run = torch.compile((lambda x: f(x + 0) + 0) if nested else f, backend=counter)
+    assert_same([run(X), run(X), run(-X), run(X)], [X * 0, X, -X, X * 2])
+    assert counter.frame_count == (2 if nested else 0)
+
+
+def test_without_fullgraph_an_exception_is_the_users_own():
+    @convert
+    def f(x):
+        if x.dim() != 2:
+            raise ValueError("not a matrix")
+        return x
+
+    torch.compiler.reset()
+    with pytest.raises(ValueError, match="not a matrix"):
+        torch.compile(f, backend="eager")(X)
+
+
+def test_a_staging_error_has_its_line_and_variable():
+    @convert
+    def f(x):
+        if x.sum() > 0:
+            y = x
+        return y
+
+    with pytest.raises(StagingError, match=r"(?s)test_torch_compile.py, line \d+, in f.*`y`"):
+        compiled(f)(X)
+
+
+def running_sum(x, repeats):
+    total = torch.zeros(())
+    for row in x:
+        if row > 1:
+            total = total + row
+    for _ in range(repeats):
+        total = total * 2
+    return total, x.shape[0] + 1
+
+
+@pytest.mark.parametrize("dynamic, graphs", [(True, 1), (None, 2)])
+def test_dynamic_shapes(dynamic, graphs):
+    counter = CompileCounter()
+    run = compiled(convert(running_sum), backend=counter, dynamic=dynamic)
+    for size in (3, 4, 7, 9):
+        x = torch.arange(float(size))
+        assert_same(run(x, size - 1), running_sum(x, size - 1))
+    assert counter.frame_count == graphs
+
+
+def test_a_branch_on_a_size_that_cannot_be_staged_is_guarded():
+    def f(x):
+        return x.sum() if x.shape[0] > 4 else x[None]
+
+    run = compiled(convert(f), dynamic=True)
+    for size in (3, 6):
+        assert_same(run(torch.ones(size)), f(torch.ones(size)))
+
+
+def test_float_arguments_and_item_results():
+    def f(x, rate):
+        if x.sum() > rate:
+            x = x * rate
+        return x, x.argmax().item() + 1
+
+    run = compiled(convert(f))
+    for rate in (0.5, 0.25, 7.0):
+        assert_same(run(X, rate), f(X, rate))
+
+
+def test_inference_mode():
+    def f(x):
+        y = x * 1
+        while y.sum() < 20:
+            y += x
+        return y
+
+    with torch.inference_mode():
+        assert_same(compiled(convert(f))(X.clone()), X * 4)
+
+
+def test_inductor():
+    def f(x):
+        steps = 0
+        while x.sum() < 20:
+            x = x * x[steps % 3] + 1
+            steps += 1
+        return x, steps
+
+    run = compiled(convert(f), X, backend="inductor")
+    for x in (X, X * 9):
+        assert_same(run(x), f(x))

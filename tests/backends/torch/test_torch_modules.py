@@ -1,0 +1,168 @@
+"""Models: submodules, hooks, buffers, `convert(module)`, ONNX and the example."""
+
+import copy
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+from torch_tracers import as_module, assert_same, copies
+
+from converter import convert, current_scope
+
+X = torch.tensor([[1.0, 2.0, 3.0], [2.0, 0.0, 5.0]])
+
+
+class Gate(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 3)
+
+    def forward(self, x):
+        if x.sum() > 0:
+            return self.linear(x)
+        return -x
+
+
+class Stack(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x) + 1
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Sequential(Gate()), nn.Tanh(), Stack(Gate()))
+
+    @convert
+    def forward(self, x):
+        return self.layers(x)
+
+
+def gradients(output, model):
+    return torch.autograd.grad(output.sum(), list(model.parameters()), materialize_grads=True)
+
+
+def test_submodules_are_converted_and_their_hooks_run(tracer):
+    torch.manual_seed(0)
+    model = Model()
+    gate = model.layers[0][0]
+    gate.register_forward_pre_hook(lambda module, args: args[0] * 2)
+    gate.register_forward_hook(lambda module, args, output: output + module.linear.bias)
+    run = tracer(model, X)
+    for x in (X, -X):
+        eager = model.layers(x)
+        assert_same([run(x), gradients(run(x), model)], [eager, gradients(eager, model)])
+    assert not any("forward" in vars(module) for module in model.modules())
+
+
+def test_submodules_are_converted_when_eager_and_hooks_get_the_module_itself():
+    class Reporter(nn.Module):
+        def forward(self, fails):
+            if fails:
+                raise KeyError
+            return current_scope()
+
+    reporter, seen = Reporter(), []
+    reporter.register_forward_hook(lambda module, args, output: seen.append(module))
+    model = nn.Sequential(reporter)
+
+    @convert
+    def run(fails):
+        return model(fails)
+
+    assert run(False).endswith("Reporter/forward") and seen[0] is reporter
+    with pytest.raises(KeyError):
+        run(True)
+    assert "forward" not in vars(reporter) and model(False) == ""
+
+
+@pytest.mark.parametrize("make", [Gate, lambda: nn.Sequential(Gate(), nn.Tanh())])
+def test_convert_takes_a_module(tracer, make):
+    model = make()
+    converted = convert(model)
+    assert isinstance(converted, type(model))
+    assert converted.state_dict().keys() == model.state_dict().keys()
+    assert list(map(id, converted.parameters())) == list(map(id, model.parameters()))
+    assert not converted.eval().training and not model.training
+    run = tracer(converted, X)
+    assert_same([run(X), run(-X), gradients(run(X), model)],
+                [model(X), model(-X), gradients(model(X), model)])  # fmt: skip
+
+
+def test_buffers_change_only_on_the_path_taken(tracer):
+    class Normalising(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm = nn.BatchNorm1d(3)
+            self.last = nn.Buffer(torch.zeros(2, 3))
+            self.skipped = nn.Buffer(torch.zeros(()))
+
+        def forward(self, x):
+            if x.sum() > 0:
+                return self.norm(x)
+            self.skipped += 1
+            self.last = x * 2
+            return x
+
+    eager = Normalising()
+    model = convert(copy.deepcopy(eager))
+    run = tracer(model, X)
+    holder = run if isinstance(run, nn.Module) else model
+    holder.load_state_dict(eager.state_dict())
+    for x in (X, -X, X * 2):
+        assert_same(run(x), eager(x))
+    for name, value in eager.state_dict().items():
+        assert_same(holder.state_dict()[name], value)
+    assert not any(buffer.requires_grad for buffer in holder.buffers())
+
+
+def test_the_users_own_torch_cond_still_works(tracer):
+    def f(x):
+        return torch.cond(x.sum() > 0, lambda v: v + 1, lambda v: v * 2, (x,))
+
+    run = tracer(convert(f), X)
+    assert_same([run(X), run(-X)], [X + 1, -2 * X])
+
+
+def branch(x):
+    if x.sum() > 0:
+        x = x.cumsum(1)
+    return x + 1
+
+
+def loop(x):
+    steps = 0
+    while x.abs().sum() < 100:
+        x = x * 2
+        steps += 1
+        if steps == 2:
+            x = x + 1
+    return x, steps
+
+
+def branch_in_loop(x):
+    while x.abs().sum() < 100:
+        x = x.cumsum(1) if x.sum() > 0 else x * 3
+    return x
+
+
+ONNX_GAP = pytest.mark.xfail(reason="torch.onnx cannot inline a cond inside a while_loop")
+
+
+@pytest.mark.parametrize("function", [branch, loop, pytest.param(branch_in_loop, marks=ONNX_GAP)])
+def test_onnxruntime_agrees(function):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    program = torch.onnx.export(as_module(convert(function)).eval(), copies([X]), verbose=False)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    for x in (X, -X, X * 50):
+        results = session.run(None, {session.get_inputs()[0].name: x.numpy()})
+        assert_same([torch.from_numpy(result) for result in results], function(x))
+
+
+def test_the_greedy_decoder_example(capsys):
+    example = Path(__file__).parents[3] / "examples" / "greedy_decoder.py"
+    runpy.run_path(str(example), run_name="__main__")
+    lengths = {line.count(",") for line in capsys.readouterr().out.splitlines()}
+    assert len(lengths) > 1
