@@ -1,0 +1,5 @@
+"""The TensorFlow back end."""
+
+from converter.backends.tensorflow.backend import TensorFlowBackend
+
+BACKEND = TensorFlowBackend()

@@ -1,0 +1,185 @@
+"""TensorFlow's primitives."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from converter.backends.protocol import ArrayType, Backend, Trace, Values
+from converter.backends.tensorflow import (
+    control_flow,
+    effects,
+    functions,
+    internals,
+    items,
+    layers,
+    numbers,
+    scopes,
+    streams,
+    types,
+)
+from converter.backends.tensorflow.numbers import Number
+from converter.errors import Location
+
+_OWN = (Number, tf.Tensor, tf.Variable, *streams.KINDS)
+#: How TensorFlow and Python name a tensor whose contents they were asked for.
+_TRACER_NAMES = ("SymbolicTensor", "symbolic tf.Tensor", "symbolic Tensor", "symbolic `tf.Tensor`")
+
+
+class TensorFlowBackend(Backend):
+    name = "TensorFlow"
+    immutable_arrays = True
+
+    def owns(self, kind: type) -> bool:
+        # By `__mro__`, because `issubclass` of an abstract class runs the user's hooks.
+        return any(base in _OWN for base in kind.__mro__) or types.is_keras_variable(kind)
+
+    def is_traced(self, value: Any) -> bool:
+        if isinstance(value, tf.Tensor):
+            return bool(tf.is_symbolic_tensor(value))
+        return type(value) is Number or not tf.executing_eagerly()
+
+    def is_tracing(self) -> bool:
+        return not tf.executing_eagerly()
+
+    def is_tracer_error(self, error: BaseException) -> bool:
+        if isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
+            return True
+        if isinstance(error, AttributeError):
+            return error.name in ("numpy", "item") and tf.is_symbolic_tensor(error.obj)
+        is_refusal = isinstance(error, TypeError | NotImplementedError)
+        first_line = str(error).partition("\n")[0] if is_refusal else ""
+        return any(name in first_line for name in _TRACER_NAMES)
+
+    def type_of(self, value: Any) -> ArrayType:
+        return types.type_of(value)
+
+    def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
+        return types.promote(first, second)
+
+    def cast(self, value: Any, to: ArrayType) -> Any:
+        return types.cast(value, to)
+
+    def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
+        return types.flatten(value)
+
+    def state_of(self, value: Any) -> Values | None:
+        return [value, *internals.sublayers(value)] if layers.is_layer(value) else None
+
+    def bookkeeping(self, value: Any) -> Callable[[str], bool] | None:
+        return layers.bookkeeping(value)
+
+    def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
+        return control_flow.trace(block, inputs)
+
+    def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
+        return control_flow.cond(test, then, orelse)
+
+    def while_loop(
+        self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
+    ) -> Values:
+        return control_flow.while_loop(body, state, bound, where)
+
+    def scan(
+        self,
+        body: Callable[[Values, Values], tuple[Values, Values]],
+        state: Values,
+        arrays: Values,
+        length: int,
+        row_types: Sequence[ArrayType],
+        where: Location,
+    ) -> tuple[Values, Values]:
+        return control_flow.scan(body, state, arrays, length, row_types, where)
+
+    def is_stream(self, iterable: Any) -> bool:
+        return isinstance(iterable, streams.KINDS)
+
+    def item_of(self, stream: Any) -> tuple[Sequence[ArrayType], Callable[[Values], Any]]:
+        return streams.item_of(stream)
+
+    def fold(self, body: Callable[[Values, Values], Values], state: Values, stream: Any) -> Values:
+        return streams.fold(body, state, stream)
+
+    def truth(self, value: Any) -> Any:
+        if self.is_stream(value):
+            return True
+        if type(value) is Number and value.kind is bool:
+            return value
+        tensor = types.lower(value)
+        if any(size not in (1, None) for size in self.type_of(tensor).shape or ()):
+            raise ValueError(
+                f"The truth value of a tensor of shape {tensor.shape} is ambiguous. "
+                "Use tf.reduce_any or tf.reduce_all."
+            )
+        is_scalar = tensor.shape.rank == 0
+        return Number(functions.nonzero(tensor if is_scalar else tf.reshape(tensor, [])))
+
+    def logical_not(self, value: Any) -> Any:
+        return Number(tf.logical_not(types.lower(value)))
+
+    def select(self, test: Any, first: Any, second: Any) -> Any:
+        kind = self.type_of(first)
+        spec = types.spec_of(kind)
+        if not spec.shape.is_fully_defined() or numbers.rank_of(spec.dtype) < 0:
+            return super().select(test, first, second)
+        return types.lift(tf.where(*map(types.lower, (test, first, second))), kind)
+
+    def length(self, array: Any) -> Any:
+        if isinstance(array, tf.data.Dataset):
+            size = array.cardinality()
+            self.check(size >= 0, "TypeError: The dataset's length is infinite or unknown.")
+            return Number(size)
+        shape = self.type_of(array).shape
+        if shape == ():
+            raise TypeError("len() of unsized object")
+        if shape is not None and shape[0] is not None:
+            return shape[0]
+        return Number(tf.shape(types.lower(array), tf.int64)[0])
+
+    def get_item(self, array: Any, index: Any) -> Any:
+        return items.get_item(array, index)
+
+    def set_item(self, array: Any, index: Any, value: Any) -> Any:
+        return items.set_item(array, index, value)
+
+    def stack(self, arrays: Values) -> Any:
+        return types.lift(tf.stack([*map(types.lower, arrays)]), self.type_of(arrays[0]))
+
+    def unstack(self, array: Any) -> Values:
+        kind = self.type_of(array)
+        return [types.lift(row, kind) for row in tf.unstack(types.lower(array))]
+
+    def apply(self, name: str, *args: Any) -> Any:
+        if name == "enumerate":
+            return streams.Zip([streams.Count(args[1]), args[0]])
+        return streams.Zip(args) if name == "zip" else functions.apply(name, *args)
+
+    def check(self, ok: Any, message: str) -> None:
+        effects.check(ok, message)
+
+    def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
+        effects.print_(parts, file)
+
+    def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
+        return scopes.name_scope(name)
+
+    def intercept(
+        self, callee: Callable[..., Any], convert: Callable[[Any], Any]
+    ) -> Callable[..., Any] | None:
+        return numbers.REPLACEMENTS.get(id(callee)) or layers.converted_method(callee, convert)
+
+    def convert_object(
+        self, callee: Any, convert: Callable[[Any], Any], explicit: bool
+    ) -> Callable[..., Any] | None:
+        if layers.is_layer(callee):
+            converted: Callable[..., Any] = (
+                layers.converted_layer if explicit else layers.converted_call
+            )(callee, convert)
+            return converted
+        if explicit and isinstance(callee, tf.types.experimental.PolymorphicFunction):
+            converted = internals.with_python_function(callee, convert(callee.python_function))
+            return converted
+        return None

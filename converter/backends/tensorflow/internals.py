@@ -1,0 +1,68 @@
+"""Every private name of TensorFlow and Keras that the back end uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager import record
+from tensorflow.python.eager.polymorphic_function import concrete_function, function_type_utils
+from tensorflow.python.framework import func_graph, ops
+from tensorflow.python.ops import (
+    control_flow_util,
+    control_flow_v2_func_graphs,
+    handle_data_util,
+    tensor_array_ops,
+)
+
+SymbolicTensor = tf.__internal__.SymbolicTensor
+#: The base of all that can stand for a tensor, such as a Keras variable.
+TensorLike = tf.__internal__.types.Tensor
+CompositeTensor = tf.__internal__.CompositeTensor
+
+without_tapes = record.stop_recording
+with_flow = tensor_array_ops.build_ta_with_new_flow
+has_numpy_promotion = ops.is_numpy_style_type_promotion
+#: What a variant tensor holds, such as the shape of a TensorArray's elements.
+contents_of = handle_data_util.get_resource_handle_data
+set_contents = handle_data_util.set_handle_data
+
+
+def graph_of(block: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """Unlike `tf.function`, this runs `block` just once even if it creates a variable."""
+    collections = tf.compat.v1.get_default_graph()._collections
+    graph = control_flow_v2_func_graphs.ControlFlowFuncGraph("block", collections=collections)
+    return func_graph.func_graph_from_py_func("block", block, (), {}, list(inputs), graph)
+
+
+def function_of(graph: Any) -> Callable[[list[Any]], Any]:
+    kind = function_type_utils.derive_from_graph(graph)
+    function = concrete_function.ConcreteFunction.from_func_graph(graph, kind, {})
+    return lambda inputs: function._call_flat(inputs, function.captured_inputs)
+
+
+def is_for_xla() -> bool:
+    return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def run_after(operation: Any, earlier: Any) -> None:
+    operation._add_control_input(earlier)
+
+
+def numpy_getitem(tensor: Any, index: Any) -> Any:
+    """What `tensor[index]` does once NumPy behaviour is enabled."""
+    return tensor._numpy_style_getitem(index)
+
+
+def with_python_function(function: Any, python_function: Any) -> Any:
+    """A `tf.function` with the same options, and traces of its own."""
+    return function._clone(python_function)
+
+
+def sublayers(layer: Any) -> list[Any]:
+    return list(layer._flatten_layers(include_self=False, recursive=False))
+
+
+#: The one private attribute of a layer that users change, through `add_loss`.
+LOSSES = "_losses"

@@ -1,0 +1,70 @@
+"""What holds for the length of a converted function: its name scope, and the order of its checks."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from converter.backends.tensorflow import internals
+
+_LOOPS = frozenset({"While", "StatelessWhile"})
+_MAY_CHECK = frozenset({"Assert", "If", "While", "StatefulPartitionedCall"})
+
+
+class _Open(threading.local):
+    def __init__(self) -> None:
+        #: The graphs to which converted code is adding operations.
+        self.graphs: list[object] = []
+        self.checks_made = 0
+
+
+_open = _Open()
+
+
+def is_in_converted_code() -> bool:
+    return bool(_open.graphs)
+
+
+def note_check() -> None:
+    _open.checks_made += 1
+
+
+@contextlib.contextmanager
+def converted_code() -> Iterator[None]:
+    graph = tf.compat.v1.get_default_graph()
+    is_outermost = graph not in _open.graphs
+    start, checks_made = len(graph.get_operations()) if is_outermost else 0, _open.checks_made
+    _open.graphs.append(graph)
+    try:
+        yield
+    finally:
+        _open.graphs.pop()
+    if is_outermost and checks_made != _open.checks_made:
+        _stop_at_failed_checks(graph.get_operations()[start:])
+
+
+def _stop_at_failed_checks(operations: list[tf.Operation]) -> None:
+    """A graph runs what it can at once, so a later write or loop has to be told to wait."""
+    latest = None
+    for operation in operations:
+        if latest is not None and (operation.op_def.is_stateful or operation.type in _LOOPS):
+            internals.run_after(operation, latest)
+        if operation.type in _MAY_CHECK:
+            latest = operation
+
+
+@contextlib.contextmanager
+def name_scope(name: str) -> Iterator[None]:
+    with tf.name_scope(_valid(name)), converted_code():
+        yield
+
+
+def _valid(name: str) -> str:
+    name = re.sub(r"[<>]", "", name).strip("/")
+    name = re.sub(r"[^A-Za-z0-9_./-]", lambda found: f"u{ord(found[0]):04x}", name)
+    is_root = not tf.get_current_name_scope()
+    return f"fn{name}" if not name or is_root and name[0] in "_-" else name
