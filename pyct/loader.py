@@ -13,6 +13,7 @@ from converter.pyct.compiling import PLACE_FLAGS, compile_quietly, with_first_li
 from converter.pyct.definition import Definition
 from converter.pyct.errors import ConversionError
 from converter.pyct.limits import deep_trees
+from converter.pyct.lines import with_raisable_exit
 from converter.pyct.trees import to_ast
 
 __all__ = ["compile_function", "instantiate", "load"]
@@ -55,6 +56,7 @@ def compile_function(
         co_name=name,
         co_qualname=definition.qualname,
         co_flags=flags,
+        co_linetable=with_raisable_exit(code),
         co_consts=_finished_constants(code, mark),
     )
 
@@ -124,7 +126,9 @@ def _finished_constants(code: CodeType, mark: str | None) -> tuple[object, ...]:
         if type(inner) is CodeType:
             if inner.co_firstlineno < 0:  # Such code can be neither copied nor pickled.
                 inner = with_first_line(inner, code.co_firstlineno)
-            constants[index] = inner.replace(co_consts=_finished_constants(inner, mark))
+            constants[index] = inner.replace(
+                co_consts=_finished_constants(inner, mark), co_linetable=with_raisable_exit(inner)
+            )
     if mark is None:
         return tuple(constants)
     return (*(constants or [None]), mark)  # A string that came first would be the docstring.

@@ -51,6 +51,31 @@ def place(node: gast.AST, at: gast.AST) -> gast.AST:
     return node
 
 
+def unseen(statements: list[gast.stmt]) -> list[gast.stmt]:
+    """Give our own statements no line, so that debuggers and coverage tools do not see them."""
+    for statement in statements:
+        statement.lineno = -1
+    return statements
+
+
+def at_line(node: gast.AST, line: int) -> gast.AST:
+    node.lineno = node.end_lineno = line
+    node.col_offset = node.end_col_offset = 0
+    return node
+
+
+def first_line(suite: list[gast.stmt]) -> int | None:
+    """The line on which `suite` starts to run."""
+    for statement in suite:
+        start = (getattr(statement, "decorator_list", None) or [statement])[0]
+        line: int | None = getattr(start, "lineno", -1)
+        if line == -1:
+            line = first_line(statement.body) if isinstance(statement, gast.With) else None
+        if line and not isinstance(statement, gast.Global | gast.Nonlocal):
+            return line
+    return None
+
+
 def place_at_start(statements: list[gast.stmt], at: gast.AST) -> list[gast.stmt]:
     """Put our own statements on the first line of `at`, so that tracers see no other line."""
     for statement in statements:

@@ -8,7 +8,7 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import split_docstring
-from converter.transformers.base import Base, place_at_start
+from converter.transformers.base import Base, at_line, first_line, unseen
 
 
 def scope_name(qualname: str) -> str:
@@ -32,7 +32,10 @@ class FunctionBodyTransformer(Base):
             name=templates.constant(scope_name(self._qualname())),
             body=body,
         )
-        node.body = docstring + place_at_start(scope, node)
+        # Without a line of its own, entering the scope would count as a visit to the `def`.
+        if (line := first_line(body or docstring)) is not None:
+            at_line(scope[0].items[0].context_expr.func, line)
+        node.body = docstring + unseen(scope)
         return node
 
     visit_AsyncFunctionDef = visit_FunctionDef

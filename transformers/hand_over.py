@@ -8,7 +8,7 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import children, split_docstring, suspension_in
-from converter.transformers.base import Base, place_at_start
+from converter.transformers.base import Base, at_line, first_line
 
 
 class HandOverTransformer(Base):
@@ -30,5 +30,7 @@ class HandOverTransformer(Base):
             prologue = templates.replace(
                 "if ag.compiling(): return ag.hand_over()", ag=self.ctx.runtime
             )
-            node.body = docstring + place_at_start(prologue, node) + body
+            if line := first_line(body):
+                at_line(prologue[0], line)
+            node.body = docstring + prologue + body
         return node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gast
 
-from converter.transformers.base import place_at_start
+from converter.transformers.base import unseen
 from converter.transformers.jumps import JumpTransformer
 from converter.transformers.lowering import cannot_be_traced
 
@@ -27,5 +27,5 @@ class IfTransformer(JumpTransformer):
             body = self.code(
                 "if test__ is True: body\nelse: staged", body=native.body, staged=staged
             )
-            native.test, native.body = self.true_or_traced(node.test), place_at_start(body, node)
+            native.test, native.body = self.true_or_traced(node.test), unseen(body)
         return native

@@ -10,7 +10,7 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import walk
-from converter.transformers.base import place_at_start
+from converter.transformers.base import place_at_start, unseen
 from converter.transformers.context import Context
 from converter.transformers.lowering import Lowering
 from converter.transformers.sites import Arm, Loop, Match, Rest
@@ -44,12 +44,10 @@ class JumpTransformer(Lowering):
         if self._uses_jump:
             function = self.enclosing_entities[-1]
             is_async_generator = self.scope.yields and isinstance(function, gast.AsyncFunctionDef)
-            ending = "if jump__ is not None: return ag__.returned(jump__)"
-            native = [
-                *place_at_start(self.code("jump__ = None"), function),
-                *native,
-                *([] if is_async_generator else place_at_start(self.code(ending), function)),
-            ]
+            result = place_at_start(self.code("return ag__.returned(jump__)"), function)
+            ending = unseen(self.code("if jump__ is not None: result", result=result))
+            native = unseen(self.code("jump__ = None")) + native
+            native += [] if is_async_generator else ending
         self._leaving, self._uses_jump = outer
         return native
 
@@ -79,7 +77,7 @@ class JumpTransformer(Lowering):
             native=native,
             resume=gast.Expr(self.enter("resume", site)),
         )
-        return place_at_start(guard, statements[0])
+        return unseen(guard)
 
     def _jumps_from(self, lower: Callable[[], None]) -> set[str]:
         outer, self._leaving = self._leaving, set()
@@ -118,7 +116,7 @@ class JumpTransformer(Lowering):
 
     def _loop(self, node: gast.stmt) -> gast.stmt:
         site = self.sites.of_statement[node] = self.add(Loop(node, self.scope))
-        site.options = self._options = _loop_options(node.body[0])
+        site.options = self._options = loop_options(node.body[0])
         native = copy.copy(node)
         jumps = self._jumps_from(lambda: setattr(native, "body", self.suite(node.body)))
         site.jumps = frozenset(jumps)
@@ -127,12 +125,12 @@ class JumpTransformer(Lowering):
             self._uses_jump = True
             finish = self.enter("finish_loop", site)
             guard = self.code("if jump__ is not None and finish: break", finish=finish)
-            native.body += place_at_start(guard, node)
+            native.body += unseen(guard)
         native.orelse = self.suite(node.orelse)
         return native
 
     def visit_Expr(self, node: gast.Expr) -> gast.stmt:
-        if _loop_options(node) not in (None, self._options):
+        if loop_options(node) not in (None, self._options):
             raise self.ctx.error(node, "set_loop_options must be the first statement of a loop.")
         return self.generic_visit(node)
 
@@ -177,8 +175,12 @@ def suspend_jump(ctx: Context, node: gast.Try, finalbody: list[gast.stmt]) -> li
     names = {"jump": ctx.sites.jump, "saved": ctx.sites.saved_jumps[node]}
     save = templates.replace("saved, jump = jump, None", **names)
     restore = templates.replace("jump = ag.after_finally(saved, jump)", ag=ctx.runtime, **names)
-    first = node.finalbody[0]
-    return [*place_at_start(save, first), *finalbody, *place_at_start(restore, first)]
+    restore = templates.replace(
+        "if saved is not None: restore",
+        saved=names["saved"],
+        restore=place_at_start(restore, node.finalbody[0]),
+    )
+    return [*unseen(save), *finalbody, *unseen(restore)]
 
 
 def announce_catch(ctx: Context, handler: gast.AST, body: list[gast.stmt]) -> list[gast.stmt]:
@@ -191,7 +193,7 @@ def announce_catch(ctx: Context, handler: gast.AST, body: list[gast.stmt]) -> li
     return place_at_start(call, handler) + body
 
 
-def _loop_options(statement: gast.stmt) -> gast.Call | None:
+def loop_options(statement: gast.stmt) -> gast.Call | None:
     if type(statement) is gast.Expr and type(call := statement.value) is gast.Call:
         name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
         return call if name == "set_loop_options" else None

@@ -100,6 +100,12 @@ class LogicalTransformer(Lowering):
         if len(node.ops) > 1:
             return self.combine(node, gast.And(), self._links(node), as_test=False)
         lowered = super().visit_Compare(node)
+        if lowered is node and isinstance(node.ops[0], gast.Is | gast.IsNot):
+            # A Python bool that was carried through staged code is no longer True or False.
+            if type(getattr(node.comparators[0], "value", None)) is bool:
+                same = self.expression("ag__.is_bool(x, y)", x=node.left, y=node.comparators[0])
+                is_negated = isinstance(node.ops[0], gast.IsNot)
+                return self.expression("ag__.not_(same)", same=same) if is_negated else same
         if lowered is node and isinstance(node.ops[0], gast.In | gast.NotIn):
             # A container asks for the truth of each `==`, which a traced item cannot give.
             if (

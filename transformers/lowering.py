@@ -17,7 +17,7 @@ import gast
 from converter.pyct import scopes, templates
 from converter.pyct.scopes import Scope
 from converter.pyct.walking import COMPREHENSIONS, FUNCTIONS, split_docstring
-from converter.transformers.base import Base, place
+from converter.transformers.base import Base, at_line, place, unseen
 from converter.transformers.context import Context
 from converter.transformers.sites import Site
 
@@ -206,7 +206,7 @@ class Lowering(Base):
         if shared := self.scope.function.shared:
             names = gast.Tuple([self.name(name) for name in sorted(shared)], gast.Load())
             call.keywords = [gast.keyword("cells", self.expression("lambda: names", names=names))]
-        return call
+        return at_line(call, site.line)
 
     @staticmethod
     def name(identifier: str) -> gast.Name:
@@ -220,6 +220,17 @@ class Lowering(Base):
             test=test,
         )
         return place(guard, test)
+
+    def while_tracing(self, site: Site, native: gast.stmt, *arguments: gast.expr) -> gast.stmt:
+        """Hands the whole statement to the runtime whenever anything is being traced."""
+        return unseen(
+            self.code(
+                "if is_tracing: staged\nelse: native",
+                is_tracing=at_line(self.expression("ag__.tracing()"), site.line),
+                staged=gast.Expr(self.enter("stage", site, *arguments)),
+                native=native,
+            )
+        )[0]
 
     def choose(self, test: gast.expr, then: gast.expr, orelse: gast.expr, site: Site) -> gast.expr:
         """`then if test else orelse`, or `site` if the test is traced."""

@@ -35,12 +35,7 @@ class MatchTransformer(JumpTransformer, LogicalTransformer):
             arm.later_cases = node.cases[position:]
         if suspension_in([node]):
             return native
-        whole = self.code(
-            "if ag__.tracing(): staged\nelse: native",
-            staged=gast.Expr(self.enter("stage", site, node.subject)),
-            native=native,
-        )
-        return place_at_start(whole, node)[0]
+        return self.while_tracing(site, native, node.subject)
 
     def _matching(self, case: gast.match_case, subject: str) -> list[gast.stmt]:
         tests: list[gast.expr] = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gast
 
 from converter.pyct.walking import suspension_in
-from converter.transformers.base import place_at_start
+from converter.transformers.base import unseen
 from converter.transformers.jumps import JumpTransformer
 from converter.transformers.lowering import cannot_be_traced
 from converter.transformers.sites import Loop
@@ -29,13 +29,8 @@ class WhileTransformer(JumpTransformer):
             staged = gast.Expr(self.enter("stage", site, self.tested))
             guard = self.code("if test__ is not True:\n staged\n break", staged=staged)
             native.test = self.true_or_traced(node.test)
-            native.body = place_at_start(guard, node) + native.body
+            native.body = unseen(guard) + native.body
         if site.options is None or suspension_in([node]):
             return native
         # Options apply from the first iteration, so the runtime takes the whole loop.
-        whole = self.code(
-            "if ag__.tracing(): staged\nelse: native",
-            staged=gast.Expr(self.enter("stage", site)),
-            native=native,
-        )
-        return place_at_start(whole, node)[0]
+        return self.while_tracing(site, native)

@@ -94,6 +94,10 @@ def shares_memory(value: Any, array: Any) -> bool:
     return value is array or id(value) in _buffers and bool(buffers_of(value) & buffers_of(array))
 
 
+def holds(value: Any, array: Any) -> bool:
+    return value is array or isinstance(value, tuple) and any(holds(item, array) for item in value)
+
+
 def _replaced(value: Any, old: Any, new: Any) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), [_replaced(item, old, new) for item in value])

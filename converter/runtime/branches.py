@@ -9,7 +9,7 @@ from typing import Any
 from converter.backends.protocol import Backend, Values
 from converter.errors import StagingError
 from converter.pyct.liveness import Names
-from converter.runtime import aliases, checks, conditions, copies, wording
+from converter.runtime import aliases, checks, conditions, copies, numbers, wording
 from converter.runtime.conditions import Implications, Refinement
 from converter.runtime.frames import Frame, Need
 from converter.runtime.joins import Builder, Filled, Join, Mismatch, Slot
@@ -69,13 +69,17 @@ class Branch:
         for place, value in merged.items():
             place.set(value)
         copies.watch(join, filled)
-        if not (self.after_jump or self.enters_loop):
-            observe("cond", where, site=self.site, values=self.frame.named(merged, self._snapshot))
+        self._observe("staged", form=self._form, carried=self.frame.named(merged, self._snapshot))
         return result(filled)
+
+    def _observe(self, event: str, **details: Any) -> None:
+        if not (self.after_jump or self.enters_loop):
+            observe(event, self.frame.location(self.site), site=self.site, **details)
 
     def _record(self, block: Block, outcome: bool) -> Outcome:
         frame, outside = self.frame, self.backend.trace_identity()
         found = conditions.implications(self._test)
+        self._observe("traced", detail=outcome)
 
         def side() -> Any:
             conditions.assume(self.backend, self._test, outcome, outside)
@@ -156,7 +160,9 @@ class Branch:
 
     def _emit(self, slots: list[Slot]) -> list[Any]:
         backend, sides = self.backend, self._sides
+        self._form = "select"
         if any(side.error for side in sides):
+            self._form = "run-time check" if self.frame.runtime.checks else "dropped check"
             # The program stops on the other path, so this one needs no condition.
             index = int(bool(sides[0].error))
             emitted = sides[index].replay()
@@ -173,11 +179,13 @@ class Branch:
 
             results = {}
             if computed or not all(side.trace.pure for side in sides):
+                self._form = "cond"
                 values = backend.cond(self._test, side(0), side(1))
                 results = dict(zip(map(id, computed), values, strict=True))
         filled = [results[id(s)] if id(s) in results else self._select(s) for s in slots]
         for slot, value in zip(slots, filled, strict=True):
             aliases.may_be(backend, value, slot.values)
+            numbers.merged_from(backend, value, slot.values)
         return filled
 
     def _select(self, slot: Slot) -> Any:

@@ -12,14 +12,15 @@ from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend, Values
 from converter.errors import StagingError
-from converter.runtime import aliases, checks, conditions, copies, hints, wording
+from converter.runtime import aliases, checks, conditions, copies, hints, numbers, wording
 from converter.runtime.appends import Appends
 from converter.runtime.branches import is_optional
 from converter.runtime.frames import Frame, Need
 from converter.runtime.heap import Changes
-from converter.runtime.joins import PYTHON_NUMBERS, Builder, Filled, Join, Mismatch, Typed, is_zero
+from converter.runtime.joins import Builder, Filled, Join, Mismatch, Typed, is_zero
 from converter.runtime.jumps import live_after
 from converter.runtime.loop_aliases import LoopAliases
+from converter.runtime.numbers import PYTHON_NUMBERS
 from converter.runtime.owners import Place
 from converter.runtime.recording import Outcome, fill, record, require_same_size
 from converter.runtime.state import UNBOUND, UNNEEDED, observe, state
@@ -82,17 +83,18 @@ class Carry:
     def settle(self) -> bool:
         """Trace the body. False if it always raises, so that there is no loop to emit."""
         state.loop_depth += 1
+        observe("checkpoint", self)
         try:
             seeds = hints.seeds(self.frame, self.site, self.backend)
             try:
                 return self._settle(seeds)
             except StagingError as error:
                 # Such as a division by a count that is 0 only before the first iteration.
-                numbers = hints.rebound_numbers(self.frame, self.site, self.backend)
-                if not isinstance(error.__cause__, ArithmeticError | IndexError) or not numbers:
+                counters = hints.rebound_numbers(self.frame, self.site, self.backend)
+                if not isinstance(error.__cause__, ArithmeticError | IndexError) or not counters:
                     raise
                 hints.recover()
-                return self._settle({**numbers, **seeds})
+                return self._settle({**counters, **seeds})
         except Mismatch as mismatch:
             raise CarryError(wording.loop_mismatch(mismatch, self.backend), self._where) from None
         finally:
@@ -133,13 +135,18 @@ class Carry:
         inputs: list[Any] = []
         entering: dict[Place, Any] = {}
         outside = backend.trace_identity()
+        observe("rewind", self)  # Only the last trace becomes part of the program.
+        observe("traced", self._where, site=self.site, detail=True)
 
         def iteration(*placeholders: Any) -> Any:
             inputs[:], items = placeholders[:count], placeholders[count:]
             for value, slot in zip(inputs, plan.join.slots, strict=False):
                 aliases.may_be(backend, value, slot.values[:1])
+                numbers.merged_from(backend, value, slot.values[:1])
             for item, source in zip(items, self.sources, strict=False):
                 aliases.may_be(backend, item, [source])
+                if source is None:
+                    numbers.standing_for_python(item)
             guard = LoopAliases(frame, self.site, backend, self._snapshot, inputs, self.sources)
             # Built twice, because the body may change the objects that it is given.
             untouched, given = Filled(inputs), Filled(inputs)
@@ -270,6 +277,7 @@ class Carry:
             self._require_an_iteration(name)
         for slot, value in zip(plan.join.slots, final, strict=True):
             aliases.may_be(self.backend, value, slot.values)
+            numbers.merged_from(self.backend, value, slot.values[::2])
         filled = Filled(final)
         merged = {place: build(filled) for place, build in plan.builders.items()}
         merged = {place: value for place, value in merged.items() if value is not UNNEEDED}
@@ -277,7 +285,8 @@ class Carry:
             place.set(value)
         self._appends.extend_lists(stacked, length)
         copies.watch(plan.join, filled, self._changed_objects)
-        observe(kind, self._where, site=self.site, values=self.frame.named(merged, self._snapshot))
+        carried = self.frame.named(merged, self._snapshot)
+        observe("staged", self._where, site=self.site, form=kind, carried=carried)
 
     def _require_an_iteration(self, name: str) -> None:
         problem = f"`{name}` is assigned only inside this loop and is read after it"

@@ -74,7 +74,7 @@ class ForRunner(LoopRunner):
             return self._run_rows(backend, Range(backend, start, next(iterator) - start, None))
         iterators.require_finite(iterable, iterator, self.where)
         assert iterator is not None
-        self.note_unrolled("it runs over Python values")
+        self.note_unrolled("It runs over Python values.")
         for item in iterator:
             self.iterate_unless_left(item)
             if self.has_left:
@@ -128,6 +128,8 @@ class ForRunner(LoopRunner):
 
         first = starts(rows)
         self.stage_or_peel(backend, first, lambda: self._stage(backend, rows, first), peel)
+        if rows.length is None:
+            self.note_endless()
 
     def _step(self, backend: Backend, item: Any) -> Any:
         self.iterate(item)

@@ -11,13 +11,13 @@ from converter.errors import Location, StagingError
 from converter.pyct.liveness import Names
 from converter.runtime import native
 from converter.runtime.heap import Snapshot
+from converter.runtime.jumps import Jump, live_after
 from converter.runtime.owners import Cell, FrameVariables, Owner, Place, read_cell
 from converter.runtime.state import UNBOUND, state
 from converter.transformers.sites import Arm, Loop, Match, Rest, Site
 from converter.transformers.usage import Usage
 
 if TYPE_CHECKING:
-    from converter.runtime.jumps import Jump
     from converter.runtime.namespace import Runtime
 
 
@@ -72,15 +72,16 @@ class Frame:
 
     def _refuse_to_unbind(self, name: str) -> None:
         """A running frame's variable can be set but not deleted, which matters if it is read."""
+        if isinstance(self._site, Arm | Loop | Match | Rest):
+            if name not in live_after(self.jump, self.usage(self._site).after):
+                return
         if name in state.unbound:
             raise StagingError(*state.unbound[name])
-        if isinstance(self._site, Arm | Loop | Match | Rest):
-            if name in self.usage(self._site).after.onward:
-                raise StagingError(
-                    f"`{name}` is deleted in this staged statement, and may be read after it. "
-                    f"Write `{name} = None` instead of `del {name}`.",
-                    self.location(self._site),
-                )
+        raise StagingError(
+            f"`{name}` is deleted in this staged statement, and may be read after it. "
+            f"Write `{name} = None` instead of `del {name}`.",
+            self.location(self._site),
+        )
 
     # Variables
 

@@ -19,7 +19,9 @@ from types import (
 from typing import Any
 
 from converter import origins
+from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
+from converter.decorators import Decorator
 from converter.errors import is_generated
 from converter.runtime import opaque
 from converter.runtime.owners import (
@@ -31,6 +33,7 @@ from converter.runtime.owners import (
     Opaque,
     Owner,
     Place,
+    SomeAttributes,
     container_owner,
     slots_of,
 )
@@ -169,12 +172,15 @@ class Snapshot:
         if kind in (MethodType, BuiltinMethodType, MethodWrapperType):
             return value.__self__, getattr(value, "__func__", None)
         if issubclass(kind, type):
-            if origins.library_of_class(value) is not None:
+            if origins.library_of_class(value) is not None or Backend in value.__mro__:
                 return ()
             self._enter(ClassAttributes(value), source)
             return value.__bases__
-        if issubclass(kind, ModuleType) or self.backends.owner(value):
+        # What a back end notes while it traces is not the program's state.
+        if issubclass(kind, ModuleType | Backend) or self.backends.owner(value):
             return ()
+        if issubclass(kind, Decorator) and origins.library_of_class(kind) is not None:
+            return [value.__wrapped__]
         if issubclass(kind, Record):
             return list(vars(value).values())
         if owner := container_owner(value) or opaque.opaque_owner(value):
@@ -182,7 +188,9 @@ class Snapshot:
         parts = [kind]
         for backend in self.backends.all() if kind.__module__ != "builtins" else ():
             if (held := backend.state_of(value)) is not None:
-                if any(part is value for part in held):
+                if is_hidden := backend.bookkeeping(value):
+                    self._enter(SomeAttributes(value, is_hidden), source)
+                elif any(part is value for part in held):
                     self._enter(Attributes(value, slots_of(kind)), source)
                 return [*parts, *held]
         if attributes := self.attributes_of(value):

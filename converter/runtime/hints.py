@@ -11,7 +11,8 @@ from typing import Any
 from converter.backends.protocol import ArrayType, Backend
 from converter.errors import raised
 from converter.runtime.frames import Frame
-from converter.runtime.joins import PYTHON_NUMBERS, is_number
+from converter.runtime.joins import is_number
+from converter.runtime.numbers import PYTHON_NUMBERS
 from converter.runtime.state import state
 from converter.transformers.sites import Loop
 

@@ -19,10 +19,9 @@ from converter.errors import Location
 from converter.runtime.containers import Parts, take_apart
 from converter.runtime.heap import Changes, Snapshot
 from converter.runtime.jumps import Jump
+from converter.runtime.numbers import PYTHON_NUMBERS
 from converter.runtime.optionals import Optional
 from converter.runtime.state import UNBOUND, UNNEEDED
-
-PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 class Mismatch(Exception):

@@ -65,7 +65,7 @@ class LoopAliases:
             if other == place or not aliases.shares_memory(held, value):
                 continue
             is_known = other.owner.identity in snapshot.entries
-            if is_known and snapshot.before(other) is not snapshot.before(place):
+            if is_known and not aliases.holds(snapshot.before(other), snapshot.before(place)):
                 is_variable = self._frame.variable_at(other) is not None
                 if (
                     self._frame.need(other, self._site, live)

@@ -55,6 +55,11 @@ class LoopRunner:
         if not self.site.node.orelse:
             self.frame.jump = without(self.frame.jump, "break")
 
+    def note_endless(self) -> None:
+        """A loop that only `return` leaves has returned, once it is over."""
+        if "break" not in self.site.jumps and (jump := self.frame.jump):
+            self.frame.jump = Jump.of(jump.flags, jump.value, is_certain=True)
+
     def finish(self) -> None:
         frame, jump = self.frame, self.frame.jump
         if jump is not None and "break" in jump.flags:
@@ -66,7 +71,7 @@ class LoopRunner:
         frame.jump = without(frame.jump, "done")
 
     def note_unrolled(self, reason: str) -> None:
-        observe("unrolled", self.where, site=self.site, reason=reason)
+        observe("unrolled", self.where, site=self.site, detail=reason)
 
     def backend_to_stage_early(self) -> Backend | None:
         """The back end, if the loop should be staged though its values are still Python."""
@@ -82,12 +87,14 @@ class LoopRunner:
         """Stage a loop that could be unrolled instead. False if it has to be."""
         counts = self.options.unroll is not False and over_python_values
         state.could_unroll += counts
+        observe("checkpoint", stage)
         try:
             stage()
         except StagingError as error:
             if self.options.unroll is False and not (may_peel and isinstance(error, CarryError)):
                 raise
             hints.recover()
+            observe("rewind", stage)
             self.failure = error
             return False
         finally:
@@ -105,10 +112,12 @@ class LoopRunner:
         self, backend: Backend, starts: Any, stage: Callable[[], None], peel: Callable[[], None]
     ) -> None:
         """Stage a loop of traced length. If its state changes type, try with one iteration apart."""
+        observe("checkpoint", stage)
         try:
             stage()
         except CarryError as error:
             hints.recover()
+            observe("rewind", stage)
             live = Live(self.usage.on_exhaustion, self.usage.between_iterations.on_jump)
 
             def first_and_rest() -> None:
@@ -196,7 +205,11 @@ class WhileRunner(LoopRunner):
         test = conditions.truth(self.frame.backends, test)
         state.staged_loops.add(self.site)
         if self._is_test_python and not self.usage.is_endless and self.completed < MOST_UNROLLED:
-            return not (may_stage and self.attempt(lambda: self._stage(backend, test)))
+            if may_stage and self.attempt(lambda: self._stage(backend, test)):
+                return False
+            if may_stage:
+                self.note_unrolled(self.failure.reason)
+            return True
         if self.options.unroll:
             raise self.refuse_to_unroll()
 
@@ -206,8 +219,8 @@ class WhileRunner(LoopRunner):
                 self._stage(backend, following)
 
         self.stage_or_peel(backend, test, lambda: self._stage(backend, test), peel)
-        if self.usage.is_endless and "break" not in self.site.jumps and (jump := self.frame.jump):
-            self.frame.jump = Jump.of(jump.flags, jump.value, is_certain=True)
+        if self.usage.is_endless:
+            self.note_endless()
         return False
 
     def _next_test(self) -> Any:

@@ -16,6 +16,7 @@ from converter.runtime import (
     hand_over,
     items,
     native,
+    numbers,
     scopes,
     sequences,
 )
@@ -186,7 +187,14 @@ class Runtime:
     def not_(self, value: Any) -> Any:
         test = conditions.truth(self.backends, value)
         backend = self.backends.tracer(test)
-        return conditions.negate(backend, test) if backend else not test
+        return (
+            numbers.standing_for_python(conditions.negate(backend, test)) if backend else not test
+        )
+
+    def is_bool(self, value: Any, constant: bool) -> Any:
+        """`value is True`, or `value is False`."""
+        backend = None if type(value) in self._ordinary else self.backends.tracer(value)
+        return numbers.is_constant(backend, value, constant) if backend else value is constant
 
     def is_in(self, item: Any, container: Any) -> Any:
         backend = self.backends.tracer(item)
@@ -207,8 +215,9 @@ class Runtime:
         backend = self.backends.tracer(part)
         if backend is None:
             return any(part is v if v is None or type(v) is bool else part == v for v in literals)
-        is_bool = backend.type_of(part).dtype == "bool"
-        return self.is_in(part, [v for v in literals if is_bool or type(v) is not bool])
+        tests = [self.is_bool(part, v) for v in literals if type(v) is bool]
+        equals = self.is_in(part, [v for v in literals if type(v) is not bool])
+        return functools.reduce(functools.partial(conditions.either, backend), tests, equals)
 
     # Sites
 

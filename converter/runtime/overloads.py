@@ -14,6 +14,7 @@ from converter.runtime import (
     checks,
     conditions,
     maths,
+    numbers,
     opaque,
     printing,
     reductions,
@@ -32,7 +33,9 @@ Overload = Callable[..., Any]
 def _unary(builtin: Callable[..., Any], staged: Callable[[Backend, Any], Any]) -> Overload:
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
         backend = runtime.backends.tracer(args[0]) if len(args) == 1 and not kwargs else None
-        return staged(backend, args[0]) if backend else builtin(*args, **kwargs)
+        if backend is None:
+            return builtin(*args, **kwargs)
+        return numbers.standing_for_python(staged(backend, args[0]))
 
     return overload
 
@@ -104,6 +107,10 @@ def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
 
 
 def _zip(runtime: Runtime, /, *iterables: Any, strict: bool = False) -> Any:
+    tracers = [runtime.backends.tracer(iterable) for iterable in iterables]
+    if not strict and (first := next(iter(tracers), None)):
+        if all(t is first and first.is_stream(i) for t, i in zip(tracers, iterables, strict=True)):
+            return first.apply("zip", *iterables)
     backend = _backend_of_rows(runtime, *iterables)
     if (
         backend is None
@@ -154,6 +161,9 @@ def _with_callback(builtin: Callable[..., Any]) -> Overload:
 
 OVERLOADS: dict[Any, Overload] = {
     len: _len,
+    isinstance: lambda runtime, value, kinds, /: numbers.is_instance(
+        runtime.backends, value, kinds
+    ),
     int: _unary(int, scalars.to_int),
     float: _unary(float, scalars.to_float),
     bool: _unary(bool, lambda backend, value: backend.truth(value)),

@@ -223,6 +223,24 @@ class Attributes(Owner):
         return f"{path}.{key}"
 
 
+class SomeAttributes(Attributes):
+    """Those of a framework's object that are not the framework's own business."""
+
+    def __init__(self, target: Any, is_hidden: Callable[[str], bool]) -> None:
+        super().__init__(target, slots_of(type(target)))
+        self._is_hidden = is_hidden
+
+    def read(self) -> Contents:
+        return {key: value for key, value in super().read().items() if not self._is_hidden(key)}
+
+    def write(self, key: Any, value: Any) -> None:
+        if not self._is_hidden(key):
+            super().write(key, value)
+
+    def differs(self, first: Contents, second: Contents) -> list[Any]:
+        return [key for key in super().differs(first, second) if not self._is_hidden(key)]
+
+
 def slots_of(kind: type) -> dict[str, MemberDescriptorType]:
     return {
         name: member

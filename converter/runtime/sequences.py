@@ -198,6 +198,11 @@ def rows_of(backend: Backend, iterable: Any) -> Rows:
 def elements(backends: Backends, iterable: Any, layout: tuple[Any, ...] = ()) -> Any:
     """`iterable`, in a form that Python can iterate over, and unpack as `layout` says."""
     backend = backends.owner(iterable)
+    if backend and backend.is_stream(iterable) and backend.is_traced(iterable):
+        raise StagingError(
+            "The number of items here is not known until the program runs, so only a `for` "
+            "statement can run over them. Write a `for` loop that updates an accumulator."
+        )
     if backend and not backend.is_stream(iterable):
         iterable = backend.as_python(iterable)
         is_ours = backend.owns(type(iterable)) and (

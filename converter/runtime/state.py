@@ -54,6 +54,7 @@ class State(threading.local):
         self.iterators: dict[object, tuple[Any, Any]] = {}
         self.carried_types: dict[object, list[Any]] = {}
         self.staged_loops: set[object] = set()
+        self.python_numbers: dict[int, Any] = {}
         self.copies: list[Any] = []
         self.stacks: dict[int, tuple[list[Any], Any]] = {}
 

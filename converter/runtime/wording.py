@@ -6,7 +6,8 @@ import reprlib
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.runtime.joins import PYTHON_NUMBERS, RETURN_VALUE, Mismatch, Typed, is_number
+from converter.runtime.joins import RETURN_VALUE, Mismatch, Typed, is_number
+from converter.runtime.numbers import PYTHON_NUMBERS
 from converter.runtime.optionals import Optional
 from converter.runtime.state import UNBOUND
 

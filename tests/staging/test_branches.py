@@ -112,7 +112,7 @@ def test_match(xp, op, x):
 @stages((1, 2), (0, 3), (1, 0), (4, 4))
 def test_match_on_a_tuple(xp, a, b):
     kept = -1
-    match a, b > 1:
+    match a, bool(b > 1):
         case (0, True):
             result = 10
         case (1 as kept, False):

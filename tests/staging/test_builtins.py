@@ -39,7 +39,7 @@ def test_conversions(xp, x):
 def test_math(xp, x):
     return (
         [math.sqrt(x), math.exp(x), math.log(x), math.log(x, 3), math.sin(x), math.acos(x)],
-        [math.floor(-x), math.ceil(x), math.trunc(-x), math.atan2(x, 2), math.hypot(x, 1)],
+        [math.floor(-x), math.ceil(x), math.trunc(float(-x)), math.atan2(x, 2), math.hypot(x, 1)],
         [math.isnan(x), math.isfinite(x), math.isclose(x, 0.3, rel_tol=1e-3), math.erf(x)],
         [math.copysign(2, -x), math.pow(x, 2), math.fabs(-x), math.tanh(x), math.degrees(x)],
     )

@@ -195,3 +195,12 @@ def test_traced_index_into_a_list(xp, i):
     counts = [1, 2, 3]
     counts[i] += 10
     return (0.5, 1.5, 2.5)[i], counts
+
+
+@stages(3, 0)
+def test_carried_python_numbers_keep_their_type(xp, n):
+    count, ran = 0, False
+    for _ in range(n):
+        count += 1
+        ran = True
+    return isinstance(count, int), isinstance(count, float), ran is True, ran is not False

@@ -1,0 +1,36 @@
+"""Set EXAMPLES for a longer run."""
+
+import os
+
+from hypothesis import HealthCheck, Phase, given, note, settings
+from random_programs import Box, Numeric, programs
+from sources import define
+from staging_cases import on_every_target
+from targets import assert_stages
+
+INPUTS = [
+    (0, 0, [1, 2, 3]),
+    (3, 1, [4, 0, 2]),
+    (2, 5, [0, 0, 6]),
+    (6, 6, [5, 3, 1]),
+    (1, 4, [2, 2, 2]),
+]
+QUICK = {"jax": 40, "tensorflow": 12, "torch-export": 8, "torch-compile": 4}
+
+
+@on_every_target()
+def test_random_programs_agree_with_python(target):
+    @settings(
+        max_examples=int(os.environ.get("EXAMPLES", QUICK[target])),
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(programs(Numeric, depth=3 if target == "jax" else 2))
+    def check(source):
+        note(source)
+        assert_stages(target, define(source, Box=Box), INPUTS)
+
+    check()
