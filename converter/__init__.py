@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from converter.backends.protocol import Backend as Backend
     from converter.backends.registry import register_backend as register_backend
     from converter.errors import StagingError as StagingError
+    from converter.explanation import explain as explain
     from converter.pyct.errors import ConversionError as ConversionError
     from converter.pyct.errors import ConversionWarning as ConversionWarning
     from converter.runtime.loop_options import set_loop_options as set_loop_options
@@ -27,6 +28,7 @@ _HOMES = {
     "do_not_convert": "api",
     "is_converted": "api",
     "to_code": "api",
+    "explain": "explanation",
     "Backend": "backends.protocol",
     "register_backend": "backends.registry",
     "StagingError": "errors",

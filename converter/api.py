@@ -66,12 +66,16 @@ def convert(  # type: ignore[misc]
 
 
 def convert_with(target: Any, options: Options) -> Any:
-    return _convert(target, Callees.of(options)) if switch.is_enabled() else target
+    if switch.is_enabled():
+        return convert_for(target, Callees.of(options))
+    name = getattr(target, "__qualname__", type(target).__qualname__)
+    conversion.logger.info("skipped: %s: %s is set.", name, switch.VARIABLE)
+    return target
 
 
-def _convert(target: Any, callees: Callees) -> Any:
+def convert_for(target: Any, callees: Callees) -> Any:
     def again(inner: Any) -> Any:
-        return inner and _convert(inner, callees)
+        return inner and convert_for(inner, callees)
 
     if type(target) is FunctionType:
         return _convert_function(target, callees)
@@ -103,16 +107,18 @@ def _convert(target: Any, callees: Callees) -> Any:
 
 def _convert_function(function: FunctionType, callees: Callees) -> FunctionType:
     if is_generated(function.__code__):
-        original = _original_of(function)
+        original = original_of(function)
         if (
             original is None
             or callees.options is Options.checked()
-            or _callees_of(function) is callees
+            or callees_of(function) is callees
         ):
             return function
         function = original
     if origins.library_of_function(function) is not None:
-        if rebuilt := wrappers.around_converted(function, lambda inner: _convert(inner, callees)):
+        if rebuilt := wrappers.around_converted(
+            function, lambda inner: convert_for(inner, callees)
+        ):
             return rebuilt
     converted = conversion.convert_function(function, callees, _ENTRY)
     attributes = vars(converted)
@@ -125,7 +131,7 @@ def _convert_function(function: FunctionType, callees: Callees) -> FunctionType:
     return converted
 
 
-def _original_of(converted: FunctionType) -> FunctionType | None:
+def original_of(converted: FunctionType) -> FunctionType | None:
     """None for a function that was defined inside converted code."""
     original = vars(converted).get("__wrapped__")
     if type(original) is not FunctionType:
@@ -135,17 +141,18 @@ def _original_of(converted: FunctionType) -> FunctionType | None:
     return original if is_same else None
 
 
-def _callees_of(converted: FunctionType) -> Callees | None:
+def callees_of(converted: FunctionType) -> Callees | None:
     held = (wrappers.read_cell(cell) for cell in converted.__closure__ or ())
     return next((value.callees for value in held if type(value) is conversion.Runtime), None)
 
 
 def _convert_object(target: Any, callees: Callees) -> Any:
     if isinstance(target, ConvertedObject):
-        return target
+        again = _convert_function(target._method, callees)
+        return target if again is target._method else ConvertedObject(target.__wrapped__, again)
     for backend in callees.backends.all():
         if converted := backend.convert_object(
-            target, lambda inner: _convert(inner, callees), explicit=True
+            target, lambda inner: convert_for(inner, callees), explicit=True
         ):
             return converted
     wrapped = getattr(target, "__dict__", {}).get("__wrapped__")
@@ -169,7 +176,7 @@ def _convert_inside(wrapper: Any, wrapped: Any, callees: Callees) -> Any:
             "inside cannot be replaced. Put `@convert` below that decorator."
         )
     rebuilt = object.__new__(type(wrapper))
-    vars(rebuilt).update(vars(wrapper), **dict.fromkeys(holders, _convert(wrapped, callees)))
+    vars(rebuilt).update(vars(wrapper), **dict.fromkeys(holders, convert_for(wrapped, callees)))
     return rebuilt
 
 
@@ -210,10 +217,21 @@ def _converted_functions(target: Any) -> list[FunctionType]:
 
 def is_converted(target: Any) -> bool:
     """Whether calling `target` runs converted code, under any decorators."""
-    forward = getattr(target, "__dict__", {}).get("forward") or getattr(
-        type(target), "forward", None
-    )
-    return bool(_converted_functions(target) or forward and _converted_functions(forward))
+    return bool(_converted_functions(target) or _converted_layer_methods(target))
+
+
+def options_of(target: Any) -> Options:
+    """The options that `target` was converted with, or else the default ones."""
+    functions = _converted_functions(target) or _converted_layer_methods(target)
+    callees = next(filter(None, map(callees_of, functions)), None)
+    return callees.options if callees else Options.checked()
+
+
+def _converted_layer_methods(target: Any) -> list[FunctionType]:
+    """What calling a PyTorch module or a Keras layer runs, if that is converted."""
+    own = getattr(target, "__dict__", {})
+    methods = [own.get(name) or getattr(type(target), name, None) for name in ("forward", "call")]
+    return [f for method in methods if method for f in _converted_functions(method)]
 
 
 def to_code(target: Any, /, **options: Any) -> str:
@@ -222,10 +240,10 @@ def to_code(target: Any, /, **options: Any) -> str:
 
 
 def source_with(target: Any, options: Options) -> str:
-    convert_it = functools.partial(_convert, callees=Callees.of(options))
-    converted = _converted_functions(convert_it(target))
-    function = (converted or _converted_functions(convert_it(type(target).forward)))[0]
-    original, callees = _original_of(function), _callees_of(function)
+    convert_it = functools.partial(convert_for, callees=Callees.of(options))
+    converted = convert_it(target)
+    function = (_converted_functions(converted) or _converted_layer_methods(converted))[0]
+    original, callees = original_of(function), callees_of(function)
     if original is None:
         return listing.of_nested(function)
     unit = conversion.unit_of(original, callees or Callees.of(options), _ENTRY)

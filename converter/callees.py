@@ -7,22 +7,22 @@ import logging
 import threading
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from converter import conversion, library_calls, origins, wrappers
+from converter.backends.protocol import Backend
 from converter.backends.registry import Backends, as_instance
 from converter.conversion import Role
 from converter.dispatch import resolver_of
 from converter.dispatch.operations import OVERLOADED, on_first_overload
-from converter.errors import Location, is_generated
+from converter.errors import is_generated
 from converter.options import Options
 from converter.pyct.errors import ConversionError, ConversionWarning, SourceUnavailable
 from converter.pyct.limits import headroom
 from converter.runtime import failures, introspection, overloads
 from converter.runtime.namespace import Runtime
-from converter.runtime.state import observe, state
 from converter.transformers.constructors import ReturnSelfTransformer, Unsuitable
 from converter.transformers.context import Rejection
 
@@ -74,7 +74,7 @@ class Callees:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.backends = Backends(tuple(map(as_instance, options.backends)))
-        self.special = _SPECIAL
+        self.special: Container[int] = _SPECIAL
         self.converted: dict[int, weakref.ref[Entry]] = {}
         self._watched: dict[int, weakref.ref[FunctionType]] = {}
         self._refused: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
@@ -114,6 +114,8 @@ class Callees:
                 return lambda *args, **kwargs: runtime.call(resolver(args, kwargs))(*args, **kwargs)
             return self._function(callee, runtime) or library_calls.adapt(callee, runtime)
         if kind is MethodType:
+            if issubclass(type(callee.__self__), Backend):
+                return callee
             function = self.callback(callee.__func__, runtime)
             if function is callee.__func__:
                 return library_calls.adapt(callee, runtime)
@@ -171,8 +173,6 @@ class Callees:
         if entry is None or entry.code is not callee.__code__:
             with headroom():  # A callee may first be met with the stack nearly full.
                 entry = self._remember(callee, *self._convert(callee, runtime))
-        if entry.reason and state.observer:
-            observe("left alone", callee, reason=entry.reason, caller=Location.current())
         function: FunctionType | None = entry.function
         if function is not None and not entry.is_fixed:
             function.__defaults__, function.__kwdefaults__ = (

@@ -21,7 +21,7 @@ from converter.pyct.walking import FUNCTIONS, suspension_in, walk
 from converter.runtime.namespace import Runtime
 from converter.runtime.owners import read_cell
 from converter.runtime.program import Program
-from converter.transformers.sites import Site
+from converter.transformers.sites import Choice, Site
 
 BLOCKS_FOLLOW = "# The blocks that the runtime runs for each site, once a traced value arrives."
 _INDENT = "    "
@@ -84,7 +84,8 @@ def _section(site: Site, functions: list[gast.FunctionDef], program: Program) ->
 
 def _with_pointers(text: str, blocks: dict[Site, list[gast.FunctionDef]], runtime: str) -> str:
     """Ends each line that hands a site to the runtime with the names of that site's blocks."""
-    names = {str(site.index): [f.name for f in functions] for site, functions in blocks.items()}
+    statements = (site for site in blocks if not isinstance(site, Choice))
+    names = {str(site.index): [function.name for function in blocks[site]] for site in statements}
     entry = re.compile(rf"\b{runtime}\.(?:stage|resume|iterate)\((\d+)")
     lines = text.split("\n")
     # The tokenizer knows which lines end outside a string. It gives up on very deep code.

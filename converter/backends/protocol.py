@@ -5,12 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from converter.errors import Location, StagingError
 from converter.tracing import TensorSpec
 
+if TYPE_CHECKING:
+    from converter.backends.compiler import Compiler
+
 Values = Sequence[Any]
+_PYTHON_DTYPES = ("bool", "int", "float", "complex")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,9 @@ class Backend:
 
     name = "this back end"
 
+    #: The classes of this back end's values.
+    value_types: tuple[type, ...] = ()
+
     #: Arrays cannot be written in place, so `x[i] = v` goes through `set_item`.
     immutable_arrays = False
 
@@ -64,14 +71,17 @@ class Backend:
 
     def owns(self, kind: type) -> bool:
         """Whether instances of `kind` are this back end's values, traced or not."""
-        return False
+        return issubclass(kind, self.value_types)
 
     def is_traced(self, value: Any) -> bool:
         """Whether Python cannot know this owned value's contents now."""
         return True
 
     def is_tracing(self) -> bool:
-        """Whether traced values may be about. Called once per converted call: keep it cheap."""
+        """Whether traced values may be about. Called once per converted call: keep it cheap.
+
+        A back end that is registered for all code must override it.
+        """
         return True
 
     def trace_identity(self) -> object:
@@ -85,14 +95,23 @@ class Backend:
     # Types
 
     def type_of(self, value: Any) -> ArrayType:
-        """The type of an owned value, a Python number, or a NumPy array or scalar."""
-        self.unsupported("type_of")
+        """The type of an owned value, a Python number, or a NumPy array or scalar.
+
+        The default reads `dtype` and `shape`, and names a Python number's dtype after its class.
+        """
+        if type(value).__name__ in _PYTHON_DTYPES and not hasattr(value, "dtype"):
+            return ArrayType((), type(value).__name__, weak=True)
+        if not hasattr(value, "dtype"):
+            self.unsupported("type_of")
+        return ArrayType(tuple(getattr(value, "shape", ())), str(value.dtype))
 
     def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
         """The type that holds both. The two have one shape, which the result keeps."""
-        if first.dtype != second.dtype:
+        if first.dtype == second.dtype:
+            return second if first.weak else first
+        if first.dtype not in _PYTHON_DTYPES or second.dtype not in _PYTHON_DTYPES:
             self.unsupported("promote")
-        return second if first.weak else first
+        return max(first, second, key=lambda kind: _PYTHON_DTYPES.index(kind.dtype))
 
     def cast(self, value: Any, to: ArrayType) -> Any:
         """`value`, which is anything that `type_of` takes, as an owned value. Scalars broadcast."""
@@ -107,6 +126,13 @@ class Backend:
 
         The runtime does not look inside a framework's objects otherwise. Naming `value` itself
         opens its attributes.
+        """
+        return None
+
+    def bookkeeping(self, value: Any) -> Callable[[str], bool] | None:
+        """For an object that `state_of` knows, opens all attributes but those that pass this test.
+
+        What a block does to those is neither staged nor undone.
         """
         return None
 
@@ -198,7 +224,7 @@ class Backend:
 
     def truth(self, value: Any) -> Any:
         """`bool(value)` as a scalar. Raises as the framework does if that is ambiguous."""
-        return value
+        return value if self.type_of(value).dtype == "bool" else value != 0
 
     def logical_not(self, value: Any) -> Any:
         return ~value
@@ -236,7 +262,8 @@ class Backend:
 
     def apply(self, name: str, *args: Any) -> Any:
         """A function under NumPy's name: an elementwise one such as `sqrt`, `rint` or `where`, or
-        `sum`, `min`, `max`, `any` or `all` along the first axis. For a stream, `enumerate`."""
+        `sum`, `min`, `max`, `any` or `all` along the first axis. For streams, `enumerate` and
+        `zip`."""
         self.unsupported(f"apply({name!r})")
 
     def check(self, ok: Any, message: str) -> None:
@@ -277,6 +304,17 @@ class Backend:
         Asked whether tracing or not; `explicit` when the user passed it to `convert`.
         """
         return None
+
+    def compiler(self) -> Compiler | None:
+        """What `converter.function` compiles with. Without one it runs the converted function."""
+        return None
+
+    def trace_call(
+        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
+    ) -> None:
+        """For `explain`: trace one call, with the arrays among its arguments traced, and keep
+        nothing. The default suits a back end whose values are always traced."""
+        function(*args, **kwargs)
 
     def unsupported(self, primitive: str) -> NoReturn:
         raise StagingError(

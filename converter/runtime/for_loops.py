@@ -12,7 +12,7 @@ from converter.backends.registry import Backends
 from converter.errors import StagingError
 from converter.runtime import conditions, iterators, sequences
 from converter.runtime.carry import Carry
-from converter.runtime.loops import MOST_UNROLLED, LoopRunner
+from converter.runtime.loops import MOST_UNROLLED, SETTLES_TYPES, LoopRunner
 from converter.runtime.sequences import Array, Range, Rows
 from converter.runtime.state import state
 
@@ -91,6 +91,7 @@ class ForRunner(LoopRunner):
             if self._attempt(backend, rows, is_first):
                 return
             if is_first:
+                self.note_unrolled(SETTLES_TYPES)
                 self.iterate_unless_left(rows.at(0))
                 rows = rows.without_first(1)
         if not self.options.unroll and rows.length and not self.has_left:

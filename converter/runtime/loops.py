@@ -19,6 +19,7 @@ from converter.transformers.usage import Live
 
 #: Unrolling more than this takes minutes to compile; the reason for not staging is more use.
 MOST_UNROLLED = 1000
+SETTLES_TYPES = "The first iteration stands apart, to settle the carried types."
 
 
 class LoopRunner:
@@ -118,6 +119,7 @@ class LoopRunner:
         except CarryError as error:
             hints.recover()
             observe("rewind", stage)
+            self.note_unrolled(SETTLES_TYPES)
             live = Live(self.usage.on_exhaustion, self.usage.between_iterations.on_jump)
 
             def first_and_rest() -> None:

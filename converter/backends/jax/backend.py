@@ -73,6 +73,19 @@ class JaxBackend(Backend):
         jaxpr = jax.make_jaxpr(lambda *args: list(block(*args)))(*map(types.abstract, inputs))
         return Trace(core.jaxpr_as_fun(jaxpr), pure=not jaxpr.effects)
 
+    def trace_call(
+        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
+    ) -> None:
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        arrays = {i: x for i, x in enumerate(leaves) if isinstance(x, jax.Array | np.ndarray)}
+
+        def call(traced: dict[int, Any]) -> None:
+            given = [traced.get(i, x) for i, x in enumerate(leaves)]
+            args, kwargs = jax.tree.unflatten(structure, given)
+            function(*args, **kwargs)
+
+        jax.make_jaxpr(call)(arrays)
+
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
         return branches.cond(test, then, orelse)
 

@@ -67,13 +67,28 @@ class TensorFlowBackend(Backend):
         return types.flatten(value)
 
     def state_of(self, value: Any) -> Values | None:
-        return [value, *internals.sublayers(value)] if layers.is_layer(value) else None
+        return internals.sublayers(value) if layers.is_layer(value) else None
 
     def bookkeeping(self, value: Any) -> Callable[[str], bool] | None:
-        return layers.bookkeeping(value)
+        return None if layers.is_from_keras(type(value)) else layers.bookkeeping(value)
 
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         return control_flow.trace(block, inputs)
+
+    def trace_call(
+        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
+    ) -> None:
+        leaves = tf.nest.flatten((args, kwargs))
+        tensors = {i: x for i, x in enumerate(leaves) if isinstance(x, tf.Tensor)}
+        is_first = iter([True])  # TensorFlow traces again if the first trace made variables.
+
+        def call(traced: dict[int, Any]) -> None:
+            given = [traced.get(i, x) for i, x in enumerate(leaves)]
+            positional, named = tf.nest.pack_sequence_as((args, kwargs), given)
+            if next(is_first, False):
+                function(*positional, **named)
+
+        tf.function(call, autograph=False).get_concrete_function(tensors)
 
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
         return control_flow.cond(test, then, orelse)

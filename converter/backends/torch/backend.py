@@ -117,6 +117,24 @@ class TorchBackend(Backend):
         writes = any(map(tape.writes_to, [*tape.inputs, *tape.lifted]))
         return Trace(replay, pure=not (writes or tape.random or Role.EFFECT in tape.roles))
 
+    def trace_call(
+        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
+    ) -> None:
+        leaves, structure = internals.pytree.tree_flatten((args, kwargs))
+        tensors = {i: x for i, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
+
+        class Call(torch.nn.Module):
+            function: Callable[..., Any]
+
+            def forward(self, traced: dict[int, torch.Tensor]) -> None:
+                given = [traced.get(i, x) for i, x in enumerate(leaves)]
+                args, kwargs = internals.pytree.tree_unflatten(given, structure)
+                self.function(*args, **kwargs)
+
+        call = Call()
+        call.function = function  # If it is a module, its parameters become the program's.
+        torch.export.export(call, (tensors,), strict=False)
+
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
         with _busy() as session:
             branch = Branch(record(then, []), record(orelse, []), Location.current())

@@ -1,0 +1,78 @@
+"""`explain`: what was staged in one call, and what stayed Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType
+from typing import Any
+
+from converter import api, origins
+from converter.backends.protocol import Backend
+from converter.backends.registry import Backends
+from converter.errors import StagingError
+from converter.explanation import notes, values
+from converter.explanation.page import Explanation
+from converter.explanation.tally import Tally
+from converter.explanation.watched import WatchedCallees
+from converter.pyct.errors import ConversionError
+from converter.runtime.state import state
+
+__all__ = ["Explanation", "explain"]
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """Trace one call, and return the source with each branch, loop and callee marked.
+
+    The arrays among the arguments are traced by their framework, and nothing is compiled. With no
+    such array the function simply runs. A `StagingError` is shown in the result, not raised.
+    """
+    function = _without_compilers(function)
+    callees = WatchedCallees.beside(api.options_of(function))
+    converted = api.convert_for(function, callees)
+    backend = _backend_of([*args, *kwargs.values()], callees.backends)
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    call = name.rpartition("<locals>.")[2] + values.arguments(args, kwargs, callees.backends)
+    tally, failure = Tally(callees.backends), None
+    outer, state.observer = state.observer, tally
+    try:
+        if backend:
+            backend.trace_call(converted, args, kwargs)
+        else:
+            converted(*args, **kwargs)
+    except StagingError as error:
+        failure = error
+    finally:
+        state.observer = outer
+    if not tally.outlines() and failure is None:
+        raise ConversionError(
+            f"Cannot explain `{name}`: calling it ran no function that `explain` could convert. "
+            "If it is a generator or a coroutine, or was defined inside a converted function, "
+            "explain a function that makes it and runs it."
+        )
+    title = f"{call}, traced by {backend.name}" if backend else f"{call}, run as Python"
+    return Explanation(title, notes.passages(tally, failure), notes.left_alone(tally), failure)
+
+
+def _without_compilers(function: Any) -> Any:
+    """What `jax.jit`, `torch.compile` or `tf.function` wraps. They might answer from a cache."""
+    if isinstance(function, MethodType):
+        return MethodType(_without_compilers(function.__func__), function.__self__)
+    if type(function) is FunctionType:
+        compiles = origins.library_of_function(function) == "torch" and hasattr(
+            function, "get_compiler_config"
+        )
+    else:
+        compiles = origins.library_of_class(type(function)) in origins.FRAMEWORKS
+    inner = getattr(function, "__wrapped__", None) if compiles else None
+    return function if inner is None else _without_compilers(inner)
+
+
+def _backend_of(arguments: Iterable[Any], backends: Backends) -> Backend | None:
+    pending, seen = list(arguments), {}
+    for value in pending:
+        if owner := backends.owner(value):
+            return owner
+        if id(value) not in seen:
+            seen[id(value)] = value
+            pending += values.parts(value, backends) or ()
+    return None

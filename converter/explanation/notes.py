@@ -1,0 +1,143 @@
+"""Puts the counts into words, each at its place in the source."""
+
+from __future__ import annotations
+
+import enum
+import linecache
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from converter.errors import StagingError
+from converter.explanation.reporting import Construct, Kind, Outline, Spot
+from converter.explanation.tally import Tally
+
+
+class Verdict(enum.Enum):
+    PYTHON = "Python"
+    UNROLLED = "unrolled"
+    STAGED = "staged"
+    LEFT_ALONE = "left alone"
+    NOT_REACHED = "not reached"
+    TRACED = "traced"
+    FAILED = "staging failed"
+
+
+class Note(NamedTuple):
+    line: int
+    #: In bytes of UTF-8. None for the line as a whole.
+    column: int | None
+    verdict: Verdict
+    #: What follows the verdict.
+    rest: str = ""
+
+
+class Passage(NamedTuple):
+    outline: Outline
+    source: list[str]
+    notes: list[Note]
+
+
+def passages(tally: Tally, failure: StagingError | None) -> list[Passage]:
+    """One for each function that ran, unless it is written inside another that did."""
+    outlines = tally.outlines()
+    notes = list(_Wording(tally, failure).notes(outlines))
+    outermost: list[Outline] = []
+    for outline in sorted(outlines, key=lambda outline: -len(outline.lines)):
+        if not any(_has(outer, outline.filename, outline.lines[0]) for outer in outermost):
+            outermost.append(outline)
+    return [
+        Passage(
+            outline,
+            [linecache.getline(outline.filename, line).rstrip() for line in outline.lines],
+            [note for filename, note in notes if _has(outline, filename, note.line)],
+        )
+        for outline in outlines
+        if outline in outermost
+    ]
+
+
+def _has(outline: Outline, filename: str, line: int) -> bool:
+    return outline.filename == filename and line in outline.lines
+
+
+def left_alone(tally: Tally) -> dict[str, list[str]]:
+    """The names of the callees, by the reason."""
+    names: dict[str, set[str]] = {}
+    for name, skip, _ in tally.events("left alone"):
+        names.setdefault(skip.reason, set()).add(name)
+    return {reason: sorted(group) for reason, group in names.items()}
+
+
+class _Wording:
+    def __init__(self, tally: Tally, failure: StagingError | None) -> None:
+        self._tally, self._failure = tally, failure
+        self._reached: dict[Spot | None, int] = {}
+
+    def notes(self, outlines: list[Outline]) -> Iterator[tuple[str, Note]]:
+        constructs = dict.fromkeys(c for outline in outlines for c in outline.constructs)
+        said = {construct.spot: self._in_python(construct) for construct in constructs}
+        for spot, verdict, rest in self._staged():
+            said.setdefault(spot, []).append((verdict, rest))
+        for spot, remarks in said.items():
+            for verdict, rest in remarks or [(Verdict.NOT_REACHED, "")]:
+                yield spot.filename, Note(spot.line, spot.column, verdict, rest)
+        for name, skip, _ in self._tally.events("left alone"):
+            if at := skip.caller:
+                yield at.filename, Note(at.line, None, Verdict.LEFT_ALONE, f": {name}")
+        if at := self._failure and self._failure.location:
+            yield at.filename, Note(at.line, None, Verdict.FAILED, " here")
+
+    def _staged(self) -> Iterator[tuple[Spot, Verdict, str]]:
+        finished = set()
+        for spot, staging, count in self._tally.events("staged"):
+            finished.add(spot)
+            is_statement = spot.node_type in ("If", "While", "For", "match_case", "Assert")
+            rest = f" {_times(count)}" * (count > 1) + f" as a {staging.form}"
+            rest += "" if is_statement else f" (`{staging.keyword}`)"
+            if staging.variables:
+                rest += f", carrying {', '.join(staging.variables)}"
+            yield spot, Verdict.STAGED, rest
+        for spot in dict.fromkeys(spot for spot, _, _ in self._tally.events("traced")):
+            if spot not in finished and self._failure:
+                yield spot, Verdict.TRACED, ", until the error"
+            elif spot not in finished:  # Every path through it raises.
+                yield spot, Verdict.STAGED, " as a run-time check"
+
+    def _in_python(self, construct: Construct) -> list[tuple[Verdict, str]]:
+        """A block that is traced reports as Python's own would, so those reports are taken off."""
+        tally, spot = self._tally, construct.spot
+        traced = tally.counts["traced", spot, True]
+        taken = max(tally.count("taken", spot) - traced, 0)
+        if construct.kind is Kind.BRANCH:
+            return self._branch(construct, taken)
+        if construct.kind is Kind.CASE:
+            if taken:
+                return [(Verdict.PYTHON, ": matched" + f" {_times(taken)}" * (taken > 1))]
+            assert construct.related is not None
+            was_passed_over = tally.count("reached", construct.related) and not traced
+            return [(Verdict.PYTHON, ": not matched")] if was_passed_over else []
+        runs = tally.count("reached", spot)
+        in_all = f", over {runs} runs of the loop" if runs > 1 else ""
+        if taken and tally.counts["taken", spot, True]:
+            reasons = [f". {reason}" for at, reason, _ in tally.events("unrolled") if at == spot]
+            return [(Verdict.UNROLLED, f" {_times(taken)}{in_all}{''.join(reasons[-1:])}")]
+        if runs and not traced:
+            noun = ("iteration" if construct.kind is Kind.LOOP else "element") + "s" * (taken != 1)
+            return [(Verdict.PYTHON, f": {taken or 'no'} {noun}{in_all}")]
+        return []
+
+    def _branch(self, construct: Construct, taken: int) -> list[tuple[Verdict, str]]:
+        tally, spot = self._tally, construct.spot
+        onward = self._reached.get(construct.related, tally.count("not taken", spot))
+        not_taken = max(onward - tally.counts["traced", spot, False], 0)
+        self._reached[spot] = taken + not_taken + tally.counts["traced", spot, True]
+        outcomes = [
+            word if taken + not_taken == 1 else f"{word} {_times(count)}"
+            for word, count in (("true", taken), ("false", not_taken))
+            if count
+        ]
+        return [(Verdict.PYTHON, f": {', '.join(outcomes)}")] if outcomes else []
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")

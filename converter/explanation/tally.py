@@ -1,0 +1,77 @@
+"""The observer, which counts what the runtime and the reporting pass tell it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from converter.backends.registry import Backends
+from converter.errors import Location
+from converter.explanation import values
+from converter.explanation.reporting import Outline, Spot
+from converter.runtime.state import UNBOUND, state
+from converter.transformers.blocks import keyword_of
+from converter.transformers.sites import Site
+
+
+class Staging(NamedTuple):
+    keyword: str
+    form: str
+    #: Each as `name: type`.
+    variables: tuple[str, ...]
+
+
+class Skip(NamedTuple):
+    reason: str
+    #: None for a library's callee.
+    caller: Location | None
+
+
+class Tally:
+    """Counts (event, subject, detail).
+
+    A loop's body is traced until its types settle, and an attempt to stage may be given up. The
+    runtime then rewinds to a checkpoint, so that only what is in the program is counted.
+    """
+
+    def __init__(self, backends: Backends) -> None:
+        self.counts: Counter[tuple[str, Any, Any]] = Counter()
+        self._backends = backends
+        self._checkpoints: dict[int, Counter[tuple[str, Any, Any]]] = {}
+
+    def __call__(self, event: str, subject: Any, site: Site | None = None, **details: Any) -> None:
+        if event == "checkpoint":
+            self._checkpoints[id(subject)] = self.counts.copy()
+        elif event == "rewind":
+            self.counts = self._checkpoints[id(subject)].copy()
+        elif site is not None:
+            spot = Spot.of(site.node, subject.filename, site.line)
+            detail = self._staging(site, **details) if event == "staged" else details.get("detail")
+            self.counts[event, spot, detail] += 1
+        elif event == "left alone":
+            self.counts[event, subject, Skip(**details)] += 1
+        else:
+            self.counts[event, subject, bool(state.scope_depth)] += 1
+
+    def _staging(self, site: Site, form: str, carried: dict[str, Any]) -> Staging:
+        # Described now, because a traced value is of no use once its trace has ended.
+        variables = (
+            f"{name}: {values.describe(value, self._backends)}"
+            for name, value in carried.items()
+            if value is not UNBOUND
+        )
+        return Staging(keyword_of(site), form, tuple(sorted(variables)))
+
+    def events(self, wanted: str) -> Iterator[tuple[Any, Any, int]]:
+        """The subject, detail and count of each such event, in the order of their first report."""
+        for (event, subject, detail), count in self.counts.items():
+            if event == wanted:
+                yield subject, detail, count
+
+    def count(self, event: str, spot: Spot) -> int:
+        """How often generated code reported it, whether tracing or not."""
+        return self.counts[event, spot, True] + self.counts[event, spot, False]
+
+    def outlines(self) -> list[Outline]:
+        return list(dict.fromkeys(outline for outline, _, _ in self.events("called")))

@@ -1,0 +1,49 @@
+"""Short descriptions of arguments and carried values, such as `(float32[3], int32[])`."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from converter.backends.registry import Backends
+from converter.runtime.optionals import Optional
+
+_MOST_PARTS, _DEEPEST = 6, 3
+_LITERALS = (bool, int, float, complex, str, bytes, range, type(None))
+_BRACKETS: dict[type, tuple[str, str]] = {tuple: ("(", ")"), list: ("[", "]"), dict: ("{", "}")}
+
+
+def parts(value: Any, backends: Backends) -> Sequence[Any] | None:
+    """What a container holds, or None if `value` is not one."""
+    if isinstance(value, tuple | list | dict):
+        return list(value.values() if isinstance(value, dict) else value)
+    flattened = (backend.flatten(value) for backend in backends.all())
+    return next((flat[0] for flat in flattened if flat), None)
+
+
+def describe(value: Any, backends: Backends, depth: int = 0) -> str:
+    kind = type(value)
+    if kind in _LITERALS:
+        return reprlib.repr(value)
+    if kind is Optional:
+        return f"None or {describe(value.value, backends, depth)}"
+    if owner := backends.owner(value):
+        return kind.__name__ if owner.is_stream(value) else str(owner.type_of(value).spec)
+    if kind.__module__ == "numpy" and hasattr(value, "__array__"):
+        return f"{value.dtype}[{', '.join(map(str, value.shape))}]"
+    children = parts(value, backends) if depth < _DEEPEST else None
+    if children is None:
+        return kind.__name__
+    shown = [describe(child, backends, depth + 1) for child in children[:_MOST_PARTS]]
+    if isinstance(value, dict):
+        shown = [f"{reprlib.repr(key)}: {text}" for key, text in zip(value, shown, strict=False)]
+    if len(children) > _MOST_PARTS:
+        shown.append(f"and {len(children) - _MOST_PARTS} more")
+    opening, closing = _BRACKETS.get(kind) or (f"{kind.__name__}(", ")")
+    return f"{opening}{', '.join(shown)}{closing}"
+
+
+def arguments(args: Sequence[Any], kwargs: Mapping[str, Any], backends: Backends) -> str:
+    named = (f"{name}={describe(value, backends)}" for name, value in kwargs.items())
+    return f"({', '.join([*(describe(value, backends) for value in args), *named])})"

@@ -1,0 +1,93 @@
+"""Callees that report: converted ones through a pass, and the others with the reason."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from converter import api, conversion, origins, wrappers
+from converter.callees import Callees, Entry
+from converter.errors import Location, is_generated
+from converter.explanation.reporting import ReportingTransformer
+from converter.options import Options
+from converter.runtime.namespace import Runtime
+from converter.runtime.state import observe
+
+
+class _Everything:
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
+class WatchedCallees(Callees):
+    @classmethod
+    def beside(cls, options: Options) -> Callees:
+        """Converts as `options` do, and reports. The user's passes never see the reports."""
+        return cls.of(dataclasses.replace(options, passes=(*options.passes, ReportingTransformer)))
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        # This, and entries that are not fixed, keep every call off the runtime's fast path.
+        self._overloaded, self.special = self.special, _Everything()
+
+    def _remember(self, callee: FunctionType, function: Any, reason: str) -> Entry:
+        entry = super()._remember(callee, function, reason)
+        entry.is_fixed = False
+        return entry
+
+    def _convert(self, callee: FunctionType, runtime: Runtime) -> tuple[FunctionType | None, str]:
+        own = api.callees_of(callee) if is_generated(callee.__code__) else None
+        if own is None or isinstance(own, WatchedCallees):
+            return super()._convert(callee, runtime)
+        if original := api.original_of(callee):
+            watched = self.beside(own.options)
+            return conversion.convert_function(original, watched, conversion.Role()), ""
+        return None, "it was converted earlier, with the function round it. Explain that one."
+
+    def _function(self, callee: FunctionType, runtime: Runtime) -> FunctionType | None:
+        function = super()._function(callee, runtime)
+        known = self.converted.get(id(callee))
+        if known and (entry := known()) and entry.reason:
+            is_users = origins.library_of_function(callee) is None
+            # A library's class or object is reported under its own name, not as `__call__`.
+            if is_users or not callee.__name__.startswith("__"):
+                _report(callee, entry.reason, is_users)
+        return function
+
+    def resolve(self, callee: Any, runtime: Runtime) -> Any:
+        inner = callee
+        while isinstance(inner, functools.partial | MethodType):
+            inner = inner.func if isinstance(inner, functools.partial) else inner.__func__
+        if type(inner) is not FunctionType and id(inner) not in self._overloaded:
+            _report_object(inner)
+        return super().resolve(callee, runtime)
+
+
+def _report_object(callee: Any) -> None:
+    """Reports a callable that is not a Python function, unless it is one of Python's builtins."""
+    kind = callee if isinstance(callee, type) else type(callee)
+    library = origins.library_of_class(kind)
+    wrapped = getattr(callee, "__wrapped__", None) if library and kind is not callee else None
+    if wrappers.is_left_alone(callee):
+        _report(callee, "it is marked with do_not_convert.", is_users=True)
+    elif kind is BuiltinFunctionType:
+        owner = callee.__self__
+        home = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
+        if (callee.__module__ or home) != "builtins":
+            _report(callee, "it is not written in Python.", is_users=False)
+    elif type(wrapped) is FunctionType and not origins.library_of_function(wrapped):
+        reason = f"{library} wraps it, and calls it itself. Explain it on its own."
+        _report(wrapped, reason, is_users=True)
+    elif library and kind.__module__ != "builtins":
+        owner = type(wrapped) is FunctionType and origins.library_of_function(wrapped)
+        _report(callee, f"it belongs to {owner or library}.", is_users=False)
+
+
+def _report(callee: Any, reason: str, is_users: bool) -> None:
+    is_library_call = not is_users and isinstance(callee, BuiltinFunctionType | FunctionType)
+    name = getattr(callee, "__name__" if is_library_call else "__qualname__", None)
+    name = name or getattr(callee, "__name__", type(callee).__name__)
+    caller = Location.current() if is_users else None
+    observe("left alone", str(name).rpartition("<locals>.")[2], reason=reason, caller=caller)
