@@ -47,7 +47,6 @@ class Arrivals:
         return dict.fromkeys(elements, True) if issubclass(kind, set) else dict(enumerate(elements))
 
     def function(self, code: types.CodeType, namespace: dict[str, Any], cells: Any) -> Any:
-        self._reach.add_code(code, namespace)
         closure = tuple(self._cell(cell) for cell in cells)
         return types.FunctionType(code, namespace, None, None, closure)
 

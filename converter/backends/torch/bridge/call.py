@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import random
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -17,10 +19,13 @@ from converter.backends.torch.backend import record
 from converter.backends.torch.bridge import dynamo
 from converter.backends.torch.bridge.departures import Departures
 from converter.backends.torch.bridge.dynamo import comptime
-from converter.backends.torch.bridge.reach import Reach
+from converter.backends.torch.bridge.reach import Reach, is_library_namespace
 from converter.backends.torch.mode import staging
 from converter.backends.torch.tape import Bindings, Settings, Tape
 from converter.errors import Location, StagingError, is_generated
+
+
+_DEPENDENCIES = frozenset("sympy mpmath gast optree typing_extensions _pytest pluggy".split())
 
 
 def take_over() -> Any:
@@ -75,7 +80,8 @@ class _Call:
 
         def block() -> Sequence[Any]:
             before = _hidden_state()
-            result = run()
+            with _walking_on(reach):
+                result = run()
             if _hidden_state() != before:
                 raise StagingError(
                     "The function draws from `random` or `numpy.random`, or leaves the grad mode "
@@ -90,7 +96,7 @@ class _Call:
             reach.walk()
             with staging() as session:
                 session.is_handed_over, session.guards_sizes = True, guards_sizes
-                session.models = {key: dynamo.example_of(v) for key, (_, v) in reach.inputs.items()}
+                session.models = reach.models
                 return record(block, []), found[0]
         finally:
             reach.restore()
@@ -140,6 +146,44 @@ class _Call:
         self._frame.expect_symbols(list(fresh))
         inputs = [variable for _, variable in entries.values()]
         return self._frame.add_node(converted_function, inputs, tape.outputs)[:count]
+
+
+@contextlib.contextmanager
+def _walking_on(reach: Reach) -> Iterator[None]:
+    """Show `reach` each piece of the user's code as it starts to run."""
+    seen: dict[int, types.CodeType] = {}
+    failures: list[Exception] = []
+    other = sys.gettrace()
+
+    def on_call(frame: types.FrameType, event: str, argument: Any) -> Any:
+        if id(frame.f_code) not in seen:
+            seen[id(frame.f_code)] = frame.f_code
+            if not is_library_namespace(frame.f_globals) and not _is_our_own_work(frame):
+                try:
+                    with internals.tracer_suspended():
+                        reach.enter(frame.f_code, frame.f_globals)
+                except Exception as error:
+                    failures.append(error)
+                    raise
+        if other is None:
+            return None
+        traces_lines = other(frame, event, argument)
+        sys.settrace(on_call)  # A coverage tool puts itself back when it is called.
+        return traces_lines
+
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(other)
+    if failures:  # The user's code has caught it.
+        raise failures[0]
+
+
+def _is_our_own_work(frame: types.FrameType) -> bool:
+    """Whether it is an import, or a package that PyTorch or the converter runs on."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in _DEPENDENCIES or frame.f_code.co_name == "<module>"
 
 
 def _examples(entries: Any) -> list[Any]:

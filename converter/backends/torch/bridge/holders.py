@@ -18,6 +18,12 @@ class Holder:
         """Count changes from here."""
         self._start = self.owner.read()
 
+    def substitute(self, key: Any, value: Any) -> None:
+        """Put in a value that means the same as the original one, unless that is gone."""
+        if self.owner.read().get(key) is self.original[key]:
+            self.owner.write(key, value)
+            self._start = {**self._start, key: value}
+
     def changes(self) -> Contents:
         now = self.owner.read()
         return {key: now.get(key, UNBOUND) for key in self.owner.differs(self._start, now)}

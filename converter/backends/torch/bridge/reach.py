@@ -1,7 +1,7 @@
 """Walks all that a call can read, so that compiled code is never used once any of it changes.
 
-Python values get guards, tensors become graph inputs, and mutable objects get a `Holder`. Of
-modules, classes and objects, only attributes that some reached code names are followed.
+Python values get guards, tensors become graph inputs, and mutable objects get a `Holder`. The walk
+goes on as the call runs: an attribute, cell or global is followed when code that names it starts.
 """
 
 from __future__ import annotations
@@ -44,9 +44,8 @@ _REFLECTION = frozenset(
     "getattr vars __dict__ globals attrgetter methodcaller copy deepcopy format format_map "
     "getmembers import_module".split()
 )
-_CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
-_NEVER_CALLED = frozenset(
-    "__repr__ __dir__ __setstate__ __getstate__ __reduce__ __reduce_ex__ __init_subclass__".split()
+_NOT_PART_OF_A_CALL = frozenset(
+    "__init__ __new__ __setattr__ __delattr__ __repr__ __dir__ __setstate__ __getstate__".split()
 )
 
 
@@ -68,23 +67,40 @@ class Reach:
         self.known: dict[int, tuple[Any, Any]] = {}
         #: By `id`: a tensor or symbolic number, and its variable in the graph.
         self.inputs: dict[int, tuple[Any, Any]] = {}
+        self.models: dict[int, Any] = {}
         self._queue: deque[Callable[[], None]] = deque()
         self._names = {"forward", "training"}
         self._reflects = False
         self._namespaces: list[_Namespace] = []
+        self._globals: dict[int, _Namespace] = {}
+        self._started = 0
         self._seen_once: set[Any] = set()
 
     def walk(self) -> None:
-        while self._queue:
-            while self._queue:
-                self._queue.popleft()()
+        while True:
             for namespace in self._namespaces:
                 everything = self._reflects and namespace.may_reflect
-                named = set(namespace.waiting) if everything else namespace.waiting & self._names
-                namespace.waiting -= named
-                self._queue.extend(functools.partial(namespace.follow, n) for n in sorted(named))
-        for holder in self.holders:
+                self._follow(namespace, namespace.waiting if everything else self._names)
+            if not self._queue:
+                break
+            while self._queue:
+                self._queue.popleft()()
+        for holder in self.holders[self._started :]:
             holder.mark_start()
+        self._started = len(self.holders)
+
+    def enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
+        """Walk on to what `code` names, before it runs."""
+        self._note_code(code)
+        self._reflects |= not _REFLECTION.isdisjoint(code.co_names)
+        if own := self._globals_of(namespace):
+            self._follow(own, own.waiting if "globals" in code.co_names else set(code.co_names))
+        self.walk()
+
+    def _follow(self, namespace: _Namespace, names: set[str]) -> None:
+        named = namespace.waiting & names
+        namespace.waiting -= named
+        self._queue.extend(functools.partial(namespace.follow, name) for name in sorted(named))
 
     def restore(self) -> None:
         for holder in reversed(self.holders):
@@ -95,6 +111,7 @@ class Reach:
 
     def add_input(self, value: Any, variable: Any) -> Any:
         self.inputs[id(value)] = value, variable
+        self.models[id(value)] = dynamo.example_of(variable)
         return value
 
     def remember(self, value: Any, place: Any) -> None:
@@ -113,7 +130,7 @@ class Reach:
         if type(value) not in (int, float):
             self.add(value, source)
         elif isinstance(variable := self.frame.number(value, source), variables.SymNodeVariable):
-            holder.owner.write(key, self.arrivals.value_of(variable))
+            holder.substitute(key, self.arrivals.value_of(variable))
 
     def _visit(self, value: Any, source: Any) -> None:
         if type(value) in _LITERALS:
@@ -135,10 +152,10 @@ class Reach:
             self._visit_function(value, source)
         elif isinstance(value, (type, types.ModuleType, enum.Enum)):
             dynamo.guard(source, "ID_MATCH")
-            if isinstance(value, types.ModuleType):
-                self.add_globals(vars(value))
-            else:
-                self.add_class(value if isinstance(value, type) else type(value), constructed=True)
+            if not isinstance(value, types.ModuleType):
+                self.add_class(value if isinstance(value, type) else type(value))
+            elif attributes := self._globals_of(vars(value)):
+                self._namespaces.append(attributes)
         elif parts := _parts_of(value):
             dynamo.guard(source, "TYPE_MATCH")
             for name in parts:
@@ -237,20 +254,15 @@ class Reach:
             for name in internals.GLOBAL_MODULE_HOOKS:
                 self.add(hooks[name], self.frame.global_source(hooks, name))
 
-    def add_class(self, kind: type, constructed: bool = False) -> None:
-        for base in kind.__mro__[:-1]:
+    def add_class(self, kind: type) -> None:
+        for base in filter(self._once, kind.__mro__[:-1]):
             members = vars(base)
-            if constructed and not is_library(base) and self._once(("constructed", base)):
-                for name in _CONSTRUCTORS:
-                    self._note_names(members.get(name), is_users=True)
-            if not self._once(base):
-                continue
             special = {name for name in members if name.startswith("__") and name.endswith("__")}
-            methods = {name for name in special - _NEVER_CALLED if _code_of(members[name])}
+            methods = {name for name in special if _code_of(members[name])}
             if is_library(base):
                 # Its methods do not change, but they say which attributes it reads.
                 follow = functools.partial(self._note_library_method, members)
-                methods -= {*_CONSTRUCTORS, "__setattr__", "__delattr__"}
+                methods -= _NOT_PART_OF_A_CALL
             else:
                 holder = self.hold(holders.attributes_of(base))
                 for name, new in self.frame.pending_attributes(self.frame.tracked(base)).items():
@@ -262,39 +274,33 @@ class Reach:
             self._namespaces.append(_Namespace(waiting, follow, not is_library(base)))
 
     def _note_library_method(self, members: Any, name: str) -> None:
-        self._note_names(members[name], is_users=False)
+        if code := _code_of(members[name]):
+            self._note_code(code)
 
     def _follow_member(self, holder: Holder, name: str) -> None:
-        member = holder.original[name]
-        source = self.frame.member_source(holder.owner.target, name)
-        if name in _CONSTRUCTORS and isinstance(member, types.FunctionType):
-            # Its names are those of every attribute. They count only if it may be called.
-            self.add_globals(member.__globals__)
-        else:
-            self._slot(holder, name, source)
+        self._slot(holder, name, self.frame.member_source(holder.owner.target, name))
 
     def _visit_function(self, function: types.FunctionType, source: Any) -> None:
         dynamo.guard(sources.AttrSource(source, "__code__"), "ID_MATCH")
-        code = function.__code__
-        for position, (name, cell) in enumerate(
-            zip(code.co_freevars, function.__closure__ or (), strict=True)
-        ):
-            if name != "__class__":
-                place = sources.GetItemSource(sources.ClosureSource(source), position)
-                self.add_cell(cell, self.frame.cell_variable(cell, place, name))
-        if is_library_namespace(function.__globals__):
-            return
-        self.add_code(code, function.__globals__)
+        names, cells = function.__code__.co_freevars, function.__closure__ or ()
+
+        def follow_cell(name: str) -> None:
+            position = names.index(name)
+            place = sources.GetItemSource(sources.ClosureSource(source), position)
+            self.add_cell(cells[position], self.frame.cell_variable(cells[position], place, name))
+
+        closure = _Namespace(set(names) - {"__class__"}, follow_cell, False)
+        if is_library_namespace(function.__globals__):  # It may wrap a function of the user's.
+            return self._follow(closure, closure.waiting)
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self.add(getattr(function, name), sources.AttrSource(source, name))
         holder = self.hold(holders.attributes_of(function))
-        self._namespaces.append(
-            _Namespace(
-                {name for name in holder.original if not name.startswith("_")},
-                lambda name: self._slot(holder, name, sources.AttrSource(source, name)),
-            )
+        attributes = _Namespace(
+            {name for name in holder.original if not name.startswith("__")},
+            lambda name: self._slot(holder, name, sources.AttrSource(source, name)),
         )
+        self._namespaces += [namespace for namespace in (closure, attributes) if namespace.waiting]
 
     def add_cell(self, cell: types.CellType, variable: Any) -> None:
         if id(cell) in self.known:
@@ -308,33 +314,27 @@ class Reach:
         elif holder.original or type(contents) not in (type(None), variables.DeletedVariable):
             self.put(holder, None, contents)
 
-    def add_code(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
-        self._note_code(code, is_users=not is_library_namespace(namespace))
-        self.add_globals(namespace)
+    def _globals_of(self, namespace: dict[str, Any]) -> _Namespace | None:
+        if is_library_namespace(namespace):
+            return None
+        if id(namespace) not in self._globals:
+            holder = self.hold(holders.Globals(namespace))
+            pending = self.frame.pending_globals(namespace)
+            for name, variable in pending.items():
+                self.put(holder, name, variable)
 
-    def add_globals(self, namespace: dict[str, Any]) -> None:
-        if is_library_namespace(namespace) or not self._once(id(namespace)):
-            return
-        holder = self.hold(holders.Globals(namespace))
-        pending = self.frame.pending_globals(namespace)
-        for name, variable in pending.items():
-            self.put(holder, name, variable)
+            def follow(name: str) -> None:
+                self._slot(holder, name, self.frame.global_source(namespace, name))
 
-        def follow(name: str) -> None:
-            self._slot(holder, name, self.frame.global_source(namespace, name))
+            waiting = holder.original.keys() - pending.keys()
+            self._globals[id(namespace)] = _Namespace(waiting, follow, False)
+        return self._globals[id(namespace)]
 
-        self._namespaces.append(_Namespace(holder.original.keys() - pending.keys(), follow, False))
-
-    def _note_names(self, member: Any, is_users: bool) -> None:
-        if code := _code_of(member):
-            self._note_code(code, is_users)
-
-    def _note_code(self, code: types.CodeType, is_users: bool) -> None:
-        self._names.update(code.co_names)
-        self._reflects |= is_users and not _REFLECTION.isdisjoint(code.co_names)
+    def _note_code(self, code: types.CodeType) -> None:
+        self._names.update(code.co_names, code.co_freevars)
         for constant in code.co_consts:
             if isinstance(constant, types.CodeType):
-                self._note_code(constant, is_users)
+                self._note_code(constant)
             parts = constant if isinstance(constant, tuple) else (constant,)
             self._names.update(part for part in parts if isinstance(part, str))
 
