@@ -27,6 +27,10 @@ class Masked:
         self.value, self.is_present, self.backend = value, is_present, backend
 
 
+# Bound now, because `torch.export` replaces these two builtins while it traces.
+_MIN, _MAX = min, max
+
+
 def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
     backend = runtime.backends.tracer(iterable)
     if backend is None or backend.is_stream(iterable):
@@ -102,11 +106,11 @@ class _Best(NamedTuple):
 
 
 def min_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    return _extreme(runtime, builtins.min, args, **kwargs)
+    return _extreme(runtime, _MIN, args, **kwargs)
 
 
 def max_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    return _extreme(runtime, builtins.max, args, **kwargs)
+    return _extreme(runtime, _MAX, args, **kwargs)
 
 
 def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any:
@@ -117,7 +121,7 @@ def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any
     backend = _vector(runtime, iterable) if key is None else None
     if backend and backend.type_of(iterable).shape != (0,):
         return _extreme_of_vector(backend, builtin.__name__, iterable)
-    beats = operator.lt if builtin is builtins.min else operator.gt
+    beats = operator.lt if builtin is _MIN else operator.gt
     best = None
     for value, is_present in _present(runtime, iterable):
         candidate = _Best(value, value if key is None else runtime.call(key)(value), is_present)

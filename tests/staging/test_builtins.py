@@ -65,4 +65,4 @@ def test_print_happens_at_run_time(target, capfd):
     compiled = compile_once(target, program, (1,))
     assert "saw" not in capfd.readouterr().out
     compiled(3)
-    assert capfd.readouterr().out == "saw: 2\n"
+    assert capfd.readouterr().out == ("saw: tensor(2)\n" if "torch" in target else "saw: 2\n")

@@ -231,6 +231,9 @@ class TorchBackend(Backend):
         with staging():
             if not isinstance(array, torch.Tensor):
                 (array,) = self._as_tensors(array)
+            backwards = type(index) is slice and type(index.step) is int and index.step == -1
+            if backwards and index.start is None and index.stop is None:
+                return array.flip(0)
             return array[index]
 
     def set_item(self, array: Any, index: Any, value: Any) -> Any:

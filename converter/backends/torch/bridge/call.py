@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import inspect
 import random
 import sys
@@ -171,11 +172,13 @@ def _walking_on(reach: Reach) -> Iterator[None]:
         sys.settrace(on_call)  # A coverage tool puts itself back when it is called.
         return traces_lines
 
-    sys.settrace(on_call)
-    try:
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():  # Finalizers and the collector's callbacks are no part of the call.
+            gc.disable()
+            stack.callback(gc.enable)
+        stack.callback(sys.settrace, other)
+        sys.settrace(on_call)
         yield
-    finally:
-        sys.settrace(other)
     if failures:  # The user's code has caught it.
         raise failures[0]
 
