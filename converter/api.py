@@ -80,6 +80,8 @@ def convert_for(target: Any, callees: Callees) -> Any:
     if type(target) is FunctionType:
         return _convert_function(target, callees)
     if isinstance(target, MethodType):
+        if origins.library_of(getattr(target, "__module__", None), None) in origins.FRAMEWORKS:
+            return make_decorator(target, again(_calling(target)))
         return MethodType(again(target.__func__), target.__self__)
     if isinstance(target, staticmethod | classmethod):
         return type(target)(again(target.__func__))
@@ -103,6 +105,15 @@ def convert_for(target: Any, callees: Callees) -> Any:
         else "Pass a function."
     )
     raise ConversionError(f"Cannot convert {target!r}: it is not a function. {remedy}")
+
+
+def _calling(method: MethodType) -> Callable[..., Any]:
+    """A framework's method, such as Flax's `apply`, is worth converting only as a callee."""
+
+    def _(*args: Any, **kwargs: Any) -> Any:
+        return method(*args, **kwargs)
+
+    return _
 
 
 def _convert_function(function: FunctionType, callees: Callees) -> FunctionType:
@@ -151,9 +162,10 @@ def _convert_object(target: Any, callees: Callees) -> Any:
         again = _convert_function(target._method, callees)
         return target if again is target._method else ConvertedObject(target.__wrapped__, again)
     for backend in callees.backends.all():
-        if converted := backend.convert_object(
+        converted = backend.convert_object(
             target, lambda inner: convert_for(inner, callees), explicit=True
-        ):
+        )
+        if converted is not None:  # A model may have a length, and so be false.
             return converted
     wrapped = getattr(target, "__dict__", {}).get("__wrapped__")
     if wrapped is not None and origins.library_of_class(type(target)) is not None:
@@ -185,10 +197,27 @@ class ConvertedObject(Decorator):
 
     def __init__(self, target: Any, method: FunctionType) -> None:
         super().__init__(target)
+        for name in getattr(target, "__dict__", {}).keys() - {"__wrapped__"}:
+            vars(self).pop(name, None)  # A copy would go stale.
         self._method = method
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._method(self.__wrapped__, *args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        binds = hasattr(type(self.__wrapped__), "__get__")
+        return super().__get__(instance, owner) if binds else self
+
+    def __getattr__(self, name: str) -> Any:
+        if "_method" not in vars(self) or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_method" in vars(self):
+            setattr(self.__wrapped__, name, value)
+        else:
+            super().__setattr__(name, value)
 
 
 def do_not_convert(target: T) -> T:

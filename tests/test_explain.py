@@ -235,20 +235,46 @@ def test_callees_that_are_left_alone_come_with_the_reason(jax, one):
     def marked(x):
         return x
 
-    compiled = jax.jit(convert(halve))
-
     def calls(x):
         x = marked(x)
-        return jax.numpy.sin(compiled(x)) * math.comb(4, len([1]))
+        return jax.numpy.sin(x) * math.comb(4, len([1]))
 
     explanation = explain(calls, one)
     assert marks(explanation)["x = marked(x)"] == ["left alone: marked"]
     assert sorted(explanation.text.partition("Left alone\n")[2].splitlines()) == [
         "  comb: it is not written in Python.",
-        "  halve: jaxlib wraps it, and calls it itself. Explain it on its own.",
         "  marked: it is marked with do_not_convert.",
         "  sin: it belongs to jax.",
     ]
+
+
+def test_a_jitted_function_is_traced_as_jit_would_and_never_from_its_cache(jax, one):
+    def power(x, n):
+        for _ in range(n):
+            x = x * x
+        return x
+
+    traced, static = jax.jit(convert(power)), jax.jit(power, static_argnums=1)
+    staged = {"for _ in range(n):": ["staged as a while loop, carrying x: float32[]"]}
+    for _ in range(2):
+        assert marks(explain(traced, 1.0, 3)) == staged
+        assert marks(explain(static, one, 3)) == {"for _ in range(n):": ["unrolled 3 times"]}
+        caller = explain(lambda x: traced(x, 3), one)
+        assert marks(caller) == staged and "Left alone" not in caller.text
+
+
+def test_a_transformed_function_is_explained_where_it_is_made(jax, one):
+    with pytest.raises(ConversionError, match="lambda x: jax.grad"):
+        explain(jax.grad(halve), one)
+    found = marks(explain(lambda x: jax.grad(halve)(x), one))
+    assert found == {"if x > 1:": ["staged as a cond, carrying x: float32[]"]}
+
+
+def test_a_callee_under_tf_function_is_listed():
+    tf = pytest.importorskip("tensorflow")
+    compiled = tf.function(convert(halve))
+    explanation = explain(lambda x: compiled(x), tf.constant(1.0))
+    assert "halve: tensorflow wraps it, and calls it itself." in explanation.text
 
 
 def test_options_of_a_converted_function_and_of_a_converted_callee_are_kept():
@@ -304,7 +330,7 @@ def test_a_pytorch_module_is_traced_and_not_changed():
             return x
 
     model, x = Gate(), torch.ones(3, 2)
-    for target in (model, convert(model)):
+    for target in (model, convert(model), torch.compile(model)):
         found = marks(explain(target, x))
         assert found == {"if x.sum() > 0:": ["staged as a cond, carrying x: float32[3, 2]"]}
     assert model.norm.num_batches_tracked == 0 and torch.equal(x, torch.ones(3, 2))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from converter import api, origins
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
+from converter.callees import Callees
 from converter.errors import StagingError
 from converter.explanation import notes, values
 from converter.explanation.page import Explanation
@@ -26,10 +28,12 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     The arrays among the arguments are traced by their framework, and nothing is compiled. With no
     such array the function simply runs. A `StagingError` is shown in the result, not raised.
     """
-    function = _without_compilers(function)
     callees = WatchedCallees.beside(api.options_of(function))
+    # A back end that can wrap the converted function again knows which arguments are static.
+    backend = _rewrapper(function, callees)
+    function = function if backend else _without_compilers(function)
+    backend = backend or _backend_of([*args, *kwargs.values()], callees.backends)
     converted = api.convert_for(function, callees)
-    backend = _backend_of([*args, *kwargs.values()], callees.backends)
     name = getattr(function, "__qualname__", type(function).__qualname__)
     call = name.rpartition("<locals>.")[2] + values.arguments(args, kwargs, callees.backends)
     tally, failure = Tally(callees.backends), None
@@ -43,20 +47,39 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
         failure = error
     finally:
         state.observer = outer
-    if not tally.outlines() and failure is None:
+    glue = _glue_files(function)
+    passages = [p for p in notes.passages(tally, failure) if p.outline.filename not in glue]
+    if not passages:
         raise ConversionError(
             f"Cannot explain `{name}`: calling it ran no function that `explain` could convert. "
-            "If it is a generator or a coroutine, or was defined inside a converted function, "
-            "explain a function that makes it and runs it."
-        )
+            "If it is a generator, is defined inside a converted function, or is under a "
+            "transformation such as `jax.grad`, explain a function that makes it and runs it: "
+            "explain(lambda x: jax.grad(f)(x), x)"
+        ) from failure
     title = f"{call}, traced by {backend.name}" if backend else f"{call}, run as Python"
-    return Explanation(title, notes.passages(tally, failure), notes.left_alone(tally), failure)
+    return Explanation(title, passages, notes.left_alone(tally), failure)
+
+
+def _glue_files(function: Any) -> set[str]:
+    """Where the code lives that is converted only on the way to the user's."""
+    is_wrapper = type(function) is FunctionType and "<locals>" in function.__code__.co_qualname
+    if is_wrapper and origins.library_of_function(function) in origins.FRAMEWORKS:
+        return {api.__file__, function.__code__.co_filename}
+    return {api.__file__}
+
+
+def _rewrapper(function: Any, callees: Callees) -> Backend | None:
+    convert = functools.partial(api.convert_for, callees=callees)
+    backends = callees.backends.all() if hasattr(function, "__wrapped__") else ()
+    return next((b for b in backends if b.convert_object(function, convert, explicit=True)), None)
 
 
 def _without_compilers(function: Any) -> Any:
-    """What `jax.jit`, `torch.compile` or `tf.function` wraps. They might answer from a cache."""
+    """What `torch.compile`, `tf.function` or the like wraps. They might answer from a cache."""
     if isinstance(function, MethodType):
         return MethodType(_without_compilers(function.__func__), function.__self__)
+    if hasattr(function, "get_compiler_config") and hasattr(function, "children"):
+        return next(function.children())  # `torch.compile` of a module.
     if type(function) is FunctionType:
         compiles = origins.library_of_function(function) == "torch" and hasattr(
             function, "get_compiler_config"

@@ -11,6 +11,8 @@ from converter.errors import StagingError
 from converter.explanation.reporting import Construct, Kind, Outline, Spot
 from converter.explanation.tally import Tally
 
+_UNFINISHED = ", until the error"
+
 
 class Verdict(enum.Enum):
     PYTHON = "Python"
@@ -99,7 +101,7 @@ class _Wording:
             yield spot, Verdict.STAGED, rest
         for spot in dict.fromkeys(spot for spot, _, _ in self._tally.events("traced")):
             if spot not in finished and self._failure:
-                yield spot, Verdict.TRACED, ", until the error"
+                yield spot, Verdict.TRACED, _UNFINISHED
             elif spot not in finished:  # Every path through it raises.
                 yield spot, Verdict.STAGED, " as a run-time check"
 
@@ -121,6 +123,10 @@ class _Wording:
         if taken and tally.counts["taken", spot, True]:
             reasons = [f". {reason}" for at, reason, _ in tally.events("unrolled") if at == spot]
             return [(Verdict.UNROLLED, f" {_times(taken)}{in_all}{''.join(reasons[-1:])}")]
+        at = self._failure and self._failure.location
+        has_failed = not taken and at and (at.filename, at.line) == (spot.filename, spot.line)
+        if has_failed and not traced:
+            return [(Verdict.TRACED, _UNFINISHED)]
         if runs and not traced:
             noun = ("iteration" if construct.kind is Kind.LOOP else "element") + "s" * (taken != 1)
             return [(Verdict.PYTHON, f": {taken or 'no'} {noun}{in_all}")]

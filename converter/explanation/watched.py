@@ -60,12 +60,13 @@ class WatchedCallees(Callees):
         inner = callee
         while isinstance(inner, functools.partial | MethodType):
             inner = inner.func if isinstance(inner, functools.partial) else inner.__func__
+        replacement = super().resolve(callee, runtime)
         if type(inner) is not FunctionType and id(inner) not in self._overloaded:
-            _report_object(inner)
-        return super().resolve(callee, runtime)
+            _report_object(inner, is_replaced=replacement is not callee)
+        return replacement
 
 
-def _report_object(callee: Any) -> None:
+def _report_object(callee: Any, is_replaced: bool) -> None:
     """Reports a callable that is not a Python function, unless it is one of Python's builtins."""
     kind = callee if isinstance(callee, type) else type(callee)
     library = origins.library_of_class(kind)
@@ -78,8 +79,9 @@ def _report_object(callee: Any) -> None:
         if (callee.__module__ or home) != "builtins":
             _report(callee, "it is not written in Python.", is_users=False)
     elif type(wrapped) is FunctionType and not origins.library_of_function(wrapped):
-        reason = f"{library} wraps it, and calls it itself. Explain it on its own."
-        _report(wrapped, reason, is_users=True)
+        if not is_replaced:
+            reason = f"{library} wraps it, and calls it itself. Explain it on its own."
+            _report(wrapped, reason, is_users=True)
     elif library and kind.__module__ != "builtins":
         owner = type(wrapped) is FunctionType and origins.library_of_function(wrapped)
         _report(callee, f"it belongs to {owner or library}.", is_users=False)
