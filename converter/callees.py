@@ -116,10 +116,12 @@ class Callees:
         if kind is MethodType:
             if issubclass(type(callee.__self__), Backend):
                 return callee
+            if method := library_calls.array_method(callee, runtime):
+                return method
             function = self.callback(callee.__func__, runtime)
-            if function is callee.__func__:
-                return library_calls.adapt(callee, runtime)
-            return MethodType(function, callee.__self__)
+            if function is not callee.__func__:
+                return MethodType(function, callee.__self__)
+            return self._by_backend(callee, runtime) or library_calls.adapt(callee, runtime)
         if kind is functools.partial:
             function = self.callback(callee.func, runtime)
             if function is callee.func:
@@ -127,13 +129,18 @@ class Callees:
             return functools.partial(function, *callee.args, **callee.keywords)
         if kind is BuiltinFunctionType or wrappers.is_left_alone(callee):
             return callee
-        for backend in self.backends.all():
-            if replacement := backend.convert_object(callee, runtime.callback, explicit=False):
-                return replacement
+        if replacement := self._by_backend(callee, runtime):
+            return replacement
         method = wrappers.special_method(kind, "__call__")
         if type(method) is FunctionType and (function := self._function(method, runtime)):
             return MethodType(function, callee)
         return library_calls.adapt(callee, runtime)
+
+    def _by_backend(self, callee: Any, runtime: Runtime) -> Any:
+        for backend in self.backends.all():
+            if replacement := backend.convert_object(callee, runtime.callback, explicit=False):
+                return replacement
+        return None
 
     def _constructor(self, kind: type, runtime: Runtime) -> Any:
         if wrappers.is_left_alone(kind) or not kind.__flags__ & (1 << 9):

@@ -8,7 +8,8 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from converter import origins
-from converter.runtime import aliases, appends
+from converter.errors import is_generated
+from converter.runtime import aliases, appends, variables
 from converter.runtime.namespace import Runtime
 from converter.runtime.state import state
 
@@ -20,11 +21,17 @@ _TRANSFORMATIONS = frozenset("""
     jvp linearize make_jaxpr map map_fn pmap remat scan shard_map switch tree_map value_and_grad
     vectorize vectorized_map vjp vmap while_loop while_loop_v2 map_fn_v2 scan_v2 cond_for_tf_v2
 """.split())  # fmt: skip
+#: The same, for methods of a dataset. Elsewhere these names take callable data, such as a model.
+_DATASET_TRANSFORMATIONS = frozenset("""
+    bucket_by_sequence_length filter flat_map group_by_window interleave reduce take_while
+""".split())  # fmt: skip
 #: NumPy gives a view for these, and a copy for those, where an immutable array may be its own.
 _VIEWS = frozenset("""
     broadcast_to diagonal expand_dims flip moveaxis ravel reshape squeeze swapaxes transpose view
 """.split())  # fmt: skip
-_COPIES = frozenset({"astype", "flatten", "concatenate", "copy", "array"})
+_COPIES = frozenset({"astype", "cast", "flatten", "concatenate", "copy", "array"})
+_METHODS = "astype flatten ravel reshape squeeze swapaxes transpose diagonal view".split()
+_ASSIGNMENTS = ("assign", "scatter_")
 _STACKS = frozenset({"stack", "array", "asarray"})
 #: Library code that does little but call the user's layers.
 _CONTAINERS = frozenset({"Sequential.__call__", "Lambda.__call__", "BoundMethod.__call__"})
@@ -43,11 +50,26 @@ def adapt(callee: Any, runtime: Runtime) -> Any:
     if package not in origins.FRAMEWORKS or package == "numpy":
         return callee
     name = str(getattr(function, "__name__", "")).lstrip("_")
-    if name in _TRANSFORMATIONS:
+    if name in _TRANSFORMATIONS or package == "tensorflow" and name in _DATASET_TRANSFORMATIONS:
         return functools.partial(_transform, callee, runtime)
+    if state.read_variables and type(callee) is MethodType and name.startswith(_ASSIGNMENTS):
+        return functools.partial(_assign, callee, name, runtime)
     if name in _VIEWS or name in _COPIES or name in _STACKS and state.stacks:
         return functools.partial(_track_memory, callee, name, runtime)
     return callee
+
+
+def array_method(method: MethodType, runtime: Runtime) -> Any:
+    """For a method of an immutable array that gives a view or a copy: one that notes which."""
+    backend = runtime.backends.owner(method.__self__)
+    if backend is None or not backend.immutable_arrays:
+        return None
+    if backend.is_stream(method.__self__) or backend.is_variable(method.__self__):
+        return None
+    for name in _METHODS:  # By identity, because a framework may give them all one `__name__`.
+        if getattr(getattr(method.__self__, name, None), "__func__", None) is method.__func__:
+            return functools.partial(_track_memory, method, name, runtime)
+    return method
 
 
 def _transform(callee: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
@@ -57,10 +79,26 @@ def _transform(callee: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> A
         # Further on, a callable object is more likely to be data, such as a model being carried.
         is_function = isinstance(value, FunctionType | MethodType | functools.partial)
         is_object = is_first and callable(value) and not isinstance(value, type)
-        return runtime.callback(value) if is_function or is_object else value
+        return _spared(runtime.callback(value)) if is_function or is_object else value
 
     arguments = [convert(value, position == 0) for position, value in enumerate(args)]
     return callee(*arguments, **{name: convert(value) for name, value in kwargs.items()})
+
+
+def _assign(method: MethodType, name: str, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    assigned = args[0] if args and name == "assign" else None
+    variables.before_assigning(runtime.backends, method.__self__, assigned)
+    return method(*args, **kwargs)
+
+
+def _spared(callback: Any) -> Any:
+    """TensorFlow's AutoGraph would read the original source again, and run that."""
+    function = callback
+    while isinstance(function, MethodType | functools.partial):
+        function = function.__func__ if isinstance(function, MethodType) else function.func
+    if type(function) is FunctionType and is_generated(function.__code__):
+        vars(function)["autograph_info__"] = None
+    return callback
 
 
 def _track_memory(
@@ -68,7 +106,11 @@ def _track_memory(
 ) -> Any:
     if name in _STACKS and len(args) == 1 and kwargs in ({}, {"axis": 0}, {"dim": 0}):
         if (stacked := appends.already_stacked(args[0])) is not None:
-            return stacked.copy() if hasattr(stacked, "copy") else stacked
+            owner = runtime.backends.owner(stacked)
+            if owner is None or not owner.immutable_arrays:
+                return stacked
+            if not owner.type_of(stacked).weak:  # The framework picks a dtype for Python numbers.
+                return owner.apply("copy", stacked)
     result = callee(*args, **kwargs)
     backend = runtime.backends.owner(result)
     if backend is None or not aliases.is_tracked(backend, result):

@@ -34,17 +34,34 @@ def special_method(kind: type, name: str) -> Any:
 def around_converted(wrapper: FunctionType, convert: Callable[[Any], Any]) -> FunctionType | None:
     """A library's `functools.wraps` wrapper, made again round the converted target."""
     target = vars(wrapper).get("__wrapped__")
-    cells = wrapper.__closure__ or ()
-    if type(target) is not FunctionType or not any(read_cell(cell) is target for cell in cells):
+    if type(target) is not FunctionType or not _closes_over(wrapper, target):
         return None
     converted = convert(target)
     if converted is None or converted is target:
         return None
-    closure = tuple(CellType(converted) if read_cell(cell) is target else cell for cell in cells)
+    return _rebuilt(wrapper, target, converted)
+
+
+def _closes_over(value: Any, target: FunctionType, depth: int = 3) -> bool:
+    """A library may stack several closures, of which only the outermost names the target."""
+    if value is target or type(value) is not FunctionType or not depth:
+        return value is target
+    return any(_closes_over(read_cell(cell), target, depth - 1) for cell in value.__closure__ or ())
+
+
+def _rebuilt(wrapper: Any, target: FunctionType, converted: Any, depth: int = 3) -> Any:
+    if wrapper is target:
+        return converted
+    closure = tuple(
+        CellType(_rebuilt(held, target, converted, depth - 1))
+        if _closes_over(held := read_cell(cell), target, depth - 1)
+        else cell
+        for cell in wrapper.__closure__
+    )
     rebuilt = FunctionType(
         wrapper.__code__, wrapper.__globals__, None, wrapper.__defaults__, closure
     )
     rebuilt.__kwdefaults__ = wrapper.__kwdefaults__
     functools.update_wrapper(rebuilt, wrapper)
-    rebuilt.__wrapped__ = converted  # type: ignore[attr-defined]
+    vars(rebuilt)["__wrapped__"] = converted
     return rebuilt

@@ -13,7 +13,7 @@ from converter.pyct.walking import walk
 from converter.transformers.base import place_at_start, unseen
 from converter.transformers.context import Context
 from converter.transformers.lowering import Lowering
-from converter.transformers.sites import Arm, Loop, Match, Rest
+from converter.transformers.sites import Arm, Loop, Match, Rest, Site
 
 JUMPS = {gast.Break: "break", gast.Continue: "continue", gast.Return: "return"}
 
@@ -22,8 +22,8 @@ class JumpTransformer(Lowering):
     """Lets a jump that was taken in a staged block skip the native statements after it.
 
         if x > 0: return x          if x > 0: return x
-        y = f(x)             ->     if jump__ is None: y = f(x)
-                                    else: ag__.resume(1)
+        y = f(x)             ->     if jump__ is not None: ag__.resume(1)
+                                    else: y = f(x)
 
     Jumps stay native. `jump__` is None until a staged block jumps, and from then on the runtime
     runs what follows. The guards follow one another and never nest.
@@ -35,6 +35,7 @@ class JumpTransformer(Lowering):
         super().__init__(ctx)
         self._leaving: set[str] = set()  # The jumps that leave what has been visited.
         self._uses_jump = False
+        self._may_leave_jump: set[gast.stmt] = set()
         self._options: gast.Call | None = None
 
     def function_body(self, body: list[gast.stmt]) -> list[gast.stmt]:
@@ -43,13 +44,30 @@ class JumpTransformer(Lowering):
         native = self.suite(body)
         if self._uses_jump:
             function = self.enclosing_entities[-1]
-            is_async_generator = self.scope.yields and isinstance(function, gast.AsyncFunctionDef)
-            result = place_at_start(self.code("return ag__.returned(jump__)"), function)
-            ending = unseen(self.code("if jump__ is not None: result", result=result))
+            if not (self.scope.yields and isinstance(function, gast.AsyncFunctionDef)):
+                self._return_at_ends(native)
             native = unseen(self.code("jump__ = None")) + native
-            native += [] if is_async_generator else ending
         self._leaving, self._uses_jump = outer
         return native
+
+    def _return_at_ends(self, native: list[gast.stmt]) -> None:
+        """Wherever the function can end with a jump pending, make it return that jump's value.
+
+        One such statement at the very end would give every path a line that it does not have.
+        """
+        last = native[-1] if native else None
+        if isinstance(last, gast.If | gast.Match):
+            for part in getattr(last, "cases", [last]):
+                self._return_at_ends(part.body)
+            self._return_at_ends(getattr(last, "orelse", []))
+        elif last in self._may_leave_jump:
+            ending = self.code("if jump__ is not None: return ag__.returned(jump__)")
+            native += place_at_start(ending, last)
+
+    def staged(self, method: str, site: Site, *arguments: gast.expr | str) -> gast.stmt:
+        statement = super().staged(method, site, *arguments)
+        self._may_leave_jump.add(statement)
+        return statement
 
     def suite(self, suite: list[gast.stmt], after_jump: bool = False) -> list[gast.stmt]:
         native: list[gast.stmt] = []
@@ -59,6 +77,8 @@ class JumpTransformer(Lowering):
             self._leaving = set()
             segment += self.statements([statement])
             may_jump = bool(self._leaving)
+            if may_jump:
+                self._may_leave_jump.add(segment[-1])
             leaving |= self._leaving
             if type(statement) in JUMPS:
                 leaving.add(JUMPS[type(statement)])
@@ -73,9 +93,9 @@ class JumpTransformer(Lowering):
         site = self.add(Rest(statements[0], self.scope, statements))
         self.sites.rest_from[statements[0]] = site
         guard = self.code(
-            "if jump__ is None: native\nelse: resume",
+            "if jump__ is not None: resume\nelse: native",
             native=native,
-            resume=gast.Expr(self.enter("resume", site)),
+            resume=self.staged("resume", site),
         )
         return unseen(guard)
 

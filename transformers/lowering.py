@@ -208,6 +208,9 @@ class Lowering(Base):
             call.keywords = [gast.keyword("cells", self.expression("lambda: names", names=names))]
         return at_line(call, site.line)
 
+    def staged(self, method: str, site: Site, *arguments: gast.expr | str) -> gast.stmt:
+        return at_line(gast.Expr(self.enter(method, site, *arguments)), site.line)
+
     @staticmethod
     def name(identifier: str) -> gast.Name:
         return gast.Name(identifier, gast.Load(), None, None)
@@ -227,7 +230,7 @@ class Lowering(Base):
             self.code(
                 "if is_tracing: staged\nelse: native",
                 is_tracing=at_line(self.expression("ag__.tracing()"), site.line),
-                staged=gast.Expr(self.enter("stage", site, *arguments)),
+                staged=self.staged("stage", site, *arguments),
                 native=native,
             )
         )[0]

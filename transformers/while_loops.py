@@ -26,7 +26,7 @@ class WhileTransformer(JumpTransformer):
         site = self.sites.of_statement[node]
         assert isinstance(site, Loop)
         if not cannot_be_traced(node.test):
-            staged = gast.Expr(self.enter("stage", site, self.tested))
+            staged = self.staged("stage", site, self.tested)
             guard = self.code("if test__ is not True:\n staged\n break", staged=staged)
             native.test = self.true_or_traced(node.test)
             native.body = unseen(guard) + native.body

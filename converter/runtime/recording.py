@@ -56,13 +56,14 @@ def record(
     inputs: Sequence[ArrayType] = (),
 ) -> Outcome:
     where = frame.location(site)
-    outcome = Outcome(backend, snapshot)
+    outcome, outside = Outcome(backend, snapshot), backend.trace_identity()
     if state.active_sites.count(site) >= _DEEPEST_RECURSION:
         raise failures.endless_recursion(where)
 
     def traced_block(*placeholders: Any) -> Values:
         try:
-            with conditions.own_assumptions():
+            reached = snapshot.objects.values()
+            with conditions.own_assumptions(), backend.admit(reached, outside, bool(inputs)):
                 outcome.result = block(*placeholders)
         except StagingError:
             raise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from converter.backends.jax import branches, loops, types
+from converter.backends.jax import branches, flax, jitted, loops, types
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.errors import Location
 
@@ -27,6 +27,8 @@ _TRACER_ERRORS = (
     jax.errors.TracerIntegerConversionError,
     jax.errors.UnexpectedTracerError,
 )
+#: Part of the key of JAX's caches, so that a new value has every `jit` traced again.
+_EXPLAINED_CALL = jax.make_user_context()  # type: ignore[no-untyped-call]
 _ALONG_FIRST_AXIS = frozenset({"sum", "min", "max", "any", "all"})
 
 
@@ -68,9 +70,24 @@ class JaxBackend(Backend):
             return None
         return children, structure, structure.unflatten
 
+    def state_of(self, value: Any) -> Values | None:
+        return flax.state_of(value)
+
+    def admit(
+        self, objects: Iterable[Any], outside: object, is_loop: bool
+    ) -> contextlib.AbstractContextManager[None]:
+        return flax.admit(objects, outside, is_loop)
+
+    def convert_object(
+        self, callee: Any, convert: Callable[[Any], Any], explicit: bool
+    ) -> Callable[..., Any] | None:
+        found: Callable[..., Any] | None = jitted.around_converted(callee, convert)
+        return found or flax.with_converted_methods(callee, convert)
+
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         # A new function each time, because JAX caches traces by function.
-        jaxpr = jax.make_jaxpr(lambda *args: list(block(*args)))(*map(types.abstract, inputs))
+        with jax.check_tracer_leaks(False):  # The runtime holds the block's tracers, as labels.
+            jaxpr = jax.make_jaxpr(lambda *args: list(block(*args)))(*map(types.abstract, inputs))
         return Trace(core.jaxpr_as_fun(jaxpr), pure=not jaxpr.effects)
 
     def trace_call(
@@ -84,7 +101,8 @@ class JaxBackend(Backend):
             args, kwargs = jax.tree.unflatten(structure, given)
             function(*args, **kwargs)
 
-        jax.make_jaxpr(call)(arrays)
+        with _EXPLAINED_CALL(object()):
+            jax.make_jaxpr(call)(arrays)
 
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
         return branches.cond(test, then, orelse)

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-pythons lint bench clean
+
+demo: $(VENV)/has-jax
+	$(BIN)/python examples/newton.py
+
+# Not `python -m pytest`: that puts the checkout on the path, where `transformers` is ours.
+test: $(VENV)/has-dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+# The tests that need no framework, on each other supported Python that is installed.
+test-pythons:
+	bash .ci/other-pythons
+
+lint: $(VENV)/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/has-dev
+	$(BIN)/python benchmarks/run.py
+
+clean:
+	rm -rf .venv .venv-* build *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@

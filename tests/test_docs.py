@@ -1,0 +1,50 @@
+"""Every Python block in the README and the manual runs. A page's blocks make one script."""
+
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FRAMEWORKS = re.compile(
+    r"\b(?:import|from) (jax|torch|tensorflow|keras|flax|equinox|onnxruntime)\b"
+)
+
+
+def code_of(page):
+    blocks = re.findall(r"^```python\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
+    return "\n\n".join(blocks)
+
+
+def run(script):
+    for framework in set(FRAMEWORKS.findall(script.read_text("utf-8"))):
+        if not find_spec(framework):
+            pytest.skip(f"needs {framework}")
+    done = subprocess.run(
+        [sys.executable, script], cwd=script.parent, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if code_of(p)], ids=lambda page: page.name)
+def test_code_blocks_run(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text(code_of(page), "utf-8")
+    run(script)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.S)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_demo():
+    output = run(ROOT / "examples" / "newton.py")
+    assert "with ag__.function_scope('newton_sqrt'):" in output and output.count("jitted:") == 4
