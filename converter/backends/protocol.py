@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -77,6 +77,10 @@ class Backend:
         """Whether Python cannot know this owned value's contents now."""
         return True
 
+    def is_variable(self, value: Any) -> bool:
+        """Whether `value` changes by methods such as `assign`, though arrays are immutable."""
+        return False
+
     def is_tracing(self) -> bool:
         """Whether traced values may be about. Called once per converted call: keep it cheap.
 
@@ -135,6 +139,15 @@ class Backend:
         What a block does to those is neither staged nor undone.
         """
         return None
+
+    def admit(
+        self, objects: Iterable[Any], outside: object, is_loop: bool
+    ) -> contextlib.AbstractContextManager[None]:
+        """Entered inside `trace`, round a block that can reach `objects` and may change them.
+
+        `outside` is the `trace_identity` from before the trace.
+        """
+        return contextlib.nullcontext()
 
     # Control flow
 

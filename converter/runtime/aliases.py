@@ -13,6 +13,7 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
+from converter.runtime import variables
 from converter.runtime.holders import Holders, add_stack
 from converter.runtime.owners import Place
 from converter.runtime.state import state
@@ -60,6 +61,7 @@ def may_be(backend: Backend, array: Any, sources: Iterable[Any]) -> Any:
 
 def replace(backends: Backends, old: Any, new: Any) -> None:
     """Put `new` wherever converted code can see `old`."""
+    variables.before_assigning(backends, old)
     holders = Holders(backends)
     buffers = buffers_of(old)
     places = dict.fromkeys(place for place, value in holders.all() if value is old)

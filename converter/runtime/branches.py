@@ -9,7 +9,7 @@ from typing import Any
 from converter.backends.protocol import Backend, Values
 from converter.errors import StagingError
 from converter.pyct.liveness import Names
-from converter.runtime import aliases, checks, conditions, copies, numbers, wording
+from converter.runtime import aliases, checks, conditions, copies, numbers, variables, wording
 from converter.runtime.conditions import Implications, Refinement
 from converter.runtime.frames import Frame, Need
 from converter.runtime.joins import Builder, Filled, Join, Mismatch, Slot
@@ -186,6 +186,7 @@ class Branch:
         for slot, value in zip(slots, filled, strict=True):
             aliases.may_be(backend, value, slot.values)
             numbers.merged_from(backend, value, slot.values)
+            variables.merged_from(backend, value, slot.values)
         return filled
 
     def _select(self, slot: Slot) -> Any:

@@ -12,7 +12,16 @@ from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend, Values
 from converter.errors import StagingError
-from converter.runtime import aliases, checks, conditions, copies, hints, numbers, wording
+from converter.runtime import (
+    aliases,
+    checks,
+    conditions,
+    copies,
+    hints,
+    numbers,
+    variables,
+    wording,
+)
 from converter.runtime.appends import Appends
 from converter.runtime.branches import is_optional
 from converter.runtime.frames import Frame, Need
@@ -143,6 +152,7 @@ class Carry:
             for value, slot in zip(inputs, plan.join.slots, strict=False):
                 aliases.may_be(backend, value, slot.values[:1])
                 numbers.merged_from(backend, value, slot.values[:1])
+                variables.merged_from(backend, value, slot.values)
             for item, source in zip(items, self.sources, strict=False):
                 aliases.may_be(backend, item, [source])
                 if source is None:
@@ -278,6 +288,7 @@ class Carry:
         for slot, value in zip(plan.join.slots, final, strict=True):
             aliases.may_be(self.backend, value, slot.values)
             numbers.merged_from(self.backend, value, slot.values[::2])
+            variables.merged_from(self.backend, value, slot.values)
         filled = Filled(final)
         merged = {place: build(filled) for place, build in plan.builders.items()}
         merged = {place: value for place, value in merged.items() if value is not UNNEEDED}

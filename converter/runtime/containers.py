@@ -40,7 +40,8 @@ def take_apart(value: Any, backend: Backend, snapshot: Snapshot, changes: Change
         return None
     owners = owners_of(value, snapshot)
     is_unchanged = not any(owner.identity in changes.contents for owner in owners)
-    if is_unchanged and not container_owner(value) and (flat := backend.flatten(value)):
+    is_pythons = container_owner(value) and backend.state_of(value) is None
+    if is_unchanged and not is_pythons and (flat := backend.flatten(value)):
         children, structure, rebuild = flat
         return Parts((kind, structure), dict(enumerate(children)), rebuild, False)
     if not owners or not _can_copy(value, owners):

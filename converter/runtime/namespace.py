@@ -200,8 +200,11 @@ class Runtime:
         backend = self.backends.tracer(item)
         assert backend is not None
         if type(container) in (list, tuple, set, frozenset, range, dict):
-            numbers = [other for other in container if sequences.is_number(other, backend)]
-            tests = [conditions.truth(self.backends, item == other) for other in numbers]
+            if backend.type_of(item).dtype == "string":
+                alike = [o for o in container if type(o) in (str, bytes) or backend.owns(type(o))]
+            else:
+                alike = [other for other in container if sequences.is_number(other, backend)]
+            tests = [conditions.truth(self.backends, item == other) for other in alike]
             return functools.reduce(functools.partial(conditions.either, backend), tests, False)
         if sequences.has_rows(backend, container) and backend.type_of(item).shape == ():
             found = item == container

@@ -55,6 +55,8 @@ class State(threading.local):
         self.carried_types: dict[object, list[Any]] = {}
         self.staged_loops: set[object] = set()
         self.python_numbers: dict[int, Any] = {}
+        #: Merged values, with the framework's variables that each may stand for.
+        self.read_variables: dict[int, tuple[Any, list[Any]]] = {}
         self.copies: list[Any] = []
         self.stacks: dict[int, tuple[list[Any], Any]] = {}
 

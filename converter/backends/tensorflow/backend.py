@@ -20,6 +20,7 @@ from converter.backends.tensorflow import (
     scopes,
     streams,
     types,
+    wrappers,
 )
 from converter.backends.tensorflow.numbers import Number
 from converter.errors import Location
@@ -41,6 +42,9 @@ class TensorFlowBackend(Backend):
         if isinstance(value, tf.Tensor):
             return bool(tf.is_symbolic_tensor(value))
         return type(value) is Number or not tf.executing_eagerly()
+
+    def is_variable(self, value: Any) -> bool:
+        return tf.Variable in type(value).__mro__ or types.is_keras_variable(type(value))
 
     def is_tracing(self) -> bool:
         return not tf.executing_eagerly()
@@ -64,13 +68,17 @@ class TensorFlowBackend(Backend):
         return types.cast(value, to)
 
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
-        return types.flatten(value)
+        return wrappers.flatten(value) or types.flatten(value)
 
     def state_of(self, value: Any) -> Values | None:
-        return internals.sublayers(value) if layers.is_layer(value) else None
+        if layers.is_layer(value):
+            return internals.sublayers(value)
+        if tf.Module in type(value).__mro__:
+            return []
+        return wrappers.state_of(value, self.is_tracing())
 
     def bookkeeping(self, value: Any) -> Callable[[str], bool] | None:
-        return None if layers.is_from_keras(type(value)) else layers.bookkeeping(value)
+        return layers.bookkeeping(value)
 
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         return control_flow.trace(block, inputs)

@@ -8,13 +8,14 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import record
 from tensorflow.python.eager.polymorphic_function import concrete_function, function_type_utils
-from tensorflow.python.framework import func_graph, ops
+from tensorflow.python.framework import func_graph, ops, random_seed
 from tensorflow.python.ops import (
     control_flow_util,
     control_flow_v2_func_graphs,
     handle_data_util,
     tensor_array_ops,
 )
+from tensorflow.python.trackable import data_structures
 
 SymbolicTensor = tf.__internal__.SymbolicTensor
 #: The base of all that can stand for a tensor, such as a Keras variable.
@@ -31,9 +32,14 @@ set_contents = handle_data_util.set_handle_data
 
 def graph_of(block: Callable[..., Any], inputs: Sequence[Any]) -> Any:
     """Unlike `tf.function`, this runs `block` just once even if it creates a variable."""
-    collections = tf.compat.v1.get_default_graph()._collections
-    graph = control_flow_v2_func_graphs.ControlFlowFuncGraph("block", collections=collections)
-    return func_graph.func_graph_from_py_func("block", block, (), {}, list(inputs), graph)
+    outer = tf.compat.v1.get_default_graph()
+    graph = control_flow_v2_func_graphs.ControlFlowFuncGraph("block", outer._collections)
+    # With a global seed, each graph counts from 0, and all blocks would draw the same numbers.
+    counts = random_seed._graph_to_seed_dict
+    counts[graph] = counts.get(outer, 0)
+    func_graph.func_graph_from_py_func("block", block, (), {}, list(inputs), graph)
+    counts[outer] = counts[graph]
+    return graph
 
 
 def function_of(graph: Any) -> Callable[[list[Any]], Any]:
@@ -55,9 +61,32 @@ def numpy_getitem(tensor: Any, index: Any) -> Any:
     return tensor._numpy_style_getitem(index)
 
 
+def has_numpy_slicing() -> bool:
+    return bool(ops._numpy_style_slicing)
+
+
 def with_python_function(function: Any, python_function: Any) -> Any:
     """A `tf.function` with the same options, and traces of its own."""
-    return function._clone(python_function)
+    return tf.__internal__.decorator.make_decorator(
+        python_function, function._clone(python_function), "tf.function"
+    )
+
+
+#: For each wrapper, the attributes that hold its contents and its copy of them.
+WRAPPERS = {
+    data_structures.ListWrapper: ("_storage", "_last_wrapped_list_snapshot"),
+    data_structures._DictWrapper: ("__wrapped__", "_self_last_wrapped_dict_snapshot"),
+    data_structures._TupleWrapper: ("__wrapped__", None),
+}
+
+
+def wrapped_by(wrapper: Any) -> Any:
+    return getattr(wrapper, WRAPPERS[type(wrapper)][0])
+
+
+def trust_contents(wrapper: Any) -> None:
+    if copy := WRAPPERS[type(wrapper)][1]:
+        setattr(wrapper, copy, wrapped_by(wrapper))
 
 
 def sublayers(layer: Any) -> list[Any]:

@@ -26,6 +26,12 @@ def get_item(array: Any, index: Any) -> Any:
 
 def set_item(array: Any, index: Any, value: Any) -> Any:
     tensor = types.lower(array)
+    could_be_a_tuple = type(index) is list and 0 < len(index) <= (tensor.shape.rank or len(index))
+    if could_be_a_tuple and not internals.has_numpy_slicing():
+        raise StagingError(
+            "TensorFlow reads `x[[i, j]]` as `x[i, j]`, and NumPy as two rows. Write `x[i, j]`, "
+            "or index with an array."
+        )
     updated = _updated(tensor, _parts(index), _as_dtype(value, tensor.dtype))
     updated.set_shape(tensor.shape)
     if not hasattr(array, "assign"):

@@ -1,4 +1,4 @@
-"""Calls a Keras layer with its `call` converted. The rest is Keras's own: building, masks, casts."""
+"""Calls a Keras layer with its `call` converted. Building, masks and casts are Keras's own."""
 
 from __future__ import annotations
 
@@ -11,9 +11,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import tensorflow as tf
+
 from converter.backends.tensorflow import internals
 
 Convert = Callable[[Any], Any]
+
+_LAYER_NAMES = frozenset({"built", "build", "call"})
 
 _lock = threading.Lock()
 _users: Counter[int] = Counter()
@@ -25,13 +29,13 @@ def is_layer(value: Any) -> bool:
     return layers is not None and issubclass(type(value), layers.Layer)
 
 
-def _is_from_keras(thing: Any) -> bool:
+def is_from_keras(thing: Any) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("keras.")
 
 
 def converted_call(layer: Any, convert: Convert) -> Callable[..., Any]:
     """What converted code calls in place of `layer`."""
-    call = layer if _is_from_keras(type(layer).__call__) else convert(layer.__call__)
+    call = layer if is_from_keras(type(layer).__call__) else convert(layer.__call__)
     calls = list(_calls(layer, convert))
     return functools.partial(_call_with, calls, call) if calls else call
 
@@ -40,7 +44,7 @@ def converted_method(method: Any, convert: Convert) -> Callable[..., Any] | None
     """The same for Keras's own `call` or `__call__`, called directly or through `super()`."""
     if type(method) is not types.MethodType or not is_layer(method.__self__):
         return None
-    if not _is_from_keras(method) or method.__name__ not in ("call", "__call__"):
+    if not is_from_keras(method) or method.__name__ not in ("call", "__call__"):
         return None
     find = _calls_of_children if method.__name__ == "call" else _calls
     return functools.partial(_call_with, list(find(method.__self__, convert)), method)
@@ -48,7 +52,7 @@ def converted_method(method: Any, convert: Convert) -> Callable[..., Any] | None
 
 def _calls(layer: Any, convert: Convert) -> Iterator[tuple[Any, Any]]:
     call = layer.call
-    if _is_from_keras(call):  # Such as `Sequential`'s: it calls its children without us.
+    if is_from_keras(call):  # Such as `Sequential`'s: it calls its children without us.
         yield from _calls_of_children(layer, convert)
     elif (converted := convert(call)) != call or id(layer) in _users:
         yield layer, converted
@@ -88,40 +92,48 @@ def _installed(calls: list[tuple[Any, Any]]) -> Iterator[None]:
 def converted_layer(layer: Any, convert: Convert) -> Any:
     """A second layer with the same weights, sublayers and settings."""
     kind = type(layer)
-    call = kind.call
-    if _is_from_keras(call):
 
-        def call(self: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[no-redef]
-            return _call_with(list(_calls_of_children(self, convert)), own, self, *args, **kwargs)
+    def with_converted_children(method: Any) -> Any:
+        def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            calls = list(_calls_of_children(self, convert))
+            return _call_with(calls, method, self, *args, **kwargs)
 
-        own = kind.call
-        call = functools.wraps(own, assigned=["__doc__"])(call)
-    members = {"call": convert(call), "__module__": kind.__module__}
-    twin = object.__new__(types.new_class(kind.__name__, (kind,), {}, lambda n: n.update(members)))
+        return functools.wraps(method, assigned=["__doc__"])(call)
+
+    members = {"call": kind.call}
+    if is_from_keras(kind.call):  # `__call__` builds the layer, which may call its children too.
+        members = {n: with_converted_children(getattr(kind, n)) for n in ("call", "__call__")}
+    members |= {"call": convert(members["call"]), "__module__": kind.__module__}
+    subclass = types.new_class(kind.__name__, (kind,), {}, lambda n: n.update(members))
+    twin: Any = object.__new__(subclass)
     object.__setattr__(twin, "__dict__", vars(layer))
     return twin
 
 
-def bookkeeping(layer: Any) -> Callable[[str], bool]:
-    """Whether an attribute is Keras's record of the layer, or is made by building it from now on.
+def bookkeeping(layer: Any) -> Callable[[str], bool] | None:
+    """Whether an attribute of a layer or module is the framework's own, or is made by building it.
 
     A layer is built when it is first called, which may be in a staged block, and stays built.
     """
-    keras_names, was_built = _names_that_keras_uses(type(layer)), layer.built
+    if tf.Module in type(layer).__mro__ and not is_layer(layer):
+        return _frameworks_names(type(layer)).__contains__
+    if not is_layer(layer) or is_from_keras(type(layer)):
+        return None
+    keras_names, was_built = _frameworks_names(type(layer)) | _LAYER_NAMES, layer.built
     assigned = {name for name, value in vars(layer).items() if value is not None}
     return lambda name: (
         name in keras_names or not was_built and layer.built and name not in assigned
     )
 
 
-def _names_that_keras_uses(kind: type) -> frozenset[str]:
-    return frozenset({"built", "build", "call"}).union(
+def _frameworks_names(kind: type) -> frozenset[str]:
+    return frozenset[str]().union(
         *(_private_names(base) for base in kind.__mro__ if _is_from_a_framework(base))
     )
 
 
 def _is_from_a_framework(kind: type) -> bool:
-    return _is_from_keras(kind) or kind.__module__.startswith("tensorflow.")
+    return is_from_keras(kind) or kind.__module__.startswith("tensorflow.")
 
 
 @functools.cache

@@ -61,8 +61,14 @@ class Number:
             self._needs_contents()
         return function(*(arg.kind() if type(arg) is Number else arg for arg in args))
 
-    def __tf_tracing_type__(self, _: Any) -> _NumberType:
-        return _NumberType(self.tensor.dtype)
+    def __tf_tracing_type__(self, _: Any) -> _Argument:
+        return _Argument(self)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return operator.floordiv(self, other), operator.mod(self, other)
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
     def __neg__(self) -> Number:
         return Number(-_at_least(self, int))
@@ -77,35 +83,26 @@ class Number:
         return Number(tf.bitwise.invert(_at_least(self, int)))
 
 
-class _NumberType(tf.types.experimental.TraceType):  # type: ignore[misc]
-    """Lets a number be the argument of a `tf.function`, and still be a number inside it."""
+class _Argument(tf.types.experimental.TraceType):  # type: ignore[misc]
+    """A `tf.function` is traced for each number that it is given, as it is for Python's."""
 
-    def __init__(self, dtype: Any) -> None:
-        self._spec = tf.TensorSpec([], dtype)
+    def __init__(self, number: Number) -> None:
+        self._number = number
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is _NumberType and bool(self._spec == other._spec)
+        return type(other) is _Argument and self._number is other._number
 
     def __hash__(self) -> int:
-        return hash(self._spec)
+        return id(self._number)
 
     def is_subtype_of(self, other: Any) -> bool:
         return bool(self == other)
 
-    def most_specific_common_supertype(self, others: Any) -> _NumberType | None:
+    def most_specific_common_supertype(self, others: Any) -> _Argument | None:
         return self if all(self == other for other in others) else None
 
-    def placeholder_value(self, context: Any) -> Number:
-        return Number(self._spec.placeholder_value(context))
-
-    def to_tensors(self, value: Number) -> list[Any]:
-        return [value.tensor]
-
-    def from_tensors(self, tensors: Any) -> Number:
-        return Number(next(tensors))
-
-    def flatten(self) -> list[Any]:
-        return [self._spec]
+    def placeholder_value(self, _: Any) -> Number:
+        return self._number
 
     def cast(self, value: Number, _: Any) -> Number:
         return value

@@ -1,4 +1,4 @@
-"""What holds for the length of a converted function: its name scope, and the order of its checks."""
+"""What holds throughout a converted function: its name scope, and the order of its checks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from converter.backends.tensorflow import internals
+from converter.backends.tensorflow import internals, wrappers
 
 _LOOPS = frozenset({"While", "StatelessWhile"})
 _MAY_CHECK = frozenset({"Assert", "If", "While", "StatefulPartitionedCall"})
@@ -43,6 +43,10 @@ def converted_code() -> Iterator[None]:
         yield
     finally:
         _open.graphs.pop()
+        if is_outermost:
+            wrappers.trust_all()
+        if not _open.graphs:
+            wrappers.forget()
     if is_outermost and checks_made != _open.checks_made:
         _stop_at_failed_checks(graph.get_operations()[start:])
 

@@ -24,7 +24,8 @@ class Zip:
     parts: Sequence[Any]
 
 
-KINDS = (tf.data.Dataset, tf.data.Iterator, Zip)
+_DATASETS = (tf.data.Dataset, tf.distribute.DistributedDataset)
+KINDS = (*_DATASETS, tf.data.Iterator, tf.distribute.DistributedIterator, Zip)
 
 
 def _sources(stream: Any) -> list[Any]:
@@ -39,7 +40,7 @@ def _specs(source: Any) -> list[Any]:
 
 
 def item_of(stream: Any) -> tuple[list[ArrayType], Callable[[Values], Any]]:
-    kinds = []
+    kinds: list[ArrayType] = []
     for source in _sources(stream):
         kinds += [types.type_of(0)] if type(source) is Count else map(_type_of, _specs(source))
     return kinds, lambda values: _assemble(stream, iter(values))
@@ -60,7 +61,7 @@ def _assemble(stream: Any, values: Iterator[Any]) -> Any:
 
 def fold(body: Callable[[Values, Values], Values], state: Values, stream: Any) -> Values:
     """Unlike `Dataset.reduce`, this can stop early, and has gradients."""
-    sources = [iter(s) if isinstance(s, tf.data.Dataset) else s for s in _sources(stream)]
+    sources = [iter(s) if isinstance(s, _DATASETS) else s for s in _sources(stream)]
 
     def step(goes_on: Any, count: Any, *carried: Any) -> Values:
         def stop() -> Values:

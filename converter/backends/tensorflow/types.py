@@ -28,7 +28,7 @@ class _Contents:
 
 
 def is_keras_variable(kind: type) -> bool:
-    return issubclass(kind, internals.TensorLike) and any(
+    return internals.TensorLike in kind.__mro__ and any(
         base.__module__.startswith("keras.") for base in kind.__mro__
     )
 
@@ -126,6 +126,11 @@ def cast(value: Any, to: ArrayType) -> Any:
         if not tf.is_symbolic_tensor(tensor):
             tensor = tf.identity(tensor)
     if to.shape and tensor.shape.rank == 0:
+        if None in to.shape and value is not False and internals.is_for_xla():
+            raise StagingError(
+                f"A scalar here becomes {to.spec} on another path or in a later iteration, and "
+                "`jit_compile=True` needs one shape. Start from `tf.zeros_like(...)`."
+            )
         # One item along an axis of unknown size broadcasts, as the scalar did.
         tensor = tf.broadcast_to(tensor, [1 if size is None else size for size in to.shape])
     if not tf.TensorSpec(tensor.shape).is_subtype_of(tf.TensorSpec(spec.shape)):
