@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -240,13 +241,13 @@ class Backend:
         return value if self.type_of(value).dtype == "bool" else value != 0
 
     def logical_not(self, value: Any) -> Any:
-        return ~value
+        return self._operator("logical_not", "__invert__", value)
 
     def logical_and(self, first: Any, second: Any) -> Any:
-        return first & second
+        return self._operator("logical_and", "__and__", first, second)
 
     def logical_or(self, first: Any, second: Any) -> Any:
-        return first | second
+        return self._operator("logical_or", "__or__", first, second)
 
     def select(self, test: Any, first: Any, second: Any) -> Any:
         """`first if test else second`, for two values of one type."""
@@ -254,10 +255,10 @@ class Backend:
 
     def length(self, array: Any) -> Any:
         """The size of the first axis: an int if it is known, else a traced value."""
-        return len(array)
+        return self._operator("length", "__len__", array)
 
     def get_item(self, array: Any, index: Any) -> Any:
-        return array[index]
+        return self._operator("get_item", "__getitem__", array, index)
 
     def set_item(self, array: Any, index: Any, value: Any) -> Any:
         """A copy of `array` after `array[index] = value`, by NumPy's rules."""
@@ -328,6 +329,12 @@ class Backend:
         """For `explain`: trace one call, with the arrays among its arguments traced, and keep
         nothing. The default suits a back end whose values are always traced."""
         function(*args, **kwargs)
+
+    def _operator(self, primitive: str, special: str, *operands: Any) -> Any:
+        """A primitive's default: Python's operator, if the back end's values have it."""
+        if not hasattr(operands[0], special):
+            self.unsupported(primitive)
+        return (len if special == "__len__" else getattr(operator, special))(*operands)
 
     def unsupported(self, primitive: str) -> NoReturn:
         raise StagingError(

@@ -27,6 +27,11 @@ _waiting: list[tuple[str, Callable[[], Any]]] | None = None
 def register_backend(backend: BackendT) -> BackendT:
     """Enable a back end for all converted code. Takes an instance, or decorates a class."""
     instance = as_instance(backend)
+    if type(instance).is_tracing is Backend.is_tracing:
+        raise TypeError(
+            f"{type(instance).__name__} must define `is_tracing` to be registered, or it would take "
+            "part in every converted call. Define it, or use `convert(backends=[...])`."
+        )
     with _lock:
         if instance not in _global:
             _global.insert(0, instance)
