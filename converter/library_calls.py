@@ -21,9 +21,9 @@ _TRANSFORMATIONS = frozenset("""
     jvp linearize make_jaxpr map map_fn pmap remat scan shard_map switch tree_map value_and_grad
     vectorize vectorized_map vjp vmap while_loop while_loop_v2 map_fn_v2 scan_v2 cond_for_tf_v2
 """.split())  # fmt: skip
-#: The same, for methods of a dataset. Elsewhere these names take callable data, such as a model.
-_DATASET_TRANSFORMATIONS = frozenset("""
-    bucket_by_sequence_length filter flat_map group_by_window interleave reduce take_while
+#: The same, on datasets and strategies. Elsewhere these names take callable data, such as a model.
+_TENSORFLOW_METHODS = frozenset("""
+    bucket_by_sequence_length filter flat_map group_by_window interleave reduce run take_while
 """.split())  # fmt: skip
 #: NumPy gives a view for these, and a copy for those, where an immutable array may be its own.
 _VIEWS = frozenset("""
@@ -50,7 +50,7 @@ def adapt(callee: Any, runtime: Runtime) -> Any:
     if package not in origins.FRAMEWORKS or package == "numpy":
         return callee
     name = str(getattr(function, "__name__", "")).lstrip("_")
-    if name in _TRANSFORMATIONS or package == "tensorflow" and name in _DATASET_TRANSFORMATIONS:
+    if name in _TRANSFORMATIONS or package == "tensorflow" and name in _TENSORFLOW_METHODS:
         return functools.partial(_transform, callee, runtime)
     if state.read_variables and type(callee) is MethodType and name.startswith(_ASSIGNMENTS):
         return functools.partial(_assign, callee, name, runtime)

@@ -198,11 +198,7 @@ class TensorFlowBackend(Backend):
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool
     ) -> Callable[..., Any] | None:
         if layers.is_layer(callee):
-            converted: Callable[..., Any] = (
-                layers.converted_layer if explicit else layers.converted_call
-            )(callee, convert)
-            return converted
+            return (layers.converted_layer if explicit else layers.converted_call)(callee, convert)
         if explicit and isinstance(callee, tf.types.experimental.PolymorphicFunction):
-            converted = internals.with_python_function(callee, convert(callee.python_function))
-            return converted
+            return internals.with_python_function(callee, convert(callee.python_function))
         return None

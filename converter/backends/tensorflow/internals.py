@@ -65,11 +65,12 @@ def has_numpy_slicing() -> bool:
     return bool(ops._numpy_style_slicing)
 
 
-def with_python_function(function: Any, python_function: Any) -> Any:
+def with_python_function(function: Any, python_function: Any) -> Callable[..., Any]:
     """A `tf.function` with the same options, and traces of its own."""
-    return tf.__internal__.decorator.make_decorator(
+    rebuilt: Callable[..., Any] = tf.__internal__.decorator.make_decorator(
         python_function, function._clone(python_function), "tf.function"
     )
+    return rebuilt
 
 
 #: For each wrapper, the attributes that hold its contents and its copy of them.

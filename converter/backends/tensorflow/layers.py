@@ -89,7 +89,7 @@ def _installed(calls: list[tuple[Any, Any]]) -> Iterator[None]:
                         vars(layer)["call"] = own
 
 
-def converted_layer(layer: Any, convert: Convert) -> Any:
+def converted_layer(layer: Any, convert: Convert) -> Callable[..., Any]:
     """A second layer with the same weights, sublayers and settings."""
     kind = type(layer)
 
@@ -105,7 +105,7 @@ def converted_layer(layer: Any, convert: Convert) -> Any:
         members = {n: with_converted_children(getattr(kind, n)) for n in ("call", "__call__")}
     members |= {"call": convert(members["call"]), "__module__": kind.__module__}
     subclass = types.new_class(kind.__name__, (kind,), {}, lambda n: n.update(members))
-    twin: Any = object.__new__(subclass)
+    twin: Callable[..., Any] = object.__new__(subclass)
     object.__setattr__(twin, "__dict__", vars(layer))
     return twin
 

@@ -95,6 +95,22 @@ def test_python_cannot_run_over_a_dataset_in_a_graph(use):
         staged(lambda: use(Dataset.range(3)), [])
 
 
+def test_a_distributed_dataset_and_its_step():
+    strategy = tf.distribute.MirroredStrategy(["CPU:0"])
+    data = strategy.experimental_distribute_dataset(Dataset.range(-2, 4).batch(2))
+
+    def step(batch):
+        return batch[0] if batch[0] > 0 else -3 * batch[0]
+
+    def sum_over(data):
+        total = 0
+        for batch in data:
+            total += strategy.reduce("SUM", strategy.run(step, [batch]), axis=None)
+        return total
+
+    assert tf.function(convert(sum_over), autograph=False)(data) == sum_over(data) == 8
+
+
 def digits(n):
     assert n != 77, "unlucky"
     count = 1
