@@ -19,6 +19,7 @@ from converter.dispatch import resolver_of
 from converter.dispatch.operations import OVERLOADED, on_first_overload
 from converter.errors import is_generated
 from converter.options import Options
+from converter.origins import HEAP_TYPE
 from converter.pyct.errors import ConversionError, ConversionWarning, SourceUnavailable
 from converter.pyct.limits import headroom
 from converter.runtime import failures, introspection, overloads
@@ -45,13 +46,24 @@ class Entry:
     dies or the garbage collector next finds it, and is then rebuilt from the cached code.
     """
 
-    __slots__ = ("__weakref__", "_callee", "_self", "code", "function", "is_fixed", "reason")
+    __slots__ = ("__weakref__", "_self", "code", "fixed_for", "function", "is_final", "reason")
 
     def __init__(self, callee: FunctionType, function: Any, reason: str = "") -> None:
         self.code, self.function, self.reason = callee.__code__, function, reason
-        #: Without defaults, which can be reassigned, it needs no upkeep.
-        self.is_fixed = not function or not (callee.__defaults__ or callee.__kwdefaults__)
+        #: A call needs nothing but `function`, or else the callee itself.
+        self.is_final = bool(function) or not library_calls.is_adapted(callee)
+        #: The code for which that holds with no further test. Defaults can be reassigned.
+        has_defaults = function and (callee.__defaults__ or callee.__kwdefaults__)
+        self.fixed_for = self.code if self.is_final and not has_defaults else None
         self._self: Entry | None = self
+
+    def is_current(self, callee: FunctionType) -> bool:
+        return (
+            self.is_final
+            and self.code is callee.__code__
+            and self.function.__defaults__ is callee.__defaults__
+            and self.function.__kwdefaults__ is callee.__kwdefaults__
+        )
 
     def release(self) -> None:
         self._self = None
@@ -75,6 +87,8 @@ class Callees:
         self.options = options
         self.backends = Backends(tuple(map(as_instance, options.backends)))
         self.special: Container[int] = _SPECIAL
+        #: The ids of immortal types whose instances are called as they are, such as `ufunc`.
+        self.inert_types: set[int] = set()
         self.converted: dict[int, weakref.ref[Entry]] = {}
         self._watched: dict[int, weakref.ref[FunctionType]] = {}
         self._refused: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
@@ -97,13 +111,13 @@ class Callees:
                 return _dispatching(callee, functools.partial(overload, runtime))
         if is_special:
             return _dispatching(callee, callee)
-        if isinstance(callee, type):
+        if issubclass(type(callee), type):
             return self._constructor(callee, runtime)
         return self._callable(callee, runtime)
 
     def callback(self, callee: Any, runtime: Runtime) -> Any:
         """What to call, any number of times, instead of `callee`."""
-        if isinstance(callee, type) or id(callee) in _SPECIAL:
+        if issubclass(type(callee), type) or id(callee) in _SPECIAL:
             return lambda *args, **kwargs: self.resolve(callee, runtime)(*args, **kwargs)
         return self._callable(callee, runtime)
 
@@ -134,6 +148,8 @@ class Callees:
         method = wrappers.special_method(kind, "__call__")
         if type(method) is FunctionType and (function := self._function(method, runtime)):
             return MethodType(function, callee)
+        if not kind.__flags__ & HEAP_TYPE:
+            self.inert_types.add(id(kind))
         return library_calls.adapt(callee, runtime)
 
     def _by_backend(self, callee: Any, runtime: Runtime) -> Any:
@@ -143,7 +159,7 @@ class Callees:
         return None
 
     def _constructor(self, kind: type, runtime: Runtime) -> Any:
-        if wrappers.is_left_alone(kind) or not kind.__flags__ & (1 << 9):
+        if wrappers.is_left_alone(kind) or not kind.__flags__ & HEAP_TYPE:
             return kind
         if wrappers.special_method(type(kind), "__call__") is not type.__call__:
             return self._callable(kind, runtime)
@@ -181,7 +197,7 @@ class Callees:
             with headroom():  # A callee may first be met with the stack nearly full.
                 entry = self._remember(callee, *self._convert(callee, runtime))
         function: FunctionType | None = entry.function
-        if function is not None and not entry.is_fixed:
+        if function is not None and entry.fixed_for is None and not entry.reason:
             function.__defaults__, function.__kwdefaults__ = (
                 callee.__defaults__,
                 callee.__kwdefaults__,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import logging
 import threading
@@ -58,7 +59,12 @@ def transform(definition: Definition, callees: Callees, role: Role) -> tuple[gas
 
 
 def compile_tree(tree: gast.AST, ctx: Context) -> CodeType:
-    compile_it = functools.partial(loader.compile_function, tree, ctx.definition, [ctx.runtime])
+    # Python compiles `name.f()` as a plain attribute read for an imported name, which is quicker
+    # than a method call where, as here, `f` is in a slot.
+    definition = dataclasses.replace(
+        ctx.definition, imported=ctx.definition.imported | {ctx.runtime}
+    )
+    compile_it = functools.partial(loader.compile_function, tree, definition, [ctx.runtime])
     with deep_trees():
         try:
             return compile_it(GENERATED_MARK)

@@ -42,21 +42,30 @@ def is_container(function: FunctionType) -> bool:
     return is_for_jax and function.__code__.co_qualname in _CONTAINERS
 
 
-def adapt(callee: Any, runtime: Runtime) -> Any:
+def _adapter(callee: Any) -> Callable[..., Any] | None:
     function = callee.__func__ if type(callee) is MethodType else callee
     kind = type(function)
     module = function.__module__ if kind is FunctionType else getattr(kind, "__module__", None)
     package = module.partition(".")[0] if isinstance(module, str) else ""
     if package not in origins.FRAMEWORKS or package == "numpy":
-        return callee
+        return None
     name = str(getattr(function, "__name__", "")).lstrip("_")
     if name in _TRANSFORMATIONS or package == "tensorflow" and name in _TENSORFLOW_METHODS:
-        return functools.partial(_transform, callee, runtime)
+        return _transform
     if state.read_variables and type(callee) is MethodType and name.startswith(_ASSIGNMENTS):
-        return functools.partial(_assign, callee, name, runtime)
+        return functools.partial(_assign, name)
     if name in _VIEWS or name in _COPIES or name in _STACKS and state.stacks:
-        return functools.partial(_track_memory, callee, name, runtime)
-    return callee
+        return functools.partial(_track_memory, name)
+    return None
+
+
+def is_adapted(callee: Any) -> bool:
+    return _adapter(callee) is not None
+
+
+def adapt(callee: Any, runtime: Runtime) -> Any:
+    adapter = _adapter(callee)
+    return functools.partial(adapter, callee, runtime) if adapter else callee
 
 
 def array_method(method: MethodType, runtime: Runtime) -> Any:
@@ -68,7 +77,7 @@ def array_method(method: MethodType, runtime: Runtime) -> Any:
         return None
     for name in _METHODS:  # By identity, because a framework may give them all one `__name__`.
         if getattr(getattr(method.__self__, name, None), "__func__", None) is method.__func__:
-            return functools.partial(_track_memory, method, name, runtime)
+            return functools.partial(_track_memory, name, method, runtime)
     return method
 
 
@@ -85,7 +94,7 @@ def _transform(callee: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> A
     return callee(*arguments, **{name: convert(value) for name, value in kwargs.items()})
 
 
-def _assign(method: MethodType, name: str, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+def _assign(name: str, method: MethodType, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     assigned = args[0] if args and name == "assign" else None
     variables.before_assigning(runtime.backends, method.__self__, assigned)
     return method(*args, **kwargs)
@@ -102,7 +111,7 @@ def _spared(callback: Any) -> Any:
 
 
 def _track_memory(
-    callee: Callable[..., Any], name: str, runtime: Runtime, /, *args: Any, **kwargs: Any
+    name: str, callee: Callable[..., Any], runtime: Runtime, /, *args: Any, **kwargs: Any
 ) -> Any:
     if name in _STACKS and len(args) == 1 and kwargs in ({}, {"axis": 0}, {"dim": 0}):
         if (stacked := appends.already_stacked(args[0])) is not None:

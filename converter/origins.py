@@ -12,6 +12,9 @@ FRAMEWORKS = frozenset({
     "scipy", "tensorflow", "tf_keras", "torch",
 })  # fmt: skip
 
+#: The flag of a class that was made at run time, and so can die.
+HEAP_TYPE = 1 << 9
+
 STANDARD_LIBRARY = "the standard library"
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import gast
 
-from converter.pyct.walking import COMPREHENSIONS, FUNCTIONS, children
+from converter.pyct.walking import COMPREHENSIONS, FUNCTIONS, children, walk
 
 #: Calls that can see every local variable.
 INTROSPECTION = frozenset({"locals", "vars", "dir", "eval", "exec"})
@@ -20,6 +20,7 @@ class Scope:
     class_name: str | None
     bound: set[str] = field(default_factory=set)
     read: set[str] = field(default_factory=set)
+    deleted: set[str] = field(default_factory=set)
     globals: set[str] = field(default_factory=set)
     nonlocals: set[str] = field(default_factory=set)
     #: Variables that code running at another time, in another frame, may read or write.
@@ -145,7 +146,7 @@ class _Analysis:
 _NESTED = frozenset({*FUNCTIONS, gast.Lambda, gast.ClassDef, *COMPREHENSIONS})
 _NOTABLE = frozenset({
     gast.Global, gast.Nonlocal, gast.Assign, gast.AnnAssign, gast.Call, gast.Yield,
-    gast.YieldFrom, gast.alias, gast.MatchAs, gast.MatchStar, gast.MatchMapping,
+    gast.Delete, gast.ExceptHandler, gast.YieldFrom, gast.alias, gast.MatchAs, gast.MatchStar, gast.MatchMapping,
 })  # fmt: skip
 
 
@@ -168,6 +169,9 @@ def _note(node: gast.AST, scope: Scope) -> None:
             _note_nones(target, node.value, scope)
     elif kind is gast.AnnAssign:
         _note_nones(node.target, node.value, scope)
+    elif kind is gast.Delete or kind is gast.ExceptHandler:
+        targets = node.targets if kind is gast.Delete else filter(None, [node.name])
+        scope.deleted.update(name.id for name in walk(targets) if type(name) is gast.Name)
     elif kind is gast.Global:
         scope.globals.update(node.names)
     elif kind is gast.Nonlocal:
@@ -180,7 +184,7 @@ def _note(node: gast.AST, scope: Scope) -> None:
             scope.loosely_bound.update(names_bound_by(node))
 
 
-def _note_nones(target: gast.expr, value: gast.expr | None, scope: Scope) -> None:
+def _note_nones(target: gast.expr, value: gast.expr, scope: Scope) -> None:
     if type(target) is gast.Name and type(value) is gast.Constant and value.value is None:
         scope.set_to_none.add(target.id)
     elif type(target) is gast.Tuple and type(value) is gast.Tuple:

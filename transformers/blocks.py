@@ -15,8 +15,9 @@ import gast
 from converter.pyct import scopes, templates
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import FUNCTIONS, children, walk
-from converter.transformers.base import place, place_at_start
+from converter.transformers.base import Base, place, place_at_start
 from converter.transformers.context import Context
+from converter.transformers.inline_tests import is_inline_test
 from converter.transformers.items import unpackable
 from converter.transformers.jumps import JUMPS, announce_catch, suspend_jump
 from converter.transformers.sites import Arm, Assertion, Choice, Filter, Loop, Match, Rest, Site
@@ -101,6 +102,7 @@ class Blocks:
     def function(self, site: Site, role: str) -> tuple[gast.FunctionDef, set[str]]:
         """One block, and the variables that it shares with the function."""
         body = _Rehouse(site.scope).suite(copy_tree(self.roles(site)[role]()))
+        body = _WithoutInlineTests(self._ctx).visit(gast.Module(body, [])).body
         names = names_in(body) - {self.item}
         variables = {name for name in names if self.is_variable(name, site.scope)}
         written = _written(body)
@@ -186,6 +188,12 @@ def _written(body: Suite) -> set[str]:
             names.add(node.id)
         names.update(scopes.names_bound_by(node))
     return names
+
+
+class _WithoutInlineTests(Base):
+    def visit_IfExp(self, node: gast.IfExp) -> gast.expr:
+        is_ours = is_inline_test(node.test, self.ctx)
+        return self.visit(node.orelse) if is_ours else self.generic_visit(node)
 
 
 class _Rehouse:

@@ -8,15 +8,15 @@ import gast
 
 from converter.pyct import templates
 from converter.transformers.base import place
-from converter.transformers.lowering import Lowering
+from converter.transformers.inline_tests import InlineTests
 
 
-class ItemTransformer(Lowering):
+class ItemTransformer(InlineTests):
     """Rewrites `x[i]`, read or written, to `ag__.items(x)[i]`.
 
     `items` returns `x` itself, or a stand-in that takes traced indices and writes to immutable
-    arrays. The subscript stays in the user's frame, and an inline test spares lists and dicts
-    the call.
+    arrays. The subscript stays in the user's frame, and in a loop an inline test spares lists
+    and dicts the call.
     """
 
     def visit_Subscript(self, node: gast.Subscript) -> gast.expr:
@@ -37,10 +37,11 @@ class ItemTransformer(Lowering):
         return self.expression("ag__.items(part)", part=node)
 
     def _items(self, container: gast.expr) -> gast.expr:
-        # A lambda has no function scope, and so nothing to switch the inline test off.
-        if type(container) is gast.Name and type(self.scope.function.node) is not gast.Lambda:
-            guard = "x if ag__.type(x) in ag__.plain else ag__.items(x)"
-            return place(self.expression(guard, x=container.id), container)
+        if self.in_lambda:  # It has no function scope to tell `items` that tracing has begun.
+            return place(self.expression("ag__.stand_in(x)", x=container), container)
+        if self.is_hot and type(container) is gast.Name:
+            name, guard = container.id, "x if is_plain else ag__.items(x)"
+            return place(self.expression(guard, x=name, is_plain=self.is_plain(name)), container)
         return place(self.expression("ag__.items(x)", x=container), container)
 
     def visit_Attribute(self, node: gast.Attribute) -> gast.expr:

@@ -125,7 +125,9 @@ class JumpTransformer(Lowering):
         return native
 
     def visit_While(self, node: gast.While) -> gast.stmt:
+        was_hot, self.is_hot = self.is_hot, True
         node.test = self.test(node.test)
+        self.is_hot = was_hot
         return self._loop(node)
 
     def visit_For(self, node: gast.For) -> gast.stmt:
@@ -138,7 +140,10 @@ class JumpTransformer(Lowering):
         site = self.sites.of_statement[node] = self.add(Loop(node, self.scope))
         site.options = self._options = loop_options(node.body[0])
         native = copy.copy(node)
+        was_hot, self.is_hot = self.is_hot, True
         jumps = self._jumps_from(lambda: setattr(native, "body", self.suite(node.body)))
+        self.is_hot = was_hot
+        site.holds_loop = any(type(inner) is Loop for inner in self.sites.all[site.index + 1 :])
         site.jumps = frozenset(jumps)
         self._leaving |= jumps & {"return"}
         if jumps:

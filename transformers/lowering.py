@@ -53,6 +53,8 @@ class Lowering(Base):
         self.tested = ctx.sites.temporary("test__")
         self.line = 0
         self._in_class = False
+        #: In a loop, where it pays to test for ordinary values inline.
+        self.is_hot = False
 
     # Walking
 
@@ -97,14 +99,20 @@ class Lowering(Base):
             definition = self.ctx.definition
             self.scopes = scopes.analyse(node, definition.freevars, definition.class_name)
             self.scope = self.scopes[node]
-        outer = self.scope, self._in_class, self.tested
+        outer = self.scope, self._in_class, self.tested, self.is_hot
         self.scope = self.scopes[node]
         self._in_class = self.scope.is_class
+        # A lambda has no function scope, and so nothing to switch the inline tests off.
+        self.is_hot = isinstance(node, COMPREHENSIONS) and not self.in_lambda
         if isinstance(node, COMPREHENSIONS):
             # A walrus here binds in the function: keep the function's own temporary out of a cell.
             self.tested = self.sites.temporary("test__")
         yield
-        self.scope, self._in_class, self.tested = outer
+        self.scope, self._in_class, self.tested, self.is_hot = outer
+
+    @property
+    def in_lambda(self) -> bool:
+        return type(self.scope.function.node) is gast.Lambda
 
     def visit_FunctionDef(self, node: gast.FunctionDef) -> gast.FunctionDef:
         self._visit_header(node)

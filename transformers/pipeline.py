@@ -23,6 +23,7 @@ from converter.transformers.logical import LogicalTransformer
 from converter.transformers.lowering import Lowering, fuse
 from converter.transformers.match_statements import MatchTransformer
 from converter.transformers.optionals import OptionalTransformer
+from converter.transformers.powers import PowerTransformer
 from converter.transformers.while_loops import WhileTransformer
 
 BUILT_IN: tuple[type[Base], ...] = (
@@ -35,6 +36,7 @@ BUILT_IN: tuple[type[Base], ...] = (
     ComprehensionTransformer,
     AssertTransformer,
     OptionalTransformer,
+    PowerTransformer,
     ItemTransformer,
     CallTransformer,
     FunctionBodyTransformer,

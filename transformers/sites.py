@@ -65,6 +65,7 @@ class Loop(Site):
     #: Which of "break", "continue" and "return" leave the body.
     jumps: frozenset[str] = frozenset()
     options: gast.Call | None = None
+    holds_loop: bool = False
 
 
 @dataclass(eq=False)

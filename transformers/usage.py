@@ -12,8 +12,10 @@ import gast
 from converter.pyct import liveness, scopes
 from converter.pyct.liveness import NOTHING, Flow, Names
 from converter.pyct.naming import mangle
-from converter.pyct.walking import walk
+from converter.pyct.walking import children
 from converter.transformers.blocks import names_in
+from converter.transformers.context import Context
+from converter.transformers.inline_tests import is_inline_test
 from converter.transformers.optionals import may_be_optional
 from converter.transformers.sites import Arm, Choice, Filter, Rest, Site
 
@@ -29,8 +31,8 @@ class Live:
 class Usage:
     """Names here are spelt as frames spell them, so private ones are mangled."""
 
-    def __init__(self, site: Site, flows: dict[gast.AST, Flow]) -> None:
-        self._site, self._flows = site, flows
+    def __init__(self, ctx: Context, site: Site, flows: dict[gast.AST, Flow]) -> None:
+        self._ctx, self._site, self._flows = ctx, site, flows
         self._function = site.scope.function
 
     def spell(self, names: Iterable[str]) -> Names:
@@ -53,6 +55,16 @@ class Usage:
         return [site.element or site.node] if isinstance(site, Filter) else [site.node]
 
     @functools.cached_property
+    def _every_node(self) -> list[gast.AST]:
+        """All that the blocks hold, so without the inline tests."""
+        found, pending = [], list(self._nodes)
+        while pending:
+            found.append(node := pending.pop())
+            is_test = type(node) is gast.IfExp and is_inline_test(node.test, self._ctx)
+            pending += [node.orelse] if is_test else children(node)
+        return found
+
+    @functools.cached_property
     def _names(self) -> set[str]:
         names = names_in(self._nodes)
         if "super" in names:
@@ -71,11 +83,11 @@ class Usage:
 
     @functools.cached_property
     def attributes(self) -> Names:
-        return self.spell(node.attr for node in walk(self._nodes) if type(node) is gast.Attribute)
+        return self.spell(node.attr for node in self._every_node if type(node) is gast.Attribute)
 
     @functools.cached_property
     def rebound(self) -> Names:
-        names = (node for node in walk(self._nodes) if type(node) is gast.Name)
+        names = (node for node in self._every_node if type(node) is gast.Name)
         return self.spell(name.id for name in names if isinstance(name.ctx, gast.Store))
 
     @functools.cached_property
@@ -99,7 +111,7 @@ class Usage:
     def accumulators(self) -> Names:
         """Variables used only as in `s += e` and `s = s + e`. Broadcasting one early is exact."""
         uses: Counter[str] = Counter()
-        for node in walk(self._nodes):
+        for node in self._every_node:
             match node:
                 case gast.AugAssign(target=gast.Name(id=name), op=op):
                     uses[name] += not isinstance(op, gast.MatMult)
@@ -109,16 +121,38 @@ class Usage:
         return self._used_only(uses)
 
     @functools.cached_property
+    def only_counts(self) -> bool:
+        """For a `for`: its target is not read after it, and inside it is used as a position only.
+
+        Such a value is small and is never asked for its type, so staging it changes nothing.
+        """
+        target = self._site.node.target
+        if type(target) is not gast.Name or self.spell([target.id]) & self.after.onward:
+            return False
+        parents = {child: node for node in self._every_node for child in children(node)}
+        positions, pending = {target.id}, [target.id]
+        while pending:
+            name = pending.pop()
+            for node in self._every_node:
+                if type(node) is gast.Name and node.id == name and type(node.ctx) is gast.Load:
+                    derived = _positions_derived_from(node, parents)
+                    if derived is None or derived & self._function.shared:
+                        return False
+                    pending += derived - positions
+                    positions |= derived
+        return target.id not in self._function.shared
+
+    @functools.cached_property
     def only_appended_to(self) -> Names:
         uses: Counter[str] = Counter()
-        for node in walk(self._nodes):
+        for node in self._every_node:
             match node:
                 case gast.Attribute(value=gast.Name(id=name), attr="append"):
                     uses[name] += 1
         return self._used_only(uses)
 
     def _used_only(self, uses: Counter[str]) -> Names:
-        every = Counter(node.id for node in walk(self._nodes) if type(node) is gast.Name)
+        every = Counter(node.id for node in self._every_node if type(node) is gast.Name)
         private = uses.keys() - self._function.shared
         return self.spell(name for name in private if uses[name] == every[name])
 
@@ -171,3 +205,27 @@ class Usage:
             head |= self.before
         on_jump = {"break": self.after.onward, "continue": head}
         return Live(head, {**self.after.on_jump, **on_jump})
+
+
+def _positions_derived_from(use: gast.AST, parents: dict[gast.AST, gast.AST]) -> set[str] | None:
+    """The variables that one use of a position flows into. None if it is used as anything else."""
+    while True:
+        parent = parents[use]
+        match parent:
+            case gast.Subscript() | gast.Compare():
+                return set()
+            case (
+                gast.Assign(targets=[gast.Name(id=name)])
+                | gast.AugAssign(target=gast.Name(id=name), op=gast.Add() | gast.Sub())
+            ):
+                return {name}
+            case gast.For(target=gast.Name(id=name)):
+                return {name}
+            case (
+                gast.BinOp(op=gast.Add() | gast.Sub() | gast.FloorDiv() | gast.Mod()) | gast.Tuple()
+            ):
+                use = parent
+            case gast.Call(func=func) if names_in([func]) & {"range", "min", "max"}:
+                use = parent
+            case _:
+                return None

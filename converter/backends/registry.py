@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from converter.backends.protocol import Backend
+from converter.origins import HEAP_TYPE
 
 ENTRY_POINT_GROUP = "converter.backends"
 _BUILT_IN = ("jax", "torch", "tensorflow")
-_HEAP_TYPE = 1 << 9
 
 BackendT = TypeVar("BackendT", Backend, type[Backend])
 
@@ -72,6 +72,8 @@ class Backends:
     def __init__(self, own: tuple[Backend, ...] = ()) -> None:
         self._own = own
         self._all: tuple[Backend, ...] = ()
+        #: Each back end's `is_tracing`, valid while `sys.modules` has this many entries.
+        self.probes: tuple[Callable[[], bool], ...] = ()
         self.modules_seen = -1
         #: Types known to be nobody's. Only those that live for ever, so that none is kept alive.
         self.ordinary: set[type] = set()
@@ -89,6 +91,7 @@ class Backends:
             with _lock:
                 _load_imported()
                 self._all = (*self._own, *_global)
+                self.probes = tuple(backend.is_tracing for backend in self._all)
                 self.modules_seen = len(sys.modules)
         return self._all
 
@@ -107,13 +110,11 @@ class Backends:
         if kind in self.ordinary:
             return None
         backends = self.all()
-        if type(kind).__hash__ is not type.__hash__:
-            return next((backend for backend in backends if backend.owns(kind)), None)
         try:
             return self._owners[kind]
         except KeyError:
             owner = self._owners[kind] = next((b for b in backends if b.owns(kind)), None)
-            if owner is None and not kind.__flags__ & _HEAP_TYPE:
+            if owner is None and not kind.__flags__ & HEAP_TYPE:
                 self.ordinary.add(kind)
             return owner
 

@@ -29,12 +29,12 @@ class WatchedCallees(Callees):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        # This, and entries that are not fixed, keep every call off the runtime's fast path.
+        # This, and entries that are not final, keep every call off the runtime's fast path.
         self._overloaded, self.special = self.special, _Everything()
 
     def _remember(self, callee: FunctionType, function: Any, reason: str) -> Entry:
         entry = super()._remember(callee, function, reason)
-        entry.is_fixed = False
+        entry.is_final, entry.fixed_for = False, None
         return entry
 
     def _convert(self, callee: FunctionType, runtime: Runtime) -> tuple[FunctionType | None, str]:

@@ -73,6 +73,8 @@ class Carry:
     may_be_optional: bool = True
     #: It may run no times even if `starts` holds, so that nothing can be left to a check of that.
     may_be_empty: bool = False
+    #: Refuse to make a traced value of a Python number, which later code may need as it is.
+    keeps_python_numbers: bool = False
 
     def __post_init__(self) -> None:
         frame, usage = self.frame, self.frame.usage(self.site)
@@ -131,6 +133,7 @@ class Carry:
             ]
             if was_same and not plan.has_grown:
                 self._outcome, self._final = outcome, plan
+                self._require_python_numbers_kept()
                 self._remember(entering)
                 return True
         raise StagingError(
@@ -245,6 +248,15 @@ class Carry:
             plan.has_grown |= is_readable and during is not UNBOUND
             return lambda _: UNBOUND
 
+    def _require_python_numbers_kept(self) -> None:
+        plan = self._final
+        firsts = [
+            *map(self._snapshot.before, plan.builders),
+            *(s.values[0] for s in plan.join.slots),
+        ]
+        if self.keeps_python_numbers and any(type(value) in (int, float) for value in firsts):
+            raise StagingError("The loop changes a Python number.", self._where)
+
     def _remember(self, entering: dict[Place, Any]) -> None:
         carried = {self.frame.variable_at(place): value for place, value in entering.items()}
         slots = {id(slot.values[1]): slot for slot in self._final.join.slots}
@@ -283,6 +295,7 @@ class Carry:
 
     def finish(self, final: Values, kind: str, stacked: Values = (), length: int = 0) -> None:
         plan = self._final
+        state.loops_emitted += 1
         for name in plan.need_an_iteration:
             self._require_an_iteration(name)
         for slot, value in zip(plan.join.slots, final, strict=True):

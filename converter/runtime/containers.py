@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
+from converter.origins import HEAP_TYPE
 from converter.runtime.heap import Changes, Record, Snapshot
 from converter.runtime.owners import Attributes, Members, Owner, container_owner, slots_of
 
@@ -71,7 +72,7 @@ def _can_copy(value: Any, owners: list[Owner]) -> bool:
         return True
     # Without attributes it is a sentinel, and an enum member is one too: identity is the point.
     is_member = hasattr(type(type(value)), "__members__")
-    is_plain = all(base is object or base.__flags__ & (1 << 9) for base in type(value).__mro__)
+    is_plain = all(base is object or base.__flags__ & HEAP_TYPE for base in type(value).__mro__)
     return bool(owners[0].read()) and is_plain and not is_member
 
 

@@ -12,9 +12,13 @@ from converter.backends.registry import Backends
 from converter.errors import StagingError
 from converter.runtime import conditions, iterators, sequences
 from converter.runtime.carry import Carry
+from converter.runtime.joins import is_number
 from converter.runtime.loops import MOST_UNROLLED, SETTLES_TYPES, LoopRunner
 from converter.runtime.sequences import Array, Range, Rows
-from converter.runtime.state import state
+from converter.runtime.state import UNBOUND, state
+from converter.transformers.sites import Loop
+
+_LONGEST_NEST_TO_UNROLL = 32
 
 
 def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]:
@@ -24,6 +28,16 @@ def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]
     if type(iterable) is range:
         return next((b for b in backends.tracing() if b.stages_range(iterable)), None), iterable
     return sequences.backend_of_traced(backends, iterable), iterable
+
+
+def _is_long_nest(site: Loop, iterable: Any) -> bool:
+    return site.holds_loop and type(iterable) is range and bool(iterable[_LONGEST_NEST_TO_UNROLL:])
+
+
+def may_stage_range(site: Loop, iterable: Any) -> bool:
+    """Whether the runtime may find a reason to stage a loop over this Python range."""
+    is_repeat = state.loop_depth > 0 and site in state.staged_loops and type(iterable) is range
+    return is_repeat or _is_long_nest(site, iterable)
 
 
 class ForRunner(LoopRunner):
@@ -48,21 +62,37 @@ class ForRunner(LoopRunner):
         self.finish()
 
     def _stacked(self, backend: Backend, items: Any) -> Any:
-        are_numbers = items and all(sequences.is_number(item, backend) for item in items)
+        are_numbers = items and all(is_number(item, backend) for item in items)
         return iterators.stack(backend, items) if are_numbers else items or range(0)
 
     def go_on(self, iterable: Any, iterator: Iterator[Any] | None) -> None:
         """Run a loop over Python values, until a traced jump leaves it."""
+        loops_before = state.loops_emitted
         while self.frame.jump is None and iterator is not None:
-            try:
-                item = next(iterator)
-            except StopIteration:
-                iterator = None
+            if (
+                self.completed == 1
+                and state.loops_emitted > loops_before
+                and self._roll_up(iterable)
+            ):
+                return self.finish()
+            if (item := next(iterator, UNBOUND)) is UNBOUND:
                 return self.finish()
             self.iterate_unless_left(item)
         if (jump := self.frame.jump) and not jump.is_certain:
             self._run_rest(jump.backend(self.frame.backends), iterable, iterator)
         self.finish()
+
+    def _roll_up(self, iterable: Any) -> bool:
+        """Stage the rest of a long Python range round a staged loop, if no code could tell.
+
+        Unrolled, the inner loop would be compiled once for every iteration.
+        """
+        is_free = self.options.unroll is None and _is_long_nest(self.site, iterable)
+        if not (is_free and self.usage.only_counts):
+            return False
+        backend = self.frame.backends.tracing()[0]
+        rows = Range.of(backend, iterable[1:])
+        return self.attempt(lambda: self._stage(backend, rows, True, keeps_python_numbers=True))
 
     def _run_rest(self, backend: Backend, iterable: Any, iterator: Iterator[Any] | None) -> None:
         if type(iterable) is range and iterator is not None:
@@ -138,9 +168,7 @@ class ForRunner(LoopRunner):
         self.forget_break()
         return goes_on
 
-    def _stage(
-        self, backend: Backend, rows: Rows, starts: Any, may_be_optional: bool = True
-    ) -> None:
+    def _stage(self, backend: Backend, rows: Rows, starts: Any, **choices: bool) -> None:
         columns = rows.columns()
         is_whole = starts is True and type(rows.length) is int
         carry = Carry(
@@ -152,7 +180,7 @@ class ForRunner(LoopRunner):
             item_types=[column.item_type() for column in columns],
             sources=[getattr(column, "array", None) for column in columns],
             has_known_length=is_whole,
-            may_be_optional=may_be_optional,
+            **choices,
         )
         if not carry.settle():
             return

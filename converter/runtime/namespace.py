@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from converter.errors import StagingError, raised
@@ -13,15 +13,18 @@ from converter.runtime import (
     choices,
     conditions,
     failures,
+    fast_paths,
     hand_over,
     items,
+    joins,
     native,
     numbers,
+    scalars,
     scopes,
     sequences,
 )
 from converter.runtime.branches import unless_jumped
-from converter.runtime.for_loops import ForRunner, backend_for
+from converter.runtime.for_loops import ForRunner, backend_for, may_stage_range
 from converter.runtime.frames import Frame, frame_running
 from converter.runtime.jumps import Jump, without
 from converter.runtime.loops import WhileRunner
@@ -40,66 +43,43 @@ class Runtime:
     """One for each converted definition. Its closures and nested functions share it."""
 
     __slots__ = (
-        "_converted", "_ordinary", "_special", "backends", "callees", "checks", "helpers", "plain",
-        "program", "type",
+        "_ordinary", "backends", "call", "callees", "checks", "compiling", "function_scope",
+        "helpers", "idle", "items", "plain", "program", "traced", "type",
     )  # fmt: skip
 
     def __init__(self, program: Program, callees: Callees) -> None:
         self.program, self.callees = program, callees
         self.backends, self.checks = callees.backends, callees.options.checks
         self.helpers = program.ctx.helpers
-        # Generated code cannot name builtins: the user may have rebound them.
-        self.type, self.plain = type, scopes.PLAIN_CONTAINERS
-        self._ordinary, self._converted = self.backends.ordinary, callees.converted
-        self._special = callees.special
+        self._ordinary = self.backends.ordinary
+        self.type = type  # Generated code cannot name a builtin: the user may have rebound it.
+        self.plain, self.idle = fast_paths.PLAIN, fast_paths.IDLE_BUILTINS
+        self.traced = fast_paths.make_traced(self)
+        self.function_scope = fast_paths.make_function_scope(self)
+        self.call = fast_paths.make_call(self)
+        self.items = fast_paths.make_items(self)
+        self.compiling = hand_over.compiling
 
-    compiling = staticmethod(hand_over.compiling)
     hand_over = staticmethod(hand_over.hand_over)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runtime, (self.program, self.callees)
 
-    # What runs on ordinary values. These are on every hot path.
-
-    def traced(self, value: Any) -> bool:
-        return type(value) not in self._ordinary and self.backends.tracer(value) is not None
-
     def tracing(self) -> bool:
         return self.backends.is_tracing()
 
-    def function_scope(self, name: str) -> Any:
-        if not self.backends.is_tracing():
-            return scopes.IDLE
-        frame = sys._getframe(1)
-        if frame.f_code.co_flags & scopes.SUSPENDS:
-            return scopes.IDLE  # While it is suspended, its scope would apply to other code.
+    def enter_scope(self, name: str, frame: FrameType) -> Any:
+        # While a generator is suspended, its scope would apply to other code.
+        if frame.f_code.co_flags & scopes.SUSPENDS or not self.backends.is_tracing():
+            return fast_paths.IDLE_SCOPE
         return scopes.TracingScope(name, self.backends, frame)
-
-    def call(self, callee: Any) -> Any:
-        """What to call instead of `callee`. The call itself is made in the user's frame."""
-        kind = type(callee)
-        if self.plain:  # Nothing is tracing, so no back end intercepts.
-            if kind is BuiltinFunctionType:
-                if id(callee) not in self._special:
-                    return callee
-            elif kind is FunctionType:
-                if (known := self._converted.get(id(callee))) and (entry := known()):
-                    if entry.code is callee.__code__ and entry.is_fixed:
-                        return entry.function or callee
-            elif kind is MethodType:
-                if (known := self._converted.get(id(callee.__func__))) and (entry := known()):
-                    if entry.function and entry.is_fixed and entry.code is callee.__code__:
-                        return MethodType(entry.function, callee.__self__)
-        return self.callees.resolve(callee, self)
 
     def callback(self, function: Any) -> Any:
         """`function`, converted, for a library to call any number of times."""
         return self.callees.callback(function, self)
 
-    def items(self, container: Any) -> Any:
-        if type(container) in self.plain or not items.needs_stand_in(self, container):
-            return container
-        return items.Items(self, container)
+    def stand_in(self, container: Any) -> Any:
+        return items.Items(self, container) if items.needs_stand_in(self, container) else container
 
     def parts(self, whole: Any) -> Any:
         if type(whole) in self.plain or not (
@@ -123,8 +103,7 @@ class Runtime:
         site, caller = self.program.sites.all[index], sys._getframe(1)
         assert isinstance(site, Loop)
         backend, iterable = backend_for(self.backends, iterable)
-        is_repeat = state.loop_depth and site in state.staged_loops and type(iterable) is range
-        if backend or site.options or is_repeat:
+        if backend or site.options or may_stage_range(site, iterable):
             with Frame(self, caller, site, cells) as frame:
                 ForRunner(frame, site).run(backend, iterable)
             state.loop_was_staged = bool(site.node.orelse)
@@ -191,6 +170,12 @@ class Runtime:
             numbers.standing_for_python(conditions.negate(backend, test)) if backend else not test
         )
 
+    def exponent(self, value: Any) -> Any:
+        backend = None if type(value) in self._ordinary else self.backends.tracer(value)
+        if backend and backend.type_of(value).weak and scalars.is_integral(backend, value):
+            return scalars.to_float(backend, value)
+        return value
+
     def is_bool(self, value: Any, constant: bool) -> Any:
         """`value is True`, or `value is False`."""
         backend = None if type(value) in self._ordinary else self.backends.tracer(value)
@@ -203,7 +188,7 @@ class Runtime:
             if backend.type_of(item).dtype == "string":
                 alike = [o for o in container if type(o) in (str, bytes) or backend.owns(type(o))]
             else:
-                alike = [other for other in container if sequences.is_number(other, backend)]
+                alike = [other for other in container if joins.is_number(other, backend)]
             tests = [conditions.truth(self.backends, item == other) for other in alike]
             return functools.reduce(functools.partial(conditions.either, backend), tests, False)
         if sequences.has_rows(backend, container) and backend.type_of(item).shape == ():

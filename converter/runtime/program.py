@@ -74,7 +74,7 @@ class Program:
 
     def usage(self, site: Site) -> Usage:
         if site not in self._usage:
-            self._usage[site] = Usage(site, self.flows(site.scope.function))
+            self._usage[site] = Usage(self.ctx, site, self.flows(site.scope.function))
         return self._usage[site]
 
     def location(self, site: Site) -> Location:

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import threading
 from collections.abc import Iterator
 from types import FrameType, TracebackType
 
 from converter.backends.registry import Backends
 from converter.errors import StagingError, is_generated, raised
-from converter.runtime import copies, failures
+from converter.runtime import copies, failures, fast_paths
 from converter.runtime.frames import frame_running
 from converter.runtime.heap import Snapshot
 from converter.runtime.owners import FrameVariables
@@ -22,31 +21,6 @@ from converter.runtime.state import state
 from converter.transformers.function_body import scope_name
 
 SUSPENDS = 0x20 | 0x80 | 0x200  # The code flags of generators and coroutines.
-
-#: Containers whose items generated code handles inline. Empty while any thread is tracing.
-PLAIN_CONTAINERS = {list, tuple, dict, str, bytes}
-_CONTAINERS = frozenset(PLAIN_CONTAINERS)
-_tracing_threads: set[int] = set()
-_lock = threading.Lock()
-
-
-class _Idle:
-    """Enters and exits in C, with no Python frame. `"".format` takes anything and is false."""
-
-    __enter__ = tuple
-    __exit__ = "".format
-
-
-IDLE = _Idle()
-
-
-def _set_tracing(is_tracing: bool) -> None:
-    with _lock:
-        (_tracing_threads.add if is_tracing else _tracing_threads.discard)(threading.get_ident())
-        if _tracing_threads:
-            PLAIN_CONTAINERS.clear()
-        else:
-            PLAIN_CONTAINERS.update(_CONTAINERS)
 
 
 class TracingScope:
@@ -68,7 +42,7 @@ class TracingScope:
         state.scope_depth += 1
         if self._initial is not None:
             raised.is_watched = True
-            _set_tracing(True)
+            fast_paths.set_tracing(True)
 
     def __exit__(
         self,
@@ -95,7 +69,7 @@ class TracingScope:
         has_failed = raised.error is not None
         raised.is_watched, raised.error = False, None
         state.forget()
-        _set_tracing(False)
+        fast_paths.set_tracing(False)
         if has_failed:
             initial.restore()
 

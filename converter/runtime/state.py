@@ -34,7 +34,7 @@ class State(threading.local):
         #: One for each block that is being traced, with the frame that it runs in.
         self.recordings: list[tuple[Snapshot, Frame]] = []
         self.active_sites: list[object] = []
-        self.loop_depth = 0
+        self.loop_depth = self.loops_emitted = 0
         #: How many of the loops being staged could be unrolled instead.
         self.could_unroll = 0
         #: Tells the `else` of a native `for` that the runtime has run it.

@@ -221,3 +221,23 @@ def test_a_loop_in_a_branch_that_is_not_taken(xp, n):
         while n != 1:
             n -= 1
     return n
+
+
+@stages(1.0, 1e-3)
+def test_negative_power_of_a_staged_index(xp, x):
+    for k in range(6):
+        if 10**-k < x:
+            break
+    return k, 2**-k
+
+
+@stages([(k * 7) % 40 for k in range(40)], list(range(40)))
+def test_a_long_range_round_a_staged_loop(xp, values):
+    values, moves = xp.copy(values), 0
+    for i in range(1, len(values)):
+        j = i
+        while j > 0 and values[j - 1] > values[j]:
+            values[j - 1], values[j] = values[j] * 1, values[j - 1] * 1
+            j -= 1
+            moves += 1
+    return values, moves

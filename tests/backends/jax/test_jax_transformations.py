@@ -409,3 +409,31 @@ def test_shard_map_on_several_devices(tmp_path):
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+@pytest.mark.parametrize(
+    ("statement", "loops"),
+    [
+        ("x = x + table[i]", 3),
+        ("count += 1", 40),
+        ("x = x + 2**i % 3", 40),
+        ("x = x + len(str(i))", 40),
+    ],
+)
+def test_a_long_python_range_is_rolled_up_only_if_nothing_could_tell(statement, loops):
+    f = define(
+        f"""
+        def f(x, table):
+            count = 0
+            for i in range(40):
+                while x > 5:
+                    x = x / 2
+                {statement}
+            return x, jnp.zeros(count)
+        """,
+        jnp=jnp,
+    )
+    arguments = 9.0, jnp.arange(40.0)
+    lowered = jax.jit(convert(f)).lower(*arguments)
+    assert lowered.as_text().count("stablehlo.while") == loops
+    np.testing.assert_allclose(lowered.compile()(*arguments)[0], f(*arguments)[0], rtol=1e-5)
