@@ -284,8 +284,9 @@ class TorchBackend(Backend):
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:
-        if builtin := internals.builtin_behind(callee):
-            staged: Callable[..., Any] = convert(builtin)
+        inner = internals.builtin_behind(callee) or internals.uncompiled(callee)
+        if inner is not None:
+            staged: Callable[..., Any] = convert(inner)
             return staged
         if any(callee is check for check in internals.CHECKS):
             return functools.partial(self._assume, callee)
@@ -306,6 +307,8 @@ class TorchBackend(Backend):
                     self.check(args[0], "torch._check failed")  # Compile drops it from a block.
 
     def state_of(self, value: Any) -> Values | None:
+        if isinstance(value, torch.nn.RNNBase):  # Its other attributes are caches that it renews.
+            return internals.registered_in(value)
         return [value] if isinstance(value, torch.nn.Module) else None
 
     def convert_object(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import types
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -95,6 +96,24 @@ def builtin_behind(callee: Any) -> Any:
     if is_partial and getattr(callee.func, "__name__", "") == "_tensor_min_max":
         return callee.keywords["real_callable"]
     return None
+
+
+def uncompiled(callee: Any) -> Any:
+    """What `torch.compile` was given to make `callee`, if it made it."""
+    if isinstance(callee, torch.nn.Module):
+        return callee._modules.get("_orig_mod")
+    is_function = isinstance(callee, types.FunctionType)
+    if is_function and vars(callee).get("_is_torch_compile"):
+        return vars(callee).get("_torchdynamo_orig_callable")
+    return None
+
+
+def is_compiled(module: torch.nn.Module) -> bool:
+    return uncompiled(module) is not None or module._compiled_call_impl is not None
+
+
+def registered_in(module: torch.nn.Module) -> list[Any]:
+    return [module._parameters, module._buffers, module._modules]
 
 
 def is_transformed(tensor: torch.Tensor) -> bool:

@@ -52,13 +52,14 @@ class Loop(Compound):
         seen: set[Hashable] = set()
         packed = self.operands.pack(given[self._count :], seen, differentiable)
         carried = [operands.fresh(value) for value in given[: self._count]]
-        carried += [packed[position] for position in self.operands.written]
+        carried += [packed[position].contiguous() for position in self.operands.written]
         fixed = [value for at, value in enumerate(packed) if at not in self.operands.written]
 
         if not differentiable:
             results = self._repeat(carried, fixed, differentiable=False)
         elif self._always_starts:
-            results = self._repeat(_linked(carried, fixed), fixed)
+            # Its results are views of what backward has saved.
+            results = [x.clone() for x in self._repeat(_linked(carried, fixed), fixed)]
         else:
             results = self._repeat_unless_empty(carried, fixed)
         if self.operands.has_effects:

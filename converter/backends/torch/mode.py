@@ -76,12 +76,24 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
         return items.put(session, *args)
     if name in _LITERALS and args:
         return _literal(session, func, name, args, kwargs)
-    if name in _AUTOGRAD_STATE and session.recorder is not None:
+    if name == "tolist":
+        func = _to_list
+    in_compiled_block = session.is_handed_over and session.depth > 1
+    if (
+        name in _AUTOGRAD_STATE
+        and session.depth
+        or func is torch.autograd.grad
+        and in_compiled_block
+    ):
         what = f"Setting `{func.__self__.__name__}`" if name == "__set__" else f"`{name}`"
         raise StagingError(f"{what} cannot be staged. Move it out of the converted function.")
     if any(map(values.is_number, values.leaves((args, kwargs)))):
         return numbers.call(session, func, args, kwargs)
     return session.run(func, *args, **kwargs)
+
+
+def _to_list(tensor: torch.Tensor) -> Any:
+    return tensor.tolist()  # A fake tensor has a method of its own.
 
 
 def _literal(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 
+from converter.backends.torch import internals
+
 Convert = Callable[[Any], Any]
 
 _lock = threading.Lock()
@@ -38,8 +40,8 @@ def converted_method(method: Any, convert: Convert) -> Callable[..., Any] | None
 
 
 def _forwards(module: torch.nn.Module, convert: Convert) -> Iterator[tuple[Any, Any]]:
-    if isinstance(module, torch.jit.ScriptModule):
-        return
+    if isinstance(module, torch.jit.ScriptModule) or internals.is_compiled(module):
+        return  # Another compiler reads its `forward`.
     forward = module.forward
     if _is_torchs(forward):  # Such as `Sequential`'s: it calls its children without us.
         for child in module.children():

@@ -87,7 +87,7 @@ def call(session: Session, func: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return value if dtype == value.dtype else session.run(torch.Tensor.to, value, dtype)
 
     # With a dtype of its own to go to, a float should not pass through the default one.
-    if "dtype" not in kwargs and name not in ("to", "double", "item", "tolist"):
+    if "dtype" not in kwargs and name not in ("to", "double", "item", "_to_list"):
         args, kwargs = values.map_leaves(adapted, (args, kwargs))
     return session.run(func, *args, **kwargs)
 

@@ -71,8 +71,10 @@ class Operands:
                 if differentiable and may_need_gradient(value):
                     # Its gradient must have one layout on every path.
                     value = value.contiguous()
-                # Backward runs the block again, on the values from before the write.
-                value = fresh(value) if position in self.written else unshared(value, seen)
+                # Backward runs the block again, and must not see any write made since.
+                is_parameter = value.requires_grad and value.is_leaf
+                may_change = position in self.written or (differentiable and not is_parameter)
+                value = value.clone() if may_change else unshared(value, seen)
             packed.append(value)
         return packed
 

@@ -34,6 +34,8 @@ class Session:
 
     def __init__(self) -> None:
         self.recorder: Recorder | None = None
+        #: How many recordings are open.
+        self.depth = 0
         self.aliases = Aliases()
         #: Our own calls are running, and the mode lets them through.
         self.busy = False
@@ -99,9 +101,11 @@ class Session:
         fake_mode = internals.fake_mode() if outer is None else outer.fake_mode
         with internals.tracer_suspended(), internals.buffer_assignments_noted(self._buffers):
             self.recorder = Recorder(fake_mode, self._original_storages, self.models)
+            self.depth += 1
             try:
                 yield self.recorder
             finally:
+                self.depth -= 1
                 self.recorder = outer
 
     def replay(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:

@@ -12,7 +12,7 @@ import pytest
 import torch
 from torch import nn
 from torch._dynamo.testing import CompileCounter
-from torch_tracers import assert_same, compiled
+from torch_tracers import assert_same, assert_stages, compiled
 
 from converter import StagingError, convert
 
@@ -386,14 +386,38 @@ def test_inference_mode():
         assert_same(compiled(convert(f))(X.clone()), X * 4)
 
 
-def test_inductor():
+def test_inductor_gets_the_gradient_of_a_loop_right():
     def f(x):
-        steps = 0
-        while x.sum() < 20:
-            x = x * x[steps % 3] + 1
+        total, steps = torch.zeros(3), 0
+        while steps < x[2]:
+            total = total * 1.25 + x * x[steps % 3]
             steps += 1
-        return x, steps
+        return total, steps
 
-    run = compiled(convert(f), X, backend="inductor")
-    for x in (X, X * 9):
-        assert_same(run(x), f(x))
+    inductor = functools.partial(compiled, backend="inductor")
+    assert_stages(inductor, f, X.clone().requires_grad_(), (-X).requires_grad_())
+
+
+def test_print_happens_on_every_call(capsys):
+    run = compiled(convert(lambda x: print("called") or x + 1), X)
+    run(X)
+    assert capsys.readouterr().out == "called\n" * 2
+
+
+def test_a_callee_that_is_compiled_already():
+    def flip(x):
+        return x.flip(0)
+
+    inner = torch.compile(flip, backend="eager", fullgraph=True)
+    layer = torch.compile(nn.Sequential(Doubling()), backend="eager", fullgraph=True)
+
+    def f(x):
+        return layer(inner(x)) if x.sum() > 0 else x
+
+    assert_same(convert(f)(X), X.flip(0) * 2)
+    assert_stages(compiled, f, X, -X)
+
+
+class Doubling(nn.Module):
+    def forward(self, x):
+        return x * 2

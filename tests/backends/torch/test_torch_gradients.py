@@ -80,6 +80,20 @@ def test_rows_writes_and_a_branch_in_a_loop(tracer):
     assert_stages(tracer, f, UP, tensor(-1.0, 2.0, -3.0))
 
 
+def test_a_later_write_to_an_operand_does_not_reach_backward(tracer):
+    def f(x):
+        scale, total = x.detach() * 1, x * 1
+        for value in x:
+            total = total + value * scale.cumsum(0)
+        if x.sum() > 0:
+            total = total * scale.cumsum(0)
+        scale += 5
+        total += 1
+        return total
+
+    assert_stages(tracer, f, UP, DOWN)
+
+
 def test_no_grad_in_a_block(tracer):
     def f(x):
         y = x

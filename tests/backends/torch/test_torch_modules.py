@@ -118,6 +118,21 @@ def test_buffers_change_only_on_the_path_taken(tracer):
     assert not any(buffer.requires_grad for buffer in holder.buffers())
 
 
+def test_a_recurrent_layer_in_a_branch(tracer):
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm = nn.LSTM(3, 3)
+
+        def forward(self, x):
+            return self.lstm(x)[0] if x.sum() > 0 else x
+
+    model = Recurrent()
+    with torch.no_grad():
+        run = tracer(convert(model), X)
+        assert_same([run(X), run(-X)], [model(X), -X])
+
+
 def test_the_users_own_torch_cond_still_works(tracer):
     def f(x):
         return torch.cond(x.sum() > 0, lambda v: v + 1, lambda v: v * 2, (x,))

@@ -101,6 +101,14 @@ def test_builtins(tracer):
         assert [float(v) for v in staged(x)] == pytest.approx([float(v) for v in f(x)])
 
 
+def test_min_and_max_keep_pythons_meaning_under_export():
+    def f(x):
+        return max(x[0], x[1]), min(x), max(x, key=abs)
+
+    nan = torch.tensor([1.0, math.nan, -3.0])
+    assert_same(exported(convert(f), X)(nan), f(nan))
+
+
 def test_items_with_traced_indices(tracer):
     def f(matrix, i, j):
         table = matrix.clone()

@@ -22,9 +22,8 @@ from converter.backends.torch.bridge.departures import Departures
 from converter.backends.torch.bridge.dynamo import comptime
 from converter.backends.torch.bridge.reach import Reach, is_library_namespace
 from converter.backends.torch.mode import staging
-from converter.backends.torch.tape import Bindings, Settings, Tape
+from converter.backends.torch.tape import Bindings, Compound, Settings, Tape
 from converter.errors import Location, StagingError, is_generated
-
 
 _DEPENDENCIES = frozenset("sympy mpmath gast optree typing_extensions _pytest pluggy".split())
 
@@ -144,6 +143,8 @@ class _Call:
         count, known = len(tape.outputs), recorder.symbols_in(examples)
         fresh = {s: n for s, n in recorder.symbols_in(tape.outputs).items() if s not in known}
         tape.outputs += [internals.from_symbol(*pair) for pair in fresh.items()]
+        if any(isinstance(step.func, Compound) for step in tape.steps):
+            self._frame.keep_saved_tensors()
         self._frame.expect_symbols(list(fresh))
         inputs = [variable for _, variable in entries.values()]
         return self._frame.add_node(converted_function, inputs, tape.outputs)[:count]
@@ -207,6 +208,6 @@ def _not_an_input(tape: Tape, tensor: torch.Tensor) -> StagingError:
     return StagingError(
         f"This uses a tensor of shape {tuple(tensor.shape)} that is not reached from the "
         "function's arguments, closure or globals by attributes and items, so it cannot be an "
-        "input of the compiled graph. Pass it as an argument.",
+        "input of the compiled graph. Pass it as an argument, or make it with `torch.tensor`.",
         next((step.location for step in users), None),
     )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch._dynamo
+import torch._functorch.config
 from torch._dynamo import source as _sources
 from torch._dynamo import variables as _variables
 from torch._dynamo.comptime import comptime as comptime
@@ -134,6 +135,15 @@ class Frame:
         proxy = self._output.create_proxy("call_function", function, proxies, {})
         results: Any = wrap_fx_proxy(self._tx, proxy, example_value=tuple(examples))
         return list(results.items)
+
+    def keep_saved_tensors(self) -> None:
+        """Turn off the donation of buffers to backward, for this graph alone.
+
+        Inductor takes the donated positions to be those of each subgraph's inputs too, and
+        overwrites what a loop's backward still needs. The gradient is silently wrong.
+        """
+        keeping = torch._functorch.config.patch(donated_buffer=False)
+        self._output.call_user_compiler = keeping(self._output.call_user_compiler)
 
     def expect_symbols(self, symbols: Sequence[Any]) -> None:
         """The next node's results bring in these data-dependent symbols."""
