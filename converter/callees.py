@@ -238,6 +238,8 @@ class Callees:
             self._refused[code] = reason
         if origins.library_of_function(callee) is None:
             failures.unconverted[code] = reason
+        elif vars(callee).get("_is_torch_compile"):
+            pass  # Dynamo will read the function inside, and cannot follow a converted callee.
         elif rebuilt := wrappers.around_converted(
             callee, lambda inner: self._function(inner, runtime)
         ):

@@ -25,6 +25,8 @@ _TRANSFORMATIONS = frozenset("""
 _TENSORFLOW_METHODS = frozenset("""
     bucket_by_sequence_length filter flat_map group_by_window interleave reduce run take_while
 """.split())  # fmt: skip
+#: PyTorch's run dynamo on the functions, and it cannot follow a converted callee.
+_READ_BY_DYNAMO = frozenset({"cond", "while_loop", "scan", "associative_scan", "map"})
 #: NumPy gives a view for these, and a copy for those, where an immutable array may be its own.
 _VIEWS = frozenset("""
     broadcast_to diagonal expand_dims flip moveaxis ravel reshape squeeze swapaxes transpose view
@@ -50,6 +52,8 @@ def _adapter(callee: Any) -> Callable[..., Any] | None:
     if package not in origins.FRAMEWORKS or package == "numpy":
         return None
     name = str(getattr(function, "__name__", "")).lstrip("_")
+    if package == "torch" and name in _READ_BY_DYNAMO:
+        return None
     if name in _TRANSFORMATIONS or package == "tensorflow" and name in _TENSORFLOW_METHODS:
         return _transform
     if state.read_variables and type(callee) is MethodType and name.startswith(_ASSIGNMENTS):

@@ -10,8 +10,17 @@ from typing import Any
 import torch
 import torch.fx.traceback
 
+from converter.backends.compiler import Compiler
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
-from converter.backends.torch import internals, items, modules, numbers, printing, values
+from converter.backends.torch import (
+    explicit_flow,
+    internals,
+    items,
+    modules,
+    numbers,
+    printing,
+    values,
+)
 from converter.backends.torch.branch import Branch
 from converter.backends.torch.loop import Loop
 from converter.backends.torch.mode import Interceptor, staging
@@ -288,6 +297,9 @@ class TorchBackend(Backend):
         if inner is not None:
             staged: Callable[..., Any] = convert(inner)
             return staged
+        if callee is torch.cond or callee is torch.while_loop:
+            own = explicit_flow.cond if callee is torch.cond else explicit_flow.while_loop
+            return functools.partial(own, self, convert)
         if any(callee is check for check in internals.CHECKS):
             return functools.partial(self._assume, callee)
         owner = getattr(callee, "__self__", None)
@@ -305,6 +317,11 @@ class TorchBackend(Backend):
                 session.run(check, *args, role=Role.EFFECT, **kwargs)
                 if session.recorder is not None and args and self.owns(type(args[0])):
                     self.check(args[0], "torch._check failed")  # Compile drops it from a block.
+
+    def compiler(self) -> Compiler:
+        from converter.backends.torch.compiler import COMPILER
+
+        return COMPILER
 
     def state_of(self, value: Any) -> Values | None:
         if isinstance(value, torch.nn.RNNBase):  # Its other attributes are caches that it renews.

@@ -178,7 +178,7 @@ def is_known_to_tracer(tensor: torch.Tensor) -> bool:
 
 def is_graph_input(tensor: torch.Tensor) -> bool:
     mode = get_proxy_mode()
-    slot = mode and mode.tracer.tensor_tracker.get(tensor)
+    slot = None if mode is None else mode.tracer.tensor_tracker.get(tensor)
     return slot is not None and slot.proxy.node.op in ("placeholder", "get_attr")
 
 

@@ -418,6 +418,18 @@ def test_a_callee_that_is_compiled_already():
     assert_stages(compiled, f, X, -X)
 
 
+def test_converted_code_can_compile_a_function_that_it_defines():
+    @convert
+    def main():
+        def step(x):
+            return x * 2 if x.sum() > 0 else x
+
+        run = torch.compile(step, backend="eager", fullgraph=True)
+        return run(X), run(-X)
+
+    assert_same(main(), (X * 2, -X))
+
+
 class Doubling(nn.Module):
     def forward(self, x):
         return x * 2

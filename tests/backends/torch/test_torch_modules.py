@@ -138,7 +138,18 @@ def test_the_users_own_torch_cond_still_works(tracer):
         return torch.cond(x.sum() > 0, lambda v: v + 1, lambda v: v * 2, (x,))
 
     run = tracer(convert(f), X)
-    assert_same([run(X), run(-X)], [X + 1, -2 * X])
+    assert_same([run(X), run(-X), convert(f)(X)], [X + 1, -2 * X, X + 1])
+
+
+def test_the_users_own_torch_while_loop_still_works(tracer):
+    def f(x):
+        def double(y, count):
+            return y * 2, count + 1
+
+        return torch.while_loop(lambda y, _: y.sum() < 100, double, (x, torch.tensor(0)))
+
+    run = tracer(convert(f), X)
+    assert_same([run(X), run(X * 5), convert(f)(X)], [f(X), f(X * 5), f(X)])
 
 
 def branch(x):

@@ -1,4 +1,7 @@
-"""Control flow, numbers, items and checks, against eager runs."""
+"""Control flow, numbers, items and checks, against eager runs.
+
+PYTEST_DONT_REWRITE: a rewritten `assert` in a staged block formats its tensors while it is traced.
+"""
 
 import io
 import math

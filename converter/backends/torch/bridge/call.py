@@ -157,11 +157,16 @@ def _walking_on(reach: Reach) -> Iterator[None]:
     failures: list[Exception] = []
     other = sys.gettrace()
 
-    def on_call(frame: types.FrameType, event: str, argument: Any) -> Any:
+    def on_call(frame: types.FrameType, event: Any, argument: Any) -> Any:
         if id(frame.f_code) not in seen:
             seen[id(frame.f_code)] = frame.f_code
             if not is_library_namespace(frame.f_globals) and not _is_our_own_work(frame):
                 try:
+                    if not reach.frame.is_current():
+                        raise StagingError(
+                            "This starts dynamo again, inside a call that it has handed over. "
+                            "Move it out of the converted function."
+                        )
                     with internals.tracer_suspended():
                         reach.enter(frame.f_code, frame.f_globals)
                 except Exception as error:

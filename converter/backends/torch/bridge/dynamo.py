@@ -76,6 +76,10 @@ class Frame:
         self.globals: dict[str, Any] = frame.f_globals
         self._locals = frame.symbolic_locals
 
+    def is_current(self) -> bool:
+        """False while another compilation runs inside this one."""
+        return torch._guards.TracingContext.try_get() is self._output.tracing_context
+
     def argument(self, name: str) -> Any:
         variable = self._locals[name]
         return self._effects.load_cell(variable) if name in self.code.co_cellvars else variable

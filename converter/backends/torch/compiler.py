@@ -1,0 +1,119 @@
+"""`converter.function` on PyTorch: `torch.compile` of a function that hands its call over."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+import types
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from converter.api import convert
+from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
+from converter.backends.torch import internals
+from converter.backends.watching import summary
+
+_HOOKS = [vars(torch.nn.modules.module)[name] for name in internals.GLOBAL_MODULE_HOOKS]
+_in_transform = torch._C._are_functorch_transforms_active
+
+
+class TorchCompiler(Compiler):
+    array_attributes = ("requires_grad", "device")
+    takes_numpy = False
+
+    def settings(self) -> Hashable:
+        if internals.has_tracer() or _in_transform():
+            return None
+        mode = "with gradients" if torch.is_grad_enabled() else "without gradients"
+        return f"{mode} and hooks {list(map(list, _HOOKS))}" if any(_HOOKS) else mode
+
+    def is_input(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def is_model(self, value: Any) -> bool:
+        return isinstance(value, torch.nn.Module)
+
+    def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
+        return _Compiled(flat, shapes)
+
+
+class _Thread(threading.local):
+    running: _Compiled | None = None
+    #: What the user's code raised. Dynamo wraps it in an error of its own.
+    error: BaseException | None = None
+
+
+_thread = _Thread()
+
+
+def _entry(*tensors: Any) -> Any:
+    return _trace(tensors)
+
+
+def _trace(tensors: Sequence[Any]) -> Any:
+    assert _thread.running is not None
+    return _thread.running.trace(tensors)
+
+
+class _Compiled:
+    def __init__(self, flat: Flat, shapes: Shapes) -> None:
+        self._flat, self._shapes = flat, shapes
+        self._is_relaxed = any(None in shape for shape in shapes)
+        self._has_run = False
+        entry: Any = convert(_entry)
+        # Dynamo keeps its graphs on the code object, and limits their number.
+        own = types.FunctionType(entry.__code__.replace(), globals(), closure=entry.__closure__)
+        self._run: Callable[..., Any] = torch.compile(own, fullgraph=True, dynamic=False)
+
+    def trace(self, tensors: Sequence[Any]) -> Any:
+        # The bridge follows the code that runs, to guard what it reads. That has been done.
+        following = sys.gettrace()
+        sys.settrace(None)
+        try:
+            _thread.error = None
+            if self._is_relaxed and self._has_run:
+                raise Unfit("PyTorch has guarded on a size or a layout.")
+            return self._flat(*tensors)
+        except Exception as error:
+            _thread.error = error
+            raise
+        finally:
+            sys.settrace(following)
+
+    def __call__(self, *tensors: Any) -> Any:
+        _thread.running = self
+        try:
+            if self._has_run:
+                return self._run(*tensors)
+            with _marked_dynamic(tensors, self._shapes):
+                results = self._run(*tensors)
+            self._has_run = True
+            return results
+        except torch._dynamo.exc.TorchDynamoException as error:
+            cause, _thread.error = _thread.error or error, None
+            if self._is_relaxed and not self._has_run:
+                raise NeedsStaticSizes(summary(cause)) from cause
+            raise cause from cause.__cause__
+        finally:
+            _thread.running = None
+
+
+@contextlib.contextmanager
+def _marked_dynamic(tensors: Sequence[Any], shapes: Shapes) -> Iterator[None]:
+    """The marks are attributes of the caller's tensors, so they are taken off again."""
+    varying = [(x, shape) for x, shape in zip(tensors, shapes, strict=True) if None in shape]
+    before = [dict(vars(tensor)) for tensor, _ in varying]
+    try:
+        for tensor, shape in varying:
+            torch._dynamo.maybe_mark_dynamic(tensor, [i for i, n in enumerate(shape) if n is None])
+        yield
+    finally:
+        for (tensor, _), attributes in zip(varying, before, strict=True):
+            vars(tensor).clear()
+            vars(tensor).update(attributes)
+
+
+COMPILER = TorchCompiler()
