@@ -16,6 +16,8 @@ from converter.decorators import Decorator, make_decorator, unwrap
 from converter.errors import is_generated
 from converter.options import Options
 from converter.pyct.errors import ConversionError
+from converter.runtime.namespace import Runtime
+from converter.runtime.owners import read_cell
 from converter.transformers.base import Base
 
 T = TypeVar("T")
@@ -153,8 +155,8 @@ def original_of(converted: FunctionType) -> FunctionType | None:
 
 
 def callees_of(converted: FunctionType) -> Callees | None:
-    held = (wrappers.read_cell(cell) for cell in converted.__closure__ or ())
-    return next((value.callees for value in held if type(value) is conversion.Runtime), None)
+    held = (read_cell(cell) for cell in converted.__closure__ or ())
+    return next((value.callees for value in held if type(value) is Runtime), None)
 
 
 def _convert_object(target: Any, callees: Callees) -> Any:

@@ -15,11 +15,12 @@ from converter.runtime.state import state
 
 #: These call a function that the user hands them, on traced values.
 _TRANSFORMATIONS = frozenset("""
-    apply_along_axis associative_scan checkpoint cond eval_shape filter_checkpoint filter_grad
-    filter_jacfwd filter_jacrev filter_jit filter_jvp filter_pmap filter_value_and_grad filter_vjp
-    filter_vmap foldl foldr fori_loop function grad grad_and_value hessian jacfwd jacobian jacrev jit
-    jvp linearize make_jaxpr map map_fn pmap remat scan shard_map switch tree_map value_and_grad
-    vectorize vectorized_map vjp vmap while_loop while_loop_v2 map_fn_v2 scan_v2 cond_for_tf_v2
+    apply_along_axis associative_scan checkpoint cond cond_for_tf_v2 eval_shape filter_checkpoint
+    filter_grad filter_jacfwd filter_jacrev filter_jit filter_jvp filter_pmap
+    filter_value_and_grad filter_vjp filter_vmap foldl foldr fori_loop function grad
+    grad_and_value hessian jacfwd jacobian jacrev jit jvp linearize make_jaxpr map map_fn
+    map_fn_v2 pmap remat scan scan_v2 shard_map switch tree_map value_and_grad vectorize
+    vectorized_map vjp vmap while_loop while_loop_v2
 """.split())  # fmt: skip
 #: The same, on datasets and strategies. Elsewhere these names take callable data, such as a model.
 _TENSORFLOW_METHODS = frozenset("""

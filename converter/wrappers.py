@@ -39,7 +39,8 @@ def around_converted(wrapper: FunctionType, convert: Callable[[Any], Any]) -> Fu
     converted = convert(target)
     if converted is None or converted is target:
         return None
-    return _rebuilt(wrapper, target, converted)
+    rebuilt: FunctionType = _rebuilt(wrapper, target, converted)
+    return rebuilt
 
 
 def _closes_over(value: Any, target: FunctionType, depth: int = 3) -> bool:

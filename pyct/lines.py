@@ -11,7 +11,7 @@ _NO_LOCATION, _LINE_ONLY = 0xF8, 0xE8
 
 
 def with_raisable_exit(code: CodeType) -> bytes:
-    """The location table of `code`, where a `with` that has no line has one for `__exit__` to raise at.
+    """The location table of `code`, with a line for the `__exit__` of a `with` that has none.
 
     Such a `with` causes no line events. But if its `__exit__` raises while handling an exception,
     the traceback has no line either, which JAX and pytest cannot print.

@@ -146,7 +146,8 @@ class _Analysis:
 _NESTED = frozenset({*FUNCTIONS, gast.Lambda, gast.ClassDef, *COMPREHENSIONS})
 _NOTABLE = frozenset({
     gast.Global, gast.Nonlocal, gast.Assign, gast.AnnAssign, gast.Call, gast.Yield,
-    gast.Delete, gast.ExceptHandler, gast.YieldFrom, gast.alias, gast.MatchAs, gast.MatchStar, gast.MatchMapping,
+    gast.Delete, gast.ExceptHandler, gast.YieldFrom, gast.alias, gast.MatchAs,
+    gast.MatchStar, gast.MatchMapping,
 })  # fmt: skip
 
 

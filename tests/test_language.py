@@ -109,7 +109,8 @@ PROGRAMS = {
                 if k:
                     break
             exec("assert sorted(locals()) == ['a', 'b', 'k', 'peek']")
-            return list(peek()), list(vars()), dir(), eval("a + b"), eval("dir()"), eval("c", {"c": 4})
+            evaluated = eval("a + b"), eval("dir()"), eval("c", {"c": 4})
+            return list(peek()), list(vars()), dir(), evaluated
     """,
     "annotations": """
         from __future__ import annotations
@@ -164,7 +165,8 @@ NEWER = {
                 def get(self):
                     return T and T.__name__
             type Pair[K] = tuple[K, K if K else int]
-            return first([]).__name__, first.__type_params__[0].__name__, Box().get(), str(Pair.__value__)
+            names = first([]).__name__, first.__type_params__[0].__name__
+            return names, Box().get(), str(Pair.__value__)
     """,
     (3, 13): """
         def f():
@@ -177,7 +179,8 @@ NEWER = {
             def g(x: a or Later): pass
             Later = int
             template = t"{a or 5!r:>{a + 2}} and {max(a, 1)}"
-            return template.values, [part.expression for part in template.interpolations], g.__annotations__
+            expressions = [part.expression for part in template.interpolations]
+            return template.values, expressions, g.__annotations__
     """,
 }
 PROGRAMS |= {str(version): text for version, text in NEWER.items() if sys.version_info >= version}

@@ -26,7 +26,7 @@ class Base(gast.NodeTransformer):  # type: ignore[misc]
 
     def visit(self, node: gast.AST) -> Any:
         kind = type(node)
-        method = getattr(self, "visit_" + kind.__name__, self.generic_visit)
+        method: Any = getattr(self, "visit_" + kind.__name__, self.generic_visit)
         if kind in _ENTITIES:
             outer = self.enclosing_entities
             self.enclosing_entities = (*outer, node)

@@ -36,7 +36,7 @@ def _fields_to_visit(kind: type[gast.AST]) -> tuple[str, ...]:
 
 
 @functools.cache
-def fuse(passes: tuple[type[Lowering], ...]) -> type[Lowering]:
+def fuse(passes: tuple[Any, ...]) -> type[Lowering]:
     """One pass that does the work of all of `passes`."""
     most_derived_first = sorted(passes, key=lambda kind: -len(kind.__mro__))
     return type("Lowering", (*most_derived_first, Lowering), {})

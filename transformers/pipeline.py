@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import gast
 
@@ -46,7 +47,7 @@ BUILT_IN: tuple[type[Base], ...] = (
 
 def run(ctx: Context, passes: Sequence[type[Base]]) -> gast.AST:
     """Transform the context's function. The lowering passes among `passes` share one walk."""
-    lowerings = tuple(kind for kind in passes if issubclass(kind, Lowering))
+    lowerings: tuple[Any, ...] = tuple(kind for kind in passes if issubclass(kind, Lowering))
     node = ctx.definition.node
     for kind in passes:
         if kind in lowerings[1:]:

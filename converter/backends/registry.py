@@ -29,8 +29,8 @@ def register_backend(backend: BackendT) -> BackendT:
     instance = as_instance(backend)
     if type(instance).is_tracing is Backend.is_tracing:
         raise TypeError(
-            f"{type(instance).__name__} must define `is_tracing` to be registered, or it would take "
-            "part in every converted call. Define it, or use `convert(backends=[...])`."
+            f"{type(instance).__name__} must define `is_tracing` to be registered, or it would "
+            "take part in every converted call. Define it, or use `convert(backends=[...])`."
         )
     with _lock:
         if instance not in _global:

@@ -76,7 +76,8 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
     for snapshot, frame in state.recordings:
         if not snapshot.covers_callers:  # The write may reach what the block itself cannot.
             snapshot.covers_callers = True
-            add_stack(snapshot, frame.origin)
+            with snapshot.rewound():
+                add_stack(snapshot, frame.origin)
     for buffer in buffers:
         buffer.writes += 1
     _assign(new, buffers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +49,7 @@ class Branch:
             return then() if test else orelse()
         self._snapshot = self.frame.snapshot(self.site)
         self._sides = [self._record(then, True), self._record(orelse, False)]
-        self._live = [self._live_in(side) for side in self._sides]
+        self._live = [self._live_after(self._jump_of(side)) for side in self._sides]
         self._inner = {id(value) for side in self._sides for value in side.outputs}
         #: Names bound on one side only, with that side.
         self.one_sided: dict[str, bool] = {}
@@ -60,11 +60,12 @@ class Branch:
         try:
             result = join.add([side.result for side in self._sides], "the result")
             places = dict.fromkeys(p for s in self._sides if not s.error for p in s.changes.values)
-            builders = {place: self._merge(place) for place in places}
+            builders = {place: self._merge(place, needs) for place, needs in self._needs(places)}
         except Mismatch as mismatch:
             raise StagingError(self._word(mismatch), where) from None
+        self._form: str
         filled = Filled(self._emit(join.slots))
-        merged = {place: build(filled) for place, build in builders.items() if build}
+        merged = {place: build(filled) for place, build in builders.items()}
         merged = {place: value for place, value in merged.items() if value is not UNNEEDED}
         for place, value in merged.items():
             place.set(value)
@@ -87,9 +88,7 @@ class Branch:
             return block()
 
         def is_kept(place: Place) -> bool:
-            return bool(
-                frame.need(place, self.site, self.live and live_after(frame.jump, self.live))
-            )
+            return bool(frame.need(place, self.site, self._live_after(frame.jump)))
 
         return record(frame, self.site, self.backend, self._snapshot, side, is_kept)
 
@@ -97,8 +96,8 @@ class Branch:
         jump: Jump | None = side.value_at(self.frame.place(self.frame.program.sites.jump))
         return jump
 
-    def _live_in(self, side: Outcome) -> Names | None:
-        return self.live and live_after(self._jump_of(side), self.live)
+    def _live_after(self, jump: Jump | None) -> Names | None:
+        return None if self.live is None else live_after(jump, self.live)
 
     def _raise_at_run_time(self) -> None:
         then, orelse = self._sides
@@ -115,13 +114,26 @@ class Branch:
         if then.error and orelse.error:
             raise orelse.error
 
-    def _merge(self, place: Place) -> Builder | None:
+    def _needs(self, places: Iterable[Place]) -> Iterator[tuple[Place, list[Need]]]:
+        """How much each place is needed after each side."""
+        own = {
+            place: [
+                Need.NO if side.error else self.frame.need(place, self.site, live)
+                for side, live in zip(self._sides, self._live, strict=True)
+            ]
+            for place in places
+        }
+        pairs = {place: tuple(id(side.value_at(place)) for side in self._sides) for place in own}
+        always_needed = {pairs[place] for place, needs in own.items() if all(needs)}
+        for place, needs in own.items():
+            # Names for one array must get one result, or they would no longer be aliases.
+            is_alias = aliases.is_tracked(self.backend, self._sides[0].value_at(place))
+            is_shared = is_alias and any(needs) and pairs[place] in always_needed
+            yield place, [max(needs)] * 2 if is_shared else needs
+
+    def _merge(self, place: Place, needs: list[Need]) -> Builder:
         frame, join = self.frame, self._join
         broadcast = (lambda _: True) if self.enters_loop else None
-        needs = [
-            Need.NO if side.error else frame.need(place, self.site, live)
-            for side, live in zip(self._sides, self._live, strict=True)
-        ]
         values = [
             side.value_at(place) if n else UNNEEDED
             for side, n in zip(self._sides, needs, strict=True)

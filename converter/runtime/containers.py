@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
@@ -15,7 +15,7 @@ _PLAIN = (list, dict, tuple)
 
 
 class Parts(NamedTuple):
-    structure: Hashable
+    structure: object
     #: By the suffix that names each in a message, such as `.mean` or `[0]`.
     children: dict[Any, Any]
     rebuild: Callable[[Sequence[Any]], Any]
@@ -43,8 +43,8 @@ def take_apart(value: Any, backend: Backend, snapshot: Snapshot, changes: Change
     is_unchanged = not any(owner.identity in changes.contents for owner in owners)
     is_pythons = container_owner(value) and backend.state_of(value) is None
     if is_unchanged and not is_pythons and (flat := backend.flatten(value)):
-        children, structure, rebuild = flat
-        return Parts((kind, structure), dict(enumerate(children)), rebuild, False)
+        leaves, structure, rebuild = flat
+        return Parts((kind, structure), dict(enumerate(leaves)), rebuild, False)
     if not owners or not _can_copy(value, owners):
         return None
     layout = [(o, changes.contents.get(o.identity) or _current(o, changes)) for o in owners]

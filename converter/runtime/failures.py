@@ -43,8 +43,8 @@ def raised_in_block(error: Exception, backends: Backends, where: Location) -> St
 
 def endless_recursion(where: Location) -> StagingError:
     return StagingError(
-        f"`{where.function}` calls itself under this traced condition. Both outcomes are traced, so "
-        "the recursion never ends. Write it as a loop, or limit its depth with a Python int.",
+        f"`{where.function}` calls itself under this traced condition. Both outcomes are traced, "
+        "so the recursion never ends. Write it as a loop, or limit its depth with a Python int.",
         where,
     )
 

@@ -175,6 +175,7 @@ def variables_on_stack(
     taken_over = {frame.origin: frame for frame in state.frames}
     for origin in native.generated_frames(innermost):
         if frame := taken_over.get(origin):
-            yield origin, [Cell(cell, name) for name, cell in frame.cells.items()]
+            scratch = frame.program.sites.scratch
+            yield origin, [Cell(c, name) for name, c in frame.cells.items() if name not in scratch]
         elif origin.f_back is None or origin.f_back.f_code is not Frame.run.__code__:
             yield origin, [FrameVariables(origin)]

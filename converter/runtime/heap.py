@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 from collections import Counter
@@ -127,6 +128,15 @@ class Snapshot:
             entry = self.entries[identity]
             entry.owner.reset(entry.contents)
 
+    @contextlib.contextmanager
+    def rewound(self) -> Iterator[None]:
+        """Undo the changes for a moment, so that what is added meanwhile is from before them."""
+        changes = self.changes()
+        self.restore(changes)
+        yield
+        for identity, contents in changes.contents.items():
+            self.entries[identity].owner.reset(contents)
+
     def attributes_of(self, value: Any) -> Attributes | None:
         """The attributes of an instance, unless they are a library's own business."""
         kind = type(value)
@@ -175,7 +185,7 @@ class Snapshot:
             if origins.library_of_class(value) is not None or Backend in value.__mro__:
                 return ()
             self._enter(ClassAttributes(value), source)
-            return value.__bases__
+            return list(value.__bases__)
         # What a back end notes while it traces is not the program's state.
         if issubclass(kind, ModuleType | Backend) or self.backends.owner(value):
             return ()

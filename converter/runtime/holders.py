@@ -47,7 +47,7 @@ class Holders:
             return True
         name = owner.name if isinstance(owner, Cell) else key
         program = checks.program_of(frame)
-        function = program and program.function_at(frame.f_code, frame.f_lineno)
+        function = program.function_at(frame.f_code, frame.f_lineno) if program else None
         if program is None or function is None:
             return True
         if name in program.sites.scratch:

@@ -77,7 +77,7 @@ class Join:
         where: Location,
         is_loop: bool = False,
     ) -> None:
-        """`changes` has an entry for each path. `inner` has the ids of the values made in a trace."""
+        """`changes` has an entry for each path; `inner`, the ids of values made in a trace."""
         self.backend, self.snapshot, self.where = backend, snapshot, where
         self._changes, self._inner = changes, inner
         self.slots: list[Slot] = []

@@ -53,8 +53,8 @@ class LoopAliases:
                 if other := self._new_alias(holders, place, value):
                     raise StagingError(
                         f"An iteration of this loop leaves `{self._snapshot.label(place)}` and "
-                        f"`{holders.snapshot.label(other)}` as one array, and the next writes to an "
-                        "item of it. NumPy would change both. Take a `.copy()` where one is "
+                        f"`{holders.snapshot.label(other)}` as one array, and the next writes to "
+                        "an item of it. NumPy would change both. Take a `.copy()` where one is "
                         "assigned to the other.",
                         where,
                     )

@@ -112,7 +112,7 @@ class LoopRunner:
     def stage_or_peel(
         self, backend: Backend, starts: Any, stage: Callable[[], None], peel: Callable[[], None]
     ) -> None:
-        """Stage a loop of traced length. If its state changes type, try with one iteration apart."""
+        """Stage a loop of traced length. If its state changes type, set one iteration apart."""
         observe("checkpoint", stage)
         try:
             stage()
@@ -143,6 +143,7 @@ class LoopRunner:
         backend = carry.backend
         limit = self.options.maximum_iterations
         limit = limit if limit is None else max(limit - self.completed, 0)
+        bound: int | None
         if type(length) is int and (limit is None or length <= limit):
             limit, bound = None, length
         else:
@@ -174,7 +175,8 @@ class LoopRunner:
         carried = start[1:] if limit is None else start
         running, _, *final = backend.while_loop(body, [first, zero, *carried], bound, self.where)
         if limit is not None and self.frame.runtime.checks:
-            message = f"This loop reached maximum_iterations={self.options.maximum_iterations} before it ended"
+            option = f"maximum_iterations={self.options.maximum_iterations}"
+            message = f"This loop reached {option} before it ended"
             checks.fail_if(backend, final[0], message, self.where)
         carry.finish(
             [running, *final] if limit is None else final,

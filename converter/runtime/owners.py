@@ -21,7 +21,7 @@ class Owner:
 
     @property
     def identity(self) -> Hashable:
-        return id(self.target), type(self)
+        return id(self.target), type(self).__name__
 
     def read(self) -> Contents:
         raise NotImplementedError

@@ -10,7 +10,7 @@ from converter.runtime.state import state
 if TYPE_CHECKING:
     from converter.runtime.namespace import Runtime
 
-_BRACKETS = {list: "[]", tuple: "()", dict: "{}"}
+_BRACKETS: dict[type, tuple[str, str]] = {list: ("[", "]"), tuple: ("(", ")"), dict: ("{", "}")}
 
 
 def print_(runtime: Runtime, /, *values: Any, **options: Any) -> None:
@@ -23,7 +23,8 @@ def print_(runtime: Runtime, /, *values: Any, **options: Any) -> None:
     if backend is None and state.recordings:  # Whether it prints is traced, though what is not.
         backend = next(iter(runtime.backends.tracing()), None)
     backend = backend or next(
-        (b for b in runtime.backends.tracing() if b.stages_every_print()), None
+        (b for b in runtime.backends.tracing() if state.is_compiling or b.stages_every_print()),
+        None,
     )
     if backend is None:
         return print(*values, **options)

@@ -48,9 +48,9 @@ class Program:
         if suspension := suspension_in(function.body):
             keyword = "yield" if isinstance(suspension, gast.Yield | gast.YieldFrom) else "await"
             raise StagingError(
-                f"Whether this `{keyword}` is reached depends on a traced value (line {site.line}), "
-                "and a compiled program cannot suspend. Compute the value under the condition, "
-                f"and `{keyword}` outside it.",
+                f"Whether this `{keyword}` is reached depends on a traced value (line "
+                f"{site.line}), and a compiled program cannot suspend. Compute the value under the "
+                f"condition, and `{keyword}` outside it.",
                 self.location(site)._replace(line=getattr(suspension, "lineno", site.line)),
             )
         name = self.location(site).function

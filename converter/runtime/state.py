@@ -43,6 +43,8 @@ class State(threading.local):
         self.held: dict[str, Any] = {}
         #: Told of each staged construct and each callee, for `explain`.
         self.observer: Callable[..., None] | None = None
+        #: `function` is tracing, so Python that runs now will not run on later calls.
+        self.is_compiling = False
         self.forget()
 
     def forget(self) -> None:

@@ -204,3 +204,20 @@ def test_carried_python_numbers_keep_their_type(xp, n):
         count += 1
         ran = True
     return isinstance(count, int), isinstance(count, float), ran is True, ran is not False
+
+
+@stages((1, 2), (0, 2), (1, 5))
+def test_an_item_write_beside_values_made_in_the_same_block(xp, a, b):
+    def write(array):
+        nonlocal made
+        made = [b * 2]
+        array[0] = made[0]
+
+    made, array = [b], xp.int_zeros(2)
+    if a == 0:
+        return b, made, array
+    c = b + a
+    match c:
+        case 3:
+            write(array)
+    return c, made, array

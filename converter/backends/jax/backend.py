@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from converter.backends.compiler import Compiler
 from converter.backends.jax import branches, flax, jitted, loops, types
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.errors import Location
@@ -28,7 +29,7 @@ _TRACER_ERRORS = (
     jax.errors.UnexpectedTracerError,
 )
 #: Part of the key of JAX's caches, so that a new value has every `jit` traced again.
-_EXPLAINED_CALL = jax.make_user_context()  # type: ignore[no-untyped-call]
+_EXPLAINED_CALL = jax.make_user_context()
 _ALONG_FIRST_AXIS = frozenset({"sum", "min", "max", "any", "all"})
 
 
@@ -65,6 +66,7 @@ class JaxBackend(Backend):
 
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
         is_root = iter([False])
+        structure: Any
         children, structure = jax.tree.flatten(value, is_leaf=lambda _: next(is_root, True))
         if len(children) == 1 and children[0] is value or value is None:
             return None
@@ -188,6 +190,11 @@ class JaxBackend(Backend):
                 (file or sys.stdout).write(text)
 
         jax.debug.callback(write, when, *traced)
+
+    def compiler(self) -> Compiler:
+        from converter.backends.jax.compiler import COMPILER
+
+        return COMPILER
 
     def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
         scope: contextlib.AbstractContextManager[Any] = jax.named_scope(name)

@@ -31,7 +31,7 @@ def while_loop(body: Function, state: Values, bound: int | None, where: Location
         return lax.while_loop(lambda s: s[0], iteration(inputs), list(inputs[count:]))
 
     def masked_scan(*inputs: Any) -> Values:
-        def maybe(carried: Values, _: None) -> tuple[Values, None]:
+        def maybe(carried: list[Any], _: None) -> tuple[list[Any], None]:
             return lax.cond(carried[0], iteration(inputs), list, carried), None
 
         return lax.scan(maybe, list(inputs[count:]), length=bound)[0]
@@ -62,7 +62,7 @@ def _differentiate(primals: Values, tangents: Values, quick: Any, differentiable
         return differentiable(*(given.get(index, value) for index, value in enumerate(primals)))
 
     results, changes = jax.jvp(
-        of_moving, *([part[i] for i in moving] for part in (primals, tangents))
+        of_moving, [primals[i] for i in moving], [tangents[i] for i in moving]
     )
     pairs = zip(results, changes, strict=True)
     return results, [

@@ -394,11 +394,12 @@ def test_shard_map_on_several_devices(tmp_path):
 
             mesh = jax.make_mesh((4,), ("d",), axis_types=(jax.sharding.AxisType.Auto,))
             def sharded(function):
-                return jax.shard_map(convert(function), mesh=mesh, in_specs=P("d"), out_specs=P("d"))
+                specs = {"in_specs": P("d"), "out_specs": P("d")}
+                return jax.shard_map(convert(function), mesh=mesh, **specs)
 
             data = jnp.array([0.5, 1, 9, 2, 100, 4, 3, 3])
             expected = [convert(f)(block) for block in data.reshape(4, 2)]
-            np.testing.assert_allclose(jax.jit(sharded(f))(data), jnp.concatenate(expected), rtol=1e-6)
+            np.testing.assert_allclose(jax.jit(sharded(f))(data), jnp.concatenate(expected), 1e-6)
             np.testing.assert_allclose(
                 jax.jit(jax.grad(lambda x: sharded(g)(x).sum()))(data),
                 jax.grad(lambda x: sum(g(block).sum() for block in x.reshape(4, 2)))(data),
