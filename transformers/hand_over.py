@@ -16,7 +16,8 @@ _START_DYNAMO = frozenset({"compile", "cond", "while_loop"})
 class HandOverTransformer(Base):
     """Starts an explicitly converted function with `if ag__.compiling(): return ag__.hand_over()`.
 
-    It runs last, so that this comes before anything that could rebind an argument. Functions
+    It runs after the lowering, so that this comes before anything that could rebind an argument.
+    Functions
     defined inside one that may give them to dynamo start in the same way.
     """
 

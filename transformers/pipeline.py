@@ -40,8 +40,8 @@ BUILT_IN: tuple[type[Base], ...] = (
     PowerTransformer,
     ItemTransformer,
     CallTransformer,
-    FunctionBodyTransformer,
     HandOverTransformer,
+    FunctionBodyTransformer,
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 
@@ -10,12 +11,21 @@ def compiling() -> bool:
     return False
 
 
-def _compiling_under_dynamo() -> bool:
-    return True
+def _under_dynamo(function: Any, replacement: Any) -> None:
+    # Dynamo interprets this attribute in place of the function, so ordinary calls need no torch.
+    function._torchdynamo_inline = replacement
 
 
-# Dynamo interprets this attribute in place of the function, so ordinary calls need no torch.
-compiling._torchdynamo_inline = _compiling_under_dynamo  # type: ignore[attr-defined]
+_under_dynamo(compiling, lambda: True)
+
+
+def _no_scope(_: str) -> contextlib.nullcontext[None]:
+    return contextlib.nullcontext()
+
+
+def skip_under_dynamo(function_scope: Any) -> None:
+    """The call that is handed over enters the scope itself."""
+    _under_dynamo(function_scope, _no_scope)
 
 
 def hand_over() -> Any:

@@ -59,6 +59,7 @@ class Runtime:
         self.call = fast_paths.make_call(self)
         self.items = fast_paths.make_items(self)
         self.compiling = hand_over.compiling
+        hand_over.skip_under_dynamo(self.function_scope)
 
     hand_over = staticmethod(hand_over.hand_over)
 
