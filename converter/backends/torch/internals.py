@@ -70,7 +70,7 @@ def tracer_suspended() -> Iterator[None]:
             _overrides._push_mode(mode)
 
 
-class RandomnessProbe(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyped-call]
+class RandomnessProbe(_python_dispatch.TorchDispatchMode):
     """Notices whether the operations run under it draw random numbers."""
 
     seen = False
@@ -130,7 +130,7 @@ def storage_of(tensor: torch.Tensor) -> Hashable:
     """Equal for tensors that share memory."""
     if tensor.layout != torch.strided or is_transformed(tensor):
         return id(tensor)
-    return StorageWeakRef(tensor.untyped_storage())  # type: ignore[no-untyped-call]
+    return StorageWeakRef(tensor.untyped_storage())
 
 
 def base_of(tensor: torch.Tensor) -> torch.Tensor:

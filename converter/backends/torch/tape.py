@@ -219,7 +219,7 @@ class Bindings:
         for bound, value in self._expressions.items():
             # `item()` of a Boolean tensor is `Eq(symbol, 1)`.
             if bound.is_Equality and bound.rhs == 1 and bound.lhs in expression.free_symbols:
-                known.setdefault(bound.lhs, torch.sym_ite(value, 1, 0))  # type: ignore[no-untyped-call]
+                known.setdefault(bound.lhs, torch.sym_ite(value, 1, 0))
         if not expression.free_symbols <= known.keys():
             raise StagingError(
                 f"The symbolic number {recorded} is used where the tracer cannot tell what it "

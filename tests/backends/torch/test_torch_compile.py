@@ -1,11 +1,14 @@
 """The bridge: under `torch.compile`, nothing goes stale and no write is lost."""
 
 import collections
+import contextvars
 import dataclasses
 import functools
 import random
 import subprocess
 import sys
+import threading
+import types
 
 import numpy as np
 import pytest
@@ -100,6 +103,40 @@ def test_attributes_items_cells_and_arrays_are_guarded(monkeypatch):
     check()
     array[0] = 9
     check()
+
+
+def test_state_in_library_objects_is_guarded():
+    local, variable = threading.local(), contextvars.ContextVar("variable", default=1)
+    local.value, table = 1, collections.UserDict(value=1)
+    optimizer = torch.optim.SGD([nn.Parameter(X.clone())], lr=1.0)
+
+    def f(x):
+        return x * local.value * variable.get() * table["value"] * optimizer.param_groups[0]["lr"]
+
+    run = compiled(convert(f))
+    for change in (
+        lambda: None,
+        lambda: setattr(local, "value", 2),
+        lambda: variable.set(3),
+        lambda: table.update(value=5),
+        lambda: optimizer.param_groups[0].update(lr=0.5),
+    ):
+        change()
+        assert_same(run(X), f(X))
+
+
+def test_a_module_imported_in_the_call_is_guarded(monkeypatch):
+    module = types.ModuleType("imported_settings")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+
+    def f(x):
+        from imported_settings import rate
+
+        return x * rate
+
+    run = compiled(convert(f))
+    for module.rate in (2, 3):
+        assert_same(run(X), X * module.rate)
 
 
 def test_a_computed_attribute_name_is_guarded():

@@ -47,6 +47,11 @@ class Departures:
                     "The function writes to a NumPy array from outside it, which compiled code "
                     "would not do again. Use a tensor."
                 )
+            if isinstance(owner, holders.Sealed):
+                raise StagingError(
+                    f"The function changes a {type(owner.target).__name__}, which compiled code "
+                    "would not do again. Keep that state in an attribute."
+                )
             for key, value in changes.items():
                 self._collect([key, None if value is UNBOUND else value])
 

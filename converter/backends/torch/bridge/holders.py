@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextvars
+import threading
+import types
 from typing import Any
 
 from converter.runtime import owners
@@ -65,6 +68,23 @@ class Array(Owner):
 
     def differs(self, first: Contents, second: Contents) -> list[Any]:
         return [] if first[None].tobytes() == second[None].tobytes() else [None]
+
+
+class Sealed(Owner):
+    """A holder that dynamo has no path into. We can only see whether it has changed."""
+
+    KINDS = (threading.local, contextvars.ContextVar, types.MappingProxyType)
+
+    def read(self) -> Contents:
+        if isinstance(self.target, contextvars.ContextVar):
+            return {None: self.target.get(None)}
+        return dict(vars(self.target) if isinstance(self.target, threading.local) else self.target)
+
+    def write(self, key: Any, value: Any) -> None:
+        if isinstance(self.target, contextvars.ContextVar):
+            self.target.set(value)
+        elif isinstance(self.target, threading.local):
+            owners.Entries(vars(self.target)).write(key, value)
 
 
 def attributes_of(value: Any) -> Owner:

@@ -7,11 +7,12 @@ goes on as the call runs: an attribute, cell or global is followed when code tha
 from __future__ import annotations
 
 import argparse
+import collections
 import dataclasses
 import enum
 import functools
 import random
-import threading
+import sys
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -30,14 +31,11 @@ from converter.runtime import owners
 from converter.runtime.state import UNBOUND
 
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device)
-_PLAIN_LIBRARY_OBJECTS = (
-    torch.nn.Module,
-    types.SimpleNamespace,
-    argparse.Namespace,
-    threading.local,
-    dict,
-    list,
-    tuple,
+# The libraries' objects that hold a program's data. Their others are known by identity alone.
+_DATA = (
+    *(dict, list, tuple, deque, collections.UserDict, collections.UserList, collections.ChainMap),
+    *(types.SimpleNamespace, argparse.Namespace),
+    *(torch.nn.Module, torch.optim.Optimizer, torch.distributions.Distribution),
 )
 # Code that names one of these may read attributes that it does not name.
 _REFLECTION = frozenset(
@@ -95,6 +93,10 @@ class Reach:
         self._reflects |= not _REFLECTION.isdisjoint(code.co_names)
         if own := self._globals_of(namespace):
             self._follow(own, own.waiting if "globals" in code.co_names else set(code.co_names))
+        for name in code.co_names:  # It may import them itself.
+            for module in map(sys.modules.get, (name, f"{namespace.get('__package__')}.{name}")):
+                if isinstance(module, types.ModuleType) and not is_library_namespace(vars(module)):
+                    self.add(module, self.frame.pinned(module))
         self.walk()
 
     def _follow(self, namespace: _Namespace, names: set[str]) -> None:
@@ -167,7 +169,7 @@ class Reach:
             dynamo.guard_by(source, lambda now: now == same, "elements")
             if isinstance(value, set):
                 self._visit_elements(value, None)
-        elif is_library(type(value)) and not isinstance(value, (*_PLAIN_LIBRARY_OBJECTS, deque)):
+        elif is_library(type(value)) and not isinstance(value, _DATA):
             self._visit_opaque(value, source)
         else:
             dynamo.guard(source, "TYPE_MATCH")
@@ -177,7 +179,7 @@ class Reach:
                 self._visit_items(value, source)
             elif isinstance(value, _LITERALS):
                 dynamo.guard(source, "ID_MATCH")
-            if type(value).__module__ not in ("builtins", "collections"):
+            if type(value) not in (dict, list, tuple, deque, collections.OrderedDict):
                 self._visit_attributes(value, source)
 
     def _visit_opaque(self, value: Any, source: Any) -> None:
@@ -189,6 +191,10 @@ class Reach:
             )
         if not type(value).__module__.startswith("converter."):
             dynamo.guard(source, "ID_MATCH")
+        if isinstance(value, holders.Sealed.KINDS):
+            holder = self.hold(holders.Sealed(value))
+            differs = functools.partial(holder.owner.differs, holder.original)
+            dynamo.guard_by(source, lambda _: not differs(holder.owner.read()), "contents")
         if isinstance(getattr(value, "__wrapped__", None), types.FunctionType):
             self.add(value.__wrapped__, sources.AttrSource(source, "__wrapped__"))
 
