@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from converter.api import to_code as to_code
     from converter.backends.protocol import Backend as Backend
     from converter.backends.registry import register_backend as register_backend
+    from converter.compiled.function import function as function
     from converter.errors import StagingError as StagingError
     from converter.explanation import explain as explain
     from converter.pyct.errors import ConversionError as ConversionError
@@ -29,6 +30,7 @@ _HOMES = {
     "is_converted": "api",
     "to_code": "api",
     "explain": "explanation",
+    "function": "compiled.function",
     "Backend": "backends.protocol",
     "register_backend": "backends.registry",
     "StagingError": "errors",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any
 
 #: Takes arrays. Returns a dict of one item: a name for this run of the Python, and its arrays.
@@ -28,8 +28,10 @@ class Compiler:
     array_attributes: tuple[str, ...] = ()
     #: A NumPy array among the arguments is an input, not a constant.
     takes_numpy = True
-    #: Returns the settings that a trace depends on, or None inside another trace.
-    settings: Callable[[], Hashable] | None = None
+
+    def settings(self) -> Hashable:
+        """The global settings that a trace depends on, or None inside another trace."""
+        return ""
 
     def is_input(self, value: Any) -> bool:
         """Whether one of the back end's values is passed in. Others are known by identity."""
@@ -39,17 +41,25 @@ class Compiler:
         """False if the call belongs to a trace that is under way."""
         return True
 
-    def attribute_filter(self, value: Any) -> Callable[[str], bool] | None:
-        """For one of the framework's models: which attributes the framework itself may read."""
-        return None
-
-    def is_bookkeeping(self, value: Any, name: str) -> bool:
-        """Whether an attribute of a model is the framework's own note, to be left alone."""
+    def is_model(self, value: Any) -> bool:
+        """Whether the attributes of one of the framework's objects are state, as a user's are."""
         return False
+
+    def is_bookkeeping(self, value: Any, name: str, inherited: Container[str]) -> bool:
+        """Whether an attribute is the framework's own note. Its methods name the `inherited`."""
+        return False
+
+    def parts_of(self, value: Any) -> Sequence[str]:
+        """For one of the framework's wrappers, the attributes that hold what it wraps."""
+        return ()
 
     def is_trace_marker(self, value: Any) -> bool:
         """Whether `value` records the trace that it was made in. Its class makes a new one."""
         return False
+
+    def while_tracing(self, value: Any) -> dict[str, Any]:
+        """Attributes that a model is given for as long as a call is traced."""
+        return {}
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         """`flat`, compiled. It may be traced now, or in any call, and then again."""

@@ -29,7 +29,8 @@ def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> None:
 
 
 def _example(backends: Backends, value: Any) -> Any:
-    backend = backends.tracer(value) if id(value) in state.python_numbers else None
+    is_size = hasattr(type(value), "__floordiv__") and not hasattr(type(value), "dtype")
+    backend = backends.tracer(value) if is_size or id(value) in state.python_numbers else None
     if backend is None:
         return value
     dtype = backend.type_of(value).dtype

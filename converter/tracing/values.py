@@ -114,7 +114,7 @@ def _type_of(value: Any, enclosing: set[int]) -> TraceType:
                 f"{cls.__name__}.__trace_type__() must return a TraceType, not {declared!r}"
             )
         return declared
-    contents = _contents(value)
+    contents = contents_of(value)
     if contents is not None:
         if id(value) in enclosing:
             raise ValueError(f"a {cls.__name__} that contains itself has no trace type")
@@ -134,7 +134,7 @@ def _type_of(value: Any, enclosing: set[int]) -> TraceType:
     return LiteralType(value)
 
 
-def _contents(value: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
+def contents_of(value: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
     """The keys and items of a container, or `None` for any other value."""
     cls = type(value)
     if hasattr(cls, "__dataclass_fields__"):

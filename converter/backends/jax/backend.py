@@ -14,8 +14,9 @@ from jax import lax
 from jax.extend import core
 
 from converter.backends.compiler import Compiler
-from converter.backends.jax import branches, flax, jitted, loops, types
+from converter.backends.jax import branches, compiler, flax, jitted, loops, types
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
+from converter.backends.watching import watched_type
 from converter.errors import Location
 
 with jax.core.eval_context():
@@ -192,9 +193,12 @@ class JaxBackend(Backend):
         jax.debug.callback(write, when, *traced)
 
     def compiler(self) -> Compiler:
-        from converter.backends.jax.compiler import COMPILER
+        return compiler.COMPILER
 
-        return COMPILER
+    def intercept(
+        self, callee: Callable[..., Any], convert: Callable[[Any], Any]
+    ) -> Callable[..., Any] | None:
+        return watched_type(types.is_dimension_type) if callee is type else None
 
     def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
         scope: contextlib.AbstractContextManager[Any] = jax.named_scope(name)

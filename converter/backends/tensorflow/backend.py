@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from converter.backends.compiler import Compiler
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.backends.tensorflow import (
     control_flow,
@@ -185,6 +186,11 @@ class TensorFlowBackend(Backend):
 
     def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
         effects.print_(parts, file)
+
+    def compiler(self) -> Compiler:
+        from converter.backends.tensorflow.compiler import COMPILER
+
+        return COMPILER
 
     def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
         return scopes.name_scope(name)

@@ -1,0 +1,1 @@
+"""`converter.function`: what a call reads, its traces, and what it leaves behind."""

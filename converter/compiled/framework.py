@@ -1,0 +1,99 @@
+"""Which framework a call belongs to, and which objects are looked into."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from converter.backends.compiler import Compiler
+from converter.backends.protocol import Backend
+from converter.backends.registry import Backends
+from converter.compiled.names import is_library
+from converter.runtime import owners
+
+_DATA_CLASSES = (SimpleNamespace, threading.local, collections.UserDict, collections.ChainMap)
+_NO_ARRAYS_INSIDE = (str, int, float, complex, bytes, type(None), type, ModuleType, FunctionType)
+
+
+class Framework(NamedTuple):
+    backend: Backend
+    compiler: Compiler
+
+    def owns(self, kind: type) -> bool:
+        return self.backend.owns(kind)
+
+    def is_input(self, value: Any, is_argument: bool) -> bool:
+        if self.backend.owns(type(value)):
+            return self.compiler.is_input(value)
+        is_array = is_argument and is_numpy(value) and value.dtype.kind in "biufc"
+        return is_array and self.compiler.takes_numpy
+
+    def reads_all(self, value: Any) -> bool:
+        """Whether a library may read every attribute, without naming any."""
+        kind = type(value)
+        if issubclass(kind, tuple | list | dict):
+            return False
+        is_data = is_library(kind) or hasattr(kind, "__dataclass_fields__")
+        return is_data or self.backend.flatten(value) is not None
+
+    def opens(self, value: Any) -> bool:
+        """Whether the attributes of `value` are state. A library's mostly mean nothing to us."""
+        kind = type(value)
+        if self.backend.owns(kind) or issubclass(kind, Backend) or self.compiler.parts_of(value):
+            return False
+        if not is_library(kind) or issubclass(kind, _DATA_CLASSES) or kind.__module__ == "argparse":
+            return True
+        if hasattr(kind, "__dataclass_fields__"):
+            return True
+        if kind.__module__ == "builtins" or issubclass(kind, tuple | list | dict | set | Iterator):
+            return False
+        return self.compiler.is_model(value) or self.backend.flatten(value) is not None
+
+
+def is_numpy(value: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and issubclass(type(value), numpy.ndarray)
+
+
+def is_plain(kind: type) -> bool:
+    """Whether an instance holds nothing but its attributes."""
+    makers = [
+        vars(base).get("__new__") for base in kind.__mro__[:-1] if base is not SimpleNamespace
+    ]
+    return all(maker is None or type(maker) is staticmethod for maker in makers)
+
+
+def framework_of(arguments: Iterable[Any], backends: Backends) -> Framework | None:
+    """The framework whose values are among the arguments, at any depth."""
+    known = [Framework(b, compiler) for b in backends.all() if (compiler := b.compiler())]
+    found: dict[Backend, Framework] = {}
+    pending, seen = list(arguments) if known else [], {}
+    while pending:
+        value = pending.pop()
+        kind = type(value)
+        if issubclass(kind, _NO_ARRAYS_INSIDE) or id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if backend := backends.owner(value):
+            found.update({backend: f for f in known if f.backend is backend})
+        elif issubclass(kind, tuple | list | collections.deque):
+            pending += value
+        elif issubclass(kind, dict):
+            pending += dict.values(value)
+        elif issubclass(kind, functools.partial | MethodType):
+            pending += [value.__self__] if kind is MethodType else [value.args, value.keywords]
+        elif any(framework.opens(value) for framework in known):
+            pending += owners.Attributes(value, owners.slots_of(kind)).read().values()
+        else:
+            pending += [getattr(value, part) for f in known for part in f.compiler.parts_of(value)]
+    if len(found) > 1:
+        names = " and ".join(sorted(backend.name for backend in found))
+        raise TypeError(
+            f"The arguments hold arrays of {names}. A call can be compiled by only one."
+        )
+    return next(iter(found.values()), None)

@@ -1,0 +1,216 @@
+"""What a traced call returned and wrote, as a function that does the same with real arrays."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import gc
+import numbers
+import os
+import weakref
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+from converter import origins
+from converter.compiled.framework import is_numpy, is_plain
+from converter.compiled.names import is_library
+from converter.compiled.reach import ATOMS, Node, Reach
+from converter.compiled.source import Source, tuple_of
+from converter.errors import Location, StagingError
+from converter.runtime import owners
+from converter.runtime.owners import Owner
+from converter.runtime.state import UNBOUND
+
+_CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)
+_CONSTANTS = (type, ModuleType, enum.Enum, BuiltinFunctionType, numbers.Number, os.PathLike, str)
+
+
+class Write(NamedTuple):
+    node: Node
+    owner: Owner
+    keys: list[Any]
+    contents: dict[Any, Any]
+
+
+class Outcome:
+    """Made while the call's writes are in the heap."""
+
+    def __init__(
+        self,
+        reach: Reach,
+        values: list[Any],
+        result: Any,
+        writes: list[Write],
+        where: Location | None,
+    ) -> None:
+        self._framework, self._where = reach.framework, where
+        self._source = Source()
+        self._constant, self._lines = self._source.constant, self._source.lines
+        #: By `id`: an expression for the object, and the object, so that the id stays its own.
+        self._known = {id(v): (f"values[{i}]", v) for i, v in reversed(list(enumerate(values)))}
+        #: What the compiled program must compute.
+        self.outputs: list[Any] = []
+        #: The class of an object that the call made and that we cannot make again.
+        self.irreplaceable: str | None = None
+        self.has_writes = bool(writes)
+        for write in writes:
+            self._write(write)
+        self._lines.append(f"return {self._expression(result)}")
+        #: Equal for two traces whose results differ in arrays and constants only.
+        self.layout = tuple(self._lines)
+        #: Takes the outputs and each node's value. Makes the writes, and gives the result.
+        self.deliver: Callable[..., Any] = self._source.function("outputs, values", self._lines)
+        del self._known
+
+    def _write(self, write: Write) -> None:
+        owner, target = write.owner, f"values[{write.node.index}]"
+        if type(owner) in (owners.Entries, owners.Elements, owners.Members):
+            is_local = owner.target is not write.node.value and not _is_container(write.node.value)
+            return self._fill(
+                f"vars({target})" if is_local else target, type(owner), write.contents
+            )
+        if isinstance(owner, owners.Attributes):
+            holder = self._attributes(target, type(owner.target))
+        elif type(owner) is owners.Cell:
+            holder = f"{self._constant(owners.Cell)}({target}, '')"
+        else:
+            holder = self._constant(owner)
+        for key in write.keys:
+            value = write.contents.get(key, UNBOUND)
+            if self._framework.compiler.is_trace_marker(value):
+                continue
+            new = self._constant(UNBOUND) if value is UNBOUND else self._expression(value)
+            self._lines.append(f"{holder}.write({self._constant(key)}, {new})")
+
+    def _attributes(self, target: str, kind: type) -> str:
+        slots = self._constant(owners.slots_of(kind))
+        return f"{self._constant(owners.Attributes)}({target}, {slots})"
+
+    def _fill(self, target: str, owner: type[Owner], contents: dict[Any, Any]) -> None:
+        self._lines.append(f"{self._constant(owner)}({target}).reset({self._dict(contents)})")
+
+    def _dict(self, contents: dict[Any, Any]) -> str:
+        pairs = (f"{self._expression(k)}: {self._expression(v)}" for k, v in contents.items())
+        return f"{{{', '.join(pairs)}}}"
+
+    def _named(self, value: Any, expression: str) -> str:
+        name = f"n{len(self._lines)}"
+        self._lines.append(f"{name} = {expression}")
+        self._known[id(value)] = name, value
+        return name
+
+    def _expression(self, value: Any) -> str:
+        kind, backend = type(value), self._framework.backend
+        if kind in ATOMS:
+            return self._constant(value)
+        if id(value) in self._known:
+            return self._known[id(value)][0]
+        if backend.owns(kind) and not backend.is_variable(value):
+            self._known[id(value)] = f"outputs[{len(self.outputs)}]", value
+            self.outputs.append(value)
+            return self._known[id(value)][0]
+        if issubclass(kind, tuple | frozenset):
+            return self._immutable(value)
+        if kind is slice:
+            return f"slice{tuple_of(map(self._expression, (value.start, value.stop, value.step)))}"
+        if kind is MethodType:
+            parts = map(self._expression, (value.__func__, value.__self__))
+            return f"{self._constant(MethodType)}{tuple_of(parts)}"
+        if is_numpy(value) and not value.dtype.hasobject:
+            return self._named(value, f"{self._constant(value.copy())}.copy()")
+        if kind is dict:
+            name = self._named(value, "{}")
+            self._lines.append(f"{name}.update({self._dict(value)})")
+            return name
+        if (
+            not _is_container(value)
+            and not _is_constant(value)
+            and (flat := backend.flatten(value))
+        ):
+            children = ", ".join(map(self._expression, flat[0]))
+            return self._named(value, f"{self._constant(flat[2])}([{children}])")
+        if _is_container(value) or self._framework.opens(value) and is_plain(kind):
+            if not issubclass(kind, _CONSTANTS):
+                return self._mutable(value)
+        return self._opaque(value)
+
+    def _immutable(self, value: Any) -> str:
+        kind, items = type(value), tuple_of(map(self._expression, value))
+        if kind is tuple:
+            return items
+        if is_library(kind) and not hasattr(kind, "_make") or isinstance(value, frozenset):
+            return f"{self._constant(kind)}({items})"
+        return self._with_attributes(value, f"tuple.__new__({self._constant(kind)}, {items})")
+
+    def _mutable(self, value: Any) -> str:
+        kind = type(value)
+        base = next((b for b in kind.__mro__ if is_library(b) and "__new__" in vars(b)), object)
+        maker = base if _is_container(value) or not is_plain(base) or base is kind else object
+        maker = maker if type(vars(maker)["__new__"]) is not staticmethod else object
+        empty = f"{self._constant(maker)}.__new__({self._constant(kind)})"
+        name = self._with_attributes(value, empty)
+        if isinstance(value, collections.deque):
+            self._lines.append(
+                f"{self._constant(collections.deque)}.__init__({name}, (), {value.maxlen})"
+            )
+        if isinstance(value, collections.defaultdict):
+            self._lines.append(
+                f"{name}.default_factory = {self._expression(value.default_factory)}"
+            )
+        if owner := owners.container_owner(value):
+            self._fill(name, type(owner), owner.read())
+        return name
+
+    def _with_attributes(self, value: Any, empty: str) -> str:
+        name = self._named(value, empty)
+        if attributes := owners.Attributes(value, owners.slots_of(type(value))).read():
+            self._lines.append(
+                f"{self._attributes(name, type(value))}.reset({self._dict(attributes)})"
+            )
+        return name
+
+    def _opaque(self, value: Any) -> str:
+        if not _is_constant(value):
+            if self._holds_traced(value):
+                raise StagingError(
+                    f"This function makes a {type(value).__name__} that holds traced values and "
+                    "outlives the call. Return or store arrays, containers and plain objects.",
+                    self._where,
+                )
+            self.irreplaceable = type(value).__name__
+        return self._constant(value)
+
+    def _holds_traced(self, value: Any) -> bool:
+        backend, seen, pending = self._framework.backend, set(), [value]
+        while pending:
+            value = pending.pop()
+            kind = type(value)
+            if id(value) in seen or issubclass(kind, (*_CONSTANTS, weakref.ref)):
+                continue
+            seen.add(id(value))
+            if backend.owns(kind):
+                if not backend.is_variable(value) and backend.is_traced(value):
+                    return True
+            elif kind is FunctionType:
+                pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
+            elif len(seen) < 10_000:
+                pending += gc.get_referents(value)
+        return False
+
+
+def _is_container(value: Any) -> bool:
+    return issubclass(type(value), _CONTAINERS)
+
+
+def _is_constant(value: Any) -> bool:
+    """Whether one object can stand for those that later calls would give."""
+    kind = type(value)
+    if kind is FunctionType:
+        is_top_level = "<" not in value.__code__.co_qualname
+        return (
+            is_top_level or origins.library_of_function(value) is not None and not value.__closure__
+        )
+    is_value = is_library(kind) and kind.__hash__ not in (None, object.__hash__)
+    is_dtype = kind.__name__.lower() in ("dtype", "tensorshape")
+    return issubclass(kind, _CONSTANTS) or is_dtype or is_value and not gc.get_referents(value)
