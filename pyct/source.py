@@ -1,10 +1,11 @@
 """Finds the texts that a code object may have been compiled from."""
 
 import linecache
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from io import FileIO
+from os.path import basename, isfile
 from types import CodeType
 from typing import Any
 
@@ -29,13 +30,13 @@ def candidate_texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[Text]
         paths = [module_file or getattr(frozen, "__file__", "")]
     elif isinstance(module_file, str) and module_file != filename:
         # The folder was moved, or the name is relative to an earlier working directory.
-        if os.path.basename(module_file) == os.path.basename(filename):
+        if basename(module_file) == basename(filename):
             paths.append(module_file)
 
-    files = [path for path in paths if os.path.isfile(path)]
+    files = [path for path in paths if isfile(path)]
     for path in files:
         with suppress(OSError):
-            with open(path, "rb", buffering=0) as file:
+            with FileIO(path) as file:  # Not `open`, which the user's test may have replaced.
                 text = file.read()
             yield text
     if files:

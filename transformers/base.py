@@ -69,7 +69,9 @@ def first_line(suite: list[gast.stmt]) -> int | None:
     for statement in suite:
         start = (getattr(statement, "decorator_list", None) or [statement])[0]
         line: int | None = getattr(start, "lineno", -1)
-        if line == -1:
+        if line == -1 and isinstance(statement, gast.If):
+            line = getattr(statement.test, "lineno", None)
+        elif line == -1:
             line = first_line(statement.body) if isinstance(statement, gast.With) else None
         if line and not isinstance(statement, gast.Global | gast.Nonlocal):
             return line

@@ -26,16 +26,14 @@ def _variables(caller: FrameType, hidden: Hidden) -> dict[str, Any]:
     return variables
 
 
-def _locals(hidden: Hidden, /) -> dict[str, Any]:
-    return _variables(sys._getframe(1), hidden)
+def _listing(builtin: Callable[..., Any]) -> Callable[..., Any]:
+    def list_variables(hidden: Hidden, /, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs:
+            return builtin(*args, **kwargs)
+        variables = _variables(sys._getframe(1), hidden)
+        return sorted(variables) if builtin is dir else variables
 
-
-def _vars(hidden: Hidden, /, *args: Any) -> Any:
-    return vars(*args) if args else _variables(sys._getframe(1), hidden)
-
-
-def _dir(hidden: Hidden, /, *args: Any) -> list[str]:
-    return dir(*args) if args else sorted(_variables(sys._getframe(1), hidden))
+    return list_variables
 
 
 def _evaluating(builtin: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,9 +57,9 @@ def _evaluating(builtin: Callable[..., Any]) -> Callable[..., Any]:
 
 
 OVERLOADS: dict[Any, Callable[..., Any]] = {
-    locals: _locals,
-    vars: _vars,
-    dir: _dir,
+    locals: _listing(locals),
+    vars: _listing(vars),
+    dir: _listing(dir),
     eval: _evaluating(eval),
     exec: _evaluating(exec),
 }

@@ -84,20 +84,21 @@ class function_scope:
         if not isinstance(name, str):
             raise TypeError(f"The name of a scope must be a str, not {type(name).__name__}.")
         self._name = name
+        self._entered: list[tuple[FrameType, contextlib.ExitStack]] = []
 
     def __enter__(self) -> None:
-        frame = self._frame = _user_of_scope(sys._getframe(1))
-        self._names = contextlib.ExitStack()
+        frame, names = _user_of_scope(sys._getframe(1)), contextlib.ExitStack()
         for backend in () if frame.f_code.co_flags & SUSPENDS else _GLOBAL_BACKENDS.tracing():
-            self._names.enter_context(backend.name_scope(self._name))
+            names.enter_context(backend.name_scope(self._name))
+        self._entered.append((frame, names))
         _named.setdefault(frame, []).append(self._name)
 
     def __exit__(self, *_: object) -> None:
-        frame = vars(self).pop("_frame")
+        frame, names = self._entered.pop()
         _named[frame].pop()
         if not _named[frame]:
             del _named[frame]
-        self._names.close()
+        names.close()
 
 
 _GLOBAL_BACKENDS = Backends()
