@@ -80,7 +80,7 @@ def framework_of(arguments: Iterable[Any], backends: Backends) -> Framework | No
             continue
         seen[id(value)] = value
         if backend := backends.owner(value):
-            found.update({backend: f for f in known if f.backend is backend})
+            found.update((backend, f) for f in known if f.backend is backend)
         elif issubclass(kind, tuple | list | collections.deque):
             pending += value
         elif issubclass(kind, dict):

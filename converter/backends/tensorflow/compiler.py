@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from converter.backends.compiler import Compiler, Flat, NeedsEagerRun, NeedsStaticSizes, Shapes
 from converter.backends.tensorflow import internals, layers, types
-from converter.backends.watching import acts_for_user, summary, watching_returns
+from converter.backends.watching import acts_for_user, summary, watching_sizes
 
 #: The private attributes of a Keras layer that decide what it computes.
 _LAYER_STATE = frozenset(
@@ -49,17 +49,9 @@ class TensorFlowCompiler(Compiler):
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         is_relaxed = any(None in shape for shape in shapes)
-        misuses: list[str] = []
-
-        def see(frame: FrameType, result: Any) -> None:
-            if not acts_for_user(frame.f_back, "tensorflow", "keras"):
-                return
-            is_size = frame.f_code.co_name == "__getitem__"
-            if result is None if is_size else not frame.f_locals["self"].is_fully_defined():
-                misuses.append("the code reads a size from `shape`, which would give None.")
 
         def function(*tensors: Any) -> Any:
-            watch = watching_returns(_WATCHED, see) if is_relaxed else contextlib.nullcontext()
+            watch = watching_sizes(_WATCHED, _misuse) if is_relaxed else contextlib.nullcontext()
             with tf.variable_creator_scope(_refuse_new_state), watch:
                 results = flat(*tensors)
             return {name: [_as_output(x) for x in outputs] for name, outputs in results.items()}
@@ -72,10 +64,16 @@ class TensorFlowCompiler(Compiler):
         except Exception as error:
             if not is_relaxed:
                 raise
-            raise NeedsStaticSizes(misuses[0] if misuses else summary(error)) from error
-        if misuses:
-            raise NeedsStaticSizes(misuses[0])
+            raise NeedsStaticSizes(summary(error)) from error
         return concrete
+
+
+def _misuse(frame: FrameType, result: Any) -> str | None:
+    if not acts_for_user(frame.f_back, "tensorflow", "keras"):
+        return None
+    is_size = frame.f_code.co_name == "__getitem__"
+    is_unknown = result is None if is_size else not frame.f_locals["self"].is_fully_defined()
+    return "the code reads a size from `shape`, which would give None." if is_unknown else None
 
 
 def _as_output(value: Any) -> Any:

@@ -26,6 +26,7 @@ from converter.backends.torch.loop import Loop
 from converter.backends.torch.mode import Interceptor, staging
 from converter.backends.torch.session import THREAD, Session
 from converter.backends.torch.tape import Role, Tape
+from converter.backends.watching import watched_type
 from converter.errors import Location
 
 _REDUCTIONS = {"sum": "sum", "min": "amin", "max": "amax", "any": "any", "all": "all"}
@@ -293,6 +294,8 @@ class TorchBackend(Backend):
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:
+        if callee is type:
+            return watched_type(lambda kind: kind in (torch.SymInt, torch.SymFloat, torch.SymBool))
         inner = internals.builtin_behind(callee) or internals.uncompiled(callee)
         if inner is not None:
             staged: Callable[..., Any] = convert(inner)

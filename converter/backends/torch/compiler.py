@@ -14,9 +14,12 @@ import torch
 from converter.api import convert
 from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
 from converter.backends.torch import internals
-from converter.backends.watching import summary
+from converter.backends.torch.session import THREAD
+from converter.backends.watching import AS_TEXT, acts_for_user, summary, watching_sizes
 
 _HOOKS = [vars(torch.nn.modules.module)[name] for name in internals.GLOBAL_MODULE_HOOKS]
+# PyTorch guards on every other use of a size.
+_WATCHED = {f"Sym{kind}.__repr__" for kind in ("Int", "Float", "Bool")}
 _in_transform = torch._C._are_functorch_transforms_active
 
 
@@ -25,7 +28,7 @@ class TorchCompiler(Compiler):
     takes_numpy = False
 
     def settings(self) -> Hashable:
-        if internals.has_tracer() or _in_transform():
+        if THREAD.session is not None or internals.has_tracer() or _in_transform():
             return None
         mode = "with gradients" if torch.is_grad_enabled() else "without gradients"
         return f"{mode} and hooks {list(map(list, _HOOKS))}" if any(_HOOKS) else mode
@@ -47,6 +50,10 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+
+
+def _misuse(frame: types.FrameType, _: Any) -> str | None:
+    return AS_TEXT if acts_for_user(frame.f_back, "torch", "logging") else None
 
 
 def _entry(*tensors: Any) -> Any:
@@ -74,9 +81,12 @@ class _Compiled:
         sys.settrace(None)
         try:
             _thread.error = None
-            if self._is_relaxed and self._has_run:
+            if not self._is_relaxed:
+                return self._flat(*tensors)
+            if self._has_run:
                 raise Unfit("PyTorch has guarded on a size or a layout.")
-            return self._flat(*tensors)
+            with watching_sizes(_WATCHED, _misuse):
+                return self._flat(*tensors)
         except Exception as error:
             _thread.error = error
             raise
