@@ -33,6 +33,10 @@ class Compiler:
         """The global settings that a trace depends on, or None inside another trace."""
         return ""
 
+    def type_attributes(self, array: Any) -> Sequence[str]:
+        """The quickest way to the shape and dtype of arrays of this class."""
+        return "shape", "dtype"
+
     def is_input(self, value: Any) -> bool:
         """Whether one of the back end's values is passed in. Others are known by identity."""
         return True

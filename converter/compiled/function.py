@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any, overload
 
 from converter import api, switch
@@ -15,8 +16,9 @@ from converter.backends.compiler import Flat, NeedsEagerRun, NeedsStaticSizes, U
 from converter.callees import Callees
 from converter.compiled.call_type import CallType
 from converter.compiled.framework import Framework, framework_of
+from converter.compiled.layout import Reader
 from converter.compiled.outcome import Outcome
-from converter.compiled.reach import Reach, Reader
+from converter.compiled.reach import Reach
 from converter.compiled.recording import Heap, record
 from converter.compiled.signature import Parameters
 from converter.decorators import Decorator, unwrap
@@ -40,7 +42,7 @@ _NOT_GIVEN: Any = object()
 def function(target: Callable[..., Any], /, **options: Any) -> Function: ...
 @overload
 def function(**options: Any) -> Callable[[Callable[..., Any]], Function]: ...
-def function(  # type: ignore[misc]
+def function(
     target: Any = _NOT_GIVEN,
     /,
     *,
@@ -140,6 +142,11 @@ class Function(Decorator):
                 return (trace.ready.get(name) or self._admit(trace, name))(outputs, found[2])
         return self._miss(args, kwargs)
 
+    @property
+    def __code__(self) -> CodeType:
+        """`torch.export` asks a `forward` for it."""
+        return self.__wrapped__.__code__
+
     def _inline(self, args: Any, kwargs: Any) -> Any:
         self._parameters.check(args, kwargs, is_traced=True)
         return self.__wrapped__(*args, **kwargs)
@@ -159,9 +166,9 @@ class Function(Decorator):
             if framework.compiler.can_compile([node.value for node in reach.inputs]):
                 self._parameters.check(args, kwargs)
                 try:
-                    return self._serve(reach, reach.type(settings))
-                except NeedsEagerRun:
-                    self._count("it makes variables, so this call ran uncompiled")
+                    return self._serve(reach, reach.call_type(settings))
+                except NeedsEagerRun as why:
+                    self._count(f"{why}, so this call ran uncompiled")
         return self._inline(args, kwargs)
 
     def _serve(self, reach: Reach, kind: CallType) -> Any:

@@ -70,7 +70,7 @@ def inherited_names(kind: type) -> frozenset[str]:
 def _names_of_class(kind: type) -> frozenset[str]:
     names: set[Any] = set()
     for member in vars(kind).values():
-        function = member.fget if isinstance(member, property) else member
+        function: Any = member.fget if isinstance(member, property) else member
         function = function.__func__ if type(function) in (staticmethod, classmethod) else function
         while type(function) is FunctionType:
             for code in _with_nested(function.__code__):

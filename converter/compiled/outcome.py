@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 from converter import origins
 from converter.compiled.framework import is_numpy, is_plain
+from converter.compiled.layout import ATOMS, Node
 from converter.compiled.names import is_library
-from converter.compiled.reach import ATOMS, Node, Reach
+from converter.compiled.reach import Reach
 from converter.compiled.source import Source, tuple_of
 from converter.errors import Location, StagingError
 from converter.runtime import owners
@@ -205,7 +206,7 @@ def _is_container(value: Any) -> bool:
 
 def _is_constant(value: Any) -> bool:
     """Whether one object can stand for those that later calls would give."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is FunctionType:
         is_top_level = "<" not in value.__code__.co_qualname
         return (

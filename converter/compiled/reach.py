@@ -1,7 +1,6 @@
 """Walks all that a call can read: arguments, closures, globals, and what those hold.
 
-Arrays become inputs. Everything else becomes part of the call's type. The walk also writes a
-function that tells, without walking, whether a later call is laid out in the same way.
+Arrays become inputs. Everything else becomes part of the call's type.
 """
 
 from __future__ import annotations
@@ -18,25 +17,23 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 from converter import origins, wrappers
-from converter.backends.compiler import Compiler
-from converter.compiled.call_type import CallType, Fact
+from converter.compiled.call_type import Fact
 from converter.compiled.framework import Framework, is_numpy, is_plain
+from converter.compiled.layout import ATOMS, Layout, Node
 from converter.compiled.names import inherited_names, is_library, names_in
-from converter.compiled.source import Source, tuple_of
 from converter.runtime import opaque, owners
 from converter.runtime.namespace import Runtime
 from converter.runtime.owners import Owner
 from converter.runtime.state import UNBOUND
-from converter.tracing import TensorSpec, TraceType, type_of
+from converter.tracing import type_of
 from converter.tracing.components import split
 from converter.tracing.values import IdentityType
 
-ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
 _SEQUENCES = (tuple, list, collections.deque, set, frozenset)
 #: Wrappers that may be made anew for each call, and the attributes that they consist of.
 _PARTS: dict[type, tuple[str, ...]] = {
@@ -54,34 +51,6 @@ _NEVER_CALLED = frozenset("__init_subclass__ __setstate__ __annotate_func__ __an
 #: A container of more atoms than this is compared whole.
 _MANY = 8
 
-#: Takes `args` and `kwargs`. Gives None, or the arrays' types, the arrays and every node's value.
-Reader = Callable[[Any, Any], tuple[Hashable, tuple[Any, ...], tuple[Any, ...]] | None]
-
-
-@dataclass(eq=False)
-class Node:
-    index: int
-    label: str
-    value: Any
-    #: Where it is held. The owner is None in a tuple, in the arguments, and if it is read-only.
-    parent: Node | None
-    owner: Owner | None
-    key: Any
-    #: The parameter that it was reached from.
-    parameter: str | None
-    #: Nothing else can be put in its place.
-    is_fixed: bool
-    #: Under an object with `__trace_type__`, which says what matters of its Python values.
-    is_declared: bool
-    fact: TraceType | None = None
-    #: Another way leads to the same object.
-    is_shared: bool = False
-    holders: list[Owner] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        return f"v{self.index}"
-
 
 @dataclass
 class _Namespace:
@@ -92,25 +61,25 @@ class _Namespace:
     may_reflect: bool = True
 
 
-class Reach:
+class Reach(Layout):
     def __init__(
         self, function: Any, labels: list[str], args: Any, kwargs: Any, framework: Framework
     ) -> None:
-        self.function, self.args, self.kwargs, self.framework = function, args, kwargs, framework
-        self.nodes: list[Node] = []
-        self.inputs: list[Node] = []
+        super().__init__(framework)
+        self.function, self.args, self.kwargs = function, args, kwargs
         #: Attributes that have another value while the call is traced.
         self.loans: list[tuple[Owner, str, Any]] = []
-        self._source = Source()
-        self._constant = self._source.constant
-        self._queue: collections.deque[Node] = collections.deque()
         self._seen: dict[int, Node] = {}
-        self._distinct: list[str] = []
         self._once: set[Hashable] = set()
         self._names: set[str] = set()
         self._reflects = False
         self._namespaces: list[_Namespace] = []
-        self._random_generators()
+        #: State that can be seen to change, but not changed again.
+        self.hidden: list[tuple[str, Owner]] = [
+            (name, owner)
+            for name, generator in opaque.global_random_generators().items()
+            if (owner := opaque.opaque_owner(generator))
+        ]
 
         self._require(f"len(args) == {len(args)}")
         self._require(
@@ -124,72 +93,6 @@ class Reach:
             ).parameter = name
         self._root = self._fixed(None, function, self._constant(function), "the function")
         self._walk()
-
-    def type(self, settings: Hashable) -> CallType:
-        names = self.framework.compiler.array_attributes
-        facts = [(n.label, n.fact or TensorSpec(n.value.shape, n.value.dtype)) for n in self.nodes]
-        for node in self.inputs:
-            facts += [(f"{node.label}.{n}", Fact(str(getattr(node.value, n)))) for n in names]
-        facts.append(("the framework", Fact(f"{self.framework.backend.name} {settings or ''}")))
-        labels, types = zip(*facts, strict=True)
-        return CallType(labels, types, [node.index for node in self.inputs])
-
-    def reader(self) -> Reader:
-        lines = list(self._source.lines)
-        if len(self._distinct) > 1:
-            ids = ", ".join(f"id({name})" for name in self._distinct)
-            lines.append(f"if len({{{ids}}}) != {len(self._distinct)}: return None")
-        compiler = self.framework.compiler
-        attributes = ("shape", "dtype", *compiler.array_attributes)
-        key = [f"{node.name}.{name}" for node in self.inputs for name in attributes]
-        if type(compiler).settings is not Compiler.settings:
-            key.append(f"{self._constant(compiler.settings)}()")
-        arrays, values = ([node.name for node in nodes] for nodes in (self.inputs, self.nodes))
-        lines.append(f"return {tuple_of(key)}, {tuple_of(arrays)}, {tuple_of(values)}")
-        body = ["try:", *(f"    {line}" for line in lines)]
-        body.append("except (LookupError, AttributeError, ValueError): return None")
-        return self._source.function("args, kwargs", body)
-
-    # Nodes and guards
-
-    def _add(
-        self,
-        parent: Node | None,
-        value: Any,
-        expression: str,
-        label: str,
-        owner: Owner | None = None,
-        key: Any = None,
-    ) -> Node:
-        in_fixed_tuple = parent is not None and owner is None and parent.is_fixed
-        parameter, is_declared = (parent.parameter, parent.is_declared) if parent else (None, False)
-        node = Node(
-            len(self.nodes),
-            label,
-            value,
-            parent,
-            owner,
-            key,
-            parameter,
-            in_fixed_tuple,
-            is_declared,
-        )
-        self.nodes.append(node)
-        self._queue.append(node)
-        self._source.lines.append(f"{node.name} = {expression}")
-        return node
-
-    def _fixed(self, parent: Node | None, value: Any, expression: str, label: str) -> Node:
-        node = self._add(parent, value, expression, label)
-        node.is_fixed = True
-        return node
-
-    def _require(self, condition: str) -> None:
-        self._source.lines.append(f"if not ({condition}): return None")
-
-    def _has_class(self, node: Node) -> None:
-        if node is not self._root:
-            self._require(f"type({node.name}) is {self._constant(type(node.value))}")
 
     def _is_first(self, key: Hashable) -> bool:
         is_first = key not in self._once
@@ -206,13 +109,6 @@ class Reach:
                 space.waiting -= named
                 for name in sorted(named):
                     space.follow(name)
-
-    def _random_generators(self) -> None:
-        self.hidden: list[tuple[str, Owner]] = [
-            (name, owner)
-            for name, generator in opaque.global_random_generators().items()
-            if (owner := opaque.opaque_owner(generator))
-        ]
 
     # Kinds of value
 
@@ -248,33 +144,6 @@ class Reach:
         else:
             self._object(node)
 
-    def _input(self, node: Node) -> None:
-        self._has_class(node)
-        self.inputs.append(node)
-
-    def _literal(self, node: Node) -> None:
-        value, name = node.value, node.name
-        if node.is_declared:
-            node.fact = Fact("a value")
-            return self._has_class(node)
-        key, same = split(value, None), self._constant(value)
-        node.fact = Fact(reprlib.repr(value), key)
-        if type(value) in (int, str, bytes) or type(value) is float and abs(value) > 0:
-            self._require(f"type({name}) is {self._constant(type(value))} and {name} == {same}")
-        else:
-            equal = f"{self._constant(split)}({name}, None) == {self._constant(key)}"
-            self._require(f"{name} is {same} or type({name}) is type({same}) and {equal}")
-
-    def _identity(self, node: Node) -> None:
-        value = node.value
-        try:
-            same = f"{self._constant(weakref.ref(value))}() is not None"
-        except TypeError:
-            same = self._constant(value)
-        self._require(f"{node.name} is {same}")
-        is_named = isinstance(value, type | ModuleType | FunctionType)
-        node.fact = Fact(value.__name__ if is_named else type(value).__name__, IdentityType(value))
-
     def _wrapper(self, node: Node, parts: Iterable[str]) -> None:
         self._has_class(node)
         node.fact = Fact(type(node.value).__name__)
@@ -297,7 +166,8 @@ class Reach:
             self.hidden.append((node.label, owner))
 
     def _object(self, node: Node) -> None:
-        value, kind, framework = node.value, type(node.value), self.framework
+        value, framework = node.value, self.framework
+        kind: Any = type(value)
         is_container = issubclass(kind, (*_SEQUENCES, dict))
         is_open = framework.opens(value)
         if hasattr(kind, "__trace_type__"):
@@ -424,6 +294,7 @@ class Reach:
 
     def _class(self, kind: type, is_constructed: bool) -> None:
         inherited = inherited_names(kind)
+        self._names.update(getattr(kind, "__match_args__", ()))
         for base in kind.__mro__:
             if is_library(base):
                 continue

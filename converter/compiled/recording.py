@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from converter.backends.registry import Backends
+from converter.compiled.layout import Node
 from converter.compiled.outcome import Outcome, Write
-from converter.compiled.reach import Node, Reach
+from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
 from converter.runtime import owners
 from converter.runtime.owners import Owner

@@ -270,6 +270,44 @@ def test_torch_writes_in_place_and_compiles_with_its_default_back_end():
     assert (plain(bump(x, y)), plain(bump(x, x)), plain(x)) == ([0, 0], [4, 4], [2, 2])
 
 
+def test_a_torch_write_reaches_a_view_among_the_arguments(on_torch):
+    @function
+    def bump(x, y):
+        if x.sum() > 0:
+            x += 1
+        return y * 1
+
+    x = on_torch.array([1])
+    assert (plain(bump(x, x.clone())), plain(bump(x, x[:]))) == ([1], [3])
+    assert "share memory" in bump.retraces[0]
+
+
+def test_a_compiled_forward_can_be_exported_and_transformed(on_torch):
+    torch = on_torch.torch
+
+    class Magnitude(torch.nn.Module):
+        @function
+        def forward(self, x):
+            return x if x > 0 else -x
+
+    x = torch.tensor(2.0)
+    assert torch.export.export(Magnitude(), (x,)).module()(-x) == 2
+    assert torch.func.grad(Magnitude())(-x) == -1
+
+
+def test_jaxs_own_caches_hold_nothing_from_another_trace(on_jax):
+    jax, weight, scale = on_jax.jax, on_jax.array(2), 1
+
+    def body(total, x):
+        return total + x * weight * scale, None
+
+    helper = jax.jit(lambda x: x * weight)
+    compiled = function(lambda xs: helper(jax.lax.scan(body, weight * 0, xs)[0]))
+    assert compiled(on_jax.array([1, 2])) == 12
+    scale = 10
+    assert compiled(on_jax.array([1, 2])) == 120 and helper(weight) == 4
+
+
 def test_keras_layers_are_built_trained_and_replaced(on_tensorflow):
     tf, keras = on_tensorflow.tf, pytest.importorskip("keras")
 

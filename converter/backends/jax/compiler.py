@@ -16,13 +16,19 @@ from converter.backends.watching import AS_TEXT, acts_for_user, summary, watchin
 
 _DIMENSION = type(jax.export.symbolic_shape("n")[0]).__qualname__
 _WATCHED = {f"{_DIMENSION}.__{name}__" for name in ("eq", "hash", "str", "repr")}
+_CONFIG: Any = jax.config
+#: Part of the key of JAX's caches. What an inner `jit` or `scan` read in another trace is stale.
+_CACHE_KEY = jax.make_user_context()
 _SYMBOL = re.compile(r"size\d+")
 _TRACE_MARKERS = frozenset({"TraceState", "PytreeState"})
 
 
 class JaxCompiler(Compiler):
+    def type_attributes(self, array: Any) -> Sequence[str]:
+        return ("aval.shape", "aval.dtype") if hasattr(array, "aval") else ("shape", "dtype")
+
     def can_compile(self, arrays: Sequence[Any]) -> bool:
-        return all(
+        return not _CONFIG.jax_disable_jit and all(
             not types.is_dimension_type(type(array)) and all(type(n) is int for n in array.shape)
             for array in arrays
         )
@@ -32,12 +38,12 @@ class JaxCompiler(Compiler):
         return kind.__name__ in _TRACE_MARKERS and kind.__module__.startswith("flax.nnx.")
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
-        if any(None in shape for shape in shapes):
-            return _AnySize(flat, shapes, examples)
-
         def function(*arrays: Any) -> Any:  # A new one, because JAX caches traces by function.
-            return flat(*arrays)
+            with _CACHE_KEY(object()):
+                return flat(*arrays)
 
+        if any(None in shape for shape in shapes):
+            return _AnySize(function, shapes, examples)
         return jax.jit(function)
 
 
@@ -57,9 +63,8 @@ class _AnySize:
         self._context = _context(examples)
         self._nonzero: set[Any] = set()
         self._scope = jax.export.SymbolicScope()
-        self._refusal = functools.lru_cache(maxsize=1024)(self._refusal_of)
-        if self._context is None:
-            raise Unfit("JAX cannot transform one.")
+        self._concrete: set[type] = set()
+        self._require_concrete(examples)
         specs = [
             jax.ShapeDtypeStruct(
                 [self._parse(s) if s else n for s, n in zip(symbols, x.shape, strict=True)],
@@ -69,11 +74,13 @@ class _AnySize:
             for symbols, x in zip(self._symbols, examples, strict=True)
         ]
         try:
-            exported = jax.export.export(jax.jit(functools.partial(self._trace, flat)))(*specs)
+            self._exported = jax.export.export(jax.jit(functools.partial(self._trace, flat)))(
+                *specs
+            )
         except Exception as error:
             raise NeedsStaticSizes(summary(error)) from error
         self._differences = sorted(map(str, self._nonzero))
-        self._run = jax.jit(exported.call)
+        self._run = jax.jit(self._for_sizes)
 
     def _parse(self, text: str) -> Any:
         return jax.export.symbolic_shape(text, scope=self._scope)[0]
@@ -110,21 +117,28 @@ class _AnySize:
                 return "the code compares a size with this one."
         return None
 
-    def __call__(self, *arrays: Any) -> Any:
+    def _for_sizes(self, *arrays: Any) -> Any:
+        """`jit` calls this once for each set of sizes and settings."""
         if _context(arrays) != self._context:
-            raise Unfit("JAX cannot transform one, or its settings have changed.")
-        if refusal := self._refusal(tuple([array.shape for array in arrays])):
+            raise Unfit("a weak type or JAX's settings have changed.")
+        if refusal := self._refusal_of(tuple(array.shape for array in arrays)):
             raise Unfit(refusal)
+        return self._exported.call(*arrays)
+
+    def _require_concrete(self, arrays: Sequence[Any]) -> None:
+        if any(isinstance(array, jax.core.Tracer) for array in arrays):
+            raise Unfit("JAX cannot transform one.")
+        self._concrete.update(map(type, arrays))
+
+    def __call__(self, *arrays: Any) -> Any:
+        if not self._concrete.issuperset(map(type, arrays)):
+            self._require_concrete(arrays)
         return self._run(*arrays)
 
 
 def _context(arrays: Sequence[Any]) -> Any:
-    """What `jit` would trace again for. None under a transformation."""
-    weak = [getattr(array, "weak_type", False) for array in arrays]
-    if any(isinstance(array, jax.core.Tracer) for array in arrays):
-        return None
-    config: Any = jax.config
-    return weak, config.jax_enable_x64, config.jax_default_matmul_precision
+    weak = [jax.typeof(array).weak_type for array in arrays]
+    return weak, _CONFIG.jax_enable_x64, _CONFIG.jax_default_matmul_precision
 
 
 COMPILER = JaxCompiler()

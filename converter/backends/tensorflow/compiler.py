@@ -82,7 +82,7 @@ def _as_output(value: Any) -> Any:
 
 def _refuse_new_state(*_: Any, **__: Any) -> NoReturn:
     """Building a layer or making a variable can be neither undone nor done again."""
-    raise NeedsEagerRun
+    raise NeedsEagerRun("it builds a layer or makes a variable")
 
 
 COMPILER = TensorFlowCompiler()

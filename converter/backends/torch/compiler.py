@@ -6,13 +6,21 @@ import contextlib
 import sys
 import threading
 import types
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from converter.api import convert
-from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
+from converter.backends.compiler import (
+    Compiler,
+    Flat,
+    NeedsEagerRun,
+    NeedsStaticSizes,
+    Shapes,
+    Unfit,
+)
 from converter.backends.torch import internals
 from converter.backends.torch.session import THREAD
 from converter.backends.watching import AS_TEXT, acts_for_user, summary, watching_sizes
@@ -62,14 +70,17 @@ def _entry(*tensors: Any) -> Any:
 
 def _trace(tensors: Sequence[Any]) -> Any:
     assert _thread.running is not None
-    return _thread.running.trace(tensors)
+    name, outputs = _thread.running.trace(tensors).popitem()
+    return name, *outputs  # Dynamo builds a tuple faster than a dict.
 
 
 class _Compiled:
     def __init__(self, flat: Flat, shapes: Shapes) -> None:
         self._flat, self._shapes = flat, shapes
         self._is_relaxed = any(None in shape for shape in shapes)
-        self._has_run = False
+        self._has_run = self._assumes_overlap = False
+        #: The positions of the tensors that it writes in place.
+        self._written: list[int] = []
         entry: Any = convert(_entry)
         # Dynamo keeps its graphs on the code object, and limits their number.
         own = types.FunctionType(entry.__code__.replace(), globals(), closure=entry.__closure__)
@@ -96,12 +107,8 @@ class _Compiled:
     def __call__(self, *tensors: Any) -> Any:
         _thread.running = self
         try:
-            if self._has_run:
-                return self._run(*tensors)
-            with _marked_dynamic(tensors, self._shapes):
-                results = self._run(*tensors)
-            self._has_run = True
-            return results
+            name, *outputs = self._again(tensors) if self._has_run else self._first(tensors)
+            return {name: outputs}
         except torch._dynamo.exc.TorchDynamoException as error:
             cause, _thread.error = _thread.error or error, None
             if self._is_relaxed and not self._has_run:
@@ -109,6 +116,25 @@ class _Compiled:
             raise cause from cause.__cause__
         finally:
             _thread.running = None
+
+    def _first(self, tensors: Sequence[Any]) -> Any:
+        versions = list(map(internals.version_of, tensors))
+        with _marked_dynamic(tensors, self._shapes):
+            results = self._run(*tensors)
+        pairs = enumerate(zip(versions, map(internals.version_of, tensors), strict=True))
+        self._written = [i for i, (before, now) in pairs if before is None or before != now]
+        self._assumes_overlap, self._has_run = self._overlaps(tensors), True
+        return results
+
+    def _again(self, tensors: Sequence[Any]) -> Any:
+        # Dynamo does not guard on this.
+        if self._written and (self._assumes_overlap or self._overlaps(tensors)):
+            raise NeedsEagerRun("it writes to a tensor that may share memory with another")
+        return self._run(*tensors)
+
+    def _overlaps(self, tensors: Sequence[Any]) -> bool:
+        storages = Counter(map(internals.storage_of, tensors))
+        return any(storages[internals.storage_of(tensors[i])] > 1 for i in self._written)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,161 @@
+"""The values that a call can read, as its type, and as a quick test that another call is alike."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import reprlib
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from types import FunctionType, ModuleType
+from typing import Any
+
+from converter.backends.compiler import Compiler
+from converter.compiled.call_type import CallType, Fact
+from converter.compiled.framework import Framework
+from converter.compiled.source import Source, tuple_of
+from converter.runtime.owners import Owner
+from converter.tracing import TensorSpec, TraceType
+from converter.tracing.components import split
+from converter.tracing.values import IdentityType
+
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
+
+#: Takes `args` and `kwargs`. Gives None, or the arrays' types, the arrays and every node's value.
+Reader = Callable[[Any, Any], tuple[Hashable, tuple[Any, ...], tuple[Any, ...]] | None]
+
+
+@dataclass(eq=False)
+class Node:
+    index: int
+    label: str
+    value: Any
+    #: Where it is held. The owner is None in a tuple, in the arguments, and if it is read-only.
+    parent: Node | None
+    owner: Owner | None
+    key: Any
+    #: The parameter that it was reached from.
+    parameter: str | None
+    #: Nothing else can be put in its place.
+    is_fixed: bool
+    #: Under an object with `__trace_type__`, which says what matters of its Python values.
+    is_declared: bool
+    fact: TraceType | None = None
+    #: Another way leads to the same object.
+    is_shared: bool = False
+    holders: list[Owner] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"v{self.index}"
+
+
+class Layout:
+    #: The function that is called.
+    _root: Node
+
+    def __init__(self, framework: Framework) -> None:
+        self.framework = framework
+        self.nodes: list[Node] = []
+        self.inputs: list[Node] = []
+        self._source = Source()
+        self._constant = self._source.constant
+        self._queue: collections.deque[Node] = collections.deque()
+        #: Mutable objects that are not one another, so that a write to one is not seen in another.
+        self._distinct: list[str] = []
+
+    def call_type(self, settings: Hashable) -> CallType:
+        names = self.framework.compiler.array_attributes
+        facts = [(n.label, n.fact or TensorSpec(n.value.shape, n.value.dtype)) for n in self.nodes]
+        for node in self.inputs:
+            facts += [(f"{node.label}.{n}", Fact(str(getattr(node.value, n)))) for n in names]
+        facts.append(("the framework", Fact(f"{self.framework.backend.name} {settings or ''}")))
+        labels, types = zip(*facts, strict=True)
+        return CallType(labels, types, [node.index for node in self.inputs])
+
+    def reader(self) -> Reader:
+        lines = list(self._source.lines)
+        if len(self._distinct) > 1:
+            ids = ", ".join(f"id({name})" for name in self._distinct)
+            lines.append(f"if len({{{ids}}}) != {len(self._distinct)}: return None")
+        compiler = self.framework.compiler
+        key = [
+            f"{node.name}.{name}"
+            for node in self.inputs
+            for name in (*compiler.type_attributes(node.value), *compiler.array_attributes)
+        ]
+        if type(compiler).settings is not Compiler.settings:
+            key.append(f"{self._constant(compiler.settings)}()")
+        arrays, values = ([node.name for node in nodes] for nodes in (self.inputs, self.nodes))
+        lines.append(f"return {tuple_of(key)}, {tuple_of(arrays)}, {tuple_of(values)}")
+        body = ["try:", *(f"    {line}" for line in lines)]
+        body.append("except (LookupError, AttributeError, ValueError): return None")
+        return self._source.function("args, kwargs", body)
+
+    def _add(
+        self,
+        parent: Node | None,
+        value: Any,
+        expression: str,
+        label: str,
+        owner: Owner | None = None,
+        key: Any = None,
+    ) -> Node:
+        in_fixed_tuple = parent is not None and owner is None and parent.is_fixed
+        parameter, is_declared = (parent.parameter, parent.is_declared) if parent else (None, False)
+        node = Node(
+            len(self.nodes),
+            label,
+            value,
+            parent,
+            owner,
+            key,
+            parameter,
+            in_fixed_tuple,
+            is_declared,
+        )
+        self.nodes.append(node)
+        self._queue.append(node)
+        self._source.lines.append(f"{node.name} = {expression}")
+        return node
+
+    def _fixed(self, parent: Node | None, value: Any, expression: str, label: str) -> Node:
+        node = self._add(parent, value, expression, label)
+        node.is_fixed = True
+        return node
+
+    def _require(self, condition: str) -> None:
+        self._source.lines.append(f"if not ({condition}): return None")
+
+    def _has_class(self, node: Node) -> None:
+        if node is not self._root:
+            self._require(f"type({node.name}) is {self._constant(type(node.value))}")
+
+    def _input(self, node: Node) -> None:
+        self._has_class(node)
+        self.inputs.append(node)
+
+    def _literal(self, node: Node) -> None:
+        value, name = node.value, node.name
+        if node.is_declared:
+            node.fact = Fact("a value")
+            return self._has_class(node)
+        key, same = split(value, None), self._constant(value)
+        node.fact = Fact(reprlib.repr(value), key)
+        if type(value) in (int, str, bytes) or type(value) is float and abs(value) > 0:
+            self._require(f"type({name}) is {self._constant(type(value))} and {name} == {same}")
+        else:
+            equal = f"{self._constant(split)}({name}, None) == {self._constant(key)}"
+            self._require(f"{name} is {same} or type({name}) is type({same}) and {equal}")
+
+    def _identity(self, node: Node) -> None:
+        value = node.value
+        try:
+            same = f"{self._constant(weakref.ref(value))}() is not None"
+        except TypeError:
+            same = self._constant(value)
+        self._require(f"{node.name} is {same}")
+        is_named = isinstance(value, type | ModuleType | FunctionType | enum.Enum)
+        name = getattr(value, "__name__", None) or str(value) if is_named else type(value).__name__
+        node.fact = Fact(name, IdentityType(value))
