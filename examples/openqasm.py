@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from converter import StagingError, convert, do_not_convert
 from converter.backends import Backend, Location, Trace
 
-_lines = ContextVar("lines", default=None)  # Those of the block that is being written.
 _VARIABLE = re.compile(r"\bv\d+\b")
 
 
@@ -44,7 +43,7 @@ def _text(value, dtype):
 
 
 def _emit(*lines):
-    _lines.get().extend(lines)
+    QASM.lines.get().extend(lines)
 
 
 def _variable(dtype):
@@ -68,11 +67,11 @@ def _assign(variables, values):
 
 @contextmanager
 def _writing(lines):
-    token = _lines.set(lines)
+    token = QASM.lines.set(lines)
     try:
         yield lines
     finally:
-        _lines.reset(token)
+        QASM.lines.reset(token)
 
 
 def _emit_block(header, lines):
@@ -82,10 +81,12 @@ def _emit_block(header, lines):
 class OpenQasm(Backend):
     name = "OpenQASM"
     value_types = (Value,)
-    numbers = itertools.count()  # Kept here, where staged blocks may change it.
+    # These are kept on the back end, where staged blocks may change them.
+    numbers = itertools.count()
+    lines = ContextVar("the lines of the block that is being written", default=None)
 
     def is_tracing(self):
-        return _lines.get() is not None
+        return self.lines.get() is not None
 
     def cast(self, value, to):
         return Value(_text(value, to.dtype), to.dtype)
