@@ -11,12 +11,14 @@ from collections.abc import Callable, Container
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from converter import conversion, library_calls, origins, wrappers
+from converter import construction, conversion, library_calls, origins, wrappers
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends, as_instance
 from converter.conversion import Role
+from converter.decorators import Decorator
 from converter.dispatch import resolver_of
 from converter.dispatch.operations import OVERLOADED, on_first_overload
+from converter.entries import Entry, Table
 from converter.errors import is_generated
 from converter.options import Options
 from converter.origins import HEAP_TYPE
@@ -24,7 +26,6 @@ from converter.pyct.errors import ConversionError, ConversionWarning, SourceUnav
 from converter.pyct.limits import headroom
 from converter.runtime import failures, introspection, overloads
 from converter.runtime.namespace import Runtime
-from converter.transformers.constructors import ReturnSelfTransformer, Unsuitable
 from converter.transformers.context import Rejection
 
 logger = logging.getLogger("converter")
@@ -33,40 +34,10 @@ _INTROSPECTION = {id(builtin): staged for builtin, staged in introspection.OVERL
 _OVERLOADS = {id(builtin): staged for builtin, staged in overloads.OVERLOADS.items()}
 #: The builtins that `resolve` may replace.
 _SPECIAL = {*_INTROSPECTION, *_OVERLOADS, *map(id, OVERLOADED)}
+#: Those of them that it may replace while nothing is being traced.
+_ALWAYS_SPECIAL = {*_INTROSPECTION, *map(id, OVERLOADED)}
 on_first_overload.append(lambda operation: _SPECIAL.add(id(operation)))
-
-_CONSTRUCTOR = Role(first_passes=(ReturnSelfTransformer,))
-
-
-class Entry:
-    """A callee's converted form, or None if it runs as it is.
-
-    The converted form shares the callee's closure and globals, which may lead back to the callee,
-    so no table may hold it strongly. The entry holds itself instead: it lasts until the callee
-    dies or the garbage collector next finds it, and is then rebuilt from the cached code.
-    """
-
-    __slots__ = ("__weakref__", "_self", "code", "fixed_for", "function", "is_final", "reason")
-
-    def __init__(self, callee: FunctionType, function: Any, reason: str = "") -> None:
-        self.code, self.function, self.reason = callee.__code__, function, reason
-        #: A call needs nothing but `function`, or else the callee itself.
-        self.is_final = bool(function) or not library_calls.is_adapted(callee)
-        #: The code for which that holds with no further test. Defaults can be reassigned.
-        has_defaults = function and (callee.__defaults__ or callee.__kwdefaults__)
-        self.fixed_for = self.code if self.is_final and not has_defaults else None
-        self._self: Entry | None = self
-
-    def is_current(self, callee: FunctionType) -> bool:
-        return (
-            self.is_final
-            and self.code is callee.__code__
-            and self.function.__defaults__ is callee.__defaults__
-            and self.function.__kwdefaults__ is callee.__kwdefaults__
-        )
-
-    def release(self) -> None:
-        self._self = None
+on_first_overload.append(lambda operation: _ALWAYS_SPECIAL.add(id(operation)))
 
 
 class Callees:
@@ -83,14 +54,20 @@ class Callees:
                 callees = cls._all[options] = cls(options)
             return callees
 
+    @classmethod
+    def forget(cls, callee: object) -> None:
+        """Have the next call of `callee` decided anew."""
+        with cls._lock:
+            for callees in cls._all.values():
+                callees.table.discard(callee)
+
     def __init__(self, options: Options) -> None:
         self.options = options
         self.backends = Backends(tuple(map(as_instance, options.backends)))
-        self.special: Container[int] = _SPECIAL
+        self.special: Container[int] = _ALWAYS_SPECIAL
         #: The ids of immortal types whose instances are called as they are, such as `ufunc`.
         self.inert_types: set[int] = set()
-        self.converted: dict[int, weakref.ref[Entry]] = {}
-        self._watched: dict[int, weakref.ref[FunctionType]] = {}
+        self.table = Table()
         self._refused: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -100,23 +77,33 @@ class Callees:
         """What to call, once, instead of `callee`."""
         if overload := _INTROSPECTION.get(id(callee)):
             return functools.partial(overload, runtime.program.ctx.namer.generated)
-        is_special = id(callee) in _SPECIAL
-        if (
-            is_special or not runtime.plain or type(callee) is not type
-        ) and self.backends.is_tracing():
+        if self.backends.is_tracing():
             for backend in self.backends.tracing():
                 if replacement := backend.intercept(callee, runtime.callback):
                     return replacement
             if overload := _OVERLOADS.get(id(callee)):
                 return _dispatching(callee, functools.partial(overload, runtime))
-        if is_special:
+            if type(callee) is BuiltinFunctionType:
+                if overload := overloads.METHODS.get((type(callee.__self__), callee.__name__)):
+                    return functools.partial(overload, runtime, callee.__self__)
+        if id(callee) in _SPECIAL:
             return _dispatching(callee, callee)
         if issubclass(type(callee), type):
             return self._constructor(callee, runtime)
         return self._callable(callee, runtime)
 
+    @staticmethod
+    def is_overloaded(callee: Any) -> bool:
+        return id(callee) in _SPECIAL
+
+    def own(self, function: Any) -> FunctionType:
+        """One of the runtime's own functions, converted."""
+        return conversion.convert_function(function, self, Role())
+
     def callback(self, callee: Any, runtime: Runtime) -> Any:
         """What to call, any number of times, instead of `callee`."""
+        if id(callee) in _INTROSPECTION:  # It looks at its caller's frame.
+            return self.resolve(callee, runtime)
         if issubclass(type(callee), type) or id(callee) in _SPECIAL:
             return lambda *args, **kwargs: self.resolve(callee, runtime)(*args, **kwargs)
         return self._callable(callee, runtime)
@@ -128,24 +115,30 @@ class Callees:
                 return lambda *args, **kwargs: runtime.call(resolver(args, kwargs))(*args, **kwargs)
             return self._function(callee, runtime) or library_calls.adapt(callee, runtime)
         if kind is MethodType:
-            if issubclass(type(callee.__self__), Backend):
+            if type.__subclasscheck__(Backend, type(callee.__self__)):
                 return callee
+            if callee.__func__ is Decorator.__call__:  # Through `super()`.
+                return self.callback(callee.__self__.__wrapped__, runtime)
             if method := library_calls.array_method(callee, runtime):
                 return method
             function = self.callback(callee.__func__, runtime)
             if function is not callee.__func__:
                 return MethodType(function, callee.__self__)
             return self._by_backend(callee, runtime) or library_calls.adapt(callee, runtime)
+        if kind is BuiltinFunctionType or wrappers.is_left_alone(callee):
+            return callee
+        if kind is staticmethod:
+            return self.callback(callee.__func__, runtime)
         if kind is functools.partial:
             function = self.callback(callee.func, runtime)
             if function is callee.func:
                 return callee
             return functools.partial(function, *callee.args, **callee.keywords)
-        if kind is BuiltinFunctionType or wrappers.is_left_alone(callee):
-            return callee
         if replacement := self._by_backend(callee, runtime):
             return replacement
         method = wrappers.special_method(kind, "__call__")
+        if method is Decorator.__call__:
+            return self.callback(callee.__wrapped__, runtime)
         if type(method) is FunctionType and (function := self._function(method, runtime)):
             return MethodType(function, callee)
         if not kind.__flags__ & HEAP_TYPE:
@@ -163,59 +156,18 @@ class Callees:
             return kind
         if wrappers.special_method(type(kind), "__call__") is not type.__call__:
             return self._callable(kind, runtime)
-        new, init = (wrappers.special_method(kind, name) for name in ("__new__", "__init__"))
-        if new is object.__new__ and not hasattr(kind, "__del__"):
-            if type(init) is not FunctionType or getattr(kind, "__abstractmethods__", None):
-                return kind
-            if not self._function(init, runtime):
-                return self._with_post_init(kind, init, runtime)
-            try:
-                # It returns the instance, so that no frame of ours stands between it and its caller.
-                function = conversion.convert_function(init, self, _CONSTRUCTOR)
-                return MethodType(function, object.__new__(kind))
-            except (Unsuitable, ConversionError):
-                pass
-        methods = [getattr(method, "__func__", method) for method in (new, init)]
-        if any(type(m) is FunctionType and self._function(m, runtime) for m in methods):
-            return functools.partial(_construct, kind, runtime)
-        return kind
-
-    def _with_post_init(self, kind: type, init: FunctionType, runtime: Runtime) -> Any:
-        """A dataclass's `__init__` has no source, so its call of `__post_init__` is not converted."""
-        post_init = wrappers.special_method(kind, "__post_init__")
-        if type(post_init) is not FunctionType or "__post_init__" not in init.__code__.co_names:
-            return kind
-        if not hasattr(kind, "__dataclass_fields__") or not kind.__dictoffset__:
-            return kind
-        converted = self._function(post_init, runtime)
-        return functools.partial(_construct_dataclass, kind, init, converted) if converted else kind
+        return construction.constructor(kind, self._function, runtime)
 
     def _function(self, callee: FunctionType, runtime: Runtime) -> FunctionType | None:
-        known = self.converted.get(id(callee))
-        entry = known() if known else None
-        if entry is None or entry.code is not callee.__code__:
+        entry = self.table.get(callee)
+        if entry is None:
             with headroom():  # A callee may first be met with the stack nearly full.
-                entry = self._remember(callee, *self._convert(callee, runtime))
-        function: FunctionType | None = entry.function
-        if function is not None and entry.fixed_for is None and not entry.reason:
-            function.__defaults__, function.__kwdefaults__ = (
-                callee.__defaults__,
-                callee.__kwdefaults__,
-            )
-        return function
+                entry = self._entry(callee, runtime)
+            self.table.add(callee, entry)
+        return entry.function
 
-    def _remember(self, callee: FunctionType, function: Any, reason: str) -> Entry:
-        key, entry = id(callee), Entry(callee, function, reason)
-        converted, watched = self.converted, self._watched
-
-        def forget(_: object) -> None:
-            watched.pop(key, None)
-            if (known := converted.pop(key, None)) and (current := known()):
-                current.release()
-
-        watched[key] = weakref.ref(callee, forget)
-        converted[key] = weakref.ref(entry)
-        return entry
+    def _entry(self, callee: FunctionType, runtime: Runtime) -> Entry:
+        return Entry(callee, *self._convert(callee, runtime))
 
     def _convert(self, callee: FunctionType, runtime: Runtime) -> tuple[FunctionType | None, str]:
         code = callee.__code__
@@ -276,28 +228,3 @@ def _dispatching(operation: Any, fallback: Callable[..., Any]) -> Callable[..., 
         return fallback(*args, **kwargs) if result is NotImplemented else result
 
     return dispatch
-
-
-def _construct(kind: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    """What `type.__call__` does."""
-    instance = runtime.call(kind.__new__)(kind, *args, **kwargs)
-    if kind in type(instance).__mro__:
-        init = wrappers.special_method(type(instance), "__init__")
-        if hasattr(type(init), "__get__"):
-            init = init.__get__(instance, type(instance))
-        if (result := runtime.call(init)(*args, **kwargs)) is not None:
-            raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
-    return instance
-
-
-def _construct_dataclass(kind: Any, init: Any, post_init: Any, /, *args: Any, **kwargs: Any) -> Any:
-    instance = object.__new__(kind)
-    attributes = vars(instance)
-
-    def once(*values: Any) -> None:
-        del attributes["__post_init__"]
-        post_init(instance, *values)
-
-    attributes["__post_init__"] = once
-    init(instance, *args, **kwargs)
-    return instance

@@ -78,9 +78,9 @@ def compile_tree(tree: gast.AST, ctx: Context) -> CodeType:
 def _take_out_of_scopes(tree: gast.AST) -> None:
     """For code at Python's limit of nested blocks, which leaves none for our `with`."""
     for function in [node for node in walk([tree]) if isinstance(node, FUNCTIONS)]:
-        docstring, (*prologue, scope) = split_docstring(function.body)
+        docstring, (scope,) = split_docstring(function.body)
         body, scope.body = scope.body, [gast.Pass()]
-        function.body = [*docstring, *prologue, scope, *body]
+        function.body = [*docstring, scope, *body]
 
 
 def unit_of(function: FunctionType, callees: Callees, role: Role) -> Unit:
@@ -91,6 +91,7 @@ def unit_of(function: FunctionType, callees: Callees, role: Role) -> Unit:
     # Not under the lock: a pass may import, and two threads that both convert lose only time.
     with deep_trees():
         tree, program = transform(parser.parse_function(function), callees, role)
+        program.original_constants = code.co_consts
         runtime = Runtime(program, callees)
         unit = Unit(
             compile_tree(tree, program.ctx), {program.ctx.runtime: CellType(runtime)}, tree, runtime

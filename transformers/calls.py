@@ -35,6 +35,8 @@ class CallTransformer(InlineTests):
             _move_to_method_name(node)
         if self.is_hot and type(callee) is gast.Name and callee.id in INLINE_BUILTINS:
             guard = self.expression("f if f is ag__.idle.f else ag__.call(f)", f=callee.id)
+        elif self.is_unscoped:
+            guard = self.expression("ag__.call_unscoped(callee)", callee=callee)
         else:
             guard = self.expression("ag__.call(callee)", callee=callee)
         node.func = place(guard, node)

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import gast
 
-from converter.transformers.base import unseen
 from converter.transformers.jumps import JumpTransformer
 from converter.transformers.lowering import cannot_be_traced
 
 
 class IfTransformer(JumpTransformer):
-    """Hands an `if` to the runtime when its test is traced.
+    """Hands an `if` to the runtime when its test is traced, and then skips all of it.
 
-        if test: body       ->      if <test is true or traced>:
-        else: other                     if test__ is not True: ag__.stage(0, test__)
-                                        else: body
-                                    else: other
+        if test: body       ->      if <test is true; if it is traced, stage and fail>: body
+        else: other                 elif test__ is False: other
 
-    The `else` stays where it was, so a chain of `elif` gets no deeper.
+    A chain of `elif` gets no deeper.
     """
 
     def visit_If(self, node: gast.If) -> gast.If:
         native = super().visit_If(node)
-        if not cannot_be_traced(node.test):
-            staged = self.staged("stage", self.sites.of_statement[node], self.tested)
-            body = self.code(
-                "if test__ is not True: staged\nelse: body", body=native.body, staged=staged
-            )
-            native.test, native.body = self.true_or_traced(node.test), unseen(body)
+        if cannot_be_traced(node.test):
+            return native
+        native.test = self.true_or_staged(node.test, self.sites.of_statement[node])
+        self.stages_itself.add(native)
+        if len(native.orelse) == 1 and (arm := native.orelse[0]) in self.stages_itself:
+            arm.test = self.expression("test__ is False and test", test=arm.test)
+        else:
+            native.orelse = self.unless_staged(native.orelse)
         return native

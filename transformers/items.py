@@ -9,6 +9,7 @@ import gast
 from converter.pyct import templates
 from converter.transformers.base import place
 from converter.transformers.inline_tests import InlineTests
+from converter.transformers.slice_sizes import sizes_in
 
 
 class ItemTransformer(InlineTests):
@@ -24,7 +25,7 @@ class ItemTransformer(InlineTests):
         if type(node.ctx) is gast.Store and type(inner) is gast.Subscript:
             node.value = self._part_to_write(inner)
         else:
-            node.value = self._items(self.visit(inner))
+            node.value = self._items(self.visit(inner), sizes_in(node.slice))
         node.slice = self.visit(node.slice)
         return node
 
@@ -36,8 +37,13 @@ class ItemTransformer(InlineTests):
         node.slice = self.visit(node.slice)
         return self.expression("ag__.items(part)", part=node)
 
-    def _items(self, container: gast.expr) -> gast.expr:
-        if self.in_lambda:  # It has no function scope to tell `items` that tracing has begun.
+    def _items(self, container: gast.expr, sizes: tuple[str | None, ...]) -> gast.expr:
+        if sizes:
+            call = self.expression("ag__.windows(x, n)", x=container, n=templates.constant(sizes))
+            if self.is_hot and type(container) is gast.Name:
+                call = gast.IfExp(self.is_plain(container.id), self.name(container.id), call)
+            return place(call, container)
+        if self.is_unscoped:
             return place(self.expression("ag__.stand_in(x)", x=container), container)
         if self.is_hot and type(container) is gast.Name:
             name, guard = container.id, "x if is_plain else ag__.items(x)"
@@ -45,7 +51,7 @@ class ItemTransformer(InlineTests):
         return place(self.expression("ag__.items(x)", x=container), container)
 
     def visit_Attribute(self, node: gast.Attribute) -> gast.expr:
-        node.value = self.visit(node.value)
+        super().visit_Attribute(node)
         if node.attr in ("T", "mT") and type(node.ctx) is gast.Load:  # NumPy gives a view.
             node.value = self.expression("ag__.transposable(x)", x=node.value)
         return node

@@ -10,7 +10,7 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import walk
-from converter.transformers.base import place_at_start, unseen
+from converter.transformers.base import place_at_start, unseen, unseen_guard
 from converter.transformers.context import Context
 from converter.transformers.lowering import Lowering
 from converter.transformers.sites import Arm, Loop, Match, Rest, Site
@@ -35,6 +35,7 @@ class JumpTransformer(Lowering):
         super().__init__(ctx)
         self._leaving: set[str] = set()  # The jumps that leave what has been visited.
         self._uses_jump = False
+        self.stages_itself: set[gast.If] = set()
         self._may_leave_jump: set[gast.stmt] = set()
         self._options: gast.Call | None = None
 
@@ -50,7 +51,7 @@ class JumpTransformer(Lowering):
         self._leaving, self._uses_jump = outer
         return native
 
-    def _return_at_ends(self, native: list[gast.stmt]) -> None:
+    def _return_at_ends(self, native: list[gast.stmt], staged: gast.If | None = None) -> None:
         """Wherever the function can end with a jump pending, make it return that jump's value.
 
         One such statement at the very end would give every path a line that it does not have.
@@ -59,10 +60,13 @@ class JumpTransformer(Lowering):
         if isinstance(last, gast.If | gast.Match):
             for part in getattr(last, "cases", [last]):
                 self._return_at_ends(part.body)
-            self._return_at_ends(getattr(last, "orelse", []))
-        elif last in self._may_leave_jump:
+            # An `if` that was staged falls through all its arms.
+            if last in self.stages_itself and (staged or last in self._may_leave_jump):
+                staged = last
+            self._return_at_ends(getattr(last, "orelse", []), staged)
+        elif staged or last in self._may_leave_jump:
             ending = self.code("if jump__ is not None: return ag__.returned(jump__)")
-            native += place_at_start(ending, last)
+            native += place_at_start(ending, staged or last)
 
     def staged(self, method: str, site: Site, *arguments: gast.expr | str) -> gast.stmt:
         statement = super().staged(method, site, *arguments)
@@ -97,7 +101,7 @@ class JumpTransformer(Lowering):
             native=native,
             resume=self.staged("resume", site),
         )
-        return unseen(guard)
+        return unseen_guard(guard, statements)
 
     def _jumps_from(self, lower: Callable[[], None]) -> set[str]:
         outer, self._leaving = self._leaving, set()
@@ -125,7 +129,7 @@ class JumpTransformer(Lowering):
         return native
 
     def visit_While(self, node: gast.While) -> gast.stmt:
-        was_hot, self.is_hot = self.is_hot, True
+        was_hot, self.is_hot = self.is_hot, not self.is_unscoped
         node.test = self.test(node.test)
         self.is_hot = was_hot
         return self._loop(node)
@@ -140,7 +144,7 @@ class JumpTransformer(Lowering):
         site = self.sites.of_statement[node] = self.add(Loop(node, self.scope))
         site.options = self._options = loop_options(node.body[0])
         native = copy.copy(node)
-        was_hot, self.is_hot = self.is_hot, True
+        was_hot, self.is_hot = self.is_hot, not self.is_unscoped
         jumps = self._jumps_from(lambda: setattr(native, "body", self.suite(node.body)))
         self.is_hot = was_hot
         site.holds_loop = any(type(inner) is Loop for inner in self.sites.all[site.index + 1 :])
@@ -150,7 +154,7 @@ class JumpTransformer(Lowering):
             self._uses_jump = True
             finish = self.enter("finish_loop", site)
             guard = self.code("if jump__ is not None and finish: break", finish=finish)
-            native.body += unseen(guard)
+            native.body += unseen_guard(guard, [node])
         native.orelse = self.suite(node.orelse)
         return native
 

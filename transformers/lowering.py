@@ -17,7 +17,7 @@ import gast
 from converter.pyct import scopes, templates
 from converter.pyct.scopes import Scope
 from converter.pyct.walking import COMPREHENSIONS, FUNCTIONS, split_docstring
-from converter.transformers.base import Base, at_line, place, unseen
+from converter.transformers.base import Base, at_line, place, unseen, unseen_guard
 from converter.transformers.context import Context
 from converter.transformers.sites import Site
 
@@ -102,8 +102,7 @@ class Lowering(Base):
         outer = self.scope, self._in_class, self.tested, self.is_hot
         self.scope = self.scopes[node]
         self._in_class = self.scope.is_class
-        # A lambda has no function scope, and so nothing to switch the inline tests off.
-        self.is_hot = isinstance(node, COMPREHENSIONS) and not self.in_lambda
+        self.is_hot = isinstance(node, COMPREHENSIONS) and not self.is_unscoped
         if isinstance(node, COMPREHENSIONS):
             # A walrus here binds in the function: keep the function's own temporary out of a cell.
             self.tested = self.sites.temporary("test__")
@@ -111,8 +110,10 @@ class Lowering(Base):
         self.scope, self._in_class, self.tested, self.is_hot = outer
 
     @property
-    def in_lambda(self) -> bool:
-        return type(self.scope.function.node) is gast.Lambda
+    def is_unscoped(self) -> bool:
+        """In code that may be traced with no function scope to switch the fast paths off."""
+        function = self.scope.function
+        return type(function.node) is not gast.FunctionDef or function.yields
 
     def visit_FunctionDef(self, node: gast.FunctionDef) -> gast.FunctionDef:
         self._visit_header(node)
@@ -178,6 +179,9 @@ class Lowering(Base):
     def visit_Compare(self, node: gast.Compare) -> gast.expr:
         return self.generic_visit(node)
 
+    def visit_Attribute(self, node: gast.Attribute) -> gast.expr:
+        return self.generic_visit(node)
+
     def visit_Assign(self, node: gast.Assign) -> gast.stmt:
         return self.generic_visit(node)
 
@@ -231,6 +235,22 @@ class Lowering(Base):
             test=test,
         )
         return place(guard, test)
+
+    def true_or_staged(self, test: gast.expr, site: Site) -> gast.expr:
+        """Tests `test` once and lets go of it. If that fails, `tested` is False unless staged."""
+        guard = self.expression(
+            "(test__ := test) is True or test__ is not False"
+            " and (staged if ag__.traced(test__) else (test__ := not not test__))",
+            test=test,
+            staged=self.enter("stage", site, self.tested),
+        )
+        return place(guard, test)
+
+    def unless_staged(self, orelse: list[gast.stmt]) -> list[gast.stmt]:
+        """The `else` of a statement whose test is `true_or_staged`."""
+        return orelse and unseen_guard(
+            self.code("if test__ is False: orelse", orelse=orelse), orelse
+        )
 
     def while_tracing(self, site: Site, native: gast.stmt, *arguments: gast.expr) -> gast.stmt:
         """Hands the whole statement to the runtime whenever anything is being traced."""

@@ -8,7 +8,8 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from converter import api, conversion, origins, wrappers
-from converter.callees import Callees, Entry
+from converter.callees import Callees
+from converter.entries import Entry
 from converter.errors import Location, is_generated
 from converter.explanation.reporting import ReportingTransformer
 from converter.options import Options
@@ -30,11 +31,11 @@ class WatchedCallees(Callees):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         # This, and entries that are not final, keep every call off the runtime's fast path.
-        self._overloaded, self.special = self.special, _Everything()
+        self.special = _Everything()
 
-    def _remember(self, callee: FunctionType, function: Any, reason: str) -> Entry:
-        entry = super()._remember(callee, function, reason)
-        entry.is_final, entry.fixed_for = False, None
+    def _entry(self, callee: FunctionType, runtime: Runtime) -> Entry:
+        entry = super()._entry(callee, runtime)
+        entry.is_final = False
         return entry
 
     def _convert(self, callee: FunctionType, runtime: Runtime) -> tuple[FunctionType | None, str]:
@@ -48,8 +49,7 @@ class WatchedCallees(Callees):
 
     def _function(self, callee: FunctionType, runtime: Runtime) -> FunctionType | None:
         function = super()._function(callee, runtime)
-        known = self.converted.get(id(callee))
-        if known and (entry := known()) and entry.reason:
+        if (entry := self.table.get(callee)) and entry.reason:
             is_users = origins.library_of_function(callee) is None
             # A library's class or object is reported under its own name, not as `__call__`.
             if is_users or not callee.__name__.startswith("__"):
@@ -61,7 +61,7 @@ class WatchedCallees(Callees):
         while isinstance(inner, functools.partial | MethodType):
             inner = inner.func if isinstance(inner, functools.partial) else inner.__func__
         replacement = super().resolve(callee, runtime)
-        if type(inner) is not FunctionType and id(inner) not in self._overloaded:
+        if type(inner) is not FunctionType and not self.is_overloaded(inner):
             _report_object(inner, is_replaced=replacement is not callee)
         return replacement
 

@@ -8,11 +8,13 @@ from __future__ import annotations
 import builtins
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from converter.dispatch.operations import OVERLOADED, on_first_overload
+from converter.origins import HEAP_TYPE
 from converter.transformers.calls import INLINE_BUILTINS
 from converter.transformers.inline_tests import PLAIN_TYPES
 
@@ -55,6 +57,8 @@ class _IdleScope:
 
 
 IDLE_SCOPE = _IdleScope()
+#: By any name, looked up in C.
+IDLE_SCOPES: defaultdict[str, _IdleScope] = defaultdict(lambda: IDLE_SCOPE)
 
 
 def make_traced(runtime: Runtime) -> Callable[[Any], bool]:
@@ -84,26 +88,29 @@ def make_function_scope(runtime: Runtime) -> Callable[[str], Any]:
 
 
 def make_call(runtime: Runtime) -> Callable[[Any], Any]:
-    callees, plain = runtime.callees, PLAIN
-    known, special, inert = callees.converted.get, callees.special, callees.inert_types
+    callees = runtime.callees
+    recent, special, inert = callees.table.recent.get, callees.special, callees.inert_types
 
     def call(callee: Any) -> Any:
         """What to call instead of `callee`. The call itself is made in the user's frame."""
-        if plain:
+        if PLAIN:
             kind = type(callee)
             if kind is FunctionType:
-                if (reference := known(id(callee))) and (entry := reference()):
-                    if entry.fixed_for is callee.__code__ or entry.is_current(callee):
-                        return entry.function or callee
+                if (entry := recent(callee)) is not None and entry.code is callee.__code__:
+                    return entry.direct or callee
+                if entry := callees.table.final(callee):
+                    return entry.direct or callee
             elif kind is MethodType:
-                function = callee.__func__
-                if (reference := known(id(function))) and (entry := reference()):
-                    is_current = entry.fixed_for is function.__code__ or entry.is_current(function)
-                    if is_current and entry.function:
-                        return MethodType(entry.function, callee.__self__)
+                if type(function := callee.__func__) is FunctionType:
+                    if (entry := recent(function)) is None or entry.code is not function.__code__:
+                        entry = callees.table.final(function)
+                    if entry is not None and entry.direct is not None:
+                        return MethodType(entry.direct, callee.__self__)
             elif kind is BuiltinFunctionType or id(kind) in inert:
                 if id(callee) not in special:
                     return callee
+            elif kind is type and not callee.__flags__ & HEAP_TYPE and id(callee) not in special:
+                return callee
         return callees.resolve(callee, runtime)
 
     return call

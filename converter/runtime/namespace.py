@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from converter.errors import StagingError, raised
@@ -19,6 +20,9 @@ from converter.runtime import (
     joins,
     native,
     numbers,
+    ordering,
+    printing,
+    reductions,
     scalars,
     scopes,
     sequences,
@@ -66,6 +70,18 @@ class Runtime:
     def __reduce__(self) -> tuple[Any, ...]:
         return Runtime, (self.program, self.callees)
 
+    def for_untraced_call(self) -> Runtime:
+        """For a call whose caller knows that nothing is being traced, so that it need not ask."""
+        if len(self.program.sites.bodies) != 1:
+            return self  # A function defined inside may be called at any other time.
+        runtime = Runtime(self.program, self.callees)
+        runtime.function_scope = fast_paths.IDLE_SCOPES.__getitem__
+        return runtime
+
+    def call_unscoped(self, callee: Any) -> Any:
+        """`call` for a lambda or a generator, with no function scope to say that tracing has begun."""
+        return self.callees.resolve(callee, self) if self.tracing() else self.call(callee)
+
     def tracing(self) -> bool:
         return self.backends.is_tracing()
 
@@ -81,6 +97,22 @@ class Runtime:
 
     def stand_in(self, container: Any) -> Any:
         return items.Items(self, container) if items.needs_stand_in(self, container) else container
+
+    def windows(self, container: Any, sizes: tuple[str | None, ...]) -> Any:
+        """As `items`, for a subscript with a slice whose size the source shows."""
+        found = self.items(container)
+        return container if found is container else items.Items(self, container, sizes)
+
+    def getters(self, instance: Any) -> Any:
+        return _Getters(self, instance) if state.scope_depth else instance
+
+    def shown(self, value: Any, is_printed: bool) -> Any:
+        is_traced = state.scope_depth and self.backends.tracer(value)
+        return printing.Placeholder(value, is_printed) if is_traced else value
+
+    def first_of(self, callee: Any) -> Any:
+        is_staged = callee is next and state.scope_depth
+        return functools.partial(reductions.next_, self) if is_staged else callee
 
     def parts(self, whole: Any) -> Any:
         if type(whole) in self.plain or not (
@@ -99,8 +131,10 @@ class Runtime:
         return sequences.elements(self.backends, iterable, layout)
 
     def iterate(self, index: int, iterable: Any, cells: Cells = None) -> Any:
+        if self.plain and type(iterable) in self._ordinary:
+            return iterable
         if not self.backends.is_tracing():
-            return iterable if type(iterable) in self._ordinary else self.elements(iterable)
+            return self.elements(iterable)
         site, caller = self.program.sites.all[index], sys._getframe(1)
         assert isinstance(site, Loop)
         backend, iterable = backend_for(self.backends, iterable)
@@ -149,6 +183,9 @@ class Runtime:
     def present(self, value: Any) -> Any:
         return value.present() if type(value) is Optional else value
 
+    def required(self, value: Any) -> Any:
+        return value.required() if type(value) is Optional else value
+
     def is_none(self, value: Any, expected: bool) -> Any:
         return value.test(expected) if type(value) is Optional else (value is None) is expected
 
@@ -177,14 +214,33 @@ class Runtime:
             return scalars.to_float(backend, value)
         return value
 
+    def addend(self, value: Any) -> Any:
+        """Python's bools add as ints, and a framework's as `or`."""
+        backend = self.backends.tracer(value) if id(value) in state.python_numbers else None
+        is_flag = backend and backend.type_of(value).dtype == "bool"
+        return scalars.to_int(backend, value) if backend and is_flag else value
+
     def is_bool(self, value: Any, constant: bool) -> Any:
         """`value is True`, or `value is False`."""
         backend = None if type(value) in self._ordinary else self.backends.tracer(value)
         return numbers.is_constant(backend, value, constant) if backend else value is constant
 
+    def comparable(self, items: tuple[Any, ...]) -> Any:
+        if state.scope_depth:
+            items = ordering.Comparable(items)
+            items.backends = self.backends
+        return items
+
+    def holds_traced(self, items: tuple[Any, ...]) -> bool:
+        return bool(state.scope_depth and ordering.tracer_in(self.backends, items))
+
     def is_in(self, item: Any, container: Any) -> Any:
-        backend = self.backends.tracer(item)
+        backend = ordering.tracer_in(self.backends, item)
         assert backend is not None
+        if type(item) is tuple:
+            rows = sequences.elements(self.backends, container)
+            tests = [ordering.compare(self.backends, operator.eq, item, row) for row in rows]
+            return functools.reduce(functools.partial(conditions.either, backend), tests, False)
         if type(container) in (list, tuple, set, frozenset, range, dict):
             if backend.type_of(item).dtype == "string":
                 alike = [o for o in container if type(o) in (str, bytes) or backend.owns(type(o))]
@@ -265,6 +321,27 @@ class Runtime:
                 "reaches its end. End it with a `return` of the same shape."
             )
         return jump.value
+
+
+class _Getters:
+    """Reads an object's attributes, through the converted getter where one is a property."""
+
+    def __init__(self, runtime: Runtime, instance: Any) -> None:
+        self._held = runtime, instance
+
+    def __getattribute__(self, name: str) -> Any:
+        runtime, instance = object.__getattribute__(self, "_held")
+        kind: Any = type(instance)
+        found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+        is_usual = type(kind.__getattribute__) is WrapperDescriptorType  # Not the user's own.
+        if type(found) is not property or not is_usual:
+            return getattr(instance, name)
+        try:
+            return runtime.call(found.fget)(instance)
+        except AttributeError:
+            if not hasattr(kind, "__getattr__"):
+                raise
+        return kind.__getattr__(instance, name)
 
 
 def _run_site(frame: Frame, site: Site, value: Any) -> Any:

@@ -85,7 +85,7 @@ CASES = [
     (logical, ["Logical"]),
     (conditional_expression, ["ConditionalExpression"]),
     (match_statement, ["Match"]),
-    (comprehension, ["Comprehension", "Call"]),
+    (comprehension, ["Comprehension", "Call", "FunctionBody"]),
     (assertion, ["Assert"]),
     (optional, ["Optional", "If"]),
     (items, ["Item", "FunctionBody"]),
