@@ -9,7 +9,7 @@ from typing import Any
 
 from converter import origins
 from converter.errors import is_generated
-from converter.runtime import aliases, appends, variables
+from converter.runtime import aliases, appends, numbers, padded, scalars, sequences, variables
 from converter.runtime.namespace import Runtime
 from converter.runtime.state import state
 
@@ -30,26 +30,43 @@ _TENSORFLOW_METHODS = frozenset("""
 _READ_BY_DYNAMO = frozenset({"cond", "while_loop", "scan", "associative_scan", "map"})
 #: NumPy gives a view for these, and a copy for those, where an immutable array may be its own.
 _VIEWS = frozenset("""
-    broadcast_to diagonal expand_dims flip moveaxis ravel reshape squeeze swapaxes transpose view
+    array_split atleast_1d atleast_2d atleast_3d broadcast_to diagonal dsplit expand_dims flip
+    fliplr flipud hsplit matrix_transpose moveaxis permute_dims ravel reshape rollaxis rot90 split
+    squeeze swapaxes transpose unstack view vsplit
 """.split())  # fmt: skip
-_COPIES = frozenset({"astype", "cast", "flatten", "concatenate", "copy", "array"})
+_COPIES = frozenset("""
+    array astype cast clip concat concatenate conj conjugate copy flatten hstack pad positive repeat
+    roll round tile vstack
+""".split())  # fmt: skip
 _METHODS = "astype flatten ravel reshape squeeze swapaxes transpose diagonal view".split()
+_TO_PYTHON = ("item", "tolist")
 _ASSIGNMENTS = ("assign", "scatter_")
 _STACKS = frozenset({"stack", "array", "asarray"})
 #: Library code that does little but call the user's layers.
 _CONTAINERS = frozenset({"Sequential.__call__", "Lambda.__call__", "BoundMethod.__call__"})
+_DISPATCHERS = ("singledispatch.<locals>.wrapper", "_method", "_singledispatchmethod_get.__call__")
 
 
 def is_container(function: FunctionType) -> bool:
+    if function.__globals__ is vars(functools):
+        name = function.__code__.co_qualname
+        return "singledispatch" in name and name.endswith(_DISPATCHERS)
     is_for_jax = origins.library_of_function(function) in ("equinox", "flax")
     return is_for_jax and function.__code__.co_qualname in _CONTAINERS
 
 
-def _adapter(callee: Any) -> Callable[..., Any] | None:
+def _package_of(callee: Any) -> str:
     function = callee.__func__ if type(callee) is MethodType else callee
     kind = type(function)
     module = function.__module__ if kind is FunctionType else getattr(kind, "__module__", None)
-    package = module.partition(".")[0] if isinstance(module, str) else ""
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+def _adapter(callee: Any) -> Callable[..., Any] | None:
+    function, package = (
+        callee.__func__ if type(callee) is MethodType else callee,
+        _package_of(callee),
+    )
     if package not in origins.FRAMEWORKS or package == "numpy":
         return None
     name = str(getattr(function, "__name__", "")).lstrip("_")
@@ -70,7 +87,12 @@ def is_adapted(callee: Any) -> bool:
 
 def adapt(callee: Any, runtime: Runtime) -> Any:
     adapter = _adapter(callee)
-    return functools.partial(adapter, callee, runtime) if adapter else callee
+    adapted = functools.partial(adapter, callee, runtime) if adapter else callee
+    if state.scope_depth and _package_of(callee) in ("jax", "jaxlib"):
+        name = str(getattr(callee, "__name__", "this call"))
+        if state.has_padded or name in padded.FUNCTIONS:  # The arguments are yet to be evaluated.
+            return functools.partial(padded.call, name, adapted)
+    return adapted
 
 
 def array_method(method: MethodType, runtime: Runtime) -> Any:
@@ -80,10 +102,29 @@ def array_method(method: MethodType, runtime: Runtime) -> Any:
         return None
     if backend.is_stream(method.__self__) or backend.is_variable(method.__self__):
         return None
-    for name in _METHODS:  # By identity, because a framework may give them all one `__name__`.
+    names = [*_METHODS, *_TO_PYTHON] if backend.is_traced(method.__self__) else _METHODS
+    for name in names:  # By identity, because a framework may give them all one `__name__`.
         if getattr(getattr(method.__self__, name, None), "__func__", None) is method.__func__:
-            return functools.partial(_track_memory, name, method, runtime)
+            adapter = _to_python if name in _TO_PYTHON else _track_memory
+            return functools.partial(adapter, name, method, runtime)
     return method
+
+
+def _to_python(name: str, method: Any, runtime: Runtime, /, *args: Any) -> Any:
+    """`item` and `tolist`, which give traced values that stand for Python's numbers."""
+    backend = runtime.backends.owner(whole := method.__self__)
+    assert backend is not None
+
+    def convert(array: Any) -> Any:
+        kind = backend.type_of(array)
+        if kind.shape != ():
+            return [convert(row) for row in backend.unstack(array)]
+        python = next(t for t in numbers.PYTHON_NUMBERS if t.__name__ in kind.dtype)
+        return numbers.standing_for_python(sequences.as_python_number(backend, array, python))
+
+    if args:
+        return method(*args)
+    return convert(scalars.require_scalar(backend, whole) if name == "item" else whole)
 
 
 def _transform(callee: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
@@ -126,6 +167,9 @@ def _track_memory(
             if not owner.type_of(stacked).weak:  # The framework picks a dtype for Python numbers.
                 return owner.apply("copy", stacked)
     result = callee(*args, **kwargs)
+    for part in result if name in _VIEWS and type(result) in (list, tuple) else ():
+        if owner := runtime.backends.owner(part):
+            aliases.may_be(owner, part, args[:1])
     backend = runtime.backends.owner(result)
     if backend is None or not aliases.is_tracked(backend, result):
         return result

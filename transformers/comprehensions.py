@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gast
 
+from converter.transformers.base import place
 from converter.transformers.context import Context
 from converter.transformers.logical import LogicalTransformer
 from converter.transformers.sites import Filter
@@ -26,6 +27,10 @@ class ComprehensionTransformer(LogicalTransformer):
         if type(node.func) is gast.Name and node.func.id in _REDUCTIONS and node.args:
             if isinstance(node.args[0], gast.GeneratorExp | gast.ListComp):
                 self._reduced.add(node.args[0])
+        match node:
+            case gast.Call(func=gast.Name(id="next"), args=[gast.GeneratorExp() as generator, *_]):
+                self._reduced.add(generator)
+                node.func = place(self.expression("ag__.first_of(f)", f=node.func), node.func)
         return super().visit_Call(node)
 
     def filters(self, node: gast.expr) -> None:

@@ -113,16 +113,23 @@ class LogicalTransformer(Lowering):
                 and type(node.comparators[0]) is not gast.Constant
             ):
                 return self._membership(node)
+        elif lowered is node and not cannot_be_traced(node):
+            # Tuples too ask for the truth of each item's comparison.
+            if type(node.left) is gast.Tuple and node.left.elts:
+                node.left = self.expression("ag__.comparable(x)", x=node.left)
+            elif type(right := node.comparators[0]) is gast.Tuple and right.elts:
+                node.comparators = [self.expression("ag__.comparable(x)", x=right)]
         return lowered
 
     def _membership(self, node: gast.Compare) -> gast.expr:
         container = node.comparators[0]
+        guard = "holds_traced" if type(node.left) is gast.Tuple else "traced"
         kept, tested, node.left = self._keep(node.left)
         staged = self.expression("ag__.is_in(item, container)", container=container, item=tested)
         if isinstance(node.ops[0], gast.NotIn):
             staged = self.expression("ag__.not_(staged)", staged=staged)
         return self.expression(
-            "staged if ag__.traced(kept) else native", staged=staged, kept=kept, native=node
+            f"staged if ag__.{guard}(kept) else native", staged=staged, kept=kept, native=node
         )
 
     def _links(self, node: gast.Compare) -> list[gast.expr]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from typing import Any
+
 import gast
 
 from converter.pyct import templates
@@ -39,7 +42,23 @@ class OptionalTransformer(Lowering):
         )
 
     def visit_Name(self, node: gast.Name) -> gast.expr:
-        return self.expression("ag__.present(x)", x=node) if self._is_optional(node) else node
+        if not self._is_optional(node):
+            return node
+        guard = "ag__.required(x)" if node in self._never_none else "ag__.present(x)"
+        return self.expression(guard, x=node)
+
+    @functools.cached_property
+    def _never_none(self) -> set[gast.AST]:
+        """Expressions whose value cannot be None."""
+        return set()
+
+    def visit(self, node: gast.AST) -> Any:
+        if type(node) in (gast.BinOp, gast.Subscript) and self.scope.function.set_to_none:
+            if type(node) is gast.Subscript:
+                self._never_none.update([node.value, *getattr(node.slice, "elts", [node.slice])])
+            elif type(node.op) is not gast.Mod:  # `"%s" % None` is text.
+                self._never_none.update([node.left, node.right])
+        return super().visit(node)
 
     def test(self, node: gast.expr) -> gast.expr:
         if self._is_optional(node):

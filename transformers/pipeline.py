@@ -23,8 +23,10 @@ from converter.transformers.items import ItemTransformer
 from converter.transformers.logical import LogicalTransformer
 from converter.transformers.lowering import Lowering, fuse
 from converter.transformers.match_statements import MatchTransformer
+from converter.transformers.messages import MessageTransformer
 from converter.transformers.optionals import OptionalTransformer
 from converter.transformers.powers import PowerTransformer
+from converter.transformers.properties import PropertyTransformer
 from converter.transformers.while_loops import WhileTransformer
 
 BUILT_IN: tuple[type[Base], ...] = (
@@ -38,6 +40,8 @@ BUILT_IN: tuple[type[Base], ...] = (
     AssertTransformer,
     OptionalTransformer,
     PowerTransformer,
+    PropertyTransformer,
+    MessageTransformer,
     ItemTransformer,
     CallTransformer,
     HandOverTransformer,

@@ -67,6 +67,9 @@ class Backend:
     #: Code in a branch or iteration that is not taken may still run, as under `jax.vmap`.
     #: Checks, prints and loop tests are then combined with the conditions that lead to them.
     runs_untaken_paths = False
+    #: No shape can be traced, so the runtime pads `a[:n]` and `a[mask]`. It then uses the arrays'
+    #: NumPy methods, and `apply` with `arange`, `argsort`, `asarray`, `clip`, `less` and `maximum`.
+    needs_static_shapes = False
 
     # Recognising values
 

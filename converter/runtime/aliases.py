@@ -59,6 +59,11 @@ def may_be(backend: Backend, array: Any, sources: Iterable[Any]) -> Any:
     return array
 
 
+def is_view(view: Any, base: Any) -> None:
+    """Note that an object of the runtime's own stands for a view of `base`."""
+    _assign(view, buffers_of(base))
+
+
 def replace(backends: Backends, old: Any, new: Any) -> None:
     """Put `new` wherever converted code can see `old`."""
     variables.before_assigning(backends, old)
@@ -72,6 +77,12 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
             "its memory: as a view, as its base, or as the same array on some traced paths. NumPy "
             "would change both, but these arrays are immutable. Index the whole array, as in "
             "`a[i, j] = v`, or take a `.copy()` first."
+        )
+    if holder := holders.hiding(old):
+        raise StagingError(
+            f"This writes to an item of `{name}`, and {holder} holds the same array. NumPy would "
+            "let it see the write, but these arrays are immutable. Give it a `.copy()`, or pass "
+            "the array at each call."
         )
     for snapshot, frame in state.recordings:
         if not snapshot.covers_callers:  # The write may reach what the block itself cannot.

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from types import FunctionType
 from typing import Any
 
 from converter.backends.protocol import Backend, Values
+from converter.errors import StagingError
+from converter.runtime import aliases
 from converter.runtime.frames import Frame
 from converter.runtime.heap import Snapshot
 from converter.runtime.joins import Builder, Filled, Join, Slot
@@ -23,7 +26,7 @@ class Appends:
         self.slots: list[Slot] = []
         self._appended: list[tuple[list[Any], list[Builder]]] = []
 
-    def take_from(self, outcome: Outcome, runs_every_iteration: bool) -> None:
+    def take_from(self, outcome: Outcome, runs_every_iteration: bool, kept: list[Any]) -> None:
         """Move the appended items out of the outcome's changes."""
         inner = set(map(id, outcome.outputs))
         join = Join(
@@ -35,18 +38,32 @@ class Appends:
             contents = outcome.changes.contents.get(owner.identity, {})
             places = [Place(owner, index) for index in range(len(target), len(contents))]
             items = [outcome.changes.values.pop(place) for place in places]
+            if any(_needs_its_identity(item, kept) for item in items):
+                raise StagingError(
+                    "This loop appends a function, or an object that it may change later, to a "
+                    "list. Append a copy of its arrays instead.",
+                    self._where,
+                )
             self._appended.append(
                 (target, [join.add([item], "an appended item") for item in items])
             )
 
     def extend_lists(self, stacked: Values, length: int) -> None:
         columns = [list(self._backend.unstack(array)) for array in stacked]
-        for rows, array in zip(columns, stacked, strict=True):
+        for rows, array, slot in zip(columns, stacked, self.slots, strict=False):
+            aliases.may_be(self._backend, rows[-1], slot.values)  # A variable may still hold it.
             state.stacks[id(rows[0])] = rows, array
         for index in range(length if self._appended else 0):
             filled = Filled([rows[index] for rows in columns])
             for target, builders in self._appended:
                 target.extend(build(filled) for build in builders)
+
+
+def _needs_its_identity(item: Any, kept: list[Any]) -> bool:
+    if type(item) is FunctionType:
+        return bool(item.__defaults__ or item.__kwdefaults__)
+    is_object = hasattr(item, "__dict__") and not hasattr(item, "dtype")
+    return (is_object or isinstance(item, list | dict)) and any(item is value for value in kept)
 
 
 def already_stacked(items: Any) -> Any:

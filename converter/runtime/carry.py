@@ -30,7 +30,7 @@ from converter.runtime.joins import Builder, Filled, Join, Mismatch, Typed, is_z
 from converter.runtime.jumps import live_after
 from converter.runtime.loop_aliases import LoopAliases
 from converter.runtime.numbers import PYTHON_NUMBERS
-from converter.runtime.owners import Place
+from converter.runtime.owners import Elements, Place
 from converter.runtime.recording import Outcome, fill, record, require_same_size
 from converter.runtime.state import UNBOUND, UNNEEDED, observe, state
 from converter.transformers.sites import Loop
@@ -179,7 +179,9 @@ class Carry:
         types = [*(slot.type for slot in plan.join.slots[:count]), *self.item_types]
         outcome = record(frame, self.site, backend, self._snapshot, iteration, is_kept, types)
         if outcome.error is None:
-            self._appends.take_from(outcome, self.has_known_length and outcome.result is True)
+            values = outcome.changes.values.items()
+            kept = [v for p, v in values if type(p.owner) is not Elements and is_kept(p)]
+            self._appends.take_from(outcome, self.has_known_length and outcome.result is True, kept)
             self._places.update(dict.fromkeys(filter(is_kept, outcome.changes.values)))
             self._changed_objects.update(id(place.owner.target) for place in outcome.changes.values)
         return outcome, inputs, entering

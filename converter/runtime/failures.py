@@ -7,6 +7,7 @@ import traceback
 import weakref
 from types import CodeType
 
+from converter import origins
 from converter.backends.registry import Backends
 from converter.errors import Location, StagingError, is_generated
 from converter.runtime.state import state
@@ -56,11 +57,27 @@ def _needs_contents(error: BaseException) -> str:
                 f"`{frame.f_code.co_qualname}` needs the contents of a traced value, and was not "
                 f"converted: {reason}\nThe framework says: {_summary(error)}"
             )
+    if code := _called_implicitly(error):
+        return (
+            f"`{code.co_qualname}` needs the contents of a traced value, and runs unconverted, "
+            "because converted code does not call it by name. Decorate it with `@convert`.\n"
+            f"The framework says: {_summary(error)}"
+        )
     return (
         "This needs the contents of a traced value, which are unknown until the compiled program "
         "runs. Use the framework's own operation, or make that value static.\n"
         f"The framework says: {_summary(error)}"
     )
+
+
+def _called_implicitly(error: BaseException) -> CodeType | None:
+    """The user's own function in which it was raised, if unconverted, as an operator method is."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_generated(frame.f_code):
+            break
+        if origins.library_of(frame.f_globals.get("__name__"), frame.f_code.co_filename) is None:
+            return frame.f_code
+    return None
 
 
 def _summary(error: BaseException) -> str:

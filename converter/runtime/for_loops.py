@@ -13,7 +13,9 @@ from converter.errors import StagingError
 from converter.runtime import conditions, iterators, sequences
 from converter.runtime.carry import Carry
 from converter.runtime.joins import is_number
+from converter.runtime.loop_aliases import CurrentRows
 from converter.runtime.loops import MOST_UNROLLED, SETTLES_TYPES, LoopRunner
+from converter.runtime.padded import Padded
 from converter.runtime.sequences import Array, Range, Rows
 from converter.runtime.state import UNBOUND, state
 from converter.transformers.sites import Loop
@@ -23,6 +25,8 @@ _LONGEST_NEST_TO_UNROLL = 32
 
 def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]:
     """The back end that stages a loop over `iterable`, if any, and what to loop over."""
+    if type(iterable) is Padded:
+        iterable = iter(iterable)
     if owner := backends.owner(iterable):
         iterable = owner.as_python(iterable)
     if type(iterable) is range:
@@ -114,9 +118,10 @@ class ForRunner(LoopRunner):
         state.staged_loops.add(self.site)
         if type(rows.length) is not int:
             return self._run_traced_length(backend, rows)
+        current, length = CurrentRows(self.frame, self.site, backend, rows), rows.length
         # The first iteration often gives the state its type, as when None becomes an array.
         for is_first in (True, False):
-            if not rows.length or self.has_left or self.options.unroll:
+            if not rows.length or self.has_left or self.options.unroll or current.were_written:
                 break
             if self._attempt(backend, rows, is_first):
                 return
@@ -133,7 +138,7 @@ class ForRunner(LoopRunner):
         for index in range(rows.length):
             if self.has_left:
                 break
-            self.iterate_unless_left(rows.at(index))
+            self.iterate_unless_left(current.at(length - rows.length + index))
 
     def _attempt(self, backend: Backend, rows: Rows, is_first: bool) -> bool:
         def stage() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -42,7 +43,8 @@ from converter.runtime.state import UNBOUND
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
 # The standard library's plain holders of data. Its other objects keep caches that mean nothing.
-_DATA_MODULES = frozenset({"types", "argparse", "collections", "queue", "functools"})
+_DATA_MODULES = frozenset({"types", "argparse", "collections", "queue", "functools", "_thread"})
+_COMPREHENSION_TEMPORARY = re.compile(r"(test|middle)(_\d+)?__")
 
 
 class Record:
@@ -214,7 +216,8 @@ class Snapshot:
         if origins.library_of_function(function) is not None and not is_generated(code):
             return [vars(function).get("__wrapped__")]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._enter(Cell(cell, name), "")
+            if not (is_generated(code) and _COMPREHENSION_TEMPORARY.fullmatch(name)):
+                self._enter(Cell(cell, name), "")
         self._enter(Attributes(function, {}), function.__name__)
         names = _names_in(code)
         self._enter_globals(function.__globals__, names, names)

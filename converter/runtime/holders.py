@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from converter.backends.registry import Backends
@@ -39,6 +40,23 @@ class Holders:
                 if isinstance(value, tuple):
                     pending += value
 
+    def hiding(self, value: Any) -> str | None:
+        """What holds `value` where it cannot be replaced, in words."""
+        for holder in self.snapshot.objects.values():
+            if type(holder) is FunctionType:
+                held = [*(holder.__defaults__ or ()), *(holder.__kwdefaults__ or {}).values()]
+            elif type(holder) is functools.partial:
+                held = [*holder.args]
+            elif type(holder) is MethodType:
+                held = [holder.__self__]
+            elif type(holder) is GeneratorType and holder.gi_frame and not holder.gi_running:
+                held = [*holder.gi_frame.f_locals.values()]
+            else:
+                continue
+            if any(part is value for part in held):
+                return f"a {type(holder).__name__} object"
+        return None
+
     def is_live(self, place: Place) -> bool:
         """False for a local variable that will not be read again."""
         owner, key = place.owner, place.key
@@ -59,8 +77,12 @@ class Holders:
         around = [node for node in flows if hasattr(node, "lineno") and spans(node, line)]
         if not around:
             return True
-        node = max(around, key=lambda node: (node.lineno, node.col_offset))
-        return name in flows[node].after or hasattr(node, "body") and name in flows[node].before
+        start = max(node.lineno for node in around)  # Several may start there: `a = 1; b = 2`.
+        return any(
+            name in flows[node].after or hasattr(node, "body") and name in flows[node].before
+            for node in around
+            if node.lineno == start
+        )
 
 
 def _running_line(origin: FrameType) -> int:

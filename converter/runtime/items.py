@@ -8,16 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from converter.backends.protocol import Backend
 from converter.dispatch.operations import OVERLOADED
-from converter.errors import Location, StagingError
-from converter.runtime import aliases, checks, conditions, iterators, scalars
+from converter.errors import StagingError
+from converter.runtime import aliases, iterators, native, padded, scalars, selections, tables
 from converter.runtime.joins import is_number
 from converter.runtime.sequences import Range
 from converter.runtime.state import state
 
 if TYPE_CHECKING:
     from converter.runtime.namespace import Runtime
-
-_LONGEST_SELECT_CHAIN = 16
 
 
 def _is_numpy(value: Any) -> bool:
@@ -29,7 +27,7 @@ def needs_stand_in(runtime: Runtime, container: Any) -> bool:
     backend = runtime.backends.owner(container)
     if backend is not None:
         return backend.immutable_arrays or backend.is_tracing() or _is_overloaded()
-    if type(container) in (list, tuple, range, Range) or _is_numpy(container):
+    if type(container) in (list, tuple, dict, range, Range) or _is_numpy(container):
         if runtime.backends.is_tracing():
             return True
     return _is_overloaded() and type(container).__module__ != "builtins"
@@ -49,8 +47,10 @@ def _parts(index: Any) -> list[Any]:
 
 
 class Items:
-    def __init__(self, runtime: Runtime, container: Any) -> None:
+    def __init__(self, runtime: Runtime, container: Any, sizes: tuple[Any, ...] = ()) -> None:
+        """`sizes` has the source of each slice's size, where that is known."""
         self._runtime, self._backends, self._container = runtime, runtime.backends, container
+        self._sizes = sizes
 
     def _tracer_among(self, values: list[Any]) -> Backend | None:
         return next(filter(None, map(self._backends.tracer, values)), None)
@@ -69,17 +69,27 @@ class Items:
             if (result := dispatcher.dispatch((container, index), {})) is not NotImplemented:
                 return result
         owner = self._backends.owner(container)
+        runtime, given = self._runtime, index
+        if type(container) is dict:
+            keyed = tables.traced_key(runtime, index)
+            return tables.look_up(runtime, keyed, container, index) if keyed else container[index]
+        if owner and owner.immutable_arrays:
+            index = self._with_arrays(owner, index)
         backend = self._tracer_among(_parts(index))
         if backend and type(container) in (list, tuple, range) and type(index) is not slice:
-            return self._pick(backend, index)
+            at = tables.position_in(runtime, backend, container, index)
+            return tables.pick(backend, container, container, at)
         if type(container) is Range:
-            return container.value_at(self._position(container.backend, index, container.length))
+            at = tables.position(runtime, container.backend, index, container.length)
+            return container.value_at(at)
         if backend and _is_numpy(container):
-            return backend.get_item(backend.cast(container, backend.type_of(container)), index)
+            owner, container = backend, backend.cast(container, backend.type_of(container))
         if owner is None:
             return container[index]
+        if backend and selections.is_needed(owner, index):
+            return self._selection(owner, index).read(container)
         item = owner.get_item(container, index) if backend else container[index]
-        return aliases.may_be(owner, item, [container]) if self._gives_view(index) else item
+        return aliases.may_be(owner, item, [container]) if self._gives_view(given) else item
 
     def __setitem__(self, index: Any, value: Any) -> None:
         container = self._container
@@ -89,7 +99,10 @@ class Items:
         owner = self._backends.owner(container)
         backend = self._tracer_among(_parts(index))
         if backend and type(container) is list and type(index) is not slice:
-            return self._put(backend, index, value)
+            at = tables.position_in(self._runtime, backend, container, index)
+            return tables.put(backend, container, range(len(container)), at, value)
+        if type(container) is dict and (keyed := tables.traced_key(self._runtime, index)):
+            return tables.assign(self._runtime, keyed, container, index, value)
         if _is_numpy(container) and (
             backend := backend or self._tracer_among([value]) or self._staging(container)
         ):
@@ -99,13 +112,22 @@ class Items:
                     "Make the array with the framework instead of NumPy."
                 )
             array = backend.cast(container, backend.type_of(container))
-            return aliases.replace(self._backends, container, backend.set_item(array, index, value))
+            return aliases.replace(
+                self._backends, container, self._set(backend, array, index, value)
+            )
         if owner is not None and owner.immutable_arrays:
-            aliases.replace(self._backends, container, owner.set_item(container, index, value))
+            aliases.replace(self._backends, container, self._set(owner, container, index, value))
         elif owner is not None and owner.is_tracing():
             owner.write_item(container, index, value)
         else:
             container[index] = value
+
+    def _set(self, backend: Backend, array: Any, index: Any, value: Any) -> Any:
+        if selections.is_needed(backend, index):
+            return self._selection(backend, index).written(array, value)
+        if type(value) is padded.Padded:
+            padded.refuse("assigning it here")
+        return backend.set_item(array, index, value)
 
     def __delitem__(self, index: Any) -> None:
         del self._container[index]
@@ -115,54 +137,40 @@ class Items:
         is_outer = state.recordings and state.recordings[-1][0].has(container)
         return next(iter(self._backends.tracing()), None) if is_outer else None
 
-    def _position(self, backend: Backend, index: Any, length: Any) -> Any:
-        """A traced index into a Python sequence, counted from the start and checked."""
-        if self._runtime.checks and (where := Location.current()):
-            if not (type(index) is int and type(length) is int):
-                outside = conditions.either(backend, index >= length, index < -length)
-                checks.fail_if(backend, outside, "IndexError: index out of range", where)
-        return (
-            index + length * scalars.to_int(backend, index < 0)
-            if backend.owns(type(index))
-            else index + length * (index < 0)
-        )
+    def _selection(self, backend: Backend, index: Any) -> selections.Selection:
+        frame = next(native.generated_frames())
+        variables = native.read_variables(frame) if self._sizes else {}
+        sizes = [size and eval(size, frame.f_globals, variables) for size in self._sizes]
+        return selections.Selection(backend, self._runtime.checks, index, sizes)
 
-    def _require_numbers(self, backend: Backend, index: Any, items: list[Any]) -> None:
-        kind = backend.type_of(index)
-        if kind.shape != () or "int" not in kind.dtype and kind.dtype != "bool":
-            raise TypeError(
-                f"{type(self._container).__name__} indices must be integers, not {kind.spec}"
-            )
-        are_numbers = items and all(is_number(item, backend) for item in items)
-        if (
-            state.could_unroll
-            or not are_numbers
-            or len({backend.type_of(i).shape for i in items}) > 1
-        ):
-            raise StagingError(
-                f"The index is traced, and this {type(self._container).__name__} does not hold "
-                "numbers or arrays of one shape. Index it with a Python int, as in a loop with "
-                "`set_loop_options(unroll=True)`, or stack its items into an array."
-            )
+    def _with_arrays(self, backend: Backend, index: Any) -> Any:
+        """`index`, with an array for each list of positions."""
+        if type(index) is tuple:
+            return tuple(self._with_arrays(backend, part) for part in index)
+        if type(index) is list and index and all(is_number(part, backend) for part in index):
+            return iterators.stack(backend, index) if self._tracer_among(index) else _numpy(index)
+        return index
 
-    def _pick(self, backend: Backend, index: Any) -> Any:
-        items = list(self._container)
-        self._require_numbers(backend, index, items)
-        position = self._position(backend, scalars.to_int(backend, index), len(items))
-        if len(items) > _LONGEST_SELECT_CHAIN:
-            return backend.get_item(iterators.stack(backend, items), position)
-        picked = items[0]  # A chain of selects keeps Python numbers weakly typed.
-        for candidate, item in enumerate(items):
-            picked = scalars.select(backend, position == candidate, item, picked)
-        return aliases.may_be(backend, picked, items)
 
-    def _put(self, backend: Backend, index: Any, value: Any) -> None:
-        items = self._container
-        self._require_numbers(backend, index, [*items, value])
-        position = self._position(backend, scalars.to_int(backend, index), len(items))
-        items[:] = [
-            scalars.select(backend, position == at, value, old) for at, old in enumerate(items)
-        ]
+def _numpy(values: list[Any]) -> Any:
+    return sys.modules["numpy"].asarray(values)
+
+
+class AnyRow:
+    """The `x[i]` of `x[i][j] = v`, where `x` is a list of lists and `i` is traced."""
+
+    def __init__(self, runtime: Runtime, backend: Backend, rows: Any, index: Any) -> None:
+        self._runtime, self._backend, self._table = runtime, backend, rows
+        self._at = tables.position_in(runtime, backend, rows, index)
+
+    def __getitem__(self, index: Any) -> Any:
+        column = [Items(self._runtime, row)[index] for row in self._table]
+        return tables.pick(self._backend, self._table, column, self._at)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        for candidate in range(len(self._table)):
+            row = Items(self._runtime, self._table[candidate])
+            row[index] = scalars.select(self._backend, self._at == candidate, value, row[index])
 
 
 class Parts:
@@ -178,6 +186,8 @@ class Parts:
         owner = self._runtime.backends.owner(whole)
         if owner is not None and owner.immutable_arrays or _is_numpy(whole):
             return Part(self._runtime, whole, [index])
+        if type(whole) in (list, tuple) and (backend := self._runtime.backends.tracer(index)):
+            return AnyRow(self._runtime, backend, whole, index)
         return Items(self._runtime, whole)[index]
 
 

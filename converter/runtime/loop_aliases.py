@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,42 @@ from converter.runtime.frames import Frame
 from converter.runtime.heap import Snapshot
 from converter.runtime.holders import Holders
 from converter.runtime.owners import Place
+from converter.runtime.sequences import Array, Rows
 from converter.transformers.sites import Loop
+
+_WRITES_ITS_SOURCE = (
+    "This loop writes to the array that it runs over. Loop over `range(len(...))` and index the "
+    "array instead."
+)
+
+
+class CurrentRows:
+    """The items of an unrolled loop, which in NumPy show the body's writes to their array."""
+
+    def __init__(self, frame: Frame, site: Loop, backend: Backend, rows: Rows) -> None:
+        self._frame, self._site, self._rows = frame, site, rows
+        arrays = [c for c in rows.columns() if type(c) is Array]
+        self._writes = {c: _writes(c) for c in arrays if aliases.is_tracked(backend, c.array)}
+        usage = frame.usage(site)
+        self._names = {id(frame.get(name)): name for name in usage.on_iteration - usage.rebound}
+
+    @property
+    def were_written(self) -> bool:
+        return any(_writes(column) != count for column, count in self._writes.items())
+
+    def at(self, index: int) -> Any:
+        return self._rows.assemble(self._current(c).value_at(index) for c in self._rows.columns())
+
+    def _current(self, column: Any) -> Any:
+        if column not in self._writes or _writes(column) == self._writes[column]:
+            return column
+        if id(column.array) not in self._names:
+            raise StagingError(_WRITES_ITS_SOURCE, self._frame.location(self._site))
+        return dataclasses.replace(column, array=self._frame.get(self._names[id(column.array)]))
+
+
+def _writes(column: Array) -> int:
+    return sum(buffer.writes for buffer in aliases.buffers_of(column.array))
 
 
 class LoopAliases:
@@ -39,11 +75,7 @@ class LoopAliases:
         where = self._frame.location(self._site)
         written = {buffer for buffer, writes in self._writes.items() if buffer.writes != writes}
         if written & self._sources:
-            raise StagingError(
-                "This loop writes to the array that it runs over. Loop over `range(len(...))` "
-                "and index the array instead.",
-                where,
-            )
+            raise StagingError(_WRITES_ITS_SOURCE, where)
         holders = Holders(self._frame.backends) if written else None
         for place in carried if holders else ():
             assert holders is not None

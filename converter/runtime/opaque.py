@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import array
+import contextvars
+import io
 import itertools
 import operator
 import pickle
@@ -26,6 +28,10 @@ _BUFFER = (
     "This staged block changes `{}` in place, and that is not one of the framework's arrays. "
     f"{_ONCE} Make it one before the block, or assign a new value instead."
 )
+_HIDDEN = (
+    "This staged block changes `{}`, which a compiled program cannot hold. "
+    f"{_ONCE} Keep the value in a variable, and store it after the block."
+)
 _LARGEST_COPY = 1 << 22  # Bytes. Above this a checksum finds a change, but cannot undo it.
 
 
@@ -43,6 +49,10 @@ def opaque_owner(value: Any) -> Opaque | None:
         return Opaque(
             value, _BUFFER, lambda: value[:], lambda old: value.__setitem__(slice(None), old)
         )
+    if kind in (io.StringIO, io.BytesIO) and value not in (sys.stdout, sys.stderr):
+        return Opaque(value, _HIDDEN, lambda: value.closed or value.tell())
+    if kind is contextvars.ContextVar:
+        return Opaque(value, _HIDDEN, lambda: id(value.get(None)))
     if (random := sys.modules.get("random")) and issubclass(kind, random.Random):
         if not issubclass(kind, random.SystemRandom):
             return Opaque(value, _RANDOM, value.getstate, value.setstate)

@@ -32,6 +32,14 @@ class Optional(Record):
         is_none = conditions.implying(self.backend.logical_and(self.is_none, self.is_none), found)
         return is_none if expected else conditions.negate(self.backend, is_none)
 
+    def required(self) -> Any:
+        """For a use that None would not survive in Python either."""
+        if self.is_rarely_none:
+            return self.present()
+        message = f"TypeError: `{self.name}` is None"
+        checks.fail_if(self.backend, self.is_none, message, Location.current() or self.origin)
+        return self.value
+
     def present(self) -> Any:
         if not self.is_rarely_none:
             raise StagingError(

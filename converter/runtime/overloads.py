@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,15 +12,19 @@ from typing import TYPE_CHECKING, Any
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
 from converter.runtime import (
+    algorithms,
     checks,
     conditions,
     maths,
     numbers,
     opaque,
+    ordering,
+    padded,
     printing,
     reductions,
     scalars,
     sequences,
+    tables,
 )
 from converter.runtime.sequences import Cursor, Range, Zip
 from converter.runtime.state import state
@@ -41,6 +46,8 @@ def _unary(builtin: Callable[..., Any], staged: Callable[[Backend, Any], Any]) -
 
 
 def _len(runtime: Runtime, sized: Any, /) -> Any:
+    if type(sized) is padded.Padded:
+        return padded.length_of(sized)
     if type(sized) is Range:
         return scalars.select(sized.backend, sized.length > 0, sized.length, 0)
     backend = runtime.backends.tracer(sized)
@@ -98,6 +105,7 @@ def _backend_of_rows(runtime: Runtime, *iterables: Any) -> Backend | None:
 
 
 def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
+    iterable = iter(iterable) if type(iterable) is padded.Padded else iterable
     if backend := _backend_of_rows(runtime, iterable):
         counter = Range(backend, _range_bound(runtime, start), 1, None)
         return Cursor(Zip.of(backend, [counter, sequences.rows_of(backend, iterable)]), backend)
@@ -107,6 +115,7 @@ def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
 
 
 def _zip(runtime: Runtime, /, *iterables: Any, strict: bool = False) -> Any:
+    iterables = tuple(iter(i) if type(i) is padded.Padded else i for i in iterables)
     tracers = [runtime.backends.tracer(iterable) for iterable in iterables]
     if not strict and (first := next(iter(tracers), None)):
         if all(t is first and first.is_stream(i) for t, i in zip(tracers, iterables, strict=True)):
@@ -159,6 +168,34 @@ def _with_callback(builtin: Callable[..., Any]) -> Overload:
     return overload
 
 
+def _on_integers(builtin: Callable[..., Any], algorithm: Callable[..., Any]) -> Overload:
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        is_plain_power = builtin is pow and len(args) < 3
+        if kwargs or is_plain_power or not any(map(runtime.backends.tracer, args)):
+            return builtin(*args, **kwargs)
+        return algorithms.run(runtime, algorithm, *(_range_bound(runtime, arg) for arg in args))
+
+    return overload
+
+
+def _divmod(runtime: Runtime, dividend: Any, divisor: Any, /) -> Any:
+    if any(map(runtime.backends.tracer, (dividend, divisor))):
+        return dividend // divisor, dividend % divisor
+    return divmod(dividend, divisor)
+
+
+def _complex(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or not any(map(runtime.backends.tracer, args)):
+        return complex(*args, **kwargs)
+    return args[0] + 1j * (args[1] if len(args) > 1 else 0)
+
+
+#: The same for methods of the builtin types. Each takes the object after the runtime.
+METHODS: dict[tuple[type, str], Overload] = {
+    (list, "sort"): ordering.sort,
+    (dict, "get"): tables.get,
+}
+
 OVERLOADS: dict[Any, Overload] = {
     len: _len,
     isinstance: lambda runtime, value, kinds, /: numbers.is_instance(
@@ -183,6 +220,13 @@ OVERLOADS: dict[Any, Overload] = {
     all: reductions.all_,
     min: reductions.min_,
     max: reductions.max_,
+    sorted: ordering.sorted_,
+    complex: _complex,
+    divmod: _divmod,
+    pow: _on_integers(pow, algorithms.modular_power),
+    math.gcd: _on_integers(math.gcd, algorithms.gcd),
+    math.isqrt: _on_integers(math.isqrt, algorithms.isqrt),
+    math.factorial: _on_integers(math.factorial, algorithms.factorial),
     print: printing.print_,
     **maths.OVERLOADS,
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
 from types import CellType, FrameType, MemberDescriptorType
@@ -193,7 +194,8 @@ class Attributes(Owner):
     def __init__(self, target: Any, slots: dict[str, MemberDescriptorType]) -> None:
         self.target, self._slots = target, slots
         try:
-            self._namespace: dict[str, Any] = object.__getattribute__(target, "__dict__")
+            reader = threading.local if issubclass(type(target), threading.local) else object
+            self._namespace: dict[str, Any] = reader.__getattribute__(target, "__dict__")
         except AttributeError:
             self._namespace = {}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from converter.runtime import conditions
@@ -11,6 +12,26 @@ if TYPE_CHECKING:
     from converter.runtime.namespace import Runtime
 
 _BRACKETS: dict[type, tuple[str, str]] = {list: ("[", "]"), tuple: ("(", ")"), dict: ("{", "}")}
+_FIELD = re.compile("\0([0-9]+)\0")
+
+
+class Placeholder:
+    """A traced value in an f-string. `print` shows it at run time, without its format."""
+
+    def __init__(self, value: Any, is_printed: bool) -> None:
+        self._text = f"\0{len(state.printed)}\0" if is_printed else "<traced value>"
+        state.printed.append(value)
+
+    def __format__(self, spec: str) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def _text_parts(text: str) -> list[Any]:
+    pieces = _FIELD.split(text) if state.printed else [text]
+    return [state.printed[int(piece)] if at % 2 else piece for at, piece in enumerate(pieces)]
 
 
 def print_(runtime: Runtime, /, *values: Any, **options: Any) -> None:
@@ -18,7 +39,9 @@ def print_(runtime: Runtime, /, *values: Any, **options: Any) -> None:
     parts: list[Any] = []
     for position, value in enumerate(values):
         parts += [" " if sep is None else sep] if position else []
-        parts += _parts(runtime, value) if _holds_traced(runtime, value) else [str(value)]
+        parts += (
+            _parts(runtime, value) if _holds_traced(runtime, value) else _text_parts(str(value))
+        )
     backend = next(filter(None, map(runtime.backends.tracer, parts)), None)
     if backend is None and state.recordings:  # Whether it prints is traced, though what is not.
         backend = next(iter(runtime.backends.tracing()), None)

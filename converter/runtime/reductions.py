@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import builtins
-import itertools
+import functools
+import gc
 import operator
 from collections.abc import Iterator
+from types import CellType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
-from converter.runtime import checks, conditions, scalars, sequences
-from converter.runtime.joins import is_number
+from converter.runtime import algorithms, checks, conditions, ordering, scalars, sequences
+from converter.runtime.heap import Snapshot
+from converter.runtime.owners import Cell, Entries, Opaque
+from converter.runtime.padded import Padded
+from converter.runtime.sequences import Cursor, Range
 from converter.runtime.state import UNBOUND, UNNEEDED
 
 if TYPE_CHECKING:
@@ -47,7 +52,73 @@ def _present(runtime: Runtime, iterable: Any) -> Iterator[tuple[Any, Any]]:
             yield item.value, item.is_present
 
 
+def _loop_over(runtime: Runtime, iterable: Any) -> tuple[Any, Any, Any] | None:
+    """An algorithm's first three arguments, if the number of elements is traced."""
+    rows: Any = iter(iterable) if type(iterable) is Padded else iterable
+    maker = None
+    if type(iterable) is GeneratorType and iterable.gi_code.co_name == "<genexpr>":
+        if iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running:
+            return None
+        # The function that made it can make one for a single row.
+        rows = iterable.gi_frame.f_locals[".0"]
+        maker = next(part for part in gc.get_referents(iterable) if type(part) is FunctionType)
+    if type(rows) not in (Range, Cursor) or type(rows.length) is int:
+        return None
+
+    def expand(maker: Any, row: Any) -> Any:
+        return list(_present(runtime, maker(iter([row])) if maker else [row]))
+
+    return rows, expand, maker
+
+
+def next_(runtime: Runtime, generator: Any, /, *default: Any) -> Any:
+    """`next` of a generator expression that nothing else holds."""
+    if loop := _loop_over(runtime, generator):
+        return algorithms.run(runtime, algorithms.first, *loop, default)
+    candidates = list(_until_certain(runtime, _present(runtime, generator), generator))
+    if not candidates or candidates[0][1] is True:
+        return next((value for value, _ in candidates), *default)
+    return algorithms.run(
+        runtime, algorithms.first, [None], lambda _, __: candidates, None, default
+    )
+
+
+def _until_certain(runtime: Runtime, hits: Iterator[Any], source: Any) -> Iterator[tuple[Any, Any]]:
+    """Pairs of a value and a test, for code that stops at the first test that holds."""
+    snapshot = None
+    with conditions.own_assumptions():
+        for count, (value, hit) in enumerate(pair for pair in hits if pair[1] is not False):
+            yield value, hit
+            if hit is True:
+                break
+            backend = runtime.backends.tracer(hit)
+            assert backend is not None
+            # Python would not have asked for the later elements.
+            conditions.assume(backend, hit, False, backend.trace_identity())
+            if snapshot is None:
+                snapshot = Snapshot(runtime.backends)
+                snapshot.add([Cell(CellType(source), "the iterator")])
+                generators = [g for g in snapshot.objects.values() if type(g) is GeneratorType]
+                for frame in filter(None, (generator.gi_frame for generator in generators)):
+                    snapshot.entries.pop(Entries(frame.f_locals).identity, None)
+            if count > _MOST_ELEMENTS:
+                raise StagingError(
+                    f"Over {_MOST_ELEMENTS} elements here are traced, so the iterator may be "
+                    "endless. Write a loop with a `break`, or reduce an array."
+                )
+    for place in snapshot.changes().values if snapshot else ():
+        assert snapshot is not None
+        label = snapshot.label(place)
+        if not isinstance(place.owner, Opaque):
+            raise StagingError(
+                f"How many elements this takes is traced, and making one changes `{label}`. "
+                "Write a `for` loop with a `break`."
+            )
+
+
 def sum_(runtime: Runtime, iterable: Any, /, start: Any = 0) -> Any:
+    if loop := _loop_over(runtime, iterable):
+        return algorithms.run(runtime, algorithms.total, *loop, start)
     backend = runtime.backends.tracer(iterable)
     if backend and not backend.is_stream(iterable) and backend.type_of(iterable).shape != ():
         return start + backend.apply("sum", iterable)
@@ -73,30 +144,24 @@ def all_(runtime: Runtime, iterable: Any, /) -> Any:
 
 def _finds(runtime: Runtime, iterable: Any, wanted: bool) -> Any:
     """Whether the truth of any element is `wanted`."""
+    if loop := _loop_over(runtime, iterable):
+        return algorithms.run(runtime, algorithms.finds, *loop, wanted)
     backends = runtime.backends
-    found: Any = False
-    traced_count = itertools.count()
-    with conditions.own_assumptions():
+
+    def hits() -> Iterator[tuple[None, Any]]:
         for value, is_present in _present(runtime, iterable):
             test = conditions.truth(backends, value)
-            backend = backends.tracer(test) or backends.tracer(is_present)
-            if backend is None:
-                if test is wanted:
-                    return True
-                continue
-            hit = conditions.both(
-                backend, is_present, test if wanted else conditions.negate(backend, test)
-            )
-            found = conditions.either(backend, found, hit)
-            if hit is not False:
-                # Python would not have asked for the later elements.
-                conditions.assume(backend, hit, False, backend.trace_identity())
-            if next(traced_count) > _MOST_ELEMENTS:
-                raise StagingError(
-                    f"Over {_MOST_ELEMENTS} elements here are traced, so the iterator may be "
-                    "endless. Write a loop with a `break`, or reduce an array."
-                )
-    return found
+            if backend := backends.tracer(test) or backends.tracer(is_present):
+                test = test if wanted else conditions.negate(backend, test)
+                yield None, conditions.both(backend, is_present, test)
+            else:
+                yield None, test is wanted
+
+    tests = [test for _, test in _until_certain(runtime, hits(), iterable)]
+    backend = next(filter(None, map(backends.tracer, tests)), None)
+    if backend is None:
+        return bool(tests)
+    return functools.reduce(functools.partial(conditions.either, backend), tests)
 
 
 class _Best(NamedTuple):
@@ -122,6 +187,10 @@ def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any
     if backend and backend.type_of(iterable).shape != (0,):
         return _extreme_of_vector(backend, builtin.__name__, iterable)
     beats = operator.lt if builtin is _MIN else operator.gt
+    if loop := _loop_over(runtime, iterable):
+        order = functools.partial(ordering.compare, runtime.backends, beats)
+        defaults = () if default is UNBOUND else (default,)
+        return algorithms.run(runtime, algorithms.extreme, *loop, order, key, defaults)
     best = None
     for value, is_present in _present(runtime, iterable):
         candidate = _Best(value, value if key is None else runtime.call(key)(value), is_present)
@@ -131,7 +200,7 @@ def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any
     if (backend := runtime.backends.tracer(best.exists)) is None:
         return best.value
     if default is not UNBOUND:
-        return _select(backend, best.exists, best.value, default)
+        return ordering.select(backend, best.exists, best.value, default)
     if runtime.checks and (where := Location.current()):
         message = f"ValueError: {builtin.__name__}() iterable argument is empty"
         checks.fail_if(backend, conditions.negate(backend, best.exists), message, where)
@@ -139,7 +208,7 @@ def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any
 
 
 def _better(runtime: Runtime, beats: Any, best: _Best, candidate: _Best) -> _Best:
-    wins = conditions.truth(runtime.backends, beats(candidate.key, best.key))
+    wins = ordering.compare(runtime.backends, beats, candidate.key, best.key)
     backend = next(
         filter(None, map(runtime.backends.tracer, (wins, best.exists, candidate.exists))), None
     )
@@ -147,22 +216,10 @@ def _better(runtime: Runtime, beats: Any, best: _Best, candidate: _Best) -> _Bes
         return candidate if wins else best
     wins = conditions.either(backend, wins, conditions.negate(backend, best.exists))
     wins = conditions.both(backend, wins, candidate.exists)
-    value = _select(backend, wins, candidate.value, best.value)
+    value = ordering.select(backend, wins, candidate.value, best.value)
     is_own_key = candidate.key is candidate.value and best.key is best.value
-    key = value if is_own_key else _select(backend, wins, candidate.key, best.key)
+    key = value if is_own_key else ordering.select(backend, wins, candidate.key, best.key)
     return _Best(value, key, conditions.either(backend, best.exists, candidate.exists))
-
-
-def _select(backend: Backend, test: Any, first: Any, second: Any) -> Any:
-    if type(first) is tuple and type(second) is tuple and len(first) == len(second):
-        return tuple(_select(backend, test, a, b) for a, b in zip(first, second, strict=True))
-    if type(test) is not bool and not (is_number(first, backend) and is_number(second, backend)):
-        raise StagingError(
-            f"Which of a {type(first).__name__} and a {type(second).__name__} this picks is "
-            "traced, so both must be numbers or arrays. Pick an index instead, with `argmin` "
-            "or `argmax`."
-        )
-    return scalars.select(backend, test, first, second)
 
 
 def _extreme_of_vector(backend: Backend, name: str, vector: Any) -> Any:

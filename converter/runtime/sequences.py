@@ -148,14 +148,19 @@ class Cursor:
         self._rows, self.backend = rows, backend
         self.position: int | None = 0
 
+    @property
+    def length(self) -> Any:
+        return self._rows.length
+
     def __iter__(self) -> Cursor:
         return self
 
     def __next__(self) -> Any:
         if self.position is None or type(self._rows.length) is not int:
             raise StagingError(
-                "The number of items here is traced, so only a `for` statement can run over them. "
-                "Write a `for` loop that updates an accumulator or an array."
+                "The number of items here is traced, so only a `for` statement, or the first "
+                "`for` of a generator expression in `sum`, `any`, `all`, `min`, `max` or `next`, "
+                "can run over them. Write a `for` loop that updates an accumulator or an array."
             )
         if self.position >= self._rows.length:
             raise StopIteration

@@ -59,6 +59,10 @@ class State(threading.local):
         self.python_numbers: dict[int, Any] = {}
         #: Merged values, with the framework's variables that each may stand for.
         self.read_variables: dict[int, tuple[Any, list[Any]]] = {}
+        #: An array of traced length exists, so calls into the framework may be given one.
+        self.has_padded = False
+        #: Traced values that stand in f-strings.
+        self.printed: list[Any] = []
         self.copies: list[Any] = []
         self.stacks: dict[int, tuple[list[Any], Any]] = {}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
@@ -11,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend import core
+from jax.extend import core, source_info_util
 
+from converter import runtime
 from converter.backends.compiler import Compiler
 from converter.backends.jax import branches, compiler, flax, jitted, loops, types
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
@@ -21,6 +23,9 @@ from converter.errors import Location
 
 with jax.core.eval_context():
     _EAGER = core.get_opaque_trace_state()
+
+# So that JAX names the user's line for an operation that the runtime passes on.
+source_info_util.register_exclusion(os.path.dirname(runtime.__file__))
 
 _TRACER_ERRORS = (
     jax.errors.ConcretizationTypeError,
@@ -38,6 +43,7 @@ class JaxBackend(Backend):
     name = "JAX"
     immutable_arrays = True
     runs_untaken_paths = True
+    needs_static_shapes = True
 
     def owns(self, kind: type) -> bool:
         return issubclass(kind, jax.core.Tracer | jax.Array) or types.is_dimension_type(kind)

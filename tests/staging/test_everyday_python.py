@@ -1,0 +1,127 @@
+"""Builtins, tables and idioms of everyday Python, on traced values."""
+
+import math
+import threading
+
+from staging_cases import fails_at_run_time, refused, stages
+
+VALUES = [0.5, -1.5, 2.0, 0.25]
+STEPS = [(0, 1), (1, 0), (0, -1)]
+PRICES = {1: 1.5, 4: 2.0}
+
+
+@stages((VALUES, 3), (VALUES, 1))
+def test_generator_expressions_of_traced_length(xp, a, n):
+    total = sum(a[i] ** 2 for i in range(n) if a[i] > 0)
+    return total, all(a[i] > 0 for i in range(n)), min(range(n), key=lambda i: a[i])
+
+
+@stages((VALUES, 1.0), (VALUES, 9.0))
+def test_next_takes_the_first_match(xp, a, floor):
+    return next((i for i, x in enumerate(a) if x > floor), -1)
+
+
+@refused(r"making one changes `calls\[0\]`", VALUES)
+def test_any_over_a_generator_with_effects(xp, a):
+    calls = [0]
+
+    def is_positive(x):
+        calls[0] += 1
+        return x > 0
+
+    return any(is_positive(x) for x in a), calls
+
+
+@stages((12, 18), (5, 1))
+def test_integer_functions(xp, a, b):
+    power = pow(int(a), int(b), 7)
+    return divmod(a, b), math.gcd(a, b), math.isqrt(a), math.factorial(a), power
+
+
+@stages([2.0, -2.0, 1.0], [0.0, 3.0, 3.0])
+def test_sorting_is_stable(xp, a):
+    return sorted(a, key=abs, reverse=True), min((abs(x), -i) for i, x in enumerate(a))
+
+
+@stages([0, 1], [2, 2])
+def test_tables_and_tuples(xp, moves):
+    x = y = 0
+    visits = [[0, 0], [0, 0], [0, 0]]
+    for move in moves:
+        dx, dy = STEPS[move]
+        x, y = x + dx, y + dy
+        visits[move][x] += 1
+    return visits, (x, y) == (1, 1), (x, y) in [(0, -2), (5, 5)]
+
+
+@fails_at_run_time("KeyError", good=[1, 4], bad=2)
+def test_a_traced_key(xp, key):
+    return PRICES[int(key)] + PRICES.get(int(key) + 3, 0.0)
+
+
+@fails_at_run_time("got <traced value>", good=[1.0], bad=-1.0)
+def test_a_traced_value_in_a_message(xp, x):
+    if x < 0:
+        raise ValueError(f"got {x:.3f}")
+    return x
+
+
+class Gauge:
+    def __init__(self, level):
+        self.level = level
+
+    @property
+    def reading(self):
+        if self.level < 0:
+            return 0.0
+        return self.level
+
+
+@stages(2.0, -2.0)
+def test_a_property_with_a_branch(xp, x):
+    return Gauge(x).reading
+
+
+@stages(1.0, -1.0)
+def test_flags_add_up(xp, x):
+    first = second = False
+    if x > 0:
+        first = second = True
+    return first + second
+
+
+@fails_at_run_time("`found` is None", good=[VALUES], bad=[-1.0] * 4)
+def test_an_index_that_may_be_none(xp, a):
+    found = None
+    for i in range(len(a)):
+        if a[i] > 0:
+            found = i
+    return a[found]
+
+
+@stages(VALUES, gaps={"torch-compile": "It refuses the write."})
+def test_a_loop_sees_writes_to_its_array(xp, a):
+    a, total = a * 1, 0
+    for x in a:
+        a[3] = 7
+        total += x
+    return total
+
+
+@stages(VALUES)
+def test_an_appended_object_is_changed_later(xp, a):
+    history, last = [], {"value": 0.0}
+    for x in a:
+        last["value"] = last["value"] + 1
+        last = {"value": x}
+        history.append(last)
+    return history
+
+
+@stages(1.0, -1.0)
+def test_thread_local_state(xp, x):
+    local = threading.local()
+    local.count = 0
+    if x > 0:
+        local.count += 1
+    return local.count
