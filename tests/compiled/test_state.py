@@ -356,7 +356,8 @@ def test_tensorflow_modules_and_variables(on_tensorflow):
 
 
 def test_nnx_modules_train_as_they_do_eagerly(on_jax):
-    nnx, optax = pytest.importorskip("flax.nnx"), pytest.importorskip("optax")
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # It may lag behind JAX.
+    optax = pytest.importorskip("optax")
 
     def step(model, optimizer, x):
         loss, gradients = nnx.value_and_grad(lambda model: (model(x) ** 3).sum())(model)

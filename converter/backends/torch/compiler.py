@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 import threading
 import types
@@ -58,6 +59,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_numbers = itertools.count()
 
 
 def _misuse(frame: types.FrameType, _: Any) -> str | None:
@@ -82,9 +84,10 @@ class _Compiled:
         #: The positions of the tensors that it writes in place.
         self._written: list[int] = []
         entry: Any = convert(_entry)
-        # Dynamo keeps its graphs on the code object, and limits their number.
-        own = types.FunctionType(entry.__code__.replace(), globals(), closure=entry.__closure__)
-        self._run: Callable[..., Any] = torch.compile(own, fullgraph=True, dynamic=False)
+        # Dynamo limits the graphs of one code object, and makes sizes dynamic for one name.
+        code = entry.__code__.replace(co_name=f"function_{next(_numbers)}")
+        own = types.FunctionType(code, globals(), closure=entry.__closure__)
+        self._run: Callable[..., Any] = torch.compile(own, fullgraph=True)
 
     def trace(self, tensors: Sequence[Any]) -> Any:
         # The bridge follows the code that runs, to guard what it reads. That has been done.
