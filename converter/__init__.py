@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from converter import dispatch as dispatch
     from converter import tracing as tracing
     from converter.api import convert as convert
-    from converter.api import do_not_convert as do_not_convert
     from converter.api import is_converted as is_converted
     from converter.api import to_code as to_code
     from converter.backends.protocol import Backend as Backend
     from converter.backends.registry import register_backend as register_backend
     from converter.compiled.function import function as function
     from converter.errors import StagingError as StagingError
+    from converter.exemptions import do_not_convert as do_not_convert
     from converter.explanation import explain as explain
     from converter.pyct.errors import ConversionError as ConversionError
     from converter.pyct.errors import ConversionWarning as ConversionWarning
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used, so that `import converter` costs next to nothing.
 _HOMES = {
     "convert": "api",
-    "do_not_convert": "api",
+    "do_not_convert": "exemptions",
     "is_converted": "api",
     "to_code": "api",
     "explain": "explanation",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar, overload
 
-from converter import conversion, listing, origins, switch, wrappers
+from converter import conversion, function_holders, listing, origins, switch, wrappers
 from converter.backends.protocol import Backend
 from converter.callees import Callees
 from converter.conversion import Role
@@ -23,7 +23,6 @@ from converter.transformers.base import Base
 T = TypeVar("T")
 _ENTRY = Role(is_entry=True)
 _NOT_GIVEN: Any = object()
-_LRU_CACHE = type(functools.cache(len))
 
 
 @overload
@@ -76,29 +75,15 @@ def convert_with(target: Any, options: Options) -> Any:
 
 
 def convert_for(target: Any, callees: Callees) -> Any:
-    def again(inner: Any) -> Any:
-        return inner and convert_for(inner, callees)
-
+    again = functools.partial(convert_for, callees=callees)
     if type(target) is FunctionType:
         return _convert_function(target, callees)
     if isinstance(target, MethodType):
         if origins.library_of(getattr(target, "__module__", None), None) in origins.FRAMEWORKS:
             return make_decorator(target, again(_calling(target)))
         return MethodType(again(target.__func__), target.__self__)
-    if isinstance(target, staticmethod | classmethod):
-        return type(target)(again(target.__func__))
-    if isinstance(target, property):
-        return type(target)(
-            again(target.fget), again(target.fset), again(target.fdel), target.__doc__
-        )
-    if isinstance(target, functools.cached_property):
-        return type(target)(again(target.func))
-    if isinstance(target, functools.partial | functools.partialmethod):
-        partial = type(target)(again(target.func), *target.args, **target.keywords)
-        vars(partial).update({**vars(target), **vars(partial)})
-        return partial
-    if isinstance(target, _LRU_CACHE):
-        return functools.lru_cache(**target.cache_parameters())(again(target.__wrapped__))
+    if function_holders.functions_in(target):
+        return function_holders.replacing(target, again)
     if callable(target) and not isinstance(target, type):
         return _convert_object(target, callees)
     remedy = (
@@ -199,10 +184,12 @@ class ConvertedObject(Decorator):
 
     def __init__(self, target: Any, method: FunctionType) -> None:
         super().__init__(target)
-        for name in getattr(target, "__dict__", {}).keys() - {"__wrapped__"}:
-            vars(self).pop(name, None)  # A copy would go stale.
         self._method = method
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return convert_with, (self.__wrapped__, options_of(self))
+
+    @wrappers.no_stack_level
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._method(self.__wrapped__, *args, **kwargs)
 
@@ -222,23 +209,9 @@ class ConvertedObject(Decorator):
             super().__setattr__(name, value)
 
 
-def do_not_convert(target: T) -> T:
-    """Mark a function, class or callable object, so that converted code calls it as it is."""
-    inner: Any = getattr(target, "__func__", target)
-    if type(inner) is FunctionType and is_generated(inner.__code__):
-        return target
-    if not callable(inner):
-        raise TypeError(f"do_not_convert takes a callable, not {target!r}.")
-    try:
-        wrappers.leave_alone(inner)
-    except TypeError:  # It allows no weak reference.
-        return do_not_convert(make_decorator(inner, lambda *args, **kwargs: inner(*args, **kwargs)))  # type: ignore[return-value]
-    return target
-
-
 def _converted_functions(target: Any) -> list[FunctionType]:
-    while isinstance(target, functools.partial | property):
-        target = target.func if isinstance(target, functools.partial) else target.fget
+    if functions := function_holders.functions_in(target):
+        return [f for function in functions for f in _converted_functions(function)]
     if isinstance(target, ConvertedObject):
         return [target._method]
     decorators, inner = unwrap(target)

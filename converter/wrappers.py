@@ -6,11 +6,13 @@ import functools
 import weakref
 from collections.abc import Callable
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from converter.runtime.owners import read_cell
 
+F = TypeVar("F", bound=Callable[..., Any])
 _left_alone: dict[int, weakref.ref[Any]] = {}
+_bases_of, _namespace_of = (vars(type)[name].__get__ for name in ("__mro__", "__dict__"))
 
 
 def leave_alone(target: Any) -> None:
@@ -25,20 +27,30 @@ def is_left_alone(target: Any) -> bool:
 
 def special_method(kind: type, name: str) -> Any:
     """Looked up as Python looks up `__call__`: on the class, and running nobody's code."""
-    for base in type.__dict__["__mro__"].__get__(kind):
-        if name in (namespace := type.__dict__["__dict__"].__get__(base)):
+    for base in _bases_of(kind):
+        if name in (namespace := _namespace_of(base)):
             return namespace[name]
     return None
 
 
+def no_stack_level(function: F) -> F:
+    """For a function of ours that has to stand between the user's caller and callee.
+
+    The `stacklevel` of `warnings` and `logging` skips the files whose names have these two words.
+    """
+    filename = f"<{function.__module__}, skipped like importlib._bootstrap>"
+    function.__code__ = function.__code__.replace(co_filename=filename)
+    return function
+
+
 def around_converted(wrapper: FunctionType, convert: Callable[[Any], Any]) -> FunctionType | None:
-    """A library's `functools.wraps` wrapper, made again round the converted target."""
+    """A library's `functools.wraps` wrapper, made again round the converted target, if need be."""
     target = vars(wrapper).get("__wrapped__")
     if type(target) is not FunctionType or not _closes_over(wrapper, target):
         return None
     converted = convert(target)
     if converted is None or converted is target:
-        return None
+        return converted and wrapper
     rebuilt: FunctionType = _rebuilt(wrapper, target, converted)
     return rebuilt
 

@@ -442,3 +442,62 @@ def test_importing_loads_no_framework():
 
 def test_every_public_name_exists():
     assert all(getattr(converter, name) for name in converter.__all__)
+
+
+class Setting(property):
+    def __init__(self, setter):
+        super().__init__(None, setter)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        Setting,
+        functools.partialmethod,
+        functools.cached_property,
+        functools.singledispatchmethod,
+        functools.cache,
+        contextlib.contextmanager,
+    ],
+)
+def test_holders_of_functions(hold):
+    holder = hold(Model._step)
+    holder.extra = 1
+    converted = convert(holder)
+    assert type(converted) is type(holder) and converted.extra == 1
+    assert is_converted(converted) and not is_converted(holder) and convert(converted) is converted
+    assert "function_scope('Model/step')" in to_code(holder)
+
+
+def test_converted_descriptors_work_in_a_class():
+    class Owner:
+        cached = convert(functools.cached_property(Model._step))
+        fixed = convert(functools.partialmethod(Model.__call__, 1))
+        dispatched = convert(functools.singledispatchmethod(Model.__call__))
+
+    assert Owner().cached == "Model/step"
+    assert Owner().fixed() == Owner().dispatched(1) == "Model/call__"
+
+
+def test_a_converted_decorator_object_keeps_its_name():
+    converted = convert(converter.decorators.Decorator(where))
+    assert converted.__name__ == "where" and converted() == "where"
+    assert inspect.getfullargspec(converted) == inspect.getfullargspec(where)
+
+
+def test_a_converted_object_pickles():
+    assert pickle.loads(pickle.dumps(convert(Model())))() == "Model/call__"
+
+
+def test_a_callable_that_is_false():
+    class Empty(Model):
+        def __len__(self):
+            return 0
+
+    assert convert(functools.partial(Empty()))() == "Model/call__"
+
+
+def test_a_scope_can_be_entered_twice():
+    with (scope := function_scope("a")), scope:
+        assert current_scope() == "a/a"
+    assert current_scope() == ""

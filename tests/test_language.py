@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import functools
 import inspect
 import logging
 import subprocess
@@ -400,3 +401,29 @@ def test_beyond_the_limit_is_a_conversion_error():
     function = define("def f(x):\n    return " + " or ".join(["x"] * 30_000))
     with pytest.raises(ConversionError, match="limit"):
         convert(function)
+
+
+def test_a_function_that_starts_with_match_does_not_visit_its_def_again():
+    seen = []
+
+    def tracer(frame, event, _):
+        if frame.f_code is converted.__code__ and event == "line":
+            seen.append(frame.f_lineno)
+        return tracer
+
+    converted = convert(define("def f(x):\n    match x:\n        case 1:\n            return 2"))
+    previous = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        converted(1)
+    finally:
+        sys.settrace(previous)
+    assert seen == [2, 3, 4]
+
+
+def test_introspection_through_a_partial_and_with_bad_arguments():
+    def f(a=1):
+        errors = [outcome(lambda: locals(1)), outcome(lambda: vars(a=1))]
+        return errors, functools.partial(dir)()
+
+    assert convert(f)() == f()

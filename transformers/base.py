@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import gast
@@ -56,6 +57,17 @@ def unseen(statements: list[gast.stmt]) -> list[gast.stmt]:
     for statement in statements:
         statement.lineno = -1
     return statements
+
+
+def unseen_guard(guard: list[gast.stmt], following: list[gast.stmt]) -> list[gast.stmt]:
+    """As `unseen`, for an `if` of ours after which ordinary values go on to `following`.
+
+    From Python 3.14 coverage.py follows the user's branch as far as the next conditional jump, and
+    must have met the line that it leads to by then.
+    """
+    if sys.version_info >= (3, 14) and (line := first_line(following)):
+        at_line(guard[0].test, line)
+    return unseen(guard)
 
 
 def at_line(node: gast.AST, line: int) -> gast.AST:

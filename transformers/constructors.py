@@ -5,7 +5,7 @@ from __future__ import annotations
 import gast
 
 from converter.pyct import scopes, templates
-from converter.pyct.walking import FUNCTIONS, children
+from converter.pyct.walking import FUNCTIONS, children, walk
 from converter.transformers.base import Base, place_at_start
 
 
@@ -21,7 +21,9 @@ class ReturnSelfTransformer(Base):
         if not positional or scopes.analyse(node)[node].yields:
             raise Unsuitable
         name = positional[0].id
-        for part in gast.walk(node):
+        for part in walk(node.body):
+            if name in scopes.names_bound_by(part):
+                raise Unsuitable
             if type(part) is gast.Name and part.id == name:
                 if isinstance(part.ctx, gast.Store | gast.Del):
                     raise Unsuitable

@@ -6,6 +6,7 @@ import importlib
 import sys
 import threading
 import weakref
+from builtins import len  # A user's test may replace the one in `builtins`.
 from collections.abc import Callable
 from typing import Any, TypeVar
 

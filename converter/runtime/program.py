@@ -23,6 +23,8 @@ class Program:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
         self.sites = ctx.sites
+        #: Among them is the code, as written, of the functions defined inside this one.
+        self.original_constants: tuple[object, ...] = ()
         self._code: dict[tuple[Site, str], CodeType] = {}
         self._usage: dict[Site, Usage] = {}
         self._flows: dict[Scope, dict[gast.AST, liveness.Flow]] = {}

@@ -334,7 +334,7 @@ class TorchBackend(Backend):
     def convert_object(
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool
     ) -> Callable[..., Any] | None:
-        if not isinstance(callee, torch.nn.Module):
+        if not issubclass(type(callee), torch.nn.Module):  # `isinstance` would read `__class__`.
             return None
         return (modules.converted_module if explicit else modules.converted_call)(callee, convert)
 
