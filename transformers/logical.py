@@ -113,6 +113,8 @@ class LogicalTransformer(Lowering):
                 and type(node.comparators[0]) is not gast.Constant
             ):
                 return self._membership(node)
+            if type(node.left) is gast.Constant and type(node.left.value) in (int, float):
+                return self._number_in(node)
         elif lowered is node and not cannot_be_traced(node):
             # Tuples too ask for the truth of each item's comparison.
             if type(node.left) is gast.Tuple and node.left.elts:
@@ -130,6 +132,15 @@ class LogicalTransformer(Lowering):
             staged = self.expression("ag__.not_(staged)", staged=staged)
         return self.expression(
             f"staged if ag__.{guard}(kept) else native", staged=staged, kept=kept, native=node
+        )
+
+    def _number_in(self, node: gast.Compare) -> gast.expr:
+        kept, tested, node.comparators[0] = self._keep(node.comparators[0])
+        staged = self.expression("ag__.is_in(item, container)", container=tested, item=node.left)
+        if isinstance(node.ops[0], gast.NotIn):
+            staged = self.expression("ag__.not_(staged)", staged=staged)
+        return self.expression(
+            "staged if ag__.holds_traced(kept) else native", staged=staged, kept=kept, native=node
         )
 
     def _links(self, node: gast.Compare) -> list[gast.expr]:

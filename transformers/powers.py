@@ -26,6 +26,10 @@ class PowerTransformer(Lowering):
             case gast.BinOp(op=gast.Pow(), right=gast.UnaryOp(op=gast.USub(), operand=operand)):
                 if type(operand) is not gast.Constant:
                     node.right = self.expression("ag__.exponent(x)", x=node.right)
+            case gast.BinOp(
+                left=gast.Constant(value=int()), op=gast.Pow(), right=gast.BinOp(op=gast.Sub())
+            ):
+                node.right = self.expression("ag__.natural(x)", x=node.right)
         return node
 
     def visit_Assign(self, node: gast.Assign) -> gast.stmt:

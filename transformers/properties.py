@@ -10,7 +10,7 @@ import gast
 
 from converter.transformers.lowering import Lowering
 
-_GETTER = re.compile(r"^( +)@property\s+def (\w+)\(.*\n((?:\1 .*\n|\s*\n)*)", re.MULTILINE)
+_GETTER = re.compile(r"^( +)@property\s+def (\w+)(\(.*\n(?:\1 .*\n|[ \t]*\n)*)", re.MULTILINE)
 _MAY_NEED_STAGING = re.compile(r"\b(if|while|for|and|or|not|assert)\b|\w\(")
 
 

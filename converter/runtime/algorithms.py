@@ -65,6 +65,13 @@ def extreme(
     return default[0]
 
 
+def index(equalities: list[Any]) -> Any:
+    for position, is_equal in enumerate(equalities):
+        if is_equal:
+            return position
+    raise ValueError("the value is not in the list")
+
+
 def gcd(*numbers: Any) -> Any:
     result = 0
     for number in numbers:

@@ -59,9 +59,10 @@ def may_be(backend: Backend, array: Any, sources: Iterable[Any]) -> Any:
     return array
 
 
-def is_view(view: Any, base: Any) -> None:
+def is_view(view: Any, base: Any) -> Any:
     """Note that an object of the runtime's own stands for a view of `base`."""
     _assign(view, buffers_of(base))
+    return view
 
 
 def replace(backends: Backends, old: Any, new: Any) -> None:

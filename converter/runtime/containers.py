@@ -37,6 +37,9 @@ def take_apart(value: Any, backend: Backend, snapshot: Snapshot, changes: Change
         names = getattr(kind, "_fields", None)
         keys = [f".{name}" for name in names] if names else [f"[{i}]" for i in range(len(value))]
         return Parts(kind, dict(zip(keys, value, strict=True)), _tuple_maker(kind), False)
+    if issubclass(kind, Record) and value.is_mergeable:
+        fields = {f".{name}": field for name, field in vars(value).items()}
+        return Parts(kind, fields, value.with_fields, False)
     if issubclass(kind, type) or callable(value) and kind.__module__ == "builtins":
         return None
     owners = owners_of(value, snapshot)

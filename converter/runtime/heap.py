@@ -50,6 +50,14 @@ _COMPREHENSION_TEMPORARY = re.compile(r"(test|middle)(_\d+)?__")
 class Record:
     """A base for the runtime's own immutable values, whose fields may hold arrays."""
 
+    #: Paths may be merged field by field.
+    is_mergeable = False
+
+    def with_fields(self, values: Iterable[Any]) -> Any:
+        made = object.__new__(type(self))
+        vars(made).update(zip(vars(self), values, strict=True))
+        return made
+
 
 @dataclass
 class Entry:

@@ -11,16 +11,17 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType, MethodType
+from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from converter.backends.protocol import ArrayType, Backend
-from converter.errors import Location
+from converter.errors import Location, StagingError
 from converter.runtime.containers import Parts, take_apart
 from converter.runtime.heap import Changes, Snapshot
 from converter.runtime.jumps import Jump
-from converter.runtime.numbers import PYTHON_NUMBERS
+from converter.runtime.numbers import PYTHON_NUMBERS, wide_enough
 from converter.runtime.optionals import Optional
+from converter.runtime.owners import Cell
 from converter.runtime.state import UNBOUND, UNNEEDED
 
 
@@ -173,7 +174,8 @@ class Join:
                 in_order = [v for v in real if any(v is other for other in pair)]
                 raise Mismatch("shape", label, in_order[0], in_order[-1])
         same_shape = [dataclasses.replace(kind, shape=shape) for kind in types]
-        self.slots.append(Slot(values, functools.reduce(self.backend.promote, same_shape)))
+        promoted = functools.reduce(self.backend.promote, same_shape)
+        self.slots.append(Slot(values, wide_enough(self.backend, promoted, real)))
         index = len(self.slots) - 1
         return lambda filled: filled.values[index]
 
@@ -184,6 +186,7 @@ class Join:
         ]
         opened = [parts for parts in sides if parts is not None]
         if len(real) == 1 and not opened:
+            self._require_nothing_hidden(real[0], label)
             return _constant(real[0])
         outside = list({id(value): value for value in real if self.snapshot.has(value)}.values())
         self._require_alike(real, opened, outside, label)
@@ -208,6 +211,21 @@ class Join:
         if model.is_mutable:
             self.copied += [(original, build, label) for original in outside]
         return build
+
+    def _require_nothing_hidden(self, value: Any, label: str) -> None:
+        """A closure or an iterator would take the block's traced values out of it."""
+        if self.snapshot.has(value):
+            return
+        reach = Snapshot(self.snapshot.backends)
+        reach.add([Cell(CellType(value), label)])
+        held = [part for part in reach.objects.values() if not self.snapshot.has(part)]
+        if any(self.backend.owns(type(part)) and self.backend.is_traced(part) for part in held):
+            raise StagingError(
+                f"`{label}` is a {type(value).__name__} that holds traced values, and is made on "
+                "some traced paths only, as after an early `return`. Make it before the traced "
+                "test, or pass it those values as arguments.",
+                self.where,
+            )
 
     @staticmethod
     def _require_alike(

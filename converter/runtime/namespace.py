@@ -9,8 +9,9 @@ from collections.abc import Callable
 from types import FrameType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
-from converter.errors import StagingError, raised
+from converter.errors import Location, StagingError, raised
 from converter.runtime import (
+    checks,
     choices,
     conditions,
     failures,
@@ -79,7 +80,7 @@ class Runtime:
         return runtime
 
     def call_unscoped(self, callee: Any) -> Any:
-        """`call` for a lambda or a generator, with no function scope to say that tracing has begun."""
+        """`call` for a lambda or a generator, where no function scope says that tracing began."""
         return self.callees.resolve(callee, self) if self.tracing() else self.call(callee)
 
     def tracing(self) -> bool:
@@ -214,6 +215,15 @@ class Runtime:
             return scalars.to_float(backend, value)
         return value
 
+    def natural(self, value: Any) -> Any:
+        """The exponent of an int, which makes the power a float if it is negative."""
+        backend = None if type(value) in self._ordinary else self.backends.tracer(value)
+        if backend and self.checks and scalars.is_integral(backend, value):
+            if backend.type_of(value).shape == () and (where := Location.current()):
+                message = "An int has a negative traced exponent. Make the base a float, as in 2.0"
+                checks.fail_if(backend, value < 0, message, where)
+        return value
+
     def addend(self, value: Any) -> Any:
         """Python's bools add as ints, and a framework's as `or`."""
         backend = self.backends.tracer(value) if id(value) in state.python_numbers else None
@@ -231,11 +241,13 @@ class Runtime:
             items.backends = self.backends
         return items
 
-    def holds_traced(self, items: tuple[Any, ...]) -> bool:
+    def holds_traced(self, items: Any) -> bool:
         return bool(state.scope_depth and ordering.tracer_in(self.backends, items))
 
     def is_in(self, item: Any, container: Any) -> Any:
-        backend = ordering.tracer_in(self.backends, item)
+        backend = ordering.tracer_in(self.backends, [item]) or ordering.tracer_in(
+            self.backends, container
+        )
         assert backend is not None
         if type(item) is tuple:
             rows = sequences.elements(self.backends, container)

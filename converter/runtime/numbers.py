@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from collections.abc import Iterable
 from typing import Any
 
-from converter.backends.protocol import Backend
+from converter.backends.protocol import ArrayType, Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
 from converter.runtime.state import UNNEEDED, state
 
 PYTHON_NUMBERS = (bool, int, float, complex)
+_NARROW = {
+    "int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 32767), "uint16": (0, 65535),
+    "float16": (-65504, 65504),
+}  # fmt: skip
 
 
 def standing_for_python(value: Any) -> Any:
@@ -26,6 +32,18 @@ def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> None:
     kind = backend.type_of(value) if any(is_python) else None
     if kind and (kind.weak or kind.dtype == "bool" and all(is_python)):
         standing_for_python(value)
+
+
+def wide_enough(backend: Backend, kind: ArrayType, values: Iterable[Any]) -> ArrayType:
+    """`kind`, or a wider type if it cannot hold a Python number, as uint8 cannot hold -1."""
+    if kind.dtype in _NARROW:
+        lowest, highest = _NARROW[kind.dtype]
+        for value in values:
+            if type(value) in (int, float) and math.isfinite(value):
+                if not lowest <= value <= highest:
+                    wide = backend.type_of(0.0 if kind.dtype == "float16" else 0).dtype
+                    return backend.promote(kind, dataclasses.replace(kind, dtype=wide, weak=False))
+    return kind
 
 
 def _example(backends: Backends, value: Any) -> Any:

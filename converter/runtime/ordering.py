@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
-from converter.runtime import aliases, conditions, scalars, sequences
+from converter.runtime import algorithms, aliases, conditions, scalars, sequences
 from converter.runtime.joins import is_number
 
 if TYPE_CHECKING:
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 _MOST_TO_SORT = 32
 
 
-def tracer_in(backends: Backends, value: Any) -> Backend | None:
-    if isinstance(value, tuple | list):
-        return next(filter(None, (tracer_in(backends, item) for item in value)), None)
+def tracer_in(backends: Backends, value: Any, depth: int = 0) -> Backend | None:
+    if isinstance(value, tuple | list) and depth < 4:  # A list may hold itself.
+        return next(filter(None, (tracer_in(backends, item, depth + 1) for item in value)), None)
     return backends.tracer(value)
 
 
@@ -89,6 +89,25 @@ def sorted_(runtime: Runtime, iterable: Any, /, *, key: Any = None, reverse: Any
             choose = functools.partial(select, backend, swaps)
             entries[at - 1], entries[at] = choose(right, left), choose(left, right)
     return [entry[-1] for entry in entries]
+
+
+def count(runtime: Runtime, items: Any, wanted: Any, /) -> Any:
+    """`list.count`."""
+    backend = tracer_in(runtime.backends, [wanted, *items])
+    if backend is None:
+        return items.count(wanted)
+    return sum(select(backend, is_equal, 1, 0) for is_equal in _equalities(runtime, items, wanted))
+
+
+def index(runtime: Runtime, items: Any, wanted: Any, /, *bounds: Any) -> Any:
+    """`list.index`."""
+    if bounds or not tracer_in(runtime.backends, [wanted, *items]):
+        return items.index(wanted, *bounds)
+    return algorithms.run(runtime, algorithms.index, _equalities(runtime, items, wanted))
+
+
+def _equalities(runtime: Runtime, items: Any, wanted: Any) -> list[Any]:
+    return [i is wanted or compare(runtime.backends, operator.eq, i, wanted) for i in items]
 
 
 def sort(runtime: Runtime, items: list[Any], /, **options: Any) -> None:

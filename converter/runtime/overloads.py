@@ -192,6 +192,8 @@ def _complex(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
 
 #: The same for methods of the builtin types. Each takes the object after the runtime.
 METHODS: dict[tuple[type, str], Overload] = {
+    (list, "count"): ordering.count,
+    (list, "index"): ordering.index,
     (list, "sort"): ordering.sort,
     (dict, "get"): tables.get,
 }

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
-from converter.runtime import checks, scalars
+from converter.runtime import aliases, checks, scalars
 from converter.runtime.heap import Record
 from converter.runtime.sequences import Array, Cursor
 from converter.runtime.state import state
@@ -30,6 +30,7 @@ class Padded(Record):
     """The first `length` rows of `values`."""
 
     __array_priority__ = 1000  # So that an array on the left leaves the operator to this.
+    is_mergeable = True
 
     def __init__(self, backend: Backend, values: Any, length: Any, has_checks: bool) -> None:
         self._backend, self._values, self._has_checks = backend, values, has_checks
@@ -47,14 +48,25 @@ class Padded(Record):
     def __iter__(self) -> Iterator[Any]:
         return Cursor(Array(self._backend, self._values, self._length), self._backend)
 
+    def __reversed__(self) -> Iterator[Any]:
+        backwards: Iterator[Any] = iter(self[::-1])
+        return backwards
+
     def __getitem__(self, index: Any) -> Any:
         first, *rest = index if type(index) is tuple else [index]
-        if type(first) is slice and first == slice(None):
+        bounds: list[Any] = [first.start, first.stop, first.step] if type(first) is slice else []
+        is_whole = bool(bounds) and bounds[0] is None and bounds[1] is None
+        if is_whole and type(bounds[2]) is int and bounds[2] == -1 and not rest:
+            last, positions = self._length - 1, self._backend.apply("arange", len(self._values))
+            positions = self._backend.apply("where", positions <= last, last - positions, last)
+            return aliases.is_view(self._like(self._values[positions]), self)
+        if is_whole and bounds[2] is None:
             if all(part is None or type(part) in (int, slice) for part in rest):
-                return self._like(self._values[index])
+                return aliases.is_view(self._like(self._values[index]), self)
         elif not rest and hasattr(first, "__index__") and not getattr(first, "shape", ()):
             self.fail_if((first >= self._length) | (first < -self._length), _OUT_OF_BOUNDS)
-            return self._values[first + self._length * (first < 0)]
+            row = self._values[first + self._length * (first < 0)]
+            return aliases.may_be(self._backend, row, [self._values])
         return refuse("this subscript")
 
     def __getattr__(self, name: str) -> Any:
@@ -73,6 +85,10 @@ class Padded(Record):
         if self.ndim != 1 or other.ndim != 1:
             refuse("this `@`")
         return _elementwise(operator.mul, self, other).sum()
+
+    def with_fields(self, values: Iterable[Any]) -> Any:
+        made = super().with_fields(values)
+        return aliases.is_view(made, made._values)
 
     def fail_if(self, failed: Any, message: str) -> None:
         if self._has_checks and (where := Location.current()):
@@ -94,7 +110,7 @@ def refuse(use: str) -> NoReturn:
     raise StagingError(
         f"A traced slice or mask made an array of traced length, and {use} needs a static one. "
         "Such an array allows arithmetic, reductions, `for`, and assignment to a slice or a mask. "
-        "Keep the whole array instead, and choose its items with `where`."
+        "It cannot be returned. Keep the whole array instead, and choose its items with `where`."
     )
 
 
@@ -107,6 +123,7 @@ def call(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     if Padded not in map(type, [*args, *kwargs.values()]):
         return function(*args, **kwargs)
     first = args[0] if args else None
+    kwargs = {key: value for key, value in kwargs.items() if value is not None}
     if name in _ELEMENTWISE and not kwargs and (name != "where" or len(args) == 3):
         return _elementwise(function, *args)
     if type(first) is Padded:

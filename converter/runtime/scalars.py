@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any
 
 from converter.backends.protocol import Backend
+from converter.runtime.numbers import wide_enough
 from converter.runtime.sequences import as_python_number
 
 
@@ -34,6 +35,7 @@ def promoted(backend: Backend, first: Any, second: Any) -> tuple[Any, Any]:
     types = [backend.type_of(first), backend.type_of(second)]
     shape = types[0].shape if types[0].shape != () else types[1].shape
     kind = backend.promote(*(dataclasses.replace(kind, shape=shape) for kind in types))
+    kind = wide_enough(backend, kind, (first, second))
     return backend.cast(first, kind), backend.cast(second, kind)
 
 

@@ -25,6 +25,7 @@ def as_python_number(backend: Backend, value: Any, kind: type) -> Any:
 class Rows(Record):
     #: An int, a traced int, or None for no end.
     length: Any
+    is_mergeable = True
 
     def columns(self) -> list[Range | Array]:
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import reprlib
 from typing import Any
 
@@ -22,6 +23,8 @@ def describe(value: Any, backend: Backend) -> str:
         return f"None or {describe(value.value, backend)}"
     if kind in PYTHON_NUMBERS or kind in (str, bytes):
         return f"the {kind.__name__} {reprlib.repr(value)}"
+    if isinstance(value, enum.Enum):
+        return f"`{value}`"
     if is_number(value, backend):
         return str((value.type if kind is Typed else backend.type_of(value)).spec)
     if isinstance(value, dict):

@@ -125,3 +125,36 @@ def test_thread_local_state(xp, x):
     if x > 0:
         local.count += 1
     return local.count
+
+
+@stages((1, 2, 1), (3, 3, 3), (0, 1, 2))
+def test_searching_a_list_of_traced_values(xp, a, b, c):
+    items = [a, b, c]
+    return items.count(a), items.index(c), 3 in items, 0 not in items
+
+
+@fails_at_run_time("not in the list", good=[1, 2], bad=5)
+def test_index_of_a_missing_value(xp, n):
+    return [1, 2].index(n)
+
+
+@stages(1, 2)
+def test_a_table_read_with_a_converted_key(xp, n):
+    return {1: 2}.get(int(n), 0)
+
+
+@fails_at_run_time("negative (traced exponent|integer powers)", good=[1, 4], bad=0)
+def test_an_int_power_that_may_be_a_float(xp, k):
+    return 2 ** (k - 1)
+
+
+@refused("holds traced values", 1.0, -1.0)
+def test_a_closure_made_on_one_path(xp, x):
+    def scaler(factor):
+        return lambda y: y * factor
+
+    if x > 0:
+        scale = scaler(x * 2)
+    else:
+        return x
+    return scale(3.0)

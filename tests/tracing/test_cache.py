@@ -10,7 +10,7 @@ def spec(*shape):
     return TensorSpec(shape, "float32")
 
 
-@pytest.mark.parametrize("shapes", itertools.permutations([(2, 3), (None, 3), (None, None)]))
+@pytest.mark.parametrize("shapes", [*itertools.permutations([(2, 3), (None, 3), (None, None)])])
 def test_the_most_specific_supertype_is_found(shapes):
     cache = TraceCache(8)
     for shape in shapes:

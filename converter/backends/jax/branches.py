@@ -21,10 +21,10 @@ _FREE = frozenset(
 )
 # These cannot fail or hang on the values of a path that is not taken, and cost what they output.
 _CHEAP = _FREE | frozenset("""
-    abs add and ceil clamp concatenate cos div dynamic_slice dynamic_update_slice eq exp floor gather
-    ge gt integer_pow iota is_finite le log lt max min mul ne neg not or pow rem round rsqrt scatter
-    select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice sqrt square stack
-    sub tanh xor
+    abs add and ceil clamp concatenate cos div dynamic_slice dynamic_update_slice eq exp floor
+    gather ge gt integer_pow iota is_finite le log lt max min mul ne neg not or pow rem round rsqrt
+    scatter select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice sqrt
+    square stack sub tanh xor
 """.split())  # fmt: skip
 _REDUCTIONS = frozenset("reduce_and reduce_max reduce_min reduce_or reduce_sum".split())
 
@@ -56,7 +56,7 @@ def select(test: Any, first: Any, second: Any) -> Any:
 def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
     sides = [jax.make_jaxpr(lambda side=side: list(side()))() for side in (then, orelse)]
     cost = sum(_cost(side.jaxpr) + _size(side.jaxpr.outvars) for side in sides)
-    # Masking by a test that varies over a mesh would change the types that the sides were traced for.
+    # Masking by a test that varies over a mesh would change the types of the sides' inputs.
     varies = types.type_of(test).detail != types.Detail()
     if cost > _SELECT_BUDGET or varies or any(side.effects for side in sides):
         results: Values = lax.cond(test, *(core.jaxpr_as_fun(side) for side in sides))

@@ -53,8 +53,9 @@ def admit(objects: Iterable[Any], outside: object, is_loop: bool) -> Iterator[No
             object.__setattr__(variable, _TRACE_STATE, state)
     if _draws(scopes) != draws:
         raise StagingError(
-            "This staged loop calls `make_rng`, itself or through a layer such as Dropout, so every "
-            "iteration would get the same key. Draw one key before the loop, and split it inside."
+            "This staged loop calls `make_rng`, itself or through a layer such as Dropout, so "
+            "every iteration would get the same key. Draw one key before the loop, and split it "
+            "inside."
         )
 
 

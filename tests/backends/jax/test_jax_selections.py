@@ -115,3 +115,38 @@ def test_an_f_string_prints_at_run_time(capsys):
     jax.jit(convert(program))(3)
     jax.effects_barrier()
     assert capsys.readouterr().out == "x is 3!\n"
+
+
+def test_a_traced_prefix_backwards():
+    def horner(xp, a, n):
+        total = 0.0
+        for x in reversed(a[:n]):
+            total = total * 2 + x
+        return total, a[:n][::-1][0]
+
+    assert_stages("jax", horner, [(A, 1), (A, 3), (A, 5)])
+
+
+def test_a_traced_slice_after_an_early_return():
+    def mean_of_prefix(xp, a, n):
+        if n == 0:
+            return 0.0
+        prefix = a[:n]
+        if n > 4:
+            return -1.0
+        return prefix.mean()
+
+    assert_stages("jax", mean_of_prefix, [(A, 0), (A, 3), (A, 5)])
+
+
+@pytest.mark.parametrize("dtype, missing", [("uint8", -1), ("int8", 1000), ("float16", 1e6)])
+def test_a_python_number_that_a_narrow_dtype_cannot_hold(dtype, missing):
+    def first_large(values):
+        for value in values:
+            if value > 100:
+                return value
+        return missing
+
+    compiled = jax.jit(convert(first_large))
+    assert compiled(jnp.array([1, 2], dtype)).item() == missing
+    assert compiled(jnp.array([1, 120], dtype)).item() == 120
