@@ -1,5 +1,6 @@
 """Room on the stack for walking deep trees, such as a long `elif` or operator chain."""
 
+import gc
 import sys
 import threading
 from types import TracebackType
@@ -14,16 +15,19 @@ _EXTRA_FRAMES = 12_000
 
 
 class headroom:
-    """A context manager that raises the recursion limit.
+    """A context manager that raises the recursion limit, and pauses the garbage collector.
 
-    The limit belongs to the whole interpreter: the first thread in raises it, and the last one
-    out restores it. Entering takes a single frame, so that it works on a nearly full stack.
+    Trees have no cycles, and scanning them again and again as they grow doubles the time for a
+    large function. Both settings belong to the whole interpreter: the first thread in changes
+    them, and the last one out restores them. Entering takes a single frame, so that it works on a
+    nearly full stack.
     """
 
     _explains = False
     _lock = threading.RLock()
     _users: ClassVar[int] = 0
     _raised_to: ClassVar[int | None] = None
+    _was_collecting: ClassVar[bool] = False
 
     def __enter__(self) -> None:
         with headroom._lock:
@@ -32,6 +36,9 @@ class headroom:
                 sys.setrecursionlimit(limit)  # Fails now if restoring it at this depth would.
                 headroom._raised_to = min(limit + _EXTRA_FRAMES, 2**31 - 1)
                 sys.setrecursionlimit(headroom._raised_to)
+            if not headroom._users:
+                headroom._was_collecting = gc.isenabled()
+                gc.disable()
             headroom._users += 1
 
     def __exit__(
@@ -43,6 +50,8 @@ class headroom:
         with headroom._lock:
             headroom._users -= 1
             if not headroom._users:
+                if headroom._was_collecting:
+                    gc.enable()
                 try:
                     # A limit that the program has set meanwhile stays.
                     if (limit := sys.getrecursionlimit()) == headroom._raised_to:

@@ -8,6 +8,8 @@ import gast
 
 FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef)
 COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
+_SUSPENSIONS = frozenset({gast.Yield, gast.YieldFrom, gast.Await, gast.AsyncFor, gast.AsyncWith})
+_NOT_ENTERED = frozenset({*FUNCTIONS, gast.Lambda, gast.Name, gast.Constant, gast.Load})
 
 
 def children(node: gast.AST) -> list[gast.AST]:
@@ -35,15 +37,16 @@ def suspension_in(nodes: Iterable[gast.AST]) -> gast.AST | None:
     pending = list(nodes)
     while pending:
         node = pending.pop()
-        if isinstance(
-            node, gast.Yield | gast.YieldFrom | gast.Await | gast.AsyncFor | gast.AsyncWith
-        ):
+        kind = type(node)
+        if kind in _NOT_ENTERED:
+            continue
+        if kind in _SUSPENSIONS:
             return node
-        if isinstance(node, gast.comprehension) and node.is_async:
+        if kind is gast.comprehension and node.is_async:
             return node.iter
-        if isinstance(node, gast.GeneratorExp):
+        if kind is gast.GeneratorExp:
             pending.append(node.generators[0].iter)
-        elif not isinstance(node, (*FUNCTIONS, gast.Lambda)):
+        else:
             pending += children(node)
     return None
 

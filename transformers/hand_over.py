@@ -17,8 +17,7 @@ class HandOverTransformer(Base):
     """Starts an explicitly converted function with `if ag__.compiling(): return ag__.hand_over()`.
 
     It runs after the lowering, so that this comes before anything that could rebind an argument.
-    Functions
-    defined inside one that may give them to dynamo start in the same way.
+    Functions defined inside one that may give them to dynamo start in the same way.
     """
 
     def visit(self, node: gast.AST) -> Any:

@@ -1,3 +1,4 @@
+import gc
 import sys
 import threading
 
@@ -42,6 +43,18 @@ def test_a_tree_that_is_too_deep_names_the_limit(text):
 def test_headroom_translates_nothing():
     with pytest.raises(RecursionError), headroom():
         descend(10**6)
+
+
+@pytest.mark.parametrize("switch", [gc.enable, gc.disable])
+def test_the_garbage_collector_is_left_as_it_was_found(switch):
+    switch()
+    try:
+        with pytest.raises(KeyError), headroom(), deep_trees():
+            assert not gc.isenabled()
+            raise KeyError
+        assert gc.isenabled() == (switch is gc.enable)
+    finally:
+        gc.enable()
 
 
 def test_it_works_from_a_nearly_full_stack():
