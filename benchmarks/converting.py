@@ -3,6 +3,7 @@
 import calendar
 import configparser
 import fractions
+import os
 import shlex
 import statistics
 import subprocess
@@ -104,13 +105,16 @@ def closures(folder):
     row("A new closure, times faster than the first", {"": statistics.median(firsts) / again})
 
 
-def import_time():
+def import_time(folder):
+    # As after an installation, the bytecode is cached: the first of the runs writes it.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+
     def best(statement):
         script = (
             f"import time; t = time.process_time(); {statement}; print(time.process_time() - t)"
         )
         command = [sys.executable, "-Pc", script]
-        return min(float(subprocess.check_output(command)) for _ in range(9))
+        return min(float(subprocess.check_output(command, env=environment)) for _ in range(9))
 
     malt = best("import importlib.util, malt")
     for statement in ("import converter", "from converter import convert"):
@@ -124,5 +128,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         growth(scratch)
         closures(scratch)
-    import_time()
+        import_time(scratch)
     conversion_time()  # Last, because TensorFlow's objects slow the garbage collector.
