@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
-from converter.runtime import aliases, checks, scalars
+from converter.runtime import aliases, checks, positions, scalars
 from converter.runtime.heap import Record
 from converter.runtime.sequences import Array, Cursor
 from converter.runtime.state import state
@@ -54,16 +54,16 @@ class Padded(Record):
 
     def __getitem__(self, index: Any) -> Any:
         first, *rest = index if type(index) is tuple else [index]
-        bounds: list[Any] = [first.start, first.stop, first.step] if type(first) is slice else []
-        is_whole = bool(bounds) and bounds[0] is None and bounds[1] is None
-        if is_whole and type(bounds[2]) is int and bounds[2] == -1 and not rest:
-            last, positions = self._length - 1, self._backend.apply("arange", len(self._values))
-            positions = self._backend.apply("where", positions <= last, last - positions, last)
-            return aliases.is_view(self._like(self._values[positions]), self)
-        if is_whole and bounds[2] is None:
-            if all(part is None or type(part) in (int, slice) for part in rest):
-                return aliases.is_view(self._like(self._values[index]), self)
-        elif not rest and hasattr(first, "__index__") and not getattr(first, "shape", ()):
+        if type(first) is slice and all(
+            part is None or type(part) in (int, slice) for part in rest
+        ):
+            return aliases.is_view(self._sliced(first, rest), self)
+        if not rest and type(first) is Padded and first.ndim == 1 and first.dtype == "bool":
+            self.fail_if(first._length != self._length, DIFFERENT_LENGTHS)
+            size = min(len(self._values), len(first._values))
+            rows, mask = self._values[:size], (first._values & first._is_real())[:size]
+            return self._like(*positions.under_mask(self._backend, rows, mask))
+        if not rest and hasattr(first, "__index__") and not getattr(first, "shape", ()):
             self.fail_if((first >= self._length) | (first < -self._length), _OUT_OF_BOUNDS)
             row = self._values[first + self._length * (first < 0)]
             return aliases.may_be(self._backend, row, [self._values])
@@ -94,12 +94,20 @@ class Padded(Record):
         if self._has_checks and (where := Location.current()):
             checks.fail_if(self._backend, failed, message, where)
 
-    def _like(self, values: Any) -> Padded:
-        return Padded(self._backend, values, self._length, self._has_checks)
+    def _like(self, values: Any, length: Any = None) -> Padded:
+        length = self._length if length is None else length
+        return Padded(self._backend, values, length, self._has_checks)
+
+    def _sliced(self, part: slice, rest: list[Any]) -> Padded:
+        rows = self._values[:, *rest]
+        if part.start is None and part.stop is None and part.step is None:
+            return self._like(rows)
+        picked = positions.range_of(self._backend, part, self._length, self.fail_if)
+        return self._like(*positions.in_range(self._backend, rows, *picked))
 
     def _is_real(self) -> Any:
-        positions = self._backend.apply("arange", len(self._values))
-        return (positions < self._length).reshape(-1, *[1] * (self.ndim - 1))
+        ranks = self._backend.apply("arange", len(self._values))
+        return (ranks < self._length).reshape(-1, *[1] * (self.ndim - 1))
 
 
 _OUT_OF_BOUNDS = "IndexError: index is out of bounds"
@@ -109,8 +117,9 @@ DIFFERENT_LENGTHS = "ValueError: the lengths of these arrays differ"
 def refuse(use: str) -> NoReturn:
     raise StagingError(
         f"A traced slice or mask made an array of traced length, and {use} needs a static one. "
-        "Such an array allows arithmetic, reductions, `for`, and assignment to a slice or a mask. "
-        "It cannot be returned. Keep the whole array instead, and choose its items with `where`."
+        "Such an array allows arithmetic, reductions, slices, `for`, and assignment to a slice or "
+        "a mask. It cannot be returned. Keep the whole array instead, and choose its items with "
+        "`where`."
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
-from converter.runtime import aliases, checks, padded, scalars
+from converter.runtime import aliases, checks, padded, positions
 from converter.runtime.padded import Padded
 from converter.runtime.state import state
 
@@ -62,14 +62,11 @@ class Selection:
         leading, chooser, trailing = self._split()
         rows = backend.get_item(item, (*leading, *self._spanning(chooser), *trailing))
         if type(chooser) is slice:
-            start, step, length = self._range(chooser, len(rows))
-            positions = start + step * backend.apply("arange", len(rows))
+            values, length = positions.in_range(backend, rows, *self._range(chooser, len(rows)))
         else:
             rows, mask = self._flattened(rows, chooser), chooser.reshape(-1)
-            positions, length = backend.apply("argsort", ~mask), mask.sum()
-        is_real = backend.apply("arange", len(rows)) < length
-        values = backend.get_item(rows, backend.apply("where", is_real, positions, positions[0]))
-        result = Padded(backend, values, scalars.to_int(backend, length), self.has_checks)
+            values, length = positions.under_mask(backend, rows, mask)
+        result = Padded(backend, values, length, self.has_checks)
         if type(chooser) is slice:
             aliases.is_view(result, array)
             aliases.may_be(backend, values, [array])
@@ -134,22 +131,7 @@ class Selection:
         return rows.reshape(mask.size, *rows.shape[mask.ndim :])
 
     def _range(self, part: slice, size: int) -> tuple[Any, Any, Any]:
-        """As `range(size)[part]`: its start, step and length."""
-        apply, step = self.backend.apply, 1 if part.step is None else part.step
-        self._fail_if(step == 0, "ValueError: slice step cannot be zero")
-        is_down = apply("less", step, 0)
-        lowest, highest = apply("where", is_down, -1, 0), apply("where", is_down, size - 1, size)
-
-        def bound(given: Any, if_down: Any, if_up: Any) -> Any:
-            if given is None:
-                return apply("where", is_down, if_down, if_up)
-            if not scalars.is_integral(self.backend, given):
-                raise TypeError("slice indices must be integers or None")
-            given = scalars.to_int(self.backend, given)
-            return apply("clip", apply("where", given < 0, given + size, given), lowest, highest)
-
-        start, stop = bound(part.start, highest, lowest), bound(part.stop, lowest, highest)
-        return start, step, apply("maximum", -((start - stop) // step), 0)
+        return positions.range_of(self.backend, part, size, self._fail_if)
 
     def _scattered(self, array: Any, value: Any) -> Any:
         backend = self.backend

@@ -41,8 +41,27 @@ def rows(xp, grid, n):
     return grid[grid[:, 0] > 5 * n].sum(axis=0), grid[n:, 1].sum(), grid[n, :n].sum()
 
 
+def selections_of_selections(xp, a, n):
+    tail = a[n:]
+    steps, positive = tail[1:] - tail[:-1], tail[tail > 0]
+    return abs(steps).max(), positive.mean(), positive[::-1][0], tail[n::2].sum(), len(tail[9:])
+
+
+def parts_of_rows(xp, grid, n):
+    lower = grid[n:]
+    return lower[1:, 2].sum(), lower[lower[:, 0] > 5].min(axis=0), lower[::-2, :2].sum(axis=0)
+
+
 @pytest.mark.parametrize(
-    ("program", "array"), [(windows, GRID), (prefixes, A), (masks, A), (rows, GRID)]
+    ("program", "array"),
+    [
+        (windows, GRID),
+        (prefixes, A),
+        (masks, A),
+        (rows, GRID),
+        (selections_of_selections, A),
+        (parts_of_rows, GRID),
+    ],
 )
 def test_agrees_with_numpy(program, array):
     assert_stages("jax", program, [(array, 1), (array, 0)])
