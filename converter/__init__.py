@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from converter import real_builtins as _real_builtins  # noqa: F401  # Now, before an export can have begun.
+
 if TYPE_CHECKING:
     from converter import decorators as decorators
     from converter import dispatch as dispatch

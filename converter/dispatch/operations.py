@@ -11,6 +11,7 @@ from typing import Any
 from converter.dispatch.annotations import make_signature_checker, name_of
 from converter.dispatch.dispatcher import Dispatcher, Overload, choose
 from converter.dispatch.parameters import Parameters, signature_of
+from converter.real_builtins import MAX, MIN
 
 Operation = Callable[..., Any]
 
@@ -24,8 +25,8 @@ on_first_overload: list[Callable[[Operation], None]] = []
 OPERATIONS: dict[Operation, Operation] = {
     len: lambda obj, /: ...,
     abs: lambda x, /: ...,
-    min: lambda first, /, *rest, key=..., default=...: ...,
-    max: lambda first, /, *rest, key=..., default=...: ...,
+    MIN: lambda first, /, *rest, key=..., default=...: ...,
+    MAX: lambda first, /, *rest, key=..., default=...: ...,
     sum: lambda iterable, /, start=...: ...,
     any: lambda iterable, /: ...,
     all: lambda iterable, /: ...,

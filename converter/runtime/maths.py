@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from converter.backends.protocol import Backend
+from converter.real_builtins import POW
 from converter.runtime import scalars
 
 if TYPE_CHECKING:
@@ -76,4 +77,4 @@ def _overload(name: str) -> Staged:
     return overload
 
 
-OVERLOADS = {getattr(math, name): _overload(name) for name in _STAGED}
+OVERLOADS = {POW if name == "pow" else getattr(math, name): _overload(name) for name in _STAGED}

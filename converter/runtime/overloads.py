@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
+from converter.real_builtins import MAX, MIN
 from converter.runtime import (
     algorithms,
     checks,
@@ -220,8 +221,8 @@ OVERLOADS: dict[Any, Overload] = {
     sum: reductions.sum_,
     any: reductions.any_,
     all: reductions.all_,
-    min: reductions.min_,
-    max: reductions.max_,
+    MIN: reductions.min_,
+    MAX: reductions.max_,
     sorted: ordering.sorted_,
     complex: _complex,
     divmod: _divmod,

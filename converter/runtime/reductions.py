@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
+from converter.real_builtins import MAX, MIN
 from converter.runtime import algorithms, checks, conditions, ordering, scalars, sequences
 from converter.runtime.heap import Snapshot
 from converter.runtime.owners import Cell, Entries, Opaque
@@ -30,10 +31,6 @@ class Masked:
 
     def __init__(self, value: Any, is_present: Any, backend: Backend) -> None:
         self.value, self.is_present, self.backend = value, is_present, backend
-
-
-# Bound now, because `torch.export` replaces these two builtins while it traces.
-_MIN, _MAX = min, max
 
 
 def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
@@ -171,11 +168,11 @@ class _Best(NamedTuple):
 
 
 def min_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    return _extreme(runtime, _MIN, args, **kwargs)
+    return _extreme(runtime, MIN, args, **kwargs)
 
 
 def max_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    return _extreme(runtime, _MAX, args, **kwargs)
+    return _extreme(runtime, MAX, args, **kwargs)
 
 
 def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any:
@@ -186,7 +183,7 @@ def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any
     backend = _vector(runtime, iterable) if key is None else None
     if backend and backend.type_of(iterable).shape != (0,):
         return _extreme_of_vector(backend, builtin.__name__, iterable)
-    beats = operator.lt if builtin is _MIN else operator.gt
+    beats = operator.lt if builtin is MIN else operator.gt
     if loop := _loop_over(runtime, iterable):
         order = functools.partial(ordering.compare, runtime.backends, beats)
         defaults = () if default is UNBOUND else (default,)

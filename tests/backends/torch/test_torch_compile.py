@@ -69,6 +69,29 @@ def test_ordinary_calls_import_no_torch(tmp_path):
     subprocess.run([sys.executable, script], check=True)
 
 
+FIRST_USED_IN_AN_EXPORT = """
+import torch
+import converter
+
+def spread(x):
+    return max(x) - min(x)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return converter.convert(spread)(x)
+
+x = torch.tensor([1.0, 5.0, 2.0])
+assert torch.export.export(Model(), (x,)).module()(2 * x) == 8
+assert torch.compile(converter.convert(spread), fullgraph=True, backend="eager")(x) == 4
+"""
+
+
+def test_the_runtime_can_load_while_export_has_replaced_builtins(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(FIRST_USED_IN_AN_EXPORT)
+    subprocess.run([sys.executable, script], check=True)
+
+
 def test_a_global_that_a_callee_reads_is_guarded(monkeypatch):
     run = compiled(convert(lambda x: scaled(x)))
     for scale in (2.0, 3.0, 4.0, "replace the callee"):
