@@ -9,6 +9,7 @@ import gast
 
 from converter.pyct.errors import ConversionError
 from converter.pyct.walking import FUNCTIONS
+from converter.transformers.arithmetic import ArithmeticTransformer
 from converter.transformers.asserts import AssertTransformer
 from converter.transformers.base import Base
 from converter.transformers.calls import CallTransformer
@@ -25,7 +26,6 @@ from converter.transformers.lowering import Lowering, fuse
 from converter.transformers.match_statements import MatchTransformer
 from converter.transformers.messages import MessageTransformer
 from converter.transformers.optionals import OptionalTransformer
-from converter.transformers.powers import PowerTransformer
 from converter.transformers.properties import PropertyTransformer
 from converter.transformers.while_loops import WhileTransformer
 
@@ -39,7 +39,7 @@ BUILT_IN: tuple[type[Base], ...] = (
     ComprehensionTransformer,
     AssertTransformer,
     OptionalTransformer,
-    PowerTransformer,
+    ArithmeticTransformer,
     PropertyTransformer,
     MessageTransformer,
     ItemTransformer,

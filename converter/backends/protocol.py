@@ -226,7 +226,7 @@ class Backend:
         return iterable
 
     def is_stream(self, iterable: Any) -> bool:
-        """Whether an owned value is looped over by `fold`, not by position."""
+        """Whether a value is looped over by `fold`, not by position. It need not be owned."""
         return False
 
     def item_of(self, stream: Any) -> tuple[Sequence[ArrayType], Callable[[Values], Any]]:

@@ -62,7 +62,7 @@ def record(
         writes = [
             Write(node, owner, keys, now)
             for (node, owner), start in zip(holders, starts, strict=True)
-            if (keys := _changed(owner, start, now := owner.read()))
+            if (keys := owner.differs(start, now := owner.read()))
         ]
         return Outcome(reach, values, result, writes, where)
     finally:
@@ -77,14 +77,9 @@ def _call(function: Any, args: Any, kwargs: Any, backends: Backends) -> Any:
         return function(*args, **kwargs)
 
 
-def _changed(owner: Owner, before: dict[Any, Any], now: dict[Any, Any]) -> list[Any]:
-    is_reordered = type(owner) is owners.Entries and list(map(id, before)) != list(map(id, now))
-    return owner.differs(before, now) or (list(now) if is_reordered else [])
-
-
 def _restore(owner: Owner, contents: dict[Any, Any]) -> None:
     now = owner.read()
-    keys = _changed(owner, contents, now)
+    keys = owner.differs(contents, now)
     if keys and list(now) != list(contents) and owners.container_owner(owner.target):
         if type(owner) is not owners.Global:
             return owner.reset(contents)

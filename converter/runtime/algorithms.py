@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 Expand = Callable[[Any, Any], Iterable[tuple[Any, Any]]]
 
 
-def run(runtime: Runtime, algorithm: Callable[..., Any], *args: Any) -> Any:
+def run(runtime: Runtime, algorithm: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     try:
-        return runtime.callees.own(algorithm)(*args)
+        return runtime.callees.own(algorithm)(*args, **kwargs)
     except StagingError as error:
         if error.location and error.location.filename == __file__:
             error.args = error.reason, Location.current()
@@ -70,6 +70,22 @@ def index(equalities: list[Any]) -> Any:
         if is_equal:
             return position
     raise ValueError("the value is not in the list")
+
+
+def bisection(
+    is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None
+) -> Any:
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    hi = len(a) if hi is None else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        item = a[middle] if key is None else key(a[middle])
+        if x < item if is_right else not item < x:
+            hi = middle
+        else:
+            lo = middle + 1
+    return lo
 
 
 def gcd(*numbers: Any) -> Any:

@@ -47,14 +47,26 @@ def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: 
     where = Location.of(last.tb_frame.f_code, last.tb_lineno)
     name = type(error).__name__
     if catcher := _catcher_of(error):
-        raise StagingError(
-            f"Whether this {name} is raised depends on a traced value, and line {catcher.line} of "
-            f"`{catcher.function}` would catch it. A compiled program cannot catch errors. "
-            "Test the condition with `if` instead.",
-            where,
-        ) from error
+        raise _cannot_catch(name, catcher, where) from error
     if checks:
         fail_if(backend, reached, f"{name}: {error}" if str(error) else name, where)
+
+
+def refuse_if_expected(*kinds: type[Exception]) -> None:
+    """For an operation that gives inf or nan once staged, where Python raises one of `kinds`."""
+    for kind in kinds:
+        # A clause that catches everything is no sign that the program relies on this error.
+        if (catcher := _catcher_of(kind())) and catcher != _catcher_of(Exception()):
+            raise _cannot_catch(kind.__name__, catcher, Location.current())
+
+
+def _cannot_catch(name: str, catcher: Location, where: Location | None) -> StagingError:
+    return StagingError(
+        f"Whether this {name} is raised depends on a traced value, and line {catcher.line} of "
+        f"`{catcher.function}` would catch it. A compiled program cannot catch errors. "
+        "Test the condition with `if` instead.",
+        where,
+    )
 
 
 def program_of(frame: FrameType) -> Program | None:

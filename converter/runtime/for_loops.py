@@ -10,13 +10,14 @@ from typing import Any
 from converter.backends.protocol import Backend, Values
 from converter.backends.registry import Backends
 from converter.errors import StagingError
+from converter.pyct.walking import suspension_in
 from converter.runtime import conditions, iterators, sequences
 from converter.runtime.carry import Carry
 from converter.runtime.joins import is_number
 from converter.runtime.loop_aliases import CurrentRows
 from converter.runtime.loops import MOST_UNROLLED, SETTLES_TYPES, LoopRunner
 from converter.runtime.padded import Padded
-from converter.runtime.sequences import Array, Range, Rows
+from converter.runtime.sequences import Array, Cursor, Range, Rows
 from converter.runtime.state import UNBOUND, state
 from converter.transformers.sites import Loop
 
@@ -32,6 +33,14 @@ def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]
     if type(iterable) is range:
         return next((b for b in backends.tracing() if b.stages_range(iterable)), None), iterable
     return sequences.backend_of_traced(backends, iterable), iterable
+
+
+def must_stay_native(site: Loop, backend: Backend, iterable: Any) -> bool:
+    """No block can `yield`, but Python can run over a known number of rows itself."""
+    if suspension_in(site.node.body) is None or not sequences.has_rows(backend, iterable):
+        return False
+    rows = iterable if type(iterable) is Cursor else sequences.rows_of(backend, iterable)
+    return type(rows.length) is int and rows.length <= MOST_UNROLLED
 
 
 def _is_long_nest(site: Loop, iterable: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from converter.backends.protocol import Backend
 from converter.real_builtins import POW
-from converter.runtime import scalars
+from converter.runtime import checks, scalars
 
 if TYPE_CHECKING:
     from converter.runtime.namespace import Runtime
@@ -25,6 +25,9 @@ _NUMPY_NAMES = {
     **{name: "arc" + name[1:] for name in "asin acos atan asinh acosh atanh atan2".split()},
     "pow": "power",
 }
+
+_HAVE_A_DOMAIN = "sqrt log log1p log2 log10 asin acos acosh atanh pow fmod lgamma".split()
+_OVERFLOW = "exp exp2 expm1 sinh cosh pow".split()
 
 
 def _applying(name: str) -> Staged:
@@ -65,11 +68,13 @@ _STAGED: dict[str, Staged] = {
 
 def _overload(name: str) -> Staged:
     function = getattr(math, name)
+    errors = [ValueError] * (name in _HAVE_A_DOMAIN) + [OverflowError] * (name in _OVERFLOW)
 
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
         backend = next(filter(None, map(runtime.backends.tracer, args)), None)
         if backend is None:
             return function(*args, **kwargs)
+        checks.refuse_if_expected(*errors)
         if name in ("floor", "ceil", "trunc") and scalars.is_integral(backend, args[0]):
             return scalars.to_int(backend, *args)
         return _STAGED[name](backend, *(scalars.to_float(backend, arg) for arg in args), **kwargs)

@@ -29,7 +29,7 @@ from converter.runtime import (
     sequences,
 )
 from converter.runtime.branches import unless_jumped
-from converter.runtime.for_loops import ForRunner, backend_for, may_stage_range
+from converter.runtime.for_loops import ForRunner, backend_for, may_stage_range, must_stay_native
 from converter.runtime.frames import Frame, frame_running
 from converter.runtime.jumps import Jump, without
 from converter.runtime.loops import WhileRunner
@@ -139,6 +139,8 @@ class Runtime:
         site, caller = self.program.sites.all[index], sys._getframe(1)
         assert isinstance(site, Loop)
         backend, iterable = backend_for(self.backends, iterable)
+        if backend and must_stay_native(site, backend, iterable):
+            backend = None
         if backend or site.options or may_stage_range(site, iterable):
             with Frame(self, caller, site, cells) as frame:
                 ForRunner(frame, site).run(backend, iterable)
@@ -222,6 +224,13 @@ class Runtime:
             if backend.type_of(value).shape == () and (where := Location.current()):
                 message = "An int has a negative traced exponent. Make the base a float, as in 2.0"
                 checks.fail_if(backend, value < 0, message, where)
+        return value
+
+    def divisor(self, value: Any) -> Any:
+        """Dividing by a Python 0 raises, and dividing by an array of them does not."""
+        backend = None if type(value) in self._ordinary else self.backends.tracer(value)
+        if backend and backend.type_of(value).weak and backend.type_of(value).shape == ():
+            checks.refuse_if_expected(ZeroDivisionError)
         return value
 
     def addend(self, value: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import dataclasses
 import functools
 import itertools
 import math
@@ -110,17 +112,16 @@ def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
     if backend := _backend_of_rows(runtime, iterable):
         counter = Range(backend, _range_bound(runtime, start), 1, None)
         return Cursor(Zip.of(backend, [counter, sequences.rows_of(backend, iterable)]), backend)
-    if (backend := runtime.backends.tracer(iterable)) and backend.is_stream(iterable):
+    if backend := sequences.backend_of_stream(runtime.backends, iterable):
         return backend.apply("enumerate", iterable, start)
     return enumerate(sequences.elements(runtime.backends, iterable), start)
 
 
 def _zip(runtime: Runtime, /, *iterables: Any, strict: bool = False) -> Any:
     iterables = tuple(iter(i) if type(i) is padded.Padded else i for i in iterables)
-    tracers = [runtime.backends.tracer(iterable) for iterable in iterables]
-    if not strict and (first := next(iter(tracers), None)):
-        if all(t is first and first.is_stream(i) for t, i in zip(tracers, iterables, strict=True)):
-            return first.apply("zip", *iterables)
+    first, *others = [sequences.backend_of_stream(runtime.backends, i) for i in iterables] or [None]
+    if first and not strict and all(other is first for other in others):
+        return first.apply("zip", *iterables)
     backend = _backend_of_rows(runtime, *iterables)
     if (
         backend is None
@@ -179,6 +180,21 @@ def _on_integers(builtin: Callable[..., Any], algorithm: Callable[..., Any]) -> 
     return overload
 
 
+def _bisecting(is_right: bool) -> Overload:
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        return algorithms.run(runtime, algorithms.bisection, is_right, *args, **kwargs)
+
+    return overload
+
+
+def _replace(runtime: Runtime, original: Any, /, **changes: Any) -> Any:
+    """`dataclasses.replace`, with `__post_init__` converted."""
+    if not hasattr(type(original), "__post_init__"):
+        return dataclasses.replace(original, **changes)
+    kept = {f.name: getattr(original, f.name) for f in dataclasses.fields(original) if f.init}
+    return runtime.callback(type(original))(**{**kept, **changes})
+
+
 def _divmod(runtime: Runtime, dividend: Any, divisor: Any, /) -> Any:
     if any(map(runtime.backends.tracer, (dividend, divisor))):
         return dividend // divisor, dividend % divisor
@@ -224,6 +240,9 @@ OVERLOADS: dict[Any, Overload] = {
     MIN: reductions.min_,
     MAX: reductions.max_,
     sorted: ordering.sorted_,
+    bisect.bisect_left: _bisecting(is_right=False),
+    bisect.bisect_right: _bisecting(is_right=True),
+    dataclasses.replace: _replace,
     complex: _complex,
     divmod: _divmod,
     pow: _on_integers(pow, algorithms.modular_power),

@@ -152,6 +152,19 @@ class Entries(Owner):
         for key, value in contents.items():
             self.write(key, value)
 
+    def differs(self, first: Contents, second: Contents) -> list[Any]:
+        return list({**dict.fromkeys(super().differs(first, second)), **self.moved(first, second)})
+
+    @staticmethod
+    def moved(first: Contents, second: Contents) -> dict[Any, None]:
+        """The keys that are in both readings, but not at the same rank."""
+        if list(first) == list(second):
+            return {}
+        ranks = zip(
+            (k for k in first if k in second), (k for k in second if k in first), strict=True
+        )
+        return {old: None for old, new in ranks if old is not new and old != new}
+
 
 class Elements(Owner):
     """A list or a deque."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
-from converter.errors import StagingError
+from converter.errors import Location, StagingError
 from converter.runtime import checks, conditions, failures
 from converter.runtime.containers import new_traced_values
 from converter.runtime.frames import Frame
@@ -76,6 +76,7 @@ def record(
             if isinstance(place.owner, Opaque):
                 raise StagingError(place.owner.complaint.format(snapshot.label(place)), where)
         if outcome.error is None:
+            _require_same_order(snapshot, outcome.changes, where)
             kept = [value for place, value in outcome.changes.values.items() if is_kept(place)]
             outcome.outputs = new_traced_values([outcome.result, *kept], backend, snapshot)
         return outcome.outputs
@@ -92,6 +93,17 @@ def record(
         state.active_sites.pop()
     snapshot.restore(outcome.changes)
     return outcome
+
+
+def _require_same_order(snapshot: Snapshot, changes: Changes, where: Location) -> None:
+    for identity, contents in changes.contents.items():
+        entry = snapshot.entries[identity]
+        if isinstance(entry.owner, Entries) and Entries.moved(entry.contents, contents):
+            raise StagingError(
+                f"This staged block changes the order of the keys of `{entry.path}`, so the order "
+                "would be traced. Assign to the key without removing it.",
+                where,
+            )
 
 
 def require_same_size(

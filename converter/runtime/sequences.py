@@ -178,7 +178,16 @@ class Cursor:
 
 def backend_of_traced(backends: Backends, iterable: Any) -> Backend | None:
     """The back end that must stage a loop over `iterable`, if any must."""
-    return iterable.backend if type(iterable) in (Range, Cursor) else backends.tracer(iterable)
+    if type(iterable) in (Range, Cursor):
+        backend: Backend = iterable.backend
+        return backend
+    return backends.tracer(iterable) or backend_of_stream(backends, iterable)
+
+
+def backend_of_stream(backends: Backends, iterable: Any) -> Backend | None:
+    if type(iterable) in backends.ordinary:
+        return None
+    return next((backend for backend in backends.tracing() if backend.is_stream(iterable)), None)
 
 
 def has_rows(backend: Backend, iterable: Any) -> bool:
@@ -204,7 +213,7 @@ def rows_of(backend: Backend, iterable: Any) -> Rows:
 def elements(backends: Backends, iterable: Any, layout: tuple[Any, ...] = ()) -> Any:
     """`iterable`, in a form that Python can iterate over, and unpack as `layout` says."""
     backend = backends.owner(iterable)
-    if backend and backend.is_stream(iterable) and backend.is_traced(iterable):
+    if backend_of_stream(backends, iterable):
         raise StagingError(
             "The number of items here is not known until the program runs, so only a `for` "
             "statement can run over them. Write a `for` loop that updates an accumulator."

@@ -24,7 +24,7 @@ def describe(value: Any, backend: Backend) -> str:
     if kind in PYTHON_NUMBERS or kind in (str, bytes):
         return f"the {kind.__name__} {reprlib.repr(value)}"
     if isinstance(value, enum.Enum):
-        return f"`{value}`"
+        return f"`{kind.__name__}.{value.name}`"
     if is_number(value, backend):
         return str((value.type if kind is Typed else backend.type_of(value)).spec)
     if isinstance(value, dict):

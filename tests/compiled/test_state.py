@@ -98,6 +98,19 @@ def test_a_new_closure_of_the_same_code_needs_no_new_trace(xp):
     assert apply.trace_count == 1
 
 
+def test_a_dict_is_reordered_on_every_call(xp):
+    recent = collections.OrderedDict(a=1, b=2, c=3)
+
+    @function
+    def use_oldest(x):
+        key = next(iter(recent))
+        recent.move_to_end(key)
+        return x * recent[key]
+
+    assert [float(use_oldest(xp.array(1.0))) for _ in range(4)] == [1, 2, 3, 1]
+    assert list(recent) == ["b", "c", "a"]
+
+
 def test_writes_are_made_on_every_call(xp):
     calls = xp.array(0)
 

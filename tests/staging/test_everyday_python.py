@@ -1,5 +1,9 @@
 """Builtins, tables and idioms of everyday Python, on traced values."""
 
+import bisect
+import collections
+import contextlib
+import dataclasses
 import math
 import threading
 
@@ -158,3 +162,80 @@ def test_a_closure_made_on_one_path(xp, x):
     else:
         return x
     return scale(3.0)
+
+
+@stages(([1.0, 2.0, 2.0, 7.0], 2.0), ([1.0, 2.0, 2.0, 7.0], 0.0), ([0.0, 1.0, 3.0, 4.0], 9.0))
+def test_bisect(xp, a, x):
+    knots = [0.5, 2.0, 2.0, 8.0, 9.0]
+    return bisect.bisect_left(a, x), bisect.bisect(knots, x, lo=1), bisect.bisect(knots, 3)
+
+
+@refused("order of the keys of `recent`", 1.0)
+def test_a_dict_reordered_on_one_path(xp, x):
+    recent = collections.OrderedDict(a=1, b=2)
+    if x > 0:
+        recent.move_to_end("a")
+    return next(iter(recent.values()))
+
+
+@refused("ZeroDivisionError .* would catch it", 2)
+def test_a_division_that_is_expected_to_fail(xp, n):
+    try:
+        return 1 / float(n)
+    except ZeroDivisionError:
+        return -1.0
+
+
+@refused("ZeroDivisionError .* would catch it", 2)
+def test_a_division_in_place_whose_error_is_suppressed(xp, n):
+    share = 12
+    with contextlib.suppress(ArithmeticError):
+        share //= int(n)
+    return share
+
+
+@refused("ValueError .* would catch it", 2.0)
+def test_a_domain_error_that_a_caller_expects(xp, x):
+    try:
+        return (lambda: math.log(x))()
+    except ValueError:
+        return -1.0
+
+
+@stages(VALUES)
+def test_arithmetic_in_a_try_that_does_not_rely_on_it(xp, a):
+    try:
+        return math.sqrt(a[0]) + a[1] / a[2] + a[3] / len(a)
+    except ZeroDivisionError:
+        return -1.0
+    except Exception:
+        return -2.0
+
+
+@stages(VALUES, [1.0, 2.0, -3.0, -4.0])
+def test_a_generator_over_an_array(xp, a):
+    def weighted_sizes():
+        for x in a:
+            yield x if x > 0 else -x
+        for weight, x in enumerate(a):
+            yield weight * x
+
+    return list(weighted_sizes())
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    rate: float = 1.0
+    floor: float = 0.2
+
+    def __post_init__(self):
+        if self.rate < self.floor:
+            object.__setattr__(self, "rate", self.floor)
+
+
+@stages(1, 5, 0)
+def test_replace_converts_post_init(xp, n):
+    schedule = Schedule()
+    for _ in range(n):
+        schedule = dataclasses.replace(schedule, rate=schedule.rate / 2)
+    return schedule.rate

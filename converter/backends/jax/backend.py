@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
@@ -27,6 +28,7 @@ with jax.core.eval_context():
 # So that JAX names the user's line for an operation that the runtime passes on.
 source_info_util.register_exclusion(os.path.dirname(runtime.__file__))
 
+_REPETITION = re.compile(r"for \*=?: (?=.*'(list|tuple)').*Tracer'")
 _TRACER_ERRORS = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -60,7 +62,8 @@ class JaxBackend(Backend):
         return core.get_opaque_trace_state()
 
     def is_tracer_error(self, error: BaseException) -> bool:
-        return isinstance(error, _TRACER_ERRORS)
+        repeats_a_sequence = type(error) is TypeError and _REPETITION.search(str(error))
+        return isinstance(error, _TRACER_ERRORS) or bool(repeats_a_sequence)
 
     def type_of(self, value: Any) -> ArrayType:
         return types.type_of(value)

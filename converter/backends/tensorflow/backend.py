@@ -119,7 +119,7 @@ class TensorFlowBackend(Backend):
         return control_flow.scan(body, state, arrays, length, row_types, where)
 
     def is_stream(self, iterable: Any) -> bool:
-        return isinstance(iterable, streams.KINDS)
+        return streams.is_stream(iterable)
 
     def item_of(self, stream: Any) -> tuple[Sequence[ArrayType], Callable[[Values], Any]]:
         return streams.item_of(stream)

@@ -1,4 +1,4 @@
-"""`for` over datasets and their iterators, and over `enumerate` and `zip` of those."""
+"""`for` over datasets, their iterators and ragged rows, and `enumerate` and `zip` of those."""
 
 from __future__ import annotations
 
@@ -28,6 +28,27 @@ _DATASETS = (tf.data.Dataset, tf.distribute.DistributedDataset)
 KINDS = (*_DATASETS, tf.data.Iterator, tf.distribute.DistributedIterator, Zip)
 
 
+def is_stream(iterable: Any) -> bool:
+    # Python's own loop over such rows would never end, because no index is out of range.
+    is_ragged = type(iterable) is tf.RaggedTensor
+    return iterable.shape[0] is None if is_ragged else isinstance(iterable, KINDS)
+
+
+def _element_spec(source: Any) -> Any:
+    is_ragged = type(source) is tf.RaggedTensor
+    return tf.type_spec_from_value(source[0]) if is_ragged else source.element_spec
+
+
+def _next(source: Any, count: Any) -> tuple[Any, Callable[[], Any]]:
+    """Whether there is another item, and how to get it."""
+    if type(source) is tf.RaggedTensor:
+        return count < source.nrows(tf.int64), lambda: source[
+            tf.cast(count, source.row_splits.dtype)
+        ]
+    item = source.get_next_as_optional()
+    return item.has_value(), item.get_value
+
+
 def _sources(stream: Any) -> list[Any]:
     if type(stream) is Zip:
         return [source for part in stream.parts for source in _sources(part)]
@@ -35,7 +56,7 @@ def _sources(stream: Any) -> list[Any]:
 
 
 def _specs(source: Any) -> list[Any]:
-    specs: list[Any] = tf.nest.flatten(source.element_spec, expand_composites=True)
+    specs: list[Any] = tf.nest.flatten(_element_spec(source), expand_composites=True)
     return specs
 
 
@@ -56,7 +77,7 @@ def _assemble(stream: Any, values: Iterator[Any]) -> Any:
     if type(stream) is Count:
         return next(values)
     parts = [next(values) for _ in _specs(stream)]
-    return tf.nest.pack_sequence_as(stream.element_spec, parts, expand_composites=True)
+    return tf.nest.pack_sequence_as(_element_spec(stream), parts, expand_composites=True)
 
 
 def fold(body: Callable[[Values, Values], Values], state: Values, stream: Any) -> Values:
@@ -73,13 +94,13 @@ def fold(body: Callable[[Values, Values], Values], state: Values, stream: Any) -
             source, *rest = remaining
             if type(source) is Count:
                 return draw(rest, [*values, count + source.start])
-            item = source.get_next_as_optional()
+            has_item, get_item = _next(source, types.lower(count))
 
             def go_on() -> Values:
-                parts = tf.nest.flatten(item.get_value(), expand_composites=True)
+                parts = tf.nest.flatten(get_item(), expand_composites=True)
                 return draw(rest, [*values, *parts])
 
-            return control_flow.cond(item.has_value(), go_on, stop)
+            return control_flow.cond(has_item, go_on, stop)
 
         again, *after = draw(sources, [])
         return [again, count + 1, *after]

@@ -3,13 +3,14 @@
 import functools
 import itertools
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from targets import assert_stages
 
 from converter import StagingError, convert
+
+jax = pytest.importorskip("jax")
+jnp = jax.numpy
 
 A = [0.5, -1.5, 2.0, 0.25, -3.0]
 GRID = np.arange(20.0).reshape(4, 5).tolist()
@@ -95,6 +96,10 @@ def sorts_a_prefix(a, n):
     return jnp.sort(a[:n])
 
 
+def repeats_a_list(a, n):
+    return [0] * n
+
+
 def writes_under_a_slice(a, n):
     head = a[:n]
     a[0] = 1
@@ -117,6 +122,7 @@ def writes_under_a_partial(a, n):
     ("program", "message"),
     [
         (sorts_a_prefix, "traced length"),
+        (repeats_a_list, "make that value static"),
         (writes_under_a_slice, "`head` may share"),
         (writes_to_a_split, "`a` may share"),
         (writes_under_a_partial, "a partial object holds"),

@@ -279,6 +279,30 @@ def test_strings_and_composite_tensors_are_carried():
     assert_stages(ragged, 3, 0)
 
 
+@pytest.mark.parametrize("rows", [[[1.0, 2.0], [], [3.0]], [[[1.0], [2.0, 4.0]], [[3.0]]], []])
+def test_a_loop_over_an_unknown_number_of_ragged_rows(rows):
+    def weighted(ragged):
+        total = 0.0
+        for weight, row in enumerate(ragged, 1):
+            total += weight * tf.reduce_sum(row * row)
+        return total
+
+    def with_gradient(function, ragged):
+        with tf.GradientTape() as tape:
+            tape.watch(ragged.flat_values)
+            total = function(ragged) + tf.reduce_sum(ragged)
+        return float(total), tf.convert_to_tensor(
+            tape.gradient(total, ragged.flat_values)
+        ).numpy().tolist()
+
+    ragged = tf.ragged.constant(rows, tf.float32, ragged_rank=None if rows else 1)
+    signature = [tf.RaggedTensorSpec([None] * ragged.shape.rank)]
+    staged = tf.function(convert(weighted), input_signature=signature)
+    assert with_gradient(staged, ragged) == with_gradient(weighted, ragged)
+    with pytest.raises(StagingError, match="only a `for`"):
+        tf.function(convert(lambda ragged: list(ragged)), input_signature=signature)(ragged)
+
+
 def test_a_tensor_array_collects_a_traced_number_of_items():
     def evens(n):
         found = tf.TensorArray(tf.int32, 0, dynamic_size=True, element_shape=[])
