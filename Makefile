@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
+# Python compiles the few modules of the frameworks that get imported, so pip need not compile all.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-pythons lint bench clean
 
 demo: $(VENV)/has-jax
@@ -30,5 +33,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
 	touch $@
