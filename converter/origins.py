@@ -12,6 +12,9 @@ FRAMEWORKS = frozenset({
     "scipy", "tensorflow", "tf_keras", "torch",
 })  # fmt: skip
 
+# A rewritten `assert` names these, and they lead to the whole test session.
+_PYTEST = frozenset({"_pytest", "pluggy"})
+
 #: The flag of a class that was made at run time, and so can die.
 HEAP_TYPE = 1 << 9
 
@@ -24,6 +27,8 @@ def library_of(module_name: object, filename: object) -> str | None:
     package = module_name.partition(".")[0] if isinstance(module_name, str) else ""
     if package in FRAMEWORKS or package == "converter":
         return package
+    if package in _PYTEST:
+        return "pytest"
     if not isinstance(filename, str):
         return STANDARD_LIBRARY if package in sys.stdlib_module_names else None
     if filename.startswith(_STANDARD_FOLDER):

@@ -183,3 +183,12 @@ def test_calling_a_library_leaves_no_garbage():
         return gc.collect()
 
     assert [collected() for _ in range(4)][-1] == 0
+
+
+def test_pytests_own_code_is_left_alone(caplog):
+    with caplog.at_level(logging.DEBUG, "converter"):
+        assert call(pytest.approx, 1.0) == 1.0
+    assert [
+        r.message for r in caplog.records if "approx" in r.message and "skipped" not in r.message
+    ] == []
+    assert any("approx" in record.message for record in caplog.records)

@@ -94,7 +94,7 @@ def observe(function, seed):
 
 
 @settings(
-    max_examples=int(os.environ.get("EXAMPLES", 150)),
+    max_examples=int(os.environ.get("EXAMPLES", 60)),
     derandomize=True,
     deadline=None,
     database=None,

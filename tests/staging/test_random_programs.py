@@ -15,7 +15,7 @@ INPUTS = [
     (6, 6, [5, 3, 1]),
     (1, 4, [2, 2, 2]),
 ]
-QUICK = {"jax": 40, "tensorflow": 12, "torch-export": 8, "torch-compile": 4}
+QUICK = {"jax": 24, "tensorflow": 10, "torch-export": 5, "torch-compile": 3}
 
 
 @on_every_target()

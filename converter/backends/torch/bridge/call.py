@@ -25,7 +25,7 @@ from converter.backends.torch.mode import staging
 from converter.backends.torch.tape import Bindings, Compound, Settings, Tape
 from converter.errors import Location, StagingError, is_generated
 
-_DEPENDENCIES = frozenset("sympy mpmath gast optree typing_extensions _pytest pluggy".split())
+_DEPENDENCIES = frozenset("sympy mpmath gast optree typing_extensions".split())
 
 
 def take_over() -> Any:
