@@ -15,7 +15,6 @@ import operator
 import reprlib
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -27,6 +26,7 @@ from converter.compiled.framework import Framework, is_numpy, is_plain
 from converter.compiled.layout import ATOMS, Layout, Node
 from converter.compiled.names import inherited_names, is_library, names_in
 from converter.runtime import opaque, owners
+from converter.runtime.links import links_of
 from converter.runtime.namespace import Runtime
 from converter.runtime.owners import Owner
 from converter.runtime.state import UNBOUND
@@ -203,8 +203,9 @@ class Reach(Layout):
             self.hidden.append((node.label, owner))
         elif kind is contextvars.ContextVar:
             self._fixed(node, value.get(None), f"{node.name}.get(None)", node.label)
-        elif kind is weakref.ref:
-            self._fixed(node, value(), f"{node.name}()", node.label)
+        elif kind is not MappingProxyType and (links := links_of(value)) != ():
+            expression = f"tuple({self._constant(links_of)}({node.name}))"
+            self._fixed(node, tuple(links), expression, node.label)
         elif type(wrappers.special_method(kind, "__call__")) is FunctionType:
             # A wrapper written in C, such as `jit` or `lru_cache`, has a cache of its own.
             self._follow_parts(node, {"__wrapped__"} & getattr(value, "__dict__", {}).keys())

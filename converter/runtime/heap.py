@@ -26,6 +26,7 @@ from converter.backends.registry import Backends
 from converter.decorators import Decorator
 from converter.errors import is_generated
 from converter.runtime import opaque
+from converter.runtime.links import links_of
 from converter.runtime.owners import (
     Attributes,
     Cell,
@@ -43,7 +44,7 @@ from converter.runtime.state import UNBOUND
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
 # The standard library's plain holders of data. Its other objects keep caches that mean nothing.
-_DATA_MODULES = frozenset({"types", "argparse", "collections", "queue", "functools", "_thread"})
+_DATA_MODULES = frozenset("types argparse collections queue functools _thread weakref".split())
 _COMPREHENSION_TEMPORARY = re.compile(r"(test|middle)(_\d+)?__")
 
 
@@ -205,7 +206,7 @@ class Snapshot:
             return list(vars(value).values())
         if owner := container_owner(value) or opaque.opaque_owner(value):
             self._enter(owner, source)
-        parts = [kind]
+        parts = [kind, *(link for link in links_of(value) if type(link) not in _ATOMS)]
         for backend in self.backends.all() if kind.__module__ != "builtins" else ():
             if (held := backend.state_of(value)) is not None:
                 if is_hidden := backend.bookkeeping(value):
@@ -215,7 +216,7 @@ class Snapshot:
                 return [*parts, *held]
         if attributes := self.attributes_of(value):
             self._enter(attributes, source)
-        if issubclass(kind, tuple | frozenset | functools.partial | property) or _is_wrapper(kind):
+        if issubclass(kind, tuple | functools.partial | property) or _is_wrapper(kind):
             parts += gc.get_referents(value)
         return parts
 

@@ -9,6 +9,7 @@ import types
 import numpy as np
 import pytest
 from frameworks_for_function import plain
+from indirect_holders import Held, every_route
 
 from converter import StagingError, function
 from converter.tracing import TensorSpec, type_of
@@ -408,3 +409,12 @@ def test_equinox_modules_go_in_and_come_out(on_jax):
         ours, theirs = compiled(ours, x), step(theirs, x)
     np.testing.assert_allclose(ours(x), theirs(x), rtol=1e-4)
     assert compiled.trace_count <= 2
+
+
+@every_route()
+def test_an_object_that_is_held_indirectly_is_not_stale(on_jax, hold, get):
+    holder = hold(counter := Held())
+    scaled = function(lambda x: x * get(holder).count)
+    assert scaled(on_jax.array(1)) == 1
+    counter.count = 5
+    assert scaled(on_jax.array(1)) == 5

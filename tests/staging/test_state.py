@@ -1,7 +1,9 @@
 from collections import namedtuple
 from dataclasses import dataclass, replace
 
+from indirect_holders import Held, every_route
 from staging_cases import stages
+from targets import assert_stages
 
 ROWS = [[1.0, 2.0], [3.0, -4.0], [5.0, 6.0]]
 Point = namedtuple("Point", "x y")
@@ -221,3 +223,14 @@ def test_an_item_write_beside_values_made_in_the_same_block(xp, a, b):
         case 3:
             write(array)
     return c, made, array
+
+
+@every_route()
+def test_a_write_to_an_object_that_is_held_indirectly(hold, get):
+    def program(xp, n):
+        holder = hold(counter := Held())
+        for _ in range(n):
+            get(holder).count += 2
+        return counter.count
+
+    assert_stages("jax", program, [(3,), (0,)])

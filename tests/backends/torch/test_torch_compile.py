@@ -13,6 +13,7 @@ import types
 import numpy as np
 import pytest
 import torch
+from indirect_holders import Held, every_route
 from torch import nn
 from torch._dynamo.testing import CompileCounter
 from torch_tracers import assert_same, assert_stages, compiled
@@ -493,3 +494,17 @@ def test_converted_code_can_compile_a_function_that_it_defines():
 class Doubling(nn.Module):
     def forward(self, x):
         return x * 2
+
+
+@every_route(without=["weak proxy"])  # That is refused.
+def test_an_object_that_is_held_indirectly_is_guarded(hold, get):
+    holder = hold(counter := Held())
+
+    def scale(x):
+        return x * get(holder).count
+
+    torch.compiler.reset()
+    scaled = torch.compile(convert(scale), fullgraph=True, backend="eager")
+    assert scaled(torch.tensor(1)) == 1
+    counter.count = 5
+    assert scaled(torch.tensor(1)) == 5

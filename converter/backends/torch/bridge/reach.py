@@ -28,6 +28,7 @@ from converter.backends.torch.bridge.dynamo import sources, variables
 from converter.backends.torch.bridge.holders import Holder
 from converter.errors import StagingError
 from converter.runtime import owners
+from converter.runtime.links import links_of
 from converter.runtime.state import UNBOUND
 
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device)
@@ -148,6 +149,23 @@ class Reach:
         else:
             self.remember(value, source)
             self._visit_object(value, source)
+            self._visit_links(value, source)
+
+    def _visit_links(self, value: Any, source: Any) -> None:
+        """Dynamo has no source for these, so each is pinned, and must stay the same object."""
+        if isinstance(value, dict) or (found := links_of(value)) == ():
+            return
+        links = list(found)
+        if isinstance(value, (set, frozenset)) and all(is_library(type(link)) for link in links):
+            return  # Their equality is guarded.
+
+        def are_same(now: Any) -> bool:
+            return list(map(id, links_of(now))) == list(map(id, links))
+
+        dynamo.guard_by(source, are_same, "links")
+        for link in links:
+            if not isinstance(link, (*_LITERALS, torch.Tensor)):
+                self.add(link, self.frame.pinned(link))
 
     def _visit_object(self, value: Any, source: Any) -> None:
         if isinstance(value, types.FunctionType):
@@ -230,6 +248,8 @@ class Reach:
             self.frame.guard_keys(source)
         for position, key in enumerate(keys):
             self._slot(holder, key, self.frame.item_source(source, position, key))
+            if not is_library(type(key)):
+                self.add(key, sources.ConstDictKeySource(source, position))
 
     def _visit_attributes(self, owner: Any, source: Any) -> None:
         kind = type(owner)
