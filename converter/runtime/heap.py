@@ -44,7 +44,9 @@ from converter.runtime.state import UNBOUND
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
 # The standard library's plain holders of data. Its other objects keep caches that mean nothing.
-_DATA_MODULES = frozenset("types argparse collections queue functools _thread weakref".split())
+_DATA_MODULES = frozenset(
+    "types argparse collections queue functools _thread weakref _weakrefset".split()
+)
 _COMPREHENSION_TEMPORARY = re.compile(r"(test|middle)(_\d+)?__")
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.errors import StagingError
+from converter.errors import Location, StagingError
 from converter.runtime import aliases
 from converter.runtime.frames import Frame
 from converter.runtime.heap import Snapshot
@@ -45,6 +45,18 @@ class CurrentRows:
         if id(column.array) not in self._names:
             raise StagingError(_WRITES_ITS_SOURCE, self._frame.location(self._site))
         return dataclasses.replace(column, array=self._frame.get(self._names[id(column.array)]))
+
+
+def unwritten_rows(backend: Backend, rows: Rows, where: Location) -> Iterator[Any]:
+    """The items for a native loop, which cannot follow a write to their array."""
+    arrays = [
+        c for c in rows.columns() if type(c) is Array and aliases.is_tracked(backend, c.array)
+    ]
+    writes = list(map(_writes, arrays))
+    for index in range(rows.length):
+        if list(map(_writes, arrays)) != writes:
+            raise StagingError(_WRITES_ITS_SOURCE, where)
+        yield rows.at(index)
 
 
 def _writes(column: Array) -> int:

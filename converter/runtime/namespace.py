@@ -32,6 +32,7 @@ from converter.runtime.branches import unless_jumped
 from converter.runtime.for_loops import ForRunner, backend_for, may_stage_range, must_stay_native
 from converter.runtime.frames import Frame, frame_running
 from converter.runtime.jumps import Jump, without
+from converter.runtime.loop_aliases import unwritten_rows
 from converter.runtime.loops import WhileRunner
 from converter.runtime.optionals import Optional
 from converter.runtime.program import Program
@@ -139,8 +140,9 @@ class Runtime:
         site, caller = self.program.sites.all[index], sys._getframe(1)
         assert isinstance(site, Loop)
         backend, iterable = backend_for(self.backends, iterable)
-        if backend and must_stay_native(site, backend, iterable):
-            backend = None
+        if backend and not site.options and must_stay_native(site, backend, iterable):
+            rows = sequences.rows_of(backend, iterable)
+            return unwritten_rows(backend, rows, self.program.location(site))
         if backend or site.options or may_stage_range(site, iterable):
             with Frame(self, caller, site, cells) as frame:
                 ForRunner(frame, site).run(backend, iterable)

@@ -197,7 +197,7 @@ def _replace(runtime: Runtime, original: Any, /, **changes: Any) -> Any:
 
 def _divmod(runtime: Runtime, dividend: Any, divisor: Any, /) -> Any:
     if any(map(runtime.backends.tracer, (dividend, divisor))):
-        return dividend // divisor, dividend % divisor
+        return dividend // runtime.divisor(divisor), dividend % divisor
     return divmod(dividend, divisor)
 
 

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import math
 import threading
+import weakref
 
 from staging_cases import fails_at_run_time, refused, stages
 
@@ -239,3 +240,31 @@ def test_replace_converts_post_init(xp, n):
     for _ in range(n):
         schedule = dataclasses.replace(schedule, rate=schedule.rate / 2)
     return schedule.rate
+
+
+@refused("writes to the array that it runs over", VALUES, right_on="torch")
+def test_a_generator_writes_to_its_array(xp, a):
+    a = a * 1
+
+    def items():
+        for _, x in enumerate(a):
+            a[3] = 7
+            yield x
+
+    return sum(items())
+
+
+@refused("ZeroDivisionError .* would catch it", 2)
+def test_a_divmod_that_is_expected_to_fail(xp, n):
+    try:
+        return divmod(7, int(n))[0]
+    except ZeroDivisionError:
+        return -1
+
+
+@refused("size would be traced", 2)
+def test_a_weak_set_grows_on_one_path(xp, n):
+    member, members = Schedule(), weakref.WeakSet()
+    if n > 1:
+        members.add(member)
+    return len(members)

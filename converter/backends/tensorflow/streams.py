@@ -42,9 +42,8 @@ def _element_spec(source: Any) -> Any:
 def _next(source: Any, count: Any) -> tuple[Any, Callable[[], Any]]:
     """Whether there is another item, and how to get it."""
     if type(source) is tf.RaggedTensor:
-        return count < source.nrows(tf.int64), lambda: source[
-            tf.cast(count, source.row_splits.dtype)
-        ]
+        position = tf.cast(count, source.row_splits.dtype)
+        return position < source.nrows(), lambda: source[position]
     item = source.get_next_as_optional()
     return item.has_value(), item.get_value
 
