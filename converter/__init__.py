@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from converter import real_builtins as _real_builtins  # noqa: F401  # Now, before an export can have begun.
+from converter.python import builtins as _real_builtins  # noqa: F401  # Now, before an export can have begun.
 
 if TYPE_CHECKING:
     from converter import decorators as decorators
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from converter.backends.protocol import Backend as Backend
     from converter.backends.registry import register_backend as register_backend
     from converter.compiled.function import function as function
+    from converter.conversion.exemptions import do_not_convert as do_not_convert
     from converter.errors import StagingError as StagingError
-    from converter.exemptions import do_not_convert as do_not_convert
     from converter.explanation import explain as explain
     from converter.pyct.errors import ConversionError as ConversionError
     from converter.pyct.errors import ConversionWarning as ConversionWarning
-    from converter.runtime.loop_options import set_loop_options as set_loop_options
+    from converter.runtime.control.loop_options import set_loop_options as set_loop_options
     from converter.runtime.scopes import current_scope as current_scope
     from converter.runtime.scopes import function_scope as function_scope
     from converter.transformers.base import Base as Base
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used, so that `import converter` costs next to nothing.
 _HOMES = {
     "convert": "api",
-    "do_not_convert": "exemptions",
+    "do_not_convert": "conversion.exemptions",
     "is_converted": "api",
     "to_code": "api",
     "explain": "explanation",
@@ -38,7 +38,7 @@ _HOMES = {
     "StagingError": "errors",
     "ConversionError": "pyct.errors",
     "ConversionWarning": "pyct.errors",
-    "set_loop_options": "runtime.loop_options",
+    "set_loop_options": "runtime.control.loop_options",
     "current_scope": "runtime.scopes",
     "function_scope": "runtime.scopes",
     "Base": "transformers.base",

@@ -8,16 +8,17 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar, overload
 
-from converter import conversion, function_holders, listing, origins, switch, wrappers
 from converter.backends.protocol import Backend
-from converter.callees import Callees
-from converter.conversion import Role
+from converter.conversion import cache, listing, switch
+from converter.conversion.cache import Role
+from converter.conversion.callees import Callees
 from converter.decorators import Decorator, make_decorator, unwrap
 from converter.errors import is_generated
 from converter.options import Options
 from converter.pyct.errors import ConversionError
+from converter.python import callables, function_holders, origins
 from converter.runtime.namespace import Runtime
-from converter.runtime.owners import read_cell
+from converter.state.places import read_cell
 from converter.transformers.base import Base
 
 T = TypeVar("T")
@@ -70,7 +71,7 @@ def convert_with(target: Any, options: Options) -> Any:
     if switch.is_enabled():
         return convert_for(target, Callees.of(options))
     name = getattr(target, "__qualname__", type(target).__qualname__)
-    conversion.logger.info("skipped: %s: %s is set.", name, switch.VARIABLE)
+    cache.logger.info("skipped: %s: %s is set.", name, switch.VARIABLE)
     return target
 
 
@@ -114,11 +115,11 @@ def _convert_function(function: FunctionType, callees: Callees) -> FunctionType:
             return function
         function = original
     if origins.library_of_function(function) is not None:
-        if rebuilt := wrappers.around_converted(
+        if rebuilt := callables.around_converted(
             function, lambda inner: convert_for(inner, callees)
         ):
             return rebuilt
-    converted = conversion.convert_function(function, callees, _ENTRY)
+    converted = cache.convert_function(function, callees, _ENTRY)
     attributes = vars(converted)
     if "__wrapped__" in attributes and "__signature__" not in attributes:
         # `getfullargspec` does not follow `__wrapped__`.
@@ -157,7 +158,7 @@ def _convert_object(target: Any, callees: Callees) -> Any:
     wrapped = getattr(target, "__dict__", {}).get("__wrapped__")
     if wrapped is not None and origins.library_of_class(type(target)) is not None:
         return _convert_inside(target, wrapped, callees)
-    method = wrappers.special_method(type(target), "__call__")
+    method = callables.special_method(type(target), "__call__")
     if type(method) is not FunctionType:
         raise ConversionError(
             f"Cannot convert {target!r}: it is not written in Python, so it has no source. "
@@ -169,7 +170,7 @@ def _convert_object(target: Any, callees: Callees) -> Any:
 def _convert_inside(wrapper: Any, wrapped: Any, callees: Callees) -> Any:
     """A copy of a library's wrapper object, round the converted target."""
     holders = [name for name, value in vars(wrapper).items() if value is wrapped]
-    if type(wrappers.special_method(type(wrapper), "__call__")) is not FunctionType:
+    if type(callables.special_method(type(wrapper), "__call__")) is not FunctionType:
         raise ConversionError(
             f"Cannot convert {wrapper!r}: its decorator is not written in Python, so the function "
             "inside cannot be replaced. Put `@convert` below that decorator."
@@ -189,7 +190,7 @@ class ConvertedObject(Decorator):
     def __reduce__(self) -> tuple[Any, ...]:
         return convert_with, (self.__wrapped__, options_of(self))
 
-    @wrappers.no_stack_level
+    @callables.no_stack_level
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._method(self.__wrapped__, *args, **kwargs)
 
@@ -250,5 +251,5 @@ def source_with(target: Any, options: Options) -> str:
     original, callees = original_of(function), callees_of(function)
     if original is None:
         return listing.of_nested(function)
-    unit = conversion.unit_of(original, callees or Callees.of(options), _ENTRY)
+    unit = cache.unit_of(original, callees or Callees.of(options), _ENTRY)
     return listing.render(unit.tree, unit.runtime.program)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from converter.origins import FRAMEWORKS
+from converter.python.origins import FRAMEWORKS
 
 ROOT = Path(__file__).parent.parent
 SOURCES = [

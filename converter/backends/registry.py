@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from converter.backends.protocol import Backend
-from converter.origins import HEAP_TYPE
+from converter.python.origins import HEAP_TYPE
 
 ENTRY_POINT_GROUP = "converter.backends"
 _BUILT_IN = ("jax", "torch", "tensorflow")

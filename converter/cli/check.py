@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from converter import conversion
-from converter.callees import Callees
 from converter.cli import targets
 from converter.cli.problems import OK, Problem
 from converter.cli.targets import Target
+from converter.conversion import cache
+from converter.conversion.callees import Callees
 from converter.errors import StagingError
 from converter.options import DEFAULT
 from converter.pyct.definition import Definition
@@ -80,9 +80,9 @@ def run(options: argparse.Namespace) -> int:
 def _problem_with(definition: Definition) -> Problem | None:
     """Compiles all that a call could ever need: the native copy, and every block."""
     try:
-        role = conversion.Role(is_entry=True)
-        tree, program = conversion.transform(definition, Callees.of(DEFAULT), role)
-        conversion.compile_tree(tree, program.ctx)
+        role = cache.Role(is_entry=True)
+        tree, program = cache.transform(definition, Callees.of(DEFAULT), role)
+        cache.compile_tree(tree, program.ctx)
         for site in program.sites.all:
             for block in program.blocks.roles(site):
                 # A block that suspends is refused only if a traced value reaches it.

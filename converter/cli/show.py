@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from converter import conversion, listing
-from converter.callees import Callees
 from converter.cli.problems import OK, WRONG_CALL, Problem, suggestion
 from converter.cli.targets import Target
+from converter.conversion import cache, listing
+from converter.conversion.callees import Callees
 from converter.options import Options
 from converter.printable import printable
 from converter.pyct import printer
@@ -83,7 +83,7 @@ def _view(definition: Definition, options: argparse.Namespace, has_title: bool) 
     # Printed first, because the passes change the tree in place.
     original = (printer.dump if options.tree else printer.to_source)(definition.node)
     callees = Callees.of(Options(built_in=options.after))
-    tree, program = conversion.transform(definition, callees, conversion.Role(is_entry=True))
+    tree, program = cache.transform(definition, callees, cache.Role(is_entry=True))
     if options.tree:
         text = printer.dump(tree).strip() + "\n"
     else:

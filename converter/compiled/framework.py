@@ -14,7 +14,7 @@ from converter.backends.compiler import Compiler
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.compiled.names import is_library
-from converter.runtime import owners
+from converter.state import places
 
 _DATA_CLASSES = (SimpleNamespace, threading.local, collections.UserDict, collections.ChainMap)
 _NO_ARRAYS_INSIDE = (str, int, float, complex, bytes, type(None), type, ModuleType, FunctionType)
@@ -88,7 +88,7 @@ def framework_of(arguments: Iterable[Any], backends: Backends) -> Framework | No
         elif issubclass(kind, functools.partial | MethodType):
             pending += [value.__self__] if kind is MethodType else [value.args, value.keywords]
         elif any(framework.opens(value) for framework in known):
-            pending += owners.Attributes(value, owners.slots_of(kind)).read().values()
+            pending += places.Attributes(value, places.slots_of(kind)).read().values()
         else:
             pending += [getattr(value, part) for f in known for part in f.compiler.parts_of(value)]
     if len(found) > 1:

@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, overload
 
-from converter import api, switch
+from converter import api
 from converter.backends.compiler import Flat, NeedsEagerRun, NeedsStaticSizes, Unfit
-from converter.callees import Callees
 from converter.compiled.call_type import CallType
 from converter.compiled.framework import Framework, framework_of
 from converter.compiled.layout import Reader
@@ -21,11 +20,13 @@ from converter.compiled.outcome import Outcome
 from converter.compiled.reach import Reach
 from converter.compiled.recording import Heap, record
 from converter.compiled.signature import Parameters
+from converter.conversion import switch
+from converter.conversion.callees import Callees
 from converter.decorators import Decorator, unwrap
 from converter.errors import Location
 from converter.options import Options
+from converter.runtime.core.session import state
 from converter.runtime.hand_over import compiling
-from converter.runtime.state import state
 from converter.tracing.cache import TraceCache
 
 logger = logging.getLogger("converter")

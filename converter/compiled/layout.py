@@ -15,7 +15,7 @@ from converter.backends.compiler import Compiler
 from converter.compiled.call_type import CallType, Fact
 from converter.compiled.framework import Framework
 from converter.compiled.source import Source, tuple_of
-from converter.runtime.owners import Owner
+from converter.state.places import Owner
 from converter.tracing import TensorSpec, TraceType
 from converter.tracing.components import split
 from converter.tracing.values import IdentityType

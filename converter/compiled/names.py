@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from converter import origins
+from converter.python import origins
 
 # Code that names one of these may read attributes that it does not name.
 _REFLECTION = frozenset(

@@ -12,16 +12,16 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from converter import origins
 from converter.compiled.framework import is_numpy, is_plain
 from converter.compiled.layout import ATOMS, Node
 from converter.compiled.names import is_library
 from converter.compiled.reach import Reach
 from converter.compiled.source import Source, tuple_of
 from converter.errors import Location, StagingError
-from converter.runtime import owners
-from converter.runtime.owners import Owner
-from converter.runtime.state import UNBOUND
+from converter.python import origins
+from converter.runtime.core.session import UNBOUND
+from converter.state import places
+from converter.state.places import Owner
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)
 _CONSTANTS = (type, ModuleType, enum.Enum, BuiltinFunctionType, numbers.Number, os.PathLike, str)
@@ -66,15 +66,15 @@ class Outcome:
 
     def _write(self, write: Write) -> None:
         owner, target = write.owner, f"values[{write.node.index}]"
-        if type(owner) in (owners.Entries, owners.Elements, owners.Members):
+        if type(owner) in (places.Entries, places.Elements, places.Members):
             is_local = owner.target is not write.node.value and not _is_container(write.node.value)
             return self._fill(
                 f"vars({target})" if is_local else target, type(owner), write.contents
             )
-        if isinstance(owner, owners.Attributes):
+        if isinstance(owner, places.Attributes):
             holder = self._attributes(target, type(owner.target))
-        elif type(owner) is owners.Cell:
-            holder = f"{self._constant(owners.Cell)}({target}, '')"
+        elif type(owner) is places.Cell:
+            holder = f"{self._constant(places.Cell)}({target}, '')"
         else:
             holder = self._constant(owner)
         for key in write.keys:
@@ -85,8 +85,8 @@ class Outcome:
             self._lines.append(f"{holder}.write({self._constant(key)}, {new})")
 
     def _attributes(self, target: str, kind: type) -> str:
-        slots = self._constant(owners.slots_of(kind))
-        return f"{self._constant(owners.Attributes)}({target}, {slots})"
+        slots = self._constant(places.slots_of(kind))
+        return f"{self._constant(places.Attributes)}({target}, {slots})"
 
     def _fill(self, target: str, owner: type[Owner], contents: dict[Any, Any]) -> None:
         self._lines.append(f"{self._constant(owner)}({target}).reset({self._dict(contents)})")
@@ -159,13 +159,13 @@ class Outcome:
             self._lines.append(
                 f"{name}.default_factory = {self._expression(value.default_factory)}"
             )
-        if owner := owners.container_owner(value):
+        if owner := places.container_owner(value):
             self._fill(name, type(owner), owner.read())
         return name
 
     def _with_attributes(self, value: Any, empty: str) -> str:
         name = self._named(value, empty)
-        if attributes := owners.Attributes(value, owners.slots_of(type(value))).read():
+        if attributes := places.Attributes(value, places.slots_of(type(value))).read():
             self._lines.append(
                 f"{self._attributes(name, type(value))}.reset({self._dict(attributes)})"
             )

@@ -20,16 +20,16 @@ from dataclasses import dataclass
 from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
-from converter import origins, wrappers
 from converter.compiled.call_type import Fact
 from converter.compiled.framework import Framework, is_numpy, is_plain
 from converter.compiled.layout import ATOMS, Layout, Node
 from converter.compiled.names import inherited_names, is_library, names_in
-from converter.runtime import opaque, owners
-from converter.runtime.links import links_of
+from converter.python import callables, origins
+from converter.runtime.core.session import UNBOUND
 from converter.runtime.namespace import Runtime
-from converter.runtime.owners import Owner
-from converter.runtime.state import UNBOUND
+from converter.state import opaque, places
+from converter.state.links import links_of
+from converter.state.places import Owner
 from converter.tracing import type_of
 from converter.tracing.components import split
 from converter.tracing.values import IdentityType
@@ -206,7 +206,7 @@ class Reach(Layout):
         elif kind is not MappingProxyType and (links := links_of(value)) != ():
             expression = f"tuple({self._constant(links_of)}({node.name}))"
             self._fixed(node, tuple(links), expression, node.label)
-        elif type(wrappers.special_method(kind, "__call__")) is FunctionType:
+        elif type(callables.special_method(kind, "__call__")) is FunctionType:
             # A wrapper written in C, such as `jit` or `lru_cache`, has a cache of its own.
             self._follow_parts(node, {"__wrapped__"} & getattr(value, "__dict__", {}).keys())
 
@@ -222,7 +222,7 @@ class Reach(Layout):
 
     def _elements(self, node: Node) -> None:
         value, items = node.value, tuple(node.value)
-        owner = owners.container_owner(value)
+        owner = places.container_owner(value)
         node.holders += [owner] if owner else []
         if self._as_whole(node, f"tuple({node.name})", items):
             return
@@ -238,7 +238,7 @@ class Reach(Layout):
 
     def _entries(self, node: Node) -> None:
         value, name = node.value, node.name
-        owner = owners.Entries(value)
+        owner = places.Entries(value)
         node.holders.append(owner)
         if isinstance(value, collections.defaultdict):
             self._follow_parts(node, ["default_factory"])
@@ -266,12 +266,12 @@ class Reach(Layout):
     def _attributes(self, node: Node) -> None:
         value, kind, compiler = node.value, type(node.value), self.framework.compiler
         self._class(kind, is_constructed=False)
-        inherited, slots = inherited_names(kind), owners.slots_of(kind)
-        owner: Owner = owners.SomeAttributes(
+        inherited, slots = inherited_names(kind), places.slots_of(kind)
+        owner: Owner = places.SomeAttributes(
             value, lambda name: compiler.is_bookkeeping(value, name, inherited)
         )
         if isinstance(value, threading.local):
-            owner = owners.Entries(vars(value))
+            owner = places.Entries(vars(value))
         node.holders.append(owner)
         self.loans += [(owner, *pair) for pair in compiler.while_tracing(value).items()]
         contents, namespace = owner.read(), f"d{node.index}"
@@ -304,7 +304,7 @@ class Reach(Layout):
                     self._member(base, None, name)
             if not self._is_first(id(base)):
                 continue
-            owner, members = owners.ClassAttributes(base), vars(base)
+            owner, members = places.ClassAttributes(base), vars(base)
             self._root.holders.append(owner)
             self._require(f"len({self._constant(members)}) == {len(members)}")
             special = {name for name in members if name.startswith("__")}
@@ -329,7 +329,7 @@ class Reach(Layout):
 
     def _global(self, namespace: dict[str, Any], name: str, prefix: str = "") -> None:
         if self._is_first((id(namespace), name)):
-            owner = owners.Global(namespace, name)
+            owner = places.Global(namespace, name)
             self._root.holders.append(owner)
             table, key = self._constant(namespace), self._constant(name)
             if name in namespace:
@@ -358,7 +358,7 @@ class Reach(Layout):
         )
         attributes = {key for key in vars(function) if not key.startswith("__")}
         self._namespaces.append(_Namespace(attributes, functools.partial(self._mark, node), False))
-        node.holders.append(owners.Attributes(function, {}))
+        node.holders.append(places.Attributes(function, {}))
         self._code(function)
 
     def _mark(self, node: Node, name: str) -> None:
@@ -367,7 +367,7 @@ class Reach(Layout):
 
     def _cell(self, node: Node, position: int, variable: str) -> None:
         cell = node.value.__closure__[position]
-        contents = owners.read_cell(cell)
+        contents = places.read_cell(cell)
         if variable == "__class__" or type(contents) is Runtime:
             return
         expression = f"{node.name}.__closure__[{position}]"
@@ -378,9 +378,9 @@ class Reach(Layout):
         if first is not holder:
             return self._require(f"{holder.name} is {first.name}")
         self._distinct.append(holder.name)
-        holder.holders.append(owner := owners.Cell(cell, variable))
+        holder.holders.append(owner := places.Cell(cell, variable))
         if contents is UNBOUND:
-            reading = f"{self._constant(owners.read_cell)}({holder.name})"
+            reading = f"{self._constant(places.read_cell)}({holder.name})"
             self._require(f"{reading} is {self._constant(UNBOUND)}")
         else:
             self._add(holder, contents, f"{holder.name}.cell_contents", variable, owner)

@@ -14,10 +14,10 @@ from converter.compiled.layout import Node
 from converter.compiled.outcome import Outcome, Write
 from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
-from converter.runtime import owners
-from converter.runtime.owners import Owner
+from converter.runtime.core.session import UNBOUND, state
 from converter.runtime.scopes import TracingScope
-from converter.runtime.state import UNBOUND, state
+from converter.state import places
+from converter.state.places import Owner
 
 
 class Heap:
@@ -80,8 +80,8 @@ def _call(function: Any, args: Any, kwargs: Any, backends: Backends) -> Any:
 def _restore(owner: Owner, contents: dict[Any, Any]) -> None:
     now = owner.read()
     keys = owner.differs(contents, now)
-    if keys and list(now) != list(contents) and owners.container_owner(owner.target):
-        if type(owner) is not owners.Global:
+    if keys and list(now) != list(contents) and places.container_owner(owner.target):
+        if type(owner) is not places.Global:
             return owner.reset(contents)
     for key in keys:
         owner.write(key, contents.get(key, UNBOUND))
@@ -123,8 +123,8 @@ def _may_be_copied(node: Node) -> bool:
 def _copy(value: Any) -> Any:
     if type(value) in (dict, list):
         return copy.copy(value)
-    twin, slots = object.__new__(type(value)), owners.slots_of(type(value))
-    owners.Attributes(twin, slots).reset(owners.Attributes(value, slots).read())
+    twin, slots = object.__new__(type(value)), places.slots_of(type(value))
+    places.Attributes(twin, slots).reset(places.Attributes(value, slots).read())
     return twin
 
 
@@ -140,6 +140,6 @@ def _owner_now(node: Node, owner: Owner, values: list[Any]) -> Owner:
     value = values[node.index]
     if value is node.value:
         return owner
-    if isinstance(owner, owners.Attributes):
-        return owners.Attributes(value, owners.slots_of(type(value)))
+    if isinstance(owner, places.Attributes):
+        return places.Attributes(value, places.slots_of(type(value)))
     return type(owner)(value)

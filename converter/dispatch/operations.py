@@ -11,7 +11,7 @@ from typing import Any
 from converter.dispatch.annotations import make_signature_checker, name_of
 from converter.dispatch.dispatcher import Dispatcher, Overload, choose
 from converter.dispatch.parameters import Parameters, signature_of
-from converter.real_builtins import MAX, MIN
+from converter.python.builtins import MAX, MIN
 
 Operation = Callable[..., Any]
 

@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any
 
-from converter import api, origins
+from converter import api
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
-from converter.callees import Callees
+from converter.conversion.callees import Callees
 from converter.errors import StagingError
 from converter.explanation import notes, values
 from converter.explanation.page import Explanation
 from converter.explanation.tally import Tally
 from converter.explanation.watched import WatchedCallees
 from converter.pyct.errors import ConversionError
-from converter.runtime.state import state
+from converter.python import origins
+from converter.runtime.core.session import state
 
 __all__ = ["Explanation", "explain"]
 

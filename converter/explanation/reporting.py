@@ -9,7 +9,7 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import split_docstring
-from converter.runtime.state import observe
+from converter.runtime.core.session import observe
 from converter.transformers.base import Base, place, place_at_start
 from converter.transformers.context import Context
 from converter.transformers.jumps import loop_options

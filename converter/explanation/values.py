@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from converter.backends.registry import Backends
-from converter.runtime.optionals import Optional
+from converter.runtime.values.optionals import Optional
 
 _MOST_PARTS, _DEEPEST = 6, 3
 _LITERALS = (bool, int, float, complex, str, bytes, range, type(None))

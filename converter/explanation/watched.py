@@ -7,14 +7,16 @@ import functools
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from converter import api, conversion, origins, wrappers
-from converter.callees import Callees
-from converter.entries import Entry
+from converter import api
+from converter.conversion import cache
+from converter.conversion.callees import Callees
+from converter.conversion.entries import Entry
 from converter.errors import Location, is_generated
 from converter.explanation.reporting import ReportingTransformer
 from converter.options import Options
+from converter.python import callables, origins
+from converter.runtime.core.session import observe
 from converter.runtime.namespace import Runtime
-from converter.runtime.state import observe
 
 
 class _Everything:
@@ -44,7 +46,7 @@ class WatchedCallees(Callees):
             return super()._convert(callee, runtime)
         if original := api.original_of(callee):
             watched = self.beside(own.options)
-            return conversion.convert_function(original, watched, conversion.Role()), ""
+            return cache.convert_function(original, watched, cache.Role()), ""
         return None, "it was converted earlier, with the function round it. Explain that one."
 
     def _function(self, callee: FunctionType, runtime: Runtime) -> FunctionType | None:
@@ -71,7 +73,7 @@ def _report_object(callee: Any, is_replaced: bool) -> None:
     kind = callee if isinstance(callee, type) else type(callee)
     library = origins.library_of_class(kind)
     wrapped = getattr(callee, "__wrapped__", None) if library and kind is not callee else None
-    if wrappers.is_left_alone(callee):
+    if callables.is_left_alone(callee):
         _report(callee, "it is marked with do_not_convert.", is_users=True)
     elif kind is BuiltinFunctionType:
         owner = callee.__self__

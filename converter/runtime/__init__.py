@@ -1,0 +1,1 @@
+"""What generated code calls as `ag__`: all the logic of staging."""

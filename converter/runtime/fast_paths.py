@@ -14,7 +14,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from converter.dispatch.operations import OVERLOADED, on_first_overload
-from converter.origins import HEAP_TYPE
+from converter.python.origins import HEAP_TYPE
 from converter.transformers.calls import INLINE_BUILTINS
 from converter.transformers.inline_tests import PLAIN_TYPES
 

@@ -10,37 +10,30 @@ from types import FrameType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from converter.errors import Location, StagingError, raised
-from converter.runtime import (
-    checks,
-    choices,
-    conditions,
-    failures,
-    fast_paths,
-    hand_over,
-    items,
-    joins,
-    native,
-    numbers,
-    ordering,
-    printing,
-    reductions,
-    scalars,
-    scopes,
-    sequences,
+from converter.python import stack
+from converter.runtime import fast_paths, hand_over, scopes
+from converter.runtime.control import conditionals
+from converter.runtime.control.branches import unless_jumped
+from converter.runtime.control.for_loops import (
+    ForRunner,
+    backend_for,
+    may_stage_range,
+    must_stay_native,
 )
-from converter.runtime.branches import unless_jumped
-from converter.runtime.for_loops import ForRunner, backend_for, may_stage_range, must_stay_native
-from converter.runtime.frames import Frame, frame_running
-from converter.runtime.jumps import Jump, without
-from converter.runtime.loop_aliases import unwritten_rows
-from converter.runtime.loops import WhileRunner
-from converter.runtime.optionals import Optional
-from converter.runtime.program import Program
-from converter.runtime.state import UNBOUND, UNNEEDED, state
+from converter.runtime.control.loop_aliases import unwritten_rows
+from converter.runtime.control.loops import WhileRunner
+from converter.runtime.core import checks, conditions, failures
+from converter.runtime.core.frames import Frame, frame_running
+from converter.runtime.core.jumps import Jump, without
+from converter.runtime.core.program import Program
+from converter.runtime.core.session import UNBOUND, UNNEEDED, state
+from converter.runtime.library import items, ordering, printing, reductions
+from converter.runtime.values import merge, numbers, scalars, sequences
+from converter.runtime.values.optionals import Optional
 from converter.transformers.sites import Arm, Assertion, Choice, Filter, Loop, Match, Site
 
 if TYPE_CHECKING:
-    from converter.callees import Callees
+    from converter.conversion.callees import Callees
 
 Cells = Callable[[], Any] | None
 
@@ -181,7 +174,7 @@ class Runtime:
         if frame := frame_running(caller):
             frame.jump = None
         elif name in caller.f_code.co_varnames:
-            native.write_variables(caller, {name: None})
+            stack.write_variables(caller, {name: None})
 
     # Variables that may be None
 
@@ -268,7 +261,7 @@ class Runtime:
             if backend.type_of(item).dtype == "string":
                 alike = [o for o in container if type(o) in (str, bytes) or backend.owns(type(o))]
             else:
-                alike = [other for other in container if joins.is_number(other, backend)]
+                alike = [other for other in container if merge.is_number(other, backend)]
             tests = [conditions.truth(self.backends, item == other) for other in alike]
             return functools.reduce(functools.partial(conditions.either, backend), tests, False)
         if sequences.has_rows(backend, container) and backend.type_of(item).shape == ():
@@ -376,9 +369,9 @@ def _run_site(frame: Frame, site: Site, value: Any) -> Any:
 
 
 _RUNNERS: dict[type[Site], Callable[[Frame, Any, Any], Any]] = {
-    Arm: choices.run_if,
-    Match: choices.run_match,
-    Choice: choices.run_choice,
-    Assertion: choices.run_assert,
-    Filter: choices.run_filter,
+    Arm: conditionals.run_if,
+    Match: conditionals.run_match,
+    Choice: conditionals.run_choice,
+    Assertion: conditionals.run_assert,
+    Filter: conditionals.run_filter,
 }

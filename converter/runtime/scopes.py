@@ -13,11 +13,13 @@ from types import FrameType, TracebackType
 
 from converter.backends.registry import Backends
 from converter.errors import StagingError, is_generated, raised
-from converter.runtime import copies, failures, fast_paths
-from converter.runtime.frames import frame_running
-from converter.runtime.heap import Snapshot
-from converter.runtime.owners import FrameVariables
-from converter.runtime.state import state
+from converter.runtime import fast_paths
+from converter.runtime.core import failures
+from converter.runtime.core.frames import frame_running
+from converter.runtime.core.session import state
+from converter.runtime.values import copies
+from converter.state.places import FrameVariables
+from converter.state.walk import Snapshot
 from converter.transformers.function_body import scope_name
 
 SUSPENDS = 0x20 | 0x80 | 0x200  # The code flags of generators and coroutines.

@@ -19,7 +19,7 @@ from converter import runtime
 from converter.backends.compiler import Compiler
 from converter.backends.jax import branches, compiler, flax, jitted, loops, types
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
-from converter.backends.watching import watched_type
+from converter.backends.symbolic_sizes import watched_type
 from converter.errors import Location
 
 with jax.core.eval_context():

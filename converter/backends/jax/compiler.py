@@ -12,7 +12,7 @@ import jax
 
 from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
 from converter.backends.jax import types
-from converter.backends.watching import AS_TEXT, acts_for_user, summary, watching_sizes
+from converter.backends.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 
 _DIMENSION = type(jax.export.symbolic_shape("n")[0]).__qualname__
 _WATCHED = {f"{_DIMENSION}.__{name}__" for name in ("eq", "hash", "str", "repr")}

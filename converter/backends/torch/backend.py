@@ -12,6 +12,7 @@ import torch.fx.traceback
 
 from converter.backends.compiler import Compiler
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
+from converter.backends.symbolic_sizes import watched_type
 from converter.backends.torch import (
     explicit_flow,
     internals,
@@ -26,7 +27,6 @@ from converter.backends.torch.loop import Loop
 from converter.backends.torch.mode import Interceptor, staging
 from converter.backends.torch.session import THREAD, Session
 from converter.backends.torch.tape import Role, Tape
-from converter.backends.watching import watched_type
 from converter.errors import Location
 
 _REDUCTIONS = {"sum": "sum", "min": "amin", "max": "amax", "any": "any", "all": "all"}

@@ -22,9 +22,9 @@ from converter.backends.compiler import (
     Shapes,
     Unfit,
 )
+from converter.backends.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 from converter.backends.torch import internals
 from converter.backends.torch.session import THREAD
-from converter.backends.watching import AS_TEXT, acts_for_user, summary, watching_sizes
 
 _HOOKS = [vars(torch.nn.modules.module)[name] for name in internals.GLOBAL_MODULE_HOOKS]
 # PyTorch guards on every other use of a size.

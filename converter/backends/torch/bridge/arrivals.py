@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from converter.backends.torch.bridge import dynamo, holders
 from converter.backends.torch.bridge.dynamo import variables
 from converter.errors import StagingError
-from converter.runtime import owners
+from converter.state import places
 
 if TYPE_CHECKING:
     from converter.backends.torch.bridge.reach import Reach
@@ -39,7 +39,7 @@ class Arrivals:
         items = _contents(variable).items.items()
         return {self.value_of(key.vt): self.value_of(value) for key, value in items}
 
-    def contents_of(self, container: Any) -> owners.Contents:
+    def contents_of(self, container: Any) -> places.Contents:
         kind = container.python_type()
         if issubclass(kind, dict):
             return self.items_of(container)
@@ -114,7 +114,7 @@ class Arrivals:
         if base is collections.defaultdict:
             raise _cannot_pass(kind.__name__)
         value = self._made[variable] = base.__new__(kind)
-        if owner := owners.container_owner(value):
+        if owner := places.container_owner(value):
             self._reach.hold(owner)
             owner.reset(self.contents_of(variable))
         if kind is not base:

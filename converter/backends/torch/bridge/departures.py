@@ -14,8 +14,8 @@ from converter.backends.torch.bridge import holders
 from converter.backends.torch.bridge.dynamo import sources, variables
 from converter.backends.torch.bridge.reach import Reach, is_library
 from converter.errors import StagingError
-from converter.runtime import owners
-from converter.runtime.state import UNBOUND
+from converter.runtime.core.session import UNBOUND
+from converter.state import places
 
 _CONSTANTS = (type(None), bool, int, float, complex, str, bytes, range, torch.dtype, torch.device)
 _SHARED = (type, types.ModuleType, enum.Enum, types.BuiltinFunctionType)
@@ -136,13 +136,13 @@ class Departures:
             fill = _fill_set if isinstance(owner, set) else _fill_sequence
             self._frame.call(fill, variable, self._tuple(contents))
 
-    def _write(self, owner: owners.Owner, key: Any, value: Any) -> None:
+    def _write(self, owner: places.Owner, key: Any, value: Any) -> None:
         new = variables.DeletedVariable() if value is UNBOUND else self._variable(value)
         if isinstance(owner, holders.Globals):
             self._frame.store_global(owner.target, key, new)
-        elif isinstance(owner, owners.Cell):
+        elif isinstance(owner, places.Cell):
             self._frame.store_cell(self._variable(owner.target), new)
-        elif isinstance(owner, owners.Attributes | owners.ClassAttributes):
+        elif isinstance(owner, places.Attributes | places.ClassAttributes):
             self._frame.store_attribute(self._variable(owner.target), key, new)
         elif value is UNBOUND:
             self._frame.call(_delete_item, self._variable(owner.target), self._variable(key))

@@ -7,9 +7,9 @@ import threading
 import types
 from typing import Any
 
-from converter.runtime import owners
-from converter.runtime.owners import Contents, Owner
-from converter.runtime.state import UNBOUND
+from converter.runtime.core.session import UNBOUND
+from converter.state import places
+from converter.state.places import Contents, Owner
 
 
 class Holder:
@@ -33,9 +33,9 @@ class Holder:
 
     def is_rearranged(self) -> bool:
         """Whether more has happened than writes that could be made one key at a time."""
-        if isinstance(self.owner, owners.Elements | owners.Members):
+        if isinstance(self.owner, places.Elements | places.Members):
             return bool(self.changes())
-        if not isinstance(self.owner, owners.Entries):
+        if not isinstance(self.owner, places.Entries):
             return False
         now = self.owner.read()
         kept = [key for key in self._start if key in now]
@@ -54,7 +54,7 @@ class Globals(Owner):
         return {k: v for k, v in self.target.items() if k.isidentifier() and k[:2] != "__"}
 
     def write(self, key: Any, value: Any) -> None:
-        owners.Global(self.target, key).write(key, value)
+        places.Global(self.target, key).write(key, value)
 
 
 class Array(Owner):
@@ -84,10 +84,10 @@ class Sealed(Owner):
         if isinstance(self.target, contextvars.ContextVar):
             self.target.set(value)
         elif isinstance(self.target, threading.local):
-            owners.Entries(vars(self.target)).write(key, value)
+            places.Entries(vars(self.target)).write(key, value)
 
 
 def attributes_of(value: Any) -> Owner:
     if isinstance(value, type):
-        return owners.ClassAttributes(value)
-    return owners.Attributes(value, owners.slots_of(type(value)))
+        return places.ClassAttributes(value)
+    return places.Attributes(value, places.slots_of(type(value)))

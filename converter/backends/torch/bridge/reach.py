@@ -20,16 +20,16 @@ from typing import Any
 
 import torch
 
-from converter import origins
 from converter.backends.torch import internals
 from converter.backends.torch.bridge import dynamo, holders
 from converter.backends.torch.bridge.arrivals import Arrivals
 from converter.backends.torch.bridge.dynamo import sources, variables
 from converter.backends.torch.bridge.holders import Holder
 from converter.errors import StagingError
-from converter.runtime import owners
-from converter.runtime.links import links_of
-from converter.runtime.state import UNBOUND
+from converter.python import origins
+from converter.runtime.core.session import UNBOUND
+from converter.state import places
+from converter.state.links import links_of
 
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device)
 # The libraries' objects that hold a program's data. Their others are known by identity alone.
@@ -120,7 +120,7 @@ class Reach:
     def remember(self, value: Any, place: Any) -> None:
         self.known[id(value)] = value, place
 
-    def hold(self, owner: owners.Owner) -> Holder:
+    def hold(self, owner: places.Owner) -> Holder:
         self.holders.append(Holder(owner))
         return self.holders[-1]
 
@@ -229,7 +229,7 @@ class Reach:
         if source is not None:
             dynamo.guard(source, "SEQUENCE_LENGTH")
         if not isinstance(container, tuple):
-            kind = owners.Members if isinstance(container, set) else owners.Elements
+            kind = places.Members if isinstance(container, set) else places.Elements
             holder = self.hold(kind(container))
             if self.frame.is_modified(variable := self.frame.tracked(container)):
                 holder.owner.reset(self.arrivals.contents_of(variable))
@@ -238,7 +238,7 @@ class Reach:
             self.add(element, sources.GetItemSource(source, position))
 
     def _visit_items(self, mapping: dict[Any, Any], source: Any) -> None:
-        holder = self.hold(owners.Entries(mapping))
+        holder = self.hold(places.Entries(mapping))
         keys = list(mapping)
         dynamo.guard(source, "SEQUENCE_LENGTH")
         if self.frame.is_modified(variable := self.frame.tracked(mapping)):
@@ -332,7 +332,7 @@ class Reach:
         if id(cell) in self.known:
             return
         self.remember(cell, variable)
-        holder = self.hold(owners.Cell(cell, ""))
+        holder = self.hold(places.Cell(cell, ""))
         contents = self.frame.cell_contents(variable)
         untouched = not self.frame.pending_attributes(variable) and holder.original
         if untouched and contents.source is not None:

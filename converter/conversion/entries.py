@@ -1,0 +1,114 @@
+"""The table of what to call instead of each function, which keeps none of them alive."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from types import CellType, FunctionType
+
+from converter.runtime.library import framework_calls
+from converter.runtime.namespace import Runtime
+from converter.state.places import read_cell
+
+
+class Entry:
+    """A callee's converted form, or None if it runs as it is.
+
+    The converted form shares the callee's closure and globals, which may lead back to the callee,
+    so no table may hold it strongly. The entry holds itself instead: it lasts until the callee
+    dies or the garbage collector next finds it, and is then rebuilt from the cached code.
+    """
+
+    __slots__ = (
+        "__weakref__", "_self", "code", "defaults", "direct", "function", "is_final",
+        "keyword_defaults", "reason",
+    )  # fmt: skip
+
+    def __init__(self, callee: FunctionType, function: FunctionType | None, reason: str) -> None:
+        self.function, self.reason = function, reason
+        self.code = callee.__code__
+        self.defaults, self.keyword_defaults = callee.__defaults__, callee.__kwdefaults__
+        if function is not None and not reason:
+            function.__kwdefaults__ = callee.__kwdefaults__
+        #: `function`, for a call that is made at once, while nothing is being traced.
+        self.direct = function and _direct_form(function)
+        #: A call needs nothing but `direct`, or else the callee itself.
+        self.is_final = bool(function) or not framework_calls.is_adapted(callee)
+        self._self: Entry | None = self
+
+    def is_current(self, callee: FunctionType) -> bool:
+        """Reloading tools replace a function's code and defaults."""
+        return (
+            self.code is callee.__code__
+            and self.defaults is callee.__defaults__
+            and self.keyword_defaults is callee.__kwdefaults__
+        )
+
+    def release(self) -> None:
+        self._self = None
+
+
+class Table:
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[FunctionType], weakref.ref[Entry]]] = {}
+        #: Three times as quick, but it holds its functions. So it takes only those that hold no
+        #: values of their own, and is emptied before each full garbage collection.
+        self.recent: dict[FunctionType, Entry] = {}
+        _tables.add(self)
+
+    def get(self, callee: FunctionType) -> Entry | None:
+        known = self._entries.get(id(callee))
+        entry = known[1]() if known else None
+        return entry if entry is not None and entry.is_current(callee) else None
+
+    def final(self, callee: FunctionType) -> Entry | None:
+        """The entry, if it is all that a call needs while nothing is being traced."""
+        entry = self.get(callee)
+        if entry is None or not entry.is_final:
+            return None
+        if not (entry.defaults or entry.keyword_defaults or callee.__closure__):
+            if len(self.recent) >= _MOST_RECENT:
+                self.recent.clear()
+            self.recent[callee] = entry
+        return entry
+
+    def discard(self, callee: object) -> None:
+        self._entries.pop(id(callee), None)
+        self.recent.clear()
+
+    def add(self, callee: FunctionType, entry: Entry) -> None:
+        key, entries = id(callee), self._entries
+
+        # Without a converted form it cannot lead back to the callee, so it need not be garbage.
+        def forget(_: object, _kept: Entry | None = None if entry.function else entry) -> None:
+            if (known := entries.pop(key, None)) and (current := known[1]()):
+                current.release()
+
+        entries[key] = weakref.ref(callee, forget), weakref.ref(entry)
+
+
+_MOST_RECENT = 4096
+_OLDEST_GENERATION = 2
+_tables: weakref.WeakSet[Table] = weakref.WeakSet()
+
+
+def _let_go(phase: str, info: dict[str, int]) -> None:
+    if phase == "start" and info["generation"] == _OLDEST_GENERATION:
+        for table in list(_tables):
+            table.recent.clear()
+
+
+gc.callbacks.append(_let_go)
+
+
+def _direct_form(function: FunctionType) -> FunctionType:
+    def for_untraced_call(cell: CellType) -> CellType:
+        held = read_cell(cell)
+        return CellType(held.for_untraced_call()) if type(held) is Runtime else cell
+
+    closure = tuple(map(for_untraced_call, function.__closure__ or ()))
+    direct = FunctionType(
+        function.__code__, function.__globals__, function.__name__, function.__defaults__, closure
+    )
+    direct.__qualname__, direct.__kwdefaults__ = function.__qualname__, function.__kwdefaults__
+    return direct

@@ -1,0 +1,1 @@
+"""Branches, loops and exceptions on traced values."""

@@ -1,0 +1,318 @@
+"""Finds what a staged loop carries from one iteration to the next, and with which types.
+
+The body is traced with everything as it is before the loop. Whatever it changes becomes a
+placeholder and it is traced again, until a trace changes nothing that is not carried already.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from converter.backends.protocol import ArrayType, Backend, Values
+from converter.errors import StagingError
+from converter.runtime.control import hints
+from converter.runtime.control.appends import Appends
+from converter.runtime.control.branches import is_optional
+from converter.runtime.control.loop_aliases import LoopAliases
+from converter.runtime.control.recording import Outcome, fill, record, require_same_size
+from converter.runtime.core import checks, conditions
+from converter.runtime.core.frames import Frame, Need
+from converter.runtime.core.jumps import live_after
+from converter.runtime.core.session import UNBOUND, UNNEEDED, observe, state
+from converter.runtime.values import aliases, copies, numbers, variables, wording
+from converter.runtime.values.merge import Builder, Filled, Join, Mismatch, Typed, is_zero
+from converter.runtime.values.numbers import PYTHON_NUMBERS
+from converter.state.places import Elements, Place
+from converter.state.walk import Changes
+from converter.transformers.sites import Loop
+from converter.transformers.usage import Live
+
+_MOST_TRACES = 64
+
+
+class CarryError(StagingError):
+    """The state changes type. Running the first iteration on its own may settle it."""
+
+
+@dataclass
+class Plan:
+    """How the carried places are made from the slots. Slot 0 says whether to go on."""
+
+    join: Join
+    builders: dict[Place, Builder] = field(default_factory=dict)
+    #: The places that the body may read, and how many slots, from the first, they take.
+    readable: list[Place] = field(default_factory=list)
+    input_count: int = 1
+    #: Variables that have no value unless the loop runs.
+    need_an_iteration: list[str] = field(default_factory=list)
+    has_grown: bool = False
+
+
+@dataclass
+class Carry:
+    frame: Frame
+    site: Loop
+    backend: Backend
+    #: Whether the first iteration runs: True, or traced.
+    starts: Any
+    #: Runs one iteration, given a value for each of `item_types`. Returns whether to go on.
+    step: Callable[[Sequence[Any]], Any]
+    item_types: Sequence[ArrayType] = ()
+    #: The arrays that the items are rows of.
+    sources: Sequence[Any] = ()
+    has_known_length: bool = False
+    may_be_optional: bool = True
+    #: It may run no times even if `starts` holds, so that nothing can be left to a check of that.
+    may_be_empty: bool = False
+    #: Refuse to make a traced value of a Python number, which later code may need as it is.
+    keeps_python_numbers: bool = False
+
+    def __post_init__(self) -> None:
+        frame, usage = self.frame, self.frame.usage(self.site)
+        self._usage, self._where = usage, frame.location(self.site)
+        self._snapshot = frame.snapshot(self.site)
+        self._places: dict[Place, None] = {}
+        self._dropped: set[Place] = set()
+        self._changed_objects: set[int] = set()
+        between = usage.between_iterations
+        self._live_at_end = usage.on_iteration.union(
+            usage.on_exhaustion, *(between.on_jump[k] for k in self.site.jumps - {"continue"})
+        )
+        skipped = live_after(frame.jump, Live(usage.on_exhaustion, between.on_jump))
+        self._live_if_skipped = frozenset() if self.starts is True else skipped
+        self._appends = Appends(frame, self.site, self.backend, self._snapshot)
+
+    def settle(self) -> bool:
+        """Trace the body. False if it always raises, so that there is no loop to emit."""
+        state.loop_depth += 1
+        observe("checkpoint", self)
+        try:
+            seeds = hints.seeds(self.frame, self.site, self.backend)
+            try:
+                return self._settle(seeds)
+            except StagingError as error:
+                # Such as a division by a count that is 0 only before the first iteration.
+                counters = hints.rebound_numbers(self.frame, self.site, self.backend)
+                if not isinstance(error.__cause__, ArithmeticError | IndexError) or not counters:
+                    raise
+                hints.recover()
+                return self._settle({**counters, **seeds})
+        except Mismatch as mismatch:
+            raise CarryError(wording.loop_mismatch(mismatch, self.backend), self._where) from None
+        finally:
+            state.loop_depth -= 1
+            if not state.loop_depth:
+                state.carried_types.clear()
+
+    def _settle(self, seeds: dict[str, ArrayType]) -> bool:
+        seeded = {self.frame.place(name): Typed(kind) for name, kind in seeds.items()}
+        self._places.update(dict.fromkeys(seeded))
+        outcome = Outcome(self.backend, self._snapshot, Typed(self.backend.type_of(True)))
+        outcome.changes.values.update(seeded)
+        plan = self._plan(outcome, [], {})
+        for _ in range(_MOST_TRACES):
+            outcome, inputs, entering = self._trace(plan)
+            if outcome.error is not None:
+                checks.raise_at_run_time(
+                    self.backend, self.starts, outcome.error, self.frame.runtime.checks
+                )
+                return False
+            previous, plan = plan, self._plan(outcome, inputs, entering)
+            slots = plan.join.slots[: plan.input_count]
+            was_same = [(id(s.values[1]), s.type) for s in slots] == [
+                (id(value), s.type) for value, s in zip(inputs, previous.join.slots, strict=False)
+            ]
+            if was_same and not plan.has_grown:
+                self._outcome, self._final = outcome, plan
+                self._require_python_numbers_kept()
+                self._remember(entering)
+                return True
+        raise StagingError(
+            "The types that this loop carries change with every iteration. Give each variable "
+            "its final shape and dtype before the loop.",
+            self._where,
+        )
+
+    def _trace(self, plan: Plan) -> tuple[Outcome, list[Any], dict[Place, Any]]:
+        frame, backend, count = self.frame, self.backend, plan.input_count
+        inputs: list[Any] = []
+        entering: dict[Place, Any] = {}
+        outside = backend.trace_identity()
+        observe("rewind", self)  # Only the last trace becomes part of the program.
+        observe("traced", self._where, site=self.site, detail=True)
+
+        def iteration(*placeholders: Any) -> Any:
+            inputs[:], items = placeholders[:count], placeholders[count:]
+            for value, slot in zip(inputs, plan.join.slots, strict=False):
+                aliases.may_be(backend, value, slot.values[:1])
+                numbers.merged_from(backend, value, slot.values[:1])
+                variables.merged_from(backend, value, slot.values)
+            for item, source in zip(items, self.sources, strict=False):
+                aliases.may_be(backend, item, [source])
+                if source is None:
+                    numbers.standing_for_python(item)
+            guard = LoopAliases(frame, self.site, backend, self._snapshot, inputs, self.sources)
+            # Built twice, because the body may change the objects that it is given.
+            untouched, given = Filled(inputs), Filled(inputs)
+            for place in plan.readable:
+                entering[place] = plan.builders[place](untouched)
+                if entering[place] is not UNNEEDED:
+                    place.set(plan.builders[place](given))
+            frame.jump = None
+            conditions.assume(backend, inputs[0], True, outside)
+            goes_on = self.step(items)
+            guard.verify(plan.readable)
+            return goes_on
+
+        def is_kept(place: Place) -> bool:
+            return bool(frame.need(place, self.site, self._live_at_end))
+
+        types = [*(slot.type for slot in plan.join.slots[:count]), *self.item_types]
+        outcome = record(frame, self.site, backend, self._snapshot, iteration, is_kept, types)
+        if outcome.error is None:
+            values = outcome.changes.values.items()
+            kept = [v for p, v in values if type(p.owner) is not Elements and is_kept(p)]
+            self._appends.take_from(outcome, self.has_known_length and outcome.result is True, kept)
+            self._places.update(dict.fromkeys(filter(is_kept, outcome.changes.values)))
+            self._changed_objects.update(id(place.owner.target) for place in outcome.changes.values)
+        return outcome, inputs, entering
+
+    def _plan(self, outcome: Outcome, inputs: list[Any], entering: dict[Place, Any]) -> Plan:
+        """Merge the state before the loop, before an iteration, and after it."""
+        frame, site = self.frame, self.site
+        inner = {*map(id, inputs), *map(id, outcome.outputs)}
+        sides = [Changes(), Changes(), outcome.changes]
+        plan = Plan(Join(self.backend, self._snapshot, sides, inner, self._where, is_loop=True))
+        plan.join.add([self.starts, inputs[0] if inputs else UNNEEDED, outcome.result], "the test")
+        plan.readable = [
+            place
+            for place in self._places
+            if not frame.is_jump(place) and frame.need(place, site, self._usage.on_iteration)
+        ]
+        for place in plan.readable:
+            during = entering.get(place, self._snapshot.before(place) if inputs else UNNEEDED)
+            plan.builders[place] = self._merge(plan, place, during, outcome)
+        plan.input_count = len(plan.join.slots)
+        for place in self._places:
+            if frame.is_jump(place):
+                jumps = [self._snapshot.before(place), UNNEEDED, outcome.value_at(place)]
+                plan.builders[place] = plan.join.add_jump(jumps)
+            elif place not in plan.builders:
+                plan.builders[place] = self._merge(
+                    plan, place, UNNEEDED, outcome, is_readable=False
+                )
+        return plan
+
+    def _merge(
+        self, plan: Plan, place: Place, during: Any, outcome: Outcome, is_readable: bool = True
+    ) -> Builder:
+        frame, usage = self.frame, self._usage
+        if place in self._dropped:
+            return lambda _: UNBOUND
+        name, label = frame.variable_at(place), self._snapshot.label(place)
+        before, after = self._snapshot.before(place), outcome.value_at(place)
+        is_sure = frame.need(place, self.site, self._live_at_end) is Need.YES
+        if not frame.need(place, self.site, usage.on_iteration | self._live_if_skipped):
+            before = UNNEEDED
+        if name is not None and after is not UNBOUND and (is_sure or self.starts is True):
+            # The trace has shown that an iteration does not read it while it is unbound.
+            if before is UNBOUND and name in self._live_if_skipped | usage.always_needed:
+                plan.need_an_iteration += [] if self.starts is True else [name]
+            plan.has_grown |= is_readable and (during is UNBOUND or during is UNNEEDED)
+            before, during = (UNNEEDED if value is UNBOUND else value for value in (before, during))
+        values = [before, during, after]
+
+        def may_broadcast(value: Any) -> bool:
+            return name in usage.accumulators or not is_readable and is_zero(value)
+
+        try:
+            require_same_size(place, values, [Changes(), outcome.changes], self._snapshot)
+            if self.may_be_optional and name in usage.optional and is_optional(values):
+                return plan.join.add_optional(values, label, is_rarely_none=True)
+            return plan.join.add(values, label, may_broadcast)
+        except Mismatch as mismatch:
+            if name is not None and after is UNBOUND and is_sure and name in state.unbound:
+                raise StagingError(*state.unbound[name]) from None
+            if is_sure:
+                raise
+            assert name is not None
+            state.unbound[name] = wording.loop_mismatch(mismatch, self.backend), self._where
+            self._dropped.add(place)
+            plan.has_grown |= is_readable and during is not UNBOUND
+            return lambda _: UNBOUND
+
+    def _require_python_numbers_kept(self) -> None:
+        plan = self._final
+        firsts = [
+            *map(self._snapshot.before, plan.builders),
+            *(s.values[0] for s in plan.join.slots),
+        ]
+        if self.keeps_python_numbers and any(type(value) in (int, float) for value in firsts):
+            raise StagingError("The loop changes a Python number.", self._where)
+
+    def _remember(self, entering: dict[Place, Any]) -> None:
+        carried = {self.frame.variable_at(place): value for place, value in entering.items()}
+        slots = {id(slot.values[1]): slot for slot in self._final.join.slots}
+        types = {
+            name: slots[id(value)].type
+            for name, value in carried.items()
+            if name and id(value) in slots and type(self.frame.get(name)) in PYTHON_NUMBERS
+        }
+        hints.remember(self.frame, self.site, self.backend, types)
+
+    # Emitting
+
+    @property
+    def always_goes_on(self) -> bool:
+        return self._outcome.result is True
+
+    @property
+    def row_types(self) -> list[ArrayType]:
+        return [slot.type for slot in self._appends.slots]
+
+    def start(self) -> list[Any]:
+        return [fill(self.backend, slot, slot.values[0]) for slot in self._final.join.slots]
+
+    def iterate(self, carried: Values, items: Values) -> tuple[list[Any], list[Any]]:
+        """Emit one iteration. Returns the next state, and what it appends to lists."""
+        backend = self.backend
+        typed_items = [
+            backend.cast(v, kind) for v, kind in zip(items, self.item_types, strict=True)
+        ]
+        emitted = self._outcome.replay(*carried[: self._final.input_count], *typed_items)
+        state_after, rows = (
+            [fill(backend, slot, emitted(slot.values[-1])) for slot in slots]
+            for slots in (self._final.join.slots, self._appends.slots)
+        )
+        return state_after, rows
+
+    def finish(self, final: Values, kind: str, stacked: Values = (), length: int = 0) -> None:
+        plan = self._final
+        state.loops_emitted += 1
+        for name in plan.need_an_iteration:
+            self._require_an_iteration(name)
+        for slot, value in zip(plan.join.slots, final, strict=True):
+            aliases.may_be(self.backend, value, slot.values)
+            numbers.merged_from(self.backend, value, slot.values[::2])
+            variables.merged_from(self.backend, value, slot.values)
+        filled = Filled(final)
+        merged = {place: build(filled) for place, build in plan.builders.items()}
+        merged = {place: value for place, value in merged.items() if value is not UNNEEDED}
+        for place, value in merged.items():
+            place.set(value)
+        self._appends.extend_lists(stacked, length)
+        copies.watch(plan.join, filled, self._changed_objects)
+        carried = self.frame.named(merged, self._snapshot)
+        observe("staged", self._where, site=self.site, form=kind, carried=carried)
+
+    def _require_an_iteration(self, name: str) -> None:
+        problem = f"`{name}` is assigned only inside this loop and is read after it"
+        if self.may_be_empty or not self.frame.runtime.checks:
+            raise StagingError(
+                f"{problem}, but whether the loop runs is traced. Assign `{name}` before the loop.",
+                self._where,
+            )
+        skipped = conditions.negate(self.backend, self.starts)
+        checks.fail_if(self.backend, skipped, f"{problem}, but the loop did not run", self._where)

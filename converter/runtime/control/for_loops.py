@@ -1,0 +1,252 @@
+"""`for` loops."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from converter.backends.protocol import Backend, Values
+from converter.backends.registry import Backends
+from converter.errors import StagingError
+from converter.pyct.walking import suspension_in
+from converter.runtime.control import iterators
+from converter.runtime.control.carry import Carry
+from converter.runtime.control.loop_aliases import CurrentRows
+from converter.runtime.control.loops import MOST_UNROLLED, SETTLES_TYPES, LoopRunner
+from converter.runtime.core import conditions
+from converter.runtime.core.session import UNBOUND, state
+from converter.runtime.values import sequences
+from converter.runtime.values.merge import is_number
+from converter.runtime.values.padded import Padded
+from converter.runtime.values.sequences import Array, Cursor, Range, Rows
+from converter.transformers.sites import Loop
+
+_LONGEST_NEST_TO_UNROLL = 32
+
+
+def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]:
+    """The back end that stages a loop over `iterable`, if any, and what to loop over."""
+    if type(iterable) is Padded:
+        iterable = iter(iterable)
+    if owner := backends.owner(iterable):
+        iterable = owner.as_python(iterable)
+    if type(iterable) is range:
+        return next((b for b in backends.tracing() if b.stages_range(iterable)), None), iterable
+    return sequences.backend_of_traced(backends, iterable), iterable
+
+
+def must_stay_native(site: Loop, backend: Backend, iterable: Any) -> bool:
+    """No block can `yield`, but Python can run over a known number of rows itself."""
+    if suspension_in(site.node.body) is None or not sequences.has_rows(backend, iterable):
+        return False
+    rows = iterable if type(iterable) is Cursor else sequences.rows_of(backend, iterable)
+    return type(rows.length) is int and rows.length <= MOST_UNROLLED
+
+
+def _is_long_nest(site: Loop, iterable: Any) -> bool:
+    return site.holds_loop and type(iterable) is range and bool(iterable[_LONGEST_NEST_TO_UNROLL:])
+
+
+def may_stage_range(site: Loop, iterable: Any) -> bool:
+    """Whether the runtime may find a reason to stage a loop over this Python range."""
+    is_repeat = state.loop_depth > 0 and site in state.staged_loops and type(iterable) is range
+    return is_repeat or _is_long_nest(site, iterable)
+
+
+class ForRunner(LoopRunner):
+    def run(self, backend: Backend | None, iterable: Any) -> None:
+        if backend is None and (early := self.backend_to_stage_early()):
+            if self.options.unroll is False and type(iterable) in (list, tuple):
+                iterable = self._stacked(early, iterable)
+            if self.options.unroll is False or type(iterable) is range:
+                backend = early
+        if backend is None:
+            return self.go_on(iterable, iter(sequences.elements(self.frame.backends, iterable)))
+        if backend.is_stream(iterable):
+            self._stage_stream(backend, iterable)
+        elif sequences.has_rows(backend, iterable) or backend.owns(type(iterable)):
+            self._run_rows(backend, sequences.rows_of(backend, iterable))
+        else:
+            raise StagingError(
+                f"This loop has `unroll=False`, but a {type(iterable).__name__} cannot be staged. "
+                "Loop over a range or an array.",
+                self.where,
+            )
+        self.finish()
+
+    def _stacked(self, backend: Backend, items: Any) -> Any:
+        are_numbers = items and all(is_number(item, backend) for item in items)
+        return iterators.stack(backend, items) if are_numbers else items or range(0)
+
+    def go_on(self, iterable: Any, iterator: Iterator[Any] | None) -> None:
+        """Run a loop over Python values, until a traced jump leaves it."""
+        loops_before = state.loops_emitted
+        while self.frame.jump is None and iterator is not None:
+            if (
+                self.completed == 1
+                and state.loops_emitted > loops_before
+                and self._roll_up(iterable)
+            ):
+                return self.finish()
+            if (item := next(iterator, UNBOUND)) is UNBOUND:
+                return self.finish()
+            self.iterate_unless_left(item)
+        if (jump := self.frame.jump) and not jump.is_certain:
+            self._run_rest(jump.backend(self.frame.backends), iterable, iterator)
+        self.finish()
+
+    def _roll_up(self, iterable: Any) -> bool:
+        """Stage the rest of a long Python range round a staged loop, if no code could tell.
+
+        Unrolled, the inner loop would be compiled once for every iteration.
+        """
+        is_free = self.options.unroll is None and _is_long_nest(self.site, iterable)
+        if not (is_free and self.usage.only_counts):
+            return False
+        backend = self.frame.backends.tracing()[0]
+        rows = Range.of(backend, iterable[1:])
+        return self.attempt(lambda: self._stage(backend, rows, True, keeps_python_numbers=True))
+
+    def _run_rest(self, backend: Backend, iterable: Any, iterator: Iterator[Any] | None) -> None:
+        if type(iterable) is range and iterator is not None:
+            done = len(iterable) - operator.length_hint(iterator)
+            return self._run_rows(backend, Range.of(backend, iterable[done:]))
+        iterators.require_own(self.frame, self.site, iterator)
+        if type(iterator) is itertools.count:
+            start = next(iterator)
+            return self._run_rows(backend, Range(backend, start, next(iterator) - start, None))
+        iterators.require_finite(iterable, iterator, self.where)
+        assert iterator is not None
+        self.note_unrolled("It runs over Python values.")
+        for item in iterator:
+            self.iterate_unless_left(item)
+            if self.has_left:
+                break
+
+    def _run_rows(self, backend: Backend, rows: Rows) -> None:
+        state.staged_loops.add(self.site)
+        if type(rows.length) is not int:
+            return self._run_traced_length(backend, rows)
+        current, length = CurrentRows(self.frame, self.site, backend, rows), rows.length
+        # The first iteration often gives the state its type, as when None becomes an array.
+        for is_first in (True, False):
+            if not rows.length or self.has_left or self.options.unroll or current.were_written:
+                break
+            if self._attempt(backend, rows, is_first):
+                return
+            if is_first:
+                self.note_unrolled(SETTLES_TYPES)
+                self.iterate_unless_left(rows.at(0))
+                rows = rows.without_first(1)
+        if not self.options.unroll and rows.length and not self.has_left:
+            if rows.length > MOST_UNROLLED:
+                raise StagingError(
+                    self.failure.reason, self.failure.location
+                ) from self.failure.__cause__
+            self.note_unrolled(self.failure.reason)
+        for index in range(rows.length):
+            if self.has_left:
+                break
+            self.iterate_unless_left(current.at(length - rows.length + index))
+
+    def _attempt(self, backend: Backend, rows: Rows, is_first: bool) -> bool:
+        def stage() -> None:
+            self._stage(backend, rows, self.has_not_left(backend), may_be_optional=not is_first)
+
+        is_short_range = isinstance(rows, Range) and rows.length <= MOST_UNROLLED
+        return self.attempt(stage, may_peel=is_first, over_python_values=is_short_range)
+
+    def _run_traced_length(self, backend: Backend, rows: Rows) -> None:
+        if self.options.unroll:
+            raise self.refuse_to_unroll()
+
+        def starts(rows: Rows) -> Any:
+            has_items = rows.length is None or backend.truth(rows.length > 0)
+            return conditions.on_this_path(
+                backend, conditions.both(backend, self.has_not_left(backend), has_items)
+            )
+
+        def peel() -> None:
+            self.iterate_unless_left(rows.at(0))
+            if not self.has_left:
+                self._stage(backend, rest := rows.without_first(1), starts(rest))
+
+        first = starts(rows)
+        self.stage_or_peel(backend, first, lambda: self._stage(backend, rows, first), peel)
+        if rows.length is None:
+            self.note_endless()
+
+    def _step(self, backend: Backend, item: Any) -> Any:
+        self.iterate(item)
+        goes_on = self.has_not_left(backend)
+        self.forget_break()
+        return goes_on
+
+    def _stage(self, backend: Backend, rows: Rows, starts: Any, **choices: bool) -> None:
+        columns = rows.columns()
+        is_whole = starts is True and type(rows.length) is int
+        carry = Carry(
+            self.frame,
+            self.site,
+            backend,
+            starts,
+            lambda values: self._step(backend, rows.assemble(iter(values))),
+            item_types=[column.item_type() for column in columns],
+            sources=[getattr(column, "array", None) for column in columns],
+            has_known_length=is_whole,
+            **choices,
+        )
+        if not carry.settle():
+            return
+        limit = self.options.maximum_iterations
+        if (
+            is_whole
+            and carry.always_goes_on
+            and (limit is None or rows.length + self.completed <= limit)
+        ):
+            self._scan(carry, rows)
+        else:
+            self.emit(
+                carry, rows.length, lambda index: [column.value_at(index) for column in columns]
+            )
+
+    def _scan(self, carry: Carry, rows: Rows) -> None:
+        backend, length, columns = carry.backend, rows.length, rows.columns()
+        runs, *start = carry.start()
+        if isinstance(rows, Range) and (values := rows.as_range()) and not carry.row_types:
+            body = lambda item, *carried: carry.iterate([runs, *carried], [item])[0][1:]  # noqa: E731
+            return carry.finish([runs, *backend.for_range(body, start, values, self.where)], "scan")
+        counts = any(isinstance(column, Range) for column in columns)
+        counter = [backend.cast(0, backend.type_of(0))] if counts else []
+
+        def step(carried: Values, array_rows: Values) -> tuple[Values, Values]:
+            remaining = iter(array_rows)
+            items = [
+                c.value_at(carried[0]) if isinstance(c, Range) else next(remaining) for c in columns
+            ]
+            state_after, appended = carry.iterate([runs, *carried[len(counter) :]], items)
+            return [*([carried[0] + 1] if counts else []), *state_after[1:]], appended
+
+        arrays = [
+            c.array if c.length == length else c.part(slice(length))
+            for c in columns
+            if isinstance(c, Array)
+        ]
+        final, stacked = backend.scan(
+            step, [*counter, *start], arrays, length, carry.row_types, self.where
+        )
+        carry.finish([runs, *final[len(counter) :]], "scan", stacked, length)
+
+    def _stage_stream(self, backend: Backend, stream: Any) -> None:
+        types, make_item = backend.item_of(stream)
+        step = lambda values: self._step(backend, make_item(values))  # noqa: E731
+        # Traced, because the stream may be empty.
+        starts = backend.cast(True, backend.type_of(True))
+        carry = Carry(self.frame, self.site, backend, starts, step, types, may_be_empty=True)
+        if carry.settle():
+            final = backend.fold(
+                lambda s, values: carry.iterate(s, values)[0], carry.start(), stream
+            )
+            carry.finish(final, "fold")

@@ -1,0 +1,1 @@
+"""One trace: its frames, its path conditions and its errors."""

@@ -1,0 +1,117 @@
+"""Errors that the compiled program raises when it runs."""
+
+from __future__ import annotations
+
+import builtins
+import dis
+from types import FrameType, TracebackType
+from typing import Any
+
+import gast
+
+from converter.backends.protocol import Backend
+from converter.errors import Location, StagingError, is_generated
+from converter.pyct.trees import to_ast
+from converter.python import stack
+from converter.runtime.core import conditions
+from converter.runtime.core.program import Program, spans
+
+_RAISE = dis.opmap["RAISE_VARARGS"]
+
+
+def fail_if(backend: Backend, failed: Any, message: str, where: Location) -> None:
+    """Raise at run time on the paths where `failed` holds."""
+    ok = conditions.negate(backend, conditions.on_this_path(backend, failed))
+    if ok is not True:
+        backend.check(backend.cast(ok, backend.type_of(ok)), f"{message} ({where})")
+        # A later loop must not spin on the values that were refused.
+        conditions.assume(backend, failed, False, backend.trace_identity())
+
+
+def innermost(error: BaseException) -> TracebackType:
+    traceback = error.__traceback__
+    assert traceback is not None
+    while traceback.tb_next is not None:
+        traceback = traceback.tb_next
+    return traceback
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether a `raise` or `assert` in converted code raised it."""
+    last = innermost(error)
+    code = last.tb_frame.f_code
+    return is_generated(code) and code.co_code[last.tb_lasti] == _RAISE
+
+
+def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: bool) -> None:
+    last = innermost(error)
+    where = Location.of(last.tb_frame.f_code, last.tb_lineno)
+    name = type(error).__name__
+    if catcher := _catcher_of(error):
+        raise _cannot_catch(name, catcher, where) from error
+    if checks:
+        fail_if(backend, reached, f"{name}: {error}" if str(error) else name, where)
+
+
+def refuse_if_expected(*kinds: type[Exception]) -> None:
+    """For an operation that gives inf or nan once staged, where Python raises one of `kinds`."""
+    for kind in kinds:
+        # A clause that catches everything is no sign that the program relies on this error.
+        if (catcher := _catcher_of(kind())) and catcher != _catcher_of(Exception()):
+            raise _cannot_catch(kind.__name__, catcher, Location.current())
+
+
+def _cannot_catch(name: str, catcher: Location, where: Location | None) -> StagingError:
+    return StagingError(
+        f"Whether this {name} is raised depends on a traced value, and line {catcher.line} of "
+        f"`{catcher.function}` would catch it. A compiled program cannot catch errors. "
+        "Test the condition with `if` instead.",
+        where,
+    )
+
+
+def program_of(frame: FrameType) -> Program | None:
+    for name in frame.f_code.co_freevars:
+        if name.startswith("ag_") and name.endswith("__"):
+            program = getattr(frame.f_locals.get(name), "program", None)
+            if isinstance(program, Program):
+                return program
+    return None
+
+
+def _catcher_of(error: Exception) -> Location | None:
+    for frame in stack.generated_frames():
+        program, line = program_of(frame), frame.f_lineno
+        if program is None or line is None:
+            continue
+        function = program.function_at(frame.f_code, line)
+        for scope, node in program.sites.catchers:
+            if scope is function and any(spans(statement, line) for statement in node.body):
+                for clause, kinds in _caught_by(node):
+                    if _matches(error, kinds, frame):
+                        return Location.of(frame.f_code, clause.lineno)
+    return None
+
+
+def _caught_by(node: gast.stmt) -> list[tuple[gast.AST, gast.expr | None]]:
+    if isinstance(node, gast.Try | gast.TryStar):
+        return [(handler, handler.type) for handler in node.handlers]
+    calls = [item.context_expr for item in node.items if isinstance(item.context_expr, gast.Call)]
+    return [(node, gast.Tuple(call.args, gast.Load())) for call in calls if _is_suppress(call)]
+
+
+def _is_suppress(call: gast.Call) -> bool:
+    names = {
+        getattr(node, "id", None) or getattr(node, "attr", None) for node in gast.walk(call.func)
+    }
+    return "suppress" in names
+
+
+def _matches(error: Exception, kinds: gast.expr | None, frame: FrameType) -> bool:
+    if kinds is None:
+        return True
+    code = compile(to_ast(gast.Expression(kinds)), frame.f_code.co_filename, "eval")
+    try:
+        return isinstance(error, builtins.eval(code, frame.f_globals, stack.read_variables(frame)))
+    except Exception:
+        return True  # Unknown, so the safe answer.

@@ -1,0 +1,104 @@
+"""Traced conditions: their truth, their combination, and which of them hold right now."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from converter.backends.protocol import Backend
+from converter.backends.registry import Backends
+from converter.runtime.core.session import state
+
+
+class Refinement(NamedTuple):
+    """A variable that holds `old` really holds `new`. No `name` means any variable."""
+
+    name: str | None
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
+class Implications:
+    """What each outcome of a traced test says about the variables."""
+
+    when_true: list[Refinement] = field(default_factory=list)
+    when_false: list[Refinement] = field(default_factory=list)
+
+
+def implications(test: Any) -> Implications:
+    found: Implications = state.implications.get(id(test), (test, Implications()))[1]
+    return found
+
+
+def implying(test: Any, found: Implications) -> Any:
+    if found.when_true or found.when_false:
+        state.implications.setdefault(id(test), (test, found))
+    return test
+
+
+def truth(backends: Backends, value: Any) -> Any:
+    """True, False, or a traced scalar bool."""
+    backend = backends.tracer(value)
+    return implying(backend.truth(value), implications(value)) if backend else bool(value)
+
+
+def negate(backend: Backend, test: Any) -> Any:
+    if type(test) is bool:
+        return not test
+    found = implications(test)
+    return implying(backend.logical_not(test), Implications(found.when_false, found.when_true))
+
+
+def both(backend: Backend, first: Any, second: Any) -> Any:
+    if type(first) is bool or type(second) is bool:
+        known, other = (first, second) if type(first) is bool else (second, first)
+        return known and other
+    return backend.logical_and(first, second)
+
+
+def either(backend: Backend, first: Any, second: Any) -> Any:
+    if type(first) is bool or type(second) is bool:
+        known, other = (first, second) if type(first) is bool else (second, first)
+        return known or other
+    return backend.logical_or(first, second)
+
+
+class _Assumption(NamedTuple):
+    test: Any
+    outcome: bool
+    #: The trace in which it holds, and the one round that in which `test` was made.
+    inside: object
+    outside: object
+
+
+def assume(backend: Backend, test: Any, outcome: bool, outside: object) -> None:
+    """From here to the end of the block being traced, only paths with this outcome matter."""
+    if backend.runs_untaken_paths and state.scope_depth:
+        state.conditions.append(_Assumption(test, outcome, backend.trace_identity(), outside))
+
+
+@contextmanager
+def own_assumptions() -> Iterator[None]:
+    count = len(state.conditions)
+    try:
+        yield
+    finally:
+        del state.conditions[count:]
+
+
+def on_this_path(backend: Backend, test: Any) -> Any:
+    """`test`, and all the conditions that lead here."""
+    if not backend.runs_untaken_paths:
+        return test
+    trace, tests = backend.trace_identity(), [test]
+    # A `jit` in between breaks the chain: its cached trace must not hold our tracers.
+    for assumption in reversed(state.conditions):
+        if assumption.inside == trace:
+            held = assumption.test
+            tests.append(held if assumption.outcome else negate(backend, held))
+            trace = assumption.outside
+    return functools.reduce(functools.partial(both, backend), tests)

@@ -1,0 +1,90 @@
+"""Turns what Python or a framework raised while tracing into a StagingError."""
+
+from __future__ import annotations
+
+import re
+import traceback
+import weakref
+from types import CodeType
+
+from converter.backends.registry import Backends
+from converter.errors import Location, StagingError, is_generated
+from converter.python import origins
+from converter.runtime.core.session import state
+
+#: Why a callee with this code ran as it is.
+unconverted: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
+
+
+def caused_by_staging(error: BaseException, backends: Backends) -> StagingError | None:
+    """The error to raise instead of `error`, if ordinary values would not have caused it."""
+    if isinstance(error, NameError):
+        quoted = re.search(r"variable '(\w+)'", str(error))
+        if quoted and quoted[1] in state.unbound:
+            reason, where = state.unbound[quoted[1]]
+            reader = _raised_at(error)
+            return StagingError(
+                reason + (f" Line {reader.line} reads it." if reader else ""), where
+            )
+    if any(backend.is_tracer_error(error) for backend in backends.all()):
+        return StagingError(_needs_contents(error), _raised_at(error))
+    return None
+
+
+def raised_in_block(error: Exception, backends: Backends, where: Location) -> StagingError:
+    if isinstance(error, RecursionError):
+        return endless_recursion(where)
+    return caused_by_staging(error, backends) or StagingError(
+        f"This raised {_summary(error)}\nIt is staged under the traced condition or loop on line "
+        f"{where.line}, so its Python runs while tracing, whether or not the compiled program "
+        "takes this path. Make it work on every path, or guard it with a test on Python values.",
+        _raised_at(error) or where,
+    )
+
+
+def endless_recursion(where: Location) -> StagingError:
+    return StagingError(
+        f"`{where.function}` calls itself under this traced condition. Both outcomes are traced, "
+        "so the recursion never ends. Write it as a loop, or limit its depth with a Python int.",
+        where,
+    )
+
+
+def _needs_contents(error: BaseException) -> str:
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if reason := unconverted.get(frame.f_code):
+            return (
+                f"`{frame.f_code.co_qualname}` needs the contents of a traced value, and was not "
+                f"converted: {reason}\nThe framework says: {_summary(error)}"
+            )
+    if code := _called_implicitly(error):
+        return (
+            f"`{code.co_qualname}` needs the contents of a traced value, and runs unconverted, "
+            "because converted code does not call it by name. Decorate it with `@convert`.\n"
+            f"The framework says: {_summary(error)}"
+        )
+    return (
+        "This needs the contents of a traced value, which are unknown until the compiled program "
+        "runs. Use the framework's own operation, or make that value static.\n"
+        f"The framework says: {_summary(error)}"
+    )
+
+
+def _called_implicitly(error: BaseException) -> CodeType | None:
+    """The user's own function in which it was raised, if unconverted, as an operator method is."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_generated(frame.f_code):
+            break
+        if origins.library_of(frame.f_globals.get("__name__"), frame.f_code.co_filename) is None:
+            return frame.f_code
+    return None
+
+
+def _summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+
+
+def _raised_at(error: BaseException) -> Location | None:
+    frames = traceback.walk_tb(error.__traceback__)
+    ours = [Location.of(frame.f_code, line) for frame, line in frames if is_generated(frame.f_code)]
+    return ours[-1] if ours else None

@@ -1,0 +1,1 @@
+"""Python's operators, builtins and libraries on staged values."""

@@ -1,0 +1,86 @@
+"""The `math` module's functions on traced scalars."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from converter.backends.protocol import Backend
+from converter.python.builtins import POW
+from converter.runtime.core import checks
+from converter.runtime.values import scalars
+
+if TYPE_CHECKING:
+    from converter.runtime.namespace import Runtime
+
+Staged = Callable[..., Any]
+
+_SAME_NAME = (
+    "sqrt cbrt exp exp2 expm1 log1p log2 log10 sin cos tan sinh cosh tanh fabs erf erfc lgamma "
+    "isnan isinf isfinite copysign fmod"
+).split()
+_NUMPY_NAMES = {
+    **{name: name for name in _SAME_NAME},
+    **{name: "arc" + name[1:] for name in "asin acos atan asinh acosh atanh atan2".split()},
+    "pow": "power",
+}
+
+_HAVE_A_DOMAIN = "sqrt log log1p log2 log10 asin acos acosh atanh pow fmod lgamma".split()
+_OVERFLOW = "exp exp2 expm1 sinh cosh pow".split()
+
+
+def _applying(name: str) -> Staged:
+    return lambda backend, *args: backend.apply(name, *args)
+
+
+def _rounding(name: str) -> Staged:
+    return lambda backend, value: scalars.to_int(backend, backend.apply(name, value))
+
+
+def _log(backend: Backend, value: Any, base: Any = None) -> Any:
+    natural = backend.apply("log", value)
+    return natural if base is None else natural / backend.apply("log", base)
+
+
+def _hypot(backend: Backend, *coordinates: Any) -> Any:
+    return functools.reduce(
+        functools.partial(backend.apply, "hypot"), coordinates[1:], abs(coordinates[0])
+    )
+
+
+def _isclose(backend: Backend, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    gap = abs(a - b)
+    near = (gap <= abs(rel_tol * a)) | (gap <= abs(rel_tol * b)) | (gap <= abs_tol)
+    return (a == b) | near & backend.apply("isfinite", gap)
+
+
+_STAGED: dict[str, Staged] = {
+    **{name: _applying(numpy_name) for name, numpy_name in _NUMPY_NAMES.items()},
+    **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
+    "log": _log,
+    "hypot": _hypot,
+    "isclose": _isclose,
+    "degrees": lambda _, angle: angle * (180 / math.pi),
+    "radians": lambda _, angle: angle * (math.pi / 180),
+}
+
+
+def _overload(name: str) -> Staged:
+    function = getattr(math, name)
+    errors = [ValueError] * (name in _HAVE_A_DOMAIN) + [OverflowError] * (name in _OVERFLOW)
+
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        backend = next(filter(None, map(runtime.backends.tracer, args)), None)
+        if backend is None:
+            return function(*args, **kwargs)
+        checks.refuse_if_expected(*errors)
+        if name in ("floor", "ceil", "trunc") and scalars.is_integral(backend, args[0]):
+            return scalars.to_int(backend, *args)
+        return _STAGED[name](backend, *(scalars.to_float(backend, arg) for arg in args), **kwargs)
+
+    return overload
+
+
+OVERLOADS = {POW if name == "pow" else getattr(math, name): _overload(name) for name in _STAGED}

@@ -1,0 +1,231 @@
+"""`sum`, `any`, `all`, `min` and `max`, while tracing."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import gc
+import operator
+from collections.abc import Iterator
+from types import CellType, FunctionType, GeneratorType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from converter.backends.protocol import Backend
+from converter.errors import Location, StagingError
+from converter.python.builtins import MAX, MIN
+from converter.runtime.core import checks, conditions
+from converter.runtime.core.session import UNBOUND, UNNEEDED
+from converter.runtime.library import algorithms, ordering
+from converter.runtime.values import scalars, sequences
+from converter.runtime.values.padded import Padded
+from converter.runtime.values.sequences import Cursor, Range
+from converter.state.places import Cell, Entries, Opaque
+from converter.state.walk import Snapshot
+
+if TYPE_CHECKING:
+    from converter.runtime.namespace import Runtime
+
+_MOST_ELEMENTS = 10_000
+
+
+class Masked:
+    """An element of a comprehension that is there only if `is_present`, which is traced."""
+
+    def __init__(self, value: Any, is_present: Any, backend: Backend) -> None:
+        self.value, self.is_present, self.backend = value, is_present, backend
+
+
+def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
+    backend = runtime.backends.tracer(iterable)
+    if backend is None or backend.is_stream(iterable):
+        return None
+    shape = backend.type_of(iterable).shape
+    return backend if shape is not None and len(shape) == 1 else None
+
+
+def _present(runtime: Runtime, iterable: Any) -> Iterator[tuple[Any, Any]]:
+    for item in sequences.elements(runtime.backends, iterable):
+        if type(item) is not Masked:
+            yield item, True
+        elif item.value is not UNNEEDED:
+            yield item.value, item.is_present
+
+
+def _loop_over(runtime: Runtime, iterable: Any) -> tuple[Any, Any, Any] | None:
+    """An algorithm's first three arguments, if the number of elements is traced."""
+    rows: Any = iter(iterable) if type(iterable) is Padded else iterable
+    maker = None
+    if type(iterable) is GeneratorType and iterable.gi_code.co_name == "<genexpr>":
+        if iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running:
+            return None
+        # The function that made it can make one for a single row.
+        rows = iterable.gi_frame.f_locals[".0"]
+        maker = next(part for part in gc.get_referents(iterable) if type(part) is FunctionType)
+    if type(rows) not in (Range, Cursor) or type(rows.length) is int:
+        return None
+
+    def expand(maker: Any, row: Any) -> Any:
+        return list(_present(runtime, maker(iter([row])) if maker else [row]))
+
+    return rows, expand, maker
+
+
+def next_(runtime: Runtime, generator: Any, /, *default: Any) -> Any:
+    """`next` of a generator expression that nothing else holds."""
+    if loop := _loop_over(runtime, generator):
+        return algorithms.run(runtime, algorithms.first, *loop, default)
+    candidates = list(_until_certain(runtime, _present(runtime, generator), generator))
+    if not candidates or candidates[0][1] is True:
+        return next((value for value, _ in candidates), *default)
+    return algorithms.run(
+        runtime, algorithms.first, [None], lambda _, __: candidates, None, default
+    )
+
+
+def _until_certain(runtime: Runtime, hits: Iterator[Any], source: Any) -> Iterator[tuple[Any, Any]]:
+    """Pairs of a value and a test, for code that stops at the first test that holds."""
+    snapshot = None
+    with conditions.own_assumptions():
+        for count, (value, hit) in enumerate(pair for pair in hits if pair[1] is not False):
+            yield value, hit
+            if hit is True:
+                break
+            backend = runtime.backends.tracer(hit)
+            assert backend is not None
+            # Python would not have asked for the later elements.
+            conditions.assume(backend, hit, False, backend.trace_identity())
+            if snapshot is None:
+                snapshot = Snapshot(runtime.backends)
+                snapshot.add([Cell(CellType(source), "the iterator")])
+                generators = [g for g in snapshot.objects.values() if type(g) is GeneratorType]
+                for frame in filter(None, (generator.gi_frame for generator in generators)):
+                    snapshot.entries.pop(Entries(frame.f_locals).identity, None)
+            if count > _MOST_ELEMENTS:
+                raise StagingError(
+                    f"Over {_MOST_ELEMENTS} elements here are traced, so the iterator may be "
+                    "endless. Write a loop with a `break`, or reduce an array."
+                )
+    for place in snapshot.changes().values if snapshot else ():
+        assert snapshot is not None
+        label = snapshot.label(place)
+        if not isinstance(place.owner, Opaque):
+            raise StagingError(
+                f"How many elements this takes is traced, and making one changes `{label}`. "
+                "Write a `for` loop with a `break`."
+            )
+
+
+def sum_(runtime: Runtime, iterable: Any, /, start: Any = 0) -> Any:
+    if loop := _loop_over(runtime, iterable):
+        return algorithms.run(runtime, algorithms.total, *loop, start)
+    backend = runtime.backends.tracer(iterable)
+    if backend and not backend.is_stream(iterable) and backend.type_of(iterable).shape != ():
+        return start + backend.apply("sum", iterable)
+    terms = []
+    for value, is_present in _present(runtime, iterable):
+        backend = runtime.backends.tracer(is_present)
+        terms.append(scalars.select(backend, is_present, value, 0) if backend else value)
+    return builtins.sum(terms, start)
+
+
+def any_(runtime: Runtime, iterable: Any, /) -> Any:
+    backend = _vector(runtime, iterable)
+    return backend.apply("any", iterable) if backend else _finds(runtime, iterable, True)
+
+
+def all_(runtime: Runtime, iterable: Any, /) -> Any:
+    if backend := _vector(runtime, iterable):
+        return backend.apply("all", iterable)
+    found = _finds(runtime, iterable, False)
+    backend = runtime.backends.tracer(found)
+    return conditions.negate(backend, found) if backend else not found
+
+
+def _finds(runtime: Runtime, iterable: Any, wanted: bool) -> Any:
+    """Whether the truth of any element is `wanted`."""
+    if loop := _loop_over(runtime, iterable):
+        return algorithms.run(runtime, algorithms.finds, *loop, wanted)
+    backends = runtime.backends
+
+    def hits() -> Iterator[tuple[None, Any]]:
+        for value, is_present in _present(runtime, iterable):
+            test = conditions.truth(backends, value)
+            if backend := backends.tracer(test) or backends.tracer(is_present):
+                test = test if wanted else conditions.negate(backend, test)
+                yield None, conditions.both(backend, is_present, test)
+            else:
+                yield None, test is wanted
+
+    tests = [test for _, test in _until_certain(runtime, hits(), iterable)]
+    backend = next(filter(None, map(backends.tracer, tests)), None)
+    if backend is None:
+        return bool(tests)
+    return functools.reduce(functools.partial(conditions.either, backend), tests)
+
+
+class _Best(NamedTuple):
+    value: Any
+    key: Any
+    exists: Any
+
+
+def min_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    return _extreme(runtime, MIN, args, **kwargs)
+
+
+def max_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    return _extreme(runtime, MAX, args, **kwargs)
+
+
+def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any:
+    key, default = kwargs.get("key"), kwargs.get("default", UNBOUND)
+    if not args or kwargs.keys() - {"key", "default"} or len(args) > 1 and default is not UNBOUND:
+        return builtin(*args, **kwargs)
+    iterable = args[0] if len(args) == 1 else args
+    backend = _vector(runtime, iterable) if key is None else None
+    if backend and backend.type_of(iterable).shape != (0,):
+        return _extreme_of_vector(backend, builtin.__name__, iterable)
+    beats = operator.lt if builtin is MIN else operator.gt
+    if loop := _loop_over(runtime, iterable):
+        order = functools.partial(ordering.compare, runtime.backends, beats)
+        defaults = () if default is UNBOUND else (default,)
+        return algorithms.run(runtime, algorithms.extreme, *loop, order, key, defaults)
+    best = None
+    for value, is_present in _present(runtime, iterable):
+        candidate = _Best(value, value if key is None else runtime.call(key)(value), is_present)
+        best = candidate if best is None else _better(runtime, beats, best, candidate)
+    if best is None:
+        return builtin([], **kwargs)
+    if (backend := runtime.backends.tracer(best.exists)) is None:
+        return best.value
+    if default is not UNBOUND:
+        return ordering.select(backend, best.exists, best.value, default)
+    if runtime.checks and (where := Location.current()):
+        message = f"ValueError: {builtin.__name__}() iterable argument is empty"
+        checks.fail_if(backend, conditions.negate(backend, best.exists), message, where)
+    return best.value
+
+
+def _better(runtime: Runtime, beats: Any, best: _Best, candidate: _Best) -> _Best:
+    wins = ordering.compare(runtime.backends, beats, candidate.key, best.key)
+    backend = next(
+        filter(None, map(runtime.backends.tracer, (wins, best.exists, candidate.exists))), None
+    )
+    if backend is None:
+        return candidate if wins else best
+    wins = conditions.either(backend, wins, conditions.negate(backend, best.exists))
+    wins = conditions.both(backend, wins, candidate.exists)
+    value = ordering.select(backend, wins, candidate.value, best.value)
+    is_own_key = candidate.key is candidate.value and best.key is best.value
+    key = value if is_own_key else ordering.select(backend, wins, candidate.key, best.key)
+    return _Best(value, key, conditions.either(backend, best.exists, candidate.exists))
+
+
+def _extreme_of_vector(backend: Backend, name: str, vector: Any) -> Any:
+    if scalars.is_integral(backend, vector):
+        return backend.apply(name, vector)
+    # Python keeps a NaN that comes first, and passes over any other.
+    first = backend.get_item(vector, 0)
+    return backend.apply(
+        name, backend.apply("where", backend.apply("isnan", vector), first, vector)
+    )

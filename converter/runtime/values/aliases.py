@@ -1,0 +1,119 @@
+"""NumPy's meaning of an item write, on arrays that cannot be written.
+
+The write makes a new array, and every holder of the old one gets it instead. A view, or an array
+that is the same one on some traced paths only, cannot be updated so; then the write is refused.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.backends.registry import Backends
+from converter.errors import StagingError
+from converter.runtime.core.holders import Holders, add_stack
+from converter.runtime.core.session import state
+from converter.runtime.values import variables
+from converter.state.places import Place
+
+
+class Buffer:
+    """The memory that NumPy would have behind an array."""
+
+    writes = 0
+
+
+_buffers: dict[int, tuple[weakref.ref[Any], frozenset[Buffer]]] = {}
+
+
+def buffers_of(array: Any) -> frozenset[Buffer]:
+    if id(array) not in _buffers:
+        _assign(array, frozenset({Buffer()}))
+    return _buffers[id(array)][1]
+
+
+def _assign(array: Any, buffers: frozenset[Buffer]) -> None:
+    key = id(array)
+    try:
+        _buffers[key] = weakref.ref(array, lambda _: _buffers.pop(key, None)), buffers
+    except TypeError:
+        raise StagingError(f"{type(array).__name__} must allow weak references.") from None
+
+
+def is_tracked(backend: Backend, value: Any) -> bool:
+    return (
+        backend.immutable_arrays
+        and backend.owns(type(value))
+        and backend.type_of(value).shape != ()
+    )
+
+
+def may_be(backend: Backend, array: Any, sources: Iterable[Any]) -> Any:
+    """Note that `array` may share memory with any of `sources`."""
+    if is_tracked(backend, array):
+        shared = [buffers_of(s) for s in sources if s is not array and is_tracked(backend, s)]
+        if shared:
+            _assign(array, frozenset().union(*shared))
+    return array
+
+
+def is_view(view: Any, base: Any) -> Any:
+    """Note that an object of the runtime's own stands for a view of `base`."""
+    _assign(view, buffers_of(base))
+    return view
+
+
+def replace(backends: Backends, old: Any, new: Any) -> None:
+    """Put `new` wherever converted code can see `old`."""
+    variables.before_assigning(backends, old)
+    holders = Holders(backends)
+    buffers = buffers_of(old)
+    places = dict.fromkeys(place for place, value in holders.all() if value is old)
+    name = holders.snapshot.label(next(iter(places))) if places else "this array"
+    if other := sharer(holders, old):
+        raise StagingError(
+            f"This writes to an item of `{name}`, and `{holders.snapshot.label(other)}` may share "
+            "its memory: as a view, as its base, or as the same array on some traced paths. NumPy "
+            "would change both, but these arrays are immutable. Index the whole array, as in "
+            "`a[i, j] = v`, or take a `.copy()` first."
+        )
+    if holder := holders.hiding(old):
+        raise StagingError(
+            f"This writes to an item of `{name}`, and {holder} holds the same array. NumPy would "
+            "let it see the write, but these arrays are immutable. Give it a `.copy()`, or pass "
+            "the array at each call."
+        )
+    for snapshot, frame in state.recordings:
+        if not snapshot.covers_callers:  # The write may reach what the block itself cannot.
+            snapshot.covers_callers = True
+            with snapshot.rewound():
+                add_stack(snapshot, frame.origin)
+    for buffer in buffers:
+        buffer.writes += 1
+    _assign(new, buffers)
+    for place in places:
+        place.set(_replaced(holders.snapshot.before(place), old, new))
+
+
+def sharer(holders: Holders, array: Any) -> Place | None:
+    """A live place that holds another array with the memory of `array`."""
+    for place, value in holders.all():
+        if value is not array and shares_memory(value, array) and holders.is_live(place):
+            return place
+    return None
+
+
+def shares_memory(value: Any, array: Any) -> bool:
+    return value is array or id(value) in _buffers and bool(buffers_of(value) & buffers_of(array))
+
+
+def holds(value: Any, array: Any) -> bool:
+    return value is array or isinstance(value, tuple) and any(holds(item, array) for item in value)
+
+
+def _replaced(value: Any, old: Any, new: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [_replaced(item, old, new) for item in value])
+    return new if value is old else value

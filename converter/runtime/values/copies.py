@@ -1,0 +1,59 @@
+"""Guards the copy that stands for a mutable object after paths were merged.
+
+After `if traced: d = {...}`, `d` is a new dict on both paths. On one of them it should still be
+the old dict, which matters only if that has another name and one of the two is then changed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from converter.errors import Location, StagingError
+from converter.runtime.core.holders import Holders
+from converter.runtime.core.session import state
+from converter.runtime.values.merge import Filled, Join
+from converter.state.places import Contents, Owner
+from converter.state.structure import owners_of
+
+
+class Copy(NamedTuple):
+    copy: Any
+    readings: list[tuple[Owner, Contents]]
+    label: str
+    other_name: str
+    where: Location
+
+    def error(self) -> StagingError:
+        return StagingError(
+            f"After this, whether `{self.label}` is the same object as `{self.other_name}` depends "
+            "on a traced value, and one of the two is changed in place. Make a new object instead "
+            "of changing it, or copy it first.",
+            self.where,
+        )
+
+
+def watch(join: Join, filled: Filled, changed: Collection[int] = ()) -> None:
+    """`changed` has the ids of objects that a loop has changed in place."""
+    holders = Holders(join.snapshot.backends) if join.copied else None
+    for original, build, label in join.copied:
+        assert holders is not None
+        names = [earlier.other_name for earlier in state.copies if earlier.copy is original]
+        names += [
+            holders.snapshot.label(place)
+            for place, value in holders.all()
+            if value is original and holders.is_live(place)
+        ]
+        if names:
+            copy = build(filled)
+            owners = owners_of(copy, join.snapshot) + owners_of(original, join.snapshot)
+            watched = Copy(copy, [(o, o.read()) for o in owners], label, names[0], join.where)
+            if id(original) in changed:
+                raise watched.error()
+            state.copies.append(watched)
+
+
+def verify() -> None:
+    for watched in state.copies:
+        if any(owner.differs(then, owner.read()) for owner, then in watched.readings):
+            raise watched.error()

@@ -1,0 +1,236 @@
+"""What a `for` loop can run over by position: ranges, arrays, and zips of those."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from converter.backends.protocol import ArrayType, Backend
+from converter.backends.registry import Backends
+from converter.errors import StagingError
+from converter.runtime.values import aliases
+from converter.runtime.values.merge import is_number
+from converter.state.walk import Record
+
+
+def as_python_number(backend: Backend, value: Any, kind: type) -> Any:
+    """A traced value with the type that a Python `kind` has when it is staged."""
+    own, like = backend.type_of(value), backend.type_of(kind())
+    return backend.cast(value, dataclasses.replace(own, dtype=like.dtype, weak=like.weak))
+
+
+class Rows(Record):
+    #: An int, a traced int, or None for no end.
+    length: Any
+    is_mergeable = True
+
+    def columns(self) -> list[Range | Array]:
+        raise NotImplementedError
+
+    def assemble(self, values: Iterator[Any]) -> Any:
+        """One item, from a value for each column."""
+        return next(values)
+
+    def without_first(self, count: int) -> Rows:
+        raise NotImplementedError
+
+    def at(self, index: Any) -> Any:
+        return self.assemble(column.value_at(index) for column in self.columns())
+
+    def _shortened(self, count: int) -> Any:
+        if type(self.length) is int:
+            return max(self.length - count, 0)
+        return None if self.length is None else self.length - count
+
+
+@dataclass(eq=False)
+class Range(Rows):
+    """Also what `range` gives for traced arguments."""
+
+    backend: Backend
+    start: Any
+    step: Any
+    length: Any
+
+    @staticmethod
+    def of(backend: Backend, values: range) -> Range:
+        return Range(backend, values.start, values.step, len(values))
+
+    def as_range(self) -> range | None:
+        if not all(type(part) is int for part in (self.start, self.step, self.length)):
+            return None
+        return range(self.start, self.start + self.step * self.length, self.step)
+
+    def columns(self) -> list[Range | Array]:
+        return [self]
+
+    def value_at(self, index: Any) -> Any:
+        offset = index if type(self.step) is int and self.step == 1 else index * self.step
+        return offset if type(self.start) is int and self.start == 0 else self.start + offset
+
+    def item_type(self) -> ArrayType:
+        types = [self.backend.type_of(part) for part in (0, self.start, self.step)]
+        return functools.reduce(self.backend.promote, types)
+
+    def without_first(self, count: int) -> Range:
+        return Range(self.backend, self.value_at(count), self.step, self._shortened(count))
+
+    def reversed(self) -> Range:
+        return Range(self.backend, self.value_at(self.length - 1), -self.step, self.length)
+
+    def __iter__(self) -> Iterator[Any]:
+        return Cursor(self, self.backend)
+
+
+@dataclass(eq=False)
+class Array(Rows):
+    backend: Backend
+    array: Any
+    length: Any
+
+    @staticmethod
+    def of(backend: Backend, array: Any) -> Array:
+        if backend.type_of(array).shape == ():
+            raise TypeError("iteration over a 0-d array")
+        return Array(backend, array, backend.length(array))
+
+    def columns(self) -> list[Range | Array]:
+        return [self]
+
+    def value_at(self, index: Any) -> Any:
+        return aliases.may_be(self.backend, self.backend.get_item(self.array, index), [self.array])
+
+    def item_type(self) -> ArrayType:
+        kind = self.backend.type_of(self.array)
+        return dataclasses.replace(kind, shape=kind.shape and kind.shape[1:])
+
+    def part(self, chosen: slice) -> Any:
+        return aliases.may_be(self.backend, self.backend.get_item(self.array, chosen), [self.array])
+
+    def without_first(self, count: int) -> Array:
+        return Array(self.backend, self.part(slice(count, None)), self._shortened(count))
+
+    def reversed(self) -> Array:
+        return Array(self.backend, self.part(slice(None, None, -1)), self.length)
+
+
+@dataclass(eq=False)
+class Zip(Rows):
+    parts: tuple[Rows, ...]
+    length: Any
+
+    @staticmethod
+    def of(backend: Backend, parts: list[Rows]) -> Zip:
+        lengths = [part.length for part in parts if part.length is not None]
+        if all(type(length) is int for length in lengths):
+            return Zip(tuple(parts), min(lengths, default=None))
+        staged = [as_python_number(backend, length, int) for length in lengths]
+        return Zip(
+            tuple(parts), functools.reduce(functools.partial(backend.apply, "minimum"), staged)
+        )
+
+    def columns(self) -> list[Range | Array]:
+        return [column for part in self.parts for column in part.columns()]
+
+    def assemble(self, values: Iterator[Any]) -> Any:
+        return tuple([part.assemble(values) for part in self.parts])
+
+    def without_first(self, count: int) -> Zip:
+        return Zip(tuple(part.without_first(count) for part in self.parts), self._shortened(count))
+
+
+class Cursor:
+    """What `enumerate`, `zip` and `reversed` give for traced arguments: an iterator over rows."""
+
+    def __init__(self, rows: Rows, backend: Backend) -> None:
+        self._rows, self.backend = rows, backend
+        self.position: int | None = 0
+
+    @property
+    def length(self) -> Any:
+        return self._rows.length
+
+    def __iter__(self) -> Cursor:
+        return self
+
+    def __next__(self) -> Any:
+        if self.position is None or type(self._rows.length) is not int:
+            raise StagingError(
+                "The number of items here is traced, so only a `for` statement, or the first "
+                "`for` of a generator expression in `sum`, `any`, `all`, `min`, `max` or `next`, "
+                "can run over them. Write a `for` loop that updates an accumulator or an array."
+            )
+        if self.position >= self._rows.length:
+            raise StopIteration
+        self.position += 1
+        return self._rows.at(self.position - 1)
+
+    def take_rest(self) -> Rows:
+        """Hand over what is left. How much of it gets used may be traced."""
+        if self.position is None:
+            raise StagingError("A staged loop has used this iterator already. Make a new one.")
+        position, self.position = self.position, None
+        return self._rows.without_first(position) if position else self._rows
+
+
+def backend_of_traced(backends: Backends, iterable: Any) -> Backend | None:
+    """The back end that must stage a loop over `iterable`, if any must."""
+    if type(iterable) in (Range, Cursor):
+        backend: Backend = iterable.backend
+        return backend
+    return backends.tracer(iterable) or backend_of_stream(backends, iterable)
+
+
+def backend_of_stream(backends: Backends, iterable: Any) -> Backend | None:
+    if type(iterable) in backends.ordinary:
+        return None
+    return next((backend for backend in backends.tracing() if backend.is_stream(iterable)), None)
+
+
+def has_rows(backend: Backend, iterable: Any) -> bool:
+    if type(iterable) in (Range, Cursor, range):
+        return True
+    is_array = is_number(iterable, backend) and not backend.is_stream(iterable)
+    return is_array and backend.type_of(iterable).shape != ()
+
+
+def rows_of(backend: Backend, iterable: Any) -> Rows:
+    if isinstance(iterable, Cursor):
+        return iterable.take_rest()
+    if isinstance(iterable, range):
+        return Range.of(backend, iterable)
+    if isinstance(iterable, Range):
+        return iterable
+    is_own = backend.owns(type(iterable))
+    return Array.of(
+        backend, iterable if is_own else backend.cast(iterable, backend.type_of(iterable))
+    )
+
+
+def elements(backends: Backends, iterable: Any, layout: tuple[Any, ...] = ()) -> Any:
+    """`iterable`, in a form that Python can iterate over, and unpack as `layout` says."""
+    backend = backends.owner(iterable)
+    if backend_of_stream(backends, iterable):
+        raise StagingError(
+            "The number of items here is not known until the program runs, so only a `for` "
+            "statement can run over them. Write a `for` loop that updates an accumulator."
+        )
+    if backend and not backend.is_stream(iterable):
+        iterable = backend.as_python(iterable)
+        is_ours = backend.owns(type(iterable)) and (
+            backend.immutable_arrays or backend.is_traced(iterable)
+        )
+        if is_ours and backend.type_of(iterable).shape != ():
+            rows = Array.of(backend, iterable)
+            if type(rows.length) is not int:
+                return Cursor(rows, backend)
+            iterable = [
+                aliases.may_be(backend, row, [iterable]) for row in backend.unstack(iterable)
+            ]
+    if type(iterable) in (tuple, list) and len(iterable) == len(layout):
+        pairs = zip(iterable, layout, strict=True)
+        return [item if inner is None else elements(backends, item, inner) for item, inner in pairs]
+    return iterable

@@ -1,0 +1,46 @@
+"""Guards the value that stands for a framework's variable after paths were merged.
+
+After `w = v if traced else u`, `w` holds what the variable held then. Eagerly it is the variable,
+which matters only if that is assigned while `w` is still in use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.backends.registry import Backends
+from converter.errors import StagingError
+from converter.runtime.core.holders import Holders
+from converter.runtime.core.session import state
+
+
+def _behind(value: Any) -> list[Any]:
+    return state.read_variables.get(id(value), (value, []))[1]
+
+
+def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> None:
+    found = [v for s in sources for v in ([s] if backend.is_variable(s) else _behind(s))]
+    if found:
+        state.read_variables[id(value)] = value, found
+
+
+def before_assigning(backends: Backends, variable: Any, assigned: Any = None) -> None:
+    """`assigned` is the variable's new value, which may go on standing for it."""
+    stale = {
+        id(value)
+        for value, variables in state.read_variables.values()
+        if value is not assigned and any(variable is other for other in variables)
+    }
+    if not stale:
+        return
+    holders = Holders(backends)
+    for place, value in holders.all():
+        if id(value) in stale and holders.is_live(place):
+            name = holders.snapshot.label(place)
+            raise StagingError(
+                f"This assigns to a variable, and whether `{name}` is that variable depends on a "
+                f"traced value, so `{name}` would not see the change. Give `{name}` the "
+                "variable's value, as in `variable + 0`, or use the variable by its own name."
+            )

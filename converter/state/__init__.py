@@ -1,0 +1,1 @@
+"""Where a program keeps its state, and how writes to it are found and undone."""

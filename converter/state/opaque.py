@@ -1,0 +1,99 @@
+"""State that lives outside Python's containers: iterators, random generators and buffers."""
+
+from __future__ import annotations
+
+import array
+import contextvars
+import io
+import itertools
+import operator
+import pickle
+import sys
+import zlib
+from types import GeneratorType
+from typing import Any
+
+from converter.state.places import Opaque
+
+_ONCE = "A staged block's Python runs once, while it is traced, however often the block runs later."
+ITERATOR = (
+    "`{}` is an iterator from outside this staged block, and the block advances it. "
+    f"{_ONCE} Put its items in an array, and index that."
+)
+_RANDOM = (
+    "This staged block draws random numbers from `{}`. "
+    f"{_ONCE} Use the framework's own random numbers, or draw them all before the block."
+)
+_BUFFER = (
+    "This staged block changes `{}` in place, and that is not one of the framework's arrays. "
+    f"{_ONCE} Make it one before the block, or assign a new value instead."
+)
+_HIDDEN = (
+    "This staged block changes `{}`, which a compiled program cannot hold. "
+    f"{_ONCE} Keep the value in a variable, and store it after the block."
+)
+_LARGEST_COPY = 1 << 22  # Bytes. Above this a checksum finds a change, but cannot undo it.
+
+
+def opaque_owner(value: Any) -> Opaque | None:
+    kind = type(value)
+    if kind is GeneratorType:
+        return Opaque(value, ITERATOR, lambda: _generator_position(value))
+    if kind is itertools.count:
+        return Opaque(value, ITERATOR, value.__repr__)
+    if kind.__module__ in ("builtins", "itertools", "collections") and "__length_hint__" in vars(
+        kind
+    ):
+        return Opaque(value, ITERATOR, lambda: operator.length_hint(value))
+    if issubclass(kind, bytearray | array.array):
+        return Opaque(
+            value, _BUFFER, lambda: value[:], lambda old: value.__setitem__(slice(None), old)
+        )
+    if kind in (io.StringIO, io.BytesIO) and value not in (sys.stdout, sys.stderr):
+        return Opaque(value, _HIDDEN, lambda: value.closed or value.tell())
+    if kind is contextvars.ContextVar:
+        return Opaque(value, _HIDDEN, lambda: id(value.get(None)))
+    if (random := sys.modules.get("random")) and issubclass(kind, random.Random):
+        if not issubclass(kind, random.SystemRandom):
+            return Opaque(value, _RANDOM, value.getstate, value.setstate)
+    if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray):
+        return _numpy_array(value, numpy)
+    if random := sys.modules.get("numpy.random"):
+        if issubclass(kind, random.RandomState):
+            return _pickled_state(value, value.get_state, value.set_state)
+        if issubclass(kind, random.Generator):
+            bits = value.bit_generator
+            return _pickled_state(
+                value, lambda: bits.state, lambda old: setattr(bits, "state", old)
+            )
+    return None
+
+
+def global_random_generators() -> dict[str, Any]:
+    modules = {name: sys.modules.get(name) for name in ("random", "numpy.random")}
+    owners = {name: getattr(m.random, "__self__", None) for name, m in modules.items() if m}
+    return {name: owner for name, owner in owners.items() if owner is not None}
+
+
+def _generator_position(generator: Any) -> Any:
+    frame = generator.gi_frame
+    if frame is None or generator.gi_running:
+        return None
+    return frame.f_lasti, [id(value) for value in frame.f_locals.values()]
+
+
+def _pickled_state(value: Any, get: Any, put: Any) -> Opaque:
+    """Pickled, because it holds arrays, which `==` does not compare."""
+    return Opaque(value, _RANDOM, lambda: pickle.dumps(get()), lambda old: put(pickle.loads(old)))
+
+
+def _numpy_array(value: Any, numpy: Any) -> Opaque | None:
+    if not value.flags.writeable or value.dtype.hasobject:
+        return None
+    if value.nbytes > _LARGEST_COPY:
+        return Opaque(value, _BUFFER, lambda: zlib.crc32(numpy.ascontiguousarray(value)))
+
+    def restore(old: bytes) -> None:
+        value[...] = numpy.frombuffer(old, value.dtype).reshape(value.shape)
+
+    return Opaque(value, _BUFFER, value.tobytes, restore)
