@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 from converter.backends.protocol import Backend
 from converter.conversion import cache, listing, switch
@@ -37,10 +37,12 @@ def convert(  # type: ignore[misc]
     recursive: bool = True,
     passes: Iterable[type[Base]] = (),
     strict: bool = False,
-    checks: bool = True,
+    checks: bool | Literal["all"] = True,
     backends: Iterable[Backend | type[Backend]] = (),
     include: Iterable[str | ModuleType] = (),
     exclude: Iterable[str | ModuleType] = (),
+    numpy: bool = False,
+    capacity: int | None = None,
 ) -> Any:
     """Convert a function, so that its control flow is staged when it meets traced values.
 
@@ -49,9 +51,12 @@ def convert(  # type: ignore[misc]
     recursive: also convert callees, when they are first called.
     passes: subclasses of `Base`, which run before the built-in passes.
     strict: a callee that has source and cannot be converted is an error, not a warning.
-    checks: `assert` and `raise` under a traced condition become errors at run time.
+    checks: `assert` and `raise` under a traced condition become errors at run time. With "all",
+        so do a framework array's indices, integer overflow, division by zero and math domains.
     backends: back ends for this function and its callees, ahead of the registered ones.
     include, exclude: modules whose functions are, or are not, converted as callees.
+    numpy: the arguments mean NumPy arrays and Python numbers.
+    capacity: the most items, or levels of recursion, where no bound is known.
     """
     options = Options.checked(
         recursive=recursive,
@@ -61,6 +66,8 @@ def convert(  # type: ignore[misc]
         backends=backends,
         include=include,
         exclude=exclude,
+        numpy=numpy,
+        capacity=capacity,
     )
     if target is _NOT_GIVEN:
         return functools.partial(convert_with, options=options)

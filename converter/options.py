@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from converter.backends.protocol import Backend
 from converter.backends.registry import as_instance
@@ -18,12 +19,14 @@ class Options:
     recursive: bool = True
     passes: tuple[type[Base], ...] = ()
     strict: bool = False
-    checks: bool = True
+    checks: bool | Literal["all"] = True
     backends: tuple[Backend | type[Backend], ...] = ()
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     #: The passes that follow the user's. Only `converter.testing` and `converter show` choose.
     built_in: tuple[type[Base], ...] = pipeline.BUILT_IN
+    numpy: bool = False
+    capacity: int | None = None
 
     @staticmethod
     def checked(
@@ -31,12 +34,15 @@ class Options:
         recursive: bool = True,
         passes: Iterable[type[Base]] = (),
         strict: bool = False,
-        checks: bool = True,
+        checks: bool | Literal["all"] = True,
         backends: Iterable[Backend | type[Backend]] = (),
         include: Iterable[str | ModuleType] = (),
         exclude: Iterable[str | ModuleType] = (),
+        numpy: bool = False,
+        capacity: int | None = None,
     ) -> Options:
-        if not (passes or backends or include or exclude or strict) and recursive and checks:
+        is_usual = recursive and checks is True and capacity is None
+        if is_usual and not (passes or backends or include or exclude or strict or numpy):
             return DEFAULT
         passes, backends = _as_tuple("passes", passes), _as_tuple("backends", backends)
         for kind in passes:
@@ -45,8 +51,21 @@ class Options:
         for backend in backends:
             if not (isinstance(backend, type) and issubclass(backend, Backend)):
                 as_instance(backend)
-        modules = _module_names("include", include), _module_names("exclude", exclude)
-        return Options(bool(recursive), passes, bool(strict), bool(checks), backends, *modules)
+        if isinstance(checks, str) and checks != "all":
+            raise ValueError(f'`checks` takes True, False or "all", not {checks!r}.')
+        if capacity is not None and (capacity := operator.index(capacity)) < 1:
+            raise ValueError(f"`capacity` must be 1 or more, not {capacity}.")
+        return Options(
+            recursive=bool(recursive),
+            passes=passes,
+            strict=bool(strict),
+            checks="all" if checks == "all" else bool(checks),
+            backends=backends,
+            include=_module_names("include", include),
+            exclude=_module_names("exclude", exclude),
+            numpy=bool(numpy),
+            capacity=capacity,
+        )
 
     def chooses(self, module: object) -> bool | None:
         """Whether `include` or `exclude` names `module` more closely. None if neither does."""

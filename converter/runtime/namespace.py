@@ -48,7 +48,7 @@ class Runtime:
 
     def __init__(self, program: Program, callees: Callees) -> None:
         self.program, self.callees = program, callees
-        self.backends, self.checks = callees.backends, callees.options.checks
+        self.backends, self.checks = callees.backends, bool(callees.options.checks)
         self.helpers = program.ctx.helpers
         self._ordinary = self.backends.ordinary
         self.type = type  # Generated code cannot name a builtin: the user may have rebound it.
