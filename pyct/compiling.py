@@ -30,7 +30,7 @@ _REPEATED_WARNINGS = [
 def no_compiler_warnings() -> Iterator[None]:
     """Silences the warnings that the user already got when the code was first compiled."""
     # `catch_warnings` is not thread-safe, and makes warnings that show once show again.
-    filters: Any = warnings.filters
+    filters = _filters_in_force()
     filters[:0] = _REPEATED_WARNINGS
     try:
         yield
@@ -38,6 +38,12 @@ def no_compiler_warnings() -> Iterator[None]:
         for entry in _REPEATED_WARNINGS:
             with suppress(ValueError):  # Another thread has reset the filters.
                 filters.remove(entry)
+
+
+def _filters_in_force() -> Any:
+    """Since Python 3.14, `catch_warnings` may keep its filters in a context variable."""
+    of_this_context = getattr(warnings, "_get_filters", None)
+    return of_this_context() if of_this_context else warnings.filters
 
 
 def compile_quietly(source: Any, filename: str, flags: int = 0, optimize: int = -1) -> Any:

@@ -13,7 +13,7 @@ from converter.pyct import hooks
 from converter.pyct.compiling import FUTURE_FLAGS, PLACE_FLAGS, nested_codes, same_code
 from converter.pyct.definition import Definition
 from converter.pyct.errors import ConversionError, SourceUnavailable
-from converter.pyct.loader import compile_function
+from converter.pyct.in_place import compile_function
 from converter.pyct.naming import mangle
 from converter.pyct.source import Text, module_loader, module_name
 from converter.pyct.trees import to_gast

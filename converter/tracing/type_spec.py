@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, ClassVar, Self
 
 from converter.tracing.components import rebuild, split
 from converter.tracing.trace_type import TraceType
@@ -16,6 +16,9 @@ class TypeSpec(TraceType):
     It is covariant in the components that are trace types, at any depth of tuples, lists, dicts
     and named tuples. It is invariant in everything else, its own class included.
     """
+
+    #: `type_of`, which supplies itself because the types that it gives are subclasses of this one.
+    _type_of: ClassVar[Callable[[object], TraceType]]
 
     @abstractmethod
     def serialize(self) -> tuple[Any, ...]:
@@ -39,9 +42,7 @@ class TypeSpec(TraceType):
 
     def is_compatible_with(self, spec_or_value: object) -> bool:
         """Whether some value could have both this type and the given one, or the given value's."""
-        from converter.tracing.values import type_of  # It builds on this module.
-
-        return self._overlaps(type_of(spec_or_value))
+        return self._overlaps(TypeSpec._type_of(spec_or_value))
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):

@@ -22,6 +22,9 @@ def type_of(value: object) -> TraceType:
     return _type_of(value, set())
 
 
+TypeSpec._type_of = type_of
+
+
 class _Singleton(TraceType):
     """A type with one value, and so without subtypes."""
 
