@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 import weakref
 from types import CellType, FunctionType
 
@@ -88,12 +89,13 @@ class Table:
 
 
 _MOST_RECENT = 4096
-_OLDEST_GENERATION = 2
+#: A free-threaded Python has one generation, so each of its collections is a full one.
+_OLDEST_GENERATION = 0 if "t" in getattr(sys, "abiflags", "") else 2
 _tables: weakref.WeakSet[Table] = weakref.WeakSet()
 
 
 def _let_go(phase: str, info: dict[str, int]) -> None:
-    if phase == "start" and info["generation"] == _OLDEST_GENERATION:
+    if phase == "start" and info["generation"] >= _OLDEST_GENERATION:
         for table in list(_tables):
             table.recent.clear()
 
