@@ -28,6 +28,8 @@ _NO_LINE = dict.fromkeys(_POSITION, -1)
 _FIRST_LINE = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
 # Fields that `compile` requires and a pass may leave out.
 _REQUIRED = {"conversion": -1, "is_async": 0, "simple": 1}
+# What the parser puts in a field that gast lacks, when the syntax for it is not used.
+_ABSENT = {"is_lazy": 0}
 
 
 class _Layout(NamedTuple):
@@ -87,7 +89,7 @@ def _reconciler(source: type[ast.AST], target: type[ast.AST]) -> Callable[[_Fiel
             if fields.pop(field, None):
                 raise _unsupported(f"{source.__name__}.{field}")
         for field in added:
-            fields[field] = [] if field == "type_params" else None
+            fields[field] = [] if field == "type_params" else _ABSENT.get(field)
         for field in required:
             fields.setdefault(field, _REQUIRED[field])
 

@@ -49,7 +49,7 @@ def _round(holder: Any, functions: list[Any]) -> Any:
         accessors = holder.fget, holder.fset, holder.fdel
         functions = [f if f is None else functions.pop(0) for f in accessors] + [holder.__doc__]
     if base is not None:
-        rebuilt = base.__new__(kind)
+        rebuilt = base.__new__(kind, *functions)
         base.__init__(rebuilt, *functions)
         return rebuilt
     rebuilt = object.__new__(kind)

@@ -31,7 +31,11 @@ if sys.version_info >= (3, 13):
 if sys.version_info >= (3, 14):
     SYNTAX += 't"a{b!r:>{c}} {d = }"\n'
 
-TEXTS = {"syntax": SYNTAX} | {m.__name__: inspect.getsource(m) for m in (dataclasses, traceback)}
+# gast has no `lazy import`, which cannot stand in a function.
+TEXTS = {"syntax": SYNTAX} | {
+    module.__name__: inspect.getsource(module).replace("\nlazy ", "\n")
+    for module in (dataclasses, traceback)
+}
 
 
 def shape(node):
