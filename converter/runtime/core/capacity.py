@@ -1,0 +1,55 @@
+"""The most items, or levels of recursion, that a program has room for where no bound is known."""
+
+from __future__ import annotations
+
+from converter.errors import StagingError
+from converter.runtime.core.session import state
+
+#: Part of every `CapacityExceeded` message, for code that has only a framework's error text.
+OUTGROWN = "outgrew its capacity"
+
+
+class NeedsCapacity(StagingError):
+    """Something grows without a bound, and no capacity was given."""
+
+    #: It is the size of a new array or list, which a static argument would settle too.
+    is_size = False
+
+
+class TooLarge(StagingError):
+    """The buffers for a capacity cannot fit in memory."""
+
+
+class CapacityExceeded(RuntimeError):
+    """Raised when the program runs."""
+
+    @classmethod
+    def of(cls, what: str, capacity: int) -> CapacityExceeded:
+        return cls(f"{what} {OUTGROWN} of {capacity}. Pass a larger `capacity=`")
+
+
+def available(is_size: bool = False) -> int | None:
+    """The user's capacity, or else the one that `function` is trying."""
+    session = state.session
+    if session.options.capacity is not None or is_size and not session.sizes_may_grow:
+        return session.options.capacity
+    return session.capacity
+
+
+def given(what: str, is_size: bool = False) -> int:
+    """The capacity for `what`, which the caller must check at run time."""
+    capacity = available(is_size)
+    if capacity is None:
+        error = NeedsCapacity(
+            f"The size of {what} is traced, and nothing here bounds it. A compiled program needs "
+            "a bound: pass the largest size as `convert(..., capacity=n)`."
+        )
+        error.is_size = is_size
+        raise error
+    if not state.session.options.checks:
+        raise StagingError(
+            f"Nothing proves that {what} fits its capacity of {capacity}, and with `checks=False` "
+            "the items beyond it would be lost. Turn checks on, or let a loop of known length "
+            "bound it."
+        )
+    return capacity
