@@ -89,3 +89,20 @@ def twin_of(layer: LayerT, members: Mapping[str, Any]) -> LayerT:
     twin: LayerT = object.__new__(subclass)
     object.__setattr__(twin, "__dict__", vars(layer))
     return twin
+
+
+def private_names(kind: type, packages: tuple[str, ...]) -> frozenset[str]:
+    """The private attributes that the bases of `kind` from these packages use."""
+    bases = [base for base in kind.__mro__ if base.__module__.startswith(packages)]
+    return frozenset[str]().union(*map(_private_names_in, bases))
+
+
+@functools.cache
+def _private_names_in(kind: type) -> frozenset[str]:
+    members = [getattr(m, "fset", None) or getattr(m, "__func__", m) for m in vars(kind).values()]
+    members += [getattr(member, "__wrapped__", None) for member in members]
+    pending, names = [m.__code__ for m in members if type(m) is types.FunctionType], set[str]()
+    while pending:
+        names.update((code := pending.pop()).co_names)
+        pending += [constant for constant in code.co_consts if type(constant) is types.CodeType]
+    return frozenset(name for name in names if name.startswith("_"))

@@ -14,7 +14,8 @@ from converter.backends.protocol import Backend
 from converter.python.origins import HEAP_TYPE
 
 ENTRY_POINT_GROUP = "converter.backends"
-_BUILT_IN = ("jax", "torch", "tensorflow")
+#: The last to be loaded is asked first, and on PyTorch a Keras layer is a module too.
+_BUILT_IN = ("jax", "torch", "tensorflow", "keras")
 
 BackendT = TypeVar("BackendT", Backend, type[Backend])
 

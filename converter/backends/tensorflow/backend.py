@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from converter.backends.compiler import Compiler
+from converter.backends.layers import private_names
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.backends.tensorflow import (
     control_flow,
@@ -16,7 +17,7 @@ from converter.backends.tensorflow import (
     functions,
     internals,
     items,
-    layers,
+    lite,
     numbers,
     scopes,
     streams,
@@ -72,14 +73,14 @@ class TensorFlowBackend(Backend):
         return wrappers.flatten(value) or types.flatten(value)
 
     def state_of(self, value: Any) -> Values | None:
-        if layers.is_layer(value):
-            return internals.sublayers(value)
         if tf.Module in type(value).__mro__:
             return []
         return wrappers.state_of(value, self.is_tracing())
 
     def bookkeeping(self, value: Any) -> Callable[[str], bool] | None:
-        return layers.bookkeeping(value)
+        if tf.Module not in type(value).__mro__:
+            return None
+        return private_names(type(value), ("keras.", "tensorflow.")).__contains__
 
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         return control_flow.trace(block, inputs)
@@ -139,6 +140,8 @@ class TensorFlowBackend(Backend):
                 "Use tf.reduce_any or tf.reduce_all."
             )
         is_scalar = tensor.shape.rank == 0
+        if type(value) is Number and is_scalar:
+            return Number(lite.compute(functions.nonzero, tensor))
         return Number(functions.nonzero(tensor if is_scalar else tf.reshape(tensor, [])))
 
     def logical_not(self, value: Any) -> Any:
@@ -149,7 +152,9 @@ class TensorFlowBackend(Backend):
         spec = types.spec_of(kind)
         if not spec.shape.is_fully_defined() or numbers.rank_of(spec.dtype) < 0:
             return super().select(test, first, second)
-        return types.lift(tf.where(*map(types.lower, (test, first, second))), kind)
+        tensors = map(types.lower, (test, first, second))
+        chosen = lite.compute(tf.where, *tensors) if kind.weak else tf.where(*tensors)
+        return types.lift(chosen, kind)
 
     def length(self, array: Any) -> Any:
         if isinstance(array, tf.data.Dataset):
@@ -198,13 +203,11 @@ class TensorFlowBackend(Backend):
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:
-        return numbers.REPLACEMENTS.get(id(callee)) or layers.converted_method(callee, convert)
+        return numbers.REPLACEMENTS.get(id(callee))
 
     def convert_object(
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool
     ) -> Callable[..., Any] | None:
-        if layers.is_layer(callee):
-            return (layers.converted_layer if explicit else layers.converted_call)(callee, convert)
         if explicit and isinstance(callee, tf.types.experimental.PolymorphicFunction):
             return internals.with_python_function(callee, convert(callee.python_function))
         return None

@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from converter.backends.compiler import Compiler, Flat, NeedsEagerRun, NeedsStaticSizes, Shapes
+from converter.backends.keras import layers
 from converter.backends.symbolic_sizes import acts_for_user, summary, watching_sizes
-from converter.backends.tensorflow import internals, layers, types
+from converter.backends.tensorflow import internals, types
 
 #: The private attributes of a Keras layer that decide what it computes.
 _LAYER_STATE = frozenset(

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from converter.backends.protocol import ArrayType, Trace, Values
-from converter.backends.tensorflow import internals, scopes
+from converter.backends.tensorflow import internals, lite, scopes
 from converter.backends.tensorflow.types import lift, lift_all, lower, spec_of, type_of
 from converter.errors import Location, StagingError
 
@@ -25,7 +25,7 @@ def trace(block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
             return [lower(output) for output in outputs]
 
     graph = internals.graph_of(on_tensors, [spec_of(kind) for kind in inputs])
-    pure = not any(operation.op_def.is_stateful for operation in graph.get_operations())
+    pure = not any(map(lite.has_effects, graph.get_operations()))
     # Most traces of a loop's body are never emitted.
     function = functools.cache(lambda: internals.function_of(graph))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from converter.backends.tensorflow import types
+from converter.backends.tensorflow import lite, types
 from converter.backends.tensorflow.numbers import Number
 
 _numpy = tf.experimental.numpy
@@ -48,5 +48,6 @@ def apply(name: str, *args: Any) -> Any:
     kinds = [types.type_of(arg) for arg in args]
     common = functools.reduce(types.promote, kinds)
     function = _FUNCTIONS.get(name) or getattr(tf.math, name)
-    result = function(*(tf.cast(types.lower(arg), common.dtype) for arg in args))
+    tensors = [tf.cast(types.lower(arg), common.dtype) for arg in args]
+    result = lite.compute(function, *tensors) if common.weak else function(*tensors)
     return Number(result) if common.weak or name in ("any", "all") else result

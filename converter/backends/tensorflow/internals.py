@@ -1,4 +1,4 @@
-"""Every private name of TensorFlow and Keras that the back end uses."""
+"""Every private name of TensorFlow that the back end uses."""
 
 from __future__ import annotations
 
@@ -88,11 +88,3 @@ def wrapped_by(wrapper: Any) -> Any:
 def trust_contents(wrapper: Any) -> None:
     if copy := WRAPPERS[type(wrapper)][1]:
         setattr(wrapper, copy, wrapped_by(wrapper))
-
-
-def sublayers(layer: Any) -> list[Any]:
-    return list(layer._flatten_layers(include_self=False, recursive=False))
-
-
-#: The one private attribute of a layer that users change, through `add_loss`.
-LOSSES = "_losses"

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
-from converter.backends.tensorflow import scopes
+from converter.backends.tensorflow import lite, scopes
 
 #: In the order in which they give way.
 WIDE = {bool: tf.bool, int: tf.int64, float: tf.float64, complex: tf.complex128}
@@ -71,13 +71,16 @@ class Number:
         return other // self, other % self
 
     def __neg__(self) -> Number:
-        return Number(-_at_least(self, int))
+        return Number(lite.compute(tf.negative, _at_least(self, int)))
 
     def __pos__(self) -> Number:
         return Number(_at_least(self, int))
 
     def __abs__(self) -> Number:
-        return Number(abs(_at_least(self, int)))
+        tensor = _at_least(self, int)
+        if tensor.dtype.is_integer:  # TensorFlow Lite has no `abs` of an int64.
+            return Number(tf.maximum(tensor, -tensor))
+        return Number(lite.compute(tf.abs, tensor))
 
     def __invert__(self) -> Number:
         return Number(tf.bitwise.invert(_at_least(self, int)))
@@ -160,7 +163,7 @@ def _operate(name: str, first: Any, second: Any) -> Any:
     if name == "pow" and type(second) is int and second < 0:
         least = float
     kind = max(least, *map(_kind_of, operands), key=_KINDS.index)
-    return Number(function(*(_at_least(value, kind) for value in operands)))
+    return Number(lite.compute(function, *(_at_least(value, kind) for value in operands)))
 
 
 def _with_numpy(name: str, operands: list[Any]) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from converter.backends.tensorflow import internals, wrappers
+from converter.backends.tensorflow import internals, lite, wrappers
 
 _LOOPS = frozenset({"While", "StatelessWhile"})
 _MAY_CHECK = frozenset({"Assert", "If", "While", "StatefulPartitionedCall"})
@@ -55,7 +55,7 @@ def _stop_at_failed_checks(operations: list[tf.Operation]) -> None:
     """A graph runs what it can at once, so a later write or loop has to be told to wait."""
     latest = None
     for operation in operations:
-        if latest is not None and (operation.op_def.is_stateful or operation.type in _LOOPS):
+        if latest is not None and (lite.has_effects(operation) or operation.type in _LOOPS):
             internals.run_after(operation, latest)
         if operation.type in _MAY_CHECK:
             latest = operation
