@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any
 
-#: Takes arrays. Returns a dict of one item: a name for this run of the Python, and its arrays.
-Flat = Callable[..., dict[str, Sequence[Any]]]
+from converter.backends.hosting import Flat as Flat
+from converter.backends.hosting import Host
+
 #: For each input, its sizes. None is any size.
 Shapes = Sequence[tuple[int | None, ...]]
 
@@ -68,3 +69,11 @@ class Compiler:
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         """`flat`, compiled. It may be traced now, or in any call, and then again."""
         raise NotImplementedError
+
+    def host(self) -> Host | None:
+        """How its arrays pass to and from NumPy."""
+        return None
+
+    def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
+        """What undoes the writes in place of the next `run(*arrays)`, if it can make any."""
+        return None

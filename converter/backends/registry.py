@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 import threading
@@ -15,7 +16,7 @@ from converter.python.origins import HEAP_TYPE
 
 ENTRY_POINT_GROUP = "converter.backends"
 #: The last to be loaded is asked first, and on PyTorch a Keras layer is a module too.
-_BUILT_IN = ("jax", "torch", "tensorflow", "keras")
+BUILT_IN = ("jax", "torch", "tensorflow", "keras")
 
 BackendT = TypeVar("BackendT", Backend, type[Backend])
 
@@ -49,8 +50,10 @@ def as_instance(backend: Any) -> Backend:
     return instance
 
 
-def _built_in(name: str) -> Callable[[], Any]:
-    return lambda: importlib.import_module(f"converter.backends.{name}").BACKEND
+def built_in(name: str) -> Backend:
+    """One of `BUILT_IN`. This imports its framework."""
+    backend: Backend = importlib.import_module(f"converter.backends.{name}").BACKEND
+    return backend
 
 
 def _load_imported() -> None:
@@ -59,7 +62,7 @@ def _load_imported() -> None:
         if _waiting is None:
             from importlib.metadata import entry_points
 
-            _waiting = [(name, _built_in(name)) for name in _BUILT_IN]
+            _waiting = [(name, functools.partial(built_in, name)) for name in BUILT_IN]
             for entry in entry_points(group=ENTRY_POINT_GROUP):
                 _waiting.append((entry.module.partition(".")[0], entry.load))
         for entry_ in [entry for entry in _waiting if entry[0] in sys.modules]:

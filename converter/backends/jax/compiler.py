@@ -12,13 +12,12 @@ import jax
 
 from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
 from converter.backends.jax import types
+from converter.backends.jax.hosting import JaxHost, traced_afresh
 from converter.backends.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 
 _DIMENSION = type(jax.export.symbolic_shape("n")[0]).__qualname__
 _WATCHED = {f"{_DIMENSION}.__{name}__" for name in ("eq", "hash", "str", "repr")}
 _CONFIG: Any = jax.config
-#: Part of the key of JAX's caches. What an inner `jit` or `scan` read in another trace is stale.
-_CACHE_KEY = jax.make_user_context()
 _SYMBOL = re.compile(r"size\d+")
 _TRACE_MARKERS = frozenset({"TraceState", "PytreeState"})
 
@@ -37,11 +36,11 @@ class JaxCompiler(Compiler):
         kind = type(value)
         return kind.__name__ in _TRACE_MARKERS and kind.__module__.startswith("flax.nnx.")
 
-    def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
-        def function(*arrays: Any) -> Any:  # A new one, because JAX caches traces by function.
-            with _CACHE_KEY(object()):
-                return flat(*arrays)
+    def host(self) -> JaxHost:
+        return JaxHost()
 
+    def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
+        function = traced_afresh(flat)
         if any(None in shape for shape in shapes):
             return _AnySize(function, shapes, examples)
         return jax.jit(function)

@@ -13,6 +13,7 @@ from converter.backends.compiler import Compiler, Flat, NeedsEagerRun, NeedsStat
 from converter.backends.keras import layers
 from converter.backends.symbolic_sizes import acts_for_user, summary, watching_sizes
 from converter.backends.tensorflow import internals, types
+from converter.backends.tensorflow.hosting import TensorFlowHost
 
 #: The private attributes of a Keras layer that decide what it computes.
 _LAYER_STATE = frozenset(
@@ -47,6 +48,9 @@ class TensorFlowCompiler(Compiler):
     def parts_of(self, value: Any) -> Sequence[str]:
         kind = type(value)
         return ["__wrapped__"] if kind in internals.WRAPPERS and not issubclass(kind, list) else []
+
+    def host(self) -> TensorFlowHost:
+        return TensorFlowHost(self.compile)
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         is_relaxed = any(None in shape for shape in shapes)

@@ -24,6 +24,7 @@ from converter.backends.compiler import (
 )
 from converter.backends.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 from converter.backends.torch import internals
+from converter.backends.torch.hosting import TorchHost
 from converter.backends.torch.session import THREAD
 
 _HOOKS = [vars(torch.nn.modules.module)[name] for name in internals.GLOBAL_MODULE_HOOKS]
@@ -47,6 +48,9 @@ class TorchCompiler(Compiler):
 
     def is_model(self, value: Any) -> bool:
         return isinstance(value, torch.nn.Module)
+
+    def host(self) -> TorchHost:
+        return TorchHost(self.compile)
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         return _Compiled(flat, shapes)

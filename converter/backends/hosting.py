@@ -1,0 +1,55 @@
+"""How arrays pass between NumPy and a framework, for `function(framework=...)` and `verify`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+#: Takes arrays. Returns a dict of one item: a name for this run of the Python, and its arrays.
+Flat = Callable[..., dict[str, Sequence[Any]]]
+#: Takes arrays. Returns each result with a NumPy array of weights, one for each of its elements.
+Weighted = Callable[..., Sequence[tuple[Any, "NDArray[Any]"]]]
+
+
+class Host:
+    def wide(self) -> contextlib.AbstractContextManager[Any]:
+        """Lets this thread compute in 64 bits."""
+        return contextlib.nullcontext()
+
+    def from_numpy(self, value: Any) -> Any:
+        """A NumPy array or a number as the framework's array, which may share its memory."""
+        raise NotImplementedError
+
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        """The contents of a framework's array. They may be read-only, and share its memory."""
+        raise NotImplementedError
+
+    def handed_over(self, output: NDArray[Any]) -> NDArray[Any]:
+        """An output of `compile`, as an array that the caller may keep and write to."""
+        return output.copy()
+
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Sequence[int]) -> Flat:
+        """`flat`, compiled for NumPy's arrays and Python's numbers. Its outputs are NumPy's arrays.
+
+        It is traced now. That fills `written` with the positions of the inputs that it replaces.
+        """
+        raise NotImplementedError
+
+    def copy(self, array: Any) -> Any:
+        """An array with the same contents, which a write to `array` does not reach."""
+        return array
+
+    def assign(self, array: Any, contents: Any) -> None:
+        """Put back what `copy` gave, if `array` can change in place."""
+
+    def is_differentiable(self, array: Any, is_attribute: bool) -> bool:
+        """Whether `verify` compares the gradients of this array, found among the arguments."""
+        raise NotImplementedError
+
+    def gradients(self, function: Weighted, arrays: Sequence[Any]) -> list[Any]:
+        """For each array, the gradient of the weighted sum of the results."""
+        raise NotImplementedError

@@ -1,0 +1,104 @@
+"""NumPy's arrays into and out of `jax.jit`, in 64 bits and with as few copies as XLA allows."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.backends.hosting import Flat, Host, Weighted
+
+#: XLA's options for `function(framework="jax")`.
+COMPILER_OPTIONS: dict[str, Any] = {}
+#: XLA reads an array where it is if its address is a multiple of this.
+_ALIGNMENT = 64
+#: Bytes. Below this a copy costs less than avoiding it.
+_SMALL = 1 << 16
+#: Part of the key of JAX's caches. What an inner `jit` or `scan` read in another trace is stale.
+_CACHE_KEY = jax.make_user_context()
+
+
+def traced_afresh(flat: Flat) -> Flat:
+    """A new function, because JAX caches traces by function."""
+
+    def function(*arrays: Any) -> Any:
+        with _CACHE_KEY(object()):
+            return flat(*arrays)
+
+    return function
+
+
+class JaxHost(Host):
+    def wide(self) -> contextlib.AbstractContextManager[Any]:
+        context: contextlib.AbstractContextManager[Any] = jax.enable_x64(True)
+        return context
+
+    def from_numpy(self, value: Any) -> Any:
+        return jnp.asarray(value)
+
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+        return np.asarray(jax.random.key_data(array) if is_key else array)
+
+    def handed_over(self, output: NDArray[Any]) -> NDArray[Any]:
+        if output.nbytes < _SMALL or output.dtype.kind not in "biufc":
+            return output.copy()
+        return np.asarray(_Writable(output))
+
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Sequence[int]) -> Flat:
+        function, wide = traced_afresh(flat), self.wide
+        with wide():
+            jax.jit(function).trace(*examples)
+        # JAX donates its own copy of a NumPy array, which saves XLA a second one.
+        jitted = jax.jit(function, donate_argnums=written, compiler_options=COMPILER_OPTIONS)
+        large = [
+            position
+            for position, example in enumerate(examples)
+            if type(example) is np.ndarray and example.nbytes >= _SMALL and position not in written
+        ]
+
+        def run(*values: Any) -> dict[str, Sequence[Any]]:
+            inputs = list(values)
+            for position in large:
+                inputs[position] = _aligned(inputs[position])
+            with wide():
+                name, outputs = jitted(*inputs).popitem()
+            return {name: list(map(np.asarray, outputs))}
+
+        return run
+
+    def is_differentiable(self, array: Any, is_attribute: bool) -> bool:
+        return bool(jnp.issubdtype(array.dtype, jnp.floating))
+
+    def gradients(self, function: Weighted, arrays: Sequence[Any]) -> list[Any]:
+        def total(arrays: list[Any]) -> Any:
+            terms = [jnp.sum(result * weights) for result, weights in function(*arrays)]
+            return sum(terms, jnp.zeros(()))
+
+        return list(jax.grad(total)(list(arrays)))
+
+
+class _Writable:
+    """Keeps an output's memory alive. Nothing else refers to it, so it is safe to write to."""
+
+    def __init__(self, output: NDArray[Any]) -> None:
+        self._output = output
+        interface = output.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
+
+
+def _aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """JAX would copy a misaligned array itself, into fresh pages, which is several times slower."""
+    if array.flags.c_contiguous and not array.ctypes.data % _ALIGNMENT:
+        return array
+    memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy: NDArray[Any] = np.ndarray(
+        array.shape, array.dtype, memory, -memory.ctypes.data % _ALIGNMENT
+    )
+    copy[...] = array
+    return copy
