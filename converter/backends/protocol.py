@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from converter.backends.numpy_layer import NumpyLayer
 from converter.errors import Location, StagingError
 from converter.tracing import TensorSpec
 
@@ -324,6 +325,10 @@ class Backend:
 
     def compiler(self) -> Compiler | None:
         """What `converter.function` compiles with. Without one it runs the converted function."""
+        return None
+
+    def numpy_layer(self) -> NumpyLayer | None:
+        """What NumPy's functions and arrays are staged with. Asked only if NumPy is imported."""
         return None
 
     def trace_call(

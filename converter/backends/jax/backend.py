@@ -18,6 +18,7 @@ from jax.extend import core, source_info_util
 from converter import runtime
 from converter.backends.compiler import Compiler
 from converter.backends.jax import branches, compiler, flax, jitted, loops, types
+from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.backends.symbolic_sizes import watched_type
 from converter.errors import Location
@@ -200,6 +201,11 @@ class JaxBackend(Backend):
                 (file or sys.stdout).write(text)
 
         jax.debug.callback(write, when, *traced)
+
+    def numpy_layer(self) -> NumpyLayer:
+        from converter.backends.jax.numpy_layer import JaxNumpy
+
+        return JaxNumpy()
 
     def compiler(self) -> Compiler:
         return compiler.COMPILER

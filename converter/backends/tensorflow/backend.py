@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from converter.backends.compiler import Compiler
 from converter.backends.layers import private_names
+from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.backends.tensorflow import (
     control_flow,
@@ -191,6 +192,11 @@ class TensorFlowBackend(Backend):
 
     def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
         effects.print_(parts, file)
+
+    def numpy_layer(self) -> NumpyLayer:
+        from converter.backends.tensorflow.numpy_layer import TensorFlowNumpy
+
+        return TensorFlowNumpy(self)
 
     def compiler(self) -> Compiler:
         from converter.backends.tensorflow.compiler import COMPILER

@@ -11,6 +11,7 @@ import torch
 import torch.fx.traceback
 
 from converter.backends.compiler import Compiler
+from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.backends.symbolic_sizes import watched_type
 from converter.backends.torch import (
@@ -320,6 +321,11 @@ class TorchBackend(Backend):
                 session.run(check, *args, role=Role.EFFECT, **kwargs)
                 if session.recorder is not None and args and self.owns(type(args[0])):
                     self.check(args[0], "torch._check failed")  # Compile drops it from a block.
+
+    def numpy_layer(self) -> NumpyLayer:
+        from converter.backends.torch.numpy_layer import TorchNumpy
+
+        return TorchNumpy(self)
 
     def compiler(self) -> Compiler:
         from converter.backends.torch.compiler import COMPILER

@@ -1,0 +1,123 @@
+"""NumPy's functions on PyTorch, through `torch._numpy`. No other module names that package."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch._numpy
+from numpy.typing import NDArray
+
+from converter.backends.numpy_layer import NumpyLayer, Tensor
+from converter.backends.protocol import ArrayType, Backend
+
+_SPECIAL = """
+    digamma entr erf erfc erfcx erfinv expit gammainc gammaincc gammaln i0 i0e i1 i1e log_ndtr logit
+    ndtr ndtri psi xlog1py xlogy
+""".split()
+_ADAPTED: dict[str, Callable[..., Any]] = {
+    **{f"scipy.special.{name}": getattr(torch.special, name) for name in _SPECIAL},
+    "complex": torch.complex,
+    "view": lambda array, dtype: array.contiguous().view(_dtype(dtype)),
+    "where": torch.where,
+}
+#: These read a tensor's contents in Python, or give other results than NumPy's.
+_UNUSABLE = frozenset("""
+""".split())  # fmt: skip
+
+
+class TorchNumpy(NumpyLayer):
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def function(self, name: str) -> Callable[..., Any] | None:
+        return _function(name)
+
+    def is_opaque(self, value: Any) -> bool:
+        return self._backend.is_traced(value)
+
+    def dtype_of(self, array: Tensor) -> np.dtype[Any]:
+        return np.dtype(str(array.dtype).removeprefix("torch."))
+
+    def constant(self, array: NDArray[Any]) -> Tensor:
+        kind = ArrayType(array.shape, array.dtype.name, detail="cpu")
+        is_uniform = array.size and not any(array.strides)
+        return self._backend.cast(array.flat[0] if is_uniform else array, kind)
+
+    def imported(self, value: Any) -> Tensor:
+        kind = self._backend.type_of(value)
+        if not kind.weak:
+            return value.clone()
+        return self._backend.cast(value, ArrayType(kind.shape, kind.dtype, detail=kind.detail))
+
+    def exported(self, array: Tensor) -> Tensor:
+        return array.clone()
+
+    def astype(self, array: Tensor, dtype: np.dtype[Any]) -> Tensor:
+        if array.is_complex() and dtype.kind not in "cb":
+            array = array.real
+        return array.to(_dtype(dtype))
+
+    def reshape(self, array: Tensor, shape: Sequence[int]) -> Tensor:
+        return array.reshape(tuple(shape))
+
+    def transpose(self, array: Tensor, axes: Sequence[int]) -> Tensor:
+        return array.permute(tuple(axes))
+
+    def flip(self, array: Tensor, axes: Sequence[int]) -> Tensor:
+        return array.flip(tuple(axes))
+
+    def broadcast_to(self, array: Tensor, shape: Sequence[int]) -> Tensor:
+        return array.expand(tuple(shape))
+
+    def gather(self, array: Tensor, positions: Sequence[Tensor]) -> Tensor:
+        array, *positions = _on_one_device([array, *positions])
+        return array[tuple(positions)]
+
+    def scatter(
+        self, array: Tensor, positions: Sequence[Tensor], values: Tensor, combine: str | None = None
+    ) -> Tensor:
+        if combine not in (None, "add"):
+            raise NotImplementedError(combine)
+        array, values, *positions = _on_one_device([array, values, *positions])
+        return array.contiguous().index_put(tuple(positions), values, accumulate=combine == "add")
+
+
+def _dtype(dtype: np.dtype[Any]) -> torch.dtype:
+    found: torch.dtype = getattr(torch, dtype.name)
+    return found
+
+
+def _on_one_device(values: Sequence[Any]) -> list[Any]:
+    """NumPy's constants are on the CPU, and follow the tensors that they meet."""
+    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+    device = next((tensor.device for tensor in tensors if tensor.device.type != "cpu"), None)
+    if device is None:
+        return list(values)
+    return [value.to(device) if isinstance(value, torch.Tensor) else value for value in values]
+
+
+def _tensors(result: Any) -> Any:
+    if isinstance(result, torch._numpy.ndarray):
+        return result.tensor
+    if isinstance(result, tuple | list):
+        return tuple(map(_tensors, result))
+    return result
+
+
+@functools.cache
+def _function(name: str) -> Callable[..., Any] | None:
+    try:
+        function = _ADAPTED.get(name) or operator.attrgetter(name)(torch._numpy)
+    except AttributeError:
+        return None
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = [_on_one_device(arg) if type(arg) is list else arg for arg in args]
+        return _tensors(function(*_on_one_device(given), **kwargs))
+
+    return None if name in _UNUSABLE else call
