@@ -6,20 +6,21 @@ import itertools
 import logging
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import CodeType
 from typing import Any, overload
 
 from converter import api
-from converter.backends.compiler import Flat, NeedsEagerRun, NeedsStaticSizes, Unfit
+from converter.backends.compiler import NeedsEagerRun, NeedsStaticSizes, Unfit
+from converter.compiled import loans
 from converter.compiled.call_type import CallType
 from converter.compiled.framework import Framework, framework_of
-from converter.compiled.layout import Reader
-from converter.compiled.outcome import Outcome
+from converter.compiled.lessons import Lessons, Retrace
 from converter.compiled.reach import Reach
-from converter.compiled.recording import Heap, record
+from converter.compiled.recording import record
 from converter.compiled.signature import Parameters
+from converter.compiled.traces import Trace, Traces
 from converter.conversion import switch
 from converter.conversion.callees import Callees
 from converter.decorators import Decorator, unwrap
@@ -27,7 +28,6 @@ from converter.errors import Location
 from converter.options import Options
 from converter.runtime.core.session import state
 from converter.runtime.hand_over import compiling
-from converter.tracing.cache import TraceCache
 
 logger = logging.getLogger("converter")
 
@@ -35,7 +35,6 @@ logger = logging.getLogger("converter")
 CAPACITY = 64
 #: Retracing has run away when it comes to this many traces.
 RUNAWAY = 10
-_MOST_SHAPES = 1024
 _NOT_GIVEN: Any = object()
 
 
@@ -65,35 +64,31 @@ def function(
     return decorate if target is _NOT_GIVEN else decorate(target)
 
 
-@dataclass(eq=False)
-class _Trace:
-    type: CallType
-    framework: Framework
-    reason: str
-    #: It serves other sizes than those that it was made with.
-    is_relaxed: bool
-    run: Flat = field(init=False)
-    #: A framework traces again for reasons of its own. Each time has a name, and an outcome.
-    recorded: dict[str, Outcome] = field(default_factory=dict)
-    ready: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    layout: Hashable = None
-
-
-class _Pending(threading.local):
+class _Thread(threading.local):
     #: The call that is under way, in case the framework wants to trace it.
-    call: tuple[Function, _Trace, Any, Any] | None = None
+    call: tuple[Function, Trace, Any, Any] | None = None
+    is_uncompiled = False
 
 
-_pending = _Pending()
+_thread = _Thread()
 _names = map(str, itertools.count())
 
 
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """In this thread, each `function` runs what it was given."""
+    before, _thread.is_uncompiled = _thread.is_uncompiled, True
+    try:
+        yield
+    finally:
+        _thread.is_uncompiled = before
+
+
 def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
-    assert _pending.call is not None
-    owner, trace, args, kwargs = _pending.call
-    with Heap.borrowed():
-        reach = owner._reach(args, kwargs, trace.framework)
-        outcome = record(reach, stand_ins, owner._backends, owner._where)
+    assert _thread.call is not None
+    owner, trace, args, kwargs = _thread.call
+    reach = owner._reach(args, kwargs, trace.framework, trace.lessons)
+    outcome = record(reach, stand_ins, owner._backends, owner._where)
     if trace.layout not in (None, outcome.layout):
         raise NeedsStaticSizes("a size is among the results.")
     outputs, outcome.outputs = outcome.outputs, []
@@ -106,17 +101,15 @@ class Function(Decorator):
 
     def __init__(self, target: Any, options: Options, signature: Any, reduces: bool) -> None:
         super().__init__(api.convert_with(target, options))
+        self._target = target.__func__ if type(target) in (staticmethod, classmethod) else target
+        self._options, self._signature = options, signature
         self._backends = Callees.of(options).backends
         self._parameters = Parameters(self.__name__, vars(self).get("__signature__"), signature)
         self._reduces, self._is_enabled = reduces, switch.is_enabled()
         code = getattr(unwrap(target)[1], "__code__", None)
         self._where = code and Location.of(code, None)
         self._lock = threading.RLock()
-        self._cache: TraceCache[_Trace] = TraceCache(CAPACITY)
-        #: Types for which the code needs static sizes.
-        self._static: TraceCache[bool] = TraceCache(CAPACITY)
-        #: Latest first. Each reader has the traces that it has led to, by the arrays' types.
-        self._readers: list[tuple[Reader, dict[Hashable, _Trace]]] = []
+        self._traces = Traces(CAPACITY)
         #: How many times the function has been traced.
         self.trace_count = 0
         #: Why each of the latest traces was needed, but for the first of all.
@@ -127,19 +120,21 @@ class Function(Decorator):
             return self.__wrapped__(*args, **kwargs)
         if state.scope_depth:
             return self._inline(args, kwargs)
-        stamp = Heap.stamp
-        for read, traces in self._readers:
+        thread = _thread
+        if thread.is_uncompiled:
+            return self._target(*args, **kwargs)
+        for read, traces in self._traces.readers:
             if found := read(args, kwargs):
                 trace = traces.get(found[0])
-                if trace is None or stamp is None or stamp is not Heap.stamp:
+                if trace is None:
                     break
-                _pending.call = self, trace, args, kwargs
+                thread.call = self, trace, args, kwargs
                 try:
                     name, outputs = trace.run(*found[1]).popitem()
-                except (Unfit, NeedsEagerRun):
+                except (Unfit, NeedsEagerRun, Retrace):
                     break
                 finally:
-                    _pending.call = None
+                    thread.call = None
                 return (trace.ready.get(name) or self._admit(trace, name))(outputs, found[2])
         return self._miss(args, kwargs)
 
@@ -152,114 +147,89 @@ class Function(Decorator):
         self._parameters.check(args, kwargs, is_traced=True)
         return self.__wrapped__(*args, **kwargs)
 
-    def _reach(self, args: Any, kwargs: Any, framework: Framework) -> Reach:
-        return Reach(self.__wrapped__, self._parameters.labels(len(args)), args, kwargs, framework)
+    def _framework(self, args: Any, kwargs: Any) -> Framework | None:
+        return framework_of((*args, *kwargs.values()), self._backends)
+
+    def _reach(self, args: Any, kwargs: Any, framework: Framework, lessons: Lessons) -> Reach:
+        labels = self._parameters.labels(len(args))
+        return loans.undisturbed(
+            lambda: Reach(self.__wrapped__, labels, args, kwargs, framework, lessons)
+        )
 
     def _miss(self, args: Any, kwargs: Any) -> Any:
         if state.is_compiling:
             return self._inline(args, kwargs)
-        framework = self._is_enabled and framework_of((*args, *kwargs.values()), self._backends)
+        framework = self._is_enabled and self._framework(args, kwargs)
         if not framework or (settings := framework.compiler.settings()) is None:
             return self._inline(args, kwargs)
+        reason = ""
         with self._lock:
-            with Heap.lock:
-                reach = self._reach(args, kwargs, framework)
-            if framework.compiler.can_compile([node.value for node in reach.inputs]):
+            while True:
+                reach = self._reach(args, kwargs, framework, self._traces.lessons)
+                if not framework.compiler.can_compile([node.value for node in reach.inputs]):
+                    break
                 self._parameters.check(args, kwargs)
                 try:
-                    return self._serve(reach, reach.call_type(settings))
+                    return self._serve(reach, reach.call_type(settings), reason)
+                except Retrace as retrace:
+                    self._traces.learn(retrace.lessons)
+                    reason = retrace.reason or reason
                 except NeedsEagerRun as why:
                     self._count(f"{why}, so this call ran uncompiled")
+                    break
         return self._inline(args, kwargs)
 
-    def _serve(self, reach: Reach, kind: CallType) -> Any:
-        arrays = [node.value for node in reach.inputs]
-        trace, why = self._cache.find(kind), ""
-        reason = "" if trace else self._reason(kind)
-        wider = None if trace else self._widened(reach, kind)
+    def _serve(self, reach: Reach, kind: CallType, reason: str) -> Any:
+        traces, arrays = self._traces, [node.value for node in reach.inputs]
+        trace, wider, why = traces.find(kind), None, ""
+        if trace is None:
+            reason = reason or traces.reason(kind)
+            wider = traces.widened(kind, self._parameters.specs(reach), self._reduces)
         while True:
             try:
                 trace = trace or self._trace(reach, wider or kind, kind, reason + why)
-                _pending.call = self, trace, reach.args, reach.kwargs
+                _thread.call = self, trace, reach.args, reach.kwargs
                 name, outputs = trace.run(*arrays).popitem()
                 break
             except Unfit as error:
-                if isinstance(error, NeedsStaticSizes) and (
-                    failed := trace.type if trace else wider
-                ):
-                    self._static.add(failed, True)
-                    self._cache.discard(failed)
-                reason = reason or self._reason(kind, among_exact=True)
+                failed = trace.type if trace else wider
+                if failed and isinstance(error, NeedsStaticSizes):
+                    traces.needs_static_sizes(failed)
+                reason = reason or traces.reason(kind, among_exact=True)
                 trace, wider, why = None, None, f", and a trace for any size will not do: {error}"
-            except BaseException:
-                if trace and not trace.recorded and not trace.ready:
-                    self._drop(trace)
+            except BaseException as error:
+                if trace and (isinstance(error, Retrace) or not trace.recorded):
+                    traces.drop(trace)
                 raise
             finally:
-                _pending.call = None
-        self._remember(reach, trace)
+                _thread.call = None
+        traces.remember(reach, trace)
         deliver = trace.ready.get(name) or self._admit(trace, name)
         return deliver(outputs, [node.value for node in reach.nodes])
 
-    def _widened(self, reach: Reach, kind: CallType) -> CallType | None:
-        wider = kind.widened(self._parameters.specs(reach))
-        wider = wider.relaxed(trace.type for trace in self._cache) if self._reduces else wider
-        return None if wider.shapes == kind.shapes or self._static.find(wider) else wider
-
-    def _trace(self, reach: Reach, kind: CallType, actual: CallType, reason: str) -> _Trace:
-        trace = _Trace(kind, reach.framework, reason, is_relaxed=kind is not actual)
-        for other in self._cache if trace.is_relaxed else ():
-            if other.type.is_subtype_of(kind) and not other.is_relaxed and other.recorded:
-                trace.layout = next(iter(other.recorded.values())).layout
-        _pending.call = self, trace, reach.args, reach.kwargs
+    def _trace(self, reach: Reach, kind: CallType, actual: CallType, reason: str) -> Trace:
+        trace = Trace(kind, reach.framework, reach.lessons, reason, is_relaxed=kind is not actual)
+        if trace.is_relaxed:
+            trace.layout = self._traces.layout_below(kind)
+        _thread.call = self, trace, reach.args, reach.kwargs
         examples = [node.value for node in reach.inputs]
         trace.run = reach.framework.compiler.compile(_flat, kind.shapes, examples)
-        self._cache.add(kind, trace)
-        self._forget_shapes()
+        self._traces.add(trace)
         return trace
 
-    def _drop(self, trace: _Trace) -> None:
-        self._cache.discard(trace.type)
-        self._forget_shapes()
-
-    def _forget_shapes(self) -> None:
-        """Another trace may now be the most specific, or one may have left the cache."""
-        for _, traces in self._readers:
-            traces.clear()
-
-    def _remember(self, reach: Reach, trace: _Trace) -> None:
-        args, kwargs = reach.args, reach.kwargs
-        with Heap.lock:
-            entry = next((entry for entry in self._readers if entry[0](args, kwargs)), None)
-            entry = entry or (reach.reader(), {})
-            found = entry[0](args, kwargs)
-        # Another thread may have changed something since the walk.
-        if found and all(a is node.value for a, node in zip(found[1], reach.inputs, strict=False)):
-            if len(entry[1]) >= _MOST_SHAPES:
-                entry[1].clear()
-            entry[1][found[0]] = trace
-            self._readers = [entry, *(e for e in self._readers[: CAPACITY - 1] if e is not entry)]
-
-    def _admit(self, trace: _Trace, name: str) -> Callable[..., Any]:
+    def _admit(self, trace: Trace, name: str) -> Callable[..., Any]:
         """The framework has run what it traced under this name for the first time."""
         outcome = trace.recorded[name]
-        deliver = _locked(outcome.deliver) if outcome.has_writes else outcome.deliver
         with self._lock:
             if name not in trace.ready:
                 own = "the framework's settings or an array's layout changed"
                 reason = own if trace.ready else trace.reason
-                trace.ready[name] = deliver
+                trace.ready[name] = outcome.deliver
                 if outcome.irreplaceable:
-                    self._drop(trace)
+                    self._traces.drop(trace)
                     reason = f"it makes a {outcome.irreplaceable}, which a trace cannot make again"
                 self._count(reason)
-        return deliver
-
-    def _reason(self, kind: CallType, among_exact: bool = False) -> str:
-        others = [t.type for t in self._cache if not (among_exact and t.is_relaxed)]
-        nearest = min((list(kind.differences(other)) for other in others), key=len, default=[])
-        more = [f"{len(nearest) - 3} more changed"] if len(nearest) > 3 else []
-        return "; ".join(nearest[:3] + more) or "no trace in the cache fits"
+        return outcome.deliver
 
     def _count(self, reason: str) -> None:
         self.trace_count += 1
@@ -276,11 +246,3 @@ class Function(Decorator):
                 where.filename,
                 where.line,
             )
-
-
-def _locked(deliver: Callable[..., Any]) -> Callable[..., Any]:
-    def write(outputs: Any, values: Any) -> Any:
-        with Heap.lock:  # The end of another thread's trace would undo it.
-            return deliver(outputs, values)
-
-    return write

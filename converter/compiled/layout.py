@@ -15,7 +15,7 @@ from converter.backends.compiler import Compiler
 from converter.compiled.call_type import CallType, Fact
 from converter.compiled.framework import Framework
 from converter.compiled.source import Source, tuple_of
-from converter.state.places import Owner
+from converter.state.places import Global, Owner
 from converter.tracing import TensorSpec, TraceType
 from converter.tracing.components import split
 from converter.tracing.values import IdentityType
@@ -53,7 +53,7 @@ class Node:
 
 class Layout:
     #: The function that is called.
-    _root: Node
+    root: Node
 
     def __init__(self, framework: Framework) -> None:
         self.framework = framework
@@ -73,6 +73,13 @@ class Layout:
         facts.append(("the framework", Fact(f"{self.framework.backend.name} {settings or ''}")))
         labels, types = zip(*facts, strict=True)
         return CallType(labels, types, [node.index for node in self.inputs])
+
+    def claims(self) -> set[Hashable]:
+        """Identifies the places that a trace of this call may put traced values in."""
+        holders = (n.value for n in self.nodes if n.holders and not _is_code(n.value))
+        data = (node for node in self.nodes if not _is_code(node.value))
+        owners = (node.owner for node in data if node.owner and node.parent is self.root)
+        return {*map(id, holders), *map(claim_of, owners)}
 
     def reader(self) -> Reader:
         lines = list(self._source.lines)
@@ -129,7 +136,7 @@ class Layout:
         self._source.lines.append(f"if not ({condition}): return None")
 
     def _has_class(self, node: Node) -> None:
-        if node is not self._root:
+        if node is not self.root:
             self._require(f"type({node.name}) is {self._constant(type(node.value))}")
 
     def _input(self, node: Node) -> None:
@@ -159,3 +166,12 @@ class Layout:
         is_named = isinstance(value, type | ModuleType | FunctionType | enum.Enum)
         name = getattr(value, "__name__", None) or str(value) if is_named else type(value).__name__
         node.fact = Fact(name, IdentityType(value))
+
+
+def claim_of(owner: Owner) -> Hashable:
+    """A module's globals are claimed one by one."""
+    return owner.identity if type(owner) is Global else id(owner.target)
+
+
+def _is_code(value: Any) -> bool:
+    return issubclass(type(value), type | ModuleType | FunctionType)

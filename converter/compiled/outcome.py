@@ -12,8 +12,9 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from converter.compiled import loans
 from converter.compiled.framework import is_numpy, is_plain
-from converter.compiled.layout import ATOMS, Node
+from converter.compiled.layout import ATOMS, Node, claim_of
 from converter.compiled.names import is_library
 from converter.compiled.reach import Reach
 from converter.compiled.source import Source, tuple_of
@@ -54,7 +55,6 @@ class Outcome:
         self.outputs: list[Any] = []
         #: The class of an object that the call made and that we cannot make again.
         self.irreplaceable: str | None = None
-        self.has_writes = bool(writes)
         for write in writes:
             self._write(write)
         self._lines.append(f"return {self._expression(result)}")
@@ -62,6 +62,9 @@ class Outcome:
         self.layout = tuple(self._lines)
         #: Takes the outputs and each node's value. Makes the writes, and gives the result.
         self.deliver: Callable[..., Any] = self._source.function("outputs, values", self._lines)
+        if writes:
+            fixed = {claim_of(write.owner) for write in writes if write.node is reach.root}
+            self.deliver = loans.between_loans(self.deliver, fixed)
         del self._known
 
     def _write(self, write: Write) -> None:

@@ -23,6 +23,7 @@ from typing import Any
 from converter.compiled.call_type import Fact
 from converter.compiled.framework import Framework, is_numpy, is_plain
 from converter.compiled.layout import ATOMS, Layout, Node
+from converter.compiled.lessons import Lessons
 from converter.compiled.names import inherited_names, is_library, names_in
 from converter.python import callables, origins
 from converter.runtime.core.session import UNBOUND
@@ -63,10 +64,17 @@ class _Namespace:
 
 class Reach(Layout):
     def __init__(
-        self, function: Any, labels: list[str], args: Any, kwargs: Any, framework: Framework
+        self,
+        function: Any,
+        labels: list[str],
+        args: Any,
+        kwargs: Any,
+        framework: Framework,
+        lessons: Lessons,
     ) -> None:
         super().__init__(framework)
         self.function, self.args, self.kwargs = function, args, kwargs
+        self.lessons = lessons
         #: Attributes that have another value while the call is traced.
         self.loans: list[tuple[Owner, str, Any]] = []
         self._seen: dict[int, Node] = {}
@@ -91,7 +99,7 @@ class Reach(Layout):
             self._add(
                 None, value, f"kwargs[{self._constant(name)}]", name, key=name
             ).parameter = name
-        self._root = self._fixed(None, function, self._constant(function), "the function")
+        self.root = self._fixed(None, function, self._constant(function), "the function")
         self._walk()
 
     def _is_first(self, key: Hashable) -> bool:
@@ -305,7 +313,7 @@ class Reach(Layout):
             if not self._is_first(id(base)):
                 continue
             owner, members = places.ClassAttributes(base), vars(base)
-            self._root.holders.append(owner)
+            self.root.holders.append(owner)
             self._require(f"len({self._constant(members)}) == {len(members)}")
             special = {name for name in members if name.startswith("__")}
             methods = {name for name in special if type(members[name]) is FunctionType}
@@ -317,7 +325,7 @@ class Reach(Layout):
 
     def _member(self, kind: type, owner: Owner | None, name: str) -> None:
         expression = f"{self._constant(vars(kind))}[{self._constant(name)}]"
-        self._add(self._root, vars(kind)[name], expression, f"{kind.__name__}.{name}", owner, name)
+        self._add(self.root, vars(kind)[name], expression, f"{kind.__name__}.{name}", owner, name)
 
     def _module(self, node: Node) -> None:
         self._identity(node)
@@ -330,11 +338,11 @@ class Reach(Layout):
     def _global(self, namespace: dict[str, Any], name: str, prefix: str = "") -> None:
         if self._is_first((id(namespace), name)):
             owner = places.Global(namespace, name)
-            self._root.holders.append(owner)
+            self.root.holders.append(owner)
             table, key = self._constant(namespace), self._constant(name)
             if name in namespace:
                 value, label = namespace[name], prefix + name
-                self._add(self._root, value, f"{table}[{key}]", label, owner, name)
+                self._add(self.root, value, f"{table}[{key}]", label, owner, name)
                 if _is_registry(value, namespace) and not self.framework.owns(type(value)):
                     self._identity(self._queue.pop())
             else:
@@ -347,7 +355,7 @@ class Reach(Layout):
             return self._follow_parts(node, {"__wrapped__"} & vars(function).keys())
         # By its code, so that a lambda or closure that is made for each call counts as one.
         node.fact = Fact(f"function {code.co_name}", (IdentityType(code), id(function.__globals__)))
-        if node is not self._root:
+        if node is not self.root:
             self._has_class(node)
             self._require(f"{name}.__code__ is {self._constant(code)}")
             self._require(f"{name}.__globals__ is {self._constant(function.__globals__)}")
@@ -398,7 +406,7 @@ class Reach(Layout):
             for module in dict.fromkeys([name.partition(".")[0], name]):
                 if self._is_first(("import", module)):
                     expression = f"{self._constant(sys.modules)}.get({self._constant(module)})"
-                    self._fixed(self._root, sys.modules.get(module), expression, module)
+                    self._fixed(self.root, sys.modules.get(module), expression, module)
 
 
 def _is_registry(value: Any, namespace: dict[str, Any]) -> bool:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import copy
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from converter.backends.registry import Backends
+from converter.compiled import loans
 from converter.compiled.layout import Node
 from converter.compiled.outcome import Outcome, Write
 from converter.compiled.reach import Reach
@@ -20,26 +19,18 @@ from converter.state import places
 from converter.state.places import Owner
 
 
-class Heap:
-    """While a call is traced, objects that other threads can reach hold traced values."""
-
-    lock = threading.RLock()
-    #: None during a trace, and a new object after each.
-    stamp: object = object()
-
-    @classmethod
-    @contextmanager
-    def borrowed(cls) -> Iterator[None]:
-        with cls.lock:
-            before, cls.stamp = cls.stamp, None
-            was_compiling, state.is_compiling = state.is_compiling, True
-            try:
-                yield
-            finally:
-                cls.stamp, state.is_compiling = before and object(), was_compiling
-
-
 def record(
+    reach: Reach, stand_ins: Sequence[Any], backends: Backends, where: Location | None
+) -> Outcome:
+    was_compiling, state.is_compiling = state.is_compiling, True
+    try:
+        with loans.borrowed(reach.claims()):
+            return _record(reach, stand_ins, backends, where)
+    finally:
+        state.is_compiling = was_compiling
+
+
+def _record(
     reach: Reach, stand_ins: Sequence[Any], backends: Backends, where: Location | None
 ) -> Outcome:
     holders = [(node, owner) for node in reach.nodes for owner in node.holders]
