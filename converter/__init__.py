@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from converter.runtime.scopes import current_scope as current_scope
     from converter.runtime.scopes import function_scope as function_scope
     from converter.transformers.base import Base as Base
+    from converter.verification import verify as verify
 
 # Each name is imported when it is first used, so that `import converter` costs next to nothing.
 _HOMES = {
@@ -33,6 +34,7 @@ _HOMES = {
     "to_code": "api",
     "explain": "explanation",
     "function": "compiled.function",
+    "verify": "verification",
     "Backend": "backends.protocol",
     "register_backend": "backends.registry",
     "StagingError": "errors",

@@ -50,6 +50,12 @@ class Host:
         """Whether `verify` compares the gradients of this array, found among the arguments."""
         raise NotImplementedError
 
-    def gradients(self, function: Weighted, arrays: Sequence[Any]) -> list[Any]:
-        """For each array, the gradient of the weighted sum of the results."""
+    def is_trained(self, array: Any) -> bool:
+        """Whether the framework follows this array's gradients wherever the code finds it."""
+        return False
+
+    def gradients(
+        self, function: Weighted, arrays: Sequence[Any], trained: Sequence[Any]
+    ) -> list[Any]:
+        """The gradient of the weighted sum of the results, for `arrays` and then `trained`."""
         raise NotImplementedError

@@ -14,6 +14,7 @@ from converter.backends.compiler import Compiler
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.compiled.names import is_library
+from converter.python import origins
 from converter.state import places
 
 _DATA_CLASSES = (SimpleNamespace, threading.local, collections.UserDict, collections.ChainMap)
@@ -45,6 +46,8 @@ class Framework(NamedTuple):
         """Whether the attributes of `value` are state. A library's mostly mean nothing to us."""
         kind = type(value)
         if self.backend.owns(kind) or issubclass(kind, Backend) or self.compiler.parts_of(value):
+            return False
+        if origins.library_of_class(kind) == "converter":
             return False
         if not is_library(kind) or issubclass(kind, _DATA_CLASSES) or kind.__module__ == "argparse":
             return True

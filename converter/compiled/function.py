@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 from converter import api
 from converter.backends.compiler import NeedsEagerRun, NeedsStaticSizes, Unfit
@@ -56,12 +56,18 @@ def function(
     reduce_retracing: when sizes change, trace for any size.
     The other options are those of `convert`.
     """
-    checked = Options.checked(**options)
+    settings = Settings(Options.checked(**options), input_signature, reduce_retracing)
 
     def decorate(target: Any) -> Function:
-        return Function(target, checked, input_signature, reduce_retracing)
+        return Function(target, settings)
 
     return decorate if target is _NOT_GIVEN else decorate(target)
+
+
+class Settings(NamedTuple):
+    options: Options
+    input_signature: Sequence[Any] | None
+    reduce_retracing: bool
 
 
 class _Thread(threading.local):
@@ -99,13 +105,14 @@ def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
 class Function(Decorator):
     """What `function` returns."""
 
-    def __init__(self, target: Any, options: Options, signature: Any, reduces: bool) -> None:
+    def __init__(self, target: Any, settings: Settings) -> None:
+        options, signature = settings.options, settings.input_signature
         super().__init__(api.convert_with(target, options))
         self._target = target.__func__ if type(target) in (staticmethod, classmethod) else target
-        self._options, self._signature = options, signature
+        self._settings = settings
         self._backends = Callees.of(options).backends
         self._parameters = Parameters(self.__name__, vars(self).get("__signature__"), signature)
-        self._reduces, self._is_enabled = reduces, switch.is_enabled()
+        self._is_enabled = switch.is_enabled()
         code = getattr(unwrap(target)[1], "__code__", None)
         self._where = code and Location.of(code, None)
         self._lock = threading.RLock()
@@ -114,6 +121,7 @@ class Function(Decorator):
         self.trace_count = 0
         #: Why each of the latest traces was needed, but for the first of all.
         self.retraces: list[str] = []
+        self._uncompiled_calls = 0
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if compiling():
@@ -175,6 +183,7 @@ class Function(Decorator):
                     self._traces.learn(retrace.lessons)
                     reason = retrace.reason or reason
                 except NeedsEagerRun as why:
+                    self._uncompiled_calls += 1
                     self._count(f"{why}, so this call ran uncompiled")
                     break
         return self._inline(args, kwargs)
@@ -184,7 +193,9 @@ class Function(Decorator):
         trace, wider, why = traces.find(kind), None, ""
         if trace is None:
             reason = reason or traces.reason(kind)
-            wider = traces.widened(kind, self._parameters.specs(reach), self._reduces)
+            wider = traces.widened(
+                kind, self._parameters.specs(reach), self._settings.reduce_retracing
+            )
         while True:
             try:
                 trace = trace or self._trace(reach, wider or kind, kind, reason + why)
@@ -246,3 +257,17 @@ class Function(Decorator):
                 where.filename,
                 where.line,
             )
+
+
+def as_given(compiled: Function) -> tuple[Any, Settings]:
+    return compiled._target, compiled._settings
+
+
+def uncompiled_calls(compiled: Function) -> int:
+    return compiled._uncompiled_calls
+
+
+def survey(compiled: Function, args: tuple[Any, ...]) -> Reach | None:
+    """All that this call could read, or None if no framework would compile it."""
+    framework = compiled._framework(args, {})
+    return framework and compiled._reach(args, {}, framework, compiled._traces.lessons)

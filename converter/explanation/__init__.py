@@ -32,7 +32,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     callees = WatchedCallees.beside(api.options_of(function))
     # A back end that can wrap the converted function again knows which arguments are static.
     backend = _rewrapper(function, callees)
-    function = function if backend else _without_compilers(function)
+    function = function if backend else without_compilers(function)
     backend = backend or _backend_of([*args, *kwargs.values()], callees.backends)
     converted = api.convert_for(function, callees)
     name = getattr(function, "__qualname__", type(function).__qualname__)
@@ -75,10 +75,10 @@ def _rewrapper(function: Any, callees: Callees) -> Backend | None:
     return next((b for b in backends if b.convert_object(function, convert, explicit=True)), None)
 
 
-def _without_compilers(function: Any) -> Any:
+def without_compilers(function: Any) -> Any:
     """What `torch.compile`, `tf.function` or the like wraps. They might answer from a cache."""
     if isinstance(function, MethodType):
-        return MethodType(_without_compilers(function.__func__), function.__self__)
+        return MethodType(without_compilers(function.__func__), function.__self__)
     if hasattr(function, "get_compiler_config") and hasattr(function, "children"):
         return next(function.children())  # `torch.compile` of a module.
     if type(function) is FunctionType:
@@ -88,7 +88,7 @@ def _without_compilers(function: Any) -> Any:
     else:
         compiles = origins.library_of_class(type(function)) in origins.FRAMEWORKS
     inner = getattr(function, "__wrapped__", None) if compiles else None
-    return function if inner is None else _without_compilers(inner)
+    return function if inner is None else without_compilers(inner)
 
 
 def _backend_of(arguments: Iterable[Any], backends: Backends) -> Backend | None:

@@ -20,6 +20,7 @@ class Verdict(enum.Enum):
     STAGED = "staged"
     LEFT_ALONE = "left alone"
     NOT_REACHED = "not reached"
+    NOT_TAKEN = "not taken"
     TRACED = "traced"
     FAILED = "staging failed"
 
@@ -40,9 +41,12 @@ class Passage(NamedTuple):
 
 
 def passages(tally: Tally, failure: StagingError | None) -> list[Passage]:
-    """One for each function that ran, unless it is written inside another that did."""
     outlines = tally.outlines()
-    notes = list(_Wording(tally, failure).notes(outlines))
+    return marked(outlines, list(_Wording(tally, failure).notes(outlines)))
+
+
+def marked(outlines: list[Outline], notes: list[tuple[str, Note]]) -> list[Passage]:
+    """A passage for each function, unless it is written inside another. Notes come with a file."""
     outermost: list[Outline] = []
     for outline in sorted(outlines, key=lambda outline: -len(outline.lines)):
         if not any(_has(outer, outline.filename, outline.lines[0]) for outer in outermost):

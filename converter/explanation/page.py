@@ -25,6 +25,7 @@ _STYLES = {
     Verdict.STAGED: "green",
     Verdict.LEFT_ALONE: "magenta",
     Verdict.NOT_REACHED: _QUIET,
+    Verdict.NOT_TAKEN: "yellow",
     Verdict.TRACED: "red",
     Verdict.FAILED: "red",
 }

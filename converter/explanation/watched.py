@@ -8,6 +8,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from converter import api
+from converter.compiled.function import Function
 from converter.conversion import cache
 from converter.conversion.callees import Callees
 from converter.conversion.entries import Entry
@@ -59,6 +60,7 @@ class WatchedCallees(Callees):
         return function
 
     def resolve(self, callee: Any, runtime: Runtime) -> Any:
+        callee = _as_python(callee)
         inner = callee
         while isinstance(inner, functools.partial | MethodType):
             inner = inner.func if isinstance(inner, functools.partial) else inner.__func__
@@ -66,6 +68,16 @@ class WatchedCallees(Callees):
         if type(inner) is not FunctionType and not self.is_overloaded(inner):
             _report_object(inner, is_replaced=replacement is not callee)
         return replacement
+
+
+def _as_python(callee: Any) -> Any:
+    """What a `function` or a Numba dispatcher was made from. Compiled code cannot report."""
+    if type(callee) is MethodType and isinstance(callee.__func__, Function):
+        return MethodType(_as_python(callee.__func__), callee.__self__)
+    if isinstance(callee, Function):
+        return callee.__wrapped__
+    is_numbas = type(callee).__module__.partition(".")[0] == "numba"
+    return getattr(callee, "py_func", callee) if is_numbas else callee
 
 
 def _report_object(callee: Any, is_replaced: bool) -> None:

@@ -75,7 +75,9 @@ class JaxHost(Host):
     def is_differentiable(self, array: Any, is_attribute: bool) -> bool:
         return bool(jnp.issubdtype(array.dtype, jnp.floating))
 
-    def gradients(self, function: Weighted, arrays: Sequence[Any]) -> list[Any]:
+    def gradients(
+        self, function: Weighted, arrays: Sequence[Any], trained: Sequence[Any]
+    ) -> list[Any]:
         def total(arrays: list[Any]) -> Any:
             terms = [jnp.sum(result * weights) for result, weights in function(*arrays)]
             return sum(terms, jnp.zeros(()))

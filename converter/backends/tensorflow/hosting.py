@@ -45,12 +45,19 @@ class TensorFlowHost(Host):
     def is_differentiable(self, array: Any, is_attribute: bool) -> bool:
         return isinstance(array, tf.Tensor) and bool(array.dtype.is_floating)
 
-    def gradients(self, function: Weighted, arrays: Sequence[Any]) -> list[Any]:
+    def is_trained(self, array: Any) -> bool:
+        return isinstance(array, tf.Variable) and array.trainable and array.dtype.is_floating
+
+    def gradients(
+        self, function: Weighted, arrays: Sequence[Any], trained: Sequence[Any]
+    ) -> list[Any]:
         with tf.GradientTape() as tape:
             tape.watch(arrays)
             terms = [
                 tf.reduce_sum(result * tf.cast(weights, result.dtype))
                 for result, weights in function(*arrays)
             ]
-        found = tape.gradient(terms or tf.zeros(()), arrays, unconnected_gradients="zero")
+        found = tape.gradient(
+            terms or tf.zeros(()), [*arrays, *trained], unconnected_gradients="zero"
+        )
         return [tf.convert_to_tensor(gradient) for gradient in found]

@@ -51,7 +51,12 @@ class TorchHost(Host):
     def is_differentiable(self, array: torch.Tensor, is_attribute: bool) -> bool:
         return array.is_floating_point() and (array.requires_grad or not is_attribute)
 
-    def gradients(self, function: Weighted, arrays: Sequence[Any]) -> list[Any]:
+    def is_trained(self, array: torch.Tensor) -> bool:
+        return array.requires_grad and array.is_leaf
+
+    def gradients(
+        self, function: Weighted, arrays: Sequence[Any], trained: Sequence[Any]
+    ) -> list[Any]:
         leaves = [array.detach().requires_grad_() for array in arrays]
         with torch.enable_grad():
             # Clones, because a leaf cannot be written in place.
@@ -61,9 +66,10 @@ class TorchHost(Host):
                 for result, weights in results
                 if result.requires_grad
             ]
+            sources = [*leaves, *trained]
             if not terms:
-                return [torch.zeros_like(leaf) for leaf in leaves]
-            return list(torch.autograd.grad(terms, leaves, materialize_grads=True))
+                return [torch.zeros_like(source) for source in sources]
+            return list(torch.autograd.grad(terms, sources, materialize_grads=True))
 
 
 def _trace(flat: Flat, tensors: Sequence[torch.Tensor]) -> None:

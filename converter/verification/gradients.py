@@ -1,0 +1,121 @@
+"""Gradients of one weighted sum of a call's results, eager and compiled."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.verification.differences import Difference, Tolerance, differences
+from converter.verification.examples import Example
+from converter.verification.pictures import Numbers, Parts, Picture
+
+Run = Callable[..., Any]
+#: The step of a central difference, for values near 1, and the tolerances that it can meet.
+_STEP, _RTOL, _ATOL = 1e-6, 1e-4, 1e-6
+
+
+def by_framework(
+    example: Example, eager: Run, compiled: Run, tolerance: Tolerance
+) -> Iterator[Difference]:
+    camera, arguments = example.camera, example.arguments
+    found = {
+        label: array
+        for name, value in arguments.items()
+        for label, array, is_attribute in camera.arrays(value, name)
+        if camera.is_frameworks(array) and camera.host.is_differentiable(array, is_attribute)
+    }
+    arrays = list(found.values())
+    sides = [_gradients(example, run, arrays, arrays) for run in (eager, compiled)]
+    for label, want, got in zip([*found, *example.surroundings.trained], *sides, strict=True):
+        yield from differences(label, camera.picture(want), camera.picture(got), tolerance)
+
+
+def by_finite_differences(
+    example: Example, eager: Run, compiled: Run, tolerance: Tolerance
+) -> Iterator[Difference]:
+    """NumPy has no gradients, so each array is moved a little in one direction, in 64 bits."""
+    camera, arguments = example.camera, example.arguments
+    found = {
+        label: (array, picture.values.astype(float))
+        for name, value in arguments.items()
+        for label, array, _ in camera.arrays(value, name)
+        if _is_real(picture := camera.picture(array)) and isinstance(picture, Numbers)
+    }
+    originals = [array for array, _ in found.values()]
+    points = {id(array): point for array, point in found.values()}
+    with camera.host.wide():
+        starts = [camera.host.from_numpy(point) for _, point in found.values()]
+        gradients = _gradients(example, compiled, originals, starts)[: len(starts)]
+
+    def total(moved: dict[int, NDArray[Any]]) -> float:
+        def on_numpy(array: Any) -> Any:
+            if id(array) in moved:
+                return np.array(moved[id(array)])
+            return camera.host.to_numpy(array).copy() if camera.is_frameworks(array) else None
+
+        try:
+            result = eager(*camera.copy(arguments, on_numpy).values())
+            return _weighted_sum(camera.picture(result), "")
+        finally:
+            example.surroundings.restore()
+
+    rtol = _RTOL if tolerance.rtol is None else tolerance.rtol
+    for (label, (array, point)), gradient in zip(found.items(), gradients, strict=True):
+        direction = _weights(f"step {label}", point.shape) * (np.abs(point).max(initial=0) or 1)
+        ahead, behind = (
+            total({**points, id(array): point + step * direction}) for step in (_STEP, -_STEP)
+        )
+        atol = _ATOL * max(1, abs(ahead)) if tolerance.atol is None else tolerance.atol
+        want = (ahead - behind) / (2 * _STEP)
+        got = float(np.sum(camera.host.to_numpy(gradient) * direction))
+        if not np.isclose(got, want, rtol, atol, equal_nan=True):
+            detail = (
+                f"These are slopes in one direction. The eager one is a central difference, with "
+                f"rtol={rtol:g} and atol={atol:g}, so it is unreliable where a test flips."
+            )
+            yield Difference(label, str(want), str(got), detail)
+
+
+def _gradients(example: Example, run: Run, originals: list[Any], starts: list[Any]) -> list[Any]:
+    camera, trained = example.camera, list(example.surroundings.trained.values())
+
+    def weighted(*stand_ins: Any) -> list[tuple[Any, NDArray[Any]]]:
+        replacements = dict(zip(map(id, originals), stand_ins, strict=True))
+
+        def replace(array: Any) -> Any:
+            return replacements.get(id(array))
+
+        return [
+            (array, _weights(label, tuple(array.shape)))
+            for label, array in camera.leaves(
+                run(*camera.copy(example.arguments, replace).values())
+            )
+            if camera.is_frameworks(array) and camera.host.is_differentiable(array, False)
+        ]
+
+    try:
+        return camera.host.gradients(weighted, starts, trained) if starts or trained else []
+    finally:
+        example.surroundings.restore()
+
+
+def _is_real(picture: Picture) -> bool:
+    return isinstance(picture, Numbers) and "float" in picture.dtype
+
+
+def _weighted_sum(picture: Picture, label: str) -> float:
+    if isinstance(picture, Parts):
+        return sum(_weighted_sum(child, label + key) for key, child in picture.children.items())
+    if isinstance(picture, Numbers) and _is_real(picture):
+        return float(np.sum(picture.values * _weights(label, picture.values.shape)))
+    return 0.0
+
+
+def _weights(label: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Unequal, or errors in two elements could cancel. They are the same in every run."""
+    generator = np.random.default_rng(zlib.crc32(label.encode()))
+    return np.asarray(generator.uniform(0.5, 1.5, shape), np.float32)

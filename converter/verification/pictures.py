@@ -1,0 +1,170 @@
+"""Values as they are at one moment, in a form that is the same for every framework."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import enum
+import numbers
+from collections.abc import Callable, Hashable, Iterator
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.backends.hosting import Host
+from converter.compiled.framework import Framework
+from converter.compiled.layout import ATOMS
+from converter.compiled.names import inherited_names
+from converter.state import places
+
+_NAMED = (type, ModuleType, FunctionType, MethodType, enum.Enum)
+
+
+class Numbers(NamedTuple):
+    """An array or a number."""
+
+    values: NDArray[Any]
+    dtype: str
+    #: "Python", "NumPy" or the framework's name.
+    origin: str
+
+
+class Parts(NamedTuple):
+    kind: str
+    #: By the suffix that names each, such as `.mean` or `[0]`.
+    children: dict[str, Picture]
+
+
+class Other(NamedTuple):
+    """Compared with `==`."""
+
+    value: object
+
+
+Picture = Numbers | Parts | Other
+
+
+class Camera:
+    """Takes apart, pictures and copies the values of one framework and of NumPy."""
+
+    def __init__(self, framework: Framework, host: Host) -> None:
+        self.framework, self.host = framework, host
+
+    def is_frameworks(self, value: object) -> bool:
+        return self.framework.owns(type(value)) and hasattr(value, "dtype")
+
+    def _is_array(self, value: object) -> bool:
+        return self.is_frameworks(value) or isinstance(value, np.ndarray | np.generic)
+
+    def _children(self, value: Any) -> dict[str, Any] | None:
+        compiler, found = self.framework.compiler, None
+        if type(value) in ATOMS or isinstance(value, _NAMED):
+            return None
+        if isinstance(value, np.ndarray) and value.dtype.hasobject:
+            return {str(list(index)): item for index, item in np.ndenumerate(value)}
+        if self._is_array(value):
+            return None
+        if isinstance(value, dict):
+            found = {f"[{_key(key, i)}]": item for i, (key, item) in enumerate(value.items())}
+        elif isinstance(value, tuple) and hasattr(value, "_fields"):
+            found = {f".{name}": item for name, item in zip(value._fields, value, strict=True)}
+        elif isinstance(value, tuple | list | collections.deque):
+            found = {f"[{index}]": item for index, item in enumerate(value)}
+        if not self.framework.opens(value):
+            return found
+        inherited = inherited_names(type(value))
+        owner = places.SomeAttributes(
+            value, lambda name: compiler.is_bookkeeping(value, name, inherited)
+        )
+        attributes = {
+            f".{n}": v for n, v in owner.read().items() if not compiler.is_trace_marker(v)
+        }
+        return {**(found or {}), **attributes} if attributes else found
+
+    def picture(self, value: Any, enclosing: tuple[int, ...] = ()) -> Picture:
+        if id(value) in enclosing:
+            return Other(f"what holds it, {len(enclosing) - enclosing.index(id(value))} up")
+        if (children := self._children(value)) is not None:
+            inside = (*enclosing, id(value))
+            parts = {suffix: self.picture(child, inside) for suffix, child in children.items()}
+            return Parts(type(value).__name__, parts)
+        if self.is_frameworks(value):
+            dtype = getattr(value.dtype, "name", str(value.dtype).removeprefix("torch."))
+            return Numbers(self.host.to_numpy(value).copy(), dtype, self.framework.backend.name)
+        if isinstance(value, np.ndarray | np.number | np.bool_):
+            return Numbers(np.array(value), value.dtype.name, "NumPy")
+        if isinstance(value, int | float | complex) and not isinstance(value, enum.Enum):
+            return Numbers(np.array(value), type(value).__name__, "Python")
+        if isinstance(value, FunctionType | MethodType):  # One of the two may be converted.
+            return Other(f"the function {value.__name__}")
+        if isinstance(value, set | bytearray):
+            return Other(copy.copy(value))
+        has_equality = isinstance(value, _NAMED) or type(value).__eq__ is not object.__eq__
+        return Other(value if has_equality or value is None else f"a {type(value).__name__}")
+
+    def arrays(self, root: Any, label: str = "") -> Iterator[tuple[str, Any, bool]]:
+        """Each array in `root` once, with its label and whether an object's attribute holds it."""
+        pending, seen = collections.deque([(label, root, False)]), {}
+        while pending:
+            label, value, is_attribute = pending.popleft()
+            if id(value) in seen:
+                continue
+            seen[id(value)] = value
+            if (children := self._children(value)) is not None:
+                is_attribute |= not isinstance(value, dict | tuple | list)
+                pending += [(label + key, child, is_attribute) for key, child in children.items()]
+            elif self._is_array(value):
+                yield label, value, is_attribute
+
+    def leaves(
+        self, value: Any, label: str = "", enclosing: tuple[int, ...] = ()
+    ) -> Iterator[tuple[str, Any]]:
+        """Each part that has none of its own, once for each place that it has in a picture."""
+        children = self._children(value)
+        if children is None:
+            yield label, value
+        elif id(value) not in enclosing:
+            for suffix, child in children.items():
+                yield from self.leaves(child, label + suffix, (*enclosing, id(value)))
+
+    def copy(self, root: Any, replace: Callable[[Any], Any] = lambda array: None) -> Any:
+        """A deep copy, in which `replace` may give other arrays. NumPy's views stay views."""
+        memo: dict[int, Any] = {}
+        bases: dict[int, NDArray[Any]] = {}
+        for _, array, _ in self.arrays(root):
+            if (replacement := replace(array)) is not None:
+                memo[id(array)] = replacement
+            elif self.is_frameworks(array):
+                memo[id(array)] = self.host.copy(array)
+            elif type(array) is np.ndarray:
+                memo[id(array)] = _copy_with_base(array, bases)
+        return copy.deepcopy(root, memo)
+
+
+def _key(key: Hashable, position: int) -> str:
+    """Keys that are equal give the same text. One that has only an identity goes by position."""
+    if isinstance(key, np.generic):
+        key = key.item()
+    if isinstance(key, tuple):
+        return f"({', '.join(_key(part, position) for part in key)})"
+    if isinstance(key, numbers.Real) and abs(key) < 2**53 and key == int(float(key)):
+        return str(int(float(key)))
+    return repr(key) if type(key).__eq__ is not object.__eq__ or key is None else f"key {position}"
+
+
+def _copy_with_base(array: NDArray[Any], bases: dict[int, NDArray[Any]]) -> NDArray[Any]:
+    base = array
+    while isinstance(base.base, np.ndarray):
+        base = base.base
+    if not array.size or not (base.flags.c_contiguous or base.flags.f_contiguous):
+        return array.copy("K")
+    if id(base) not in bases:
+        bases[id(base)] = base.copy("K")
+    offset = array.ctypes.data - base.ctypes.data
+    twin: NDArray[Any] = np.ndarray(
+        array.shape, array.dtype, bases[id(base)].ravel("K"), offset, array.strides
+    )
+    twin.flags.writeable = array.flags.writeable
+    return twin

@@ -1,0 +1,77 @@
+"""The state that a function reaches by itself, saved so that each run starts from the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from converter.compiled.reach import Reach
+from converter.runtime.core.session import UNBOUND
+from converter.verification.pictures import Camera, Picture
+
+
+class Change(NamedTuple):
+    before: Picture
+    after: Picture
+
+
+class Surroundings:
+    def __init__(self, reach: Reach, camera: Camera) -> None:
+        self._camera = camera
+        compiler = reach.framework.compiler
+        self._holders = [
+            (node.label, owner, owner.read())
+            for node in reach.nodes
+            for owner in node.holders
+            if not compiler.while_tracing(node.value)  # Building a layer cannot be undone.
+        ]
+        self._hidden = [(owner, owner.read()) for _, owner in reach.hidden]
+        self._arrays = [
+            (node.label, node.value, saved)
+            for node in reach.nodes
+            if (saved := self._copy(node.value)) is not node.value
+        ]
+        outside = (n for n in reach.nodes if not n.parameter and camera.is_frameworks(n.value))
+        trained = {id(n.value): n for n in outside if camera.host.is_trained(n.value)}
+        #: A model's parameters, by label.
+        self.trained = {node.label: node.value for node in trained.values()}
+
+    def _copy(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.flags.writeable:
+            return value.copy()
+        return self._camera.host.copy(value) if self._camera.is_frameworks(value) else value
+
+    def changes(self) -> dict[str, Change]:
+        picture = self._camera.picture
+        return {label: Change(picture(old), picture(new)) for label, old, new in self._changed()}
+
+    def _changed(self) -> Iterator[tuple[str, Any, Any]]:
+        for label, owner, before in self._holders:
+            now = owner.read()
+            for key in owner.differs(before, now):
+                yield owner.label(label, key), before.get(key, UNBOUND), now.get(key, UNBOUND)
+        for label, array, saved in self._arrays:
+            if self._bytes(array) != self._bytes(saved):
+                yield label, saved, array
+
+    def _bytes(self, array: Any) -> bytes:
+        is_numpy = isinstance(array, np.ndarray)
+        contents: bytes = (array if is_numpy else self._camera.host.to_numpy(array)).tobytes()
+        return contents
+
+    def restore(self) -> None:
+        for _, owner, before in self._holders:
+            if owner.differs(before, owner.read()):
+                owner.reset(before)
+        for hidden, before in self._hidden:
+            if hidden.differs(before, hidden.read()):
+                hidden.reset(before)
+        for _, array, saved in self._arrays:
+            if self._bytes(array) == self._bytes(saved):
+                continue
+            if isinstance(array, np.ndarray):
+                array[...] = saved
+            else:
+                self._camera.host.assign(array, saved)
