@@ -15,42 +15,34 @@ from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.backends.symbolic_sizes import watched_type
 from converter.backends.torch import (
+    branch,
+    custom_functions,
     explicit_flow,
     internals,
     items,
     modules,
     numbers,
     printing,
+    scalars,
+    sizes,
+    types,
     values,
 )
 from converter.backends.torch.branch import Branch
 from converter.backends.torch.loop import Loop
-from converter.backends.torch.mode import Interceptor, staging
-from converter.backends.torch.session import THREAD, Session
-from converter.backends.torch.tape import Role, Tape
-from converter.errors import Location
+from converter.backends.torch.loop_shapes import CarriedShapes
+from converter.backends.torch.mode import staging
+from converter.backends.torch.recording import busy, record
+from converter.backends.torch.session import THREAD
+from converter.backends.torch.tape import Role
+from converter.errors import Location, StagingError
 
 _REDUCTIONS = {"sum": "sum", "min": "amin", "max": "amax", "any": "any", "all": "all"}
 _RENAMED = {"rint": "round", "power": "pow", "fabs": "abs", "copy": "clone"}
+_MOST_ROWS_OF_VARYING_SIZE = 1000
 _KEEP_INTEGERS = frozenset(
     "abs absolute floor ceil trunc rint sign minimum maximum power where copy".split()
 )
-
-
-class Size:
-    """A symbolic size in an `ArrayType`. Comparing two asks nothing of the tracer."""
-
-    def __init__(self, size: Any) -> None:
-        self.size = size
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Size) and repr(self) == repr(other)
-
-    def __hash__(self) -> int:
-        return hash(repr(self))
-
-    def __repr__(self) -> str:
-        return str(self.size)
 
 
 class TorchBackend(Backend):
@@ -61,6 +53,8 @@ class TorchBackend(Backend):
 
     def is_traced(self, value: Any) -> bool:
         if isinstance(value, torch.Tensor):
+            if internals.is_jit_tracing():
+                return internals.jit_reads_contents(value)
             return self.is_tracing()  # Under export even a real tensor's contents are unknown.
         if not internals.has_symbols(value):
             return False
@@ -68,7 +62,7 @@ class TorchBackend(Backend):
         return not (session is not None and session.guards_sizes and internals.has_hint(value))
 
     def is_tracing(self) -> bool:
-        return THREAD.session is not None or internals.has_tracer()
+        return THREAD.session is not None or internals.has_tracer() or internals.is_jit_tracing()
 
     def stages_every_print(self) -> bool:
         return THREAD.session is not None and THREAD.session.is_handed_over
@@ -81,24 +75,18 @@ class TorchBackend(Backend):
         )
 
     def type_of(self, value: Any) -> ArrayType:
-        if isinstance(value, torch.Tensor):
-            shape = tuple(Size(n) if internals.has_symbols(n) else int(n) for n in value.shape)
-            return ArrayType(shape, _name(value.dtype), values.is_number(value), str(value.device))
-        if hasattr(value, "dtype"):
-            return ArrayType(tuple(value.shape), str(value.dtype), detail="cpu")
-        return ArrayType((), _name(numbers.dtype_of(value)), weak=True, detail="cpu")
+        return types.type_of(value)
 
     def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
-        if first.weak == second.weak:
-            dtype = torch.promote_types(_dtype(first), _dtype(second))
-        else:
-            number, tensor = (first, second) if first.weak else (second, first)
-            dtype = numbers.giving_way(_dtype(number), _dtype(tensor))
-        device = second.detail if first.detail in (None, "cpu") else first.detail
-        return ArrayType(first.shape, _name(dtype), first.weak and second.weak, device)
+        return types.promote(first, second)
+
+    def joiner(self, is_loop: bool) -> types.Joiner | None:
+        return THREAD.session and types.Joiner(THREAD.session.closed_symbols, is_loop)
 
     def cast(self, value: Any, to: ArrayType) -> Any:
-        with _busy() as session:
+        with busy() as session:
+            if isinstance(to, types.Counter) or sizes.is_loose(to.shape):
+                return self._cast_loosely(value, to)
             if isinstance(value, torch.Tensor):
                 value = items.up_to_date(session, value)
                 if self.type_of(value) == to:
@@ -107,8 +95,30 @@ class TorchBackend(Backend):
                 value = values.constant(torch.tensor, value) if value.shape else value.item()
             if to.weak and values.is_differentiable(value) and not values.is_number(value):
                 value = session.run(torch.detach, value)  # As `float(x)` does.
-            result = session.run(numbers.converted, value, *_layout(to))
-            return values.mark_number(result) if _is_number(to) else result
+            shape = tuple(map(sizes.first_size, to.shape or ()))
+            if isinstance(value, torch.Tensor) and value.dim() == len(shape):
+                shape = (1,) * len(shape)  # It keeps its own sizes.
+            layout = shape, types.dtype_of(to), types.device_of(to)
+            result = session.run(numbers.converted, value, *layout)
+            if types.is_number(to):
+                is_int = to.dtype == "int64"
+                values.mark_lowest(
+                    values.mark_number(result), values.lowest(value) if is_int else None
+                )
+            return result
+
+    def _cast_loosely(self, value: Any, to: ArrayType) -> Any:
+        """A tensor has one shape, so the session remembers the type that it was cast to."""
+        shape = self.type_of(value).shape or tuple(
+            sizes.described(sizes.first_size(size)) for size in to.shape or ()
+        )
+        with busy() as session:
+            plain = self.cast(value, ArrayType(shape, to.dtype, to.weak, to.detail))
+            result = values.mark_either(
+                session.run(internals.aten.alias.default, plain, role=Role.COPY), [plain]
+            )
+            session.carried[id(result)] = result, to
+            return result
 
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
         node = internals.pytree.SUPPORTED_NODES.get(type(value))
@@ -147,34 +157,41 @@ class TorchBackend(Backend):
         torch.export.export(call, (tensors,), strict=False)
 
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
-        with _busy() as session:
-            branch = Branch(record(then, []), record(orelse, []), Location.current())
-            outputs = [tape.outputs for tape in branch.tapes]
-            if not (outputs[0] or branch.written or branch.operands.has_effects):
+        with busy() as session:
+            staged = Branch(record(then, []), record(orelse, []), Location.current())
+            outputs = [tape.outputs for tape in staged.tapes]
+            if not (outputs[0] or staged.written or staged.operands.has_effects):
                 return []
-            results = session.run(branch, self.truth(test), *branch.operands.values)
-            for result, *sides in zip(results, *outputs, strict=True):
-                if all(map(values.is_number, sides)):
-                    values.mark_number(result)
-            return list(results)
+            results = session.run(staged, self.truth(test), *staged.operands.values)
+            return [
+                values.mark_either(x, sides) for x, *sides in zip(results, *outputs, strict=True)
+            ]
 
     def while_loop(
         self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
     ) -> Values:
-        return self._repeat(body, state, False, where)
+        return self._repeat(body, state, bound, False, where)
 
     def _repeat(
-        self, body: Callable[..., Values], state: Values, always_starts: bool, where: Location
+        self,
+        body: Callable[..., Values],
+        state: Values,
+        bound: int | None,
+        always_starts: bool,
+        where: Location,
     ) -> Values:
-        with _busy() as session:
-            types = [self.type_of(value) for value in state]
-            loop = Loop(record(body, types), always_starts, where)
-            start = [self.cast(value, to) for value, to in zip(state, types, strict=True)]
+        with busy() as session:
+            kinds = list(map(self._carried_type, state))
+            tape = record(body, kinds)
+            loop = Loop(tape, CarriedShapes(kinds, tape, bound, where), always_starts, where)
+            start = self._as_tensors(*state)
             results = session.run(loop, *start, *loop.operands.values)
-            return [
-                values.mark_number(result) if to.weak else result
-                for result, to in zip(results, types, strict=True)
-            ]
+            return list(map(values.mark_either, results, ([x] for x in tape.inputs)))
+
+    def _carried_type(self, value: Any) -> ArrayType:
+        with staging() as session:
+            known = session.carried.get(id(value))
+            return self.type_of(value) if known is None else known[1]
 
     def scan(
         self,
@@ -185,6 +202,16 @@ class TorchBackend(Backend):
         row_types: Sequence[ArrayType],
         where: Location,
     ) -> tuple[Values, Values]:
+        shapes = [kind.shape for kind in (*map(self._carried_type, state), *row_types)]
+        if any(map(sizes.is_loose, shapes)) and length <= _MOST_ROWS_OF_VARYING_SIZE:
+            # The runtime then unrolls the loop, and the sizes stay what PyTorch alone gives.
+            raise StagingError("This loop changes the size of a tensor.", where)
+        if any(sizes.is_loose(row.shape) for row in row_types):
+            raise StagingError(
+                "This loop appends tensors whose sizes depend on data. Join them with `torch.cat` "
+                "inside the loop, or pad them to one size.",
+                where,
+            )
         stacks = [
             self.cast(0, ArrayType((length, *(row.shape or ())), row.dtype, detail=row.detail))
             for row in row_types
@@ -198,10 +225,12 @@ class TorchBackend(Backend):
             return [following < length, following, *new]
 
         starts = length > 0
-        return self._repeat(step, [starts, 0, *state], starts is True, where)[2:], stacks
+        return self._repeat(step, [starts, 0, *state], length, starts is True, where)[2:], stacks
 
     def truth(self, value: Any) -> Any:
-        with _busy() as session:
+        with busy() as session:
+            if isinstance(value, torch.SymBool):
+                value = scalars.as_tensor_test(session, value)
             if not isinstance(value, torch.Tensor):
                 value = self.cast(value, self.type_of(value))
             if values.is_number(value) and value.dtype == torch.bool:
@@ -212,7 +241,9 @@ class TorchBackend(Backend):
             value = items.up_to_date(session, value)
             if value.dim():
                 value = session.run(torch.reshape, value, ())
-            return values.mark_number(session.run(numbers.converted, value, (), torch.bool, "cpu"))
+            role = Role.COPY if value.dtype == torch.bool else Role.PLAIN
+            layout = (), torch.bool, value.device
+            return values.mark_number(session.run(numbers.converted, value, *layout, role=role))
 
     def logical_not(self, value: Any) -> Any:
         return _keeping_numbers(torch.logical_not, value)
@@ -224,10 +255,12 @@ class TorchBackend(Backend):
         return _keeping_numbers(torch.logical_or, *self._as_tensors(first, second))
 
     def select(self, test: Any, first: Any, second: Any) -> Any:
-        with _busy() as session:
+        with busy() as session:
             sides = self._as_tensors(first, second)
-            result = session.run(torch.where, self.truth(test), *sides, role=Role.SELECT)
-            return values.mark_number(result) if all(map(values.is_number, sides)) else result
+            if not sizes.same_shape(sides[0].shape, sides[1].shape):
+                return self.cond(test, lambda: sides[:1], lambda: sides[1:])[0]
+            result = session.run(branch.select, self.truth(test), *sides, role=Role.SELECT)
+            return values.mark_either(result, sides)
 
     def _as_tensors(self, *given: Any) -> list[Any]:
         return [self.cast(value, self.type_of(value)) for value in given]
@@ -237,6 +270,10 @@ class TorchBackend(Backend):
             raise TypeError("len() of a 0-d tensor")
         size = array.shape[0]
         return size if internals.has_symbols(size) and self.is_traced(size) else int(size)
+
+    def as_python(self, iterable: Any) -> Any:
+        is_unrolled = isinstance(iterable, torch.Tensor) and internals.is_jit_tracing()
+        return list(iterable) if is_unrolled else iterable
 
     def get_item(self, array: Any, index: Any) -> Any:
         with staging():
@@ -258,7 +295,7 @@ class TorchBackend(Backend):
             array[index] = value
 
     def stack(self, arrays: Values) -> Any:
-        with _busy() as session:
+        with busy() as session:
             return session.run(torch.stack, self._as_tensors(*arrays))
 
     def apply(self, name: str, *args: Any) -> Any:
@@ -276,11 +313,11 @@ class TorchBackend(Backend):
             return _keeping_numbers(func, *given)
 
     def check(self, ok: Any, message: str) -> None:
-        with _busy() as session:
+        with busy() as session:
             session.run(internals.assert_async, self.truth(ok), message, role=Role.EFFECT)
 
     def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
-        with _busy() as session:
+        with busy() as session:
             traced = self._as_tensors(*(part for part in parts if not isinstance(part, str)))
             kinds = [part if isinstance(part, str) else self.type_of(part).weak for part in parts]
             session.run(printing.emit, traced, printing.layout_of(kinds, file), role=Role.EFFECT)
@@ -289,7 +326,8 @@ class TorchBackend(Backend):
     def name_scope(self, name: str) -> Iterator[None]:
         outer = torch.fx.traceback.get_current_meta().get("custom", {}).get("scope")
         scope = f"{outer}/{name}" if outer else name
-        with staging(), torch.fx.traceback.annotate({"scope": scope}):
+        session = contextlib.nullcontext() if internals.is_jit_tracing() else staging()
+        with session, torch.fx.traceback.annotate({"scope": scope}):
             yield
 
     def intercept(
@@ -306,14 +344,12 @@ class TorchBackend(Backend):
             return functools.partial(own, self, convert)
         if any(callee is check for check in internals.CHECKS):
             return functools.partial(self._assume, callee)
-        owner = getattr(callee, "__self__", None)
-        is_custom = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
-        if is_custom and callee.__name__ == "apply":
-            return functools.partial(_apply_custom_function, callee)
+        if custom_functions.is_apply(callee) and not internals.is_jit_tracing():
+            return functools.partial(custom_functions.apply, callee, convert)
         return modules.converted_method(callee, convert)
 
     def _assume(self, check: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-        with _busy() as session:
+        with busy() as session:
             if args and isinstance(args[0], torch.Tensor):  # A carried number has been compared.
                 message = args[1] if len(args) > 1 else kwargs.get("message")
                 self.check(args[0], str(message() if message else "torch._check failed"))
@@ -345,53 +381,11 @@ class TorchBackend(Backend):
         return (modules.converted_module if explicit else modules.converted_call)(callee, convert)
 
 
-def record(block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Tape:
-    """Call `block` once on placeholders, and emit nothing."""
-    with _busy() as session, session.recording() as recorder:
-        placeholders = [recorder.add_input(*_layout(to)) for to in inputs]
-        for placeholder, to in zip(placeholders, inputs, strict=True):
-            if _is_number(to):
-                values.mark_number(placeholder)
-        with Interceptor(session), session.being_busy(False):
-            outputs = block(*placeholders)
-        return recorder.finish([items.up_to_date(session, output) for output in outputs])
-
-
-@contextlib.contextmanager
-def _busy() -> Iterator[Session]:
-    with staging() as session, session.being_busy():
-        yield session
-
-
 def _keeping_numbers(func: Callable[..., Any], *args: Any) -> Any:
-    with _busy() as session:
+    with busy() as session:
         result = session.run(func, *(items.up_to_date(session, value) for value in args))
         return values.mark_number(result) if all(map(values.is_number, args)) else result
 
 
-def _apply_custom_function(apply: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with _busy() as session:
-        args = values.map_leaves(lambda value: items.up_to_date(session, value), args)
-        return session.run(apply, *args, role=Role.CUSTOM_GRADIENT, **kwargs)
-
-
 def _cbrt(value: torch.Tensor) -> torch.Tensor:
     return value.sign() * value.abs() ** (1 / 3)
-
-
-def _is_number(to: ArrayType) -> bool:
-    return to.weak and not to.shape
-
-
-def _name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def _dtype(of: ArrayType) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, of.dtype)
-    return dtype
-
-
-def _layout(of: ArrayType) -> tuple[tuple[Any, ...], torch.dtype, str]:
-    shape = tuple(n.size if isinstance(n, Size) else n for n in of.shape or ())
-    return shape, _dtype(of), str(of.detail or "cpu")

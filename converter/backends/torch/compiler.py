@@ -30,7 +30,6 @@ from converter.backends.torch.session import THREAD
 _HOOKS = [vars(torch.nn.modules.module)[name] for name in internals.GLOBAL_MODULE_HOOKS]
 # PyTorch guards on every other use of a size.
 _WATCHED = {f"Sym{kind}.__repr__" for kind in ("Int", "Float", "Bool")}
-_in_transform = torch._C._are_functorch_transforms_active
 
 
 class TorchCompiler(Compiler):
@@ -38,7 +37,7 @@ class TorchCompiler(Compiler):
     takes_numpy = False
 
     def settings(self) -> Hashable:
-        if THREAD.session is not None or internals.has_tracer() or _in_transform():
+        if THREAD.session is not None or internals.has_tracer() or internals.in_transform():
             return None
         mode = "with gradients" if torch.is_grad_enabled() else "without gradients"
         return f"{mode} and hooks {list(map(list, _HOOKS))}" if any(_HOOKS) else mode

@@ -1,16 +1,19 @@
-"""Every private PyTorch name that tracing needs. Dynamo's are in `dynamo.py`."""
+"""Every private PyTorch name that tracing needs. Dynamo's are in `bridge/dynamo.py`."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
+import sympy
 import torch
 from torch._guards import detect_fake_mode
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
+from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -18,6 +21,7 @@ from torch.utils import _python_dispatch, _pytree
 from torch.utils._device import DeviceContext
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.utils._sympy.value_ranges import bound_sympy
 
 aten = torch.ops.aten
 pytree: Any = _pytree
@@ -32,6 +36,17 @@ GLOBAL_MODULE_HOOKS = ("_global_forward_hooks", "_global_forward_pre_hooks")
 DATA_DEPENDENT_ERRORS = (GuardOnDataDependentSymNode, DataDependentOutputException)
 DATA_DEPENDENT_MESSAGES = (".numpy() is not supported", "get value out of a tracing tensor")
 
+#: What the tracer may emit for a size, and the operator of two sizes that does the same.
+MANY_SIZE_OPERATORS = {
+    getattr(proxy_tensor, name): binary
+    for name, binary in (("_nary_sym_max", torch.sym_max), ("_nary_sym_min", torch.sym_min))
+    if hasattr(proxy_tensor, name)
+}
+#: PyTorch's stand-in for no bound is close to 2**63.
+_UNBOUNDED = 2**48
+
+in_transform = torch._C._are_functorch_transforms_active
+is_jit_tracing = torch._C._is_tracing
 _function_modes = torch._C._len_torch_function_stack
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _overrides: Any = torch.overrides
@@ -43,6 +58,33 @@ def has_tracer() -> bool:
         return False
     fake = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
     return fake is not None or get_proxy_mode() is not None
+
+
+def jit_reads_contents(tensor: torch.Tensor) -> bool:
+    """Under `torch.jit.trace`, where sizes are tensors too: whether an input's values decide it."""
+    try:
+        waiting, seen = [torch._C._get_value_trace(tensor).node()], set()  # type: ignore[attr-defined]
+    except RuntimeError:
+        return False
+    while waiting:
+        node = waiting.pop()
+        if node.kind() == "prim::Param":
+            return True
+        if node not in seen and node.kind() not in ("aten::size", "aten::numel"):
+            seen.add(node)
+            waiting += [value.node() for value in node.inputs()]
+    return False
+
+
+def traced_module() -> torch.nn.Module | None:
+    """What holds the subgraphs of the graph that is being made."""
+    mode = get_proxy_mode()
+    return None if mode is None else getattr(mode.tracer, "root", None)
+
+
+def traced_graph() -> torch.fx.Graph | None:
+    mode = get_proxy_mode()
+    return None if mode is None else mode.tracer.graph
 
 
 def fake_mode() -> Any:
@@ -70,24 +112,35 @@ def tracer_suspended() -> Iterator[None]:
             _overrides._push_mode(mode)
 
 
-class RandomnessProbe(_python_dispatch.TorchDispatchMode):
-    """Notices whether the operations run under it draw random numbers."""
+class OperatorWatcher(_python_dispatch.TorchDispatchMode):
+    """Is shown each operator that runs under it."""
 
-    seen = False
     supports_higher_order_operators = True
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False
 
+    def watch(self, operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        raise NotImplementedError
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if torch.Tag.nondeterministic_seeded in getattr(func, "tags", ()):
-            # Attention has the tag whether or not it drops anything.
-            names = [argument.name for argument in func._schema.arguments]
-            given = dict(zip(names, args, strict=False), **kwargs)
-            self.seen |= "dropout_p" not in names or bool(given.get("dropout_p"))
-        return func(*args, **kwargs)
+        if isinstance(func, torch._ops.OpOverload) and func.namespace != "prim":
+            self.watch(func, args, kwargs or {})
+        return func(*args, **kwargs or {})
+
+
+@functools.cache
+def parameters_of(operator: Any) -> dict[str, bool]:
+    """An operator's parameters, in order, with whether it writes to them."""
+    arguments = operator._schema.arguments
+    return {a.name: a.alias_info is not None and a.alias_info.is_write for a in arguments}
+
+
+def overloads_of(name: str) -> list[dict[str, bool]]:
+    """The `parameters_of` each built-in operator of this name that takes tensors."""
+    packet = getattr(aten, name, None)
+    return [] if packet is None else [parameters_of(getattr(packet, n)) for n in packet.overloads()]
 
 
 def builtin_behind(callee: Any) -> Any:
@@ -147,6 +200,74 @@ def expression_of(symbolic: Any) -> Any:
     return symbolic.node._expr
 
 
+def simplified(symbolic: Any) -> sympy.Expr:
+    return symbolic.node.expr
+
+
+def shapes_of(symbolic: Any) -> ShapeEnv:
+    shapes: ShapeEnv = symbolic.node.shape_env
+    return shapes
+
+
+def bounds(expression: sympy.Expr, beside: Any) -> tuple[float, float]:
+    """The least and the most that an expression can be. `beside` is a number of the same trace."""
+    if expression.is_number:
+        return int(expression), int(expression)
+    found = bound_sympy(sympy.expand(expression), shapes_of(beside).var_to_range)
+    low, high = found.lower, found.upper
+    return (
+        int(low) if low > -_UNBOUNDED else -math.inf,
+        int(high) if high < _UNBOUNDED else math.inf,
+    )
+
+
+def new_size(lowest: int, highest: int | None) -> Any:
+    """A data-dependent size, for a recording. No graph computes it."""
+    shapes = fake_mode().shape_env
+    size = shapes.create_unbacked_symint()
+    shapes._constrain_range_for_size(size.node.expr, lowest, highest)
+    return size
+
+
+def constrain(size: Any, lowest: int, highest: int | None) -> None:
+    """Tell the tracer, and each later trace of its graph, the range of a data-dependent size."""
+    if isinstance(size, torch.SymInt):
+        aten.sym_constrain_range_for_size.default(size, min=lowest, max=None)
+        if highest is not None:
+            torch._check(size <= highest)
+
+
+@contextlib.contextmanager
+def facts_forgotten(shapes: ShapeEnv) -> Iterator[set[sympy.Symbol]]:
+    """Undo what is learnt in here about older data-dependent sizes, and say which those were."""
+    ranges = {s: r for s, r in shapes.var_to_range.items() if shapes.is_unbacked_symint(s)}
+    replacements, axioms = dict(shapes.replacements), dict(shapes.axioms)
+    asserts = shapes.deferred_runtime_asserts
+    counts = {symbol: len(asserts.get(symbol, ())) for symbol in ranges}
+    learnt: set[sympy.Symbol] = set()
+    try:
+        yield learnt
+    finally:
+        for symbol, was in ranges.items():
+            if new := asserts.get(symbol, [])[counts[symbol] :]:
+                learnt.update(*(check.expr.free_symbols & ranges.keys() for check in new))
+                del asserts[symbol][counts[symbol] :]
+            is_replaced = symbol in shapes.replacements and symbol not in replacements
+            if is_replaced or shapes.var_to_range[symbol] != was:
+                learnt.add(symbol)
+                shapes.var_to_range[symbol] = was
+        if learnt:
+            for symbol in ranges.keys() & shapes.replacements.keys():
+                del shapes.replacements[symbol]
+            shapes.replacements.update({s: replacements[s] for s in ranges if s in replacements})
+            shapes.axioms = axioms
+            shapes._version_counter += 1
+            shapes._replacements_version_counter += 1
+            for method in vars(ShapeEnv).values():
+                if hasattr(method, "cache_clear"):
+                    method.cache_clear()
+
+
 def has_symbols(number: Any) -> bool:
     return hasattr(number, "node") and bool(number.node.expr.free_symbols)
 
@@ -174,6 +295,19 @@ def is_known_to_tracer(tensor: torch.Tensor) -> bool:
     if mode is None or not isinstance(tensor, FakeTensor) or tensor.constant is not None:
         return True
     return tensor in mode.tracer.tensor_tracker
+
+
+def known_to_tracer(size: torch.SymInt) -> Any:
+    """`size`, computed again if it was computed out of the tracer's sight."""
+    mode = get_proxy_mode()
+    if mode is None or size in mode.tracer.symnode_tracker:
+        return size
+    expression, tracked = simplified(size), mode.tracer.sympy_expr_tracker
+    if expression in tracked:
+        return tracked[expression].value
+    if not expression.free_symbols <= tracked.keys():
+        return size
+    return evaluate(expression, {s: tracked[s].value for s in expression.free_symbols})
 
 
 def is_graph_input(tensor: torch.Tensor) -> bool:

@@ -6,17 +6,18 @@ read again after a write to `x`.
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import torch
 
-from converter.backends.torch import internals, numbers, values
+from converter.backends.torch import internals, numbers, resizing, sizes, values
 from converter.backends.torch.session import Pick, Session
 from converter.backends.torch.tape import Role
 
 
 def get(session: Session, whole: torch.Tensor, index: Any) -> Any:
-    parts = _parts(session, index)
+    whole, parts = _prepared(session, whole, index)
     if not any(map(_is_position, parts)):
         return session.run(torch.Tensor.__getitem__, whole, parts)
     if any(isinstance(part, torch.Tensor) and not _is_position(part) for part in parts):
@@ -32,7 +33,7 @@ def get(session: Session, whole: torch.Tensor, index: Any) -> Any:
 
 
 def put(session: Session, whole: torch.Tensor, index: Any, value: Any) -> None:
-    parts = _parts(session, index)
+    whole, parts = _prepared(session, whole, index, is_write=True)
     if not isinstance(value, torch.Tensor) or values.is_number(value):
         value = session.run(numbers.converted, value, (), whole.dtype, whole.device)
     if any(map(_is_position, parts)):
@@ -79,13 +80,58 @@ def _is_position(part: Any) -> bool:
     )
 
 
-def _parts(session: Session, index: Any) -> tuple[Any, ...]:
+def _prepared(
+    session: Session, whole: torch.Tensor, index: Any, is_write: bool = False
+) -> tuple[Any, tuple[Any, ...]]:
+    """The same subscript, in a form that asks for no traced value."""
+    parts = _parts(session, index, is_write or session.depth > 0)
+    if len(parts) == 1 and _is_mask(parts[0]) and parts[0].dim() == 0:
+        return session.run(torch.unsqueeze, whole, 0), (session.run(torch.unsqueeze, parts[0], 0),)
+    if not any(isinstance(part, slice) and list(values.leaves(part)) for part in parts):
+        return whole, parts
+    return whole, tuple(
+        _slice(session, part, whole.shape[axis]) if isinstance(part, slice) else part
+        for part, axis in zip(parts, _axes(whole, parts), strict=True)
+    )
+
+
+def _slice(session: Session, part: slice, size: sizes.Int) -> slice:
+    step = session.run(resizing.as_size, part.step, 1) if _is_position(part.step) else part.step
+    return slice(_bound(session, part.start, size), _bound(session, part.stop, size), step)
+
+
+def _bound(session: Session, bound: Any, size: sizes.Int) -> Any:
+    """A bound that is known not to be negative. Inductor cannot take one that might be."""
+    lowest = values.lowest(bound)
+    has_sign = lowest is not None and lowest >= 0
+    if isinstance(bound, torch.SymInt):
+        if has_sign or not session.depth or not sizes.depends_on_data(bound):
+            return bound
+        if internals.bounds(sizes.expression(bound), bound)[1] < 0:
+            return bound
+    elif not _is_position(bound):
+        return bound
+    identity = str(bound) if isinstance(bound, torch.SymInt) else id(bound)
+    is_fixed = isinstance(bound, torch.SymInt) or values.is_number(bound)
+    written = None if is_fixed else session.written_at.get(session.storage_of(bound))
+    key = session.recorder, identity, written, has_sign or str(size)
+    if key not in session.slice_bounds:
+        scalar = bound if has_sign else session.run(_from_start, bound, size)
+        found = session.run(resizing.as_size, scalar, lowest if has_sign else 0)
+        session.slice_bounds[key] = bound, found
+    return session.slice_bounds[key][1]
+
+
+def _from_start(bound: Any, size: sizes.Int) -> torch.Tensor:
+    bound = bound.to(torch.int64) if isinstance(bound, torch.Tensor) else resizing.as_scalar(bound)
+    return torch.where(bound < 0, (bound + size).clamp(min=0), bound)
+
+
+def _parts(session: Session, index: Any, would_fix_sizes: bool) -> tuple[Any, ...]:
+    """PyTorch takes a size that is an index for a constant, but where export sees it read."""
+
     def prepared(part: Any) -> Any:
-        if isinstance(part, slice):
-            bounds = values.children(part)
-            item = torch.Tensor.item
-            return slice(*(session.run(item, n) if _is_position(n) else n for n in bounds))
-        if isinstance(part, torch.SymInt) and not internals.has_hint(part):
+        if isinstance(part, torch.SymInt) and (would_fix_sizes or not internals.has_hint(part)):
             return values.mark_number(session.run(numbers.converted, part, (), torch.int64, "cpu"))
         if isinstance(part, (list, range)) or type(part).__name__ == "ndarray":
             return literal(session, part, dtype=None if len(part) else torch.int64)
@@ -105,7 +151,7 @@ def _dtype(data: Any) -> torch.dtype:
     if isinstance(data, (list, tuple)):
         dtype = torch.bool
         for item in data:
-            dtype = torch.promote_types(dtype, _dtype(item))
+            dtype = numbers.promoted(dtype, _dtype(item))
         return dtype
     if isinstance(data, torch.Tensor) and not values.is_number(data):
         return data.dtype
@@ -119,23 +165,28 @@ def _stacked(data: Any, dtype: torch.dtype, device: Any) -> torch.Tensor:
     return numbers.converted(scalar, (), dtype, device or torch.get_default_device())
 
 
-def _split(whole: torch.Tensor, parts: tuple[Any, ...]) -> tuple[Any, list[Any], tuple[Any, ...]]:
-    """`whole` with the axes of traced positions first, those positions, and the other parts."""
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, torch.Tensor) and part.dtype in (torch.bool, torch.uint8)
+
+
+def _axes(whole: torch.Tensor, parts: tuple[Any, ...]) -> list[int]:
+    """The first axis that each part applies to."""
 
     def width(part: Any) -> int:
         if part is None or part is Ellipsis or isinstance(part, bool):
             return 0
-        is_mask = isinstance(part, torch.Tensor) and part.dtype in (torch.bool, torch.uint8)
-        return int(part.dim()) if is_mask else 1
+        return int(part.dim()) if _is_mask(part) else 1
 
     spare = whole.dim() - sum(map(width, parts))
     if spare < 0:
         raise IndexError(f"too many indices for tensor of dimension {whole.dim()}")
-    axes, axis = [], 0
-    for part in parts:
-        if _is_position(part):
-            axes.append(axis)
-        axis += spare if part is Ellipsis else width(part)
+    widths = [spare if part is Ellipsis else width(part) for part in parts]
+    return [0, *itertools.accumulate(widths)][:-1]
+
+
+def _split(whole: torch.Tensor, parts: tuple[Any, ...]) -> tuple[Any, list[Any], tuple[Any, ...]]:
+    """`whole` with the axes of traced positions first, those positions, and the other parts."""
+    axes = [at for at, part in zip(_axes(whole, parts), parts, strict=True) if _is_position(part)]
     if axes != list(range(len(axes))):
         whole = whole.permute([*axes, *(n for n in range(whole.dim()) if n not in axes)])
     positions = [part.to(torch.int64).unsqueeze(0) for part in parts if _is_position(part)]

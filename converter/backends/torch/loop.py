@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from converter.backends.torch import branch, internals, operands, values
+from converter.backends.torch import branch, operands, portable, resizing, values
+from converter.backends.torch.loop_shapes import CarriedShapes
 from converter.backends.torch.tape import Compound, Tape
 from converter.errors import Location
 
@@ -15,7 +16,10 @@ from converter.errors import Location
 class Loop(Compound):
     """Called with the state, whose first value is the test, and the operands."""
 
-    def __init__(self, body: Tape, always_starts: bool, location: Location | None) -> None:
+    def __init__(
+        self, body: Tape, shapes: CarriedShapes, always_starts: bool, location: Location | None
+    ) -> None:
+        self._shapes = shapes
         self.body = body
         self.tapes = (body,)
         self.operands = operands.Operands(self.tapes, location)
@@ -37,10 +41,12 @@ class Loop(Compound):
         return list(reached.values())
 
     def validate(self, *args: Any) -> None:
-        self.operands.refuse_wrong_gradients(self, args, self._all_results(args))
+        self.operands.refuse_wrong_gradients(self, args, self._all_results(args), may_draw=False)
 
     def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
-        return list(map(operands.like, self.body.inputs, operands.needing_gradients(self, args)))
+        shapes = self._shapes.examples(args[: self._count])
+        needs = operands.needing_gradients(self, args)
+        return list(map(operands.like, self.body.inputs, shapes, needs))
 
     def _all_results(self, args: Sequence[Any]) -> list[Any]:
         return [*args[: self._count], *(args[position] for position in self.written)]
@@ -51,7 +57,7 @@ class Loop(Compound):
         given = args if differentiable else values.map_leaves(operands.without_gradient, args)
         seen: set[Hashable] = set()
         packed = self.operands.pack(given[self._count :], seen, differentiable)
-        carried = [operands.fresh(value) for value in given[: self._count]]
+        carried = [operands.fresh(value) for value in self._shapes.start(given[: self._count])]
         carried += [packed[position].contiguous() for position in self.operands.written]
         fixed = [value for at, value in enumerate(packed) if at not in self.operands.written]
 
@@ -64,6 +70,8 @@ class Loop(Compound):
             results = self._repeat_unless_empty(carried, fixed)
         if self.operands.has_effects:
             operands.keep_alive(~results[0])
+        count = self._count + self._shapes.scalar_count
+        results[:count] = self._shapes.finish(results[:count], given[: self._count])
         results = operands.pruned(results, needs) if differentiable else results
         self.operands.write_back(args[self._count :], results[self._count :])
         return results[: self._count]
@@ -72,28 +80,31 @@ class Loop(Compound):
         self, carried: Sequence[Any], fixed: Sequence[Any], differentiable: bool = True
     ) -> list[torch.Tensor]:
         def body(*inside: Any) -> tuple[Any, ...]:
-            hidden = iter(inside[self._count : len(carried)])
+            count = self._count + self._shapes.scalar_count
+            hidden = iter(inside[count : len(carried)])
             others = iter(inside[len(carried) :])
             free = self.operands.unpack(
                 [
                     next(hidden if position in self.operands.written else others)
                     for position in range(len(self.operands.values))
                 ],
-                differentiable,
+                differentiable and bool(self.operands.written),
             )
-            given = map(operands.with_dense_gradient, inside) if differentiable else inside
+            given = inside[:count]
+            given = tuple(map(operands.with_dense_gradient, given)) if differentiable else given
+            state = self._shapes.enter(given, self.operands.bindings(free))
             state = [
                 value.clone() if self.body.writes_to(recorded) else value
-                for recorded, value in zip(self.body.inputs, given, strict=False)
+                for recorded, value in zip(self.body.inputs, state, strict=True)
             ]
+            free, state = self.operands.with_own_symbols(free, self.body.inputs, state)
             outputs = self.body.emit(state, self.operands.split(free)[0])
+            outputs = self._shapes.leave(outputs, given)
             outputs += [free[position] for position in self.operands.written]
+            outputs = list(map(resizing.resized, outputs, (x.shape for x in inside)))
             return operands.new_results(outputs, inside)
 
-        def test(*inside: Any) -> Any:
-            return inside[0].clone()
-
-        return list(internals.while_loop(test, body, tuple(carried), tuple(fixed)))
+        return portable.while_loop(body, carried, fixed)
 
     def _repeat_unless_empty(self, carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:
         """A loop that runs no iteration gets the gradient of one, unless it is not entered."""
@@ -108,8 +119,8 @@ class Loop(Compound):
             results = map(operands.with_dense_gradient, inside[:count])
             return operands.new_results([branch.as_float(x) for x in results], inside)
 
-        results = internals.cond(carried[0].clone(), enter, skip, (*carried, *fixed))
-        return [branch.from_float(*pair) for pair in zip(results, carried, strict=True)]
+        results = portable.cond(carried[0].clone(), enter, skip, (*carried, *fixed))
+        return [branch.from_float(x, was.dtype) for x, was in zip(results, carried, strict=True)]
 
 
 def _is_float(tensor: torch.Tensor) -> bool:

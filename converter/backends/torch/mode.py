@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from converter.backends.torch import items, numbers, values
+from converter.backends.torch import items, numbers, predicates, scalars, values
 from converter.backends.torch.session import THREAD, Session
 from converter.errors import StagingError
 
@@ -23,6 +23,7 @@ _NOT_OPERATIONS = frozenset(
     "_set_grad_enabled _enter_autocast _exit_autocast untyped_storage __hash__".split()
 )
 _LITERALS = frozenset("tensor as_tensor asarray new_tensor".split())
+_REWRITTEN = _LITERALS | predicates.NAMES | {"__getitem__", "__setitem__", "item"}
 _AUTOGRAD_STATE = frozenset(
     "backward register_hook register_post_accumulate_grad_hook retain_grad __set__".split()
 )
@@ -58,6 +59,9 @@ class Interceptor(TorchFunctionMode):
             return func(session.models.get(id(args[0]), args[0]), *args[1:], **kwargs)
         if session.busy or name in _NOT_OPERATIONS or attribute not in (None, *_VIEW_PROPERTIES):
             return func(*args, **kwargs)
+        if session.is_idle and not session.depth and name not in _REWRITTEN:
+            if not any(map(_needs_attention, values.leaves((args, kwargs)))):
+                return func(*args, **kwargs)
         with session.being_busy():
             if session.picks:
                 args, kwargs = values.map_leaves(
@@ -76,6 +80,10 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
         return items.put(session, *args)
     if name in _LITERALS and args:
         return _literal(session, func, name, args, kwargs)
+    if name in predicates.NAMES:
+        return predicates.call(session, name, args, kwargs)
+    if name == "item":
+        return scalars.item(session, args[0])
     if name == "tolist":
         func = _to_list
     in_compiled_block = session.is_handed_over and session.depth > 1
@@ -90,6 +98,10 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
     if any(map(values.is_number, values.leaves((args, kwargs)))):
         return numbers.call(session, func, args, kwargs)
     return session.run(func, *args, **kwargs)
+
+
+def _needs_attention(value: object) -> bool:
+    return values.is_number(value) or values.is_constant(value)
 
 
 def _to_list(tensor: torch.Tensor) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from converter.backends.torch import values
+from converter.backends.torch import internals, values
 from converter.backends.torch.session import Session
 
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
@@ -34,6 +34,7 @@ _SYNONYMS = {
 }
 _KEEP_BOOLS = frozenset("and or xor eq ne lt le gt ge".split())
 _PROMOTING = frozenset("where clamp clamp_min clamp_max clip minimum maximum".split())
+_TAKE_TENSORS = frozenset("stack isin searchsorted bucketize index_put masked_fill fill".split())
 
 
 def dtype_of(number: Any) -> torch.dtype:
@@ -47,6 +48,12 @@ def dtype_of(number: Any) -> torch.dtype:
     return torch.complex128 if isinstance(number, complex) else torch.float64
 
 
+@functools.cache
+def promoted(first: torch.dtype, second: torch.dtype) -> torch.dtype:
+    with internals.tracer_suspended():  # It would be a node of the graph.
+        return torch.promote_types(first, second)
+
+
 def giving_way(number: torch.dtype, tensor: torch.dtype) -> torch.dtype:
     """The dtype of an operation between a Python number and a tensor."""
     if _kind(number) <= _kind(tensor):
@@ -54,7 +61,7 @@ def giving_way(number: torch.dtype, tensor: torch.dtype) -> torch.dtype:
     if _kind(number) == 1:
         return torch.int64
     real = tensor if tensor.is_floating_point else torch.get_default_dtype()
-    return torch.promote_types(real, torch.complex32) if number.is_complex else real
+    return promoted(real, torch.complex32) if number.is_complex else real
 
 
 def _kind(dtype: torch.dtype) -> int:
@@ -74,6 +81,15 @@ def call(session: Session, func: Any, args: tuple[Any, ...], kwargs: dict[str, A
         args = (session.run(torch.clone, args[0]), *args[1:])
     promotes = name in _OPERATORS or name in _PROMOTING
 
+    device = next((t.device for t in others if t.device.type != "cpu"), None)
+
+    def placed(value: Any) -> Any:
+        """Only the operators take a scalar from the CPU beside a tensor on another device."""
+        is_operand = name in _PROMOTING | _TAKE_TENSORS or values.is_differentiable(value)
+        if not values.is_number(value) or not is_operand or value.device == device:
+            return adapted(value)
+        return session.run(torch.Tensor.to, adapted(value), device)
+
     def adapted(value: Any) -> Any:
         if not values.is_number(value) or not (promotes or values.is_differentiable(value)):
             return value
@@ -82,21 +98,23 @@ def call(session: Session, func: Any, args: tuple[Any, ...], kwargs: dict[str, A
         partners = [t for t in others if _kind(t.dtype) >= _kind(value.dtype)]
         if promotes and partners and all(t.dim() for t in partners):
             return value  # A scalar tensor gives way here already, and keeps its precision.
-        common = functools.reduce(torch.promote_types, [t.dtype for t in partners], torch.bool)
+        common = functools.reduce(promoted, [t.dtype for t in partners], torch.bool)
         dtype = giving_way(value.dtype, common)
         return value if dtype == value.dtype else session.run(torch.Tensor.to, value, dtype)
 
     # With a dtype of its own to go to, a float should not pass through the default one.
     if "dtype" not in kwargs and name not in ("to", "double", "item", "_to_list"):
-        args, kwargs = values.map_leaves(adapted, (args, kwargs))
+        args, kwargs = values.map_leaves(
+            adapted if device is None or name in _OPERATORS else placed, (args, kwargs)
+        )
     return session.run(func, *args, **kwargs)
 
 
 def _between_numbers(session: Session, name: str, args: tuple[Any, ...]) -> Any:
-    dtype = functools.reduce(torch.promote_types, map(dtype_of, args))
+    dtype = functools.reduce(promoted, map(dtype_of, args))
     negative_power = name == "pow" and isinstance(args[1], int) and args[1] < 0
     if name == "truediv" or negative_power:
-        dtype = torch.promote_types(dtype, torch.float64)
+        dtype = promoted(dtype, torch.float64)
     elif dtype == torch.bool and name not in _KEEP_BOOLS:
         dtype = torch.int64
     operands = [
@@ -107,7 +125,19 @@ def _between_numbers(session: Session, name: str, args: tuple[Any, ...]) -> Any:
         else value
         for value in args
     ]
-    return values.mark_number(session.run(_OPERATORS[name], *operands))
+    result = values.mark_number(session.run(_OPERATORS[name], *operands))
+    return values.mark_lowest(result, _lowest(name, args) if dtype == torch.int64 else None)
+
+
+def _lowest(name: str, args: tuple[Any, ...]) -> int | None:
+    first, second = values.lowest(args[0]), values.lowest(args[-1])
+    if first is None or second is None:
+        return None
+    if name == "add":
+        return first + second
+    if name == "sub" and type(args[1]) is int:
+        return first - second
+    return first * second if name == "mul" and min(first, second) >= 0 else None
 
 
 @functools.cache
@@ -129,5 +159,7 @@ def converted(value: Any, shape: Any, dtype: torch.dtype, device: Any) -> torch.
         return torch.full(shape, value, dtype=dtype, device=device)
     if value.dim() != len(shape):
         value = value.expand(shape)
+    if value.dtype == dtype and value.device == torch.device(device):
+        return value.clone(memory_format=torch.contiguous_format)  # Export checks each `to`.
     result: torch.Tensor = value.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
     return result

@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from converter.backends.torch import internals, values
+from converter.backends.torch import internals, resizing, values
+from converter.backends.torch.bindings import Bindings
 from converter.backends.torch.tape import Compound, Role, Tape
 from converter.errors import Location, StagingError
 
@@ -33,11 +34,27 @@ class Operands:
                 if tape.writes_to(stand_in)
             }
         )
+        self.constrained = set().union(*(tape.constrained for tape in tapes))
         self.has_effects = any(Role.EFFECT in tape.roles for tape in tapes)
 
     def split(self, operands: Sequence[Any]) -> list[list[Any]]:
         """Each tape's share of the operands."""
         return [[operands[position] for position in positions] for positions in self._positions]
+
+    def bindings(self, operands: Sequence[Any]) -> Bindings:
+        """What the tapes' symbols are, given these operands."""
+        bindings = Bindings()
+        bindings.bind(self.values, operands, sizes=True)
+        return bindings
+
+    def with_own_symbols(
+        self, operands: Sequence[Any], inputs: Sequence[Any] = (), state: Sequence[Any] = ()
+    ) -> tuple[list[Any], list[Any]]:
+        """The operands and the state, such that a block's demands on their sizes stay inside it."""
+        given = [*operands, *state]
+        if self.constrained:
+            given = resizing.with_own_symbols([*self.values, *inputs], given, self.constrained)
+        return given[: len(operands)], given[len(operands) :]
 
     def gradient_sources(self, side: int) -> list[frozenset[int]]:
         """For one tape's outputs, then the written operands: which inputs, then operands."""
@@ -94,11 +111,11 @@ class Operands:
         )
 
     def refuse_wrong_gradients(
-        self, compound: Compound, inputs: Sequence[Any], results: Sequence[Any]
+        self, compound: Compound, inputs: Sequence[Any], results: Sequence[Any], may_draw: bool
     ) -> None:
         if not any(needing_gradients(compound, inputs)):
             return
-        if any(tape.random for tape in self._tapes):
+        if not may_draw and any(tape.random for tape in self._tapes):
             problem = "draws random numbers, and PyTorch's backward pass would draw new ones"
             advice = "Draw them before the block"
         elif any(tensor.is_complex() for tensor in values.tensors([inputs, results])):
@@ -143,7 +160,10 @@ def new_results(results: Sequence[torch.Tensor], inputs: Sequence[Any]) -> tuple
 
 
 def _is_canonical(tensor: torch.Tensor) -> bool:
-    return internals.base_of(tensor) is tensor and tensor.dim() == 0
+    """Whether it is dense, and stays so however a later pass lays out the operator that made it."""
+    if any(type(stride) is not int for stride in tensor.stride()):
+        return False
+    return internals.base_of(tensor) is tensor and tensor.stride() in ((), (1,))
 
 
 def with_dense_gradient(value: Any) -> Any:
@@ -176,9 +196,9 @@ def pruned(results: Sequence[torch.Tensor], needs: Sequence[bool]) -> list[torch
     ]
 
 
-def like(tensor: torch.Tensor, differentiable: bool) -> torch.Tensor:
-    """A fake result of `tensor`'s type."""
-    result = torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+def like(tensor: torch.Tensor, shape: Sequence[Any], differentiable: bool) -> torch.Tensor:
+    """A fake result of `tensor`'s dtype and device."""
+    result = torch.empty(shape, dtype=tensor.dtype, device=tensor.device)
     if differentiable and values.is_differentiable(result):
         return result.requires_grad_().clone()
     return result

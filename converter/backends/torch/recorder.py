@@ -6,20 +6,18 @@ import contextlib
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+import sympy
 import torch
-import torch.nn.functional as F
 
-from converter.backends.torch import internals, values
+from converter.backends.torch import effects, internals, sizes, values
+from converter.backends.torch.sizes import symbols_in
 from converter.backends.torch.tape import Compound, Role, Settings, Step, Tape
 from converter.errors import StagingError
 
-# These update running statistics without counting it as a write. Values are argument positions.
-_UNDECLARED_WRITES: dict[Any, tuple[int, int, int, str]] = {
-    F.batch_norm: (1, 2, 5, "training"),
-    F.instance_norm: (1, 2, 5, "use_input_stats"),
-    torch.batch_norm: (3, 4, 5, "training"),
-    torch.instance_norm: (3, 4, 5, "use_input_stats"),
-}
+# These give at most as many items as their mask, or else their first argument, has.
+_SELECTIONS = frozenset(
+    "__getitem__ masked_select nonzero argwhere where unique unique_consecutive".split()
+)
 
 
 def perform(step: Step) -> None:
@@ -27,30 +25,13 @@ def perform(step: Step) -> None:
     operands = values.tensors((step.args, step.kwargs))
     versions = [internals.version_of(tensor) for tensor in operands]
     step.result = step.func(*step.args, **step.kwargs)
+    declared = effects.declared_writes(step.func, step.args, step.kwargs)
     step.written = [
         tensor
         for tensor, version in zip(operands, versions, strict=True)
-        if internals.version_of(tensor) != version
+        if internals.version_of(tensor) != version or any(tensor is other for other in declared)
     ]
-    if versions and versions[0] is None and _is_named_in_place(step.func):
-        step.written.append(operands[0])
-    if step.func in _UNDECLARED_WRITES:
-        mean, variance, flag, flag_name = _UNDECLARED_WRITES[step.func]
-        given: dict[Any, Any] = {}
-        given.update(enumerate(step.args), **step.kwargs)
-        if given.get(flag, given.get(flag_name)):
-            names = (mean, variance, "running_mean", "running_var")
-            step.written += values.tensors([given.get(name) for name in names])
-            step.writes_statistics = True
-
-
-def _is_named_in_place(func: Any) -> bool:
-    name = getattr(func, "__name__", "")
-    if name.endswith("__"):
-        return (
-            name == "__setitem__" or hasattr(int, name.replace("__i", "__r", 1)) and "__i" in name
-        )
-    return name.endswith("_")
+    step.writes_statistics = effects.updates_statistics(step.func)
 
 
 class Recorder:
@@ -70,7 +51,8 @@ class Recorder:
         self._inputs: list[torch.Tensor] = []
         self._steps: list[Step] = []
         self._own: dict[int, torch.Tensor] = {}
-        self._own_symbols: set[Any] = set()
+        self.own_symbols: set[sympy.Symbol] = set()
+        self._loop_sizes: dict[sizes.Varying | None, torch.SymInt] = {}
         self._stand_ins: dict[int, torch.Tensor] = {}
         self._originals: dict[int, torch.Tensor] = {}
 
@@ -87,10 +69,23 @@ class Recorder:
 
     def add_input(self, shape: Sequence[Any], dtype: torch.dtype, device: Any) -> torch.Tensor:
         with self.faking():
-            tensor = torch.empty(shape, dtype=dtype, device=device)
+            tensor = torch.empty(list(map(self._input_size, shape)), dtype=dtype, device=device)
         self._inputs.append(tensor)
         self._own[id(tensor)] = tensor
         return tensor
+
+    def _input_size(self, size: Any) -> sizes.Int:
+        if not isinstance(size, sizes.Varying | sizes.Growing):
+            return sizes.first_size(size)
+        key = size if isinstance(size, sizes.Varying) else None
+        if key not in self._loop_sizes:
+            self._loop_sizes[key] = internals.new_size(key.lowest if key else 0, None)
+            self.own_symbols.update(symbols_in([self._loop_sizes[key]]))
+            if key is None:
+                sizes.note_count(self._loop_sizes[key])
+        if isinstance(size, sizes.Growing):
+            return sizes.first_size(size) + size.step * self._loop_sizes[None]  # type: ignore[operator]
+        return self._loop_sizes[key]
 
     def run(self, step: Step) -> Any:
         if self._settings.grad and internals.in_custom_function() > self._in_custom_function:
@@ -105,6 +100,7 @@ class Recorder:
                 step.func.validate(*step.args)
                 step.result = step.func.example_results(*step.args)
                 step.written = [step.args[position] for position in step.func.written]
+                step.may_fail = step.func.may_fail
             else:
                 self._perform(step)
         made = list(values.leaves(step.result))
@@ -114,7 +110,7 @@ class Recorder:
             self._adopt(step, made)
         return values.map_leaves(lambda leaf: self._originals.get(id(leaf), leaf), step.result)
 
-    def finish(self, outputs: Sequence[Any]) -> Tape:
+    def finish(self, outputs: Sequence[Any], constrained: set[sympy.Symbol]) -> Tape:
         with self.faking():
             outputs = values.map_leaves(self._inside, list(outputs))
         used = [[(step.args, step.kwargs) for step in self._steps], outputs]
@@ -124,17 +120,36 @@ class Recorder:
                 lifted[id(leaf)] = leaf
             elif isinstance(leaf, values.SYMBOLIC):
                 lifted.update(self._outer_parts(leaf))
+        # A branch or loop needs the sizes of its results, and the symbols that it must rename.
+        shapes = [x.shape for x in values.tensors([self._inputs, outputs])]
+        for shape in shapes:
+            if sizes.depends_on_data(*shape):
+                for size in values.leaves(shape):
+                    lifted.update(self._outer_parts(size))
+        everything = [*lifted.values(), *self._inputs]
+        integers = [x for x in everything if isinstance(x, torch.Tensor | torch.SymInt)]
+        symbols = symbols_in(integers)
+        constrained = constrained & symbols.keys()
+        for symbol in sorted(symbols.keys() - self.own_symbols if constrained else (), key=str):
+            lifted.setdefault(symbol, internals.from_symbol(symbol, symbols[symbol]))
         free = [self._originals.get(id(leaf), leaf) for leaf in lifted.values()]
         stand_ins = list(lifted.values())
-        return Tape(self._inputs, stand_ins, free, self._steps, list(outputs), self._settings)
+        steps, symbols_of = self._steps, (self.own_symbols, constrained)
+        return Tape(self._inputs, stand_ins, free, steps, outputs, self._settings, *symbols_of)
 
     def _perform(self, step: Step) -> None:
         operands = values.tensors((step.args, step.kwargs))
         outer = [tensor for tensor in operands if id(tensor) in self._originals]
         before = [_geometry(tensor) for tensor in outer]
-        with internals.RandomnessProbe() as probe:  # type: ignore[no-untyped-call]
+        with effects.Probe() as probe:
             perform(step)
-        step.random = probe.seen
+        step.random, step.may_fail = probe.is_random, probe.may_fail
+        step.written += [
+            tensor
+            for tensor in operands
+            if internals.storage_of(tensor) in probe.written
+            and not any(tensor is other for other in step.written)
+        ]
         if before != [_geometry(tensor) for tensor in outer]:
             raise StagingError(
                 "This changes the shape of a tensor in place, and the tensor comes from outside "
@@ -146,12 +161,15 @@ class Recorder:
         if symbols:
             unbacked = self.fake_mode.shape_env.is_unbacked_symint
             fresh = symbols.keys() - symbols_in(list(values.leaves((step.args, step.kwargs))))
-            self._own_symbols.update(s for s in fresh if not s.is_integer or unbacked(s))
+            fresh = {s for s in fresh if not s.is_integer or unbacked(s)}
+            self.own_symbols.update(fresh)
+            if fresh and getattr(step.func, "__name__", "") in _SELECTIONS:
+                _note_ceilings(step, fresh)
         self._own.update((id(tensor), tensor) for tensor in values.tensors(made))
 
     def _outer_parts(self, symbolic: Any) -> dict[Any, Any]:
         expression = internals.expression_of(symbolic)
-        outer = expression.free_symbols - self._own_symbols
+        outer = expression.free_symbols - self.own_symbols
         if outer and outer == expression.free_symbols:
             return {expression: symbolic}
         return {s: internals.from_symbol(s, symbolic) for s in sorted(outer, key=str)}
@@ -163,8 +181,7 @@ class Recorder:
             stand_in = self._stand_ins[id(value)] = _stand_in_for(
                 self._models.get(id(value), value)
             )
-            if values.is_number(value):
-                values.mark_number(stand_in)
+            values.mark_either(stand_in, [value])
             self._own[id(stand_in)] = stand_in
             self._originals[id(stand_in)] = value
             storage = internals.storage_of(value)
@@ -193,7 +210,9 @@ def _geometry(tensor: torch.Tensor) -> list[Any]:
     return [n if isinstance(n, int) else internals.expression_of(n) for n in sizes]
 
 
-def symbols_in(leaves: Sequence[Any]) -> dict[Any, Any]:
-    """The symbols in these numbers and tensors' sizes, each with a number that has it."""
-    numbers = values.leaves([x.shape if isinstance(x, torch.Tensor) else x for x in leaves])
-    return {symbol: n for n in numbers for symbol in internals.expression_of(n).free_symbols}
+def _note_ceilings(step: Step, fresh: set[sympy.Symbol]) -> None:
+    operands = values.tensors((step.args, step.kwargs))
+    masks = [x for x in operands[1:] if x.dtype == torch.bool] or operands[:1]
+    for size in values.leaves([x.shape for x in values.tensors(step.result)]):
+        if internals.expression_of(size) in fresh:
+            sizes.note_ceilings(size, [sizes.expression(masks[0].numel())])

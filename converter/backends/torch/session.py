@@ -10,9 +10,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import sympy
 import torch
 
-from converter.backends.torch import internals, recorder, values
+from converter.backends.protocol import ArrayType
+from converter.backends.torch import internals, portable, recorder, values
 from converter.backends.torch.aliases import Aliases, missed_write
 from converter.backends.torch.recorder import Recorder
 from converter.backends.torch.tape import Compound, Role, Settings, Step, Tape
@@ -49,6 +51,16 @@ class Session:
         self.clock = itertools.count()
         self.written_at: dict[Hashable, int] = {}
         self.last_written: list[torch.Tensor] = []
+        #: The data-dependent sizes of recordings that have ended.
+        self.closed_symbols: set[sympy.Symbol] = set()
+        #: By `id`: a value that was cast for a loop to carry, with the type that it is carried as.
+        self.carried: dict[int, tuple[torch.Tensor, ArrayType]] = {}
+        #: The bounds of slices, as sizes. One number gives one symbol.
+        self.slice_bounds: dict[Hashable, tuple[object, object]] = {}
+        #: The tensor that each symbol was the `item` of, with its count of writes at that time.
+        self.items: dict[sympy.Expr, tuple[torch.Tensor, int | None]] = {}
+        #: Nothing has been staged yet, so no call needs our attention.
+        self.is_idle = True
         self._buffers: list[tuple[torch.nn.Module, str]] = []
         self._original_storages: dict[Hashable, Hashable] = {}
 
@@ -72,6 +84,9 @@ class Session:
         return self.run_step(Step(func, args, kwargs, role, Location.current(), Settings.current()))
 
     def run_step(self, step: Step) -> Any:
+        self.is_idle = (
+            self.is_idle and step.role is Role.PLAIN and not isinstance(step.func, Compound)
+        )
         with self.being_busy():
             result = self._trace(step) if self.recorder is None else self.recorder.run(step)
             self.last_written = step.written
@@ -106,6 +121,7 @@ class Session:
                 yield self.recorder
             finally:
                 self.depth -= 1
+                self.closed_symbols |= self.recorder.own_symbols
                 self.recorder = outer
 
     def replay(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
@@ -116,8 +132,7 @@ class Session:
             for recorded, made in zip(
                 values.tensors(step.result), values.tensors(result), strict=True
             ):
-                if values.is_number(recorded):
-                    values.mark_number(made)
+                values.mark_either(made, [recorded])
             return result
 
         with self.being_busy():
@@ -127,6 +142,7 @@ class Session:
         """Code that is not converted runs next, and we do not see what it reads."""
         for module, name in self._buffers:  # Export now sees what the staged blocks assigned.
             setattr(module, name, getattr(module, name))
+        portable.finish()
         stale = self.aliases.stale_storages()
         if stale:
             internals.forbid_use(

@@ -9,10 +9,12 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import sympy
 import torch
 
-from converter.backends.torch import internals, values
-from converter.errors import Location, StagingError
+from converter.backends.torch import effects, internals, values
+from converter.backends.torch.bindings import Bindings
+from converter.errors import Location
 
 
 class Role(enum.Enum):
@@ -25,6 +27,8 @@ class Role(enum.Enum):
     PUT_BACK = enum.auto()
     #: Copies `args[1]` or `args[2]`, which eager code would have as themselves.
     SELECT = enum.auto()
+    #: Gives `args[0]` again, as a tensor that can have marks of its own.
+    COPY = enum.auto()
     #: Must run although nothing uses its result.
     EFFECT = enum.auto()
     #: Applies a `torch.autograd.Function`.
@@ -71,6 +75,7 @@ class Step:
     result: Any = None
     written: list[torch.Tensor] = field(default_factory=list)
     random: bool = False
+    may_fail: bool = False
     writes_statistics: bool = False
 
 
@@ -80,6 +85,8 @@ class Compound:
     tapes: Sequence[Tape]
     #: The positions of the arguments that it writes in place.
     written: Sequence[int]
+    #: Some values of its arguments would make it raise, or never end.
+    may_fail = True
     #: For each result and then each written argument: the arguments its gradient may reach.
     sources: Sequence[frozenset[int]]
 
@@ -106,11 +113,18 @@ class Tape:
     steps: list[Step]
     outputs: list[Any]
     settings: Settings
+    #: The data-dependent sizes that the block made.
+    own_symbols: set[sympy.Symbol]
+    #: Those from outside, of which its operations need something, such as not to be 0.
+    constrained: set[sympy.Symbol]
+    #: Its outputs go to the user as they are.
+    is_whole_call: bool = False
 
     def __post_init__(self) -> None:
         nested = [t for s in self.steps if isinstance(s.func, Compound) for t in s.func.tapes]
         self.roles: set[Role] = {s.role for s in self.steps}.union(*(t.roles for t in nested))
         self.random: bool = any(s.random for s in self.steps) or any(t.random for t in nested)
+        self.may_fail: bool = any(step.may_fail for step in self.steps)
         self.writes: set[Hashable] = {
             internals.storage_of(tensor) for step in self.steps for tensor in step.written
         }
@@ -156,7 +170,8 @@ class Tape:
         self, inputs: Sequence[Any], free: Sequence[Any], perform: Callable[[Step, Any, Any], Any]
     ) -> list[Any]:
         bindings = Bindings()
-        bindings.bind([*self.inputs, *self.lifted], [*inputs, *free])
+        bindings.bind(self.lifted, free)
+        bindings.bind(self.inputs, inputs, sizes=True)
         for step in self.steps:
             args, kwargs = values.map_leaves(bindings.value_of, (step.args, step.kwargs))
             bindings.bind(step.result, perform(step, args, kwargs), sizes=True)
@@ -166,16 +181,27 @@ class Tape:
         """Make the calls for real, or for PyTorch's tracer."""
         return self.play(inputs, free, self._emit_step)
 
+    def _is_needless(self, copy: Step) -> bool:
+        """Whether nothing can write to the copy or to its source, or the two share memory."""
+        source, storage = copy.args[0], internals.storage_of(copy.args[0])
+        if self.is_whole_call or storage == internals.storage_of(copy.result):
+            return not self.is_whole_call
+        outer = map(internals.storage_of, values.tensors(self.lifted))
+        return not (storage in outer or self.writes_to(source) or self.writes_to(copy.result))
+
     def _emit_step(self, step: Step, args: Any, kwargs: Any) -> Any:
+        if step.role is Role.COPY and self._is_needless(step):
+            return args[0]
+        func = step.func if self.is_whole_call else effects.without_list_writes(step.func)
         if step.settings == self.settings:
-            return step.func(*args, **kwargs)
+            return func(*args, **kwargs)
         settings = step.settings
         if self.settings.grad and not settings.grad and torch.compiler.is_exporting():
             # Export loses a change of grad mode in a block, but not a `detach`.
             args, kwargs = values.map_leaves(_detached, (args, kwargs))
             settings = Settings(True, settings.autocast)
         with settings.applied_over(self.settings):
-            return step.func(*args, **kwargs)
+            return func(*args, **kwargs)
 
 
 _WITHOUT_GRADIENT = frozenset("detach data zeros_like ones_like new_zeros new_ones".split())
@@ -188,41 +214,3 @@ def _name_of(func: Any) -> str:
 
 def _detached(value: Any) -> Any:
     return value.detach() if values.is_differentiable(value) else value
-
-
-class Bindings:
-    """What a tape's tensors and symbols are in one run of it."""
-
-    def __init__(self) -> None:
-        self._tensors: dict[int, torch.Tensor] = {}
-        self._expressions: dict[Any, Any] = {}
-
-    def bind(self, recorded: Any, actual: Any, sizes: bool = False) -> None:
-        if isinstance(recorded, torch.Tensor):
-            self._tensors.setdefault(id(recorded), actual)
-            for axis, size in enumerate(recorded.shape if sizes else ()):
-                if isinstance(size, torch.SymInt):
-                    self.bind(size, actual.shape[axis])
-        elif isinstance(recorded, values.SYMBOLIC):
-            self._expressions.setdefault(internals.expression_of(recorded), actual)
-        elif recorded_parts := values.children(recorded):
-            for pair in zip(recorded_parts, values.children(actual), strict=True):
-                self.bind(*pair, sizes=sizes)
-
-    def value_of(self, recorded: Any) -> Any:
-        if isinstance(recorded, torch.Tensor):
-            return self._tensors[id(recorded)]
-        expression = internals.expression_of(recorded)
-        if expression in self._expressions:
-            return self._expressions[expression]
-        known = dict(self._expressions)
-        for bound, value in self._expressions.items():
-            # `item()` of a Boolean tensor is `Eq(symbol, 1)`.
-            if bound.is_Equality and bound.rhs == 1 and bound.lhs in expression.free_symbols:
-                known.setdefault(bound.lhs, torch.sym_ite(value, 1, 0))
-        if not expression.free_symbols <= known.keys():
-            raise StagingError(
-                f"The symbolic number {recorded} is used where the tracer cannot tell what it "
-                "came from. Keep it in a tensor, or pass the tensor whose size it is."
-            )
-        return internals.evaluate(expression, known)

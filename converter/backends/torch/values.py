@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ TRACEABLE = (torch.Tensor, *SYMBOLIC)
 # Marks live on the tensor, since the tracer knows tensors by identity and exact class.
 _NUMBER = "_converter_number"
 _CONSTANT = "_converter_constant"
+_LOWEST = "_converter_lowest"
 
 
 def is_number(value: Any) -> bool:
@@ -25,6 +27,30 @@ def is_number(value: Any) -> bool:
 def mark_number(tensor: torch.Tensor) -> torch.Tensor:
     tensor.__dict__[_NUMBER] = True
     return tensor
+
+
+def lowest(number: object) -> int | None:
+    """A bound that an int, or a tensor that stands for one, is known not to fall below."""
+    if isinstance(number, torch.Tensor):
+        return number.__dict__.get(_LOWEST)
+    if isinstance(number, torch.SymInt):
+        bound = internals.bounds(internals.simplified(number), number)[0]
+        return None if math.isinf(bound) else int(bound)
+    return number if type(number) is int else None
+
+
+def mark_lowest(number: torch.Tensor, bound: int | None) -> torch.Tensor:
+    if bound is not None:
+        number.__dict__[_LOWEST] = bound
+    return number
+
+
+def mark_either(result: torch.Tensor, sides: Sequence[object]) -> torch.Tensor:
+    """Keep what is known of all the values that `result` may be."""
+    if all(map(is_number, sides)):
+        bounds = [bound for bound in map(lowest, sides) if bound is not None]
+        mark_lowest(mark_number(result), min(bounds) if len(bounds) == len(sides) else None)
+    return result
 
 
 def is_constant(value: Any) -> bool:
@@ -42,6 +68,8 @@ def constant(make: Callable[..., torch.Tensor], *args: Any, **kwargs: Any) -> to
 
 def admit(value: Any) -> Any:
     """`value` in the form that the tracer accepts."""
+    if isinstance(value, torch.SymInt):
+        return internals.known_to_tracer(value)
     return internals.aten.lift_fresh_copy.default(value) if is_constant(value) else value
 
 

@@ -141,10 +141,24 @@ def test_a_custom_backward_that_we_cannot_see_is_refused(tracer):
         tracer(convert(lambda x: hidden(x) if x.sum() > 0 else x), UP)
 
 
-def test_randomness_in_a_differentiated_block_is_refused(tracer):
+def test_dropout_in_a_branch_has_the_gradient_of_the_items_that_it_kept(tracer):
     def f(x):
         if x.sum() > 0:
             x = torch.nn.functional.dropout(x, 0.5)
+        return x
+
+    x = torch.ones(64, requires_grad=True)
+    run = tracer(convert(f), x)
+    kept = run(x)
+    assert set(kept.tolist()) == {0, 2}
+    assert torch.equal(torch.autograd.grad(kept.sum(), x)[0], kept)
+    assert torch.equal(run((-x).detach().requires_grad_()), -x)
+
+
+def test_randomness_in_a_differentiated_loop_is_refused(tracer):
+    def f(x):
+        while x.sum() > 1:
+            x = torch.nn.functional.dropout(x, 0.5) / 4
         return x
 
     with pytest.raises(StagingError, match="random numbers"):

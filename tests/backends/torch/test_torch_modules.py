@@ -174,10 +174,14 @@ def branch_in_loop(x):
     return x
 
 
-ONNX_GAP = pytest.mark.xfail(reason="torch.onnx cannot inline a cond inside a while_loop")
+def two_tests_and_an_item(x):
+    steps = 0
+    while x.abs().sum().item() < 100 and steps < 3:
+        x, steps = x * 2, steps + 1
+    return x
 
 
-@pytest.mark.parametrize("function", [branch, loop, pytest.param(branch_in_loop, marks=ONNX_GAP)])
+@pytest.mark.parametrize("function", [branch, loop, branch_in_loop, two_tests_and_an_item])
 def test_onnxruntime_agrees(function):
     onnxruntime = pytest.importorskip("onnxruntime")
     program = torch.onnx.export(as_module(convert(function)).eval(), copies([X]), verbose=False)

@@ -14,15 +14,16 @@ from typing import Any
 
 import torch
 
-from converter.backends.torch import internals, recorder, values
+from converter.backends.torch import internals, sizes, values
 from converter.backends.torch.aliases import Aliases
-from converter.backends.torch.backend import record
+from converter.backends.torch.bindings import Bindings
 from converter.backends.torch.bridge import dynamo
 from converter.backends.torch.bridge.departures import Departures
 from converter.backends.torch.bridge.dynamo import comptime
 from converter.backends.torch.bridge.reach import Reach, is_library_namespace
 from converter.backends.torch.mode import staging
-from converter.backends.torch.tape import Bindings, Compound, Settings, Tape
+from converter.backends.torch.recording import record
+from converter.backends.torch.tape import Compound, Settings, Tape
 from converter.errors import Location, StagingError, is_generated
 
 _DEPENDENCIES = frozenset("sympy mpmath gast optree typing_extensions".split())
@@ -67,7 +68,7 @@ class _Call:
         try:
             tape, departures = self._record(reach, guards_sizes=False)
         except Exception:
-            if not recorder.symbols_in(_examples(reach.inputs.values())):
+            if not sizes.symbols_in(_examples(reach.inputs.values())):
                 raise
             # What cannot be staged for every size may still be compiled for this one.
             reach = Reach(self._frame)
@@ -125,11 +126,12 @@ class _Call:
             return []
         entries = {id(tensor): reach.inputs[id(tensor)] for tensor in used}
         # Symbolic sizes are read off the inputs.
-        entries |= {k: e for k, e in reach.inputs.items() if recorder.symbols_in(_examples([e]))}
+        entries |= {k: e for k, e in reach.inputs.items() if sizes.symbols_in(_examples([e]))}
         examples = _examples(entries.values())
         by_id = dict(zip(entries, examples, strict=True))
         free = [by_id.get(id(value), value) for value in tape.free]
         Aliases().follow_call(tape, free)
+        tape.is_whole_call = True
 
         def converted_function(*inputs: Any) -> tuple[Any, ...]:
             bindings = Bindings()
@@ -140,8 +142,8 @@ class _Call:
             return tuple(tape.emit([], given))
 
         # Dynamo must find each data-dependent symbol among the results, on its own.
-        count, known = len(tape.outputs), recorder.symbols_in(examples)
-        fresh = {s: n for s, n in recorder.symbols_in(tape.outputs).items() if s not in known}
+        count, known = len(tape.outputs), sizes.symbols_in(examples)
+        fresh = {s: n for s, n in sizes.symbols_in(tape.outputs).items() if s not in known}
         tape.outputs += [internals.from_symbol(*pair) for pair in fresh.items()]
         if any(isinstance(step.func, Compound) for step in tape.steps):
             self._frame.keep_saved_tensors()
