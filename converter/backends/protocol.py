@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from converter.backends.failures import Check
 from converter.backends.numpy_layer import NumpyLayer
 from converter.errors import Location, StagingError
 from converter.tracing import TensorSpec
@@ -287,6 +288,10 @@ class Backend:
     def check(self, ok: Any, message: str) -> None:
         """Fail with `message` at run time unless `ok`."""
         self.unsupported("check")
+
+    def fail_unless(self, ok: Any, check: Check, values: Values = ()) -> None:
+        """As `check`, for a back end that can raise Python's own error, and show `values` in it."""
+        self.check(ok, check.message)
 
     def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
         """Write strings and traced values, with nothing between them, at run time.

@@ -1,5 +1,19 @@
 """The JAX back end."""
 
-from converter.backends.jax.backend import JaxBackend
+import jax
 
-BACKEND = JaxBackend()
+from converter.backends.jax import unsupported
+from converter.backends.protocol import Backend
+
+
+def _load() -> Backend:
+    if unsupported.is_too_old(jax.__version__):
+        return unsupported.UnsupportedJax(jax.__version__)
+    try:
+        from converter.backends.jax.backend import JaxBackend
+    except (ImportError, AttributeError, KeyError, TypeError) as error:
+        return unsupported.UnsupportedJax(jax.__version__, f"{type(error).__name__}: {error}")
+    return JaxBackend()
+
+
+BACKEND = _load()

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -17,14 +16,25 @@ from jax.extend import core, source_info_util
 
 from converter import runtime
 from converter.backends.compiler import Compiler
-from converter.backends.jax import branches, compiler, flax, jitted, loops, types
+from converter.backends.failures import Check
+from converter.backends.jax import (
+    branches,
+    checks,
+    compiler,
+    flax,
+    jitted,
+    loops,
+    printing,
+    types,
+    versions,
+)
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.backends.symbolic_sizes import watched_type
 from converter.errors import Location
 
 with jax.core.eval_context():
-    _EAGER = core.get_opaque_trace_state()
+    _EAGER = versions.trace_state()
 
 # So that JAX names the user's line for an operation that the runtime passes on.
 source_info_util.register_exclusion(os.path.dirname(runtime.__file__))
@@ -38,7 +48,7 @@ _TRACER_ERRORS = (
     jax.errors.UnexpectedTracerError,
 )
 #: Part of the key of JAX's caches, so that a new value has every `jit` traced again.
-_EXPLAINED_CALL = jax.make_user_context()
+_EXPLAINED_CALL = versions.cache_key()
 _ALONG_FIRST_AXIS = frozenset({"sum", "min", "max", "any", "all"})
 
 
@@ -57,10 +67,10 @@ class JaxBackend(Backend):
         return not isinstance(value, jax.Array)
 
     def is_tracing(self) -> bool:
-        return not core.get_opaque_trace_state() == _EAGER
+        return not versions.trace_state() == _EAGER
 
     def trace_identity(self) -> object:
-        return core.get_opaque_trace_state()
+        return versions.trace_state()
 
     def is_tracer_error(self, error: BaseException) -> bool:
         repeats_a_sequence = type(error) is TypeError and _REPETITION.search(str(error))
@@ -99,9 +109,14 @@ class JaxBackend(Backend):
 
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         # A new function each time, because JAX caches traces by function.
+        def traced(*placeholders: Any) -> Values:
+            with checks.undeferred():
+                return list(block(*placeholders))
+
         with jax.check_tracer_leaks(False):  # The runtime holds the block's tracers, as labels.
-            jaxpr = jax.make_jaxpr(lambda *args: list(block(*args)))(*map(types.abstract, inputs))
-        return Trace(core.jaxpr_as_fun(jaxpr), pure=not jaxpr.effects)
+            jaxpr = jax.make_jaxpr(traced)(*map(types.abstract, inputs))
+        is_pure = not jaxpr.effects and not checks.holds_checks(jaxpr)
+        return Trace(core.jaxpr_as_fun(jaxpr), pure=is_pure)
 
     def trace_call(
         self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
@@ -123,7 +138,7 @@ class JaxBackend(Backend):
     def while_loop(
         self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
     ) -> Values:
-        return loops.while_loop(body, state, bound, where)
+        return loops.while_loop(body, state, bound)
 
     def scan(
         self,
@@ -134,11 +149,7 @@ class JaxBackend(Backend):
         row_types: Sequence[ArrayType],
         where: Location,
     ) -> tuple[Values, Values]:
-        def step(carried: Values, items: Values) -> tuple[Values, Values]:
-            after, rows = body(carried, items)
-            return list(after), list(rows)
-
-        return lax.scan(step, list(state), list(arrays), length)
+        return loops.scan(body, state, arrays, length)
 
     def truth(self, value: Any) -> Any:
         kind = self.type_of(value)
@@ -161,6 +172,9 @@ class JaxBackend(Backend):
         return size if type(size) is int else jnp.asarray(size)
 
     def set_item(self, array: Any, index: Any, value: Any) -> Any:
+        if versions.is_ref(jax.typeof(array)):
+            array[index] = jnp.asarray(value).astype(array.dtype)
+            return array
         # As in NumPy, the value takes the array's dtype, and a list is an array of indices.
         parts = index if type(index) is tuple else (index,)
         parts = tuple(jnp.asarray(part) if type(part) is list else part for part in parts)
@@ -170,6 +184,8 @@ class JaxBackend(Backend):
             mask = parts[0].reshape(parts[0].shape + (1,) * (array.ndim - parts[0].ndim))
             return jnp.where(mask, value, array)
         _require_in_bounds(array, parts)
+        if sharding := types.sharding_of(array):
+            return versions.set_sharded(array, parts, value, sharding)
         return array.at[parts].set(value)
 
     def stack(self, arrays: Values) -> Any:
@@ -184,23 +200,13 @@ class JaxBackend(Backend):
         return (getattr(jnp, name, None) or getattr(lax, name))(*args)
 
     def check(self, ok: Any, message: str) -> None:
-        def fail_unless(ok: Any) -> None:  # Under `vmap` it is called for every lane.
-            if not np.all(ok):
-                raise RuntimeError(message)
+        self.fail_unless(ok, Check(message))
 
-        lax.cond(ok, lambda: None, lambda: jax.debug.callback(fail_unless, ok))
+    def fail_unless(self, ok: Any, check: Check, values: Values = ()) -> None:
+        checks.fail_unless(ok, check, values)
 
     def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
-        traced = [part for part in parts if type(part) is not str]
-        texts = [part if type(part) is str else None for part in parts]
-
-        def write(when: Any, *values: Any) -> None:
-            if when:
-                shown = map(str, values)
-                text = "".join(next(shown) if part is None else part for part in texts)
-                (file or sys.stdout).write(text)
-
-        jax.debug.callback(write, when, *traced)
+        printing.emit(parts, file, checks.unless_failed(when))
 
     def numpy_layer(self) -> NumpyLayer:
         from converter.backends.jax.numpy_layer import JaxNumpy
@@ -215,9 +221,10 @@ class JaxBackend(Backend):
     ) -> Callable[..., Any] | None:
         return watched_type(types.is_dimension_type) if callee is type else None
 
-    def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
-        scope: contextlib.AbstractContextManager[Any] = jax.named_scope(name)
-        return scope
+    @contextlib.contextmanager
+    def name_scope(self, name: str) -> Iterator[None]:
+        with jax.named_scope(name), checks.deferred():
+            yield
 
 
 def _require_in_bounds(array: Any, parts: tuple[Any, ...]) -> None:

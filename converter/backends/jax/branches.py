@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend import core
 
-from converter.backends.jax import types
+from converter.backends.jax import checks, shards, types, versions
 from converter.backends.protocol import Values
 
 #: A `cond` in a loop costs as much as a few hundred elementwise operations.
@@ -39,7 +40,7 @@ def _cost(jaxpr: Any) -> float:
     total: float = 0
     for equation in jaxpr.eqns:
         name = equation.primitive.name
-        if name == "jit":
+        if name in versions.JIT_NAMES:
             total += _cost(equation.params["jaxpr"].jaxpr)
         elif name in _REDUCTIONS:
             total += _size(equation.invars)
@@ -55,10 +56,12 @@ def select(test: Any, first: Any, second: Any) -> Any:
 
 def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
     sides = [jax.make_jaxpr(lambda side=side: list(side()))() for side in (then, orelse)]
+    if any(map(checks.concerns, sides)):
+        return checks.through_branch(sides, functools.partial(cond, test))
+    if shards.axes_of(test):
+        return shards.cond(test, sides)
     cost = sum(_cost(side.jaxpr) + _size(side.jaxpr.outvars) for side in sides)
-    # Masking by a test that varies over a mesh would change the types of the sides' inputs.
-    varies = types.type_of(test).detail != types.Detail()
-    if cost > _SELECT_BUDGET or varies or any(side.effects for side in sides):
+    if cost > _SELECT_BUDGET or any(side.effects for side in sides):
         results: Values = lax.cond(test, *(core.jaxpr_as_fun(side) for side in sides))
         return results
     first, second = _run_masked(sides[0], test, True), _run_masked(sides[1], test, False)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
 import jax
 
 from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
-from converter.backends.jax import types
+from converter.backends.jax import checks, types
 from converter.backends.jax.hosting import JaxHost, traced_afresh
 from converter.backends.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 
@@ -40,10 +40,10 @@ class JaxCompiler(Compiler):
         return JaxHost()
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
-        function = traced_afresh(flat)
+        function = checks.returning_failure(traced_afresh(flat))
         if any(None in shape for shape in shapes):
-            return _AnySize(function, shapes, examples)
-        return jax.jit(function)
+            return checks.raising(_AnySize(function, shapes, examples))
+        return checks.raising(jax.jit(function))
 
 
 class _AnySize:
@@ -53,7 +53,7 @@ class _AnySize:
     is noted, and sizes that prove one wrong are refused.
     """
 
-    def __init__(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> None:
+    def __init__(self, flat: Callable[..., Any], shapes: Shapes, examples: Sequence[Any]) -> None:
         # Sizes that are equal now share a symbol, or the arrays could not be combined.
         self._symbols = [
             [f"size{n}" if size is None else None for size, n in zip(shape, x.shape, strict=True)]
@@ -84,7 +84,7 @@ class _AnySize:
     def _parse(self, text: str) -> Any:
         return jax.export.symbolic_shape(text, scope=self._scope)[0]
 
-    def _trace(self, flat: Flat, *arrays: Any) -> Any:
+    def _trace(self, flat: Callable[..., Any], *arrays: Any) -> Any:
         with watching_sizes(_WATCHED, self._misuse):
             results = flat(*arrays)
         if any(types.is_dimension_type(type(x)) for x in jax.tree.leaves(results)):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.hosting import Flat, Host, Weighted
+from converter.backends.jax import checks, versions
 
 #: XLA's options for `function(framework="jax")`.
 COMPILER_OPTIONS: dict[str, Any] = {}
@@ -20,7 +21,7 @@ _ALIGNMENT = 64
 #: Bytes. Below this a copy costs less than avoiding it.
 _SMALL = 1 << 16
 #: Part of the key of JAX's caches. What an inner `jit` or `scan` read in another trace is stale.
-_CACHE_KEY = jax.make_user_context()
+_CACHE_KEY = versions.cache_key()
 
 
 def traced_afresh(flat: Flat) -> Flat:
@@ -35,8 +36,7 @@ def traced_afresh(flat: Flat) -> Flat:
 
 class JaxHost(Host):
     def wide(self) -> contextlib.AbstractContextManager[Any]:
-        context: contextlib.AbstractContextManager[Any] = jax.enable_x64(True)
-        return context
+        return versions.with_64_bits()
 
     def from_numpy(self, value: Any) -> Any:
         return jnp.asarray(value)
@@ -51,11 +51,12 @@ class JaxHost(Host):
         return np.asarray(_Writable(output))
 
     def compile(self, flat: Flat, examples: Sequence[Any], written: Sequence[int]) -> Flat:
-        function, wide = traced_afresh(flat), self.wide
+        function, wide = checks.returning_failure(traced_afresh(flat)), self.wide
         with wide():
             jax.jit(function).trace(*examples)
         # JAX donates its own copy of a NumPy array, which saves XLA a second one.
         jitted = jax.jit(function, donate_argnums=written, compiler_options=COMPILER_OPTIONS)
+        checked = checks.raising(jitted)
         large = [
             position
             for position, example in enumerate(examples)
@@ -67,7 +68,7 @@ class JaxHost(Host):
             for position in large:
                 inputs[position] = _aligned(inputs[position])
             with wide():
-                name, outputs = jitted(*inputs).popitem()
+                name, outputs = checked(*inputs).popitem()
             return {name: list(map(np.asarray, outputs))}
 
         return run

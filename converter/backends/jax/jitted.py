@@ -1,4 +1,4 @@
-"""A jitted function, jitted again in the same way round its converted form."""
+"""A jitted function, jitted again in the same way around its converted form."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax._src.pjit import _cpp_pjit  # JAX has no public way to read the options of a `jit`.
+
+from converter.backends.jax import versions
 
 _JITTED = type(jax.jit(lambda: None))
 _CACHE = "_jitted_after_conversion"
@@ -15,13 +16,13 @@ _CACHE = "_jitted_after_conversion"
 def around_converted(callee: Any, convert: Callable[[Any], Any]) -> Any:
     if type(callee) is not _JITTED:
         return None
-    jitted: Any = callee
-    converted = convert(jitted._fun)
-    if converted is jitted._fun or not hasattr(converted, "__code__"):
+    function = versions.jitted_function(callee)
+    converted = convert(function)
+    if converted is function or not hasattr(converted, "__code__"):
         return None
     # Kept, or each call would compile anew; on the callee, so that the two die together.
-    cache = vars(jitted).setdefault(_CACHE, {})
-    key = id(jitted), id(converted.__code__)
+    cache = vars(callee).setdefault(_CACHE, {})
+    key = id(callee), id(converted.__code__)
     if key not in cache:
-        cache[key] = _cpp_pjit(converted, jitted._jit_info)
+        cache[key] = versions.jit_like(callee, converted)
     return cache[key]

@@ -69,7 +69,15 @@ def unbounded(x):
     return x
 
 
-DIFFERENTIABLE = [branch, large_branch, array_loop, bounded_for, bounded_while, early_return]
+DIFFERENTIABLE = [
+    branch,
+    large_branch,
+    array_loop,
+    bounded_for,
+    bounded_while,
+    early_return,
+    unbounded,
+]
 POINTS = jnp.array([-2.0, 0.5, 1.7, 4.0, 30.0])
 
 
@@ -92,18 +100,6 @@ def test_gradients_equal_eager(function):
 def test_second_derivative_of_a_bounded_loop():
     second = jax.jit(jax.grad(jax.grad(convert(bounded_for))))
     np.testing.assert_allclose(second(30.0), jax.grad(jax.grad(bounded_for))(30.0), rtol=1e-4)
-
-
-def test_reverse_mode_through_an_unbounded_loop_names_the_loop_and_the_option():
-    line = unbounded.__code__.co_firstlineno + 1
-    converted = convert(unbounded)
-    for gradient in (jax.jit(jax.grad(converted)), jax.grad(jax.jit(converted))):
-        with pytest.raises(
-            StagingError, match=rf"(?s)line {line}, in unbounded.*maximum_iterations"
-        ):
-            gradient(10.0)
-    np.testing.assert_allclose(jax.jit(jax.jacfwd(converted))(10.0), 1 / 27, rtol=1e-6)
-    np.testing.assert_allclose(jax.grad(converted)(10.0), 1 / 27, rtol=1e-6)  # Nothing is traced.
 
 
 def test_checks_fire_only_in_lanes_that_reach_them():

@@ -1,0 +1,44 @@
+"""Checks as values.
+
+A check is one equation. Branches and loops turn those inside them into a result, a `Failure`, and
+the outermost converted function reports the first: by one callback, or in Python under `function`.
+"""
+
+from converter.backends.jax.checks.collecting import (
+    Carried,
+    collect,
+    concerns,
+    gathered,
+    raising,
+    returning_failure,
+    through_branch,
+)
+from converter.backends.jax.checks.failure import Failure
+from converter.backends.jax.checks.halting import is_counted, unless_failed
+from converter.backends.jax.checks.reporting import (
+    deferred,
+    fail_unless,
+    holds_checks,
+    is_check,
+    report,
+    undeferred,
+)
+
+__all__ = [
+    "Carried",
+    "Failure",
+    "collect",
+    "concerns",
+    "deferred",
+    "fail_unless",
+    "gathered",
+    "holds_checks",
+    "is_check",
+    "is_counted",
+    "raising",
+    "report",
+    "returning_failure",
+    "through_branch",
+    "undeferred",
+    "unless_failed",
+]

@@ -1,0 +1,5 @@
+"""A `while` that has every derivative, with no bound on its iterations."""
+
+from converter.backends.jax.gradients.loop import LOOP, SHORT, Loop
+
+__all__ = ["LOOP", "SHORT", "Loop"]

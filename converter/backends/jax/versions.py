@@ -1,0 +1,246 @@
+"""What differs between the supported versions of JAX, and every private name of it that we use."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+from jax import lax
+from jax._src import callback, checkify, config, core, effects, pjit
+from jax._src.interpreters import ad, batching, partial_eval
+from jax._src.state.types import AbstractRef
+from jax.interpreters import mlir
+
+Aval = Any
+Jaxpr = core.Jaxpr
+#: From 0.11 on this is `Jaxpr` itself.
+ClosedJaxpr = core.ClosedJaxpr
+Effect = effects.Effect
+
+#: The names of the primitive of `jax.jit`. The second is that of 0.6.
+JIT_NAMES = ("jit", "pjit")
+
+# Traces
+
+trace_state: Callable[[], object] = core.get_opaque_trace_state
+in_trace: Callable[[Any], contextlib.AbstractContextManager[Any]] = core.set_current_trace
+
+
+def cache_key() -> Callable[[object], contextlib.AbstractContextManager[Any]]:
+    """A setting that is part of the key of JAX's caches: under a new value, all is traced again."""
+    if hasattr(jax, "make_user_context"):
+        setting: Callable[[object], contextlib.AbstractContextManager[Any]]
+        setting = jax.make_user_context()
+        return setting
+
+    state: Any = config.mesh_context_manager  # It is only ever read as a part of the key.
+
+    @contextlib.contextmanager
+    def keyed(value: object) -> Any:
+        before = state.swap_local((state.value, value))
+        try:
+            yield
+        finally:
+            state.set_local(before)
+
+    return keyed
+
+
+def with_64_bits() -> contextlib.AbstractContextManager[Any]:
+    context: contextlib.AbstractContextManager[Any] = config.enable_x64(True)
+    return context
+
+
+def is_in_kernel() -> bool:
+    """Whether a Pallas kernel is being traced. Only JAX's own primitives can be lowered there."""
+    pallas = sys.modules.get("jax._src.pallas.core")
+    try:
+        return pallas is not None and pallas.axis_frame() is not None
+    except AssertionError:
+        return False
+
+
+# Types
+
+
+def is_ref(aval: Aval) -> bool:
+    return isinstance(aval, AbstractRef)
+
+
+#: The class of a `Ref` that is not traced.
+REF: type = getattr(core, "Ref", None) or vars(core)["MutableArray"]
+
+
+def row_type(aval: Aval) -> Aval:
+    return core.mapped_aval(aval.shape[0], 0, aval)
+
+
+def varying_axes(aval: Aval) -> frozenset[str]:
+    """The mesh axes along which the shards of a value differ, under `shard_map`."""
+    manual = getattr(aval, "manual_axis_type", None)
+    return frozenset(getattr(aval, "vma", ()) if manual is None else manual.varying)
+
+
+def with_varying_axes(aval: Aval, axes: frozenset[str]) -> Aval:
+    sharding = aval.sharding.update(mesh=jax.sharding.get_abstract_mesh())
+    if hasattr(aval, "manual_axis_type"):
+        manual = aval.manual_axis_type.update(varying=axes)
+        return aval.update(sharding=sharding, manual_axis_type=manual)
+    return aval.update(sharding=sharding, vma=axes)
+
+
+def vary(value: Any, axes: Iterable[str]) -> Any:
+    """`value`, typed as differing along `axes` too. Its gradient is summed over them."""
+    missing = tuple(sorted(set(axes) - varying_axes(jax.typeof(value)), key=str))
+    if not missing:
+        return value
+    return lax.pcast(value, missing, to="varying") if _HAS_PCAST else lax.pvary(value, missing)
+
+
+_HAS_PCAST = hasattr(lax, "pcast")
+reshard: Callable[[Any, Any], Any] = pjit.reshard
+
+
+def set_sharded(array: Any, index: Any, value: Any, sharding: Any) -> Any:
+    """`array.at[index].set(value)` with explicit sharding, left to the compiler to partition."""
+
+    def write(array: Any, value: Any) -> Any:
+        return array.at[index].set(value)
+
+    return pjit.auto_axes(write, out_sharding=sharding)(array, value)
+
+
+# Programs
+
+
+def without_constants(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """The same program, with its constants as its first inputs."""
+    return ClosedJaxpr(partial_eval.convert_constvars_jaxpr(closed.jaxpr), ())
+
+
+def scan_layout(params: dict[str, Any]) -> tuple[int, int]:
+    """How many of a `scan`'s operands are constants, and how many are carried."""
+    if "num_consts" in params:
+        return params["num_consts"], params["num_carry"]
+    constants, carried, _ = params["ft_in"].unpack()
+    return len(constants), len(carried)
+
+
+def is_plain_jit(params: dict[str, Any]) -> bool:
+    """Whether a `jit` in a program only calls its function, and places nothing."""
+    shardings = *params["in_shardings"], *params["out_shardings"]
+    layouts = *params["in_layouts"], *params["out_layouts"]
+    return all(type(s).__name__ == "UnspecifiedValue" for s in shardings) and not any(layouts)
+
+
+def jitted_function(jitted: Any) -> Callable[..., Any]:
+    function: Callable[..., Any] = jitted._fun
+    return function
+
+
+def jit_like(jitted: Any, function: Callable[..., Any]) -> Any:
+    """`function` under a `jit` with the options of `jitted`."""
+    return pjit._cpp_pjit(function, jitted._jit_info)
+
+
+def differentiated(
+    closed: ClosedJaxpr, moving: Sequence[bool], wanted: Sequence[bool]
+) -> tuple[ClosedJaxpr, list[bool]]:
+    """The forward derivative, and which outputs have a tangent: at least those `wanted`."""
+    return ad.jvp_jaxpr(closed, list(moving), list(wanted))
+
+
+def batched(closed: ClosedJaxpr, axis: Any, mapped: Sequence[bool]) -> tuple[Any, list[bool]]:
+    """The program for inputs that are `mapped` along their first axis, and which outputs are."""
+    program, outputs = batching.batch_jaxpr(closed, axis, list(mapped), False)
+    return program, list(outputs)
+
+
+def lanes_first(value: Any, dimension: int | None, axis: Any) -> Any:
+    """A batching rule's operand with its lanes along the first axis, repeated if it has none."""
+    return batching.bdim_at_front(value, dimension, axis.size, axis.explicit_mesh_axis)
+
+
+def inputs_needed(closed: ClosedJaxpr, outputs: Sequence[bool]) -> list[bool]:
+    return partial_eval.dce_jaxpr(closed.jaxpr, list(outputs))[1]
+
+
+def never_remove(primitive: core.Primitive) -> None:
+    """Keep the equations of a primitive that has neither results nor effects."""
+    partial_eval.dce_rules[primitive] = lambda _, equation: (
+        [True] * len(equation.invars),
+        equation,
+    )
+
+
+# Effects
+
+
+def allow_everywhere(kind: type[Effect], is_ordered: bool) -> None:
+    sets = [
+        effects.lowerable_effects,
+        effects.control_flow_allowed_effects,
+        effects.remat_allowed_effects,
+        effects.custom_derivatives_allowed_effects,
+        effects.partial_eval_kept_effects,
+    ]
+    if is_ordered:
+        sets += [effects.ordered_effects, effects.shardable_ordered_effects]
+    for allowed in sets:
+        allowed.add_type(kind)
+
+
+def has_state(closed: ClosedJaxpr) -> bool:
+    """Whether the program uses a `Ref` or does I/O, so that it cannot be run a second time."""
+    stateful = core.InternalMutableArrayEffect, callback.IOEffect, callback.OrderedIOEffect
+    return any(map(is_ref, closed.in_avals)) or any(
+        isinstance(effect, stateful) for effect in closed.effects
+    )
+
+
+def is_for_export(context: mlir.LoweringRuleContext) -> bool:
+    return bool(context.module_context.lowering_parameters.for_export)
+
+
+def lower_each_time(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
+    """Register a lowering that holds a callback. On TPU each needs a channel of its own."""
+    can_cache = "cacheable" in inspect.signature(mlir.register_lowering).parameters
+    options: dict[str, Any] = {"cacheable": False} if can_cache else {}
+    mlir.register_lowering(primitive, rule, **options)
+
+
+def lower_ordered_callback(
+    context: mlir.LoweringRuleContext, effect: Effect, function: Callable[..., None], *operands: Any
+) -> None:
+    """As `io_callback(ordered=True)`, which neither `grad` nor `vmap` allows."""
+
+    def call(*values: Any) -> tuple[()]:
+        function(*values)
+        return ()
+
+    _, token, _ = mlir.emit_python_callback(
+        context,
+        call,
+        context.tokens_in.get(effect),
+        list(operands),
+        context.avals_in,
+        context.avals_out,
+        has_side_effect=True,
+        returns_token=True,
+        sharding=callback._callback_op_sharding(context.module_context.axis_context, None, []),
+    )
+    context.set_tokens_out(context.tokens_in.update_tokens(mlir.TokenSet({effect: token})))
+
+
+# checkify
+
+#: For each primitive, `rule(error, enabled, *operands, **params) -> (error, results)`.
+checkify_rules: dict[core.Primitive, Callable[..., Any]] = checkify.error_checks
+
+
+def checkified(closed: ClosedJaxpr, error: Any, enabled: Any, *operands: Any) -> tuple[Any, Any]:
+    return checkify.checkify_jaxpr(closed, enabled, error, *operands)
