@@ -85,6 +85,9 @@ def test_a_loop_does_not_spin_on_what_was_refused():
             while x > 0:
                 assert step != 0, "inside"
                 x -= step
+        if x > -9:
+            while x < 0:
+                x += step
         return x
 
     run = jax.jit(convert(f))

@@ -81,7 +81,8 @@ def through_branch(
             before += len(side.failure_type.checks) if side.failure_type else 0
         return [*results, versions.vary(code, shards), *values] if failures else results
 
-    results = choose(*(functools.partial(run_side, side) for side in collected))
+    with reporting.undeferred():  # The sides have taken in what failed before.
+        results = choose(*(functools.partial(run_side, side) for side in collected))
     count = len(sides[0].out_avals)
     if failures:
         checks = tuple(check for failure in failures for check in failure.checks)
