@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.export  # 0.6 does not import it.
+import jax.extend.core
 from jax import lax
 from jax._src import callback, checkify, config, core, effects, pjit
 from jax._src.interpreters import ad, batching, partial_eval
@@ -18,7 +20,7 @@ from jax.interpreters import mlir
 Aval = Any
 Jaxpr = core.Jaxpr
 #: From 0.11 on this is `Jaxpr` itself.
-ClosedJaxpr = core.ClosedJaxpr
+ClosedJaxpr = jax.extend.core.ClosedJaxpr
 Effect = effects.Effect
 
 #: The names of the primitive of `jax.jit`. The second is that of 0.6.
@@ -171,10 +173,7 @@ def inputs_needed(closed: ClosedJaxpr, outputs: Sequence[bool]) -> list[bool]:
 
 def never_remove(primitive: core.Primitive) -> None:
     """Keep the equations of a primitive that has neither results nor effects."""
-    partial_eval.dce_rules[primitive] = lambda _, equation: (
-        [True] * len(equation.invars),
-        equation,
-    )
+    partial_eval.dce_rules[primitive] = lambda *given: ([True] * len(given[-1].invars), given[-1])
 
 
 # Effects
@@ -230,7 +229,6 @@ def lower_ordered_callback(
         context.avals_in,
         context.avals_out,
         has_side_effect=True,
-        returns_token=True,
         sharding=callback._callback_op_sharding(context.module_context.axis_context, None, []),
     )
     context.set_tokens_out(context.tokens_in.update_tokens(mlir.TokenSet({effect: token})))

@@ -1,5 +1,6 @@
 """PYTEST_DONT_REWRITE: the programs' asserts are a user's."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -202,7 +203,7 @@ def test_convert_above_jax_decorators():
 
 
 def test_jitted_callee_is_converted():
-    @jax.jit(static_argnames="power")
+    @functools.partial(jax.jit, static_argnames="power")
     def helper(x, power):
         return x ** len(power) if x > 0 else -x
 

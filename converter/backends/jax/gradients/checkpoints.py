@@ -46,13 +46,17 @@ def _buffers(state: State, length: int) -> State:
 
 
 def _read(buffers: State, slot: jax.Array) -> State:
-    slot = slot.astype(np.uint32)  # JAX wraps a signed index, in case it is negative.
-    return [lax.dynamic_index_in_dim(buffer, slot, keepdims=False) for buffer in buffers]
+    return [
+        lax.dynamic_index_in_dim(buffer, slot, keepdims=False, allow_negative_indices=False)
+        for buffer in buffers
+    ]
 
 
 def _written(buffers: State, slot: jax.Array, state: State) -> State:
-    pairs, slot = zip(buffers, state, strict=True), slot.astype(np.uint32)
-    return [lax.dynamic_update_index_in_dim(buffer, value, slot, 0) for buffer, value in pairs]
+    return [
+        lax.dynamic_update_index_in_dim(buffer, value, slot, 0, allow_negative_indices=False)
+        for buffer, value in zip(buffers, state, strict=True)
+    ]
 
 
 class _Cursor(NamedTuple):
