@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from converter.runtime.control.loop_options import set_loop_options as set_loop_options
     from converter.runtime.scopes import current_scope as current_scope
     from converter.runtime.scopes import function_scope as function_scope
+    from converter.runtime.values.packed import to_python as to_python
     from converter.transformers.base import Base as Base
     from converter.verification import verify as verify
 
@@ -35,6 +36,7 @@ _HOMES = {
     "explain": "explanation",
     "function": "compiled.function",
     "verify": "verification",
+    "to_python": "runtime.values.packed",
     "Backend": "backends.protocol",
     "register_backend": "backends.registry",
     "StagingError": "errors",

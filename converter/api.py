@@ -17,7 +17,7 @@ from converter.errors import is_generated
 from converter.options import Options
 from converter.pyct.errors import ConversionError
 from converter.python import callables, function_holders, origins
-from converter.runtime.namespace import Runtime
+from converter.runtime.core.context import Runtime
 from converter.state.places import read_cell
 from converter.transformers.base import Base
 
@@ -74,7 +74,11 @@ def convert(  # type: ignore[misc]
     return convert_with(target, options)
 
 
+convert.__module__ = "converter"  # Pickles name it, and only this name is public.
+
+
 def convert_with(target: Any, options: Options) -> Any:
+    """Pickles of the first release name this function, in this module."""
     if switch.is_enabled():
         return convert_for(target, Callees.of(options))
     name = getattr(target, "__qualname__", type(target).__qualname__)
@@ -149,7 +153,7 @@ def original_of(converted: FunctionType) -> FunctionType | None:
 
 def callees_of(converted: FunctionType) -> Callees | None:
     held = (read_cell(cell) for cell in converted.__closure__ or ())
-    return next((value.callees for value in held if type(value) is Runtime), None)
+    return next((value.callees for value in held if issubclass(type(value), Runtime)), None)
 
 
 def _convert_object(target: Any, callees: Callees) -> Any:
@@ -195,7 +199,7 @@ class ConvertedObject(Decorator):
         self._method = method
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return convert_with, (self.__wrapped__, options_of(self))
+        return functools.partial(convert, **options_of(self).as_keywords()), (self.__wrapped__,)
 
     @callables.no_stack_level
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -247,7 +251,7 @@ def _converted_layer_methods(target: Any) -> list[FunctionType]:
 
 
 def to_code(target: Any, /, **options: Any) -> str:
-    """The source that `convert(target, **options)` generates: the native copy, then the blocks."""
+    """The source that `convert(target, **options)` generates: the staging form, then its blocks."""
     return source_with(target, Options.checked(**options))
 
 
@@ -259,4 +263,4 @@ def source_with(target: Any, options: Options) -> str:
     if original is None:
         return listing.of_nested(function)
     unit = cache.unit_of(original, callees or Callees.of(options), _ENTRY)
-    return listing.render(unit.tree, unit.runtime.program)
+    return listing.render(unit)

@@ -41,14 +41,27 @@ class Location(NamedTuple):
         return f"{self.filename}, line {self.line}, in {self.function}"
 
 
-class Raised(threading.local):
-    """The latest StagingError of this thread, which a function scope raises again if it is lost."""
-
-    error: StagingError | None = None
-    is_watched = False
+class _Made(threading.local):
+    #: The StagingErrors of the traced call that is under way, if one is.
+    errors: list[StagingError] | None = None
 
 
-raised = Raised()
+_made = _Made()
+
+
+def watch_errors(is_on: bool) -> None:
+    _made.errors = [] if is_on else None
+
+
+def pending_error() -> StagingError | None:
+    """One that has been raised in this traced call. It must get out, whatever has swallowed it."""
+    return next((error for error in reversed(_made.errors or ()) if error.__traceback__), None)
+
+
+def clear_pending_error() -> None:
+    """The runtime has caught its own StagingError, to try another way."""
+    if _made.errors:
+        _made.errors.clear()
 
 
 class StagingError(Exception):
@@ -56,8 +69,8 @@ class StagingError(Exception):
 
     def __init__(self, reason: str, location: Location | None = None) -> None:
         super().__init__(reason, location or Location.current())
-        if raised.is_watched:
-            raised.error = self
+        if _made.errors is not None:  # Unconverted code may catch it, where we cannot see that.
+            _made.errors.append(self)
 
     @property
     def reason(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from types import ModuleType
 from typing import Any, Literal
 
@@ -66,6 +66,18 @@ class Options:
             numpy=bool(numpy),
             capacity=capacity,
         )
+
+    def as_keywords(self) -> dict[str, Any]:
+        """The arguments of `convert` that give these options."""
+        names = (field.name for field in fields(self) if field.name != "built_in")
+        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(DEFAULT, n)}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        """Pickles of the first release name this class, and list the built-in passes of the time."""
+        built_in = stored["built_in"]
+        is_whole = built_in[-1:] == pipeline.BUILT_IN[-1:] and "numpy" not in stored
+        vars(self).update(vars(DEFAULT), **stored)
+        vars(self)["built_in"] = pipeline.BUILT_IN if is_whole else built_in
 
     def chooses(self, module: object) -> bool | None:
         """Whether `include` or `exclude` names `module` more closely. None if neither does."""

@@ -25,8 +25,6 @@ class Scope:
     nonlocals: set[str] = field(default_factory=set)
     #: Variables that code running at another time, in another frame, may read or write.
     shared: set[str] = field(default_factory=set)
-    #: Names that some statement sets to a literal None.
-    set_to_none: set[str] = field(default_factory=set)
     #: Names bound inside an expression or a pattern, where a binding may be skipped.
     loosely_bound: set[str] = field(default_factory=set)
     introspects: bool = False
@@ -145,7 +143,7 @@ class _Analysis:
 
 _NESTED = frozenset({*FUNCTIONS, gast.Lambda, gast.ClassDef, *COMPREHENSIONS})
 _NOTABLE = frozenset({
-    gast.Global, gast.Nonlocal, gast.Assign, gast.AnnAssign, gast.Call, gast.Yield,
+    gast.Global, gast.Nonlocal, gast.Call, gast.Yield,
     gast.Delete, gast.ExceptHandler, gast.YieldFrom, gast.alias, gast.MatchAs,
     gast.MatchStar, gast.MatchMapping,
 })  # fmt: skip
@@ -165,11 +163,6 @@ def _note(node: gast.AST, scope: Scope) -> None:
     if kind is gast.Call:
         if type(node.func) is gast.Name and node.func.id in INTROSPECTION:
             scope.function.introspects |= node.func.id in ("eval", "exec") or not node.args
-    elif kind is gast.Assign:
-        for target in node.targets:
-            _note_nones(target, node.value, scope)
-    elif kind is gast.AnnAssign:
-        _note_nones(node.target, node.value, scope)
     elif kind is gast.Delete or kind is gast.ExceptHandler:
         targets = node.targets if kind is gast.Delete else filter(None, [node.name])
         scope.deleted.update(name.id for name in walk(targets) if type(name) is gast.Name)
@@ -183,11 +176,3 @@ def _note(node: gast.AST, scope: Scope) -> None:
         scope.bound.update(names_bound_by(node))
         if kind is not gast.alias:
             scope.loosely_bound.update(names_bound_by(node))
-
-
-def _note_nones(target: gast.expr, value: gast.expr, scope: Scope) -> None:
-    if type(target) is gast.Name and type(value) is gast.Constant and value.value is None:
-        scope.set_to_none.add(target.id)
-    elif type(target) is gast.Tuple and type(value) is gast.Tuple:
-        for part, part_value in zip(target.elts, value.elts, strict=False):
-            _note_nones(part, part_value, scope)

@@ -154,7 +154,7 @@ def test_passes_run_first_and_reach_callees():
     assert convert(outer)() == 6
     twice = convert(convert(outer, passes=[Doubled]))
     assert twice() == convert(twice, passes=[Doubled])() == 12
-    assert "+ 2" in to_code(outer, passes=[Doubled])
+    assert "(), 2)" in to_code(outer, passes=[Doubled])
 
 
 def test_a_users_own_runtime_names():

@@ -11,10 +11,11 @@ import textwrap
 import traceback
 import warnings
 
+import gast
 import pytest
 from sources import define
 
-from converter import ConversionError, convert
+from converter import Base, ConversionError, convert
 
 PROGRAMS = {
     "generator": """
@@ -398,9 +399,18 @@ def test_long_functions_are_staged(shape):
 
 
 def test_beyond_the_limit_is_a_conversion_error():
-    function = define("def f(x):\n    return " + " or ".join(["x"] * 30_000))
+    class Deepened(Base):
+        def visit_Return(self, node):
+            for _ in range(30_000):
+                node.value = gast.UnaryOp(gast.USub(), node.value)
+            return node
+
     with pytest.raises(ConversionError, match="limit"):
-        convert(function)
+        convert(define("def f(x):\n    return x"), passes=[Deepened])
+
+
+def test_thirty_thousand_operands():
+    assert convert(define("def f(x):\n    return " + " or ".join(["x"] * 30_000)))(0) == 0
 
 
 def test_a_function_that_starts_with_match_does_not_visit_its_def_again():

@@ -52,22 +52,24 @@ def place(node: gast.AST, at: gast.AST) -> gast.AST:
     return node
 
 
-def unseen(statements: list[gast.stmt]) -> list[gast.stmt]:
+def without_line_numbers(statements: list[gast.stmt]) -> list[gast.stmt]:
     """Give our own statements no line, so that debuggers and coverage tools do not see them."""
     for statement in statements:
         statement.lineno = -1
     return statements
 
 
-def unseen_guard(guard: list[gast.stmt], following: list[gast.stmt]) -> list[gast.stmt]:
-    """As `unseen`, for an `if` of ours after which ordinary values go on to `following`.
+def guard_without_line_numbers(
+    guard: list[gast.stmt], following: list[gast.stmt]
+) -> list[gast.stmt]:
+    """As `without_line_numbers`, for an `if` of ours after which ordinary values go on to `following`.
 
     From Python 3.14 coverage.py follows the user's branch as far as the next conditional jump, and
     must have met the line that it leads to by then.
     """
     if sys.version_info >= (3, 14) and (line := first_line(following)):
         at_line(guard[0].test, line)
-    return unseen(guard)
+    return without_line_numbers(guard)
 
 
 def at_line(node: gast.AST, line: int) -> gast.AST:

@@ -1,4 +1,4 @@
-"""The staged copy: each site's statements and operands as small functions.
+"""Blocks: each site's statements and operands as small functions.
 
 Blocks share the function's variables through cells. They are flat: a nested `if` or loop is one
 call to the runtime, which also takes Python values.
@@ -15,9 +15,8 @@ import gast
 from converter.pyct import scopes, templates
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import FUNCTIONS, children, walk
-from converter.transformers.base import Base, place, place_at_start
+from converter.transformers.base import place, place_at_start
 from converter.transformers.context import Context
-from converter.transformers.inline_tests import is_inline_test
 from converter.transformers.items import unpackable
 from converter.transformers.jumps import JUMPS, announce_catch, suspend_jump
 from converter.transformers.sites import Arm, Assertion, Choice, Filter, Loop, Match, Rest, Site
@@ -78,8 +77,24 @@ class Blocks:
             found = {"test": node.test, "then": node.body, "else": is_last and node.orelse}
         elif isinstance(site, Loop):
             test = getattr(node, "test", None)
-            found = {"options": site.options, "test": test, "body": node.body, "else": node.orelse}
+            found = {
+                "options": self._options(site),
+                "test": test,
+                "body": node.body,
+                "else": node.orelse,
+            }
         return {role: self._body(site, role, part) for role, part in found.items() if part}
+
+    def _options(self, site: Loop) -> gast.expr | None:
+        """Evaluates the loop's first statement, if its callee proves to be `set_loop_options`."""
+        if site.options is None:
+            return None
+        call = copy.copy(site.options)
+        if type(call.func) is gast.Call:
+            call.func = templates.replace_as_expression(
+                "ag.loop_options(callee)", ag=self._ctx.runtime, callee=call.func.args[0]
+            )
+        return call
 
     def _body(self, site: Site, role: str, part: Suite | gast.expr) -> Callable[[], Suite]:
         def make() -> Suite:
@@ -102,7 +117,6 @@ class Blocks:
     def function(self, site: Site, role: str) -> tuple[gast.FunctionDef, set[str]]:
         """One block, and the variables that it shares with the function."""
         body = _Rehouse(site.scope).suite(copy_tree(self.roles(site)[role]()))
-        body = _WithoutInlineTests(self._ctx).visit(gast.Module(body, [])).body
         names = names_in(body) - {self.item}
         variables = {name for name in names if self.is_variable(name, site.scope)}
         written = _written(body)
@@ -188,12 +202,6 @@ def _written(body: Suite) -> set[str]:
             names.add(node.id)
         names.update(scopes.names_bound_by(node))
     return names
-
-
-class _WithoutInlineTests(Base):
-    def visit_IfExp(self, node: gast.IfExp) -> gast.expr:
-        is_ours = is_inline_test(node.test, self.ctx)
-        return self.visit(node.orelse) if is_ours else self.generic_visit(node)
 
 
 class _Rehouse:

@@ -14,7 +14,9 @@ from converter.transformers.sites import Choice
 class ConditionalExpressionTransformer(Lowering):
     """Rewrites `a if test else b` to
 
-    (a if test__ is True else ag__.stage(0, test__)) if <test is true or traced> else b
+        ag__.value() if ag__.settles(0, test) else a if ag__.value() else b
+
+    `settles` stages a traced test and holds the result. Otherwise it holds the test's truth.
     """
 
     def visit_IfExp(self, node: gast.IfExp) -> gast.expr:
@@ -28,12 +30,15 @@ class ConditionalExpressionTransformer(Lowering):
     def _conditional(
         self, node: gast.IfExp, lower: Callable[[gast.expr], gast.expr], as_test: bool
     ) -> gast.expr:
-        node.test, node.body, node.orelse = (
-            self.test(node.test),
-            lower(node.body),
-            lower(node.orelse),
-        )
+        node.test = self.test(node.test)
+        node.body, node.orelse = lower(node.body), lower(node.orelse)
         if cannot_be_traced(node.test):
             return node
         site = self.add(Choice(node, self.scope, "if", node.body, node.orelse, as_test))
-        return place(self.choose(node.test, node.body, node.orelse, site), node)
+        chosen = self.expression(
+            "ag__.value() if settles else then if ag__.value() else orelse",
+            settles=self.enter("settles", site, node.test),
+            then=node.body,
+            orelse=node.orelse,
+        )
+        return place(chosen, node)

@@ -7,25 +7,35 @@ from typing import Any
 
 import gast
 
-from converter.pyct import templates
+from converter.pyct import parser, templates
 from converter.pyct.definition import Definition
 from converter.pyct.errors import ConversionError
 from converter.pyct.naming import Namer
+from converter.pyct.walking import walk
 from converter.transformers.sites import Sites
 
 
 class Context:
     """The function being converted, and the names that generated code may use in it."""
 
-    def __init__(self, definition: Definition, is_entry: bool = True) -> None:
+    def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        #: Converted explicitly, so it may be called from code that we did not convert.
-        self.is_entry = is_entry
         self.namer = Namer(definition.identifiers)
         #: The name of the runtime in generated code: `ag__`, unless the user has taken that.
         self.runtime = self.namer.fresh("ag__")
+        #: Its name in a generator or coroutine inside the plain form, which has a runtime of its own.
+        self.staging_runtime = self.namer.fresh("ag__")
         self.helpers = types.SimpleNamespace()
         self.sites = Sites(self.namer)
+        #: What the tree has in it, at any depth, once the user's passes have run.
+        self.holds_functions = self.holds_with = self.yields = False
+
+    @classmethod
+    def from_source(cls, source: str) -> Context:
+        """For trying a pass on the function that `source` defines, which is `definition.node`."""
+        node = parser.parse(source).body[0]
+        names = frozenset(part.id for part in walk([node]) if type(part) is gast.Name)
+        return cls(Definition(node, "<string>", node.name, identifiers=names))
 
     @property
     def filename(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gast
 
-from converter.transformers.base import place, unseen_guard
+from converter.transformers.base import guard_without_line_numbers, place
 from converter.transformers.jumps import JumpTransformer
 
 
@@ -22,5 +22,5 @@ class ForTransformer(JumpTransformer):
         )
         if native.orelse:
             orelse = self.code("if not ag__.was_staged(): orelse", orelse=native.orelse)
-            native.orelse = unseen_guard(orelse, node.orelse)
+            native.orelse = guard_without_line_numbers(orelse, node.orelse)
         return native

@@ -8,7 +8,7 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import split_docstring
-from converter.transformers.base import Base, at_line, first_line, unseen
+from converter.transformers.base import Base, at_line, first_line, without_line_numbers
 
 
 def scope_name(qualname: str) -> str:
@@ -35,7 +35,7 @@ class FunctionBodyTransformer(Base):
         # Without a line of its own, entering the scope would count as a visit to the `def`.
         if (line := first_line(body or docstring)) is not None:
             at_line(scope[0].items[0].context_expr.func, line)
-        node.body = docstring + unseen(scope)
+        node.body = docstring + without_line_numbers(scope)
         return node
 
     visit_AsyncFunctionDef = visit_FunctionDef

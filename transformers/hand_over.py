@@ -1,50 +1,84 @@
-"""The way out of `torch.compile`'s tracer."""
+"""The way from the plain form to the staging form."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import gast
 
 from converter.pyct import templates
-from converter.pyct.walking import children, split_docstring, suspension_in, walk
+from converter.pyct.naming import mangle
+from converter.pyct.scopes import Scope
+from converter.pyct.walking import split_docstring
 from converter.transformers.base import Base, at_line, first_line
+from converter.transformers.context import Context
 
-_START_DYNAMO = frozenset({"compile", "cond", "while_loop"})
+
+def suspends(node: gast.AST, analysed: Mapping[gast.AST, Scope]) -> bool:
+    """Whether `node` defines a generator or a coroutine.
+
+    One may be made outside a trace and resumed inside one, so it has only the staging form.
+    """
+    kind = type(node)
+    if kind is gast.AsyncFunctionDef:
+        return True
+    return kind in (gast.FunctionDef, gast.Lambda) and node in analysed and analysed[node].yields
 
 
 class HandOverTransformer(Base):
-    """Starts an explicitly converted function with `if ag__.compiling(): return ag__.hand_over()`.
+    """Starts each function of the plain form with its one test:
 
-    It runs after the lowering, so that this comes before anything that could rebind an argument.
-    Functions defined inside one that may give them to dynamo start in the same way.
+        if ag__.tracing(): return ag__.hand_over(0, lambda: (free, variables))(its, arguments)
+
+    It leaves the staging form as it is.
     """
 
+    def __init__(self, ctx: Context, analysed: Mapping[gast.AST, Scope] | None = None) -> None:
+        super().__init__(ctx)
+        self._scopes = analysed or {}
+
     def visit(self, node: gast.AST) -> Any:
-        names = self.ctx.definition.identifiers
-        if "torch" in names and not names.isdisjoint(_START_DYNAMO):
-            for inner in list(walk(children(node))):
-                # Lambdas without parameters may be the other passes' own.
-                if isinstance(inner, gast.FunctionDef) or (
-                    isinstance(inner, gast.Lambda) and (inner.args.args or inner.args.vararg)
-                ):
-                    self._add_prologue(inner)
-        if self.ctx.is_entry:
-            self._add_prologue(node)
+        for function, scope in self._scopes.items():
+            is_function = type(function) in (gast.FunctionDef, gast.Lambda)
+            if is_function and not suspends(function, self._scopes):
+                self._add_test(function, scope, function is node)
         return node
 
-    def _add_prologue(self, node: gast.AST) -> None:
-        if suspension_in(children(node)):  # A generator's body does not run when it is called.
-            return
+    def _add_test(self, node: gast.AST, scope: Scope, is_outermost: bool) -> None:
+        ag = self.ctx.runtime
+        free = set(self.ctx.definition.freevars) if is_outermost else _free_variables(scope)
+        arguments = [templates.constant(node.function_number)]
+        if free:
+            names = gast.Tuple([_read(name) for name in sorted(free)], gast.Load())
+            arguments.append(templates.replace_as_expression("lambda: names", names=names))
+        staging = templates.replace_as_expression("ag.hand_over(args)", ag=ag, args=arguments)
+        call = _call_with_parameters(staging, node.args, scope.class_name)
         if isinstance(node, gast.Lambda):
             node.body = templates.replace_as_expression(
-                "ag.hand_over() if ag.compiling() else body", ag=self.ctx.runtime, body=node.body
+                "call if ag.tracing() else body", call=call, ag=ag, body=node.body
             )
-        elif isinstance(node, gast.FunctionDef):
-            docstring, body = split_docstring(node.body)
-            prologue = templates.replace(
-                "if ag.compiling(): return ag.hand_over()", ag=self.ctx.runtime
-            )
-            if line := first_line(body):
-                at_line(prologue[0], line)
-            node.body = docstring + prologue + body
+            return
+        docstring, body = split_docstring(node.body)
+        test = templates.replace("if ag.tracing(): return call", ag=ag, call=call)
+        if line := first_line(body):
+            at_line(test[0], line)
+        node.body = docstring + test + body
+
+
+def _free_variables(scope: Scope) -> set[str]:
+    return {name for name in scope.shared if scope.owner_of(name) is not scope}
+
+
+def _call_with_parameters(callee: gast.expr, own: gast.arguments, owner: str | None) -> gast.Call:
+    args: list[gast.expr] = [_read(name.id) for name in (*own.posonlyargs, *own.args)]
+    if own.vararg:
+        args.append(gast.Starred(_read(own.vararg.id), gast.Load()))
+    keywords = [gast.keyword(mangle(name.id, owner), _read(name.id)) for name in own.kwonlyargs]
+    if own.kwarg:
+        keywords.append(gast.keyword(None, _read(own.kwarg.id)))
+    return gast.Call(callee, args, keywords)
+
+
+def _read(name: str) -> gast.Name:
+    return gast.Name(name, gast.Load(), None, None)

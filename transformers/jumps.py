@@ -10,7 +10,11 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import walk
-from converter.transformers.base import place_at_start, unseen, unseen_guard
+from converter.transformers.base import (
+    guard_without_line_numbers,
+    place_at_start,
+    without_line_numbers,
+)
 from converter.transformers.context import Context
 from converter.transformers.lowering import Lowering
 from converter.transformers.sites import Arm, Loop, Match, Rest, Site
@@ -37,7 +41,6 @@ class JumpTransformer(Lowering):
         self._uses_jump = False
         self.stages_itself: set[gast.If] = set()
         self._may_leave_jump: set[gast.stmt] = set()
-        self._options: gast.Call | None = None
 
     def function_body(self, body: list[gast.stmt]) -> list[gast.stmt]:
         outer = self._leaving, self._uses_jump
@@ -47,7 +50,7 @@ class JumpTransformer(Lowering):
             function = self.enclosing_entities[-1]
             if not (self.scope.yields and isinstance(function, gast.AsyncFunctionDef)):
                 self._return_at_ends(native)
-            native = unseen(self.code("jump__ = None")) + native
+            native = without_line_numbers(self.code("jump__ = None")) + native
         self._leaving, self._uses_jump = outer
         return native
 
@@ -76,20 +79,29 @@ class JumpTransformer(Lowering):
     def suite(self, suite: list[gast.stmt], after_jump: bool = False) -> list[gast.stmt]:
         native: list[gast.stmt] = []
         leaving = self._leaving
+        #: The user's statements with their expressions lowered, for `blocks`, and their guarded forms.
+        unguarded: list[gast.stmt] = []
         start, segment = 0, []
-        for end, statement in enumerate(suite, start=1):
+        for position, statement in enumerate(suite, start=1):
             self._leaving = set()
-            segment += self.statements([statement])
+            lowered = self.statements([statement])
+            segment += lowered
+            unguarded += (
+                [statement]
+                if hasattr(statement, "body") or hasattr(statement, "cases")
+                else lowered
+            )
             may_jump = bool(self._leaving)
             if may_jump:
                 self._may_leave_jump.add(segment[-1])
             leaving |= self._leaving
             if type(statement) in JUMPS:
                 leaving.add(JUMPS[type(statement)])
-            if may_jump or end == len(suite):
-                native += self._guard(suite[start:end], segment) if after_jump else segment
+            if may_jump or position == len(suite):
+                native += self._guard(unguarded[start:], segment) if after_jump else segment
                 self._uses_jump |= may_jump
-                start, segment, after_jump = end, [], True
+                start, segment, after_jump = len(unguarded), [], True
+        suite[:] = unguarded
         self._leaving = leaving
         return native
 
@@ -101,7 +113,7 @@ class JumpTransformer(Lowering):
             native=native,
             resume=self.staged("resume", site),
         )
-        return unseen_guard(guard, statements)
+        return guard_without_line_numbers(guard, statements)
 
     def _jumps_from(self, lower: Callable[[], None]) -> set[str]:
         outer, self._leaving = self._leaving, set()
@@ -129,9 +141,7 @@ class JumpTransformer(Lowering):
         return native
 
     def visit_While(self, node: gast.While) -> gast.stmt:
-        was_hot, self.is_hot = self.is_hot, not self.is_unscoped
         node.test = self.test(node.test)
-        self.is_hot = was_hot
         return self._loop(node)
 
     def visit_For(self, node: gast.For) -> gast.stmt:
@@ -142,11 +152,10 @@ class JumpTransformer(Lowering):
 
     def _loop(self, node: gast.stmt) -> gast.stmt:
         site = self.sites.of_statement[node] = self.add(Loop(node, self.scope))
-        site.options = self._options = loop_options(node.body[0])
+        options = loop_options(node.body[0])
         native = copy.copy(node)
-        was_hot, self.is_hot = self.is_hot, not self.is_unscoped
         jumps = self._jumps_from(lambda: setattr(native, "body", self.suite(node.body)))
-        self.is_hot = was_hot
+        site.options = options and node.body[0].value
         site.holds_loop = any(type(inner) is Loop for inner in self.sites.all[site.index + 1 :])
         site.jumps = frozenset(jumps)
         self._leaving |= jumps & {"return"}
@@ -154,14 +163,9 @@ class JumpTransformer(Lowering):
             self._uses_jump = True
             finish = self.enter("finish_loop", site)
             guard = self.code("if jump__ is not None and finish: break", finish=finish)
-            native.body += unseen_guard(guard, [node])
+            native.body += guard_without_line_numbers(guard, [node])
         native.orelse = self.suite(node.orelse)
         return native
-
-    def visit_Expr(self, node: gast.Expr) -> gast.stmt:
-        if loop_options(node) not in (None, self._options):
-            raise self.ctx.error(node, "set_loop_options must be the first statement of a loop.")
-        return self.generic_visit(node)
 
     def visit_With(self, node: gast.With) -> gast.stmt:
         self.sites.catchers.append((self.scope, node))
@@ -209,7 +213,7 @@ def suspend_jump(ctx: Context, node: gast.Try, finalbody: list[gast.stmt]) -> li
         saved=names["saved"],
         restore=place_at_start(restore, node.finalbody[0]),
     )
-    return [*unseen(save), *finalbody, *unseen(restore)]
+    return [*without_line_numbers(save), *finalbody, *without_line_numbers(restore)]
 
 
 def announce_catch(ctx: Context, handler: gast.AST, body: list[gast.stmt]) -> list[gast.stmt]:
@@ -223,7 +227,22 @@ def announce_catch(ctx: Context, handler: gast.AST, body: list[gast.stmt]) -> li
 
 
 def loop_options(statement: gast.stmt) -> gast.Call | None:
-    if type(statement) is gast.Expr and type(call := statement.value) is gast.Call:
-        name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
-        return call if name == "set_loop_options" else None
-    return None
+    """The call, if `statement` is one of `set_loop_options`, by its name or by its keywords."""
+    if type(statement) is not gast.Expr or type(call := statement.value) is not gast.Call:
+        return None
+    keywords = {keyword.arg for keyword in call.keywords}
+    is_alike = not call.args and keywords and keywords <= {"maximum_iterations", "unroll"}
+    return call if is_alike or _is_named_options(call) else None
+
+
+def _is_named_options(call: gast.Call) -> bool:
+    name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+    return name == "set_loop_options"
+
+
+def require_options_first(ctx: Context, nodes: list[gast.AST]) -> None:
+    loops = (gast.While, gast.For, gast.AsyncFor)
+    firsts = {node.body[0] for node in nodes if isinstance(node, loops)}
+    for node in nodes:
+        if (call := loop_options(node)) and _is_named_options(call) and node not in firsts:
+            raise ctx.error(node, "set_loop_options must be the first statement of a loop.")

@@ -1,4 +1,4 @@
-"""`and`, `or`, `not`, chained comparisons and `in`."""
+"""`and`, `or`, `not`, `in` and chained comparisons."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from converter.transformers.base import place
 from converter.transformers.lowering import Lowering, cannot_be_traced
 from converter.transformers.sites import Choice
 
+#: Longer chains are staged as a balanced tree, so that their blocks do not nest too deeply.
+_LONGEST_NESTED_CHAIN = 8
+
 
 class LogicalTransformer(Lowering):
     """Stages the right operand when the left one is traced.
 
-        v = a and b     ->      v = ag__.stage(0, a) if ag__.traced(a) else a and b
+        a and b     ->      ag__.value() if ag__.settles(0, a) else b
 
-    Where only its truth is used, `a and b` becomes `b if a else False`: the value form would
-    have a false `a` tested a second time.
+    `settles` holds the result if `a` decides it, or if `a` is traced and it has staged `b`.
     """
 
     def test(self, node: gast.expr) -> gast.expr:
@@ -54,6 +56,9 @@ class LogicalTransformer(Lowering):
         keeps_last: bool = False,
     ) -> gast.expr:
         """Join operands that are already lowered."""
+        if len(operands) > _LONGEST_NESTED_CHAIN:
+            halves = operands[: len(operands) // 2], operands[len(operands) // 2 :]
+            operands = [self.combine(node, op, half, as_test, keeps_last) for half in halves]
         is_and = isinstance(op, gast.And)
         *others, right = operands
         for left in reversed(others):
@@ -63,85 +68,25 @@ class LogicalTransformer(Lowering):
             decided = templates.constant(not is_and) if as_test else None
             then, orelse = (right, decided) if is_and else (decided, right)
             keyword = "and" if is_and else "or"
-            site = self.add(
-                Choice(node, self.scope, keyword, then, orelse, as_test and not keeps_last)
-            )
-            if as_test:
-                right = self.choose(left, then, orelse, site)
-            else:
-                kept, tested, taken = self._keep(left)
-                right = self.expression(
-                    "staged if ag__.traced(kept) else native",
-                    staged=self.enter("stage", site, tested),
-                    kept=kept,
-                    native=gast.BoolOp(op, [taken, right]),
-                )
+            site = Choice(node, self.scope, keyword, then, orelse, as_test and not keeps_last)
+            settles = self.enter("settles", self.add(site), left)
+            right = self.expression("ag__.value() if settles else b", settles=settles, b=right)
         return right if right is operands[-1] else place(right, node)
-
-    def _keep(self, value: gast.expr) -> tuple[gast.expr, gast.expr, gast.expr]:
-        """Expressions that evaluate `value`, read it again, and read it for the last time."""
-        if type(value) is gast.Name:
-            return value, copy.copy(value), copy.copy(value)
-        kept = self.expression("(test__ := value)", value=value)
-        return kept, self.name(self.tested), self.expression("(test__, test__ := None)[0]")
 
     def visit_UnaryOp(self, node: gast.UnaryOp) -> gast.expr:
         if type(node.op) is not gast.Not:
-            return self.generic_visit(node)
+            return super().visit_UnaryOp(node)
         node.operand = self.test(node.operand)
-        if cannot_be_traced(node.operand):
-            return node
-        return self.expression(
-            "(False if test__ is True else ag__.not_(test__)) if test else True",
-            test=self.true_or_traced(node.operand),
-        )
+        return node if cannot_be_traced(node.operand) else self.operation("not_", node.operand)
 
     def visit_Compare(self, node: gast.Compare) -> gast.expr:
         if len(node.ops) > 1:
             return self.combine(node, gast.And(), self._links(node), as_test=False)
-        lowered = super().visit_Compare(node)
-        if lowered is node and isinstance(node.ops[0], gast.Is | gast.IsNot):
-            # A Python bool that was carried through staged code is no longer True or False.
-            if type(getattr(node.comparators[0], "value", None)) is bool:
-                same = self.expression("ag__.is_bool(x, y)", x=node.left, y=node.comparators[0])
-                is_negated = isinstance(node.ops[0], gast.IsNot)
-                return self.expression("ag__.not_(same)", same=same) if is_negated else same
-        if lowered is node and isinstance(node.ops[0], gast.In | gast.NotIn):
-            # A container asks for the truth of each `==`, which a traced item cannot give.
-            if (
-                type(node.left) is not gast.Constant
-                and type(node.comparators[0]) is not gast.Constant
-            ):
-                return self._membership(node)
-            if type(node.left) is gast.Constant and type(node.left.value) in (int, float):
-                return self._number_in(node)
-        elif lowered is node and not cannot_be_traced(node):
-            # Tuples too ask for the truth of each item's comparison.
-            if type(node.left) is gast.Tuple and node.left.elts:
-                node.left = self.expression("ag__.comparable(x)", x=node.left)
-            elif type(right := node.comparators[0]) is gast.Tuple and right.elts:
-                node.comparators = [self.expression("ag__.comparable(x)", x=right)]
-        return lowered
+        return super().visit_Compare(node)
 
-    def _membership(self, node: gast.Compare) -> gast.expr:
-        container = node.comparators[0]
-        guard = "holds_traced" if type(node.left) is gast.Tuple else "traced"
-        kept, tested, node.left = self._keep(node.left)
-        staged = self.expression("ag__.is_in(item, container)", container=container, item=tested)
-        if isinstance(node.ops[0], gast.NotIn):
-            staged = self.expression("ag__.not_(staged)", staged=staged)
-        return self.expression(
-            f"staged if ag__.{guard}(kept) else native", staged=staged, kept=kept, native=node
-        )
-
-    def _number_in(self, node: gast.Compare) -> gast.expr:
-        kept, tested, node.comparators[0] = self._keep(node.comparators[0])
-        staged = self.expression("ag__.is_in(item, container)", container=tested, item=node.left)
-        if isinstance(node.ops[0], gast.NotIn):
-            staged = self.expression("ag__.not_(staged)", staged=staged)
-        return self.expression(
-            "staged if ag__.holds_traced(kept) else native", staged=staged, kept=kept, native=node
-        )
+    def comparison(self, left: gast.expr, op: gast.cmpop, right: gast.expr) -> gast.expr:
+        name = {gast.In: "is_in", gast.NotIn: "is_not_in"}.get(type(op))
+        return self.operation(name, left, right) if name else super().comparison(left, op, right)
 
     def _links(self, node: gast.Compare) -> list[gast.expr]:
         """The comparisons that make up `a < b < c`, with `b` evaluated once."""
@@ -154,6 +99,6 @@ class LogicalTransformer(Lowering):
                 middle = self.sites.temporary("middle__")
                 right = self.expression("(middle := right)", middle=middle, right=right)
                 following = self.expression("(middle, middle := None)[0]", middle=middle)
-            links.append(place(gast.Compare(left, [op], [right]), node))
+            links.append(place(self.comparison(left, op, right), node))
             left = following
         return links

@@ -1,7 +1,7 @@
 """What the built-in passes have in common.
 
 Each of them is a subclass of `Lowering` that handles a few node types, children first. That lets
-`fuse` combine any of them into one class, which lowers a function in a single walk and never
+the pipeline combine any of them into one class, which lowers a function in a single walk and never
 visits generated code.
 """
 
@@ -17,7 +17,13 @@ import gast
 from converter.pyct import scopes, templates
 from converter.pyct.scopes import Scope
 from converter.pyct.walking import COMPREHENSIONS, FUNCTIONS, split_docstring
-from converter.transformers.base import Base, at_line, place, unseen, unseen_guard
+from converter.transformers.base import (
+    Base,
+    at_line,
+    guard_without_line_numbers,
+    place,
+    without_line_numbers,
+)
 from converter.transformers.context import Context
 from converter.transformers.sites import Site
 
@@ -35,13 +41,6 @@ def _fields_to_visit(kind: type[gast.AST]) -> tuple[str, ...]:
     return tuple(name for name in kind._fields if name not in _UNTOUCHED_FIELDS)
 
 
-@functools.cache
-def fuse(passes: tuple[Any, ...]) -> type[Lowering]:
-    """One pass that does the work of all of `passes`."""
-    most_derived_first = sorted(passes, key=lambda kind: -len(kind.__mro__))
-    return type("Lowering", (*most_derived_first, Lowering), {})
-
-
 class Lowering(Base):
     scope: Scope
 
@@ -49,12 +48,8 @@ class Lowering(Base):
         super().__init__(ctx)
         self.sites = ctx.sites
         self.scopes: dict[gast.AST, Scope] = {}
-        #: Holds the value being tested. It is True, False or traced once the test is made.
-        self.tested = ctx.sites.temporary("test__")
         self.line = 0
         self._in_class = False
-        #: In a loop, where it pays to test for ordinary values inline.
-        self.is_hot = False
 
     # Walking
 
@@ -99,21 +94,12 @@ class Lowering(Base):
             definition = self.ctx.definition
             self.scopes = scopes.analyse(node, definition.freevars, definition.class_name)
             self.scope = self.scopes[node]
-        outer = self.scope, self._in_class, self.tested, self.is_hot
+            self.sites.scopes.update(self.scopes)
+        outer = self.scope, self._in_class
         self.scope = self.scopes[node]
         self._in_class = self.scope.is_class
-        self.is_hot = isinstance(node, COMPREHENSIONS) and not self.is_unscoped
-        if isinstance(node, COMPREHENSIONS):
-            # A walrus here binds in the function: keep the function's own temporary out of a cell.
-            self.tested = self.sites.temporary("test__")
         yield
-        self.scope, self._in_class, self.tested, self.is_hot = outer
-
-    @property
-    def is_unscoped(self) -> bool:
-        """In code that may be traced with no function scope to switch the fast paths off."""
-        function = self.scope.function
-        return type(function.node) is not gast.FunctionDef or function.yields
+        self.scope, self._in_class = outer
 
     def visit_FunctionDef(self, node: gast.FunctionDef) -> gast.FunctionDef:
         self._visit_header(node)
@@ -151,10 +137,10 @@ class Lowering(Base):
 
     def visit_ListComp(self, node: gast.expr) -> gast.expr:
         first, *others = node.generators
-        first.iter = self.iterable(first.iter)
+        first.iter = self.iterable(first.iter, first.target)
         with self.inside(node):
             for generator in others:
-                generator.iter = self.iterable(generator.iter)
+                generator.iter = self.iterable(generator.iter, generator.target)
             for name in ("key", "value") if isinstance(node, gast.DictComp) else ("elt",):
                 setattr(node, name, self.visit(getattr(node, name)))
             self.filters(node)
@@ -166,7 +152,7 @@ class Lowering(Base):
         for generator in node.generators:
             generator.ifs = [self.test(test) for test in generator.ifs]
 
-    def iterable(self, node: gast.expr) -> gast.expr:
+    def iterable(self, node: gast.expr, target: gast.expr) -> gast.expr:
         """Lower a comprehension's iterable, where Python allows no walrus."""
         return _TemporariesToCalls(self.ctx).visit(self.visit(node))
 
@@ -176,8 +162,18 @@ class Lowering(Base):
     def visit_Call(self, node: gast.Call) -> gast.expr:
         return self.generic_visit(node)
 
-    def visit_Compare(self, node: gast.Compare) -> gast.expr:
+    def visit_UnaryOp(self, node: gast.UnaryOp) -> gast.expr:
         return self.generic_visit(node)
+
+    def visit_Compare(self, node: gast.Compare) -> gast.expr:
+        self.generic_visit(node)
+        if len(node.ops) > 1:
+            return node
+        return self.comparison(node.left, node.ops[0], node.comparators[0])
+
+    def comparison(self, left: gast.expr, op: gast.cmpop, right: gast.expr) -> gast.expr:
+        """One comparison of operands that are already lowered."""
+        return gast.Compare(left, [op], [right])
 
     def visit_Attribute(self, node: gast.Attribute) -> gast.expr:
         return self.generic_visit(node)
@@ -188,7 +184,7 @@ class Lowering(Base):
     # Generating
 
     def expression(self, template: str, **replacements: Any) -> gast.expr:
-        """Fill in a template, in which `ag__` is the runtime and `test__` the tested value."""
+        """Fill in a template, in which `ag__` is the runtime and `test__` an `if`'s outcome."""
         return templates.replace_as_expression(template, **self._with_names(template, replacements))
 
     def code(self, template: str, **replacements: Any) -> list[gast.stmt]:
@@ -198,10 +194,25 @@ class Lowering(Base):
         if "ag__" in template:
             replacements["ag__"] = self.ctx.runtime
         if "test__" in template:
-            replacements["test__"] = self.tested
+            replacements["test__"] = self.sites.test
         if "jump__" in template:
             replacements["jump__"] = self.sites.jump
         return replacements
+
+    def operation(self, name: str, *operands: gast.expr) -> gast.expr:
+        """A call of the runtime."""
+        return self.expression("ag__.name(operands)", name=name, operands=list(operands))
+
+    def is_ours(self, node: gast.expr) -> bool:
+        """Whether `node` names a part of the runtime, as a helper of a user's pass does."""
+        while type(node) is gast.Attribute:
+            node = node.value
+        return type(node) is gast.Name and node.id == self.ctx.runtime
+
+    def cells_of(self, variables: set[str]) -> gast.expr:
+        """A function whose closure has these variables' cells. A frame shows only their values."""
+        names = gast.Tuple([self.name(name) for name in sorted(variables)], gast.Load())
+        return self.expression("lambda: names", names=names)
 
     def add(self, site: SiteT) -> SiteT:
         return self.sites.add(site, getattr(site.node, "lineno", self.line))
@@ -214,10 +225,8 @@ class Lowering(Base):
             site=templates.constant(site.index),
             arguments=[self.name(a) if isinstance(a, str) else a for a in arguments],
         )
-        # A frame shows its variables' values but not their cells, which closures and blocks share.
         if shared := self.scope.function.shared:
-            names = gast.Tuple([self.name(name) for name in sorted(shared)], gast.Load())
-            call.keywords = [gast.keyword("cells", self.expression("lambda: names", names=names))]
+            call.keywords = [gast.keyword("cells", self.cells_of(shared))]
         return at_line(call, site.line)
 
     def staged(self, method: str, site: Site, *arguments: gast.expr | str) -> gast.stmt:
@@ -227,34 +236,22 @@ class Lowering(Base):
     def name(identifier: str) -> gast.Name:
         return gast.Name(identifier, gast.Load(), None, None)
 
-    def true_or_traced(self, test: gast.expr) -> gast.expr:
-        """Tests `test` once and lets go of it. If that passes, `tested` is True or traced."""
-        guard = self.expression(
-            "(test__ := test) is not False"
-            " and (test__ is True or ag__.traced(test__) or (test__ := not not test__))",
-            test=test,
-        )
-        return place(guard, test)
-
-    def true_or_staged(self, test: gast.expr, site: Site) -> gast.expr:
-        """Tests `test` once and lets go of it. If that fails, `tested` is False unless staged."""
-        guard = self.expression(
-            "(test__ := test) is True or test__ is not False"
-            " and (staged if ag__.traced(test__) else (test__ := not not test__))",
-            test=test,
-            staged=self.enter("stage", site, self.tested),
-        )
-        return place(guard, test)
+    def true_or_staged(self, statement: gast.If | gast.While, site: Site) -> gast.expr:
+        """The statement's test. If that fails, `test__` tells its `else` whether it was staged."""
+        guard = self.enter("test", site, statement.test)
+        if statement.orelse:
+            guard = self.expression("(test__ := guard)", guard=guard)
+        return place(guard, statement.test)
 
     def unless_staged(self, orelse: list[gast.stmt]) -> list[gast.stmt]:
         """The `else` of a statement whose test is `true_or_staged`."""
-        return orelse and unseen_guard(
+        return orelse and guard_without_line_numbers(
             self.code("if test__ is False: orelse", orelse=orelse), orelse
         )
 
     def while_tracing(self, site: Site, native: gast.stmt, *arguments: gast.expr) -> gast.stmt:
         """Hands the whole statement to the runtime whenever anything is being traced."""
-        return unseen(
+        return without_line_numbers(
             self.code(
                 "if is_tracing: staged\nelse: native",
                 is_tracing=at_line(self.expression("ag__.tracing()"), site.line),
@@ -263,20 +260,8 @@ class Lowering(Base):
             )
         )[0]
 
-    def choose(self, test: gast.expr, then: gast.expr, orelse: gast.expr, site: Site) -> gast.expr:
-        """`then if test else orelse`, or `site` if the test is traced."""
-        return self.expression(
-            "(then if test__ is True else staged) if test else orelse",
-            test=self.true_or_traced(test),
-            then=then,
-            orelse=orelse,
-            staged=self.enter("stage", site, self.tested),
-        )
-
 
 def cannot_be_traced(test: gast.expr) -> bool:
-    if type(test) is gast.Compare:
-        return all(isinstance(op, gast.Is | gast.IsNot) for op in test.ops)
     return type(test) is gast.Constant
 
 

@@ -14,7 +14,7 @@ from converter.transformers.logical import LogicalTransformer
 from converter.transformers.sites import Arm, Match
 
 
-class MatchTransformer(JumpTransformer, LogicalTransformer):
+class MatchTransformer(LogicalTransformer, JumpTransformer):
     """Hands a whole `match` to the runtime while tracing, as a chain of tests.
 
     Any part of the subject, and any guard, may be traced. Python still matches each pattern's
@@ -57,6 +57,11 @@ class MatchTransformer(JumpTransformer, LogicalTransformer):
             part = self.sites.temporary("part__")
             tests.append(self.expression("ag__.matches(part, values)", part=part, values=literals))
             return gast.MatchAs(None, part)
+        if classes := _classes(pattern):
+            part = self.sites.temporary("part__")
+            tests.append(self.expression("ag__.has_type(part, kinds)", part=part, kinds=classes))
+            captured = getattr(pattern, "patterns", None) if len(classes) == 1 else None
+            return gast.MatchAs(captured[0] if captured else None, part)
         if isinstance(pattern, gast.MatchAs) and pattern.pattern:
             pattern.pattern = self._without_literals(pattern.pattern, tests)
         elif not isinstance(pattern, gast.MatchOr):
@@ -77,6 +82,23 @@ class MatchTransformer(JumpTransformer, LogicalTransformer):
             )
         bindings = [self.expression("(a := b)", a=name, b=held) for name, held in renamed.items()]
         return self.expression("(bindings,) is not None", bindings=bindings)
+
+
+def _classes(pattern: gast.pattern) -> list[gast.expr]:
+    """The classes that `pattern` accepts, if it asks for nothing but the subject's type."""
+    match pattern:
+        case gast.MatchClass(patterns=[], kwd_patterns=[]):
+            return [pattern.cls]
+        case gast.MatchClass(
+            cls=gast.Name(id="bool" | "int" | "float" | "str"),
+            patterns=[gast.MatchAs(pattern=None)],
+            kwd_patterns=[],
+        ):
+            return [pattern.cls]
+        case gast.MatchOr(patterns=parts) if not any(getattr(p, "patterns", ()) for p in parts):
+            alternatives = [_classes(part) for part in parts]
+            return sum(alternatives, []) if all(alternatives) else []
+    return []
 
 
 def _literals(pattern: gast.pattern) -> list[gast.expr]:

@@ -1,33 +1,35 @@
-"""f-strings in `print`, `assert` and `raise`."""
+"""f-strings."""
 
 from __future__ import annotations
 
 import gast
 
-from converter.transformers.base import place
+from converter.pyct import templates
 from converter.transformers.lowering import Lowering
 
 
 class MessageTransformer(Lowering):
-    """Rewrites `print(f"{x:.3f}")` to `print(f"{ag__.shown(x, True):.3f}")`.
+    """Rewrites `f"x={x:.3f}"` to `ag__.text('x=', ag__.field(x, '.3f'))`.
 
-    A traced value has no text yet. `print` shows it at run time, and an error leaves it out.
+    Text that is made from a traced value is not known yet, so it cannot be a `str`.
     """
 
-    def statements(self, suite: list[gast.stmt]) -> list[gast.stmt]:
-        for statement in suite:
-            match statement:
-                case gast.Expr(value=gast.Call(func=gast.Name(id="print"), args=texts)):
-                    self._mark(texts, is_printed=True)
-                case gast.Raise(exc=gast.Call(args=texts)):
-                    self._mark(texts, is_printed=False)
-                case gast.Assert(msg=text):
-                    self._mark([text], is_printed=False)
-        return super().statements(suite)
+    def visit_JoinedStr(self, node: gast.JoinedStr) -> gast.expr:
+        if all(type(part) is gast.Constant for part in node.values):
+            return templates.constant("".join(part.value for part in node.values))
+        return self.operation("text", *map(self._part, node.values))
 
-    def _mark(self, texts: list[gast.expr], is_printed: bool) -> None:
-        fields = [part for text in texts if type(text) is gast.JoinedStr for part in text.values]
-        for field in fields if not self.scope.is_class else ():
-            if type(field) is gast.FormattedValue:
-                shown = self.expression(f"ag__.shown(x, {is_printed})", x=field.value)
-                field.value = place(shown, field.value)
+    def _part(self, part: gast.expr) -> gast.expr:
+        if type(part) is not gast.FormattedValue:
+            return part
+        arguments = [self.visit(part.value)]
+        if part.format_spec or part.conversion != -1:
+            arguments.append(self.visit(part.format_spec or templates.constant("")))
+        if part.conversion != -1:
+            arguments.append(templates.constant(chr(part.conversion)))
+        return self.operation("field", *arguments)
+
+    def visit_Interpolation(self, node: gast.AST) -> gast.AST:
+        """The format of a template string's field must stay an f-string."""
+        node.value = self.visit(node.value)
+        return node

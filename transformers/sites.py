@@ -41,9 +41,14 @@ class Assertion(Site):
 
 @dataclass(eq=False)
 class Filter(Site):
-    """An `if` in a comprehension. With an `element`, the consumer can take masked elements."""
+    """An `if` in a comprehension. With an `element`, it can give masked elements."""
 
     element: gast.expr | None
+
+    @property
+    def is_lazy(self) -> bool:
+        """Its elements go to whatever reads the generator."""
+        return isinstance(self.scope.node, gast.GeneratorExp)
 
 
 @dataclass(eq=False)
@@ -93,6 +98,11 @@ class Sites:
         #: Our temporaries. None of them outlives the statement that sets it.
         self.scratch: set[str] = set()
         self.jump = namer.fresh("jump__")
+        self.test = self.temporary("test__")
+        #: By the node of each function, class and comprehension.
+        self.scopes: dict[gast.AST, Scope] = {}
+        #: For each function, the variables whose reads allow for their being unassigned.
+        self.optional: dict[Scope, frozenset[str]] = {}
 
     def add(self, site: SiteT, line: int) -> SiteT:
         site.index, site.line = len(self.all), line

@@ -12,12 +12,17 @@ import gast
 from converter.pyct import liveness, scopes
 from converter.pyct.liveness import NOTHING, Flow, Names
 from converter.pyct.naming import mangle
-from converter.pyct.walking import children
+from converter.pyct.walking import children, walk
+from converter.transformers.arithmetic import BINARY
 from converter.transformers.blocks import names_in
 from converter.transformers.context import Context
-from converter.transformers.inline_tests import is_inline_test
-from converter.transformers.optionals import may_be_optional
 from converter.transformers.sites import Arm, Choice, Filter, Rest, Site
+
+_ELEMENTWISE = frozenset(
+    spelt for name in BINARY.values() if name != "matmul" for spelt in (name, "i" + name.strip("_"))
+)
+_COMPARISONS = frozenset("eq ne lt le gt ge".split())
+_KEEP_POSITIONS = frozenset("add sub iadd isub floordiv mod read".split())
 
 
 @dataclass(frozen=True)
@@ -56,13 +61,7 @@ class Usage:
 
     @functools.cached_property
     def _every_node(self) -> list[gast.AST]:
-        """All that the blocks hold, so without the inline tests."""
-        found, pending = [], list(self._nodes)
-        while pending:
-            found.append(node := pending.pop())
-            is_test = type(node) is gast.IfExp and is_inline_test(node.test, self._ctx)
-            pending += [node.orelse] if is_test else children(node)
-        return found
+        return list(walk(self._nodes))
 
     @functools.cached_property
     def _names(self) -> set[str]:
@@ -79,11 +78,8 @@ class Usage:
 
     @functools.cached_property
     def globals(self) -> Names:
-        return self.spell(self._names) - self.variables
-
-    @functools.cached_property
-    def attributes(self) -> Names:
-        return self.spell(node.attr for node in self._every_node if type(node) is gast.Attribute)
+        """The globals that it may assign."""
+        return self.spell(self._names & self._function.globals)
 
     @functools.cached_property
     def rebound(self) -> Names:
@@ -104,8 +100,8 @@ class Usage:
 
     @functools.cached_property
     def optional(self) -> Names:
-        function = self._function
-        return self.spell(name for name in function.set_to_none if may_be_optional(name, function))
+        """Variables whose reads allow for their being unassigned on some traced paths."""
+        return self.spell(self._ctx.sites.optional.get(self._function, ()))
 
     @functools.cached_property
     def accumulators(self) -> Names:
@@ -113,11 +109,10 @@ class Usage:
         uses: Counter[str] = Counter()
         for node in self._every_node:
             match node:
-                case gast.AugAssign(target=gast.Name(id=name), op=op):
-                    uses[name] += not isinstance(op, gast.MatMult)
-                case gast.Assign(targets=[gast.Name(id=name)], value=gast.BinOp(op=op) as value):
-                    if name in (getattr(value.left, "id", ""), getattr(value.right, "id", "")):
-                        uses[name] += 2 * (not isinstance(op, gast.MatMult))
+                case gast.Assign(targets=[gast.Name(id=name)], value=gast.Call() as call):
+                    is_elementwise = _operation_of(call, self._ctx.runtime) in _ELEMENTWISE
+                    if is_elementwise and name in (getattr(part, "id", "") for part in call.args):
+                        uses[name] += 2
         return self._used_only(uses)
 
     @functools.cached_property
@@ -135,21 +130,12 @@ class Usage:
             name = pending.pop()
             for node in self._every_node:
                 if type(node) is gast.Name and node.id == name and type(node.ctx) is gast.Load:
-                    derived = _positions_derived_from(node, parents)
+                    derived = _positions_derived_from(node, parents, self._ctx.runtime)
                     if derived is None or derived & self._function.shared:
                         return False
                     pending += derived - positions
                     positions |= derived
         return target.id not in self._function.shared
-
-    @functools.cached_property
-    def only_appended_to(self) -> Names:
-        uses: Counter[str] = Counter()
-        for node in self._every_node:
-            match node:
-                case gast.Attribute(value=gast.Name(id=name), attr="append"):
-                    uses[name] += 1
-        return self._used_only(uses)
 
     def _used_only(self, uses: Counter[str]) -> Names:
         every = Counter(node.id for node in self._every_node if type(node) is gast.Name)
@@ -207,25 +193,31 @@ class Usage:
         return Live(head, {**self.after.on_jump, **on_jump})
 
 
-def _positions_derived_from(use: gast.AST, parents: dict[gast.AST, gast.AST]) -> set[str] | None:
+def _operation_of(call: gast.Call, runtime: str) -> str | None:
+    """The name of the runtime's operation that `call` calls."""
+    match call.func:
+        case gast.Attribute(value=gast.Name(id=owner), attr=name) if owner == runtime:
+            return str(name)
+    return None
+
+
+def _positions_derived_from(
+    use: gast.AST, parents: dict[gast.AST, gast.AST], runtime: str
+) -> set[str] | None:
     """The variables that one use of a position flows into. None if it is used as anything else."""
     while True:
-        parent = parents[use]
-        match parent:
-            case gast.Subscript() | gast.Compare():
+        match parent := parents[use]:
+            case gast.Subscript():
                 return set()
-            case (
-                gast.Assign(targets=[gast.Name(id=name)])
-                | gast.AugAssign(target=gast.Name(id=name), op=gast.Add() | gast.Sub())
-            ):
+            case gast.Assign(targets=[gast.Name(id=name)]) | gast.For(target=gast.Name(id=name)):
                 return {name}
-            case gast.For(target=gast.Name(id=name)):
-                return {name}
-            case (
-                gast.BinOp(op=gast.Add() | gast.Sub() | gast.FloorDiv() | gast.Mod()) | gast.Tuple()
-            ):
+            case gast.Call() if _operation_of(parent, runtime) in _COMPARISONS:
+                return set()
+            case gast.Call() if _operation_of(parent, runtime) in _KEEP_POSITIONS:
                 use = parent
             case gast.Call(func=func) if names_in([func]) & {"range", "min", "max"}:
+                use = parent
+            case gast.Tuple():
                 use = parent
             case _:
                 return None

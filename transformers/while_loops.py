@@ -13,7 +13,7 @@ from converter.transformers.sites import Loop
 class WhileTransformer(JumpTransformer):
     """Hands the rest of a `while`, and its `else`, to the runtime once the test is traced.
 
-    while test: body    ->      while <test is true; if it is traced, stage and fail>: body
+    while test: body    ->      while ag__.test(0, test): body
     """
 
     def visit_While(self, node: gast.While) -> gast.stmt:
@@ -21,7 +21,7 @@ class WhileTransformer(JumpTransformer):
         site = self.sites.of_statement[node]
         assert isinstance(site, Loop)
         if not cannot_be_traced(node.test):
-            native.test = self.true_or_staged(node.test, site)
+            native.test = self.true_or_staged(node, site)
             native.orelse = self.unless_staged(native.orelse)
         if site.options is None or suspension_in([node]):
             return native

@@ -6,15 +6,13 @@ import contextlib
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+from converter.backends.compiler import Compiler
 from converter.backends.failures import Check
 from converter.backends.numpy_layer import NumpyLayer
 from converter.errors import Location, StagingError
 from converter.tracing import TensorSpec
-
-if TYPE_CHECKING:
-    from converter.backends.compiler import Compiler
 
 Values = Sequence[Any]
 _PYTHON_DTYPES = ("bool", "int", "float", "complex")
@@ -51,6 +49,23 @@ class Trace:
     pure: bool = False
 
 
+class Field(NamedTuple):
+    """A traced value in a text, and how to write it once it is known."""
+
+    value: Any
+    #: Such as "{!r:>8}" for `str.format`, or "%5d" for `%`.
+    template: str = "{}"
+    #: It stands for a Python number, and not for an array.
+    is_number: bool = False
+
+    def written(self, contents: Any) -> str:
+        if self.is_number:  # The digits that a narrow float has, and not those of its widening.
+            is_narrow = str(contents.dtype) == "float32"
+            contents = float(str(contents)) if is_narrow else contents.item()
+        is_old_style = self.template.startswith("%")
+        return self.template % (contents,) if is_old_style else self.template.format(contents)
+
+
 class Backend:
     """The primitives of one framework or DSL. Override those that it has.
 
@@ -72,6 +87,9 @@ class Backend:
     #: No shape can be traced, so the runtime pads `a[:n]` and `a[mask]`. It then uses the arrays'
     #: NumPy methods, and `apply` with `arange`, `argsort`, `asarray`, `clip`, `less` and `maximum`.
     needs_static_shapes = False
+
+    #: A weak scalar always stands for a Python number. If not, the runtime notes which do.
+    marks_numbers = True
 
     # Recognising values
 
@@ -96,6 +114,10 @@ class Backend:
 
     def trace_identity(self) -> object:
         """Compares unequal across a boundary that traced values must not cross, such as `jit`."""
+        return None
+
+    def is_local(self, value: Any) -> bool | None:
+        """Inside `trace`: whether the block has made this traced value. None if that is unknown."""
         return None
 
     def is_tracer_error(self, error: BaseException) -> bool:
@@ -126,6 +148,10 @@ class Backend:
     def cast(self, value: Any, to: ArrayType) -> Any:
         """`value`, which is anything that `type_of` takes, as an owned value. Scalars broadcast."""
         self.unsupported("cast")
+
+    def alias(self, value: Any) -> Any:
+        """Another object for the same traced scalar, about which the runtime may know other facts."""
+        return value
 
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
         """One level of a container in the framework's registry: children, structure, rebuild."""
@@ -300,6 +326,10 @@ class Backend:
         """
         self.unsupported("print")
 
+    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
+        """As `print`, with each value in its format. The default drops the formats."""
+        self.print([part if isinstance(part, str) else part.value for part in parts], file, when)
+
     def stages_every_print(self) -> bool:
         """Whether a `print` of Python values outside any block should happen at run time too."""
         return False
@@ -325,6 +355,13 @@ class Backend:
         """The converted form of one of the framework's callable objects, such as a layer.
 
         Asked whether tracing or not; `explicit` when the user passed it to `convert`.
+        """
+        return None
+
+    def runs_unconverted(self, callee: Any) -> Values | None:
+        """For one of the framework's callable objects: those that a call runs as they are.
+
+        A staged block saves all that these lead to. None means the object itself.
         """
         return None
 

@@ -78,11 +78,11 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _problem_with(definition: Definition) -> Problem | None:
-    """Compiles all that a call could ever need: the native copy, and every block."""
+    """Compiles all that a call could ever need: both forms, and every block."""
     try:
-        role = cache.Role(is_entry=True)
-        tree, program = cache.transform(definition, Callees.of(DEFAULT), role)
-        cache.compile_tree(tree, program.ctx)
+        unit = cache.Unit(definition, Callees.of(DEFAULT), cache.Role(is_entry=True))
+        program = unit.program
+        assert unit.plain and unit.staging
         for site in program.sites.all:
             for block in program.blocks.roles(site):
                 # A block that suspends is refused only if a traced value reaches it.

@@ -83,11 +83,12 @@ def _view(definition: Definition, options: argparse.Namespace, has_title: bool) 
     # Printed first, because the passes change the tree in place.
     original = (printer.dump if options.tree else printer.to_source)(definition.node)
     callees = Callees.of(Options(built_in=options.after))
-    tree, program = cache.transform(definition, callees, cache.Role(is_entry=True))
-    if options.tree:
-        text = printer.dump(tree).strip() + "\n"
-    else:
-        text = listing.render(tree, program)
+    unit = cache.Unit(definition, callees, cache.Role(is_entry=True))
+    text = (
+        printer.dump(unit.program.staging_tree).strip() + "\n"
+        if options.tree
+        else listing.render(unit)
+    )
     if not options.diff:
         return f"# {title}\n{text}" if has_title else text
     before, after = original.strip().split("\n"), text.strip().split("\n")
@@ -102,13 +103,13 @@ def _view(definition: Definition, options: argparse.Namespace, has_title: bool) 
 def _compare(before: list[str], after: list[str]) -> Iterator[str]:
     """Ignores indentation, as `diff -w` does: the function scope changes that of every line."""
     # The blocks repeat the user's lines, and must not be taken for them.
-    native = after[: next((i for i, s in enumerate(after) if s == listing.BLOCKS_FOLLOW), None)]
-    old, new = ([line.strip() for line in lines] for lines in (before, native))
+    staging = after[: next((i for i, s in enumerate(after) if s == listing.BLOCKS_FOLLOW), None)]
+    old, new = ([line.strip() for line in lines] for lines in (before, staging))
     for tag, i, j, k, m in difflib.SequenceMatcher(None, old, new).get_opcodes():
         if tag != "equal":
             yield from (f"-{line}" for line in before[i:j])
         yield from (f"{' ' if tag == 'equal' else '+'}{line}" for line in after[k:m])
-    yield from (f"+{line}" for line in after[len(native) :])
+    yield from (f"+{line}" for line in after[len(staging) :])
 
 
 def _write(text: str, language: str) -> None:

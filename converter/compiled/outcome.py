@@ -20,8 +20,8 @@ from converter.compiled.reach import Reach
 from converter.compiled.source import Source, tuple_of
 from converter.errors import Location, StagingError
 from converter.python import origins
-from converter.runtime.core.session import UNBOUND
 from converter.state import places
+from converter.state.markers import UNBOUND
 from converter.state.places import Owner
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)

@@ -26,10 +26,10 @@ from converter.compiled.layout import ATOMS, Layout, Node
 from converter.compiled.lessons import Lessons
 from converter.compiled.names import inherited_names, is_library, names_in
 from converter.python import callables, origins
-from converter.runtime.core.session import UNBOUND
-from converter.runtime.namespace import Runtime
+from converter.runtime.core.context import Runtime
 from converter.state import opaque, places
 from converter.state.links import links_of
+from converter.state.markers import UNBOUND
 from converter.state.places import Owner
 from converter.tracing import type_of
 from converter.tracing.components import split
@@ -376,7 +376,7 @@ class Reach(Layout):
     def _cell(self, node: Node, position: int, variable: str) -> None:
         cell = node.value.__closure__[position]
         contents = places.read_cell(cell)
-        if variable == "__class__" or type(contents) is Runtime:
+        if variable == "__class__" or issubclass(type(contents), Runtime):
             return
         expression = f"{node.name}.__closure__[{position}]"
         holder = self._fixed(node, cell, expression, variable)

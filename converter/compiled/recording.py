@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,9 +12,9 @@ from converter.compiled.layout import Node
 from converter.compiled.outcome import Outcome, Write
 from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
-from converter.runtime.core.session import UNBOUND, state
-from converter.runtime.scopes import TracingScope
+from converter.runtime.core.session import state
 from converter.state import places
+from converter.state.markers import UNBOUND
 from converter.state.places import Owner
 
 
@@ -40,7 +39,7 @@ def _record(
         args, kwargs, values = _substitute(reach, stand_ins)
         holders = [(node, _owner_now(node, owner, values)) for node, owner in holders]
         starts = [owner.read() for _, owner in holders]
-        result = _call(reach.function, args, kwargs, backends)
+        result = reach.function(*args, **kwargs)
         for label, owner, before in hidden:
             if owner.differs(before, owner.read()):
                 owner.reset(before)
@@ -59,13 +58,6 @@ def _record(
     finally:
         for owner, contents in originals:
             _restore(owner, contents)
-
-
-def _call(function: Any, args: Any, kwargs: Any, backends: Backends) -> Any:
-    if getattr(function, "__name__", "") != "<lambda>":
-        return function(*args, **kwargs)
-    with TracingScope("lambda", backends, sys._getframe()):  # It has no scope of its own.
-        return function(*args, **kwargs)
 
 
 def _restore(owner: Owner, contents: dict[Any, Any]) -> None:

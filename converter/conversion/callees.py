@@ -8,7 +8,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Container
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 from converter.backends.protocol import Backend
@@ -18,7 +18,7 @@ from converter.conversion.cache import Role
 from converter.conversion.entries import Entry, Table
 from converter.decorators import Decorator
 from converter.dispatch import resolver_of
-from converter.dispatch.operations import OVERLOADED, on_first_overload
+from converter.dispatch.operations import OVERLOADED, dispatching, on_first_overload
 from converter.errors import is_generated
 from converter.options import Options
 from converter.pyct.errors import ConversionError, ConversionWarning, SourceUnavailable
@@ -26,20 +26,19 @@ from converter.pyct.limits import headroom
 from converter.python import callables, origins
 from converter.python.origins import HEAP_TYPE
 from converter.runtime.core import failures
-from converter.runtime.library import framework_calls, introspection, overloads
-from converter.runtime.namespace import Runtime
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library import framework_calls, introspection, registry
+from converter.runtime.library.calls import Forwarded
+from converter.runtime.plain import PlainRuntime
 from converter.transformers.context import Rejection
 
 logger = logging.getLogger("converter")
 
 _INTROSPECTION = {id(builtin): staged for builtin, staged in introspection.OVERLOADS.items()}
-_OVERLOADS = {id(builtin): staged for builtin, staged in overloads.OVERLOADS.items()}
 #: The builtins that `resolve` may replace.
-_SPECIAL = {*_INTROSPECTION, *_OVERLOADS, *map(id, OVERLOADED)}
-#: Those of them that it may replace while nothing is being traced.
-_ALWAYS_SPECIAL = {*_INTROSPECTION, *map(id, OVERLOADED)}
+_SPECIAL = {*_INTROSPECTION, *map(id, OVERLOADED)}
 on_first_overload.append(lambda operation: _SPECIAL.add(id(operation)))
-on_first_overload.append(lambda operation: _ALWAYS_SPECIAL.add(id(operation)))
 
 
 class Callees:
@@ -62,14 +61,16 @@ class Callees:
         with cls._lock:
             for callees in cls._all.values():
                 callees.table.discard(callee)
+                callees._staging_table.discard(callee)
 
     def __init__(self, options: Options) -> None:
         self.options = options
         self.backends = Backends(tuple(map(as_instance, options.backends)))
-        self.special: Container[int] = _ALWAYS_SPECIAL
+        self.special: Container[int] = _SPECIAL
         #: The ids of immortal types whose instances are called as they are, such as `ufunc`.
         self.inert_types: set[int] = set()
-        self.table = Table()
+        #: What to call instead of each function: its plain form, and its staging form.
+        self.table, self._staging_table = Table(), Table()
         self._refused: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -79,35 +80,71 @@ class Callees:
         """What to call, once, instead of `callee`."""
         if overload := _INTROSPECTION.get(id(callee)):
             return functools.partial(overload, runtime.program.ctx.namer.generated)
-        if self.backends.is_tracing():
-            for backend in self.backends.tracing():
-                if replacement := backend.intercept(callee, runtime.callback):
-                    return replacement
-            if overload := _OVERLOADS.get(id(callee)):
-                return _dispatching(callee, functools.partial(overload, runtime))
-            if type(callee) is BuiltinFunctionType:
-                if overload := overloads.METHODS.get((type(callee.__self__), callee.__name__)):
-                    return functools.partial(overload, runtime, callee.__self__)
         if id(callee) in _SPECIAL:
-            return _dispatching(callee, callee)
+            return dispatching(callee, callee)
         if issubclass(type(callee), type):
             return self._constructor(callee, runtime)
+        if type(callee) is MethodWrapperType and callee.__name__ == "__call__":
+            if issubclass(type(callee.__self__), type) and callee.__objclass__ is type:
+                # A metaclass calls `super().__call__`.
+                made = constructors.constructor(callee.__self__, self._function, runtime)
+                return callee if made is callee.__self__ else made
         return self._callable(callee, runtime)
+
+    def quick_call(self, runtime: Runtime) -> Callable[[Any], Any]:
+        """`resolve`, for use while nothing is being traced."""
+        table, special, inert = self.table, self.special, self.inert_types
+        recent = table.recent.get
+        # A `with` may begin a trace, and then a callee has to ask whether one is under way.
+        may_trace = runtime.program.ctx.holds_with
+
+        def call(callee: Any) -> Any:
+            kind = type(callee)
+            if kind is FunctionType:
+                if (entry := recent(callee)) is None or entry.code is not callee.__code__:
+                    entry = table.final(callee)
+                if entry is not None:
+                    return (entry.function if may_trace else entry.direct) or callee
+            elif kind is MethodType:
+                if type(function := callee.__func__) is FunctionType:
+                    if (entry := recent(function)) is None or entry.code is not function.__code__:
+                        entry = table.final(function)
+                    if entry is not None and entry.direct is not None:
+                        form: Any = entry.function if may_trace else entry.direct
+                        return MethodType(form, callee.__self__)
+            elif kind is BuiltinFunctionType or id(kind) in inert:
+                if id(callee) not in special:
+                    return callee
+            elif kind is type and not callee.__flags__ & HEAP_TYPE and id(callee) not in special:
+                return callee
+            return self.resolve(callee, runtime)
+
+        return call
+
+    def converts(self, function: Any, runtime: Runtime) -> bool:
+        """Whether calling `function` from converted code runs converted code."""
+        if type(function) is not FunctionType:
+            return False
+        if is_generated(function.__code__):
+            return True
+        return self._reason_to_leave(function) is None and bool(self._function(function, runtime))
 
     @staticmethod
     def is_overloaded(callee: Any) -> bool:
-        return id(callee) in _SPECIAL
+        return id(callee) in _SPECIAL or registry.overload_of(callee) is not None
 
     def own(self, function: Any) -> FunctionType:
         """One of the runtime's own functions, converted."""
-        return cache.convert_function(function, self, Role())
+        return cache.convert_function(function, self, Role(), is_staging=True)
 
     def callback(self, callee: Any, runtime: Runtime) -> Any:
         """What to call, any number of times, instead of `callee`."""
         if id(callee) in _INTROSPECTION:  # It looks at its caller's frame.
             return self.resolve(callee, runtime)
-        if issubclass(type(callee), type) or id(callee) in _SPECIAL:
-            return lambda *args, **kwargs: self.resolve(callee, runtime)(*args, **kwargs)
+        if issubclass(type(callee), type) or id(callee) in _SPECIAL or registry.overload_of(callee):
+            return Forwarded(
+                runtime.staging if isinstance(runtime, PlainRuntime) else runtime, callee
+            )
         return self._callable(callee, runtime)
 
     def _callable(self, callee: Any, runtime: Runtime) -> Any:
@@ -127,7 +164,7 @@ class Callees:
             if function is not callee.__func__:
                 return MethodType(function, callee.__self__)
             return self._by_backend(callee, runtime) or framework_calls.adapt(callee, runtime)
-        if kind is BuiltinFunctionType or callables.is_left_alone(callee):
+        if kind in (BuiltinFunctionType, Forwarded) or callables.is_left_alone(callee):
             return callee
         if kind is staticmethod:
             return self.callback(callee.__func__, runtime)
@@ -161,24 +198,33 @@ class Callees:
         return constructors.constructor(kind, self._function, runtime)
 
     def _function(self, callee: FunctionType, runtime: Runtime) -> FunctionType | None:
-        entry = self.table.get(callee)
+        # A lambda has no scope to begin a session, should it be kept and called in a later trace.
+        is_staging = state.scope_depth and callee.__code__.co_name != "<lambda>"
+        table = self._staging_table if is_staging else self.table
+        entry = table.get(callee)
         if entry is None:
             with headroom():  # A callee may first be met with the stack nearly full.
-                entry = self._entry(callee, runtime)
-            self.table.add(callee, entry)
+                entry = self._entry(callee, runtime, bool(is_staging))
+            table.add(callee, entry)
+        self._met(callee, entry)
         return entry.function
 
-    def _entry(self, callee: FunctionType, runtime: Runtime) -> Entry:
-        return Entry(callee, *self._convert(callee, runtime))
+    def _met(self, callee: FunctionType, entry: Entry) -> None:
+        """For `explain`."""
 
-    def _convert(self, callee: FunctionType, runtime: Runtime) -> tuple[FunctionType | None, str]:
+    def _entry(self, callee: FunctionType, runtime: Runtime, is_staging: bool) -> Entry:
+        return Entry(callee, *self._convert(callee, runtime, is_staging))
+
+    def _convert(
+        self, callee: FunctionType, runtime: Runtime, is_staging: bool
+    ) -> tuple[FunctionType | None, str]:
         code = callee.__code__
         if is_generated(code):
             return None, ""
         reason = self._refused.get(code) or self._reason_to_leave(callee)
         if reason is None:
             try:
-                return cache.convert_function(callee, self, Role()), ""
+                return cache.convert_function(callee, self, Role(), is_staging), ""
             except SourceUnavailable as error:
                 reason = str(error)
             except ConversionError as error:
@@ -218,15 +264,3 @@ class Callees:
         if chosen is None and not self.options.recursive:
             return "its caller was converted with recursive=False."
         return None
-
-
-def _dispatching(operation: Any, fallback: Callable[..., Any]) -> Callable[..., Any]:
-    dispatcher = OVERLOADED.get(operation)
-    if dispatcher is None:
-        return fallback
-
-    def dispatch(*args: Any, **kwargs: Any) -> Any:
-        result = dispatcher.dispatch(args, kwargs)
-        return fallback(*args, **kwargs) if result is NotImplemented else result
-
-    return dispatch

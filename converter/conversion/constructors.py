@@ -12,7 +12,9 @@ from converter.conversion import cache
 from converter.conversion.cache import Role
 from converter.pyct.errors import ConversionError
 from converter.python.callables import no_stack_level, special_method
-from converter.runtime.namespace import Runtime
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.state import log
 from converter.transformers.constructors import ReturnSelfTransformer, Unsuitable
 
 Convert = Callable[[FunctionType, Runtime], FunctionType | None]
@@ -31,8 +33,9 @@ def constructor(kind: type, convert: Convert, runtime: Runtime) -> Any:
             return _with_post_init(kind, init, convert, runtime)
         try:
             # It returns the instance, so that no frame of ours stands between it and its caller.
-            function = cache.convert_function(init, runtime.callees, _RETURNING_SELF)
-            return MethodType(function, object.__new__(kind))
+            is_staging = state.scope_depth > 0
+            function = cache.convert_function(init, runtime.callees, _RETURNING_SELF, is_staging)
+            return MethodType(function, log.made(object.__new__(kind)))
         except (Unsuitable, ConversionError):
             pass
     methods = [m.__func__ if type(m) is staticmethod else m for m in (new, init)]
@@ -67,7 +70,7 @@ def _with_post_init(kind: type, init: FunctionType, convert: Convert, runtime: R
 
 @no_stack_level
 def _construct_dataclass(kind: Any, init: Any, post_init: Any, /, *args: Any, **kwargs: Any) -> Any:
-    instance = object.__new__(kind)
+    instance = log.made(object.__new__(kind))
     attributes = object.__getattribute__(instance, "__dict__")
     attributes["__post_init__"] = functools.partial(_once, attributes, post_init, instance)
     init(instance, *args, **kwargs)

@@ -8,7 +8,7 @@ import weakref
 from types import CellType, FunctionType
 
 from converter.runtime.library import framework_calls
-from converter.runtime.namespace import Runtime
+from converter.runtime.plain import PlainRuntime
 from converter.state.places import read_cell
 
 
@@ -106,7 +106,7 @@ gc.callbacks.append(_let_go)
 def _direct_form(function: FunctionType) -> FunctionType:
     def for_untraced_call(cell: CellType) -> CellType:
         held = read_cell(cell)
-        return CellType(held.for_untraced_call()) if type(held) is Runtime else cell
+        return CellType(held.for_untraced_call()) if type(held) is PlainRuntime else cell
 
     closure = tuple(map(for_untraced_call, function.__closure__ or ()))
     direct = FunctionType(

@@ -12,7 +12,7 @@ from converter.decorators import make_decorator
 from converter.errors import is_generated
 from converter.pyct import loader
 from converter.python import callables, function_holders
-from converter.runtime.namespace import Runtime
+from converter.runtime.core.context import Runtime
 from converter.state.places import read_cell
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ def _as_written(function: FunctionType) -> FunctionType:
     found = [
         code
         for runtime in held
-        if type(runtime) is Runtime
+        if issubclass(type(runtime), Runtime)
         for code in _code_among(runtime.program.original_constants)
         if (code.co_name, code.co_firstlineno) == place
     ]

@@ -13,13 +13,14 @@ from types import FunctionType
 
 import gast
 
+from converter.conversion.cache import Unit
 from converter.printable import printable
 from converter.pyct import printer
 from converter.pyct.errors import ConversionError
 from converter.pyct.limits import deep_trees
 from converter.pyct.walking import FUNCTIONS, suspension_in, walk
+from converter.runtime.core.context import Runtime
 from converter.runtime.core.program import Program
-from converter.runtime.namespace import Runtime
 from converter.state.places import read_cell
 from converter.transformers.sites import Choice, Site
 
@@ -27,11 +28,13 @@ BLOCKS_FOLLOW = "# The blocks that the runtime runs for each site, once a traced
 _INDENT = "    "
 
 
-def render(tree: gast.AST, program: Program) -> str:
-    """The native copy, and then the blocks of each site under the user's line."""
+def render(unit: Unit) -> str:
+    """The staging form, and then the blocks of each site under the user's line."""
+    program = unit.program
+    tree = program.staging_tree
     with deep_trees():
         blocks = _blocks(program)
-        parts = [_native_copy(tree, program)]
+        parts = [_source_of(tree, program)]
         if blocks:
             sections = [_section(site, functions, program) for site, functions in blocks.items()]
             shared = _nonlocals(function for functions in blocks.values() for function in functions)
@@ -40,7 +43,7 @@ def render(tree: gast.AST, program: Program) -> str:
     return _with_pointers("\n\n\n".join(parts) + "\n", blocks, program.ctx.runtime)
 
 
-def _native_copy(tree: gast.AST, program: Program) -> str:
+def _source_of(tree: gast.AST, program: Program) -> str:
     outer = _nonlocals([tree]) & set(program.ctx.definition.freevars)
     source = printer.to_source(tree)
     return _enclosed("enclosing_function", outer, source) if outer else source
@@ -86,7 +89,7 @@ def _with_pointers(text: str, blocks: dict[Site, list[gast.FunctionDef]], runtim
     """Ends each line that hands a site to the runtime with the names of that site's blocks."""
     statements = (site for site in blocks if not isinstance(site, Choice))
     names = {str(site.index): [function.name for function in blocks[site]] for site in statements}
-    entry = re.compile(rf"\b{runtime}\.(?:stage|resume|iterate)\((\d+)")
+    entry = re.compile(rf"\b{runtime}\.(?:test|stage|resume|iterate|holds|keeps)\((\d+)")
     lines = text.split("\n")
     # The tokenizer knows which lines end outside a string. It gives up on very deep code.
     with contextlib.suppress(SyntaxError, tokenize.TokenError):
@@ -103,8 +106,8 @@ def of_nested(function: FunctionType) -> str:
     """For a function that was defined inside converted code: its part of that code."""
     code = function.__code__
     held = map(read_cell, function.__closure__ or ())
-    for runtime in (value for value in held if type(value) is Runtime):
-        for node in walk([runtime.program.ctx.definition.node]):
+    for runtime in (value for value in held if issubclass(type(value), Runtime)):
+        for node in walk([runtime.program.staging_tree]):
             if isinstance(node, (*FUNCTIONS, gast.Lambda)):
                 lines = [
                     part.lineno

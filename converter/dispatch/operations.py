@@ -69,6 +69,19 @@ class _OperationDispatcher(Dispatcher):
         return NotImplemented if function is None else function(*args, **kwargs)
 
 
+def dispatching(operation: Any, fallback: Operation) -> Operation:
+    """`fallback`, after the overloads of `operation` if that is a builtin which has some."""
+    dispatcher = next((found for known, found in OVERLOADED.items() if known is operation), None)
+    if dispatcher is None:
+        return fallback
+
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        result = dispatcher.dispatch(args, kwargs)
+        return fallback(*args, **kwargs) if result is NotImplemented else result
+
+    return dispatch
+
+
 def overload_operation(operation: Operation, implementation: Callable[..., Any]) -> None:
     signature = signature_of(implementation)
     parameters = Parameters(signature)

@@ -10,7 +10,8 @@ from converter.backends.registry import Backends
 from converter.errors import Location
 from converter.explanation import values
 from converter.explanation.reporting import Outline, Spot
-from converter.runtime.core.session import UNBOUND, state
+from converter.runtime.core.session import state
+from converter.state.markers import UNBOUND
 from converter.transformers.blocks import keyword_of
 from converter.transformers.sites import Site
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from converter.backends.registry import Backends
-from converter.runtime.values.optionals import Optional
+from converter.runtime.values.kinds import is_staged
+from converter.runtime.values.one_of import OneOf
 
 _MOST_PARTS, _DEEPEST = 6, 3
 _LITERALS = (bool, int, float, complex, str, bytes, range, type(None))
@@ -26,8 +27,12 @@ def describe(value: Any, backends: Backends, depth: int = 0) -> str:
     kind = type(value)
     if kind in _LITERALS:
         return reprlib.repr(value)
-    if kind is Optional:
-        return f"None or {describe(value.value, backends, depth)}"
+    if kind is OneOf:
+        cases = sorted(value.alternatives.values(), key=lambda case: case is not None)
+        return " or ".join(describe(case, backends, depth) for case in cases)
+    if is_staged(value):
+        shape = getattr(value, "shape", None)
+        return value.python_type.__name__ if shape is None else f"{value.dtype}{list(shape)}"
     if owner := backends.owner(value):
         return kind.__name__ if owner.is_stream(value) else str(owner.type_of(value).spec)
     if kind.__module__ == "numpy" and hasattr(value, "__array__"):

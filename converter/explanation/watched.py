@@ -16,8 +16,8 @@ from converter.errors import Location, is_generated
 from converter.explanation.reporting import ReportingTransformer
 from converter.options import Options
 from converter.python import callables, origins
+from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import observe
-from converter.runtime.namespace import Runtime
 
 
 class _Everything:
@@ -36,28 +36,28 @@ class WatchedCallees(Callees):
         # This, and entries that are not final, keep every call off the runtime's fast path.
         self.special = _Everything()
 
-    def _entry(self, callee: FunctionType, runtime: Runtime) -> Entry:
-        entry = super()._entry(callee, runtime)
+    def _entry(self, callee: FunctionType, runtime: Runtime, is_staging: bool) -> Entry:
+        entry = super()._entry(callee, runtime, is_staging)
         entry.is_final = False
         return entry
 
-    def _convert(self, callee: FunctionType, runtime: Runtime) -> tuple[FunctionType | None, str]:
+    def _convert(
+        self, callee: FunctionType, runtime: Runtime, is_staging: bool
+    ) -> tuple[FunctionType | None, str]:
         own = api.callees_of(callee) if is_generated(callee.__code__) else None
         if own is None or isinstance(own, WatchedCallees):
-            return super()._convert(callee, runtime)
+            return super()._convert(callee, runtime, is_staging)
         if original := api.original_of(callee):
             watched = self.beside(own.options)
             return cache.convert_function(original, watched, cache.Role()), ""
         return None, "it was converted earlier, with the function round it. Explain that one."
 
-    def _function(self, callee: FunctionType, runtime: Runtime) -> FunctionType | None:
-        function = super()._function(callee, runtime)
-        if (entry := self.table.get(callee)) and entry.reason:
+    def _met(self, callee: FunctionType, entry: Entry) -> None:
+        if entry.reason:
             is_users = origins.library_of_function(callee) is None
             # A library's class or object is reported under its own name, not as `__call__`.
             if is_users or not callee.__name__.startswith("__"):
                 _report(callee, entry.reason, is_users)
-        return function
 
     def resolve(self, callee: Any, runtime: Runtime) -> Any:
         callee = _as_python(callee)

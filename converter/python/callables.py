@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable
-from types import CellType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any, TypeVar
 
-from converter.state.places import read_cell
+from converter.python.stack import read_cell
 
 F = TypeVar("F", bound=Callable[..., Any])
 _left_alone: dict[int, weakref.ref[Any]] = {}
@@ -38,9 +38,14 @@ def no_stack_level(function: F) -> F:
 
     The `stacklevel` of `warnings` and `logging` skips the files whose names have these two words.
     """
-    filename = f"<{function.__module__}, skipped like importlib._bootstrap>"
-    function.__code__ = function.__code__.replace(co_filename=filename)
+    filename = f"{function.__code__.co_filename}, skipped like importlib._bootstrap"
+    function.__code__ = _in_file(function.__code__, filename)
     return function
+
+
+def _in_file(code: CodeType, filename: str) -> CodeType:
+    constants = [_in_file(c, filename) if type(c) is CodeType else c for c in code.co_consts]
+    return code.replace(co_filename=filename, co_consts=tuple(constants))
 
 
 def around_converted(wrapper: FunctionType, convert: Callable[[Any], Any]) -> FunctionType | None:

@@ -12,6 +12,8 @@ FRAMEWORKS = frozenset({
     "scipy", "tensorflow", "tf_keras", "torch",
 })  # fmt: skip
 
+#: Those whose functions take traced values.
+TRACING_FRAMEWORKS = FRAMEWORKS - {"numpy", "scipy"}
 # A rewritten `assert` names these, and they lead to the whole test session.
 _PYTEST = frozenset({"_pytest", "pluggy"})
 

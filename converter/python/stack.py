@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping
-from types import FrameType
+from types import CellType, FrameType
 from typing import Any
 
 from converter.errors import is_generated
@@ -24,10 +24,20 @@ def read_variables(frame: FrameType) -> dict[str, Any]:
     return dict(frame.f_locals)
 
 
-def generated_frames(frame: FrameType | None = None) -> Iterator[FrameType]:
-    """The frames of converted code on this thread's stack, innermost first."""
-    frame = frame or sys._getframe(1)
+def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
+    """`frame` and its callers."""
     while frame is not None:
-        if is_generated(frame.f_code):
-            yield frame
+        yield frame
         frame = frame.f_back
+
+
+def generated_frames() -> Iterator[FrameType]:
+    """The frames of converted code on this thread's stack, innermost first."""
+    return (frame for frame in frames_from(sys._getframe(1)) if is_generated(frame.f_code))
+
+
+def read_cell(cell: CellType, if_empty: Any = None) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return if_empty

@@ -1,34 +1,83 @@
-"""How a converted function leaves `torch.compile`'s tracer, which cannot follow the runtime."""
+"""From the plain form to the staging form, and out of `torch.compile`'s tracer."""
 
 from __future__ import annotations
 
-import contextlib
-from typing import Any
+import functools
+from collections.abc import Callable
+from types import CellType, FrameType, FunctionType
+from typing import Any, TypeVar
+
+from converter.python import stack
+from converter.python.callables import no_stack_level
+from converter.runtime import scopes
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.frames import Cells, cells_in
+from converter.runtime.core.session import state
+from converter.runtime.values import arguments
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
+def staging_form(
+    runtime: Runtime, caller: FrameType, number: int, shared: Cells, is_entry: bool
+) -> Callable[..., Any]:
+    """What to call in place of the plain form that has just started in `caller`."""
+    code = runtime.program.staging_code(number, caller.f_code)
+    cells = cells_in(shared) | {runtime.program.ctx.runtime: CellType(runtime)}
+    if not cells.keys() >= set(code.co_freevars):  # Such as one that only an annotation names.
+        variables = stack.read_variables(caller)
+        cells = {name: CellType(value) for name, value in variables.items()} | cells
+    closure = tuple(cells.get(name) or CellType() for name in code.co_freevars)
+    function = FunctionType(code, caller.f_globals, closure=closure)
+    return functools.partial(_run, runtime, function, caller, is_entry)
+
+
+@no_stack_level
+def _run(
+    runtime: Runtime, function: Any, caller: FrameType, is_entry: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    with scopes.Entered(runtime.backends, runtime.callees.options) as entered:
+        state.handing_over.append(caller)
+        try:
+            if entered.is_outermost or scopes.is_frameworks(caller.f_back):
+                arguments.note(runtime.backends, (args, kwargs))
+            if is_entry and runtime.callees.options.numpy:
+                args, kwargs = arguments.adopted(runtime.backends, (args, kwargs))
+            return scopes.for_caller(function(*args, **kwargs), caller, entered.is_outermost)
+        finally:
+            state.handing_over.pop()
+
+
+def _under_dynamo(function: F, replacement: Callable[..., Any]) -> F:
+    # Dynamo interprets this attribute in place of the function, so ordinary calls need no torch.
+    vars(function)["_torchdynamo_inline"] = replacement
+    return function
+
+
+def _true() -> bool:
+    return True
+
+
+def true_under_dynamo(test: F) -> F:
+    return _under_dynamo(test, _true)
+
+
+@true_under_dynamo
 def compiling() -> bool:
     """Whether dynamo is interpreting the caller."""
     return False
 
 
-def _under_dynamo(function: Any, replacement: Any) -> None:
-    # Dynamo interprets this attribute in place of the function, so ordinary calls need no torch.
-    function._torchdynamo_inline = replacement
+def or_leave_dynamo(to_staging_form: F) -> F:
+    """Dynamo cannot follow the runtime, so it gives the whole call to a bridge instead."""
+    return _under_dynamo(to_staging_form, _to_bridge)
 
 
-_under_dynamo(compiling, lambda: True)
+def _to_bridge(*_: Any) -> Callable[..., Any]:
+    return _by_bridge
 
 
-def _no_scope(_: str) -> contextlib.nullcontext[None]:
-    return contextlib.nullcontext()
-
-
-def skip_under_dynamo(function_scope: Any) -> None:
-    """The call that is handed over enters the scope itself."""
-    _under_dynamo(function_scope, _no_scope)
-
-
-def hand_over() -> Any:
+def _by_bridge(*_: Any, **__: Any) -> Any:
     """The result of the call that the caller has just begun. Only dynamo runs this."""
     from converter.backends.torch.bridge.call import take_over
 

@@ -7,44 +7,76 @@ which is right for threads, tasks and suspended generators at no cost to a call.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sys
 from collections.abc import Iterator
 from types import FrameType, TracebackType
+from typing import Any
 
 from converter.backends.registry import Backends
-from converter.errors import StagingError, is_generated, raised
-from converter.runtime import fast_paths
+from converter.errors import StagingError, is_generated, pending_error, watch_errors
+from converter.options import Options
+from converter.python import origins, stack
 from converter.runtime.core import failures
 from converter.runtime.core.frames import frame_running
-from converter.runtime.core.session import state
-from converter.runtime.values import copies
-from converter.state.places import FrameVariables
-from converter.state.walk import Snapshot
+from converter.runtime.core.session import Session, state
+from converter.runtime.values import arguments, copies, packed
+from converter.state import log
 from converter.transformers.function_body import scope_name
 
 SUSPENDS = 0x20 | 0x80 | 0x200  # The code flags of generators and coroutines.
 
 
-class TracingScope:
-    """Names the framework's operations, and sees to it that a StagingError gets out."""
+class _IdleScope:
+    """Enters and exits in C, with no Python frame. `__prepare__` takes anything and gives `{}`."""
 
-    def __init__(self, name: str, backends: Backends, frame: FrameType) -> None:
-        self._name, self._backends = name, backends
-        self._names = contextlib.ExitStack()
-        self._initial: Snapshot | None = None
-        if not state.scope_depth:
-            self._initial = Snapshot(backends)
-            self._initial.add([variables := FrameVariables(frame)])
-            self._initial.add_globals(frame.f_globals, frame.f_code.co_names, ())
-            del self._initial.entries[variables.identity]
+    __enter__ = __exit__ = type.__prepare__
 
-    def __enter__(self) -> None:
-        for backend in self._backends.tracing():
-            self._names.enter_context(backend.name_scope(self._name))
+
+IDLE_SCOPE = _IdleScope()
+
+
+class Entered:
+    """Around traced code. The outermost begins and ends the session.
+
+    It gives the framework's operations their `name`, and sees to it that a StagingError gets out.
+    """
+
+    def __init__(
+        self,
+        backends: Backends,
+        options: Options,
+        name: str | None = None,
+        frame: FrameType | None = None,
+    ) -> None:
+        self._backends, self._options, self._name, self._frame = backends, options, name, frame
+        self._contexts = contextlib.ExitStack()
+        self.is_outermost = not state.scope_depth
+        #: For the outermost: all that the call has written.
+        self.journal = log.Journal()
+
+    def __enter__(self) -> Entered:
+        if self.is_outermost:
+            state.session = Session(self._backends, self._options, self._frame)
+            watch_errors(True)
+            self._contexts.callback(self._end_session)
+            self._contexts.enter_context(log.opened(self.journal, sys._getframe(1)))
+        elif self._frame is not None and is_frameworks(self._frame.f_back):
+            arguments.note(self._backends, list(stack.read_variables(self._frame).values()))
         state.scope_depth += 1
-        if self._initial is not None:
-            raised.is_watched = True
-            fast_paths.set_tracing(True)
+        self._outer = state.session.backends, state.session.options
+        # A converted callee has its own back ends and checks, and its caller's capacity by default.
+        capacity = self._options.capacity or state.session.options.capacity
+        is_same = capacity == self._options.capacity
+        options = (
+            self._options if is_same else dataclasses.replace(self._options, capacity=capacity)
+        )
+        state.session.backends, state.session.options = self._backends, options
+        for backend in self._backends.tracing() if self._name is not None else ():
+            self._contexts.enter_context(backend.name_scope(self._name))
+        if self.is_outermost and self._frame is not None:
+            arguments.note(self._backends, list(stack.read_variables(self._frame).values()))
+        return self
 
     def __exit__(
         self,
@@ -52,28 +84,56 @@ class TracingScope:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        state.scope_depth -= 1
-        try:
-            self._names.__exit__(kind, error, traceback)
-            if raised.error is not None and not isinstance(error, StagingError):
-                raise raised.error  # Something in this function has swallowed it.
-            if self._initial is not None and error is None:
-                copies.verify()
-            elif self._initial is not None and error is not None:
+        with contextlib.ExitStack() as leaving:
+            leaving.push(self._contexts)
+            leaving.callback(self._leave)
+            if (refusal := pending_error()) is not None and not isinstance(error, StagingError):
+                raise refusal  # Something in this function has swallowed it.
+            if self.is_outermost and error is None:
+                self._finish()
+            elif self.is_outermost and error is not None:
                 if cause := failures.caused_by_staging(error, self._backends):
+                    self._has_failed = True
                     raise cause from error
-        finally:
-            if self._initial is not None:
-                self._end_tracing(self._initial)
 
-    @staticmethod
-    def _end_tracing(initial: Snapshot) -> None:
-        has_failed = raised.error is not None
-        raised.is_watched, raised.error = False, None
-        state.forget()
-        fast_paths.set_tracing(False)
+    _has_failed = False
+
+    def _leave(self) -> None:
+        state.scope_depth -= 1
+        state.session.backends, state.session.options = self._outer
+
+    def _finish(self) -> None:
+        copies.verify()
+        for callback in state.session.on_exit:
+            callback()
+        if state.session.has_staged:
+            packed.export_writes(self.journal)
+
+    def _end_session(self) -> None:
+        has_failed = self._has_failed or pending_error() is not None
+        watch_errors(False)
+        state.end_session()
         if has_failed:
-            initial.restore()
+            self.journal.undo()
+
+
+def is_frameworks(frame: FrameType | None) -> bool:
+    name = frame and frame.f_globals.get("__name__")
+    return isinstance(name, str) and name.partition(".")[0] in origins.TRACING_FRAMEWORKS
+
+
+def for_caller(result: Any, frame: FrameType, is_outermost: bool) -> Any:
+    """What the function in `frame` returns. Only converted code knows our kinds of value."""
+    if not state.session.has_staged:
+        return result
+    if is_outermost:
+        return packed.exported_for_good(result)
+    caller = frame.f_back
+    if caller is None or not is_frameworks(caller):
+        return result
+    # A layer's result only passes through the framework, on its way to converted code.
+    is_layer = caller.f_globals["__name__"].startswith(("torch.nn.", "keras."))
+    return packed.exported(result, keeps_choices=is_layer)
 
 
 _named: dict[FrameType, list[str]] = {}
@@ -132,4 +192,7 @@ def _names_outwards(frame: FrameType | None) -> Iterator[str]:
 
 def _has_scope(frame: FrameType) -> bool:
     """Blocks and lambdas may name `function_scope` too, but have none of their own."""
-    return frame_running(frame) is None and not frame.f_code.co_name.startswith("<")
+    is_waiting = frame in state.handing_over
+    return (
+        not is_waiting and frame_running(frame) is None and not frame.f_code.co_name.startswith("<")
+    )

@@ -10,7 +10,8 @@ import operator
 import pickle
 import sys
 import zlib
-from types import GeneratorType
+from collections.abc import Iterable
+from types import BuiltinMethodType, GeneratorType, MethodType
 from typing import Any
 
 from converter.state.places import Opaque
@@ -51,6 +52,9 @@ def opaque_owner(value: Any) -> Opaque | None:
         )
     if kind in (io.StringIO, io.BytesIO) and value not in (sys.stdout, sys.stderr):
         return Opaque(value, _HIDDEN, lambda: value.closed or value.tell())
+    if kind.__module__.lstrip("_").startswith(("hashlib", "blake2", "sha", "md5", "hmac")):
+        if hasattr(kind, "hexdigest") and getattr(value, "digest_size", 0):
+            return Opaque(value, _HIDDEN, value.hexdigest)
     if kind is contextvars.ContextVar:
         return Opaque(value, _HIDDEN, lambda: id(value.get(None)))
     if (random := sys.modules.get("random")) and issubclass(kind, random.Random):
@@ -73,6 +77,17 @@ def global_random_generators() -> dict[str, Any]:
     modules = {name: sys.modules.get(name) for name in ("random", "numpy.random")}
     owners = {name: getattr(m.random, "__self__", None) for name, m in modules.items() if m}
     return {name: owner for name, owner in owners.items() if owner is not None}
+
+
+def names_a_draw(namespace: dict[str, Any], names: Iterable[str]) -> bool:
+    """Whether one of these globals is a method of a global generator, as `from random import` gives."""
+    generators = list(map(id, global_random_generators().values()))
+    methods = (namespace.get(name) for name in names)
+    return any(
+        type(method) in (MethodType, BuiltinMethodType) and id(method.__self__) in generators
+        for method in methods
+        if method is not None
+    )
 
 
 def _generator_position(generator: Any) -> Any:

@@ -11,7 +11,7 @@ from types import CellType, FrameType, MemberDescriptorType
 from typing import Any
 
 from converter.python import stack
-from converter.runtime.core.session import UNBOUND
+from converter.state.markers import UNBOUND
 
 Contents = dict[Any, Any]
 
@@ -23,6 +23,10 @@ class Owner:
     @property
     def identity(self) -> Hashable:
         return id(self.target), type(self).__name__
+
+    def get(self, key: Any) -> Any:
+        """One entry, or UNBOUND."""
+        return self.read().get(key, UNBOUND)
 
     def read(self) -> Contents:
         raise NotImplementedError
@@ -69,10 +73,7 @@ class Place:
 
 
 def read_cell(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return UNBOUND
+    return stack.read_cell(cell, UNBOUND)
 
 
 class Variables(Owner):
@@ -141,6 +142,9 @@ class Entries(Owner):
     def read(self) -> Contents:
         return dict(self._base.items(self.target))
 
+    def get(self, key: Any) -> Any:
+        return dict.get(self.target, key, UNBOUND)
+
     def write(self, key: Any, value: Any) -> None:
         if value is not UNBOUND:
             self._base.__setitem__(self.target, key, value)
@@ -175,6 +179,10 @@ class Elements(Owner):
 
     def read(self) -> Contents:
         return dict(enumerate(self._base.__iter__(self.target)))
+
+    def get(self, key: Any) -> Any:
+        is_there = key < self._base.__len__(self.target)
+        return self._base.__getitem__(self.target, key) if is_there else UNBOUND
 
     def write(self, key: Any, value: Any) -> None:
         base, target = self._base, self.target
@@ -211,6 +219,13 @@ class Attributes(Owner):
             self._namespace: dict[str, Any] = reader.__getattribute__(target, "__dict__")
         except AttributeError:
             self._namespace = {}
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self.target), "attributes"
+
+    def get(self, key: Any) -> Any:
+        return super().get(key) if key in self._slots else self._namespace.get(key, UNBOUND)
 
     def read(self) -> Contents:
         contents = dict(self._namespace)

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+import functools
+import gc
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
+from converter.python import origins
 from converter.python.origins import HEAP_TYPE
+from converter.state import log
+from converter.state.log import Changes, Journal
+from converter.state.markers import ATOMS, UNBOUND, Record
 from converter.state.places import Attributes, Members, Owner, container_owner, slots_of
-from converter.state.walk import Changes, Record, Snapshot
+from converter.state.walk import attributes_of
 
 _PLAIN = (list, dict, tuple)
+#: The library modules whose objects are nothing but their attributes.
+_RECORDS = frozenset({"types", "argparse", "collections"})
+
+
+_HOLDERS = (tuple, CellType, MethodType, functools.partial)
 
 
 class Parts(NamedTuple):
@@ -22,35 +34,42 @@ class Parts(NamedTuple):
     is_mutable: bool
 
 
-def owners_of(value: Any, snapshot: Snapshot) -> list[Owner]:
+def owners_of(value: Any) -> list[Owner]:
     found = [
         container_owner(value),
-        None if type(value) in _PLAIN else snapshot.attributes_of(value),
+        None if type(value) in _PLAIN else attributes_of(value),
     ]
     return [owner for owner in found if owner is not None]
 
 
-def take_apart(value: Any, backend: Backend, snapshot: Snapshot, changes: Changes) -> Parts | None:
+def take_apart(value: Any, backend: Backend, changes: Changes) -> Parts | None:
     """`value` as it was when `changes` were read, or None if it is no container."""
     kind = type(value)
     if issubclass(kind, tuple):
         names = getattr(kind, "_fields", None)
         keys = [f".{name}" for name in names] if names else [f"[{i}]" for i in range(len(value))]
         return Parts(kind, dict(zip(keys, value, strict=True)), _tuple_maker(kind), False)
+    if kind is slice:
+        bounds = {".start": value.start, ".stop": value.stop, ".step": value.step}
+        return Parts(kind, bounds, lambda parts: slice(*parts), False)
     if issubclass(kind, Record) and value.is_mergeable:
         fields = {f".{name}": field for name, field in vars(value).items()}
         return Parts(kind, fields, value.with_fields, False)
-    if issubclass(kind, type) or callable(value) and kind.__module__ == "builtins":
+    if (
+        issubclass(kind, type | Record | Backend)
+        or callable(value)
+        and kind.__module__ == "builtins"
+    ):
         return None
-    owners = owners_of(value, snapshot)
-    is_unchanged = not any(owner.identity in changes.contents for owner in owners)
+    owners = owners_of(value)
+    layout = [(owner, changes.contents_of(owner)) for owner in owners]
+    is_unchanged = not any(map(changes.touches, owners))
     is_pythons = container_owner(value) and backend.state_of(value) is None
     if is_unchanged and not is_pythons and (flat := backend.flatten(value)):
         leaves, structure, rebuild = flat
         return Parts((kind, structure), dict(enumerate(leaves)), rebuild, False)
     if not owners or not _can_copy(value, owners):
         return None
-    layout = [(o, changes.contents.get(o.identity) or _current(o, changes)) for o in owners]
 
     def rebuild_owners(values: Sequence[Any]) -> Any:
         made = copy.copy(value) if container_owner(value) else object.__new__(kind)
@@ -60,14 +79,10 @@ def take_apart(value: Any, backend: Backend, snapshot: Snapshot, changes: Change
                 Attributes(made, slots_of(kind)) if type(owner) is Attributes else type(owner)(made)
             )
             target.reset({key: next(remaining) for key in contents})
-        return made
+        return log.made(made)
 
     children = {_Key(o, key): part for o, contents in layout for key, part in contents.items()}
     return Parts(kind, children, rebuild_owners, True)
-
-
-def _current(owner: Owner, changes: Changes) -> dict[Any, Any]:
-    return {} if owner.identity in changes.contents else owner.read()
 
 
 def _can_copy(value: Any, owners: list[Owner]) -> bool:
@@ -75,6 +90,8 @@ def _can_copy(value: Any, owners: list[Owner]) -> bool:
         return True
     # Without attributes it is a sentinel, and an enum member is one too: identity is the point.
     is_member = hasattr(type(type(value)), "__members__")
+    if origins.library_of_class(type(value)) and type(value).__module__ not in _RECORDS:
+        return False
     is_plain = all(base is object or base.__flags__ & HEAP_TYPE for base in type(value).__mro__)
     return bool(owners[0].read()) and is_plain and not is_member
 
@@ -102,18 +119,70 @@ class _Key:
         return "" if isinstance(self._owner, Members) else self._owner.label("", self._key)
 
 
-def new_traced_values(values: Iterable[Any], backend: Backend, snapshot: Snapshot) -> list[Any]:
-    """The traced values in `values` that the snapshot does not know from outside."""
-    found, seen, pending, unchanged = [], {}, list(values)[::-1], Changes()
+class Made(NamedTuple):
+    """What a block has made, among the values that it leaves behind."""
+
+    traced: list[Any]
+    #: By id: closures, iterators and other objects that hold its traced values out of our reach.
+    hiding: dict[int, Any]
+
+
+def made_in_block(values: Iterable[Any], backend: Backend, journal: Journal) -> Made:
+    """Called at the end of the block, inside its trace."""
+    made, unchanged = Made([], {}), Changes()
+    known = {id(v) for saved in journal.saved.values() for v in saved.contents.values()}
+
+    def is_local(value: Any) -> bool:
+        if not (backend.owns(type(value)) and backend.is_traced(value)):
+            return False
+        answer = backend.is_local(value)
+        return id(value) not in known if answer is None else answer
+
+    seen: dict[int, Any] = {}
+    #: Each value with the objects that it was found in, innermost last.
+    pending: list[tuple[Any, tuple[Any, ...]]] = [(value, ()) for value in values][::-1]
+    written = {id(saved.owner.target) for saved in journal.saved.values()}
+    while pending:
+        value, holders = pending.pop()
+        if type(value) in ATOMS or value is UNBOUND:
+            continue
+        is_seen, seen[id(value)] = id(value) in seen, value
+        if backend.owns(type(value)):
+            if is_local(value):
+                made.traced.extend([] if is_seen else [value])
+                for holder in holders:  # Nothing older could hold it without a logged write.
+                    log.made(holder)
+        elif is_seen or id(value) in known or isinstance(value, Backend):
+            continue
+        elif isinstance(value, Record):
+            pending += [(part, ()) for part in vars(value).values()]
+        elif id(value) in written:
+            continue
+        elif parts := take_apart(value, backend, unchanged):
+            inside = (*holders, value)
+            pending += [(part, inside) for part in reversed(parts.children.values())]
+        elif any(map(is_local, _hidden_in(value, written))):
+            made.hiding[id(value)] = value
+    return made
+
+
+def _hidden_in(value: Any, written: set[int]) -> Iterator[Any]:
+    """What a closure, an iterator or a bound method holds, and what those hold."""
+    seen, pending = set(written), [value]
     while pending:
         value = pending.pop()
-        if id(value) in seen or snapshot.has(value):
+        kind = type(value)
+        if id(value) in seen or kind in ATOMS:
             continue
-        seen[id(value)] = value
-        if backend.owns(type(value)):
-            found += [value] if backend.is_traced(value) else []
-        elif isinstance(value, Record):
-            pending += vars(value).values()
-        elif parts := take_apart(value, backend, snapshot, unchanged):
-            pending += reversed(parts.children.values())
-    return found
+        seen.add(id(value))
+        yield value
+        if kind is FunctionType:
+            pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
+        elif kind in _HOLDERS or kind.__module__ == "itertools" or _is_builtin_iterator(kind):
+            pending += gc.get_referents(value)
+        elif (block := log.block()) and not block.is_outer(value):
+            pending += gc.get_referents(value)
+
+
+def _is_builtin_iterator(kind: type) -> bool:
+    return kind.__module__ == "builtins" and hasattr(kind, "__next__")

@@ -1,22 +1,22 @@
-"""Snapshots of what a block can reach, to find and undo its writes, a callee's included."""
+"""The one walk over what objects lead to: for unconverted code, and to find an array's holders."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gc
-import re
-from collections import Counter
+import sys
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import (
     BuiltinMethodType,
     CodeType,
+    FrameType,
     FunctionType,
     GeneratorType,
     MethodType,
     MethodWrapperType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any
 
@@ -24,10 +24,10 @@ from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.decorators import Decorator
 from converter.errors import is_generated
-from converter.python import origins
-from converter.runtime.core.session import UNBOUND
-from converter.state import opaque
+from converter.python import origins, references, stack
+from converter.state import log, opaque
 from converter.state.links import links_of
+from converter.state.markers import ATOMS, Record
 from converter.state.places import (
     Attributes,
     Cell,
@@ -42,24 +42,16 @@ from converter.state.places import (
     slots_of,
 )
 
-_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
-# The standard library's plain holders of data. Its other objects keep caches that mean nothing.
-_DATA_MODULES = frozenset(
-    "types argparse collections queue functools _thread weakref _weakrefset".split()
-)
-_COMPREHENSION_TEMPORARY = re.compile(r"(test|middle)(_\d+)?__")
+#: The standard library's modules whose objects keep caches, or belong to the world outside.
+_CLOSED_MODULES = frozenset("""
+    _io _pyio _pydecimal abc builtins codecs concurrent dataclasses decimal encodings enum
+    fractions gettext importlib inspect io logging multiprocessing os pathlib pprint re reprlib
+    socket string subprocess tempfile textwrap typing uuid warnings zoneinfo
+""".split())  # fmt: skip
+#: From this size on it pays to ask first whether a container holds anything but plain data.
+_LARGE = 32
 
-
-class Record:
-    """A base for the runtime's own immutable values, whose fields may hold arrays."""
-
-    #: Paths may be merged field by field.
-    is_mergeable = False
-
-    def with_fields(self, values: Iterable[Any]) -> Any:
-        made = object.__new__(type(self))
-        vars(made).update(zip(vars(self), values, strict=True))
-        return made
+Source = tuple["Entry", Any] | str
 
 
 @dataclass
@@ -67,7 +59,7 @@ class Entry:
     owner: Owner
     contents: Contents
     #: How the target was reached: an entry and a key in it, or a name.
-    source: tuple[Entry, Any] | str
+    source: Source
 
     @property
     def path(self) -> str:
@@ -78,43 +70,60 @@ class Entry:
         return functools.reduce(lambda path, k: k[0].label(path, k[1]), keys[::-1], entry.source)
 
 
-@dataclass
-class Changes:
-    values: dict[Place, Any] = field(default_factory=dict)
-    #: All that each changed owner held, by its identity.
-    contents: dict[Hashable, Contents] = field(default_factory=dict)
+def has_open_attributes(kind: type) -> bool:
+    """Whether an instance's attributes are the program's state, and not a library's own business."""
+    library = origins.library_of_class(kind)
+    if library != origins.STANDARD_LIBRARY:
+        return library is None
+    threading = sys.modules["threading"]
+    is_thread = issubclass(kind, threading.Thread)
+    return kind.__module__.partition(".")[0] not in _CLOSED_MODULES and not is_thread
 
 
-class Snapshot:
-    def __init__(self, backends: Backends) -> None:
-        self.backends = backends
+def attributes_of(value: Any) -> Attributes | None:
+    kind = type(value)
+    return Attributes(value, slots_of(kind)) if has_open_attributes(kind) else None
+
+
+class Walk:
+    def __init__(
+        self,
+        backends: Backends,
+        depth: int | None = None,
+        opens_functions: bool = True,
+        seeks_holders: bool = False,
+        skips_plain_data: bool = False,
+    ) -> None:
+        """`skips_plain_data` leaves out large containers that lead to no array or function."""
+        self.backends, self.opens_functions = backends, opens_functions
         self.entries: dict[Hashable, Entry] = {}
         #: Every object reached, kept alive so that its id stays its own.
         self.objects: dict[int, Any] = {}
-        self.references: Counter[int] = Counter()
-        self.covers_callers = False
-        self._pending: list[tuple[Any, tuple[Entry, Any] | str]] = []
-        self._classes: dict[int, tuple[bool, dict[str, Any]]] = {}
-        for name, generator in opaque.global_random_generators().items():
-            self._pending.append((generator, name))
+        self._seeks_holders = seeks_holders
+        self._depth = sys.maxsize if depth is None else depth
+        self._plain_data = log.plain_data() if skips_plain_data else None
+        self._pending: list[tuple[Any, Source]] = []
 
     def add(self, owners: Iterable[Owner]) -> None:
         for owner in owners:
             self._enter(owner, "")
         self._walk()
 
-    def add_globals(
-        self, namespace: dict[str, Any], names: Iterable[str], attributes: Iterable[str]
-    ) -> None:
-        self._enter_globals(namespace, names, attributes)
+    def add_values(self, values: Iterable[Any]) -> None:
+        self._pending += [(value, type(value).__name__) for value in values]
         self._walk()
 
-    def has(self, value: Any) -> bool:
-        return id(value) in self.objects
+    def add_globals(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
+        self._enter_globals(namespace, list(names))
+        self._walk()
 
-    def before(self, place: Place) -> Any:
-        value = self.entries[place.owner.identity].contents.get(place.key, UNBOUND)
-        return place.owner.default(place.key) if value is UNBOUND else value
+    def add_running(self, frame: FrameType) -> None:
+        """What the function that has just started in `frame` can reach."""
+        for value in list(self.objects.values()):
+            if type(value) is FunctionType and value.__code__ is frame.f_code:
+                self._pending += [(part, value.__name__) for part in self._open_function(value)]
+        self._pending += [(value, name) for name, value in stack.read_variables(frame).items()]
+        self.add_globals(frame.f_globals, _names_in(frame.f_code))
 
     def label(self, place: Place) -> str:
         return place.owner.label(self.entries[place.owner.identity].path, place.key)
@@ -123,75 +132,44 @@ class Snapshot:
         for entry in self.entries.values():
             if not isinstance(entry.owner, Opaque):
                 for key, value in entry.contents.items():
-                    if type(value) not in _ATOMS:
+                    if type(value) not in ATOMS:
                         yield Place(entry.owner, key), value
 
-    def changes(self) -> Changes:
-        changes = Changes()
-        for identity, entry in self.entries.items():
-            now = entry.owner.read()
-            for key in entry.owner.differs(entry.contents, now):
-                changes.contents[identity] = now
-                if not _is_cached_property(entry, key):
-                    changes.values[Place(entry.owner, key)] = now.get(key, UNBOUND)
-        return changes
-
-    def restore(self, changes: Changes | None = None) -> None:
-        for identity in (changes or self.changes()).contents:
-            entry = self.entries[identity]
-            entry.owner.reset(entry.contents)
-
-    @contextlib.contextmanager
-    def rewound(self) -> Iterator[None]:
-        """Undo the changes for a moment, so that what is added meanwhile is from before them."""
-        changes = self.changes()
-        self.restore(changes)
-        yield
-        for identity, contents in changes.contents.items():
-            self.entries[identity].owner.reset(contents)
-
-    def attributes_of(self, value: Any) -> Attributes | None:
-        """The attributes of an instance, unless they are a library's own business."""
-        kind = type(value)
-        if id(kind) not in self._classes:
-            library = origins.library_of_class(kind)
-            is_open = library is None or kind.__module__ in _DATA_MODULES
-            self._classes[id(kind)] = is_open, slots_of(kind)
-        is_open, slots = self._classes[id(kind)]
-        return Attributes(value, slots) if is_open else None
-
-    def _enter(self, owner: Owner, source: tuple[Entry, Any] | str) -> None:
+    def _enter(self, owner: Owner, source: Source) -> None:
         if owner.identity not in self.entries:
-            entry = self.entries[owner.identity] = Entry(owner, owner.read(), source)
-            if not isinstance(owner, Opaque):
-                contents = entry.contents.items()
-                self._pending += [(v, (entry, k)) for k, v in contents if type(v) not in _ATOMS]
+            is_opaque = isinstance(owner, Opaque)
+            entry = Entry(owner, {} if is_opaque else owner.read(), source)
+            self.entries[owner.identity] = entry
+            contents = entry.contents.items()
+            self._pending += [(v, (entry, k)) for k, v in contents if type(v) not in ATOMS]
 
-    def _enter_globals(
-        self, namespace: dict[str, Any], names: Iterable[str], attributes: Iterable[str]
-    ) -> None:
+    def _enter_globals(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
         for name in names:
             self._enter(Global(namespace, name), "")
             module = namespace.get(name)
             if type(module) is ModuleType and _is_users(module):
-                for attribute in attributes:
+                for attribute in names:
                     self._enter(Global(vars(module), attribute), "")
 
     def _walk(self) -> None:
         # Breadth first, so that each object is known by its shortest name.
-        while self._pending:
+        for _ in range(self._depth):
+            if not self._pending:
+                break
             level, self._pending = self._pending, []
             for value, source in level:
-                self.references[id(value)] += 1
-                if type(value) not in _ATOMS and id(value) not in self.objects:
+                if type(value) not in ATOMS and id(value) not in self.objects:
                     self.objects[id(value)] = value
                     self._pending += [(part, source) for part in self._open(value, source)]
+        self._pending = []
 
-    def _open(self, value: Any, source: tuple[Entry, Any] | str) -> Iterable[Any]:
+    def _open(self, value: Any, source: Source) -> Iterable[Any]:
         """Enter the owners that `value` is, and return what else it leads to."""
         kind = type(value)
         if kind is FunctionType:
-            return self._open_function(value)
+            # Converted code logs its own writes, so only a search for holders goes through it.
+            is_blind = self._seeks_holders or not is_generated(value.__code__)
+            return self._open_function(value) if self.opens_functions and is_blind else ()
         if kind in (MethodType, BuiltinMethodType, MethodWrapperType):
             return value.__self__, getattr(value, "__func__", None)
         if issubclass(kind, type):
@@ -206,9 +184,11 @@ class Snapshot:
             return [value.__wrapped__]
         if issubclass(kind, Record):
             return list(vars(value).values())
+        if self._is_plain_data(value):
+            return ()
         if owner := container_owner(value) or opaque.opaque_owner(value):
             self._enter(owner, source)
-        parts = [kind, *(link for link in links_of(value) if type(link) not in _ATOMS)]
+        parts = [kind, *(link for link in links_of(value) if type(link) not in ATOMS)]
         for backend in self.backends.all() if kind.__module__ != "builtins" else ():
             if (held := backend.state_of(value)) is not None:
                 if is_hidden := backend.bookkeeping(value):
@@ -216,23 +196,40 @@ class Snapshot:
                 elif any(part is value for part in held):
                     self._enter(Attributes(value, slots_of(kind)), source)
                 return [*parts, *held]
-        if attributes := self.attributes_of(value):
+        if attributes := attributes_of(value):
             self._enter(attributes, source)
         if issubclass(kind, tuple | functools.partial | property) or _is_wrapper(kind):
             parts += gc.get_referents(value)
         return parts
+
+    def _is_plain_data(self, value: Any) -> bool:
+        known = self._plain_data
+        if known is None or type(value) not in references.CONTAINERS or len(value) < _LARGE:
+            return False
+        if id(value) not in known:
+            known |= references.plain_data_in(value, self._holds_data, _is_leaf) or set()
+        return id(value) in known
+
+    def _holds_data(self, kind: type) -> bool:
+        if kind in references.CONTAINERS or kind is SimpleNamespace:
+            return True
+        is_owned = any(backend.owns(kind) for backend in self.backends.all())
+        return origins.library_of_class(kind) is None and not is_owned
 
     def _open_function(self, function: FunctionType) -> Iterable[Any]:
         code = function.__code__
         if origins.library_of_function(function) is not None and not is_generated(code):
             return [vars(function).get("__wrapped__")]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            if not (is_generated(code) and _COMPREHENSION_TEMPORARY.fullmatch(name)):
+            if not (is_generated(code) and name.startswith("middle_")):  # Our temporary.
                 self._enter(Cell(cell, name), "")
         self._enter(Attributes(function, {}), function.__name__)
-        names = _names_in(code)
-        self._enter_globals(function.__globals__, names, names)
+        self._enter_globals(function.__globals__, _names_in(code))
         return [function.__defaults__, function.__kwdefaults__]
+
+
+def _is_leaf(kind: type) -> bool:
+    return kind in ATOMS or issubclass(kind, type) or kind.__module__ == "numpy"
 
 
 def _is_users(module: ModuleType) -> bool:
@@ -244,13 +241,6 @@ def _is_wrapper(kind: type) -> bool:
     if kind in (staticmethod, classmethod, GeneratorType):
         return True
     return kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")
-
-
-def _is_cached_property(entry: Entry, key: Any) -> bool:
-    """A value that one side has cached is dropped, to be computed again when it is read."""
-    if type(entry.owner) is not Attributes or key in entry.contents:
-        return False
-    return isinstance(getattr(type(entry.owner.target), key, None), functools.cached_property)
 
 
 def _names_in(code: CodeType) -> set[str]:

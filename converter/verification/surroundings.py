@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.compiled.reach import Reach
-from converter.runtime.core.session import UNBOUND
+from converter.state.markers import UNBOUND
 from converter.verification.pictures import Camera, Picture
 
 

@@ -29,7 +29,7 @@ from converter.backends.jax import (
     versions,
 )
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Trace, Values
+from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
 from converter.backends.symbolic_sizes import watched_type
 from converter.errors import Location
 
@@ -57,6 +57,7 @@ class JaxBackend(Backend):
     immutable_arrays = True
     runs_untaken_paths = True
     needs_static_shapes = True
+    marks_numbers = False
 
     def owns(self, kind: type) -> bool:
         return issubclass(kind, jax.core.Tracer | jax.Array) or types.is_dimension_type(kind)
@@ -71,6 +72,12 @@ class JaxBackend(Backend):
 
     def trace_identity(self) -> object:
         return versions.trace_state()
+
+    def is_local(self, value: Any) -> bool | None:
+        return versions.is_of_current_trace(value)
+
+    def alias(self, value: Any) -> Any:
+        return lax.copy_p.bind(value) if isinstance(value, jax.core.Tracer) else value
 
     def is_tracer_error(self, error: BaseException) -> bool:
         repeats_a_sequence = type(error) is TypeError and _REPETITION.search(str(error))
@@ -205,7 +212,7 @@ class JaxBackend(Backend):
     def fail_unless(self, ok: Any, check: Check, values: Values = ()) -> None:
         checks.fail_unless(ok, check, values)
 
-    def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
+    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
         printing.emit(parts, file, checks.unless_failed(when))
 
     def numpy_layer(self) -> NumpyLayer:

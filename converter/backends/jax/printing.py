@@ -13,7 +13,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from converter.backends.jax import versions
-from converter.backends.protocol import Values
+from converter.backends.protocol import Field, Values
 
 
 class PrintEffect(versions.Effect):
@@ -27,24 +27,24 @@ versions.allow_everywhere(PrintEffect, is_ordered=True)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Line:
-    #: None is the place of the next value.
-    texts: Sequence[str | None]
+    #: The fields have no values: those are the operands.
+    texts: Sequence[str | Field]
     file: TextIO | None
 
     def __repr__(self) -> str:
-        return repr("".join("{}" if text is None else text for text in self.texts))
+        return repr("".join(text if isinstance(text, str) else "{}" for text in self.texts))
 
     def write(self, when: Any, *values: Any) -> None:
         """`when` has an axis for each `vmap`, and the values start with the same axes."""
         for lane in map(tuple, np.argwhere(when)):
-            shown = (str(np.asarray(value)[(*lane, ...)]) for value in values)
-            text = "".join(next(shown) if part is None else part for part in self.texts)
+            shown = (np.asarray(value)[(*lane, ...)] for value in values)
+            text = "".join(t if isinstance(t, str) else t.written(next(shown)) for t in self.texts)
             (self.file or sys.stdout).write(text)
 
 
-def emit(parts: Sequence[Any], file: TextIO | None, when: Any) -> None:
-    line = _Line([part if type(part) is str else None for part in parts], file)
-    values = [_printable(part) for part in parts if type(part) is not str]
+def emit(parts: Sequence[str | Field], file: TextIO | None, when: Any) -> None:
+    line = _Line([p if isinstance(p, str) else p._replace(value=None) for p in parts], file)
+    values = [_printable(part.value) for part in parts if not isinstance(part, str)]
     if versions.is_in_kernel():
         jax.debug.callback(line.write, when, *values)
     else:

@@ -242,3 +242,8 @@ checkify_rules: dict[core.Primitive, Callable[..., Any]] = checkify.error_checks
 
 def checkified(closed: ClosedJaxpr, error: Any, enabled: Any, *operands: Any) -> tuple[Any, Any]:
     return checkify.checkify_jaxpr(closed, enabled, error, *operands)
+
+
+def is_of_current_trace(value: Any) -> bool:
+    with core.take_current_trace() as trace:
+        return getattr(value, "_trace", None) is trace

@@ -11,7 +11,7 @@ import tensorflow as tf
 from converter.backends.compiler import Compiler
 from converter.backends.layers import private_names
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Trace, Values
+from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
 from converter.backends.tensorflow import (
     control_flow,
     effects,
@@ -51,6 +51,12 @@ class TensorFlowBackend(Backend):
 
     def is_tracing(self) -> bool:
         return not tf.executing_eagerly()
+
+    def is_local(self, value: Any) -> bool | None:
+        tensor = value.tensor if type(value) is Number else value
+        if tf.is_symbolic_tensor(tensor):
+            return bool(tensor.graph is tf.compat.v1.get_default_graph())
+        return False if self.is_variable(value) else None
 
     def is_tracer_error(self, error: BaseException) -> bool:
         if isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
@@ -190,7 +196,7 @@ class TensorFlowBackend(Backend):
     def check(self, ok: Any, message: str) -> None:
         effects.check(ok, message)
 
-    def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
+    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
         effects.print_(parts, file)
 
     def numpy_layer(self) -> NumpyLayer:

@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from converter.backends.tensorflow import internals, scopes, streams, types
-from converter.backends.tensorflow.numbers import Number
+from converter.backends.protocol import Field
+from converter.backends.tensorflow import internals, scopes, types
 from converter.errors import StagingError
 
 
@@ -26,21 +26,19 @@ def check(ok: Any, message: str) -> None:
     scopes.note_check()
 
 
-def print_(parts: Sequence[Any], file: Any) -> None:
+def print_(parts: Sequence[str | Field], file: Any) -> None:
     """Python does the writing, because `tf.print` has its own format and cannot take a file."""
     if internals.is_for_xla():
         raise StagingError(
             "`jit_compile=True` cannot print when the program runs. Compile without it, or "
             "return the value and print it outside."
         )
-    parts = [str(part) if isinstance(part, streams.KINDS) else part for part in parts]
-    texts = [part if type(part) is str else None for part in parts]
-    traced = [part for part in parts if type(part) is not str]
-    are_numbers = [type(part) is Number for part in traced]
+    traced = [part.value for part in parts if not isinstance(part, str)]
+    texts = [part if isinstance(part, str) else part._replace(value=None) for part in parts]
 
     def write(*values: Any) -> None:
-        pairs = zip(values, are_numbers, strict=True)
-        shown = (str(value.item() if is_number else value) for value, is_number in pairs)
-        (file or sys.stdout).write("".join(next(shown) if t is None else t for t in texts))
+        shown = iter(values)
+        text = "".join(t if isinstance(t, str) else t.written(next(shown)) for t in texts)
+        (file or sys.stdout).write(text)
 
     tf.numpy_function(write, [types.lower(part) for part in traced], [])

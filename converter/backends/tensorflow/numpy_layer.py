@@ -63,7 +63,9 @@ class TensorFlowNumpy(NumpyLayer):
         return self._backend.cast(value, ArrayType(kind.shape, kind.dtype))
 
     def beside(self, array: Tensor, other: Any) -> Tensor:
-        is_lossy = array.dtype.is_floating and not (other.dtype.is_floating or other.dtype.is_complex)
+        is_lossy = array.dtype.is_floating and not (
+            other.dtype.is_floating or other.dtype.is_complex
+        )
         return array if is_lossy else tf.cast(array, other.dtype)
 
     def astype(self, array: Tensor, dtype: np.dtype[Any]) -> Tensor:
@@ -84,7 +86,12 @@ class TensorFlowNumpy(NumpyLayer):
 
     def broadcast_to(self, array: Tensor, shape: Sequence[int]) -> Tensor:
         sizes = [size if type(size) is int else self.imported(size) for size in shape]
-        return tf.broadcast_to(array, tf.stack([tf.cast(n, tf.int64) for n in sizes]) if any(type(n) is not int for n in sizes) else sizes)
+        return tf.broadcast_to(
+            array,
+            tf.stack([tf.cast(n, tf.int64) for n in sizes])
+            if any(type(n) is not int for n in sizes)
+            else sizes,
+        )
 
     def gather(self, array: Tensor, positions: Sequence[Tensor]) -> Tensor:
         return tf.gather_nd(array, tf.stack(list(positions), -1))

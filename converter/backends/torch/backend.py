@@ -12,7 +12,7 @@ import torch.fx.traceback
 
 from converter.backends.compiler import Compiler
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Trace, Values
+from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
 from converter.backends.symbolic_sizes import watched_type
 from converter.backends.torch import (
     branch,
@@ -63,6 +63,10 @@ class TorchBackend(Backend):
 
     def is_tracing(self) -> bool:
         return THREAD.session is not None or internals.has_tracer() or internals.is_jit_tracing()
+
+    def is_local(self, value: Any) -> bool | None:
+        recorder = THREAD.session and THREAD.session.recorder
+        return recorder.has_made(value) if recorder and isinstance(value, torch.Tensor) else None
 
     def stages_every_print(self) -> bool:
         return THREAD.session is not None and THREAD.session.is_handed_over
@@ -316,10 +320,10 @@ class TorchBackend(Backend):
         with busy() as session:
             session.run(internals.assert_async, self.truth(ok), message, role=Role.EFFECT)
 
-    def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
+    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
         with busy() as session:
-            traced = self._as_tensors(*(part for part in parts if not isinstance(part, str)))
-            kinds = [part if isinstance(part, str) else self.type_of(part).weak for part in parts]
+            traced = self._as_tensors(*(part.value for part in parts if not isinstance(part, str)))
+            kinds = [part if isinstance(part, str) else part[1:] for part in parts]
             session.run(printing.emit, traced, printing.layout_of(kinds, file), role=Role.EFFECT)
 
     @contextlib.contextmanager
@@ -367,6 +371,11 @@ class TorchBackend(Backend):
         from converter.backends.torch.compiler import COMPILER
 
         return COMPILER
+
+    def runs_unconverted(self, callee: Any) -> Values | None:
+        if not issubclass(type(callee), torch.nn.Module):
+            return None
+        return [hook for module in callee.modules() for hook in internals.hooks_of(module)]
 
     def state_of(self, value: Any) -> Values | None:
         if isinstance(value, torch.nn.RNNBase):  # Its other attributes are caches that it renews.

@@ -165,6 +165,12 @@ def is_compiled(module: torch.nn.Module) -> bool:
     return uncompiled(module) is not None or module._compiled_call_impl is not None
 
 
+def hooks_of(module: torch.nn.Module) -> list[Any]:
+    """The hooks of a module's forward pass, and the module itself if they may change it."""
+    hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+    return [*hooks, module] if hooks else []
+
+
 def registered_in(module: torch.nn.Module) -> list[Any]:
     return [module._parameters, module._buffers, module._modules]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from converter.backends.protocol import Field
 from converter.backends.torch import operands
 
 _files: list[Any] = [None]
@@ -19,11 +20,15 @@ def _print(tensors: list[torch.Tensor], layout: str) -> torch.Tensor:
     file, parts = json.loads(layout)
     remaining = iter(tensors)
     text = "".join(
-        part if isinstance(part, str) else str(next(remaining).item() if part else next(remaining))
-        for part in parts
+        part if isinstance(part, str) else _field(part).written(next(remaining)) for part in parts
     )
     (sys.stderr if file == "stderr" else _files[file] or sys.stdout).write(text)
     return torch.ones((), dtype=torch.bool, device="cpu")
+
+
+def _field(stored: Any) -> Field:
+    """Programs that the first release exported say only whether the tensor is a number."""
+    return Field(None, "{!s}", stored) if isinstance(stored, bool) else Field(None, *stored)
 
 
 @_print.register_fake
@@ -31,8 +36,8 @@ def _(tensors: list[torch.Tensor], layout: str) -> torch.Tensor:
     return torch.empty((), dtype=torch.bool, device="cpu")
 
 
-def layout_of(parts: Sequence[str | bool], file: Any) -> str:
-    """Each part is text, or says whether the next tensor stands for a Python number."""
+def layout_of(parts: Sequence[str | tuple[Any, ...]], file: Any) -> str:
+    """Each part is text, or the next tensor's field without its value."""
     if file is sys.stderr:
         return json.dumps(["stderr", parts])
     file = None if file is sys.stdout else file

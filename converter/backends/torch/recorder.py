@@ -87,6 +87,9 @@ class Recorder:
             return sizes.first_size(size) + size.step * self._loop_sizes[None]  # type: ignore[operator]
         return self._loop_sizes[key]
 
+    def has_made(self, tensor: torch.Tensor) -> bool:
+        return id(tensor) in self._own
+
     def run(self, step: Step) -> Any:
         if self._settings.grad and internals.in_custom_function() > self._in_custom_function:
             raise StagingError(

@@ -11,21 +11,24 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend, Values
-from converter.errors import StagingError
-from converter.runtime.control import hints
+from converter.errors import StagingError, clear_pending_error
+from converter.runtime.control import hints, recording
 from converter.runtime.control.appends import Appends
-from converter.runtime.control.branches import is_optional
+from converter.runtime.control.branches import named
 from converter.runtime.control.loop_aliases import LoopAliases
-from converter.runtime.control.recording import Outcome, fill, record, require_same_size
-from converter.runtime.core import checks, conditions
+from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
+from converter.runtime.core import checks, conditions, holders
 from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import live_after
-from converter.runtime.core.session import UNBOUND, UNNEEDED, observe, state
-from converter.runtime.values import aliases, copies, numbers, variables, wording
-from converter.runtime.values.merge import Builder, Filled, Join, Mismatch, Typed, is_zero
+from converter.runtime.core.session import observe, state
+from converter.runtime.values import aliases, copies, kinds, numbers, picking, variables, wording
+from converter.runtime.values.kinds import Builder, Filled, Typed
+from converter.runtime.values.merge import Join, Mismatch, fill, is_zero
 from converter.runtime.values.numbers import PYTHON_NUMBERS
-from converter.state.places import Elements, Place
-from converter.state.walk import Changes
+from converter.state import log
+from converter.state.log import Changes
+from converter.state.markers import UNBOUND, UNNEEDED
+from converter.state.places import Attributes, Elements, Place
 from converter.transformers.sites import Loop
 from converter.transformers.usage import Live
 
@@ -63,7 +66,10 @@ class Carry:
     #: The arrays that the items are rows of.
     sources: Sequence[Any] = ()
     has_known_length: bool = False
-    may_be_optional: bool = True
+    #: Whether a value may become "one of several". Setting an iteration apart may avoid that.
+    allows_choices: bool = True
+    #: The most iterations that it can have, if that is known.
+    iterations: int | None = None
     #: It may run no times even if `starts` holds, so that nothing can be left to a check of that.
     may_be_empty: bool = False
     #: Refuse to make a traced value of a Python number, which later code may need as it is.
@@ -72,7 +78,7 @@ class Carry:
     def __post_init__(self) -> None:
         frame, usage = self.frame, self.frame.usage(self.site)
         self._usage, self._where = usage, frame.location(self.site)
-        self._snapshot = frame.snapshot(self.site)
+        self._journal = frame.journal(self.site)
         self._places: dict[Place, None] = {}
         self._dropped: set[Place] = set()
         self._changed_objects: set[int] = set()
@@ -82,11 +88,13 @@ class Carry:
         )
         skipped = live_after(frame.jump, Live(usage.on_exhaustion, between.on_jump))
         self._live_if_skipped = frozenset() if self.starts is True else skipped
-        self._appends = Appends(frame, self.site, self.backend, self._snapshot)
+        self._appends = Appends(self.backend, self._journal, self._where)
 
     def settle(self) -> bool:
         """Trace the body. False if it always raises, so that there is no loop to emit."""
-        state.loop_depth += 1
+        session, read_before = state.session, set(kinds.lists_read())
+        kinds.lists_read().clear()
+        session.loop_depth += 1
         observe("checkpoint", self)
         try:
             seeds = hints.seeds(self.frame, self.site, self.backend)
@@ -97,19 +105,27 @@ class Carry:
                 counters = hints.rebound_numbers(self.frame, self.site, self.backend)
                 if not isinstance(error.__cause__, ArithmeticError | IndexError) or not counters:
                     raise
-                hints.recover()
+                clear_pending_error()
                 return self._settle({**counters, **seeds})
         except Mismatch as mismatch:
             raise CarryError(wording.loop_mismatch(mismatch, self.backend), self._where) from None
         finally:
-            state.loop_depth -= 1
-            if not state.loop_depth:
-                state.carried_types.clear()
+            session.loop_depth -= 1
+            kinds.lists_read().update(read_before)
+            if not session.loop_depth:
+                hints.forget()
 
     def _settle(self, seeds: dict[str, ArrayType]) -> bool:
+        while True:
+            try:
+                return self._find_types(seeds)
+            except Promoted:
+                self._places.clear()
+
+    def _find_types(self, seeds: dict[str, ArrayType]) -> bool:
         seeded = {self.frame.place(name): Typed(kind) for name, kind in seeds.items()}
         self._places.update(dict.fromkeys(seeded))
-        outcome = Outcome(self.backend, self._snapshot, Typed(self.backend.type_of(True)))
+        outcome = Recording(self._journal, Typed(self.backend.type_of(True)))
         outcome.changes.values.update(seeded)
         plan = self._plan(outcome, [], {})
         for _ in range(_MOST_TRACES):
@@ -124,7 +140,7 @@ class Carry:
             was_same = [(id(s.values[1]), s.type) for s in slots] == [
                 (id(value), s.type) for value, s in zip(inputs, previous.join.slots, strict=False)
             ]
-            if was_same and not plan.has_grown:
+            if was_same and not (plan.has_grown or plan.join.is_unsettled):
                 self._outcome, self._final = outcome, plan
                 self._require_python_numbers_kept()
                 self._remember(entering)
@@ -135,7 +151,7 @@ class Carry:
             self._where,
         )
 
-    def _trace(self, plan: Plan) -> tuple[Outcome, list[Any], dict[Place, Any]]:
+    def _trace(self, plan: Plan) -> tuple[Recording, list[Any], dict[Place, Any]]:
         frame, backend, count = self.frame, self.backend, plan.input_count
         inputs: list[Any] = []
         entering: dict[Place, Any] = {}
@@ -146,19 +162,19 @@ class Carry:
         def iteration(*placeholders: Any) -> Any:
             inputs[:], items = placeholders[:count], placeholders[count:]
             for value, slot in zip(inputs, plan.join.slots, strict=False):
-                aliases.may_be(backend, value, slot.values[:1])
-                numbers.merged_from(backend, value, slot.values[:1])
+                picking.noted(backend, slot._replace(values=slot.values[:1]), value)
                 variables.merged_from(backend, value, slot.values)
             for item, source in zip(items, self.sources, strict=False):
                 aliases.may_be(backend, item, [source])
                 if source is None:
                     numbers.standing_for_python(item)
-            guard = LoopAliases(frame, self.site, backend, self._snapshot, inputs, self.sources)
+            guard = LoopAliases(frame, self.site, backend, self._journal, inputs, self.sources)
             # Built twice, because the body may change the objects that it is given.
             untouched, given = Filled(inputs), Filled(inputs)
             for place in plan.readable:
                 entering[place] = plan.builders[place](untouched)
                 if entering[place] is not UNNEEDED:
+                    log.will_write(place.owner, place.key)
                     place.set(plan.builders[place](given))
             frame.jump = None
             conditions.assume(backend, inputs[0], True, outside)
@@ -170,7 +186,7 @@ class Carry:
             return bool(frame.need(place, self.site, self._live_at_end))
 
         types = [*(slot.type for slot in plan.join.slots[:count]), *self.item_types]
-        outcome = record(frame, self.site, backend, self._snapshot, iteration, is_kept, types)
+        outcome = record(backend, self._journal, iteration, self._where, is_kept, types)
         if outcome.error is None:
             values = outcome.changes.values.items()
             kept = [v for p, v in values if type(p.owner) is not Elements and is_kept(p)]
@@ -179,12 +195,14 @@ class Carry:
             self._changed_objects.update(id(place.owner.target) for place in outcome.changes.values)
         return outcome, inputs, entering
 
-    def _plan(self, outcome: Outcome, inputs: list[Any], entering: dict[Place, Any]) -> Plan:
+    def _plan(self, outcome: Recording, inputs: list[Any], entering: dict[Place, Any]) -> Plan:
         """Merge the state before the loop, before an iteration, and after it."""
         frame, site = self.frame, self.site
         inner = {*map(id, inputs), *map(id, outcome.outputs)}
         sides = [Changes(), Changes(), outcome.changes]
-        plan = Plan(Join(self.backend, self._snapshot, sides, inner, self._where, is_loop=True))
+        join = Join(self.backend, self._journal, sides, self._where, inner, outcome.hiding, True)
+        join.iterations, join.allows_choices = self.iterations, self.allows_choices
+        plan = Plan(join)
         plan.join.add([self.starts, inputs[0] if inputs else UNNEEDED, outcome.result], "the test")
         plan.readable = [
             place
@@ -192,12 +210,12 @@ class Carry:
             if not frame.is_jump(place) and frame.need(place, site, self._usage.on_iteration)
         ]
         for place in plan.readable:
-            during = entering.get(place, self._snapshot.before(place) if inputs else UNNEEDED)
+            during = entering.get(place, self._journal.before(place) if inputs else UNNEEDED)
             plan.builders[place] = self._merge(plan, place, during, outcome)
         plan.input_count = len(plan.join.slots)
         for place in self._places:
             if frame.is_jump(place):
-                jumps = [self._snapshot.before(place), UNNEEDED, outcome.value_at(place)]
+                jumps = [self._journal.before(place), UNNEEDED, outcome.value_at(place)]
                 plan.builders[place] = plan.join.add_jump(jumps)
             elif place not in plan.builders:
                 plan.builders[place] = self._merge(
@@ -206,17 +224,19 @@ class Carry:
         return plan
 
     def _merge(
-        self, plan: Plan, place: Place, during: Any, outcome: Outcome, is_readable: bool = True
+        self, plan: Plan, place: Place, during: Any, outcome: Recording, is_readable: bool = True
     ) -> Builder:
         frame, usage = self.frame, self._usage
         if place in self._dropped:
             return lambda _: UNBOUND
-        name, label = frame.variable_at(place), self._snapshot.label(place)
-        before, after = self._snapshot.before(place), outcome.value_at(place)
+        name, label = frame.variable_at(place), holders.short_name_of(place)
+        before, after = self._journal.before(place), outcome.value_at(place)
         is_sure = frame.need(place, self.site, self._live_at_end) is Need.YES
         if not frame.need(place, self.site, usage.on_iteration | self._live_if_skipped):
             before = UNNEEDED
-        if name is not None and after is not UNBOUND and (is_sure or self.starts is True):
+        # Its reads are guarded, and an iteration may read what an earlier one has assigned.
+        is_optional = name in usage.optional and is_readable
+        if name and not is_optional and after is not UNBOUND and (is_sure or self.starts is True):
             # The trace has shown that an iteration does not read it while it is unbound.
             if before is UNBOUND and name in self._live_if_skipped | usage.always_needed:
                 plan.need_an_iteration += [] if self.starts is True else [name]
@@ -228,17 +248,17 @@ class Carry:
             return name in usage.accumulators or not is_readable and is_zero(value)
 
         try:
-            require_same_size(place, values, [Changes(), outcome.changes], self._snapshot)
-            if self.may_be_optional and name in usage.optional and is_optional(values):
-                return plan.join.add_optional(values, label, is_rarely_none=True)
-            return plan.join.add(values, label, may_broadcast)
+            require_same_size(place, values, [Changes(), outcome.changes], self._journal)
+            may_be_missing = name in usage.optional or isinstance(place.owner, Attributes)
+            return plan.join.add(values, label, may_broadcast, may_be_missing)
         except Mismatch as mismatch:
-            if name is not None and after is UNBOUND and is_sure and name in state.unbound:
-                raise StagingError(*state.unbound[name]) from None
+            recording.with_full_name(mismatch, place)
+            if name is not None and after is UNBOUND and is_sure and name in state.session.unbound:
+                raise StagingError(*state.session.unbound[name]) from None
             if is_sure:
                 raise
             assert name is not None
-            state.unbound[name] = wording.loop_mismatch(mismatch, self.backend), self._where
+            state.session.unbound[name] = wording.loop_mismatch(mismatch, self.backend), self._where
             self._dropped.add(place)
             plan.has_grown |= is_readable and during is not UNBOUND
             return lambda _: UNBOUND
@@ -246,7 +266,7 @@ class Carry:
     def _require_python_numbers_kept(self) -> None:
         plan = self._final
         firsts = [
-            *map(self._snapshot.before, plan.builders),
+            *map(self._journal.before, plan.builders),
             *(s.values[0] for s in plan.join.slots),
         ]
         if self.keeps_python_numbers and any(type(value) in (int, float) for value in firsts):
@@ -290,13 +310,11 @@ class Carry:
 
     def finish(self, final: Values, kind: str, stacked: Values = (), length: int = 0) -> None:
         plan = self._final
-        state.loops_emitted += 1
+        state.session.loops_emitted += 1
         for name in plan.need_an_iteration:
             self._require_an_iteration(name)
         for slot, value in zip(plan.join.slots, final, strict=True):
-            aliases.may_be(self.backend, value, slot.values)
-            numbers.merged_from(self.backend, value, slot.values[::2])
-            variables.merged_from(self.backend, value, slot.values)
+            picking.noted(self.backend, slot, value, slot.values[::2])
         filled = Filled(final)
         merged = {place: build(filled) for place, build in plan.builders.items()}
         merged = {place: value for place, value in merged.items() if value is not UNNEEDED}
@@ -304,8 +322,9 @@ class Carry:
             place.set(value)
         self._appends.extend_lists(stacked, length)
         copies.watch(plan.join, filled, self._changed_objects)
-        carried = self.frame.named(merged, self._snapshot)
-        observe("staged", self._where, site=self.site, form=kind, carried=carried)
+        if state.observer is not None:
+            carried = named(self.frame, merged)
+            observe("staged", self._where, site=self.site, form=kind, carried=carried)
 
     def _require_an_iteration(self, name: str) -> None:
         problem = f"`{name}` is assigned only inside this loop and is read after it"

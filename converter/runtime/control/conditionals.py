@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from converter.errors import StagingError
-from converter.runtime.control.branches import Block, Branch, nothing, unless_jumped
+from converter.backends.protocol import ArrayType
+from converter.runtime.control import splitting
+from converter.runtime.control.branches import Block, SiteBranch, nothing, unless_jumped
 from converter.runtime.core import conditions
 from converter.runtime.core.conditions import Implications
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.jumps import Jump, without
-from converter.runtime.core.session import UNNEEDED
-from converter.runtime.library.reductions import Masked
-from converter.transformers.sites import Arm, Assertion, Choice, Filter, Match
+from converter.runtime.values import kinds, numbers
+from converter.runtime.values.masked import Masked, length_is_traced
+from converter.runtime.values.one_of import OneOf
+from converter.state.markers import UNNEEDED
+from converter.transformers.sites import Arm, Assertion, Choice, Filter, Match, Site
 from converter.transformers.usage import Live
 
 #: Longer chains are staged one arm after another: nested, they would overflow the framework.
@@ -25,9 +28,27 @@ def run_if(frame: Frame, site: Arm, test: Any) -> None:
 
 
 def run_match(frame: Frame, site: Match, subject: Any) -> None:
+    subject = kinds.current(subject)
+    if type(subject) is OneOf:
+        return for_each_alternative(frame, site, subject, lambda one: run_match(frame, site, one))
+    if kinds.is_staged(subject) and subject.python_type in (list, dict, str):
+        subject.refuse("matching it against patterns")
     frame.place(site.subject).set(subject)
     arms = frame.program.blocks.arms(site)
     _run_chain(frame, arms, lambda: frame.run(arms[0], "test"))
+
+
+def for_each_alternative(
+    frame: Frame, site: Site, choice: OneOf, run: Callable[[Any], None]
+) -> None:
+    """Run a whole statement on each alternative of its subject."""
+
+    def branch(test: Any, then: Block, orelse: Block) -> Any:
+        live = frame.usage(site).after
+        staged = SiteBranch(frame, site, choice.backend, live, after_jump=True)
+        return staged.stage(test, then, orelse)
+
+    splitting.split(choice, run, branch, tolerates_errors=False)
 
 
 def _run_chain(frame: Frame, arms: list[Arm], first_test: Block) -> None:
@@ -35,9 +56,9 @@ def _run_chain(frame: Frame, arms: list[Arm], first_test: Block) -> None:
     tests = [first_test, *(lambda arm=arm: frame.run(arm, "test") for arm in arms[1:])]
 
     def choose(index: int, then: Block, orelse: Block, live: Live) -> None:
-        test = tests[index]()
+        test = frame.runtime.truth(tests[index]())
         if backend := frame.backends.tracer(test):
-            Branch(frame, arms[index], backend, live).stage(test, then, orelse)
+            SiteBranch(frame, arms[index], backend, live).stage(test, then, orelse)
         else:
             (then if test else orelse)()
 
@@ -69,8 +90,9 @@ def _run_chain(frame: Frame, arms: list[Arm], first_test: Block) -> None:
     frame.jump = without(frame.jump, "done")
 
 
-def run_choice(frame: Frame, site: Choice, tested: Any) -> Any:
-    backend = frame.backends.tracer(tested)
+def run_choice(frame: Frame, site: Choice, tested: Any, test: Any) -> Any:
+    """`test` is the truth of `tested`, and is traced."""
+    backend = frame.backends.tracer(test)
     assert backend is not None
     is_logical = site.keyword != "if"
     right = [Implications()]
@@ -79,22 +101,23 @@ def run_choice(frame: Frame, site: Choice, tested: Any) -> Any:
         def evaluate() -> Any:
             if not frame.program.has_block(site, role):
                 # A bool that was found true is True, which lets the merge use `&` or `|`.
-                kind = backend.type_of(tested)
-                return role == "then" if (kind.shape, kind.dtype) == ((), "bool") else tested
+                is_flag = numbers.is_numeric(tested, backend) and _is_flag(backend.type_of(tested))
+                return role == "then" if is_flag else tested
             value = frame.run(site, role)
             if not site.only_truth_matters:
                 return value
+            value = frame.runtime.truth(value)
             right.append(conditions.implications(value))
-            return conditions.truth(frame.backends, value)
+            return value
 
         return evaluate
 
-    branch = Branch(frame, site, backend, binds_for_test=is_logical and site.only_truth_matters)
-    result = branch.stage(tested, side("then"), side("else"))
+    branch = SiteBranch(frame, site, backend, binds_for_test=is_logical and site.only_truth_matters)
+    result = branch.stage(test, side("then"), side("else"))
     if not branch.binds_for_test or type(result) is bool:
         return result
     # A true `and` makes both operands true, and a false `or` makes both false.
-    parts = [conditions.implications(tested), *right]
+    parts = [conditions.implications(test), *right]
     found = branch.implications()
     if site.keyword == "and":
         found.when_true.extend(r for part in parts for r in part.when_true)
@@ -103,10 +126,14 @@ def run_choice(frame: Frame, site: Choice, tested: Any) -> Any:
     return conditions.implying(result, found)
 
 
+def _is_flag(kind: ArrayType) -> bool:
+    return (kind.shape, kind.dtype) == ((), "bool")
+
+
 def run_assert(frame: Frame, site: Assertion, test: Any) -> bool:
     backend = frame.backends.tracer(test)
     assert backend is not None
-    Branch(frame, site, backend).stage(test, nothing, lambda: frame.run(site, "failure"))
+    SiteBranch(frame, site, backend).stage(test, nothing, lambda: frame.run(site, "failure"))
     return True
 
 
@@ -114,14 +141,9 @@ def run_filter(frame: Frame, site: Filter, test: Any) -> Masked:
     backend = frame.backends.tracer(test)
     assert backend is not None
     if site.element is None:
-        raise StagingError(
-            "This condition is traced, so the number of elements in the comprehension would be "
-            "too. Keep every element and mask it, as in `x if condition else 0`, or pass the "
-            "comprehension straight to `sum`, `any`, `all`, `min` or `max`.",
-            frame.location(site),
-        )
+        raise length_is_traced(frame.location(site))
     test = conditions.truth(frame.backends, test)
-    element = Branch(frame, site, backend).stage(
+    element = SiteBranch(frame, site, backend).stage(
         test, lambda: frame.run(site, "element"), lambda: UNNEEDED
     )
     return Masked(element, test, backend)

@@ -16,11 +16,12 @@ from converter.runtime.control.carry import Carry
 from converter.runtime.control.loop_aliases import CurrentRows
 from converter.runtime.control.loops import MOST_UNROLLED, SETTLES_TYPES, LoopRunner
 from converter.runtime.core import conditions
-from converter.runtime.core.session import UNBOUND, state
+from converter.runtime.core.session import state
 from converter.runtime.values import sequences
-from converter.runtime.values.merge import is_number
+from converter.runtime.values.numbers import is_numeric
 from converter.runtime.values.padded import Padded
 from converter.runtime.values.sequences import Array, Cursor, Range, Rows
+from converter.state.markers import UNBOUND
 from converter.transformers.sites import Loop
 
 _LONGEST_NEST_TO_UNROLL = 32
@@ -51,7 +52,11 @@ def _is_long_nest(site: Loop, iterable: Any) -> bool:
 
 def may_stage_range(site: Loop, iterable: Any) -> bool:
     """Whether the runtime may find a reason to stage a loop over this Python range."""
-    is_repeat = state.loop_depth > 0 and site in state.staged_loops and type(iterable) is range
+    is_repeat = (
+        state.session.loop_depth > 0
+        and site in state.session.staged_loops
+        and type(iterable) is range
+    )
     return is_repeat or _is_long_nest(site, iterable)
 
 
@@ -63,7 +68,7 @@ class ForRunner(LoopRunner):
             if self.options.unroll is False or type(iterable) is range:
                 backend = early
         if backend is None:
-            return self.go_on(iterable, iter(sequences.elements(self.frame.backends, iterable)))
+            return self.go_on(iterable, iter(self.frame.runtime.elements(iterable)))
         if backend.is_stream(iterable):
             self._stage_stream(backend, iterable)
         elif sequences.has_rows(backend, iterable) or backend.owns(type(iterable)):
@@ -77,16 +82,16 @@ class ForRunner(LoopRunner):
         self.finish()
 
     def _stacked(self, backend: Backend, items: Any) -> Any:
-        are_numbers = items and all(is_number(item, backend) for item in items)
+        are_numbers = items and all(is_numeric(item, backend) for item in items)
         return iterators.stack(backend, items) if are_numbers else items or range(0)
 
     def go_on(self, iterable: Any, iterator: Iterator[Any] | None) -> None:
         """Run a loop over Python values, until a traced jump leaves it."""
-        loops_before = state.loops_emitted
+        loops_before = state.session.loops_emitted
         while self.frame.jump is None and iterator is not None:
             if (
                 self.completed == 1
-                and state.loops_emitted > loops_before
+                and state.session.loops_emitted > loops_before
                 and self._roll_up(iterable)
             ):
                 return self.finish()
@@ -113,7 +118,8 @@ class ForRunner(LoopRunner):
         if type(iterable) is range and iterator is not None:
             done = len(iterable) - operator.length_hint(iterator)
             return self._run_rows(backend, Range.of(backend, iterable[done:]))
-        iterators.require_own(self.frame, self.site, iterator)
+        if iterator is iterable:  # Otherwise this loop has made it.
+            iterators.require_own(self.frame, self.site, iterator)
         if type(iterator) is itertools.count:
             start = next(iterator)
             return self._run_rows(backend, Range(backend, start, next(iterator) - start, None))
@@ -126,7 +132,7 @@ class ForRunner(LoopRunner):
                 break
 
     def _run_rows(self, backend: Backend, rows: Rows) -> None:
-        state.staged_loops.add(self.site)
+        state.session.staged_loops.add(self.site)
         if type(rows.length) is not int:
             return self._run_traced_length(backend, rows)
         current, length = CurrentRows(self.frame, self.site, backend, rows), rows.length
@@ -153,7 +159,7 @@ class ForRunner(LoopRunner):
 
     def _attempt(self, backend: Backend, rows: Rows, is_first: bool) -> bool:
         def stage() -> None:
-            self._stage(backend, rows, self.has_not_left(backend), may_be_optional=not is_first)
+            self._stage(backend, rows, self.has_not_left(backend), allows_choices=not is_first)
 
         is_short_range = isinstance(rows, Range) and rows.length <= MOST_UNROLLED
         return self.attempt(stage, may_peel=is_first, over_python_values=is_short_range)
@@ -196,6 +202,7 @@ class ForRunner(LoopRunner):
             item_types=[column.item_type() for column in columns],
             sources=[getattr(column, "array", None) for column in columns],
             has_known_length=is_whole,
+            iterations=rows.length if type(rows.length) is int else self.options.maximum_iterations,
             **choices,
         )
         if not carry.settle():

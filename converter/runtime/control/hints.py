@@ -9,11 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend
-from converter.errors import raised
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.session import state
-from converter.runtime.values.merge import is_number
-from converter.runtime.values.numbers import PYTHON_NUMBERS
+from converter.runtime.values.numbers import PYTHON_NUMBERS, is_numeric
 from converter.transformers.sites import Loop
 
 
@@ -25,14 +23,14 @@ def seeds(frame: Frame, site: Loop, backend: Backend) -> dict[str, ArrayType]:
             n: backend.type_of(v) for n, v in values.items() if frame.backends.tracer(v) is backend
         }
     situation = _situation(frame, site, backend)
-    for earlier, types in reversed(state.carried_types.get(site, [])):
+    for earlier, types in reversed(_carried_types().get(site, [])):
         if all(_generalises(situation[name], was) for name, was in earlier.items()):
-            return found | {n: t for n, t in types.items() if is_number(frame.get(n), backend)}
+            return found | {n: t for n, t in types.items() if is_numeric(frame.get(n), backend)}
     return found
 
 
 def remember(frame: Frame, site: Loop, backend: Backend, types: dict[str, ArrayType]) -> None:
-    state.carried_types.setdefault(site, []).append((_situation(frame, site, backend), types))
+    _carried_types().setdefault(site, []).append((_situation(frame, site, backend), types))
 
 
 def rebound_numbers(frame: Frame, site: Loop, backend: Backend) -> dict[str, ArrayType]:
@@ -40,9 +38,12 @@ def rebound_numbers(frame: Frame, site: Loop, backend: Backend) -> dict[str, Arr
     return {name: backend.type_of(v) for name, v in values if type(v) in PYTHON_NUMBERS}
 
 
-def recover() -> None:
-    """The runtime has caught its own StagingError, to try another way."""
-    raised.error = None
+def forget() -> None:
+    _carried_types().clear()
+
+
+def _carried_types() -> dict[Loop, list[tuple[dict[str, Any], dict[str, ArrayType]]]]:
+    return state.session.table(_carried_types, dict)
 
 
 def _rebound(frame: Frame, site: Loop) -> dict[str, Any]:

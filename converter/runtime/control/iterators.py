@@ -54,14 +54,17 @@ def require_own(frame: Frame, site: Loop, iterator: Any) -> None:
     while pending:
         drawn_from.add(id(source := pending.pop()))
         pending += _sources(source)
-    holders, live = Holders(frame.backends), frame.usage(site).between_iterations.onward
+    holders, live = (
+        Holders(frame.backends, of_arrays=False),
+        frame.usage(site).between_iterations.onward,
+    )
     for place, value in holders.all():
         if id(value) in drawn_from and frame.need(
             place, site, live | frame.usage(site).after.onward
         ):
             raise StagingError(
                 f"A traced condition leaves this loop, so how far it advances the iterator "
-                f"`{holders.snapshot.label(place)}` is traced, and other code can see that. Loop "
+                f"`{holders.walk.label(place)}` is traced, and other code can see that. Loop "
                 "over a list or an array, and keep the position in a variable.",
                 frame.location(site),
             )

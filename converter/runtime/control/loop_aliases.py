@@ -9,11 +9,11 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
 from converter.runtime.core.frames import Frame
-from converter.runtime.core.holders import Holders
+from converter.runtime.core.holders import Holders, name_of
 from converter.runtime.values import aliases
 from converter.runtime.values.sequences import Array, Rows
+from converter.state.log import Journal
 from converter.state.places import Place
-from converter.state.walk import Snapshot
 from converter.transformers.sites import Loop
 
 _WRITES_ITS_SOURCE = (
@@ -37,7 +37,7 @@ class CurrentRows:
         return any(_writes(column) != count for column, count in self._writes.items())
 
     def at(self, index: int) -> Any:
-        return self._rows.assemble(self._current(c).value_at(index) for c in self._rows.columns())
+        return self._rows.assemble(self._current(c).item_at(index) for c in self._rows.columns())
 
     def _current(self, column: Any) -> Any:
         if column not in self._writes or _writes(column) == self._writes[column]:
@@ -71,11 +71,11 @@ class LoopAliases:
         frame: Frame,
         site: Loop,
         backend: Backend,
-        snapshot: Snapshot,
+        journal: Journal,
         carried: Sequence[Any],
         sources: Sequence[Any],
     ) -> None:
-        self._frame, self._site, self._backend, self._snapshot = frame, site, backend, snapshot
+        self._frame, self._site, self._backend, self._journal = frame, site, backend, journal
         self._sources = self._buffers(sources)
         self._writes = {buffer: buffer.writes for buffer in self._buffers(carried) | self._sources}
 
@@ -91,25 +91,25 @@ class LoopAliases:
         holders = Holders(self._frame.backends) if written else None
         for place in carried if holders else ():
             assert holders is not None
-            value = place.owner.read().get(place.key)
+            value = place.owner.get(place.key)
             is_array = aliases.is_tracked(self._backend, value)
-            if is_array and written & self._buffers([value, self._snapshot.before(place)]):
+            if is_array and written & self._buffers([value, self._journal.before(place)]):
                 if other := self._new_alias(holders, place, value):
                     raise StagingError(
-                        f"An iteration of this loop leaves `{self._snapshot.label(place)}` and "
-                        f"`{holders.snapshot.label(other)}` as one array, and the next writes to "
+                        f"An iteration of this loop leaves `{name_of(self._frame.backends, place)}` and "
+                        f"`{holders.walk.label(other)}` as one array, and the next writes to "
                         "an item of it. NumPy would change both. Take a `.copy()` where one is "
                         "assigned to the other.",
                         where,
                     )
 
     def _new_alias(self, holders: Holders, place: Place, value: Any) -> Place | None:
-        snapshot, live = self._snapshot, self._frame.usage(self._site).on_iteration
+        journal, live = self._journal, self._frame.usage(self._site).on_iteration
         for other, held in holders.all():
             if other == place or not aliases.shares_memory(held, value):
                 continue
-            is_known = other.owner.identity in snapshot.entries
-            if is_known and not aliases.holds(snapshot.before(other), snapshot.before(place)):
+            is_known = other.owner.identity in journal.saved
+            if is_known and not aliases.holds(journal.before(other), journal.before(place)):
                 is_variable = self._frame.variable_at(other) is not None
                 if (
                     self._frame.need(other, self._site, live)

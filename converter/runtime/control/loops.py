@@ -6,15 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from converter.backends.protocol import Backend, Values
-from converter.errors import StagingError
-from converter.runtime.control import hints
-from converter.runtime.control.branches import Branch, nothing, unless_jumped
+from converter.errors import StagingError, clear_pending_error
+from converter.runtime.control.branches import SiteBranch, nothing, unless_jumped
 from converter.runtime.control.carry import Carry, CarryError
 from converter.runtime.control.loop_options import LoopOptions
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.jumps import Jump, without
-from converter.runtime.core.session import UNBOUND, observe, state
+from converter.runtime.core.session import observe, state
+from converter.state.markers import UNBOUND
 from converter.transformers.sites import Loop
 from converter.transformers.usage import Live
 
@@ -78,7 +78,7 @@ class LoopRunner:
     def backend_to_stage_early(self) -> Backend | None:
         """The back end, if the loop should be staged though its values are still Python."""
         # Inside a staged loop, a Python first iteration at each level would double the program.
-        is_repeat = state.loop_depth > 0 and self.site in state.staged_loops
+        is_repeat = state.session.loop_depth > 0 and self.site in state.session.staged_loops
         if self.options.unroll is False or is_repeat and self.options.unroll is None:
             return next(iter(self.frame.backends.tracing()), None)
         return None
@@ -88,19 +88,19 @@ class LoopRunner:
     ) -> bool:
         """Stage a loop that could be unrolled instead. False if it has to be."""
         counts = self.options.unroll is not False and over_python_values
-        state.could_unroll += counts
+        state.session.could_unroll += counts
         observe("checkpoint", stage)
         try:
             stage()
         except StagingError as error:
             if self.options.unroll is False and not (may_peel and isinstance(error, CarryError)):
                 raise
-            hints.recover()
+            clear_pending_error()
             observe("rewind", stage)
             self.failure = error
             return False
         finally:
-            state.could_unroll -= counts
+            state.session.could_unroll -= counts
         return True
 
     def refuse_to_unroll(self) -> StagingError:
@@ -118,7 +118,7 @@ class LoopRunner:
         try:
             stage()
         except CarryError as error:
-            hints.recover()
+            clear_pending_error()
             observe("rewind", stage)
             self.note_unrolled(SETTLES_TYPES)
             live = Live(self.usage.on_exhaustion, self.usage.between_iterations.on_jump)
@@ -128,7 +128,7 @@ class LoopRunner:
                 peel()
 
             try:
-                Branch(self.frame, self.site, backend, live, enters_loop=True).stage(
+                SiteBranch(self.frame, self.site, backend, live, enters_loop=True).stage(
                     starts, first_and_rest, nothing
                 )
             except StagingError:
@@ -208,7 +208,7 @@ class WhileRunner(LoopRunner):
         backend = self.frame.backends.tracer(test)
         assert backend is not None
         test = conditions.truth(self.frame.backends, test)
-        state.staged_loops.add(self.site)
+        state.session.staged_loops.add(self.site)
         if self._is_test_python and not self.usage.is_endless and self.completed < MOST_UNROLLED:
             if may_stage and self.attempt(lambda: self._stage(backend, test)):
                 return False
@@ -239,7 +239,9 @@ class WhileRunner(LoopRunner):
             )
 
         def evaluate() -> Any:
-            test = conditions.truth(frame.backends, frame.run(self.site, "test"))
+            test = conditions.truth(
+                frame.backends, frame.runtime.truth(frame.run(self.site, "test"))
+            )
             self._is_test_python = type(test) is bool
             return test
 
@@ -256,9 +258,8 @@ class WhileRunner(LoopRunner):
             self.forget_break()
             return goes_on
 
-        carry = Carry(
-            self.frame, self.site, backend, conditions.on_this_path(backend, starts), step
-        )
+        starts, bound = conditions.on_this_path(backend, starts), self.options.maximum_iterations
+        carry = Carry(self.frame, self.site, backend, starts, step, iterations=bound)
         was_python = self._is_test_python
         try:
             if carry.settle():

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.errors import Location, StagingError
-from converter.runtime.core import checks, conditions, failures
-from converter.runtime.core.frames import Frame
-from converter.runtime.core.session import UNBOUND, UNNEEDED, state
-from converter.runtime.values.merge import Mismatch, Slot
-from converter.state.places import Elements, Entries, Members, Opaque, Place
-from converter.state.structure import new_traced_values
-from converter.state.walk import Changes, Snapshot
-from converter.transformers.sites import Site
-
-#: A recursion that Python values end is rarely deeper, and this is reached well before overflow.
-_DEEPEST_RECURSION = 24
+from converter.runtime.core import checks, conditions, failures, holders
+from converter.runtime.core.session import state
+from converter.runtime.values import kinds
+from converter.runtime.values.kinds import Computed
+from converter.runtime.values.merge import Mismatch
+from converter.state import log
+from converter.state.log import Changes, Journal
+from converter.state.markers import UNBOUND, UNNEEDED
+from converter.state.places import Elements, Entries, Members, Opaque, Owner, Place
+from converter.state.structure import made_in_block
 
 
 @dataclass
-class Outcome:
-    backend: Backend
-    snapshot: Snapshot
+class Recording:
+    """One run of a block."""
+
+    journal: Journal
     trace: Trace = field(init=False)
     result: Any = UNNEEDED
     #: What a `raise` or `assert` in the user's code raised.
@@ -32,88 +34,137 @@ class Outcome:
     changes: Changes = field(default_factory=Changes)
     #: The traced values that the block made, in the order in which a replay returns them.
     outputs: list[Any] = field(default_factory=list)
+    #: By id: the objects that hold some of those where they cannot be replaced.
+    hiding: dict[int, Any] = field(default_factory=dict)
 
     def value_at(self, place: Place) -> Any:
-        return self.changes.values.get(place, self.snapshot.before(place))
+        values = self.changes.values
+        return values[place] if place in values else self.journal.before(place)
 
     def replay(self, *inputs: Any) -> Callable[[Any], Any]:
         """Emit the block. Returns what maps a value of the trace to the one just emitted."""
         emitted = dict(zip(map(id, self.outputs), self.trace.replay(*inputs), strict=True))
-        return lambda value: emitted.get(id(value), value)
+
+        def translate(value: Any) -> Any:
+            if type(value) is Computed:
+                return Computed(value.function, tuple(map(translate, value.operands)))
+            return emitted.get(id(value), value)
+
+        return translate
 
 
-def fill(backend: Backend, slot: Slot, value: Any) -> Any:
-    return backend.cast(False if value is UNNEEDED else value, slot.type)
+def _boundaries() -> list[tuple[object, bool]]:
+    """For each block that is being traced: the trace outside it, and whether it is a loop's."""
+    return state.session.table(_boundaries, list)
 
 
 def record(
-    frame: Frame,
-    site: Site,
     backend: Backend,
-    snapshot: Snapshot,
+    journal: Journal,
     block: Callable[..., Any],
-    is_kept: Callable[[Place], bool],
+    where: Location,
+    is_kept: Callable[[Place], bool] = lambda _: True,
     inputs: Sequence[ArrayType] = (),
-) -> Outcome:
-    where = frame.location(site)
-    outcome, outside = Outcome(backend, snapshot), backend.trace_identity()
-    if state.active_sites.count(site) >= _DEEPEST_RECURSION:
-        raise failures.endless_recursion(where)
+) -> Recording:
+    recording, backends, boundaries = Recording(journal), state.session.backends, _boundaries()
+
+    def run(*placeholders: Any) -> None:
+        with conditions.own_assumptions(), contextlib.ExitStack() as admitted:
+
+            def admit(objects: list[Any]) -> None:
+                for outside, is_loop in boundaries:
+                    admitted.enter_context(backend.admit(objects, outside, is_loop))
+
+            journal.admit = admit
+            admit([value for saved in journal.saved.values() for value in saved.contents.values()])
+            try:
+                recording.result = block(*placeholders)
+            finally:
+                recording.changes.narrowed = conditions.narrowed()
 
     def traced_block(*placeholders: Any) -> Values:
-        try:
-            reached = snapshot.objects.values()
-            with conditions.own_assumptions(), backend.admit(reached, outside, bool(inputs)):
-                outcome.result = block(*placeholders)
-        except StagingError:
-            raise
-        except Exception as error:
-            if not checks.is_deliberate(error):
-                raise failures.raised_in_block(error, frame.backends, where) from error
-            outcome.error = error
-        outcome.changes = snapshot.changes()
-        for place in outcome.changes.values:
-            if isinstance(place.owner, Opaque):
-                raise StagingError(place.owner.complaint.format(snapshot.label(place)), where)
-        if outcome.error is None:
-            _require_same_order(snapshot, outcome.changes, where)
-            kept = [value for place, value in outcome.changes.values.items() if is_kept(place)]
-            outcome.outputs = new_traced_values([outcome.result, *kept], backend, snapshot)
-        return outcome.outputs
+        with log.opened(journal, sys._getframe()):
+            try:
+                run(*placeholders)
+            except StagingError:
+                raise
+            except Exception as error:
+                if _reads_what_a_later_iteration_has(error):
+                    checks.deliberately(error, failures.raised_at(error) or where)
+                if not checks.is_deliberate(error):
+                    raise failures.raised_in_block(error, backends, where) from error
+                recording.error = error
+            narrowed, recording.changes = recording.changes.narrowed, journal.changes()
+            recording.changes.narrowed = narrowed
+            _require_carriable(journal, recording.changes, where)
+            if recording.error is None:
+                kept = [
+                    value for place, value in recording.changes.values.items() if is_kept(place)
+                ]
+                made = made_in_block([recording.result, *kept], backend, journal)
+                recording.outputs, recording.hiding = made
+        return recording.outputs
 
-    state.recordings.append((snapshot, frame))
-    state.active_sites.append(site)
+    boundaries.append((backend.trace_identity(), bool(inputs)))
     try:
-        outcome.trace = backend.trace(traced_block, inputs)
-    except BaseException:
-        snapshot.restore()
-        raise
+        recording.trace = backend.trace(traced_block, inputs)
     finally:
-        state.recordings.pop()
-        state.active_sites.pop()
-    snapshot.restore(outcome.changes)
-    return outcome
+        boundaries.pop()
+        journal.undo()
+    return recording
 
 
-def _require_same_order(snapshot: Snapshot, changes: Changes, where: Location) -> None:
+def _reads_what_a_later_iteration_has(error: Exception) -> bool:
+    """Under a traced test in a loop, a variable may be read only once an iteration has assigned it."""
+    if not isinstance(error, NameError) or "variable" not in str(error) or len(_boundaries()) < 2:
+        return False
+    is_in_loop = any(is_loop for _, is_loop in _boundaries()[:-1])
+    return is_in_loop and failures.caused_by_staging(error, state.session.backends) is None
+
+
+def name_of(owner: Owner) -> str:
+    return holders.name_of_object(state.session.backends, owner.target)
+
+
+def _require_carriable(journal: Journal, changes: Changes, where: Location) -> None:
     for identity, contents in changes.contents.items():
-        entry = snapshot.entries[identity]
-        if isinstance(entry.owner, Entries) and Entries.moved(entry.contents, contents):
-            raise StagingError(
-                f"This staged block changes the order of the keys of `{entry.path}`, so the order "
-                "would be traced. Assign to the key without removing it.",
-                where,
-            )
+        saved = journal.saved[identity]
+        if isinstance(saved.owner, Opaque):
+            raise StagingError(saved.owner.complaint.format(name_of(saved.owner)), where)
+        if isinstance(saved.owner, Entries) and Entries.moved(saved.contents, contents):
+            raise order_is_traced(saved.owner, where)
+
+
+def order_is_traced(owner: Owner, where: Location) -> StagingError:
+    return StagingError(
+        f"This staged block changes the order of the keys of `{name_of(owner)}`, so the order "
+        "would be traced. Give it all its keys first, and assign to them without removing any.",
+        where,
+    )
+
+
+class Promoted(Exception):
+    """A container has become one of traced length, so the block has to be traced again."""
 
 
 def require_same_size(
-    place: Place, values: Sequence[Any], sides: Sequence[Changes], snapshot: Snapshot
+    place: Place, values: Sequence[Any], sides: Sequence[Changes], journal: Journal
 ) -> None:
     """An item that exists on some paths only would make its container's size traced."""
-    is_item = isinstance(place.owner, Elements | Entries | Members)
+    owner = place.owner
     real = [value is UNBOUND for value in values if value is not UNNEEDED]
-    if is_item and any(real) and not all(real):
-        entry = snapshot.entries[place.owner.identity]
-        contents = [side.contents.get(place.owner.identity, entry.contents) for side in sides]
-        kind: Any = {Elements: list, Entries: dict, Members: set}[type(place.owner)]
-        raise Mismatch("size", entry.path, kind(contents[0]), kind(contents[-1]))
+    if isinstance(owner, Elements | Entries | Members) and any(real) and not all(real):
+        if any(promote(owner.target) for promote in kinds.PROMOTERS):
+            raise Promoted
+        contents = [side.contents_of(owner) for side in sides]
+        kind: Any = {Elements: list, Entries: dict, Members: set}[type(owner)]
+        raise Mismatch("size", name_of(owner), kind(contents[0]), kind(contents[-1]))
+
+
+def with_full_name(mismatch: Mismatch, place: Place) -> Mismatch:
+    """Finding how the user reaches a place is a search, so it waits until there is a message."""
+    short = holders.short_name_of(place)
+    if mismatch.label.startswith(short):
+        full = holders.name_of(state.session.backends, place)
+        mismatch.label = full + mismatch.label.removeprefix(short)
+    return mismatch

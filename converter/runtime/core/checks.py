@@ -14,7 +14,9 @@ from converter.errors import Location, StagingError, is_generated
 from converter.pyct.trees import to_ast
 from converter.python import stack
 from converter.runtime.core import conditions
-from converter.runtime.core.program import Program, spans
+from converter.runtime.core.frames import program_of
+from converter.runtime.core.program import spans
+from converter.runtime.core.session import state
 
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
@@ -26,6 +28,55 @@ def fail_if(backend: Backend, failed: Any, message: str, where: Location) -> Non
         backend.check(backend.cast(ok, backend.type_of(ok)), f"{message} ({where})")
         # A later loop must not spin on the values that were refused.
         conditions.assume(backend, failed, False, backend.trace_identity())
+
+
+def require(backend: Backend, failed: Any, error: Exception) -> None:
+    """For an operation that raises `error` in Python where `failed` holds."""
+    if failed is True:
+        raise error
+    if failed is not False and (where := Location.current()):
+        if catcher := _catcher_of(error):
+            raise _cannot_catch(type(error).__name__, catcher, where)
+        if state.session.options.checks:
+            fail_if(backend, failed, _message_of(error), where)
+
+
+def is_expected(error: Exception) -> bool:
+    """Whether a handler would catch `error`, so that the program may rely on it."""
+    return _catcher_of(error) is not None
+
+
+def is_wanted(error: Exception) -> bool:
+    """Whether to look for an error that staged arithmetic would pass over with inf or nan."""
+    return state.session.options.checks == "all" or is_expected(error)
+
+
+def of_own_accord(backend: Backend, failed: Any, message: str) -> None:
+    """A check for something that Python allows, and that a compiled program would get wrong."""
+    if state.session.options.checks and (where := Location.current()):
+        fail_if(backend, failed, message, where)
+
+
+def as_if_raised(error: Exception) -> Exception:
+    """For an error that Python would raise on this path, whatever the traced values are."""
+    where = Location.current()
+    return deliberately(error, where) if where else error
+
+
+def _message_of(error: Exception) -> str:
+    name = type(error).__name__
+    notes = "".join(f", as {note}" for note in getattr(error, "__notes__", ()))
+    return (f"{name}: {error}" if str(error) else name) + notes
+
+
+def _deliberate() -> dict[int, tuple[Exception, Location]]:
+    return state.session.table(_deliberate, dict)
+
+
+def deliberately(error: Exception, where: Location) -> Exception:
+    """Have `error` staged as if a `raise` statement at `where` had raised it."""
+    _deliberate()[id(error)] = error, where
+    return error
 
 
 def innermost(error: BaseException) -> TracebackType:
@@ -40,24 +91,26 @@ def is_deliberate(error: BaseException) -> bool:
     """Whether a `raise` or `assert` in converted code raised it."""
     last = innermost(error)
     code = last.tb_frame.f_code
-    return is_generated(code) and code.co_code[last.tb_lasti] == _RAISE
+    is_statement = is_generated(code) and code.co_code[last.tb_lasti] == _RAISE
+    return is_statement or id(error) in _deliberate()
 
 
 def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: bool) -> None:
     last = innermost(error)
-    where = Location.of(last.tb_frame.f_code, last.tb_lineno)
+    _, where = _deliberate().get(
+        id(error), (error, Location.of(last.tb_frame.f_code, last.tb_lineno))
+    )
     name = type(error).__name__
     if catcher := _catcher_of(error):
         raise _cannot_catch(name, catcher, where) from error
     if checks:
-        fail_if(backend, reached, f"{name}: {error}" if str(error) else name, where)
+        fail_if(backend, reached, _message_of(error), where)
 
 
 def refuse_if_expected(*kinds: type[Exception]) -> None:
     """For an operation that gives inf or nan once staged, where Python raises one of `kinds`."""
     for kind in kinds:
-        # A clause that catches everything is no sign that the program relies on this error.
-        if (catcher := _catcher_of(kind())) and catcher != _catcher_of(Exception()):
+        if catcher := _catcher_of(kind()):
             raise _cannot_catch(kind.__name__, catcher, Location.current())
 
 
@@ -68,15 +121,6 @@ def _cannot_catch(name: str, catcher: Location, where: Location | None) -> Stagi
         "Test the condition with `if` instead.",
         where,
     )
-
-
-def program_of(frame: FrameType) -> Program | None:
-    for name in frame.f_code.co_freevars:
-        if name.startswith("ag_") and name.endswith("__"):
-            program = getattr(frame.f_locals.get(name), "program", None)
-            if isinstance(program, Program):
-                return program
-    return None
 
 
 def _catcher_of(error: Exception) -> Location | None:
@@ -96,7 +140,8 @@ def _catcher_of(error: Exception) -> Location | None:
 def _caught_by(node: gast.stmt) -> list[tuple[gast.AST, gast.expr | None]]:
     if isinstance(node, gast.Try | gast.TryStar):
         return [(handler, handler.type) for handler in node.handlers]
-    calls = [item.context_expr for item in node.items if isinstance(item.context_expr, gast.Call)]
+    managers = [getattr(item.context_expr, "args", [None])[0] for item in node.items]
+    calls = [manager for manager in managers if isinstance(manager, gast.Call)]
     return [(node, gast.Tuple(call.args, gast.Load())) for call in calls if _is_suppress(call)]
 
 

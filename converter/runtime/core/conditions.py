@@ -14,29 +14,62 @@ from converter.runtime.core.session import state
 
 
 class Refinement(NamedTuple):
-    """A variable that holds `old` really holds `new`. No `name` means any variable."""
+    """A variable that holds `old` really holds `new`."""
 
-    name: str | None
+    name: str
     old: Any
     new: Any
 
 
+class Narrowing(NamedTuple):
+    """The tag of a "one of several" value is one of these."""
+
+    tag: Any
+    possible: frozenset[int]
+
+
 @dataclass(frozen=True)
 class Implications:
-    """What each outcome of a traced test says about the variables."""
+    """What each outcome of a traced test says about variables and tags."""
 
-    when_true: list[Refinement] = field(default_factory=list)
-    when_false: list[Refinement] = field(default_factory=list)
+    when_true: list[Refinement | Narrowing] = field(default_factory=list)
+    when_false: list[Refinement | Narrowing] = field(default_factory=list)
+
+
+@dataclass
+class _Path:
+    """What is known on the path that is being traced."""
+
+    assumptions: list[_Assumption] = field(default_factory=list)
+    narrowed: dict[int, frozenset[int]] = field(default_factory=dict)
+    #: By the id of a test, for any path.
+    implications: dict[int, tuple[Any, Implications]] = field(default_factory=dict)
+
+
+def _path() -> _Path:
+    return state.session.table(_Path, _Path)
+
+
+def narrowed() -> dict[int, frozenset[int]]:
+    """By the id of a tag: the values that it can have here."""
+    return _path().narrowed
+
+
+def narrow(narrowing: Narrowing) -> None:
+    """It holds from here to the end of the block being traced."""
+    path, key = _path(), id(narrowing.tag)
+    possible = narrowing.possible & path.narrowed.get(key, narrowing.possible)
+    path.narrowed = path.narrowed | {key: possible}  # A new dict: finished paths keep theirs.
+    state.session.table(narrow, list).append(narrowing.tag)  # So that the id stays its own.
 
 
 def implications(test: Any) -> Implications:
-    found: Implications = state.implications.get(id(test), (test, Implications()))[1]
-    return found
+    return _path().implications.get(id(test), (test, Implications()))[1]
 
 
 def implying(test: Any, found: Implications) -> Any:
     if found.when_true or found.when_false:
-        state.implications.setdefault(id(test), (test, found))
+        _path().implications.setdefault(id(test), (test, found))
     return test
 
 
@@ -78,16 +111,18 @@ class _Assumption(NamedTuple):
 def assume(backend: Backend, test: Any, outcome: bool, outside: object) -> None:
     """From here to the end of the block being traced, only paths with this outcome matter."""
     if backend.runs_untaken_paths and state.scope_depth:
-        state.conditions.append(_Assumption(test, outcome, backend.trace_identity(), outside))
+        _path().assumptions.append(_Assumption(test, outcome, backend.trace_identity(), outside))
 
 
 @contextmanager
 def own_assumptions() -> Iterator[None]:
-    count = len(state.conditions)
+    path = _path()
+    count, narrowed = len(path.assumptions), path.narrowed
     try:
         yield
     finally:
-        del state.conditions[count:]
+        del path.assumptions[count:]
+        path.narrowed = narrowed
 
 
 def on_this_path(backend: Backend, test: Any) -> Any:
@@ -96,7 +131,7 @@ def on_this_path(backend: Backend, test: Any) -> Any:
         return test
     trace, tests = backend.trace_identity(), [test]
     # A `jit` in between breaks the chain: its cached trace must not hold our tracers.
-    for assumption in reversed(state.conditions):
+    for assumption in reversed(_path().assumptions):
         if assumption.inside == trace:
             held = assumption.test
             tests.append(held if assumption.outcome else negate(backend, held))

@@ -16,18 +16,21 @@ from converter.runtime.core.session import state
 unconverted: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
 
 
+_NEEDED_BY = "_converter_needed_by"
+
+
 def caused_by_staging(error: BaseException, backends: Backends) -> StagingError | None:
     """The error to raise instead of `error`, if ordinary values would not have caused it."""
     if isinstance(error, NameError):
         quoted = re.search(r"variable '(\w+)'", str(error))
-        if quoted and quoted[1] in state.unbound:
-            reason, where = state.unbound[quoted[1]]
-            reader = _raised_at(error)
+        if quoted and quoted[1] in state.session.unbound:
+            reason, where = state.session.unbound[quoted[1]]
+            reader = raised_at(error)
             return StagingError(
                 reason + (f" Line {reader.line} reads it." if reader else ""), where
             )
     if any(backend.is_tracer_error(error) for backend in backends.all()):
-        return StagingError(_needs_contents(error), _raised_at(error))
+        return StagingError(_needs_contents(error), raised_at(error))
     return None
 
 
@@ -38,7 +41,7 @@ def raised_in_block(error: Exception, backends: Backends, where: Location) -> St
         f"This raised {_summary(error)}\nIt is staged under the traced condition or loop on line "
         f"{where.line}, so its Python runs while tracing, whether or not the compiled program "
         "takes this path. Make it work on every path, or guard it with a test on Python values.",
-        _raised_at(error) or where,
+        raised_at(error) or where,
     )
 
 
@@ -48,6 +51,11 @@ def endless_recursion(where: Location) -> StagingError:
         "so the recursion never ends. Write it as a loop, or limit its depth with a Python int.",
         where,
     )
+
+
+def blame(error: BaseException, what: str) -> None:
+    """Note what raised `error`, in case it proves to be a refusal. The innermost cause counts."""
+    vars(error).setdefault(_NEEDED_BY, what)
 
 
 def _needs_contents(error: BaseException) -> str:
@@ -64,8 +72,9 @@ def _needs_contents(error: BaseException) -> str:
             f"The framework says: {_summary(error)}"
         )
     return (
-        "This needs the contents of a traced value, which are unknown until the compiled program "
-        "runs. Use the framework's own operation, or make that value static.\n"
+        f"{getattr(error, _NEEDED_BY, 'This')} needs the contents of a traced value, which are "
+        "unknown until the compiled program runs. Use the framework's own operation, or make that "
+        "value static.\n"
         f"The framework says: {_summary(error)}"
     )
 
@@ -84,7 +93,7 @@ def _summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
-def _raised_at(error: BaseException) -> Location | None:
+def raised_at(error: BaseException) -> Location | None:
     frames = traceback.walk_tb(error.__traceback__)
     ours = [Location.of(frame.f_code, line) for frame, line in frames if is_generated(frame.f_code)]
     return ours[-1] if ours else None

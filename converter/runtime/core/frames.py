@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import enum
+import threading
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from converter.errors import Location, StagingError
 from converter.pyct.liveness import Names
 from converter.python import stack
+from converter.runtime.core.context import Runtime
 from converter.runtime.core.jumps import Jump, live_after
-from converter.runtime.core.session import UNBOUND, state
-from converter.state.places import Cell, FrameVariables, Owner, Place, read_cell
-from converter.state.walk import Snapshot
+from converter.runtime.core.program import Program
+from converter.runtime.core.session import state
+from converter.state import log
+from converter.state.log import Journal
+from converter.state.markers import UNBOUND
+from converter.state.places import Cell, FrameVariables, Global, Owner, Place, read_cell
 from converter.transformers.sites import Arm, Loop, Match, Rest, Site
 from converter.transformers.usage import Usage
 
-if TYPE_CHECKING:
-    from converter.runtime.namespace import Runtime
+#: A function whose closure has the cells that a frame shares with other functions.
+Cells = Callable[[], Any] | None
 
 
 class Need(enum.IntEnum):
@@ -27,33 +32,41 @@ class Need(enum.IntEnum):
     YES = 2
 
 
+class _Running(threading.local):
+    def __init__(self) -> None:
+        self.frames: list[Frame] = []
+
+
+_running = _Running()
+
+
+def cells_in(cells: Cells) -> dict[str, CellType]:
+    if not isinstance(cells, FunctionType):
+        return {}
+    return dict(zip(cells.__code__.co_freevars, cells.__closure__ or (), strict=True))
+
+
 class Frame:
     """Holds a native frame's variables in cells, and on exit writes back those that changed."""
 
-    def __init__(
-        self, runtime: Runtime, origin: FrameType, site: Site, shared: Callable[[], Any] | None
-    ) -> None:
+    def __init__(self, runtime: Runtime, origin: FrameType, site: Site, shared: Cells) -> None:
         self.runtime, self.origin, self._site = runtime, origin, site
         self.program = runtime.program
         self.backends = runtime.backends
         self.running: list[CodeType] = []
         self._initial = stack.read_variables(origin)
-        self._shared: dict[str, CellType] = {}
-        if isinstance(shared, FunctionType):
-            self._shared = dict(
-                zip(shared.__code__.co_freevars, shared.__closure__ or (), strict=True)
-            )
-        self.cells = {name: CellType(value) for name, value in self._initial.items()}
+        self._shared = cells_in(shared)
+        self.cells = {name: log.made(CellType(value)) for name, value in self._initial.items()}
         self.cells.update(self._shared)
         self.cells[self.program.ctx.runtime] = CellType(runtime)
-        self._jump = self.cells.setdefault(self.program.sites.jump, CellType(None))
+        self._jump = self.cells.setdefault(self.program.sites.jump, log.made(CellType(None)))
 
     def __enter__(self) -> Frame:
-        state.frames.append(self)
+        _running.frames.append(self)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        state.frames.pop()
+        _running.frames.pop()
         if kind is not None and issubclass(kind, StagingError):
             return
         code = self.origin.f_code
@@ -75,8 +88,8 @@ class Frame:
         if isinstance(self._site, Arm | Loop | Match | Rest):
             if name not in live_after(self.jump, self.usage(self._site).after):
                 return
-        if name in state.unbound:
-            raise StagingError(*state.unbound[name])
+        if name in state.session.unbound:
+            raise StagingError(*state.session.unbound[name])
         raise StagingError(
             f"`{name}` is deleted in this staged statement, and may be read after it. "
             f"Write `{name} = None` instead of `del {name}`.",
@@ -87,7 +100,7 @@ class Frame:
 
     def cell(self, name: str) -> CellType:
         if name not in self.cells:
-            self.cells[name] = CellType()
+            self.cells[name] = log.made_like(CellType(), self._jump)
         return self.cells[name]
 
     def get(self, name: str) -> Any:
@@ -101,9 +114,6 @@ class Frame:
         owner = place.owner
         is_mine = isinstance(owner, Cell) and self.cells.get(owner.name) is owner.target
         return owner.name if isinstance(owner, Cell) and is_mine else None
-
-    def named(self, values: dict[Place, Any], snapshot: Snapshot) -> dict[str, Any]:
-        return {snapshot.label(p): value for p, value in values.items() if not self.is_jump(p)}
 
     def is_jump(self, place: Place) -> bool:
         return place.owner.target is self._jump
@@ -150,32 +160,50 @@ class Frame:
         if self.program.has_block(site, role):
             self.run(site, role)
 
-    def snapshot(self, site: Site) -> Snapshot:
-        """All that the blocks of `site` can reach."""
-        usage = self.usage(site)
-        variables = usage.variables | usage.optional  # A test may refine one that is not mentioned.
-        snapshot = Snapshot(self.backends)
-        # Variables first, so that they are known by their own names and not through a closure.
-        names = [self.program.sites.jump, *sorted(variables)]
-        snapshot.add(Cell(self.cell(name), name) for name in names)
-        snapshot.add_globals(self.origin.f_globals, usage.globals, usage.attributes)
-        return snapshot
+    def journal(self, site: Site) -> Journal:
+        """A journal for the blocks of `site`. It has their variables, whose writes go unlogged."""
+        usage, journal = self.usage(site), Journal()
+        for name in [self.program.sites.jump, *sorted(usage.variables)]:
+            journal.save(Cell(self.cell(name), name), None)
+        for name in usage.globals:
+            journal.save(Global(self.origin.f_globals, name), name)
+        return journal
 
 
 def frame_running(block: FrameType) -> Frame | None:
-    """The Frame that `block` belongs to, if that is one of the staged copy's."""
+    """The Frame that `block` belongs to, if it is a block's."""
     caller = block.f_back
-    return state.frames[-1] if caller is not None and caller.f_code is Frame.run.__code__ else None
+    is_block = caller is not None and caller.f_code is Frame.run.__code__
+    return _running.frames[-1] if is_block else None
 
 
-def variables_on_stack(
-    innermost: FrameType | None = None,
-) -> Iterator[tuple[FrameType, list[Owner]]]:
-    """The variables of every converted function that is running, from `innermost` outwards."""
-    taken_over = {frame.origin: frame for frame in state.frames}
-    for origin in stack.generated_frames(innermost):
+def innermost_frame() -> Frame:
+    return _running.frames[-1]
+
+
+def program_of(frame: FrameType) -> Program | None:
+    for name in frame.f_code.co_freevars:
+        if name.startswith("ag_") and isinstance(runtime := frame.f_locals.get(name), Runtime):
+            return runtime.program
+    return None
+
+
+def running_line(origin: FrameType) -> int:
+    """The line that a function is on, in its innermost block if the runtime has taken it over."""
+    taken_over = [frame for frame in _running.frames if frame.origin is origin]
+    blocks = [block for frame in taken_over for block in frame.running]
+    for frame in stack.generated_frames():
+        if frame is origin or blocks and frame.f_code is blocks[-1]:
+            return frame.f_lineno
+    return origin.f_lineno
+
+
+def variables_on_stack() -> Iterator[tuple[FrameType, list[Owner]]]:
+    """The variables of every converted function that is running, innermost first."""
+    taken_over = {frame.origin: frame for frame in _running.frames}
+    for origin in stack.generated_frames():
         if frame := taken_over.get(origin):
             scratch = frame.program.sites.scratch
             yield origin, [Cell(c, name) for name, c in frame.cells.items() if name not in scratch]
-        elif origin.f_back is None or origin.f_back.f_code is not Frame.run.__code__:
+        elif frame_running(origin) is None and origin not in state.handing_over:
             yield origin, [FrameVariables(origin)]

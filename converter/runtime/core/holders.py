@@ -3,38 +3,34 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterator
 from types import FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from converter.backends.registry import Backends
 from converter.python import stack
-from converter.runtime.core import checks
-from converter.runtime.core.frames import variables_on_stack
+from converter.runtime.core import frames
 from converter.runtime.core.program import spans
-from converter.runtime.core.session import state
-from converter.state.places import Cell, FrameVariables, Place
-from converter.state.walk import Snapshot
-
-
-def add_stack(snapshot: Snapshot, innermost: FrameType | None = None) -> dict[int, FrameType]:
-    """Extend `snapshot` to the whole stack. Returns the frame of each owner of variables, by id."""
-    frames = {}
-    for frame, owners in variables_on_stack(innermost):
-        frames.update({id(owner.target): frame for owner in owners})
-        snapshot.add(owners)
-        snapshot.add_globals(frame.f_globals, frame.f_code.co_names, frame.f_code.co_names)
-    return frames
+from converter.state import log
+from converter.state.places import Cell, FrameVariables, Place, Variables
+from converter.state.walk import Walk
 
 
 class Holders:
-    def __init__(self, backends: Backends) -> None:
-        self.snapshot = Snapshot(backends)
-        self._frames = add_stack(self.snapshot)
+    def __init__(self, backends: Backends, of_arrays: bool = True) -> None:
+        """`of_arrays`: only a framework's arrays and iterators are sought, which is quicker."""
+        self.walk = Walk(backends, seeks_holders=True, skips_plain_data=of_arrays)
+        #: By the id of each owner of variables.
+        self._frames: dict[int, FrameType] = {}
+        for frame, owners in frames.variables_on_stack():
+            self._frames.update({id(owner.target): frame for owner in owners})
+            self.walk.add(owners)
+            self.walk.add_globals(frame.f_globals, frame.f_code.co_names)
 
     def all(self) -> Iterator[tuple[Place, Any]]:
         """Each place with its value, and again with each thing in a tuple that it holds."""
-        for place, value in self.snapshot.places():
+        for place, value in self.walk.places():
             pending = [value]
             while pending:
                 yield place, (value := pending.pop())
@@ -43,7 +39,7 @@ class Holders:
 
     def hiding(self, value: Any) -> str | None:
         """What holds `value` where it cannot be replaced, in words."""
-        for holder in self.snapshot.objects.values():
+        for holder in self.walk.objects.values():
             if type(holder) is FunctionType:
                 held = [*(holder.__defaults__ or ()), *(holder.__kwdefaults__ or {}).values()]
             elif type(holder) is functools.partial:
@@ -65,15 +61,15 @@ class Holders:
         if frame is None or not isinstance(owner, Cell | FrameVariables):
             return True
         name = owner.name if isinstance(owner, Cell) else key
-        program = checks.program_of(frame)
+        program = frames.program_of(frame)
         function = program.function_at(frame.f_code, frame.f_lineno) if program else None
         if program is None or function is None:
             return True
-        if name in program.sites.scratch:
+        if name in program.ctx.namer.generated:
             return False
         if name not in function.bound or name in function.shared or function.introspects:
             return True
-        line = _running_line(frame)
+        line = frames.running_line(frame)
         flows = program.flows(function)
         around = [node for node in flows if hasattr(node, "lineno") and spans(node, line)]
         if not around:
@@ -86,11 +82,32 @@ class Holders:
         )
 
 
-def _running_line(origin: FrameType) -> int:
-    """The line that a function is on, in its innermost block if the runtime has taken it over."""
-    taken_over = [frame for frame in state.frames if frame.origin is origin]
-    blocks = [block for frame in taken_over for block in frame.running]
-    for frame in stack.generated_frames():
-        if frame is origin or blocks and frame.f_code is blocks[-1]:
-            return frame.f_lineno
-    return origin.f_lineno
+def name_of(backends: Backends, place: Place) -> str:
+    """How the user would write `place`. It searches, so it is for messages only."""
+    if isinstance(place.owner, Variables):
+        return short_name_of(place)
+    walk = Holders(backends, of_arrays=False).walk
+    if place.owner.identity in walk.entries:
+        return walk.label(place)
+    return place.owner.label(name_of_object(backends, place.owner.target), place.key)
+
+
+def short_name_of(place: Place) -> str:
+    return place.owner.label(type(place.owner.target).__name__, place.key)
+
+
+def name_of_object(backends: Backends, value: Any) -> str:
+    holders = Holders(backends, of_arrays=False)
+    names = (holders.walk.label(place) for place, held in holders.all() if held is value)
+    return next(names, getattr(type(value), "__module__", "").lstrip("_").partition(".")[0])
+
+
+def note_new_frames() -> None:
+    """Tell the log which frames have begun inside a block, so that their variables are its own."""
+    blocks = log.journals()[1:]
+    for frame in stack.frames_from(sys._getframe(1)):
+        while blocks and frame is blocks[-1].origin:
+            blocks.pop()
+        if not blocks:
+            break
+        log.made(frame, within=blocks[-1])

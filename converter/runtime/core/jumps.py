@@ -9,8 +9,7 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.pyct.liveness import Names
-from converter.runtime.core.session import UNNEEDED
-from converter.state.walk import Record
+from converter.state.markers import UNNEEDED, Record
 from converter.transformers.usage import Live
 
 

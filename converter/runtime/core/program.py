@@ -1,40 +1,85 @@
-"""The blocks of one converted function, compiled when they are first needed."""
+"""The staging form of one converted function, and its blocks, made when they are first needed."""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
+import threading
+from collections.abc import Iterable
 from types import CodeType
 
 import gast
 
 from converter.errors import GENERATED_MARK, Location, StagingError
 from converter.pyct import liveness, loader
+from converter.pyct.definition import Definition
+from converter.pyct.errors import ConversionError
 from converter.pyct.limits import deep_trees
 from converter.pyct.scopes import Scope
-from converter.pyct.walking import suspension_in
+from converter.pyct.trees import copy_tree
+from converter.pyct.walking import FUNCTIONS, suspension_in, walk
+from converter.transformers import pipeline
 from converter.transformers.blocks import Blocks
 from converter.transformers.context import Context
-from converter.transformers.sites import Site
+from converter.transformers.sites import Loop, Site, Sites
 from converter.transformers.usage import Usage
+
+_lock = threading.RLock()
 
 
 class Program:
-    def __init__(self, ctx: Context) -> None:
-        self.ctx = ctx
-        self.sites = ctx.sites
+    def __init__(self, ctx: Context, tree: gast.AST, passes: pipeline.Passes) -> None:
+        """`tree` has been through the user's passes. `passes` make the staging form of it."""
+        self.ctx, self.tree, self.passes = ctx, tree, passes
+        self.blocks = Blocks(ctx)
         #: Among them is the code, as written, of the functions defined inside this one.
         self.original_constants: tuple[object, ...] = ()
-        self._code: dict[tuple[Site, str], CodeType] = {}
+        self._staging_tree: gast.AST | None = None
+        self._code: dict[tuple[Site, str] | int, CodeType] = {}
         self._usage: dict[Site, Usage] = {}
         self._flows: dict[Scope, dict[gast.AST, liveness.Flow]] = {}
 
-    def __reduce__(self) -> tuple[type[Program], tuple[Context]]:
-        return Program, (self.ctx,)
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_code": {}, "_usage": {}, "_flows": {}, "original_constants": ()}
 
-    @functools.cached_property
-    def blocks(self) -> Blocks:
-        return Blocks(self.ctx)
+    @property
+    def staging_tree(self) -> gast.AST:
+        if self._staging_tree is None:
+            with _lock, deep_trees():
+                if self._staging_tree is None:
+                    self._staging_tree = pipeline.run(self.ctx, copy_tree(self.tree), self.passes)
+        return self._staging_tree
+
+    @property
+    def sites(self) -> Sites:
+        """They are found as the staging form is made."""
+        assert self.staging_tree is not None
+        return self.ctx.sites
+
+    def staging_function(self, number: int) -> gast.AST:
+        """The staging form of this function, which is number 0, or of one inside it."""
+        if number == 0:
+            return self.staging_tree
+        return next(n for n in self.sites.scopes if getattr(n, "function_number", 0) == number)
+
+    def staging_code(self, number: int = 0, plain: CodeType | None = None) -> CodeType:
+        """For a function inside this one, `plain` is the code of its plain form."""
+        if number not in self._code:
+            node, definition = self.staging_function(number), self.ctx.definition
+            if number and plain is not None:
+                definition = dataclasses.replace(
+                    definition,
+                    qualname=plain.co_qualname,
+                    class_name=self.sites.scopes[node].class_name,
+                    freevars=tuple(n for n in plain.co_freevars if not self._is_runtime(n)),
+                    first_line=plain.co_firstlineno,
+                    place_flags=0,
+                    renamed=None,
+                )
+            self._code[number] = compile_form(node, definition, [self.ctx.runtime])
+        return self._code[number]
+
+    def _is_runtime(self, name: str) -> bool:
+        return name in (self.ctx.runtime, self.ctx.staging_runtime)
 
     def has_block(self, site: Site, role: str) -> bool:
         return (site, role) in self._code or role in self.blocks.roles(site)
@@ -83,6 +128,9 @@ class Program:
         name = getattr(site.scope.function.node, "name", "<lambda>")
         return Location(self.ctx.filename, site.line, name)
 
+    def is_loop_at(self, line: int) -> bool:
+        return any(type(site) is Loop and site.line == line for site in self.sites.all)
+
     def function_at(self, code: CodeType, line: int) -> Scope | None:
         """The innermost function of that name that has this line."""
         found = None
@@ -97,3 +145,27 @@ class Program:
 def spans(node: gast.AST, line: int) -> bool:
     first = getattr(node, "lineno", 0)
     return bool(first <= line <= (getattr(node, "end_lineno", None) or first))
+
+
+def compile_form(tree: gast.AST, definition: Definition, runtimes: Iterable[str]) -> CodeType:
+    """`runtimes` are the names by which the code knows the runtime."""
+    # Python compiles `name.f()` as a plain attribute read for an imported name, which is quicker
+    # than a method call where, as here, `f` is the instance's own.
+    definition = dataclasses.replace(definition, imported=definition.imported | set(runtimes))
+    with deep_trees():
+        try:
+            return loader.compile_function(tree, definition, runtimes, GENERATED_MARK)
+        except ConversionError as error:
+            if "too many statically nested blocks" not in str(error):
+                raise
+            tree = _without_scopes(copy_tree(tree))
+            return loader.compile_function(tree, definition, runtimes, GENERATED_MARK)
+
+
+def _without_scopes(tree: gast.AST) -> gast.AST:
+    """For code at Python's limit of nested blocks, which leaves none for our `with`."""
+    for function in [node for node in walk([tree]) if isinstance(node, FUNCTIONS)]:
+        scope = function.body[-1]
+        function.body += scope.body
+        scope.body = [gast.Pass()]
+    return tree

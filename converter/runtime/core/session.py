@@ -1,70 +1,94 @@
-"""What one thread is in the middle of."""
+"""What one thread is in the middle of, and what it has learnt during one traced call."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, Protocol, TypeVar, cast
 
+from converter.backends.registry import Backends
 from converter.errors import Location
+from converter.options import DEFAULT, Options
 
-if TYPE_CHECKING:
-    from converter.runtime.core.frames import Frame
-    from converter.state.walk import Snapshot
-
-
-class Marker:
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __repr__(self) -> str:
-        return self._name
+T = TypeVar("T")
 
 
-#: The value of a variable, attribute or key that does not exist.
-UNBOUND: Any = Marker("unbound")
-#: Stands for a value that will never be read, so that anything will do.
-UNNEEDED: Any = Marker("unneeded")
+@dataclass(eq=False)
+class Session:
+    """One outermost traced call of a converted function. It ends with all that it holds."""
+
+    backends: Backends
+    options: Options
+    #: The frame of the staging form that began it, if one did.
+    entry: FrameType | None = None
+    #: The capacity that `function` is trying, where the options give none.
+    capacity: int | None = None
+    sizes_may_grow: bool = True
+    #: A `Staged` value has been made, so objects that leave converted code may hold one.
+    has_staged: bool = False
+    #: Called when the call has returned without an error.
+    on_exit: list[Callable[[], None]] = field(default_factory=list)
+    #: Why a variable was left unbound, should anything read it.
+    unbound: dict[str, tuple[str, Location]] = field(default_factory=dict)
+    #: For each native `for` that a traced jump could leave: its iterable and its iterator.
+    iterators: dict[object, tuple[Any, Any]] = field(default_factory=dict)
+    #: The sites of the blocks that are being traced, outermost first.
+    active_sites: list[object] = field(default_factory=list)
+    #: The sites of the loops that have been staged.
+    staged_loops: set[object] = field(default_factory=set)
+    #: How many staged loops are being traced, and how many of those could be unrolled instead.
+    loop_depth: int = 0
+    could_unroll: int = 0
+    loops_emitted: int = 0
+    _tables: dict[Hashable, Any] = field(default_factory=dict)
+
+    def table(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What one part of the runtime keeps for this call. Outside a call nothing is kept."""
+        if key not in self._tables:
+            if self is _NO_CALL:
+                return make()
+            self._tables[key] = make()
+        return cast(T, self._tables[key])
+
+
+_NO_CALL = Session(Backends(), DEFAULT)
+
+
+class Reads(Protocol):
+    """Told of what the staging form reads, just before it does."""
+
+    def attribute(self, owner: Any, name: str) -> None: ...
+
+    def function(self, converted: Any) -> None: ...
+
+    def unconverted(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
 
 
 class State(threading.local):
     def __init__(self) -> None:
+        self.session = _NO_CALL
+        #: How many converted functions are running in the session. 0 outside one.
         self.scope_depth = 0
-        self.frames: list[Frame] = []
-        #: One for each block that is being traced, with the frame that it runs in.
-        self.recordings: list[tuple[Snapshot, Frame]] = []
-        self.active_sites: list[object] = []
-        self.loop_depth = self.loops_emitted = 0
-        #: How many of the loops being staged could be unrolled instead.
-        self.could_unroll = 0
-        #: Tells the `else` of a native `for` that the runtime has run it.
-        self.loop_was_staged = False
+        #: The frames of the plain form that are waiting for their staging form.
+        self.handing_over: list[FrameType] = []
+        #: Values on their way from one call of generated code to the next.
+        self.values: list[Any] = []
+        #: A comprehension has made a masked element, so a new list may hold one.
+        self.has_masked = False
         #: Temporaries of code in which Python allows no walrus.
         self.held: dict[str, Any] = {}
+        #: Tells the `else` of a native `for` that the runtime has run it.
+        self.loop_was_staged = False
         #: Told of each staged construct and each callee, for `explain`.
         self.observer: Callable[..., None] | None = None
+        self.reads: Reads | None = None
         #: `function` is tracing, so Python that runs now will not run on later calls.
         self.is_compiling = False
-        self.forget()
 
-    def forget(self) -> None:
-        """Drop what was learnt during one outermost traced call."""
-        self.conditions: list[Any] = []
-        self.implications: dict[int, Any] = {}
-        #: Why a variable was left unbound, should anything read it.
-        self.unbound: dict[str, tuple[str, Location]] = {}
-        self.iterators: dict[object, tuple[Any, Any]] = {}
-        self.carried_types: dict[object, list[Any]] = {}
-        self.staged_loops: set[object] = set()
-        self.python_numbers: dict[int, Any] = {}
-        #: Merged values, with the framework's variables that each may stand for.
-        self.read_variables: dict[int, tuple[Any, list[Any]]] = {}
-        #: An array of traced length exists, so calls into the framework may be given one.
-        self.has_padded = False
-        #: Traced values that stand in f-strings.
-        self.printed: list[Any] = []
-        self.copies: list[Any] = []
-        self.stacks: dict[int, tuple[list[Any], Any]] = {}
+    def end_session(self) -> None:
+        self.session, self.has_masked = _NO_CALL, False
 
 
 state = State()

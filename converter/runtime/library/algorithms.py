@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from converter.errors import Location, StagingError
-
-if TYPE_CHECKING:
-    from converter.runtime.namespace import Runtime
+from converter.runtime.core.context import Runtime
 
 #: Gives the elements that one row leads to, each with whether it is present.
 Expand = Callable[[Any, Any], Iterable[tuple[Any, Any]]]
@@ -95,6 +93,24 @@ def gcd(*numbers: Any) -> Any:
         while other:
             result, other = other, result % other
     return result
+
+
+def is_integer(number: Any) -> Any:
+    return number % 1 == 0
+
+
+def bit_length(number: Any) -> Any:
+    rest, length = abs(number), 0
+    while rest:
+        rest, length = rest >> 1, length + 1
+    return length
+
+
+def bit_count(number: Any) -> Any:
+    rest, count = abs(number), 0
+    while rest:
+        rest, count = rest >> 1, count + (rest & 1)
+    return count
 
 
 def isqrt(number: Any) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 from converter.errors import is_generated
 from converter.python import origins
 from converter.runtime.control import appends
+from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.namespace import Runtime
-from converter.runtime.values import aliases, numbers, padded, scalars, sequences, variables
+from converter.runtime.values import aliases, numbers, padded, scalars, variables
 
 #: These call a function that the user hands them, on traced values.
 _TRANSFORMATIONS = frozenset("""
@@ -44,7 +44,9 @@ _TO_PYTHON = ("item", "tolist")
 _ASSIGNMENTS = ("assign", "scatter_")
 _STACKS = frozenset({"stack", "array", "asarray"})
 #: Library code that does little but call the user's layers.
-_CONTAINERS = frozenset({"Sequential.__call__", "Lambda.__call__", "BoundMethod.__call__"})
+_CONTAINERS = frozenset(
+    {"Sequential.__call__", "Lambda.__call__", "BoundMethod.__call__", "_ModuleMeta.__call__"}
+)
 _DISPATCHERS = ("singledispatch.<locals>.wrapper", "_method", "_singledispatchmethod_get.__call__")
 
 
@@ -75,9 +77,9 @@ def _adapter(callee: Any) -> Callable[..., Any] | None:
         return None
     if name in _TRANSFORMATIONS or package == "tensorflow" and name in _TENSORFLOW_METHODS:
         return _transform
-    if state.read_variables and type(callee) is MethodType and name.startswith(_ASSIGNMENTS):
+    if variables.read_variables() and type(callee) is MethodType and name.startswith(_ASSIGNMENTS):
         return functools.partial(_assign, name)
-    if name in _VIEWS or name in _COPIES or name in _STACKS and state.stacks:
+    if name in _VIEWS or name in _COPIES or name in _STACKS and state.scope_depth:
         return functools.partial(_track_memory, name)
     return None
 
@@ -91,8 +93,7 @@ def adapt(callee: Any, runtime: Runtime) -> Any:
     adapted = functools.partial(adapter, callee, runtime) if adapter else callee
     if state.scope_depth and _package_of(callee) in ("jax", "jaxlib"):
         name = str(getattr(callee, "__name__", "this call"))
-        if state.has_padded or name in padded.FUNCTIONS:  # The arguments are yet to be evaluated.
-            return functools.partial(padded.call, name, adapted)
+        return functools.partial(padded.call, name, adapted)
     return adapted
 
 
@@ -120,8 +121,7 @@ def _to_python(name: str, method: Any, runtime: Runtime, /, *args: Any) -> Any:
         kind = backend.type_of(array)
         if kind.shape != ():
             return [convert(row) for row in backend.unstack(array)]
-        python = next(t for t in numbers.PYTHON_NUMBERS if t.__name__ in kind.dtype)
-        return numbers.standing_for_python(sequences.as_python_number(backend, array, python))
+        return numbers.as_number(backend, array)
 
     if args:
         return method(*args)

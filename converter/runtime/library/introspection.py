@@ -10,7 +10,7 @@ from typing import Any
 
 from converter.pyct.compiling import FUTURE_FLAGS
 from converter.runtime.core.frames import frame_running
-from converter.runtime.core.session import UNBOUND
+from converter.state.markers import UNBOUND
 
 Hidden = set[str]
 

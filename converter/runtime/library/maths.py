@@ -5,15 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.python.builtins import POW
 from converter.runtime.core import checks
-from converter.runtime.values import scalars
-
-if TYPE_CHECKING:
-    from converter.runtime.namespace import Runtime
+from converter.runtime.core.context import Runtime
+from converter.runtime.values import kinds, numbers, scalars
 
 Staged = Callable[..., Any]
 
@@ -72,13 +70,15 @@ def _overload(name: str) -> Staged:
     errors = [ValueError] * (name in _HAVE_A_DOMAIN) + [OverflowError] * (name in _OVERFLOW)
 
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(arg.scalar() if kinds.is_staged(arg) else arg for arg in args)
         backend = next(filter(None, map(runtime.backends.tracer, args)), None)
         if backend is None:
             return function(*args, **kwargs)
         checks.refuse_if_expected(*errors)
         if name in ("floor", "ceil", "trunc") and scalars.is_integral(backend, args[0]):
-            return scalars.to_int(backend, *args)
-        return _STAGED[name](backend, *(scalars.to_float(backend, arg) for arg in args), **kwargs)
+            return numbers.as_number(backend, scalars.to_int(backend, *args))
+        floats = (scalars.to_float(backend, arg) for arg in args)
+        return numbers.as_number(backend, _STAGED[name](backend, *floats, **kwargs))
 
     return overload
 

@@ -4,77 +4,74 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
-from converter.runtime.core import conditions
-from converter.runtime.library import algorithms
-from converter.runtime.values import aliases, scalars, sequences
-from converter.runtime.values.merge import is_number
-
-if TYPE_CHECKING:
-    from converter.runtime.namespace import Runtime
+from converter.runtime.core.context import Runtime
+from converter.runtime.library import algorithms, operators, registry, special_methods
+from converter.runtime.values import kinds, numbers, picking, scalars
+from converter.state import log
+from converter.state.markers import ATOMS
+from converter.state.places import Elements
 
 _MOST_TO_SORT = 32
 
 
 def tracer_in(backends: Backends, value: Any, depth: int = 0) -> Backend | None:
+    value = kinds.current(value)
     if isinstance(value, tuple | list) and depth < 4:  # A list may hold itself.
         return next(filter(None, (tracer_in(backends, item, depth + 1) for item in value)), None)
-    return backends.tracer(value)
+    return value.backend if kinds.is_staged(value) else backends.tracer(value)
 
 
-def compare(backends: Backends, order: Any, first: Any, second: Any) -> Any:
-    """The truth of `order(first, second)`, which for tuples goes by the first items that differ."""
-    are_tuples = isinstance(first, tuple) and isinstance(second, tuple)
-    backend = tracer_in(backends, (first, second)) if are_tuples else None
+def compare(runtime: Runtime, order: Any, first: Any, second: Any) -> Any:
+    """The truth of `order(first, second)`."""
+    return operators.truth(runtime, operators.operate(runtime, order, first, second))
+
+
+def is_equal(runtime: Runtime, first: Any, second: Any) -> Any:
+    """As a container compares its members: an array is unequal to what is not a number."""
+    for array, other in (first, second), (second, first):
+        backend = runtime.backends.tracer(array)
+        if backend and type(other) in (*ATOMS, tuple):
+            is_text = backend.type_of(array).dtype == "string"
+            if type(other) not in ((str, bytes) if is_text else numbers.PYTHON_NUMBERS):
+                return False
+    return compare(runtime, operator.eq, first, second)
+
+
+@registry.operation_rule
+def _compare_sequences(runtime: Runtime, order: Any, *operands: Any) -> Any:
+    """They go by the first items that differ, and Python asks for the truth of each `==`."""
+    if order not in operators.COMPARISONS:
+        return NotImplemented
+    kind = next((k for k in (tuple, list) if all(isinstance(x, k) for x in operands)), None)
+    is_builtin = kind and all(type(operand).__eq__ is kind.__eq__ for operand in operands)
+    backend = tracer_in(runtime.backends, operands) if is_builtin else None
     if backend is None:
-        return conditions.truth(backends, order(first, second))
+        return NotImplemented
+    first, second = operands
     result = order(len(first), len(second))
+    if order in (operator.eq, operator.ne) and len(first) != len(second):
+        return result
     for pair in reversed(list(zip(first, second, strict=False))):
-        is_tie = pair[0] is pair[1] or compare(backends, operator.eq, *pair)
+        is_tie = pair[0] is pair[1] or is_equal(runtime, *pair)
         if is_tie is not True:
-            result = scalars.select(backend, is_tie, result, compare(backends, order, *pair))
-    return result
+            is_equality = order in (operator.eq, operator.ne)
+            decided = order is operator.ne if is_equality else compare(runtime, order, *pair)
+            result = scalars.select(backend, is_tie, result, decided)
+    return operators.as_bool(runtime, result)
 
 
-class Comparable(tuple[Any, ...]):
-    """Stands for a tuple on one side of a comparison."""
-
-    backends: Backends
-
-    def _compare(self, order: Any, other: Any) -> Any:
-        if not isinstance(other, tuple):
-            return NotImplemented
-        return compare(self.backends, order, tuple(self), other)
-
-
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    _method = functools.partialmethod(Comparable._compare, getattr(operator, _name))
-    setattr(Comparable, f"__{_name}__", _method)
-
-
-def select(backend: Backend, test: Any, first: Any, second: Any) -> Any:
-    if type(test) is bool:
-        return first if test else second
-    if isinstance(first, tuple) and type(second) is type(first) and len(first) == len(second):
-        items = [select(backend, test, a, b) for a, b in zip(first, second, strict=True)]
-        return tuple.__new__(type(first), items)
-    if not (is_number(first, backend) and is_number(second, backend)):
-        raise StagingError(
-            f"Which of a {type(first).__name__} and a {type(second).__name__} this picks is "
-            "traced, so both must be numbers or arrays. Pick an index instead, with `argmin` "
-            "or `argmax`."
-        )
-    return aliases.may_be(backend, scalars.select(backend, test, first, second), [first, second])
-
-
+@registry.overload(sorted)
 def sorted_(runtime: Runtime, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    items = list(sequences.elements(runtime.backends, iterable))
+    items = list(runtime.elements(iterable))
     keys = items if key is None else list(map(runtime.callback(key), items))
     backend = tracer_in(runtime.backends, keys)
+    if backend is None and keys and special_methods.is_users(runtime, type(keys[0]), "__lt__"):
+        backend = runtime.backends.tracer(compare(runtime, operator.lt, keys[-1], keys[0]))
     if backend is None:
         return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
     if len(items) > _MOST_TO_SORT:
@@ -87,31 +84,36 @@ def sorted_(runtime: Runtime, iterable: Any, /, *, key: Any = None, reverse: Any
     for end in range(1, len(entries)):  # Swapping neighbours only keeps it stable.
         for at in range(end, 0, -1):
             left, right = entries[at - 1], entries[at]
-            swaps = compare(runtime.backends, order, right[0], left[0])
-            choose = functools.partial(select, backend, swaps)
+            swaps = compare(runtime, order, right[0], left[0])
+            choose = functools.partial(picking.select, backend, swaps)
             entries[at - 1], entries[at] = choose(right, left), choose(left, right)
     return [entry[-1] for entry in entries]
 
 
+@registry.method(list, "count")
+@registry.method(tuple, "count")
 def count(runtime: Runtime, items: Any, wanted: Any, /) -> Any:
-    """`list.count`."""
     backend = tracer_in(runtime.backends, [wanted, *items])
     if backend is None:
         return items.count(wanted)
-    return sum(select(backend, is_equal, 1, 0) for is_equal in _equalities(runtime, items, wanted))
+    total = sum(scalars.select(backend, test, 1, 0) for test in _equalities(runtime, items, wanted))
+    return numbers.as_number(backend, total)
 
 
+@registry.method(list, "index")
+@registry.method(tuple, "index")
 def index(runtime: Runtime, items: Any, wanted: Any, /, *bounds: Any) -> Any:
-    """`list.index`."""
     if bounds or not tracer_in(runtime.backends, [wanted, *items]):
         return items.index(wanted, *bounds)
     return algorithms.run(runtime, algorithms.index, _equalities(runtime, items, wanted))
 
 
 def _equalities(runtime: Runtime, items: Any, wanted: Any) -> list[Any]:
-    return [i is wanted or compare(runtime.backends, operator.eq, i, wanted) for i in items]
+    return [i is wanted or is_equal(runtime, i, wanted) for i in items]
 
 
+@registry.method(list, "sort")
 def sort(runtime: Runtime, items: list[Any], /, **options: Any) -> None:
-    """`list.sort`."""
-    items[:] = sorted_(runtime, items, **options)
+    ordered = sorted_(runtime, items, **options)
+    log.will_change(Elements(items))
+    items[:] = ordered

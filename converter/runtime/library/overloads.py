@@ -9,51 +9,108 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.errors import Location, StagingError
-from converter.python.builtins import MAX, MIN
+from converter.python import stack
 from converter.runtime.core import checks, conditions
-from converter.runtime.core.session import state
-from converter.runtime.library import algorithms, maths, ordering, printing, reductions, tables
-from converter.runtime.values import numbers, padded, scalars, sequences
+from converter.runtime.core.context import Runtime
+from converter.runtime.library import (
+    algorithms,
+    iteration,
+    maths,
+    membership,
+    operators,
+    registry,
+    special_methods,
+)
+from converter.runtime.library.registry import Overload
+from converter.runtime.values import affine, kinds, numbers, padded, scalars, sequences
 from converter.runtime.values.sequences import Cursor, Range, Zip
-from converter.state import opaque
-
-if TYPE_CHECKING:
-    from converter.runtime.namespace import Runtime
-
-Overload = Callable[..., Any]
 
 
-def _unary(builtin: Callable[..., Any], staged: Callable[[Backend, Any], Any]) -> Overload:
+def _scalar(value: Any) -> Any:
+    """A NumPy scalar, say, as the back end's."""
+    return value.scalar() if kinds.is_staged(value) else value
+
+
+def _conversion(builtin: type, staged: Callable[[Backend, Any], Any]) -> Overload:
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-        backend = runtime.backends.tracer(args[0]) if len(args) == 1 and not kwargs else None
-        if backend is None:
+        if len(args) != 1 or kwargs:
             return builtin(*args, **kwargs)
-        return numbers.standing_for_python(staged(backend, args[0]))
+        if method := special_methods.converted(runtime, args[0], f"__{builtin.__name__}__"):
+            return method()
+        backend = runtime.backends.tracer(value := _scalar(args[0]))
+        if backend is None:
+            return builtin(value)
+        result = staged(backend, value)
+        if result is value:
+            return numbers.as_number(backend, value)
+        if builtin is int:
+            affine.note(int, [value], result)
+        return numbers.standing_for_python(result)
 
     return overload
 
 
+def _bool(runtime: Runtime, value: Any = False, /) -> Any:
+    return operators.as_bool(runtime, operators.truth(runtime, value))
+
+
+def _stands_for(value: Any) -> type | None:
+    return value.python_type if kinds.is_staged(value) else numbers.python_type(value)
+
+
+def is_instance(runtime: Runtime, value: Any, classes: Any, /) -> bool:
+    kind = _stands_for(value)
+    if (
+        kind is None
+        or not kinds.is_staged(value)
+        and numbers.is_size(value)
+        and isinstance(value, classes)
+    ):
+        return isinstance(value, classes)
+    return (
+        isinstance(kind(), classes) if kind in numbers.PYTHON_NUMBERS else issubclass(kind, classes)
+    )
+
+
+def _type(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and not kwargs:
+        return _stands_for(args[0]) or type(args[0])
+    if len(args) == 3 and isinstance(args[2], dict):  # It would take the module from our frame.
+        module = next(stack.generated_frames()).f_globals.get("__name__")
+        args = (*args[:2], {"__module__": module, **args[2]})
+    return type(*args, **kwargs)
+
+
 def _len(runtime: Runtime, sized: Any, /) -> Any:
+    if method := special_methods.converted(runtime, sized, "__len__"):
+        return method()
     if type(sized) is padded.Padded:
-        return padded.length_of(sized)
-    if type(sized) is Range:
-        return scalars.select(sized.backend, sized.length > 0, sized.length, 0)
-    backend = runtime.backends.tracer(sized)
-    return backend.length(sized) if backend else len(sized)
+        length = padded.length_of(sized)
+    elif kinds.is_staged(sized):
+        length = sized.length()
+    elif type(sized) is Range:
+        length = scalars.select(sized.backend, sized.length > 0, sized.length, 0)
+    else:
+        length = (
+            backend.length(sized) if (backend := runtime.backends.tracer(sized)) else len(sized)
+        )
+    backend = runtime.backends.tracer(length)
+    return numbers.as_number(backend, length) if backend else length
 
 
 def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
-    backend = runtime.backends.tracer(number)
+    if method := special_methods.converted(runtime, number, "__round__"):
+        return method() if ndigits is None else method(ndigits)
+    backend = runtime.backends.tracer(number := _scalar(number))
     if backend is None:
         return round(number) if ndigits is None else round(number, ndigits)
     if scalars.is_integral(backend, number) and (ndigits is None or ndigits >= 0):
         return number
     if ndigits is None:
-        return scalars.to_int(backend, backend.apply("rint", number))
+        return numbers.standing_for_python(scalars.to_int(backend, backend.apply("rint", number)))
     scale = 10.0 ** abs(ndigits)
     if ndigits >= 0:
         return backend.apply("rint", number * scale) / scale
@@ -62,6 +119,7 @@ def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
 
 
 def _range(runtime: Runtime, /, *args: Any) -> Any:
+    args = tuple(map(_scalar, args))
     backend = next(filter(None, map(runtime.backends.tracer, args)), None)
     if backend is None or len(args) > 3:
         return range(*args)
@@ -69,8 +127,7 @@ def _range(runtime: Runtime, /, *args: Any) -> Any:
         _range_bound(runtime, arg) for arg in {1: (0, *args, 1), 2: (*args, 1)}.get(len(args), args)
     )
     if type(step) is not int:
-        if runtime.checks and (where := Location.current()):
-            checks.fail_if(backend, step == 0, "ValueError: range() arg 3 must not be zero", where)
+        checks.require(backend, step == 0, ValueError("range() arg 3 must not be zero"))
         step = scalars.select(backend, step == 0, 1, step)
     elif step == 0:
         raise ValueError("range() arg 3 must not be zero")
@@ -79,7 +136,7 @@ def _range(runtime: Runtime, /, *args: Any) -> Any:
 
 
 def _range_bound(runtime: Runtime, value: Any) -> Any:
-    backend = runtime.backends.tracer(value)
+    backend = runtime.backends.tracer(value := _scalar(value))
     if backend is None:
         return operator.index(value)
     if not scalars.is_integral(backend, value):
@@ -96,18 +153,22 @@ def _backend_of_rows(runtime: Runtime, *iterables: Any) -> Backend | None:
     return backend if backend and all(sequences.has_rows(backend, i) for i in iterables) else None
 
 
+def _rows_or_items(runtime: Runtime, value: Any) -> Any:
+    return iter(value) if type(value) is padded.Padded else iteration.iterable(runtime, value)
+
+
 def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
-    iterable = iter(iterable) if type(iterable) is padded.Padded else iterable
+    iterable = _rows_or_items(runtime, iterable)
     if backend := _backend_of_rows(runtime, iterable):
         counter = Range(backend, _range_bound(runtime, start), 1, None)
         return Cursor(Zip.of(backend, [counter, sequences.rows_of(backend, iterable)]), backend)
     if backend := sequences.backend_of_stream(runtime.backends, iterable):
         return backend.apply("enumerate", iterable, start)
-    return enumerate(sequences.elements(runtime.backends, iterable), start)
+    return enumerate(runtime.elements(iterable), start)
 
 
 def _zip(runtime: Runtime, /, *iterables: Any, strict: bool = False) -> Any:
-    iterables = tuple(iter(i) if type(i) is padded.Padded else i for i in iterables)
+    iterables = tuple(_rows_or_items(runtime, iterable) for iterable in iterables)
     first, *others = [sequences.backend_of_stream(runtime.backends, i) for i in iterables] or [None]
     if first and not strict and all(other is first for other in others):
         return first.apply("zip", *iterables)
@@ -117,35 +178,29 @@ def _zip(runtime: Runtime, /, *iterables: Any, strict: bool = False) -> Any:
         or len(set(map(id, iterables))) < len(iterables)
         and Cursor in map(type, iterables)
     ):
-        return zip(*(sequences.elements(runtime.backends, i) for i in iterables), strict=strict)
+        return zip(*(runtime.elements(i) for i in iterables), strict=strict)
     parts = [sequences.rows_of(backend, iterable) for iterable in iterables]
     for part in parts[1:] if strict else ():
         differs = conditions.truth(runtime.backends, part.length != parts[0].length)
         if differs is True:
             return zip(*(Cursor(part, backend) for part in parts), strict=True)
-        if runtime.checks and (where := Location.current()):
-            checks.fail_if(backend, differs, "ValueError: zip() arguments differ in length", where)
+        checks.require(backend, differs, ValueError("zip() arguments differ in length"))
     return Cursor(Zip.of(backend, parts), backend)
 
 
 def _reversed(runtime: Runtime, sequence: Any, /) -> Any:
+    if method := special_methods.converted(runtime, sequence, "__reversed__"):
+        return method()
+    if kinds.is_staged(sequence) and not hasattr(type(sequence), "__reversed__"):
+        return Cursor(sequence.rows().reversed(), sequence.backend)
     if type(sequence) is not Cursor and (backend := _backend_of_rows(runtime, sequence)):
         return Cursor(sequences.rows_of(backend, sequence).columns()[0].reversed(), backend)
     return reversed(sequence)
 
 
-def _next(runtime: Runtime, iterator: Any, /, *default: Any) -> Any:
-    is_builtin = type(iterator).__module__ in ("builtins", "itertools") or type(iterator) is Cursor
-    if is_builtin and state.recordings and state.recordings[-1][0].has(iterator):
-        snapshot = state.recordings[-1][0]
-        names = [snapshot.label(place) for place, value in snapshot.places() if value is iterator]
-        raise StagingError(opaque.ITERATOR.format(names[0] if names else type(iterator).__name__))
-    return next(iterator, *default)
-
-
 def _iterating(builtin: Callable[..., Any]) -> Overload:
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-        iterables = [sequences.elements(runtime.backends, arg) for arg in args[:1]]
+        iterables = [runtime.elements(arg) for arg in args[:1]]
         return builtin(*iterables, *args[1:], **kwargs)
 
     return overload
@@ -153,16 +208,18 @@ def _iterating(builtin: Callable[..., Any]) -> Overload:
 
 def _with_callback(builtin: Callable[..., Any]) -> Overload:
     def overload(runtime: Runtime, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        iterables = [sequences.elements(runtime.backends, arg) for arg in args[:1]]
-        return builtin(function and runtime.callback(function), *iterables, *args[1:], **kwargs)
+        count = len(args) if builtin is map else 1
+        iterables = [runtime.elements(arg) for arg in args[:count]]
+        return builtin(function and runtime.callback(function), *iterables, *args[count:], **kwargs)
 
     return overload
 
 
 def _on_integers(builtin: Callable[..., Any], algorithm: Callable[..., Any]) -> Overload:
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-        is_plain_power = builtin is pow and len(args) < 3
-        if kwargs or is_plain_power or not any(map(runtime.backends.tracer, args)):
+        if builtin is pow and len(args) == 2 and not kwargs:
+            return operators.operate(runtime, operator.pow, *args)
+        if kwargs or not any(map(runtime.backends.tracer, map(_scalar, args))):
             return builtin(*args, **kwargs)
         return algorithms.run(runtime, algorithm, *(_range_bound(runtime, arg) for arg in args))
 
@@ -185,8 +242,11 @@ def _replace(runtime: Runtime, original: Any, /, **changes: Any) -> Any:
 
 
 def _divmod(runtime: Runtime, dividend: Any, divisor: Any, /) -> Any:
-    if any(map(runtime.backends.tracer, (dividend, divisor))):
-        return dividend // runtime.divisor(divisor), dividend % divisor
+    if method := special_methods.converted(runtime, dividend, "__divmod__"):
+        return method(divisor)
+    if any(runtime.backends.tracer(x) or kinds.is_staged(x) for x in (dividend, divisor)):
+        operations = operator.floordiv, operator.mod
+        return tuple(operators.operate(runtime, each, dividend, divisor) for each in operations)
     return divmod(dividend, divisor)
 
 
@@ -196,39 +256,32 @@ def _complex(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     return args[0] + 1j * (args[1] if len(args) > 1 else 0)
 
 
-#: The same for methods of the builtin types. Each takes the object after the runtime.
-METHODS: dict[tuple[type, str], Overload] = {
-    (list, "count"): ordering.count,
-    (list, "index"): ordering.index,
-    (list, "sort"): ordering.sort,
-    (dict, "get"): tables.get,
-}
+def _dict(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1 or hasattr(args[0], "keys"):
+        return dict(*args, **kwargs)
+    pairs = (runtime.elements(pair) for pair in runtime.elements(args[0]))
+    return dict(((membership.key(runtime, key), value) for key, value in pairs), **kwargs)
 
-OVERLOADS: dict[Any, Overload] = {
+
+_OVERLOADS: dict[Any, Overload] = {
     len: _len,
-    isinstance: lambda runtime, value, kinds, /: numbers.is_instance(
-        runtime.backends, value, kinds
-    ),
-    int: _unary(int, scalars.to_int),
-    float: _unary(float, scalars.to_float),
-    bool: _unary(bool, lambda backend, value: backend.truth(value)),
+    isinstance: is_instance,
+    type: _type,
+    int: _conversion(int, scalars.to_int),
+    float: _conversion(float, scalars.to_float),
+    bool: _bool,
+    dict: _dict,
+    operator.index: _range_bound,
     round: _round,
     range: _range,
     enumerate: _enumerate,
     zip: _zip,
     reversed: _reversed,
-    next: _next,
     list: _iterating(list),
     tuple: _iterating(tuple),
     map: _with_callback(map),
     functools.reduce: _with_callback(functools.reduce),
     itertools.starmap: _with_callback(itertools.starmap),
-    sum: reductions.sum_,
-    any: reductions.any_,
-    all: reductions.all_,
-    MIN: reductions.min_,
-    MAX: reductions.max_,
-    sorted: ordering.sorted_,
     bisect.bisect_left: _bisecting(is_right=False),
     bisect.bisect_right: _bisecting(is_right=True),
     dataclasses.replace: _replace,
@@ -238,6 +291,7 @@ OVERLOADS: dict[Any, Overload] = {
     math.gcd: _on_integers(math.gcd, algorithms.gcd),
     math.isqrt: _on_integers(math.isqrt, algorithms.isqrt),
     math.factorial: _on_integers(math.factorial, algorithms.factorial),
-    print: printing.print_,
     **maths.OVERLOADS,
 }
+for _callee, _overload in _OVERLOADS.items():
+    registry.overload(_callee)(_overload)

@@ -3,36 +3,40 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
 import gc
 import operator
+import sys
 from collections.abc import Iterator
-from types import CellType, FunctionType, GeneratorType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import FrameType, FunctionType, GeneratorType
+from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
-from converter.errors import Location, StagingError
+from converter.errors import StagingError
 from converter.python.builtins import MAX, MIN
-from converter.runtime.core import checks, conditions
-from converter.runtime.core.session import UNBOUND, UNNEEDED
-from converter.runtime.library import algorithms, ordering
-from converter.runtime.values import scalars, sequences
+from converter.runtime.core import checks, conditions, holders
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library import algorithms, iteration, operators, ordering, registry
+from converter.runtime.values import kinds, picking, scalars
+from converter.runtime.values.masked import Filtered, Masked
 from converter.runtime.values.padded import Padded
 from converter.runtime.values.sequences import Cursor, Range
-from converter.state.places import Cell, Entries, Opaque
-from converter.state.walk import Snapshot
-
-if TYPE_CHECKING:
-    from converter.runtime.namespace import Runtime
+from converter.state import log
+from converter.state.markers import ATOMS, UNBOUND, UNNEEDED
+from converter.state.places import Opaque
 
 _MOST_ELEMENTS = 10_000
 
 
-class Masked:
-    """An element of a comprehension that is there only if `is_present`, which is traced."""
+def takes_masks(generator: FrameType) -> bool:
+    """Whether the generator expression that runs in this frame is being read by a reduction."""
+    return generator in _reduced()
 
-    def __init__(self, value: Any, is_present: Any, backend: Backend) -> None:
-        self.value, self.is_present, self.backend = value, is_present, backend
+
+def _reduced() -> set[FrameType | None]:
+    return state.session.table(_reduced, set)
 
 
 def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
@@ -44,7 +48,9 @@ def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
 
 
 def _present(runtime: Runtime, iterable: Any) -> Iterator[tuple[Any, Any]]:
-    for item in sequences.elements(runtime.backends, iterable):
+    if type(iterable) is GeneratorType:
+        _reduced().add(iterable.gi_frame)
+    for item in iterable.items if type(iterable) is Filtered else runtime.elements(iterable):
         if type(item) is not Masked:
             yield item, True
         elif item.value is not UNNEEDED:
@@ -54,6 +60,8 @@ def _present(runtime: Runtime, iterable: Any) -> Iterator[tuple[Any, Any]]:
 def _loop_over(runtime: Runtime, iterable: Any) -> tuple[Any, Any, Any] | None:
     """An algorithm's first three arguments, if the number of elements is traced."""
     rows: Any = iter(iterable) if type(iterable) is Padded else iterable
+    if kinds.is_staged(rows) and type(rows) is not Filtered:
+        rows = iteration.iterable(runtime, rows)
     maker = None
     if type(iterable) is GeneratorType and iterable.gi_code.co_name == "<genexpr>":
         if iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running:
@@ -65,27 +73,32 @@ def _loop_over(runtime: Runtime, iterable: Any) -> tuple[Any, Any, Any] | None:
         return None
 
     def expand(maker: Any, row: Any) -> Any:
-        return list(_present(runtime, maker(iter([row])) if maker else [row]))
+        return list(_present(runtime, log.made(maker(iter([row]))) if maker else [row]))
 
     return rows, expand, maker
 
 
+@registry.overload(next)
 def next_(runtime: Runtime, generator: Any, /, *default: Any) -> Any:
-    """`next` of a generator expression that nothing else holds."""
+    if type(generator) is not GeneratorType or generator.gi_code.co_name != "<genexpr>":
+        return iteration.next_(runtime, generator, *default)
+    iteration.will_advance(runtime, generator)
     if loop := _loop_over(runtime, generator):
+        iteration.spent()[id(generator)] = generator
         return algorithms.run(runtime, algorithms.first, *loop, default)
-    candidates = list(_until_certain(runtime, _present(runtime, generator), generator))
+    candidates = list(_until_certain(runtime, _present(runtime, generator)))
     if not candidates or candidates[0][1] is True:
         return next((value for value, _ in candidates), *default)
+    iteration.spent()[id(generator)] = generator
     return algorithms.run(
         runtime, algorithms.first, [None], lambda _, __: candidates, None, default
     )
 
 
-def _until_certain(runtime: Runtime, hits: Iterator[Any], source: Any) -> Iterator[tuple[Any, Any]]:
+def _until_certain(runtime: Runtime, hits: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
     """Pairs of a value and a test, for code that stops at the first test that holds."""
-    snapshot = None
-    with conditions.own_assumptions():
+    journal = None
+    with conditions.own_assumptions(), contextlib.ExitStack() as watching:
         for count, (value, hit) in enumerate(pair for pair in hits if pair[1] is not False):
             yield value, hit
             if hit is True:
@@ -94,27 +107,22 @@ def _until_certain(runtime: Runtime, hits: Iterator[Any], source: Any) -> Iterat
             assert backend is not None
             # Python would not have asked for the later elements.
             conditions.assume(backend, hit, False, backend.trace_identity())
-            if snapshot is None:
-                snapshot = Snapshot(runtime.backends)
-                snapshot.add([Cell(CellType(source), "the iterator")])
-                generators = [g for g in snapshot.objects.values() if type(g) is GeneratorType]
-                for frame in filter(None, (generator.gi_frame for generator in generators)):
-                    snapshot.entries.pop(Entries(frame.f_locals).identity, None)
+            journal = journal or watching.enter_context(log.opened(log.Journal(), sys._getframe()))
             if count > _MOST_ELEMENTS:
                 raise StagingError(
                     f"Over {_MOST_ELEMENTS} elements here are traced, so the iterator may be "
                     "endless. Write a loop with a `break`, or reduce an array."
                 )
-    for place in snapshot.changes().values if snapshot else ():
-        assert snapshot is not None
-        label = snapshot.label(place)
+    for place in journal.changes().values if journal else ():
         if not isinstance(place.owner, Opaque):
+            label = holders.name_of(runtime.backends, place)
             raise StagingError(
                 f"How many elements this takes is traced, and making one changes `{label}`. "
                 "Write a `for` loop with a `break`."
             )
 
 
+@registry.overload(sum)
 def sum_(runtime: Runtime, iterable: Any, /, start: Any = 0) -> Any:
     if loop := _loop_over(runtime, iterable):
         return algorithms.run(runtime, algorithms.total, *loop, start)
@@ -124,21 +132,26 @@ def sum_(runtime: Runtime, iterable: Any, /, start: Any = 0) -> Any:
     terms = []
     for value, is_present in _present(runtime, iterable):
         backend = runtime.backends.tracer(is_present)
-        terms.append(scalars.select(backend, is_present, value, 0) if backend else value)
-    return builtins.sum(terms, start)
+        terms.append(picking.select(backend, is_present, value, 0) if backend else value)
+    if ATOMS.issuperset(map(type, [start, *terms])):
+        return builtins.sum(terms, start)
+    return functools.reduce(
+        functools.partial(operators.operate, runtime, operator.add), terms, start
+    )
 
 
+@registry.overload(any)
 def any_(runtime: Runtime, iterable: Any, /) -> Any:
     backend = _vector(runtime, iterable)
-    return backend.apply("any", iterable) if backend else _finds(runtime, iterable, True)
+    found = backend.apply("any", iterable) if backend else _finds(runtime, iterable, True)
+    return operators.as_bool(runtime, found)
 
 
+@registry.overload(all)
 def all_(runtime: Runtime, iterable: Any, /) -> Any:
     if backend := _vector(runtime, iterable):
-        return backend.apply("all", iterable)
-    found = _finds(runtime, iterable, False)
-    backend = runtime.backends.tracer(found)
-    return conditions.negate(backend, found) if backend else not found
+        return operators.as_bool(runtime, backend.apply("all", iterable))
+    return operators.not_(runtime, _finds(runtime, iterable, False))
 
 
 def _finds(runtime: Runtime, iterable: Any, wanted: bool) -> Any:
@@ -149,14 +162,14 @@ def _finds(runtime: Runtime, iterable: Any, wanted: bool) -> Any:
 
     def hits() -> Iterator[tuple[None, Any]]:
         for value, is_present in _present(runtime, iterable):
-            test = conditions.truth(backends, value)
+            test = operators.truth(runtime, value)
             if backend := backends.tracer(test) or backends.tracer(is_present):
                 test = test if wanted else conditions.negate(backend, test)
                 yield None, conditions.both(backend, is_present, test)
             else:
                 yield None, test is wanted
 
-    tests = [test for _, test in _until_certain(runtime, hits(), iterable)]
+    tests = [test for _, test in _until_certain(runtime, hits())]
     backend = next(filter(None, map(backends.tracer, tests)), None)
     if backend is None:
         return bool(tests)
@@ -169,10 +182,12 @@ class _Best(NamedTuple):
     exists: Any
 
 
+@registry.overload(MIN)
 def min_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     return _extreme(runtime, MIN, args, **kwargs)
 
 
+@registry.overload(MAX)
 def max_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     return _extreme(runtime, MAX, args, **kwargs)
 
@@ -187,7 +202,7 @@ def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any
         return _extreme_of_vector(backend, builtin.__name__, iterable)
     beats = operator.lt if builtin is MIN else operator.gt
     if loop := _loop_over(runtime, iterable):
-        order = functools.partial(ordering.compare, runtime.backends, beats)
+        order = functools.partial(ordering.compare, runtime, beats)
         defaults = () if default is UNBOUND else (default,)
         return algorithms.run(runtime, algorithms.extreme, *loop, order, key, defaults)
     best = None
@@ -199,15 +214,14 @@ def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any
     if (backend := runtime.backends.tracer(best.exists)) is None:
         return best.value
     if default is not UNBOUND:
-        return ordering.select(backend, best.exists, best.value, default)
-    if runtime.checks and (where := Location.current()):
-        message = f"ValueError: {builtin.__name__}() iterable argument is empty"
-        checks.fail_if(backend, conditions.negate(backend, best.exists), message, where)
+        return picking.select(backend, best.exists, best.value, default)
+    error = ValueError(f"{builtin.__name__}() iterable argument is empty")
+    checks.require(backend, conditions.negate(backend, best.exists), error)
     return best.value
 
 
 def _better(runtime: Runtime, beats: Any, best: _Best, candidate: _Best) -> _Best:
-    wins = ordering.compare(runtime.backends, beats, candidate.key, best.key)
+    wins = ordering.compare(runtime, beats, candidate.key, best.key)
     backend = next(
         filter(None, map(runtime.backends.tracer, (wins, best.exists, candidate.exists))), None
     )
@@ -215,9 +229,9 @@ def _better(runtime: Runtime, beats: Any, best: _Best, candidate: _Best) -> _Bes
         return candidate if wins else best
     wins = conditions.either(backend, wins, conditions.negate(backend, best.exists))
     wins = conditions.both(backend, wins, candidate.exists)
-    value = ordering.select(backend, wins, candidate.value, best.value)
+    value = picking.select(backend, wins, candidate.value, best.value)
     is_own_key = candidate.key is candidate.value and best.key is best.value
-    key = value if is_own_key else ordering.select(backend, wins, candidate.key, best.key)
+    key = value if is_own_key else picking.select(backend, wins, candidate.key, best.key)
     return _Best(value, key, conditions.either(backend, best.exists, candidate.exists))
 
 

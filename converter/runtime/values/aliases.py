@@ -7,15 +7,15 @@ that is the same one on some traced paths only, cannot be updated so; then the w
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
-from converter.runtime.core.holders import Holders, add_stack
-from converter.runtime.core.session import state
+from converter.runtime.core.holders import Holders, note_new_frames
 from converter.runtime.values import variables
+from converter.state import log
 from converter.state.places import Place
 
 
@@ -44,9 +44,7 @@ def _assign(array: Any, buffers: frozenset[Buffer]) -> None:
 
 def is_tracked(backend: Backend, value: Any) -> bool:
     return (
-        backend.immutable_arrays
-        and backend.owns(type(value))
-        and backend.type_of(value).shape != ()
+        backend.immutable_arrays and backend.owns(type(value)) and getattr(value, "shape", ()) != ()
     )
 
 
@@ -57,6 +55,12 @@ def may_be(backend: Backend, array: Any, sources: Iterable[Any]) -> Any:
         if shared:
             _assign(array, frozenset().union(*shared))
     return array
+
+
+def note_merged(backend: Backend, value: Any, sources: Sequence[Any]) -> None:
+    """Note that `value` is one of `sources`, depending on the path."""
+    may_be(backend, value, sources)
+    variables.merged_from(backend, value, sources)
 
 
 def is_view(view: Any, base: Any) -> Any:
@@ -71,10 +75,10 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
     holders = Holders(backends)
     buffers = buffers_of(old)
     places = dict.fromkeys(place for place, value in holders.all() if value is old)
-    name = holders.snapshot.label(next(iter(places))) if places else "this array"
+    name = holders.walk.label(next(iter(places))) if places else "this array"
     if other := sharer(holders, old):
         raise StagingError(
-            f"This writes to an item of `{name}`, and `{holders.snapshot.label(other)}` may share "
+            f"This writes to an item of `{name}`, and `{holders.walk.label(other)}` may share "
             "its memory: as a view, as its base, or as the same array on some traced paths. NumPy "
             "would change both, but these arrays are immutable. Index the whole array, as in "
             "`a[i, j] = v`, or take a `.copy()` first."
@@ -85,16 +89,13 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
             "let it see the write, but these arrays are immutable. Give it a `.copy()`, or pass "
             "the array at each call."
         )
-    for snapshot, frame in state.recordings:
-        if not snapshot.covers_callers:  # The write may reach what the block itself cannot.
-            snapshot.covers_callers = True
-            with snapshot.rewound():
-                add_stack(snapshot, frame.origin)
+    note_new_frames()
     for buffer in buffers:
         buffer.writes += 1
     _assign(new, buffers)
     for place in places:
-        place.set(_replaced(holders.snapshot.before(place), old, new))
+        log.will_write(place.owner, place.key)
+        place.set(_replaced(place.owner.get(place.key), old, new))
 
 
 def sharer(holders: Holders, array: Any) -> Place | None:

@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 from converter.errors import Location, StagingError
 from converter.runtime.core.holders import Holders
 from converter.runtime.core.session import state
-from converter.runtime.values.merge import Filled, Join
+from converter.runtime.values.kinds import Filled
+from converter.runtime.values.merge import Join
 from converter.state.places import Contents, Owner
 from converter.state.structure import owners_of
 
 
 class Copy(NamedTuple):
     copy: Any
+    original: Any
     readings: list[tuple[Owner, Contents]]
     label: str
     other_name: str
@@ -33,27 +35,44 @@ class Copy(NamedTuple):
         )
 
 
+def _watched() -> list[Copy]:
+    return state.session.table(_watched, list)
+
+
+def require_known_identity(first: Any, second: Any) -> None:
+    """For `first is second`."""
+    for watched in _watched():
+        if {id(first), id(second)} == {id(watched.copy), id(watched.original)}:
+            raise StagingError(
+                f"Whether `{watched.label}` is the same object as `{watched.other_name}` depends on "
+                f"the traced path through line {watched.where.line}, which may make a new one. "
+                "Compare their values, or keep a flag beside them."
+            )
+
+
 def watch(join: Join, filled: Filled, changed: Collection[int] = ()) -> None:
     """`changed` has the ids of objects that a loop has changed in place."""
-    holders = Holders(join.snapshot.backends) if join.copied else None
+    holders = Holders(state.session.backends, of_arrays=False) if join.copied else None
     for original, build, label in join.copied:
         assert holders is not None
-        names = [earlier.other_name for earlier in state.copies if earlier.copy is original]
+        names = [earlier.other_name for earlier in _watched() if earlier.copy is original]
         names += [
-            holders.snapshot.label(place)
+            holders.walk.label(place)
             for place, value in holders.all()
             if value is original and holders.is_live(place)
         ]
         if names:
             copy = build(filled)
-            owners = owners_of(copy, join.snapshot) + owners_of(original, join.snapshot)
-            watched = Copy(copy, [(o, o.read()) for o in owners], label, names[0], join.where)
+            owners = owners_of(copy) + owners_of(original)
+            watched = Copy(
+                copy, original, [(o, o.read()) for o in owners], label, names[0], join.where
+            )
             if id(original) in changed:
                 raise watched.error()
-            state.copies.append(watched)
+            _watched().append(watched)
 
 
 def verify() -> None:
-    for watched in state.copies:
+    for watched in _watched():
         if any(owner.differs(then, owner.read()) for owner, then in watched.readings):
             raise watched.error()

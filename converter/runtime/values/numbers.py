@@ -1,37 +1,118 @@
-"""Remembers which traced values stand for Python numbers, for code that asks about types."""
+"""The Number kind: a back end's scalar that stands for a Python bool, int, float or complex.
+
+It is a fact about the scalar, not a wrapper, so it can go wherever the framework's values go.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import math
+import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from converter.backends.protocol import ArrayType, Backend
-from converter.backends.registry import Backends
 from converter.errors import StagingError
-from converter.runtime.core.session import UNNEEDED, state
+from converter.runtime.core.session import state
+from converter.runtime.values.kinds import Computed, Typed
+from converter.state.markers import UNNEEDED
 
-PYTHON_NUMBERS = (bool, int, float, complex)
+#: In the order in which they give way.
+PYTHON_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 _NARROW = {
     "int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 32767), "uint16": (0, 65535),
     "float16": (-65504, 65504),
 }  # fmt: skip
 
 
-def standing_for_python(value: Any) -> Any:
-    if state.scope_depth:
-        state.python_numbers[id(value)] = value
+class _Fact(NamedTuple):
+    value: Any
+    #: False for a weak argument, which the caller may have passed as a number or as an array.
+    is_certain: bool
+
+
+def _facts() -> dict[int, _Fact]:
+    return state.session.table(_facts, dict)
+
+
+def is_numeric(value: Any, backend: Backend) -> bool:
+    """Whether `value` can become one of the back end's values."""
+    kind = type(value)
+    if kind in PYTHON_NUMBERS or kind is Typed or backend.owns(kind):
+        return True
+    numpy = sys.modules.get("numpy")
+    is_numpy = numpy is not None and issubclass(kind, numpy.ndarray | numpy.generic)
+    return is_numpy and value.dtype.kind in "biufcV"
+
+
+def python_type_of(kind: ArrayType) -> type | None:
+    """The Python number that has the same sort of dtype."""
+    return next((number for number in PYTHON_NUMBERS if number.__name__ in kind.dtype), None)
+
+
+def python_type(value: Any, or_perhaps: bool = False) -> type | None:
+    """The Python number that a traced value stands for, if it stands for one.
+
+    `or_perhaps` counts weak arguments too. They compute as numbers, and answer type tests as arrays.
+    """
+    backend = state.session.backends.owner(value)
+    if backend is None:
+        return None
+    if fact := _facts().get(id(value)):
+        return python_type_of(backend.type_of(value)) if fact.is_certain or or_perhaps else None
+    if (backend.marks_numbers or is_size(value)) and backend.is_traced(value):
+        kind = backend.type_of(value)
+        return python_type_of(kind) if kind.weak and kind.shape == () else None
+    return None
+
+
+def is_size(value: Any) -> bool:
+    """For one of a back end's values: whether it is symbolic, and so has its own arithmetic."""
+    return not hasattr(type(value), "dtype") and not hasattr(value, "dtype")
+
+
+def standing_for_python(value: Any, is_certain: bool = True) -> Any:
+    """Note that `value`, which nothing else holds, stands for a Python number."""
+    if type(value) not in PYTHON_NUMBERS:
+        _facts()[id(value)] = _Fact(value, is_certain)
     return value
 
 
-def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> None:
-    real = [source for source in sources if source is not UNNEEDED]
-    is_python = [type(s) in PYTHON_NUMBERS or id(s) in state.python_numbers for s in real]
-    # What is computed from Python numbers alone is weakly typed.
-    kind = backend.type_of(value) if any(is_python) else None
-    if kind and (kind.weak or kind.dtype == "bool" and all(is_python)):
-        standing_for_python(value)
+def as_number(backend: Backend, value: Any) -> Any:
+    """A Python number with the contents of a scalar, which may go on being an array elsewhere."""
+    if type(value) in PYTHON_NUMBERS or python_type(value):
+        return value
+    kind = python_type_of(backend.type_of(value))
+    assert kind is not None
+    number = cast_to_python(backend, value, kind)
+    return standing_for_python(backend.alias(value) if number is value else number)
+
+
+def cast_to_python(backend: Backend, value: Any, kind: type) -> Any:
+    """A traced value with the type that a Python `kind` has when it is staged."""
+    own, like = backend.type_of(value), backend.type_of(kind())
+    return backend.cast(value, dataclasses.replace(own, dtype=like.dtype, weak=like.weak))
+
+
+def note_arguments(backend: Backend, values: Iterable[Any]) -> None:
+    """A framework that does not mark numbers makes a weak scalar of each that it is passed."""
+    for value in values:
+        if id(value) not in _facts() and not is_size(value):
+            kind = backend.type_of(value)
+            if kind.weak and kind.shape == ():
+                standing_for_python(value, is_certain=False)
+
+
+def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> Any:
+    """`value`, which is one of `sources`, as a Python number if they all are."""
+    real = [s for s in sources if s is not UNNEEDED and type(s) is not Computed]
+    if backend.marks_numbers or not real or type(value) in PYTHON_NUMBERS:
+        return value
+    facts = [_Fact(s, True) if type(s) in PYTHON_NUMBERS else _facts().get(id(s)) for s in real]
+    kind = backend.type_of(value)
+    if not all(facts) or kind.shape != () or not (kind.weak or kind.dtype == "bool"):
+        return value
+    return standing_for_python(value, any(fact and fact.is_certain for fact in facts))
 
 
 def wide_enough(backend: Backend, kind: ArrayType, values: Iterable[Any]) -> ArrayType:
@@ -46,27 +127,14 @@ def wide_enough(backend: Backend, kind: ArrayType, values: Iterable[Any]) -> Arr
     return kind
 
 
-def _example(backends: Backends, value: Any) -> Any:
-    is_size = hasattr(type(value), "__floordiv__") and not hasattr(type(value), "dtype")
-    backend = backends.tracer(value) if is_size or id(value) in state.python_numbers else None
-    if backend is None:
-        return value
-    dtype = backend.type_of(value).dtype
-    return next((kind() for kind in PYTHON_NUMBERS if kind.__name__ in dtype), value)
-
-
-def is_instance(backends: Backends, value: Any, kinds: Any) -> bool:
-    return isinstance(_example(backends, value), kinds)
-
-
 def is_constant(backend: Backend, value: Any, constant: bool) -> Any:
     """`value is constant`, for a traced value."""
     kind = backend.type_of(value)
     if (kind.shape, kind.dtype) != ((), "bool"):
         return False
-    if id(value) not in state.python_numbers:
+    if python_type(value) is None:
         raise StagingError(
             f"This asks whether a traced bool is the object {constant}. An array never is, and a "
             f"Python bool may be. Test its truth, or compare it with `== {constant}`."
         )
-    return value if constant else backend.logical_not(value)
+    return value if constant else standing_for_python(backend.logical_not(value))

@@ -10,10 +10,9 @@ from typing import Any, NoReturn
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
 from converter.runtime.core import checks
-from converter.runtime.core.session import state
 from converter.runtime.values import aliases, positions, scalars
 from converter.runtime.values.sequences import Array, Cursor
-from converter.state.walk import Record
+from converter.state.markers import Record
 
 _ELEMENTWISE = frozenset("""
     abs absolute add arccos arcsin arctan arctan2 astype ceil clip copy cos cosh divide exp expm1
@@ -36,7 +35,6 @@ class Padded(Record):
     def __init__(self, backend: Backend, values: Any, length: Any, has_checks: bool) -> None:
         self._backend, self._values, self._has_checks = backend, values, has_checks
         self._length = length
-        state.has_padded = True
 
     @property
     def shape(self) -> tuple[Any, ...]:

@@ -6,8 +6,7 @@ import dataclasses
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.runtime.values.numbers import wide_enough
-from converter.runtime.values.sequences import as_python_number
+from converter.runtime.values.numbers import cast_to_python, wide_enough
 
 
 def require_scalar(backend: Backend, value: Any) -> Any:
@@ -18,11 +17,11 @@ def require_scalar(backend: Backend, value: Any) -> Any:
 
 
 def to_int(backend: Backend, value: Any) -> Any:
-    return as_python_number(backend, require_scalar(backend, value), int)
+    return cast_to_python(backend, require_scalar(backend, value), int)
 
 
 def to_float(backend: Backend, value: Any) -> Any:
-    return as_python_number(backend, require_scalar(backend, value), float)
+    return cast_to_python(backend, require_scalar(backend, value), float)
 
 
 def is_integral(backend: Backend, value: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,7 +10,7 @@ from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
 from converter.runtime.core import checks
 from converter.runtime.core.session import state
-from converter.runtime.values import aliases, padded, positions
+from converter.runtime.values import affine, aliases, padded, positions
 from converter.runtime.values.padded import Padded
 
 _ALL = slice(None)
@@ -42,12 +41,10 @@ class Selection:
     backend: Backend
     has_checks: bool
     index: Any
-    #: For each part of the index: its size, if the source shows that.
-    sizes: Sequence[Any]
 
     def __post_init__(self) -> None:
         self._parts = list(self.index) if type(self.index) is tuple else [self.index]
-        if state.could_unroll and any(
+        if state.session.could_unroll and any(
             type(part) is slice and _has_traced_size(self.backend, part) for part in self._parts
         ):
             raise StagingError("The bounds of this slice are traced, so its size may be.")
@@ -91,7 +88,13 @@ class Selection:
     def _windows(self, array: Any) -> list[tuple[Any, ...]]:
         """An index for each traced slice of static size, which is then taken out of the parts."""
         windows, axis = [], 0
-        for at, (part, size) in enumerate(zip(self._parts, self.sizes, strict=False)):
+        for at, part in enumerate(list(self._parts)):
+            is_window = type(part) is slice and part.step is None and part.start is not None
+            size = (
+                affine.difference(part.stop, part.start)
+                if is_window and part.stop is not None
+                else None
+            )
             if part is Ellipsis:
                 axis = array.ndim - sum(later is not None for later in self._parts[at + 1 :])
                 continue

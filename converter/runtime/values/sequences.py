@@ -11,15 +11,9 @@ from typing import Any
 from converter.backends.protocol import ArrayType, Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
-from converter.runtime.values import aliases
-from converter.runtime.values.merge import is_number
-from converter.state.walk import Record
-
-
-def as_python_number(backend: Backend, value: Any, kind: type) -> Any:
-    """A traced value with the type that a Python `kind` has when it is staged."""
-    own, like = backend.type_of(value), backend.type_of(kind())
-    return backend.cast(value, dataclasses.replace(own, dtype=like.dtype, weak=like.weak))
+from converter.runtime.values import aliases, numbers
+from converter.runtime.values.numbers import cast_to_python, is_numeric
+from converter.state.markers import Record
 
 
 class Rows(Record):
@@ -34,11 +28,18 @@ class Rows(Record):
         """One item, from a value for each column."""
         return next(values)
 
+    def value_at(self, index: Any) -> Any:
+        """For a column: its value in one row."""
+        raise NotImplementedError
+
+    def item_at(self, index: Any) -> Any:
+        return self.value_at(index)
+
     def without_first(self, count: int) -> Rows:
         raise NotImplementedError
 
     def at(self, index: Any) -> Any:
-        return self.assemble(column.value_at(index) for column in self.columns())
+        return self.assemble(column.item_at(index) for column in self.columns())
 
     def _shortened(self, count: int) -> Any:
         if type(self.length) is int:
@@ -69,7 +70,11 @@ class Range(Rows):
 
     def value_at(self, index: Any) -> Any:
         offset = index if type(self.step) is int and self.step == 1 else index * self.step
-        return offset if type(self.start) is int and self.start == 0 else self.start + offset
+        is_from_zero = type(self.start) is int and self.start == 0
+        return offset if is_from_zero else self.start + offset
+
+    def item_at(self, index: Any) -> Any:
+        return numbers.as_number(self.backend, self.value_at(index))
 
     def item_type(self) -> ArrayType:
         types = [self.backend.type_of(part) for part in (0, self.start, self.step)]
@@ -127,7 +132,7 @@ class Zip(Rows):
         lengths = [part.length for part in parts if part.length is not None]
         if all(type(length) is int for length in lengths):
             return Zip(tuple(parts), min(lengths, default=None))
-        staged = [as_python_number(backend, length, int) for length in lengths]
+        staged = [cast_to_python(backend, length, int) for length in lengths]
         return Zip(
             tuple(parts), functools.reduce(functools.partial(backend.apply, "minimum"), staged)
         )
@@ -193,7 +198,7 @@ def backend_of_stream(backends: Backends, iterable: Any) -> Backend | None:
 def has_rows(backend: Backend, iterable: Any) -> bool:
     if type(iterable) in (Range, Cursor, range):
         return True
-    is_array = is_number(iterable, backend) and not backend.is_stream(iterable)
+    is_array = is_numeric(iterable, backend) and not backend.is_stream(iterable)
     return is_array and backend.type_of(iterable).shape != ()
 
 

@@ -16,21 +16,26 @@ from converter.runtime.core.holders import Holders
 from converter.runtime.core.session import state
 
 
+def read_variables() -> dict[int, tuple[Any, list[Any]]]:
+    """By id: merged values, with the framework's variables that each may stand for."""
+    return state.session.table(read_variables, dict)
+
+
 def _behind(value: Any) -> list[Any]:
-    return state.read_variables.get(id(value), (value, []))[1]
+    return read_variables().get(id(value), (value, []))[1]
 
 
 def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> None:
     found = [v for s in sources for v in ([s] if backend.is_variable(s) else _behind(s))]
     if found:
-        state.read_variables[id(value)] = value, found
+        read_variables()[id(value)] = value, found
 
 
 def before_assigning(backends: Backends, variable: Any, assigned: Any = None) -> None:
     """`assigned` is the variable's new value, which may go on standing for it."""
     stale = {
         id(value)
-        for value, variables in state.read_variables.values()
+        for value, variables in read_variables().values()
         if value is not assigned and any(variable is other for other in variables)
     }
     if not stale:
@@ -38,7 +43,7 @@ def before_assigning(backends: Backends, variable: Any, assigned: Any = None) ->
     holders = Holders(backends)
     for place, value in holders.all():
         if id(value) in stale and holders.is_live(place):
-            name = holders.snapshot.label(place)
+            name = holders.walk.label(place)
             raise StagingError(
                 f"This assigns to a variable, and whether `{name}` is that variable depends on a "
                 f"traced value, so `{name}` would not see the change. Give `{name}` the "

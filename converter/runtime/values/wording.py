@@ -7,10 +7,11 @@ import reprlib
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.runtime.core.session import UNBOUND
-from converter.runtime.values.merge import RETURN_VALUE, Mismatch, Typed, is_number
-from converter.runtime.values.numbers import PYTHON_NUMBERS
-from converter.runtime.values.optionals import Optional
+from converter.runtime.values.kinds import Typed, is_staged
+from converter.runtime.values.merge import RETURN_VALUE, Mismatch
+from converter.runtime.values.numbers import PYTHON_NUMBERS, is_numeric
+from converter.runtime.values.one_of import MOST_ALTERNATIVES, MOST_IN_A_LOOP, OneOf
+from converter.state.markers import UNBOUND
 
 
 def describe(value: Any, backend: Backend) -> str:
@@ -19,13 +20,16 @@ def describe(value: Any, backend: Backend) -> str:
         return "unassigned"
     if value is None:
         return "None"
-    if kind is Optional:
-        return f"None or {describe(value.value, backend)}"
+    if kind is OneOf:
+        cases = [describe(case, backend) for case in list(value.alternatives.values())[:4]]
+        return " or ".join(cases) + (" or others" if len(value.alternatives) > 4 else "")
+    if is_staged(value):
+        return f"a {value.python_type.__name__}"
     if kind in PYTHON_NUMBERS or kind in (str, bytes):
         return f"the {kind.__name__} {reprlib.repr(value)}"
     if isinstance(value, enum.Enum):
         return f"`{kind.__name__}.{value.name}`"
-    if is_number(value, backend):
+    if is_numeric(value, backend):
         return str((value.type if kind is Typed else backend.type_of(value)).spec)
     if isinstance(value, dict):
         return f"a {kind.__name__} with the keys {reprlib.repr(list(value))}"
@@ -57,6 +61,11 @@ def loop_mismatch(mismatch: Mismatch, backend: Backend) -> str:
 
 def _remedy(mismatch: Mismatch, construct: str) -> str:
     label, values = mismatch.label, (mismatch.first, mismatch.second)
+    if mismatch.problem == "count":
+        return (
+            f"it would be one of too many Python objects: the most is {MOST_IN_A_LOOP} in a loop, "
+            f"and {MOST_ALTERNATIVES} elsewhere. Use a number to stand for each case."
+        )
     if label.startswith(RETURN_VALUE):
         return (
             "every path must return the same structure and shapes. Return a stand-in, such as "
@@ -72,7 +81,7 @@ def _remedy(mismatch: Mismatch, construct: str) -> str:
             "its size would be traced. Make an array of the largest size before "
             f"{construct}, write into that, and count the items."
         )
-    if any(value is UNBOUND or value is None for value in values):
+    if any(value is UNBOUND for value in values):
         return (
             f"it needs a value on every path. Assign it before {construct}, with the shape that "
             f"it will have: {label} = zeros_like(...)"

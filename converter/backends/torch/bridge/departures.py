@@ -14,8 +14,8 @@ from converter.backends.torch.bridge import holders
 from converter.backends.torch.bridge.dynamo import sources, variables
 from converter.backends.torch.bridge.reach import Reach, is_library
 from converter.errors import StagingError
-from converter.runtime.core.session import UNBOUND
 from converter.state import places
+from converter.state.markers import UNBOUND
 
 _CONSTANTS = (type(None), bool, int, float, complex, str, bytes, range, torch.dtype, torch.device)
 _SHARED = (type, types.ModuleType, enum.Enum, types.BuiltinFunctionType)

@@ -7,8 +7,8 @@ import threading
 import types
 from typing import Any
 
-from converter.runtime.core.session import UNBOUND
 from converter.state import places
+from converter.state.markers import UNBOUND
 from converter.state.places import Contents, Owner
 
 

@@ -27,9 +27,9 @@ from converter.backends.torch.bridge.dynamo import sources, variables
 from converter.backends.torch.bridge.holders import Holder
 from converter.errors import StagingError
 from converter.python import origins
-from converter.runtime.core.session import UNBOUND
 from converter.state import places
 from converter.state.links import links_of
+from converter.state.markers import UNBOUND
 
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device)
 # The libraries' objects that hold a program's data. Their others are known by identity alone.

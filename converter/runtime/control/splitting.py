@@ -1,0 +1,81 @@
+"""Running an operation on each alternative of a "one of several" value, as a branch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from converter.errors import Location, StagingError
+from converter.runtime.control.branches import Block, choose
+from converter.runtime.core import checks, failures
+from converter.runtime.core.session import state
+from converter.runtime.values import kinds, wording
+from converter.runtime.values.one_of import OneOf
+from converter.state.markers import UNBOUND
+
+Chooser = Callable[[Any, Block, Block], Any]
+
+
+def split(
+    choice: OneOf,
+    operation: Callable[[Any], Any],
+    branch: Chooser | None = None,
+    tolerates_errors: bool = True,
+) -> Any:
+    """`operation(choice)`. Inside it `current` knows the alternative, for this and its kin.
+
+    An alternative on which the operation raises may never occur, so that becomes a check.
+    """
+    where = Location.current() or choice.origin
+
+    def among(indices: list[int]) -> Any:
+        if len(indices) == 1 and not tolerates_errors:
+            return operation(kinds.current(choice.alternatives[indices[0]]))
+        if len(indices) == 1:
+            return _attempt(operation, choice, choice.alternatives[indices[0]], where)
+        first, second = indices[: len(indices) // 2], indices[len(indices) // 2 :]
+        left = choice.given({id(choice.tag): frozenset(indices)})
+        test, sides = left.is_among(frozenset(first)), (lambda: among(first), lambda: among(second))
+        return branch(test, *sides) if branch else choose(choice.backend, test, *sides)
+
+    return among(list(choice.alternatives))
+
+
+def _attempt(operation: Callable[[Any], Any], choice: OneOf, value: Any, where: Any) -> Any:
+    try:
+        return operation(kinds.current(value))
+    except (StagingError, RecursionError):
+        raise
+    except Exception as error:
+        if checks.is_deliberate(error) or failures.caused_by_staging(error, state.session.backends):
+            raise
+        case = f"`{choice.label}` is {wording.describe(value, choice.backend)}"
+        if not (state.session.options.checks or checks.is_expected(error)):
+            raise StagingError(
+                f"{case} on some traced paths, and this then raises {type(error).__name__}: "
+                f"{error}\nWith checks off that cannot be reported. Test for it first.",
+                where,
+            ) from error
+        error.add_note(case)
+        raise checks.deliberately(error, where) from None
+
+
+def over_choices(operation: Callable[..., Any], operands: list[Any]) -> Any:
+    """`operation(*operands)`, once none of them is "one of several"."""
+    operands = list(map(kinds.current, operands))
+    choice = next((operand for operand in operands if type(operand) is OneOf), None)
+    if choice is None:
+        return operation(*operands)
+    return split(choice, lambda _: over_choices(operation, operands))
+
+
+def present(choice: OneOf, error: Exception) -> Any:
+    """What a variable, attribute or key holds, after a check that it holds anything."""
+    missing = frozenset(i for i, value in choice.alternatives.items() if value is UNBOUND)
+    if not (state.session.options.checks or checks.is_expected(error)):
+        raise StagingError(
+            f"`{choice.label}` is unassigned on some traced paths, and with checks off its use "
+            "there cannot be reported. Assign it on every path."
+        )
+    checks.require(choice.backend, choice.is_among(missing), error)
+    return choice.given({id(choice.tag): frozenset(choice.alternatives.keys() - missing)})

@@ -1,0 +1,135 @@
+"""`ag__` in the plain form: it decides, as cheaply as can be, to do nothing.
+
+Its parts are closures and not methods, because a cell is quicker to read than an attribute.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.backends.registry import Backends
+from converter.dispatch.operations import OVERLOADED, on_first_overload
+from converter.runtime import hand_over
+from converter.runtime.core.context import Callees, Runtime
+from converter.runtime.core.frames import Cells
+from converter.runtime.core.program import Program
+from converter.runtime.library import items
+from converter.runtime.namespace import StagingRuntime
+from converter.runtime.scopes import IDLE_SCOPE
+from converter.runtime.values import aliases, sequences
+from converter.transformers.plain import INLINE_BUILTINS, PLAIN_TYPES
+
+#: The builtins that a loop calls with no call to us. One that has overloads is set to None.
+_BUILTINS = ModuleType("builtins")
+vars(_BUILTINS).update({name: getattr(builtins, name) for name in INLINE_BUILTINS})
+
+
+def _note_overload(operation: Callable[..., Any]) -> None:
+    if operation.__name__ in INLINE_BUILTINS:
+        setattr(_BUILTINS, operation.__name__, None)
+
+
+on_first_overload.append(_note_overload)
+for _operation in OVERLOADED:
+    _note_overload(_operation)
+
+#: By any name, looked up in C.
+_IDLE_SCOPES: defaultdict[str, object] = defaultdict(lambda: IDLE_SCOPE)
+
+
+class PlainRuntime(Runtime):
+    def __init__(self, program: Program, callees: Callees, is_entry: bool = False) -> None:
+        """`is_entry`: the user has converted this function by name."""
+        super().__init__(program, callees)
+        self.is_entry = is_entry
+        self.type = type  # Generated code cannot name a builtin: the user may have rebound it.
+        self.plain, self.builtins = PLAIN_TYPES, _BUILTINS
+        self.function_scope = _IDLE_SCOPES.__getitem__
+        self.tracing: Callable[[], bool] = _make_tracing(self.backends)
+        self.call = callees.quick_call(self)
+        self.items = _make_items(self)
+
+        def to_staging_form(number: int, cells: Cells = None) -> Callable[..., Any]:
+            return self._staging_form(sys._getframe(1), number, cells)
+
+        self.hand_over = hand_over.or_leave_dynamo(to_staging_form)
+        self._staging: StagingRuntime | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PlainRuntime, (self.program, self.callees, self.is_entry)
+
+    @property
+    def staging(self) -> StagingRuntime:
+        self._staging = self._staging or StagingRuntime(self.program, self.callees)
+        return self._staging
+
+    def _staging_form(self, caller: FrameType, number: int, cells: Cells) -> Callable[..., Any]:
+        adopts = self.is_entry and number == 0
+        return hand_over.staging_form(self.staging, caller, number, cells, adopts)
+
+    def for_untraced_call(self) -> PlainRuntime:
+        """For a call whose caller knows that nothing is being traced, so that it need not ask."""
+        if self.program.ctx.holds_functions:
+            return self  # A function defined inside may be called at any other time.
+        runtime = copy.copy(self)
+        runtime.tracing = bool
+        return runtime
+
+    def parts(self, whole: Any) -> Any:
+        if type(whole) in PLAIN_TYPES:
+            return whole
+        is_needed = type(whole) is items.Part or items.needs_help_eagerly(self, whole)
+        return items.Parts(self, whole) if is_needed else whole
+
+    def transposable(self, value: Any) -> Any:
+        backend = self.backends.owner(value)
+        return _Transposable(backend, value) if backend and backend.immutable_arrays else value
+
+    def elements(self, iterable: Any, layout: tuple[Any, ...] = ()) -> Any:
+        if type(iterable) in self.backends.ordinary and not layout:
+            return iterable
+        return sequences.elements(self.backends, iterable, layout)
+
+
+def _make_tracing(backends: Backends) -> Callable[[], bool]:
+    modules = sys.modules
+
+    def tracing() -> bool:
+        if len(modules) != backends.modules_seen:
+            return backends.is_tracing()
+        for is_tracing in backends.probes:
+            if is_tracing():
+                return True
+        return False
+
+    return hand_over.true_under_dynamo(tracing)
+
+
+def _make_items(runtime: PlainRuntime) -> Callable[[Any], Any]:
+    ordinary = runtime.backends.ordinary
+
+    def stand_in(container: Any) -> Any:
+        kind = type(container)
+        if kind in PLAIN_TYPES or kind in ordinary and not OVERLOADED:
+            return container
+        is_needed = items.needs_help_eagerly(runtime, container)
+        return items.Items(runtime, container) if is_needed else container
+
+    return stand_in
+
+
+class _Transposable:
+    """The `x` of `x.T`, where `x` is immutable."""
+
+    def __init__(self, backend: Backend, array: Any) -> None:
+        self._backend, self._array = backend, array
+
+    def __getattr__(self, name: str) -> Any:
+        return aliases.may_be(self._backend, getattr(self._array, name), [self._array])

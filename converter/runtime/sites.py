@@ -1,0 +1,239 @@
+"""The part of `ag__` through which the staging form hands its control flow to the runtime."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from converter.errors import Location, StagingError
+from converter.runtime import scopes
+from converter.runtime.control import conditionals, for_loops
+from converter.runtime.control.branches import unless_jumped
+from converter.runtime.control.for_loops import ForRunner
+from converter.runtime.control.loop_aliases import unwritten_rows
+from converter.runtime.control.loops import WhileRunner
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.frames import Cells, Frame, frame_running, innermost_frame
+from converter.runtime.core.jumps import Jump, without
+from converter.runtime.core.session import state
+from converter.runtime.library import iteration, reductions
+from converter.runtime.values import kinds, picking, sequences, wording
+from converter.runtime.values.masked import length_is_traced
+from converter.runtime.values.merge import RETURN_VALUE, Mismatch
+from converter.runtime.values.one_of import OneOf
+from converter.state import log
+from converter.state.markers import UNBOUND, UNNEEDED
+from converter.transformers.items import layout_of
+from converter.transformers.sites import Arm, Choice, Filter, Loop, Match, Site
+
+_NO_SESSION_NEEDED = contextlib.nullcontext()
+
+
+class SiteRuntime(Runtime):
+    def tracing(self) -> bool:
+        return self.backends.is_tracing()
+
+    def in_session(self) -> contextlib.AbstractContextManager[Any]:
+        """A generator that unconverted code resumes under a trace has no session around it."""
+        if state.scope_depth:
+            return _NO_SESSION_NEEDED
+        return scopes.Entered(self.backends, self.callees.options)
+
+    def _enter(self, index: int, cells: Cells, run: Callable[[Frame, Any], Any]) -> Any:
+        """Run a site, for the generated code that has called this method's caller."""
+        site, caller = self.program.sites.all[index], sys._getframe(2)
+        if frame := frame_running(caller):
+            return run(frame, site)
+        with self.in_session(), Frame(self, caller, site, cells) as frame:
+            return run(frame, site)
+
+    # Tests
+
+    def test(self, index: int, value: Any, cells: Cells = None) -> bool | None:
+        """The truth of an `if`'s or a `while`'s test, or None once the statement has been staged."""
+        test = value if type(value) is bool else self.truth(value)
+        if type(test) is bool:
+            return test
+        self._enter(index, cells, lambda frame, site: _run_statement(frame, site, test))
+        return None
+
+    def holds(self, index: int, value: Any, cells: Cells = None) -> bool:
+        """For an `assert`."""
+        test = self.truth(value)
+        if type(test) is not bool:
+            self._enter(index, cells, lambda *where: conditionals.run_assert(*where, test))
+        return test is not False
+
+    def settles(self, index: int, value: Any, cells: Cells = None) -> bool:
+        """Whether `value()` now has the result of an `and`, an `or` or a conditional expression.
+
+        If not, for a conditional expression it has the truth of the test.
+        """
+        test, site = self.truth(value), self.program.sites.all[index]
+        assert isinstance(site, Choice)
+        if type(test) is not bool:
+            value = self._enter(index, cells, lambda *at: conditionals.run_choice(*at, value, test))
+        elif site.keyword == "if":
+            state.values.append(test)
+            return False
+        elif test is (site.keyword == "and"):
+            return False
+        elif (site.then if test else site.orelse) is not None:
+            value = test  # Only its truth is used, which must not be asked for again.
+        state.values.append(value)
+        return True
+
+    def value(self) -> Any:
+        return state.values.pop()
+
+    def keeps(self, index: int, value: Any, cells: Cells = None) -> bool:
+        """For a comprehension's `if`. If its element can be masked, `masks()` comes next."""
+        test, site = self.truth(value), self.program.sites.all[index]
+        assert isinstance(site, Filter)
+        if type(test) is not bool:
+            if site.is_lazy and not reductions.takes_masks(sys._getframe(1)):
+                raise length_is_traced(self.program.location(site))
+            element = self._enter(index, cells, lambda *at: conditionals.run_filter(*at, test))
+            state.has_masked = True
+            state.values += element, True
+        elif test and site.element is not None:
+            state.values.append(False)
+        return test is not False
+
+    masks = value
+
+    def hold(self, name: str, value: Any) -> Any:
+        state.held[name] = value
+        return value
+
+    def held(self, name: str) -> Any:
+        return state.held[name]
+
+    def refuse_plain_read(self, choice: OneOf, name: str) -> None:
+        """With no traced test around the read, the program is sure to fail on some inputs."""
+        line = (Location.current() or choice.origin or Location("", 0, "")).line
+        if (
+            log.block() is None
+            and choice.origin
+            and not self.program.is_loop_at(choice.origin.line)
+        ):
+            first, second = list(choice.alternatives.values())[:2]
+            reason = wording.branch_mismatch(
+                Mismatch("value", name, first, second), choice.backend, False
+            )
+            raise StagingError(f"{reason} Line {line} reads it.", choice.origin)
+
+    # Statements
+
+    def stage(self, index: int, value: Any = UNBOUND, cells: Cells = None) -> None:
+        """Run a whole statement, given the value of its test, iterable or subject."""
+        self._enter(index, cells, lambda frame, site: _run_statement(frame, site, value))
+
+    def iterate(self, index: int, iterable: Any, cells: Cells = None) -> Any:
+        """What a native `for` runs over. That is nothing, if the runtime has run the loop."""
+        if not state.scope_depth:
+            is_ordinary = type(iterable) in self.backends.ordinary and not self.backends.probes
+            if is_ordinary or not self.backends.is_tracing():
+                return self.elements(iterable)
+        site, caller = self.program.sites.all[index], sys._getframe(1)
+        assert isinstance(site, Loop)
+        if type(kinds.current(iterable)) is not OneOf:
+            iterable = iteration.iterable(self, iterable)
+            backend, iterable = for_loops.backend_for(self.backends, iterable)
+            if backend and not site.options and for_loops.must_stay_native(site, backend, iterable):
+                rows = sequences.rows_of(backend, iterable)
+                return unwritten_rows(backend, rows, self.program.location(site))
+            if not (backend or site.options or for_loops.may_stage_range(site, iterable)):
+                source = self._kept(caller, site, iterable)
+                return iteration.unpacking(self, source, layout_of(site.node.target))
+        self._enter(index, cells, lambda frame, site: _run_statement(frame, site, iterable))
+        state.loop_was_staged = bool(site.node.orelse)
+        return ()
+
+    def _kept(self, caller: Any, site: Loop, iterable: Any) -> Any:
+        """Its iterator is kept, in case a traced jump leaves the rest of the loop to us."""
+        source, kept = sequences.elements(self.backends, iterable), state.session.iterators
+        if not site.jumps - {"continue"} or not state.scope_depth or hasattr(source, "gi_frame"):
+            kept.pop((caller, site), None)
+            return source
+        kept[caller, site] = iterable, (iterator := iter(source))
+        return iterator
+
+    def was_staged(self) -> bool:
+        was_staged, state.loop_was_staged = state.loop_was_staged, False
+        return was_staged
+
+    # Jumps
+
+    def resume(self, index: int, cells: Cells = None) -> None:
+        """Run the statements after one that may have jumped."""
+
+        def run(frame: Frame, site: Site) -> None:
+            unless_jumped(frame, site, frame.usage(site).after, lambda: frame.run(site, "rest"))
+
+        self._enter(index, cells, run)
+
+    def finish_loop(self, index: int, cells: Cells = None) -> bool:
+        """A staged block has jumped in an iteration of a native loop. True if the loop is over."""
+
+        def run(frame: Frame, site: Loop) -> bool:
+            frame.jump = without(frame.jump, "continue")
+            if frame.jump is None:
+                return False
+            if hasattr(site.node, "test"):
+                WhileRunner(frame, site).run()
+            else:
+                kept = state.session.iterators.pop((frame.origin, site), (None, None))
+                ForRunner(frame, site).go_on(*kept)
+            return True
+
+        return bool(self._enter(index, cells, run))
+
+    def jump(self, kind: str, value: Any = None) -> None:
+        innermost_frame().jump = Jump({kind: True}, value if kind == "return" else UNNEEDED, True)
+
+    def after_finally(self, pending: Jump | None, taken: Jump | None) -> Jump | None:
+        """A jump that a `finally` suite has taken overrides the one that was leaving the `try`."""
+        if pending is None or taken is None or taken.is_certain:
+            return taken or pending
+        backend = taken.backend(self.backends)
+        overrides = taken.taken(backend)
+        flags = {
+            kind: picking.select(backend, overrides, taken.flags.get(kind, False), flag)
+            for kind, flag in (dict.fromkeys(taken.flags, False) | pending.flags).items()
+        }
+        value = picking.select(backend, overrides, taken.value, pending.value, RETURN_VALUE)
+        return Jump.of(flags, value, pending.is_certain)
+
+    def returned(self, jump: Jump) -> Any:
+        """The result of a function that has come to its end with a jump pending."""
+        with self.in_session():
+            value = jump.value
+            if not jump.is_certain:
+                backend = jump.backend(self.backends)
+                value = picking.select(backend, jump.taken(backend), value, None, RETURN_VALUE)
+            caller = sys._getframe(1)
+            return scopes.for_caller(value, caller, caller is state.session.entry)
+
+
+def _run_statement(frame: Frame, site: Site, value: Any) -> None:
+    if isinstance(site, Arm):
+        conditionals.run_if(frame, site, value)
+    elif isinstance(site, Match):
+        conditionals.run_match(frame, site, value)
+    elif isinstance(site, Loop) and hasattr(site.node, "test"):
+        WhileRunner(frame, site).run(value)
+    elif isinstance(site, Loop):
+        _run_for(frame, site, kinds.current(value))
+
+
+def _run_for(frame: Frame, site: Loop, iterable: Any) -> None:
+    if type(iterable) is OneOf and not iteration.has_one_length(iterable):
+        conditionals.for_each_alternative(
+            frame, site, iterable, lambda one: _run_for(frame, site, one)
+        )
+    else:
+        iterable = iteration.iterable(frame.runtime, iterable)
+        ForRunner(frame, site).run(*for_loops.backend_for(frame.backends, iterable))

@@ -1,0 +1,210 @@
+"""What all the kinds of staged value have in common, and how they plug into the runtime."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn, Protocol, Self
+
+from converter.backends.protocol import ArrayType, Backend
+from converter.errors import Location, StagingError
+from converter.python.origins import HEAP_TYPE
+from converter.runtime.core.session import state
+from converter.state.markers import ATOMS, Record
+
+
+class Typed(NamedTuple):
+    """Stands for any value of this type."""
+
+    type: ArrayType
+
+
+@dataclass(frozen=True, eq=False)
+class Computed:
+    """A path's value for a slot, which is worked out inside that path when it is emitted."""
+
+    function: Callable[..., Any]
+    operands: tuple[Any, ...]
+
+
+class Filled:
+    """Values for the slots. Objects that were shared stay shared when they are built."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.values = values
+        self.built: dict[int, Any] = {}
+
+
+Builder = Callable[[Filled], Any]
+
+
+class Merging(Protocol):
+    """The merge that is under way. `merge.Join` has the details."""
+
+    backend: Backend
+    where: Location
+    is_loop: bool
+    iterations: int | None
+
+    def part(self, values: Sequence[Any], label: str) -> Builder: ...
+
+    def slot(self, values: Sequence[Any], kind: ArrayType) -> Builder: ...
+
+    def unsettle(self) -> None: ...
+
+
+class Staged(Record):
+    """A value that stands for a Python object which depends on traced values.
+
+    It follows Python's own protocol where it can. The methods here cover what that protocol cannot
+    give traced.
+    """
+
+    backend: Backend
+    #: The type that it stands for.
+    python_type: type = object
+    __array_priority__ = 1000  # So that an array on the left leaves the operator to this.
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        if state.scope_depth:
+            state.session.has_staged = True
+        return object.__new__(cls)
+
+    def refuse(self, use: str) -> NoReturn:
+        raise StagingError(
+            f"This {self.python_type.__name__} depends on traced values, and {use} cannot be "
+            "staged. Move that out of the compiled function."
+        )
+
+    def truth(self) -> Any:
+        return self.length() != 0
+
+    def length(self) -> Any:
+        self.refuse("taking its length")
+
+    def contains(self, item: Any) -> Any:
+        self.refuse("searching it")
+
+    def rows(self) -> Any:
+        """Its items for a `for`, as a `sequences.Rows`."""
+        self.refuse("iterating over it")
+
+    def scalar(self) -> Any:
+        """The back end's scalar, for `int`, `float`, an index or `math`."""
+        self.refuse("using it as a number")
+
+    def current(self) -> Any:
+        """What it is known to be on the path that is being traced."""
+        return self
+
+    def passed_to(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of an unconverted call that has this among its arguments, if it knows better."""
+        return NotImplemented
+
+    def exported(self) -> Any:
+        """What a framework's function gets for it, and the caller of the traced call."""
+        self.refuse("handing it to the framework")
+
+    def to_python(self) -> Any:
+        """For one that a compiled program has returned: the ordinary value."""
+        return self
+
+    def merge_family(self) -> Hashable:
+        """Values of one family are merged into one. Others become "one of several"."""
+        rank = getattr(self, "ndim", None)
+        return self.python_type if rank is None else ("array", rank)
+
+    @classmethod
+    def merged(cls, join: Any, values: tuple[Any, ...], label: str) -> Builder | None:
+        """Merge one value from each path, of which some are of this class. `join` is a `Merging`.
+
+        None leaves it to the merge field by field, if the class `is_mergeable`.
+        """
+        return None
+
+
+#: By the type of a concrete object: gives its stand-in if it has become staged, or else itself.
+LIFTERS: dict[type, Callable[[Any], Any]] = dict.fromkeys(
+    weakref.ProxyTypes, lambda proxy: current(proxy.__repr__.__self__)
+)
+#: Each may merge values of which none need be Staged, as arrays of different lengths.
+MERGERS: list[Callable[[Any, tuple[Any, ...], str], Builder | None]] = []
+#: Each is given a container whose size differs between paths. True has the block traced again.
+PROMOTERS: list[Callable[[Any], bool]] = []
+
+
+class PackedType(type):
+    """The classes of "one of several" values in the form that frameworks pass on."""
+
+
+def is_staged(value: Any) -> bool:
+    return issubclass(type(value), Staged)  # `isinstance` would run a user's `__class__`.
+
+
+def current(value: Any) -> Any:
+    """The value that an operation on `value` applies to."""
+    kind = type(value)
+    if kind is list and state.session.loop_depth:
+        lists_read().add(id(value))
+    if lift := LIFTERS.get(kind):
+        return lift(value) if state.scope_depth else value
+    if issubclass(kind, Staged):
+        known = value.current()
+        return value if known is value else current(known)
+    return current(value.unpacked()) if type(kind) is PackedType and state.scope_depth else value
+
+
+def lists_read() -> set[int]:
+    """The ids of the lists that staged loops have used, other than to append to them."""
+    return state.session.table(lists_read, set)
+
+
+def replaced_in(nest: Any, replace: Callable[[Staged], Any], depth: int = 32) -> Any:
+    """`nest` with `replace(value)` for each staged value in it. Containers are copied if need be."""
+    value = current(nest)
+    kind = type(value)
+    if issubclass(kind, Staged):
+        return replace(value)
+    if kind is slice:
+        return slice(*replaced_in((value.start, value.stop, value.step), replace))
+    is_sequence = kind in (list, tuple) or issubclass(kind, tuple) and hasattr(kind, "_make")
+    if not depth or kind in ATOMS:
+        return value
+    if not (is_sequence or kind is dict):
+        return _replaced_in_node(value, replace, depth)
+    old = value if is_sequence else list(value.values())
+    new = [replaced_in(item, replace, depth - 1) for item in old]
+    if all(first is second for first, second in zip(old, new, strict=True)):
+        return value
+    if kind is dict:
+        return dict(zip(value, new, strict=True))
+    return new if kind is list else tuple.__new__(kind, new)
+
+
+def _replaced_in_node(value: Any, replace: Callable[[Staged], Any], depth: int) -> Any:
+    """The same for a container of a framework's registry."""
+    backends = state.session.backends
+    if (
+        not state.session.has_staged
+        or not type(value).__flags__ & HEAP_TYPE
+        or backends.owner(value)
+    ):
+        return value
+    if flat := next(filter(None, (backend.flatten(value) for backend in backends.tracing())), None):
+        old, _, rebuild = flat
+        new = [replaced_in(child, replace, depth - 1) for child in old]
+        if any(first is not second for first, second in zip(old, new, strict=True)):
+            return rebuild(new)
+    return value
+
+
+def staged_in(nest: Any) -> list[Staged]:
+    found: list[Staged] = []
+
+    def note(value: Staged) -> Staged:
+        found.append(value)
+        return value
+
+    replaced_in(nest, note)
+    return found

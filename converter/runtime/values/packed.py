@@ -1,0 +1,177 @@
+"""How staged values leave converted code, and `to_python`, which makes them ordinary again."""
+
+from __future__ import annotations
+
+import collections
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.errors import StagingError, clear_pending_error
+from converter.runtime.core.session import state
+from converter.runtime.values import kinds, picking
+from converter.runtime.values.kinds import PackedType, Staged
+from converter.runtime.values.numbers import PYTHON_NUMBERS, python_type
+from converter.runtime.values.one_of import OneOf
+from converter.state import log
+from converter.state.log import Changes, Journal
+from converter.state.markers import ATOMS, UNBOUND
+from converter.state.places import Attributes, FrameVariables, Opaque, container_owner, slots_of
+from converter.state.structure import take_apart
+from converter.state.walk import attributes_of
+
+#: Makes a value from the arrays that a program has returned for it.
+_Recipe = Callable[[tuple[Any, ...]], Any]
+_Fields = collections.namedtuple("_Fields", ["tag", "arrays"])
+_DEEPEST = 32
+
+
+class Packed(_Fields, metaclass=PackedType):
+    """ "One of several" as a named tuple, which every framework can return.
+
+    What is not an array belongs to the class, of which each result has its own.
+    """
+
+    __slots__ = ()
+    backend: Backend
+    label: str
+    recipes: dict[int, _Recipe]
+
+    def unpacked(self) -> OneOf:
+        alternatives = {index: recipe(self.arrays) for index, recipe in self.recipes.items()}
+        return OneOf(self.backend, self.tag, alternatives, self.label, None)
+
+    def to_python(self) -> Any:
+        if shape := tuple(self.tag.shape):  # Under `vmap` each lane has its own.
+            lanes = ((self.tag[i], tuple(a[i] for a in self.arrays)) for i in range(shape[0]))
+            return [type(self)(*lane).to_python() for lane in lanes]
+        return to_python(self.recipes[int(self.tag)](self.arrays))
+
+    def __bool__(self) -> bool:
+        raise TypeError("This result is one of several values. Pass it to `converter.to_python`.")
+
+
+def _packed(choice: OneOf) -> Packed:
+    arrays: list[Any] = []
+
+    def recipe_of(value: Any, depth: int = 0) -> _Recipe:
+        value = exported(value)
+        if choice.backend.owns(type(value)):
+            arrays.append(value)
+            position, kind = len(arrays) - 1, python_type(value)
+            return lambda given: _as_number(given[position], kind)
+        count = len(arrays)
+        parts = None if depth > _DEEPEST else _parts_of(value, choice.backend)
+        recipes = [recipe_of(child, depth + 1) for child in parts[0]] if parts else []
+        if parts is None or count == len(arrays):
+            return lambda _: value
+        return lambda given: parts[1]([recipe(given) for recipe in recipes])
+
+    recipes = {index: recipe_of(value) for index, value in choice.alternatives.items()}
+    members = {"__slots__": (), "backend": choice.backend, "label": choice.label}
+    kind = PackedType("OneOf", (Packed,), members | {"recipes": recipes})
+    packed: Packed = kind(choice.tag, tuple(arrays))
+    return packed
+
+
+def _parts_of(value: Any, backend: Backend) -> tuple[list[Any], Callable[[Any], Any]] | None:
+    if type(value) in ATOMS:
+        return None
+    if kinds.is_staged(value):
+        flat = backend.flatten(value)
+        return flat and (list(flat[0]), flat[2])
+    parts = take_apart(value, backend, Changes())
+    return parts and (list(parts.children.values()), parts.rebuild)
+
+
+def _as_number(array: Any, kind: type | None) -> Any:
+    is_concrete = state.session.backends.tracer(array) is None and not state.scope_depth
+    return kind(array) if kind in PYTHON_NUMBERS and is_concrete and not array.shape else array
+
+
+def _export(value: Staged) -> Any:
+    if type(value) is not OneOf:
+        return value.exported()
+    if value.may_be_missing:
+        raise StagingError(
+            f"Whether `{value.label}` exists depends on a traced value.", value.origin
+        )
+    whole = picking.collapsed(value)
+    return _packed(value) if whole is value else exported(whole)
+
+
+def exported(nest: Any, keeps_choices: bool = False) -> Any:
+    """`nest` as code that knows nothing of our kinds can use it."""
+
+    def export(value: Staged) -> Any:
+        return value if keeps_choices and type(value) is OneOf else _export(value)
+
+    return kinds.replaced_in(nest, export)
+
+
+def exported_for_good(result: Any) -> Any:
+    """As `exported`, at the end of the traced call, when objects can be changed in place."""
+    return _export_inside(exported(result), set())
+
+
+def export_writes(journal: Journal) -> None:
+    """What the call has stored outlives it too."""
+    for place, value in journal.changes().values.items():
+        if not isinstance(place.owner, Opaque | FrameVariables):
+            if (new := kinds.replaced_in(value, _export_if_possible)) is not value:
+                place.set(new)
+
+
+def _export_inside(value: Any, seen: set[int]) -> Any:
+    kind = type(value)
+    if kind in ATOMS or id(value) in seen or len(seen) > _MOST_OBJECTS or isinstance(value, type):
+        return value
+    seen.add(id(value))
+    if kinds.is_staged(value) or state.session.backends.owner(value):
+        return value
+    for item in value if issubclass(kind, tuple) else ():
+        _export_inside(item, seen)
+    for owner in filter(None, [container_owner(value), attributes_of(value)]):
+        for key, part in owner.read().items():
+            if (new := kinds.replaced_in(part, _export_if_possible)) is not part:
+                log.will_write(owner, key)
+                owner.write(key, new)
+            _export_inside(new, seen)
+    return value
+
+
+_MOST_OBJECTS = 100_000
+
+
+def _export_if_possible(value: Staged) -> Any:
+    """What is only stored may never be looked at, so it is no reason to refuse the call."""
+    try:
+        return _export(value)
+    except StagingError:
+        clear_pending_error()
+        return value
+
+
+def to_python(result: Any) -> Any:
+    """What a compiled function has returned, with its growing and one-of values made ordinary."""
+    kind = type(result)
+    if issubclass(kind, Packed | Staged):
+        return result.to_python()
+    if issubclass(kind, tuple):
+        items = [to_python(item) for item in result]
+        is_same = all(new is old for new, old in zip(items, result, strict=True))
+        return result if is_same else tuple.__new__(kind, items)
+    owner = container_owner(result)
+    if owner is None and hasattr(kind, "__dataclass_fields__"):
+        owner = Attributes(result, slots_of(kind))
+    if owner is None:
+        return result
+    old = owner.read()
+    new = {key: to_python(part) for key, part in old.items()}
+    if all(new[key] is part for key, part in old.items()):
+        return result
+    made = copy.copy(result)
+    twin = container_owner(made) or Attributes(made, slots_of(kind))
+    twin.reset({key: part for key, part in new.items() if part is not UNBOUND})
+    return made

@@ -1,0 +1,211 @@
+"""The log of this thread's writes, from which a staged block's effects are found and undone.
+
+Whoever is about to write says so first. Each open journal then saves what the place holds.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from converter.state.markers import UNBOUND
+from converter.state.places import Attributes, Contents, Owner, Place, slots_of
+
+
+@dataclass
+class Saved:
+    """What an owner held before the first write: all of it, or only the keys that were written."""
+
+    owner: Owner
+    contents: Contents = field(default_factory=dict)
+    is_whole: bool = False
+
+
+@dataclass
+class Changes:
+    values: dict[Place, Any] = field(default_factory=dict)
+    #: All that each changed owner held at the end, by its identity, if it was saved whole.
+    contents: dict[Hashable, Contents] = field(default_factory=dict)
+    #: What the path knew at its end about the tags of "one of several" values, by their ids.
+    narrowed: dict[int, frozenset[int]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def _by_owner(self) -> dict[Hashable, Contents]:
+        found: dict[Hashable, Contents] = {}
+        for place, value in self.values.items():
+            found.setdefault(place.owner.identity, {})[place.key] = value
+        return found
+
+    def touches(self, owner: Owner) -> bool:
+        return owner.identity in self._by_owner
+
+    def contents_of(self, owner: Owner) -> Contents:
+        """What `owner` held at the end of the block, asked after the block has been undone."""
+        if owner.identity in self.contents:
+            return self.contents[owner.identity]
+        contents = owner.read() | self._by_owner.get(owner.identity, {})
+        return {key: value for key, value in contents.items() if value is not UNBOUND}
+
+
+class Journal:
+    """The writes of one block to what existed before it. It may be opened several times."""
+
+    def __init__(self) -> None:
+        self.saved: dict[Hashable, Saved] = {}
+        self.start = next(_clock)
+        #: While it is open: the frame that opened it.
+        self.origin: FrameType | None = None
+        #: Told of the objects that the block hands to unconverted code.
+        self.admit: Callable[[list[Any]], None] = lambda _: None
+
+    def is_outer(self, value: Any) -> bool:
+        """Whether `value` existed before the block. It did, unless the block is known to make it."""
+        birth = _thread.births.get(id(value))
+        return birth is None or birth[1] < self.start
+
+    def save(self, owner: Owner, key: Any) -> None:
+        saved = self.saved.get(owner.identity) or self._begin(owner)
+        if not saved.is_whole and key not in saved.contents:
+            saved.contents[key] = owner.get(key)
+
+    def save_whole(self, owner: Owner) -> None:
+        saved = self.saved.get(owner.identity) or self._begin(owner)
+        if not saved.is_whole:
+            contents = owner.read() | saved.contents
+            saved.contents = {key: v for key, v in contents.items() if v is not UNBOUND}
+            saved.owner, saved.is_whole = owner, True
+
+    def _begin(self, owner: Owner) -> Saved:
+        saved = self.saved[owner.identity] = Saved(owner)
+        return saved
+
+    def before(self, place: Place) -> Any:
+        saved = self.saved.get(place.owner.identity)
+        if saved is not None and (saved.is_whole or place.key in saved.contents):
+            value = saved.contents.get(place.key, UNBOUND)
+        else:
+            value = place.owner.get(place.key)
+        return place.owner.default(place.key) if value is UNBOUND else value
+
+    def changes(self) -> Changes:
+        changes = Changes()
+        for identity, saved in self.saved.items():
+            owner = saved.owner
+            if saved.is_whole:
+                now = owner.read()
+                keys = owner.differs(saved.contents, now)
+                changes.contents.update({identity: now} if keys else {})
+            else:
+                now = {key: owner.get(key) for key in saved.contents}
+                keys = [key for key, value in now.items() if value is not saved.contents[key]]
+            for key in keys:
+                if not _is_cached_property(saved, key):
+                    changes.values[Place(owner, key)] = now.get(key, UNBOUND)
+        return changes
+
+    def undo(self) -> None:
+        for saved in reversed(self.saved.values()):
+            owner = saved.owner
+            if not saved.is_whole:
+                for key, value in saved.contents.items():
+                    if owner.get(key) is not value:
+                        owner.write(key, value)
+            elif owner.differs(saved.contents, owner.read()):
+                owner.reset(saved.contents)
+
+
+def _is_cached_property(saved: Saved, key: Any) -> bool:
+    """A value that one side has cached is dropped, to be computed again when it is read."""
+    if type(saved.owner) is not Attributes or saved.contents.get(key, UNBOUND) is not UNBOUND:
+        return False
+    return isinstance(getattr(type(saved.owner.target), key, None), functools.cached_property)
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        #: Outermost first. The first is that of the whole call, and the others are blocks'.
+        self.journals: list[Journal] = []
+        #: By id: each object that a block has made, and when.
+        self.births: dict[int, tuple[Any, int]] = {}
+        #: The ids of containers that are known to lead to no array. A write to one clears it.
+        self.plain_data: set[int] = set()
+
+
+_thread = _Thread()
+_clock = itertools.count()
+
+
+def journals() -> list[Journal]:
+    return _thread.journals
+
+
+def block() -> Journal | None:
+    """The journal of the innermost block that is being staged."""
+    return _thread.journals[-1] if len(_thread.journals) > 1 else None
+
+
+def plain_data() -> set[int]:
+    """Outside a trace writes are not logged, so nothing stays known."""
+    return _thread.plain_data if _thread.journals else set()
+
+
+@contextlib.contextmanager
+def opened(journal: Journal, origin: FrameType) -> Iterator[Journal]:
+    journal.origin = origin
+    _thread.journals.append(journal)
+    try:
+        yield journal
+    finally:
+        _thread.journals.remove(journal)
+        journal.origin = None
+        if not _thread.journals:
+            _thread.births.clear()
+            _thread.plain_data.clear()
+
+
+def made(value: Any, within: Journal | None = None) -> Any:
+    """Note that `value` is new, so that the open blocks' writes to it are their own business."""
+    if within is not None:
+        _thread.births.setdefault(id(value), (value, within.start))
+    elif len(_thread.journals) > 1:
+        _thread.births.setdefault(id(value), (value, next(_clock)))
+    return value
+
+
+def made_like(value: Any, model: Any) -> Any:
+    """Note that `value` is as old as `model`, as a stand-in is."""
+    if birth := _thread.births.get(id(model)):
+        _thread.births[id(value)] = value, birth[1]
+    return value
+
+
+def _concerned(target: Any) -> Iterable[Journal]:
+    if id(target) in _thread.plain_data:
+        _thread.plain_data.clear()
+    birth = _thread.births.get(id(target))
+    if birth is None:
+        return _thread.journals
+    return [journal for journal in _thread.journals if birth[1] < journal.start]
+
+
+def will_write(owner: Owner, key: Any) -> None:
+    """One entry is about to be set or removed. A container must keep its keys and their order."""
+    for journal in _concerned(owner.target):
+        journal.save(owner, key)
+
+
+def will_change(owner: Owner) -> None:
+    """Anything about `owner` may be about to change."""
+    for journal in _concerned(owner.target):
+        journal.save_whole(owner)
+
+
+def will_set(target: Any, name: str) -> None:
+    if _thread.journals:
+        will_write(Attributes(target, slots_of(type(target))), name)
