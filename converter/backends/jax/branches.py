@@ -17,6 +17,7 @@ from converter.backends.protocol import Values
 
 #: A `cond` in a loop costs as much as a few hundred elementwise operations.
 _SELECT_BUDGET = 512
+_LARGEST_SELECTED_WHOLE = 16
 _FREE = frozenset(
     "broadcast_in_dim convert_element_type copy copy_p pvary reshape squeeze stop_gradient".split()
 )
@@ -36,12 +37,21 @@ def _size(variables: Any) -> float:
     return sum(map(math.prod, shapes)) if is_static else math.inf
 
 
+def _is_item_write(equation: Any) -> bool:
+    """Selecting between a written array and the old one would take time for each of its items."""
+    name = equation.primitive.name
+    is_write = name == "dynamic_update_slice" or name.startswith("scatter")
+    return bool(is_write and _size(equation.outvars) > _LARGEST_SELECTED_WHOLE)
+
+
 def _cost(jaxpr: Any) -> float:
     total: float = 0
     for equation in jaxpr.eqns:
         name = equation.primitive.name
         if name in versions.JIT_NAMES:
             total += _cost(equation.params["jaxpr"].jaxpr)
+        elif _is_item_write(equation):
+            return math.inf
         elif name in _REDUCTIONS:
             total += _size(equation.invars)
         elif name not in _FREE:

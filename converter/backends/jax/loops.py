@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from jax import lax
 
-from converter.backends.jax import checks, jaxprs, shards, versions
+from converter.backends.jax import checks, jaxprs, optimising, shards, versions
 from converter.backends.jax.gradients import SHORT, Loop
 from converter.backends.jax.jaxprs import Function
 from converter.backends.jax.versions import ClosedJaxpr
@@ -48,7 +48,7 @@ def _emit(step: ClosedJaxpr, constants: Values, state: Values, bound: int | None
     loop = Loop(function, len(constants), bound)
     if versions.has_state(step):  # It must run once only, so the gradient is JAX's own.
         return (loop.as_scan if bound is not None and bound <= SHORT else loop.as_while)(*inputs)
-    return loop(*inputs)
+    return optimising.nest(loop, inputs)
 
 
 def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Values, Values]:
@@ -68,7 +68,13 @@ def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Va
         )
         return [*results[:count], *failure], results[count:]
 
-    final, rows = lax.scan(iterate, [*state, *(carried.start if carried else ())], arrays, length)
+    def whole(*start: Any) -> Values:
+        final, rows = lax.scan(iterate, list(start), arrays, length)
+        return [*final, *rows]
+
+    start = [*state, *(carried.start if carried else ())]
+    results = optimising.nest(whole, start)
+    final, rows = results[: len(start)], results[len(start) :]
     if carried:
         carried.finish(final[count:])
     return final[:count], rows

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.export  # 0.6 does not import it.
 import jax.extend.core
+import numpy as np
 from jax import lax
 from jax._src import callback, checkify, config, core, effects, pjit
 from jax._src.interpreters import ad, batching, partial_eval
@@ -52,8 +53,8 @@ def cache_key() -> Callable[[object], contextlib.AbstractContextManager[Any]]:
     return keyed
 
 
-def with_64_bits() -> contextlib.AbstractContextManager[Any]:
-    context: contextlib.AbstractContextManager[Any] = config.enable_x64(True)
+def with_64_bits(is_on: bool = True) -> contextlib.AbstractContextManager[Any]:
+    context: contextlib.AbstractContextManager[Any] = config.enable_x64(is_on)
     return context
 
 
@@ -122,6 +123,16 @@ def set_sharded(array: Any, index: Any, value: Any, sharding: Any) -> Any:
 def without_constants(closed: ClosedJaxpr) -> ClosedJaxpr:
     """The same program, with its constants as its first inputs."""
     return ClosedJaxpr(partial_eval.convert_constvars_jaxpr(closed.jaxpr), ())
+
+
+def literal_of(value: Any) -> Any:
+    """The scalar that a value of the current trace is known to be, or None."""
+    atom = (
+        getattr(value, "val", None) if isinstance(value, partial_eval.DynamicJaxprTracer) else None
+    )
+    if isinstance(atom, core.Literal) and not atom.aval.shape:
+        return atom.val
+    return value if isinstance(value, bool | int | float | np.generic) else None
 
 
 def scan_layout(params: dict[str, Any]) -> tuple[int, int]:

@@ -1,0 +1,189 @@
+"""Turns a jaxpr into a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core, source_info_util
+
+from converter.backends.jax import jaxprs, versions
+from converter.backends.jax.optimising import windows
+from converter.backends.jax.optimising.builder import Builder
+from converter.backends.jax.optimising.graph import Operation, Origin, Value, kind_of
+from converter.backends.jax.optimising.operations import BASIC, KNOWN
+from converter.backends.jax.versions import ClosedJaxpr
+
+Equation = core.JaxprEqn
+#: Primitives that differ from their operand only for `grad`, `vmap` or `checkpoint`.
+_IDENTITIES = {"stop_gradient", "copy", "copy_p", "name"}
+_MIRRORED = {"gt": "lt", "ge": "le"}
+
+
+class Lifter:
+    def __init__(self, build: Builder, is_final: bool) -> None:
+        self.build = build
+        #: Whether the result is only run. If not, what has rules of its own stays as it is.
+        self._is_final = is_final
+        #: The arrays that the programs hold.
+        self.constants: dict[Value, Any] = {}
+        self._scopes = source_info_util.new_name_stack()
+        self._next_is_independent = False
+
+    def nest(
+        self, closed: ClosedJaxpr, inputs: Sequence[Value], is_independent: bool
+    ) -> list[Value]:
+        self._next_is_independent = is_independent
+        results = self.call(closed, inputs)
+        self._next_is_independent = False
+        return results
+
+    def call(self, closed: ClosedJaxpr, inputs: Sequence[Value]) -> list[Value]:
+        program, outer = closed.jaxpr, self._scopes
+        values = dict(zip(program.invars, inputs, strict=True))
+        for variable, constant in zip(program.constvars, closed.consts, strict=True):
+            values[variable] = self._held(constant, variable.aval)
+
+        def get(atom: Any) -> Value:
+            return self._held(atom.val, atom.aval) if type(atom) is core.Literal else values[atom]
+
+        for equation in program.eqns:
+            self._scopes = outer + equation.source_info.name_stack
+            self.build.origin = Origin(equation, self._scopes)
+            if self._next_is_independent and equation.primitive.name in ("scan", "while"):
+                self.build.origin = Origin(equation, self._scopes, is_independent=True)
+                self._next_is_independent = False
+            outputs = self._equation(equation, [get(atom) for atom in equation.invars])
+            values.update(zip(equation.outvars, outputs, strict=True))
+        self._scopes = outer
+        return [get(atom) for atom in program.outvars]
+
+    def trace(self, function: Callable[..., jax.Array], *inputs: Value) -> Value:
+        """Add the operations of a function that is written with JAX."""
+        origin = self.build.origin
+        types = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in inputs]
+        self._scopes = origin.scopes if origin else self._scopes
+        (result,) = self.call(jaxprs.trace(lambda *values: [function(*values)], *types), inputs)
+        self.build.origin = origin
+        return result
+
+    def _held(self, constant: Any, aval: Any) -> Value:
+        if not aval.shape and kind_of(aval.dtype) in "biufc":
+            if not isinstance(constant, jax.core.Tracer):
+                return self.build.constant(constant, aval.dtype)
+        value = Value(aval.shape, aval.dtype, 0)
+        self.constants[value] = constant
+        return value
+
+    def _equation(self, equation: Equation, inputs: list[Value]) -> list[Value]:
+        name, params = equation.primitive.name, equation.params
+        if name in versions.JIT_NAMES and versions.is_plain_jit(params):
+            return self.call(params["jaxpr"], inputs)
+        if name == "loop_nest":
+            return self.nest(params["quick"], inputs, params["rules"].is_independent)
+        if self._is_final and "quick" in params:
+            return self.call(params["quick"], inputs)
+        if name == "closed_call" or self._is_final and name.startswith("custom_jvp_call"):
+            return self.call(params["call_jaxpr"], inputs)
+        if self._is_final and name in _IDENTITIES:
+            return inputs
+        if self._is_final and name == "unless_failed":
+            return [self.build.apply("and", inputs[0], self.build.apply("not", inputs[1]))]
+        if name == "scan" and _can_index(equation):
+            return self._scan(params, inputs)
+        if name == "while" and self._is_final and not params["cond_jaxpr"].out_avals[0].shape:
+            return self._while(params, inputs)
+        if name == "cond" and len(params["branches"]) == 2 and not params.get("branches_platforms"):
+            return self._cond(params, inputs)
+        types = [variable.aval for variable in equation.outvars]
+        if len(types) == 1 and all(value.size for value in inputs) and types[0].size:
+            if value := self._operation(equation, inputs):
+                return [value]
+        outputs = [self.build.variable(aval.shape, aval.dtype) for aval in types]
+        return self.build.place(
+            Operation(inputs, outputs, self.build.origin, [], "opaque", {}, None)
+        )
+
+    def _operation(self, equation: Equation, inputs: list[Value]) -> Value | None:
+        build, name, params = self.build, equation.primitive.name, equation.params
+        aval: Any = equation.outvars[0].aval
+        shape, dtype = aval.shape, aval.dtype
+        if name == "convert_element_type":
+            return build.convert(inputs[0], dtype)
+        if name == "squeeze" or name == "reshape" and params["dimensions"] is None:
+            return build.reshape(inputs[0], shape)
+        if name == "broadcast_in_dim":
+            return build.broadcast(inputs[0], shape, params["broadcast_dimensions"])
+        if value := windows.lifted(build, equation, inputs):
+            return value
+        if name == "clamp" and all(value.is_index for value in inputs):
+            return build.apply("min", build.apply("max", inputs[1], inputs[0]), inputs[2])
+        if name in _MIRRORED:
+            name, inputs = _MIRRORED[name], inputs[::-1]
+        if name in BASIC and all(value is None for value in params.values()):
+            return build.operation(name, inputs, shape, dtype)
+        if name in KNOWN and name != "reshape" and name not in BASIC:
+            return build.operation(name, inputs, shape, dtype, params, equation.primitive)
+        return None
+
+    def _scan(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
+        build, length, step = self.build, params["length"], params["jaxpr"]
+        fixed, count = versions.scan_layout(params)
+        constants, initial, arrays = (
+            inputs[:fixed],
+            inputs[fixed : fixed + count],
+            inputs[fixed + count :],
+        )
+        empty = [build.full(0, (length, *row.shape), row.dtype) for row in step.out_avals[count:]]
+
+        def body(counter: Value | None, state: list[Value]) -> list[Value]:
+            assert counter is not None
+            if params["reverse"]:
+                counter = build.apply("sub", build.index(length - 1), counter)
+            items = [build.row(array, counter) for array in arrays]
+            results = self.call(step, [*constants, *state[:count], *items])
+            stacks = [
+                build.write(
+                    stack, row, [counter, *[build.index(0)] * len(row.shape)], (1, *row.shape)
+                )
+                for stack, row in zip(state[count:], results[count:], strict=True)
+            ]
+            return [build.true, *results[:count], *stacks]
+
+        return build.place(build.loop(build.index(length), build.true, [*initial, *empty], body))
+
+    def _while(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
+        build, test, split = self.build, params["cond_jaxpr"], params["cond_nconsts"]
+        fixed = split + params["body_nconsts"]
+        flags = [variable is test.jaxpr.outvars[0] for variable in test.jaxpr.invars[split:]]
+
+        def body(_: Value | None, state: list[Value]) -> list[Value]:
+            known = [build.true if flag else x for x, flag in zip(state, flags, strict=True)]
+            following = self.call(params["body_jaxpr"], [*inputs[split:fixed], *known])
+            return [*self.call(test, [*inputs[:split], *following]), *following]
+
+        origin = build.origin
+        (starts,) = self.call(test, [*inputs[:split], *inputs[fixed:]])
+        build.origin = origin
+        return build.place(build.loop(None, starts, inputs[fixed:], body))
+
+    def _cond(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
+        build, (index, *operands) = self.build, inputs
+        otherwise, then = params["branches"]
+        test = build.apply("ne", index, build.constant(0, index.dtype))
+        sides = [lambda: self.call(then, operands), lambda: self.call(otherwise, operands)]
+        return build.place(build.branch(test, sides))
+
+
+def _can_index(scan: Equation) -> bool:
+    """Whether the rows of a scan can be read and written as windows."""
+    count = versions.scan_layout(scan.params)[1]
+    variables: list[Any] = [*scan.invars, *scan.outvars]
+    stacked: list[Any] = scan.outvars[count:]
+    return (
+        scan.params["length"] > 0
+        and all(variable.aval.size for variable in variables)
+        and all(isinstance(variable.aval.dtype, np.dtype) for variable in stacked)
+    )
