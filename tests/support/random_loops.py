@@ -68,9 +68,8 @@ class _Writer:
             return [f"{indent}{first}, {second} = {second}, {first}"]
         target = self.pick("sstaabmmw")
         target = target if target in "st" else self.item(target, counters)
-        return [
-            f"{indent}{target} {self.pick(['=', '=', '+=', '+=', '-=', '^='])} {self.value(counters)}"
-        ]
+        sign = self.pick(["=", "=", "+=", "+=", "-=", "^="])
+        return [f"{indent}{target} {sign} {self.value(counters)}"]
 
     def test(self, counters):
         return f"{self.value(counters)} {self.pick(['<', '>', '!='])} {self.pick([-3, 0, 4])}"

@@ -17,6 +17,7 @@ from jax.interpreters import ad, mlir
 from jax.interpreters import partial_eval as pe
 
 from converter.backends.jax import composite, jaxprs, versions
+from converter.backends.jax.checks import collecting, reporting
 from converter.backends.jax.composite import Axis, Changes
 from converter.backends.jax.jaxprs import Equation, Function
 from converter.backends.jax.optimising import calls
@@ -151,6 +152,15 @@ def _without_unused(used: list[bool], equation: Equation) -> tuple[list[bool], E
     return [True] * len(equation.invars), equation.replace(outvars=outputs, params=params)
 
 
+def _after_failure(equation: Equation, *operands: Any) -> Values:
+    """The nest again, with its endless loops stopped by a check that failed before it."""
+    failed, quick = reporting.has_failed(), equation.params["quick"]
+    rules = equation.params["rules"]
+    halting = functools.partial(collecting.collect, quick, *operands, failed_before=failed)
+    return nest(lambda: halting()[0], [], rules.is_independent)
+
+
+collecting.RULES[NEST.name] = _after_failure
 mlir.register_lowering(NEST, functools.partial(_lower, False))
 mlir.register_lowering(NEST, functools.partial(_lower, True), platform="cpu")
 pe.dce_rules[NEST] = _without_unused

@@ -1,4 +1,4 @@
-"""Optimises a nest: ranges are found from the outside in, and loops replaced from the inside out."""
+"""Optimises a nest. Ranges are found from the outside in, and loops replaced inside out."""
 
 from __future__ import annotations
 

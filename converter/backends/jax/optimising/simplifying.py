@@ -122,6 +122,13 @@ def _logic(build: Builder, node: Operation) -> Value | None:
             return build.broadcast(number, node.output.shape)
         if (number.constant is not None or other is kept) and kept.shape == node.output.shape:
             return kept
+        if other in kept.made_by("not"):
+            return build.full(node.name == "or", node.output.shape, BOOL)
+        inner = other.made_by("or" if node.name == "and" else "and")
+        for opposite, rest in [inner, inner[::-1]] if inner else []:
+            are_opposite = kept in opposite.made_by("not") or opposite in kept.made_by("not")
+            if are_opposite and rest.shape == other.shape:
+                return build.apply(node.name, kept, rest)
         if node.name == "and" and _is_floor_correction_of_positive(kept, other):
             return build.false
     return None
