@@ -61,6 +61,8 @@ class Journal:
         self.start = next(_clock)
         #: While it is open: the frame that opened it.
         self.origin: FrameType | None = None
+        #: Tells one opening from the next, as the two sides of a branch.
+        self.run: object = None
         #: Told of the objects that the block hands to unconverted code.
         self.admit: Callable[[list[Any]], None] = lambda _: None
 
@@ -150,6 +152,20 @@ def block() -> Journal | None:
     return _thread.journals[-1] if len(_thread.journals) > 1 else None
 
 
+def current_run() -> object:
+    """Stands for this trace of the innermost block. None outside any block."""
+    return _thread.journals[-1].run if len(_thread.journals) > 1 else None
+
+
+def is_running(run: object) -> bool:
+    return run is None or any(journal.run is run for journal in _thread.journals)
+
+
+def run_that_made(value: Any) -> object:
+    """The innermost of the runs in progress to which `value` is new."""
+    return next((j.run for j in _thread.journals[:0:-1] if not j.is_outer(value)), None)
+
+
 def plain_data() -> set[int]:
     """Outside a trace writes are not logged, so nothing stays known."""
     return _thread.plain_data if _thread.journals else set()
@@ -157,7 +173,7 @@ def plain_data() -> set[int]:
 
 @contextlib.contextmanager
 def opened(journal: Journal, origin: FrameType) -> Iterator[Journal]:
-    journal.origin = origin
+    journal.origin, journal.run = origin, object()
     _thread.journals.append(journal)
     try:
         yield journal

@@ -28,6 +28,12 @@ class Record:
 
     #: Paths may be merged field by field.
     is_mergeable = False
+    #: Nothing else may replace the arrays in it, so a search for an array's holders stops here.
+    is_sealed = False
+
+    def fields(self) -> Iterable[Any]:
+        """All that a merge may need of it."""
+        return vars(self).values()
 
     def with_fields(self, values: Iterable[Any]) -> Any:
         made = object.__new__(type(self))

@@ -119,6 +119,10 @@ class _Key:
         return "" if isinstance(self._owner, Members) else self._owner.label("", self._key)
 
 
+#: By the type of a concrete array: gives the value that holds its traced contents, or else None.
+STAND_INS: dict[type, Callable[[Any], Record | None]] = {}
+
+
 class Made(NamedTuple):
     """What a block has made, among the values that it leaves behind."""
 
@@ -155,7 +159,9 @@ def made_in_block(values: Iterable[Any], backend: Backend, journal: Journal) -> 
         elif is_seen or id(value) in known or isinstance(value, Backend):
             continue
         elif isinstance(value, Record):
-            pending += [(part, ()) for part in vars(value).values()]
+            pending += [(part, ()) for part in value.fields()]
+        elif stand_in := STAND_INS.get(type(value)):
+            pending += [] if journal.is_outer(value) else [(stand_in(value), ())]
         elif id(value) in written:
             continue
         elif parts := take_apart(value, backend, unchanged):

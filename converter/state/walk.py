@@ -183,7 +183,7 @@ class Walk:
         if issubclass(kind, Decorator) and origins.library_of_class(kind) is not None:
             return [value.__wrapped__]
         if issubclass(kind, Record):
-            return list(vars(value).values())
+            return () if value.is_sealed else list(value.fields())
         if self._is_plain_data(value):
             return ()
         if owner := container_owner(value) or opaque.opaque_owner(value):

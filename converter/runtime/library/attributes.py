@@ -13,7 +13,7 @@ from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import algorithms, registry, special_methods
-from converter.runtime.library.operators import Operand
+from converter.runtime.library.operators import Operand, by_rule
 from converter.runtime.values import aliases, kinds, numbers, packed, picking
 from converter.runtime.values.one_of import OneOf
 from converter.state import log, unconverted
@@ -132,6 +132,9 @@ def write(runtime: Runtime, owner: Any, name: str, *value: Any) -> None:
     if type(owner) is OneOf:
         splitting.split(owner, lambda one: write(runtime, one, name, *value))
         return
+    if value and type(owner) in kinds.CAPTURERS:  # Such as `array.flat = x`.
+        if by_rule(runtime, setattr, owner, name, *value) is not NotImplemented:
+            return
     special = "__setattr__" if value else "__delattr__"
     if method := special_methods.converted(runtime, owner, special):
         method(name, *value)

@@ -288,6 +288,7 @@ def _by_framework(
         args, kwargs = packed.exported(kinds.replaced_in((args, kwargs), _text_as_str))
     if log.block():
         _hand_objects(runtime, callee, [*args, *kwargs.values()])
+    args, kwargs = kinds.captured((args, kwargs))
     return target(*args, **kwargs)
 
 

@@ -87,7 +87,7 @@ def read(runtime: Runtime, container: Any, index: Any) -> Any:
         return method(index)
     owner = runtime.backends.owner(container)
     if owner is not None or _is_numpy(container):
-        return _read_array(runtime, owner, container, packed.exported(index))
+        return _read_array(runtime, owner, container, kinds.captured(packed.exported(index)))
     return read_past_method(
         runtime, special_method(type(container), "__getitem__"), container, index
     )
@@ -218,7 +218,7 @@ def write(runtime: Runtime, container: Any, index: Any, *value: Any) -> None:
     elif method := special_methods.converted(runtime, container, special):
         method(index, *value)
     elif value and (owner is not None or _is_numpy(container)):
-        _write_array(runtime, owner, container, *packed.exported((index, *value)))
+        _write_array(runtime, owner, container, *kinds.captured(packed.exported((index, *value))))
     else:
         writer = special_method(type(container), special)
         write_past_method(runtime, writer or operation, container, index, *value)

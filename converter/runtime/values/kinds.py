@@ -128,6 +128,8 @@ class Staged(Record):
 LIFTERS: dict[type, Callable[[Any], Any]] = dict.fromkeys(
     weakref.ProxyTypes, lambda proxy: current(proxy.__repr__.__self__)
 )
+#: By the type of a mutable concrete array: the copy that a framework is given, and may keep.
+CAPTURERS: dict[type, Callable[[Any], Any]] = {}
 #: Each may merge values of which none need be Staged, as arrays of different lengths.
 MERGERS: list[Callable[[Any, tuple[Any, ...], str], Builder | None]] = []
 #: Each is given a container whose size differs between paths. True has the block traced again.
@@ -197,6 +199,20 @@ def _replaced_in_node(value: Any, replace: Callable[[Staged], Any], depth: int) 
         if any(first is not second for first, second in zip(old, new, strict=True)):
             return rebuild(new)
     return value
+
+
+def captured(nest: Any, depth: int = 4) -> Any:
+    """`nest`, with a copy of each concrete array that might be written before the trace ends."""
+    kind = type(nest)
+    if capture := CAPTURERS.get(kind):
+        return capture(nest)
+    if not depth or kind not in (list, tuple, dict):
+        return nest
+    old = nest.values() if kind is dict else nest
+    new = [captured(item, depth - 1) for item in old]
+    if all(first is second for first, second in zip(old, new, strict=True)):
+        return nest
+    return dict(zip(nest, new, strict=True)) if kind is dict else kind(new)
 
 
 def staged_in(nest: Any) -> list[Staged]:

@@ -21,7 +21,7 @@ from converter.runtime.values.numbers import PYTHON_NUMBERS, is_numeric, wide_en
 from converter.runtime.values.one_of import MOST_ALTERNATIVES, MOST_IN_A_LOOP, OneOf
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNBOUND, UNNEEDED
-from converter.state.structure import Parts, take_apart
+from converter.state.structure import STAND_INS, Parts, take_apart
 
 RETURN_VALUE = "the return value"
 
@@ -76,6 +76,8 @@ class Join:
         self._builders: dict[Hashable, tuple[Builder | None, Any]] = {}
         self._may_broadcast: Callable[[Any], bool] = is_zero
         self._may_be_missing = False
+        #: What each kind has noted about the values that it has merged so far.
+        self.notes: dict[type, Any] = {}
 
     def add(
         self,
@@ -118,6 +120,10 @@ class Join:
         index = len(self.slots) - 1
         return lambda filled: filled.values[index]
 
+    def may_broadcast(self, value: Any) -> bool:
+        """Whether this scalar may take the shape that the other paths have."""
+        return self._may_broadcast(value)
+
     def unsettle(self) -> None:
         self.is_unsettled = True
 
@@ -148,6 +154,8 @@ class Join:
         first = real[0]
         if id(first) in self.inner or not all(_same(value, first) for value in real):
             return False
+        if type(first) in STAND_INS and not self.journal.is_outer(first):
+            return STAND_INS[type(first)](first) is None
         if len(real) > 1 or is_numeric(first, self.backend):
             return True
         # On its own it may be new, and hold inner values.
