@@ -340,6 +340,18 @@ class Backend:
         """Entered round the body of each converted function while tracing."""
         return contextlib.nullcontext()
 
+    def around_call(self) -> contextlib.AbstractContextManager[Any]:
+        """Entered around each outermost traced call, whichever back end is tracing."""
+        return contextlib.nullcontext()
+
+    def returned(self, result: Any) -> Any:
+        """What the caller of the outermost traced call gets for `result`."""
+        return result
+
+    def get_attribute(self, value: Any, name: str) -> Any:
+        """An attribute of an owned value, read by converted code."""
+        return getattr(value, name)
+
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:

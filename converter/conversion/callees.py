@@ -39,6 +39,7 @@ _INTROSPECTION = {id(builtin): staged for builtin, staged in introspection.OVERL
 #: The builtins that `resolve` may replace.
 _SPECIAL = {*_INTROSPECTION, *map(id, OVERLOADED)}
 on_first_overload.append(lambda operation: _SPECIAL.add(id(operation)))
+_AUTOGRAPHS_EXEMPTION = "do_not_convert.<locals>.wrapper"
 
 
 class Callees:
@@ -240,6 +241,8 @@ class Callees:
             failures.unconverted[code] = reason
         elif vars(callee).get("_is_torch_compile"):
             pass  # Dynamo will read the function inside, and cannot follow a converted callee.
+        elif code.co_qualname == _AUTOGRAPHS_EXEMPTION:
+            reason = "it is marked with AutoGraph's do_not_convert."
         elif rebuilt := callables.around_converted(
             callee, lambda inner: self._function(inner, runtime)
         ):

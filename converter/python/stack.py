@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 from collections.abc import Iterator, Mapping
 from types import CellType, FrameType
@@ -41,3 +42,12 @@ def read_cell(cell: CellType, if_empty: Any = None) -> Any:
         return cell.cell_contents
     except ValueError:
         return if_empty
+
+
+def drops_result(frame: FrameType) -> bool:
+    """Whether the call that `frame` is making is a statement of its own."""
+    code = frame.f_code.co_code
+    later = (dis.opname[opcode] for opcode in code[frame.f_lasti + 2 :: 2])
+    # Python 3.11 may make the call from the PRECALL that comes before its CALL.
+    skipped = ("CACHE", "CALL") if dis.opname[code[frame.f_lasti]] == "PRECALL" else ("CACHE",)
+    return next(name for name in later if name not in skipped) == "POP_TOP"

@@ -61,6 +61,8 @@ class Entered:
             watch_errors(True)
             self._contexts.callback(self._end_session)
             self._contexts.enter_context(log.opened(self.journal, sys._getframe(1)))
+            for backend in self._backends.all():
+                self._contexts.enter_context(backend.around_call())
         elif self._frame is not None and is_frameworks(self._frame.f_back):
             arguments.note(self._backends, list(stack.read_variables(self._frame).values()))
         state.scope_depth += 1
@@ -124,10 +126,13 @@ def is_frameworks(frame: FrameType | None) -> bool:
 
 def for_caller(result: Any, frame: FrameType, is_outermost: bool) -> Any:
     """What the function in `frame` returns. Only converted code knows our kinds of value."""
+    if is_outermost:
+        result = packed.exported_for_good(result) if state.session.has_staged else result
+        for backend in state.session.backends.tracing():
+            result = backend.returned(result)
+        return result
     if not state.session.has_staged:
         return result
-    if is_outermost:
-        return packed.exported_for_good(result)
     caller = frame.f_back
     if caller is None or not is_frameworks(caller):
         return result

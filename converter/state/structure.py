@@ -26,6 +26,10 @@ _RECORDS = frozenset({"types", "argparse", "collections"})
 _HOLDERS = (tuple, CellType, MethodType, functools.partial)
 
 
+#: Each gives the arrays that a library has hung on an array, such as Keras's mask.
+ATTACHMENTS: list[Callable[[Any], Sequence[Any]]] = []
+
+
 class Parts(NamedTuple):
     structure: object
     #: By the suffix that names each in a message, such as `.mean` or `[0]`.
@@ -154,6 +158,7 @@ def made_in_block(values: Iterable[Any], backend: Backend, journal: Journal) -> 
         if backend.owns(type(value)):
             if is_local(value):
                 made.traced.extend([] if is_seen else [value])
+                pending += [(part, ()) for find in ATTACHMENTS for part in find(value)]
                 for holder in holders:  # Nothing older could hold it without a logged write.
                     log.made(holder)
         elif is_seen or id(value) in known or isinstance(value, Backend):

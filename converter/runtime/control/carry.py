@@ -74,6 +74,8 @@ class Carry:
     may_be_empty: bool = False
     #: Refuse to make a traced value of a Python number, which later code may need as it is.
     keeps_python_numbers: bool = False
+    #: The loop is unrolled if it cannot be staged.
+    could_unroll: bool = False
 
     def __post_init__(self) -> None:
         frame, usage = self.frame, self.frame.usage(self.site)
@@ -202,6 +204,7 @@ class Carry:
         sides = [Changes(), Changes(), outcome.changes]
         join = Join(self.backend, self._journal, sides, self._where, inner, outcome.hiding, True)
         join.iterations, join.allows_choices = self.iterations, self.allows_choices
+        join.could_unroll = self.could_unroll
         plan = Plan(join)
         plan.join.add([self.starts, inputs[0] if inputs else UNNEEDED, outcome.result], "the test")
         plan.readable = [

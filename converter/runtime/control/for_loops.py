@@ -203,6 +203,7 @@ class ForRunner(LoopRunner):
             sources=[getattr(column, "array", None) for column in columns],
             has_known_length=is_whole,
             iterations=rows.length if type(rows.length) is int else self.options.maximum_iterations,
+            could_unroll=self.could_unroll(rows.length),
             **choices,
         )
         if not carry.settle():
@@ -211,6 +212,7 @@ class ForRunner(LoopRunner):
         if (
             is_whole
             and carry.always_goes_on
+            and self.frame.backends.tracer(self.options.stops_after) is None
             and (limit is None or rows.length + self.completed <= limit)
         ):
             self._scan(carry, rows)

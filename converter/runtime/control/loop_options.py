@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
 class LoopOptions:
     maximum_iterations: int | None = None
     unroll: bool | None = None
+    #: From AutoGraph's options: an int or a traced int, after which the loop ends without an error.
+    stops_after: Any = None
+    #: From AutoGraph's options: shapes that change are no reason to unroll the loop.
+    relaxes_shapes: bool = False
 
 
 def set_loop_options(

@@ -32,6 +32,7 @@ class LoopRunner:
         options = frame.run(site, "options") if site.options else None
         self.options = options if isinstance(options, LoopOptions) else LoopOptions()
         self.completed = 0
+        self._is_attempt = False
 
     def iterate(self, *item: Any) -> None:
         self.frame.run(self.site, "body", *item)
@@ -90,6 +91,7 @@ class LoopRunner:
         counts = self.options.unroll is not False and over_python_values
         state.session.could_unroll += counts
         observe("checkpoint", stage)
+        self._is_attempt = True
         try:
             stage()
         except StagingError as error:
@@ -101,7 +103,13 @@ class LoopRunner:
             return False
         finally:
             state.session.could_unroll -= counts
+            self._is_attempt = False
         return True
+
+    def could_unroll(self, length: Any = 0) -> bool:
+        """Whether to keep shapes known by unrolling, where the back end could forget them."""
+        is_free = self.options.unroll is None and not self.options.relaxes_shapes
+        return self._is_attempt and is_free and type(length) is int and length <= MOST_UNROLLED
 
     def refuse_to_unroll(self) -> StagingError:
         return StagingError(
@@ -142,13 +150,13 @@ class LoopRunner:
     ) -> None:
         """Emit a settled loop that ends on its own test, or after `length` iterations."""
         backend = carry.backend
-        limit = self.options.maximum_iterations
-        limit = limit if limit is None else max(limit - self.completed, 0)
-        bound: int | None
-        if type(length) is int and (limit is None or length <= limit):
-            limit, bound = None, length
-        else:
-            bound = limit
+        stops = self.options.stops_after is not None
+        limit = self.options.stops_after if stops else self.options.maximum_iterations
+        limit = limit if limit is None else limit - self.completed
+        limit = max(limit, 0) if type(limit) is int else limit
+        bound = min((n for n in (length, limit) if type(n) is int), default=None)
+        if type(length) is type(limit) is int and length <= limit:
+            limit = None
         start = carry.start()
         if items_at is None and limit is None:
             final = backend.while_loop(lambda *s: carry.iterate(s, [])[0], start, None, self.where)
@@ -175,8 +183,11 @@ class LoopRunner:
         zero = backend.cast(0, backend.type_of(0))
         carried = start[1:] if limit is None else start
         running, _, *final = backend.while_loop(body, [first, zero, *carried], bound, self.where)
-        if limit is not None and self.frame.runtime.checks:
-            option = f"maximum_iterations={self.options.maximum_iterations}"
+        # A loop that only `return` leaves has no result if it is stopped.
+        may_stop = stops and ("break" in self.site.jumps or not self.usage.is_endless)
+        if limit is not None and self.frame.runtime.checks and not may_stop:
+            maximum = self.options.maximum_iterations
+            option = "maximum_iterations" + ("" if maximum is None else f"={maximum}")
             message = f"This loop reached {option} before it ended"
             checks.fail_if(backend, final[0], message, self.where)
         carry.finish(
@@ -260,6 +271,7 @@ class WhileRunner(LoopRunner):
 
         starts, bound = conditions.on_this_path(backend, starts), self.options.maximum_iterations
         carry = Carry(self.frame, self.site, backend, starts, step, iterations=bound)
+        carry.could_unroll = self.could_unroll()
         was_python = self._is_test_python
         try:
             if carry.settle():

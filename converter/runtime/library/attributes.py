@@ -44,7 +44,7 @@ def _read(runtime: Runtime, owner: Any, name: str) -> Any:
     if backend := runtime.backends.owner(owner):
         if (number := numbers.python_type(owner)) and name in _OF_NUMBERS and number is not complex:
             return _OF_NUMBERS[name](runtime, owner)
-        value = getattr(owner, name)
+        value = backend.get_attribute(owner, name)
         if state.reads is not None:
             state.reads.attribute(owner, name)
         return aliases.may_be(backend, value, [owner]) if name in ("T", "mT") else value

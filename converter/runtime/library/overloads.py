@@ -169,9 +169,11 @@ def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
 
 def _zip(runtime: Runtime, /, *iterables: Any, strict: bool = False) -> Any:
     iterables = tuple(_rows_or_items(runtime, iterable) for iterable in iterables)
-    first, *others = [sequences.backend_of_stream(runtime.backends, i) for i in iterables] or [None]
-    if first and not strict and all(other is first for other in others):
-        return first.apply("zip", *iterables)
+    streams = (sequences.backend_of_stream(runtime.backends, i) for i in iterables)
+    if not strict and (first := next(filter(None, streams), None)):
+        if all(first.is_stream(i) or sequences.has_rows(first, i) for i in iterables):
+            sources = (i if first.is_stream(i) else sequences.rows_of(first, i) for i in iterables)
+            return first.apply("zip", *sources)
     backend = _backend_of_rows(runtime, *iterables)
     if (
         backend is None

@@ -66,6 +66,8 @@ class Join:
     iterations: int | None = None
     #: Whether values may become "one of several". If not, older objects are merged as copies.
     allows_choices: bool = True
+    #: The loop is unrolled if this fails, and then each of its arrays has a known shape.
+    could_unroll: bool = False
 
     def __post_init__(self) -> None:
         self.slots: list[Slot] = []
@@ -139,7 +141,7 @@ class Join:
         if self._is_one_value(real):
             return _constant(real[0])
         if all(type(value) in PYTHON_NUMBERS for value in real):
-            return self._arrays(given, real, label)  # Equal numbers are no sign of sharing.
+            return self.arrays(given, real, label)  # Equal numbers are no sign of sharing.
         key = tuple(map(id, given))
         if key not in self._builders:
             self._builders[key] = None, given
@@ -188,7 +190,7 @@ class Join:
             if builder := kind.merged(self, values, label):
                 return builder
         if all(is_numeric(value, self.backend) for value in real):
-            return self._arrays(values, real, label)
+            return self.arrays(values, real, label)
         return self._containers(values, real, label)
 
     # One of several
@@ -287,7 +289,7 @@ class Join:
 
     # Arrays and containers
 
-    def _arrays(self, values: Sequence[Any], real: list[Any], label: str) -> Builder:
+    def arrays(self, values: Sequence[Any], real: list[Any], label: str) -> Builder:
         types = [v.type if type(v) is Typed else self.backend.type_of(v) for v in real]
         widest = max(range(len(real)), key=lambda index: types[index].shape != ())
         shape = types[widest].shape

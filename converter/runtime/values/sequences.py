@@ -218,7 +218,9 @@ def rows_of(backend: Backend, iterable: Any) -> Rows:
 def elements(backends: Backends, iterable: Any, layout: tuple[Any, ...] = ()) -> Any:
     """`iterable`, in a form that Python can iterate over, and unpack as `layout` says."""
     backend = backends.owner(iterable)
-    if backend_of_stream(backends, iterable):
+    if streaming := backend_of_stream(backends, iterable):
+        if (items := streaming.as_python(iterable)) is not iterable:
+            return elements(backends, items, layout)
         raise StagingError(
             "The number of items here is not known until the program runs, so only a `for` "
             "statement can run over them. Write a `for` loop that updates an accumulator."
