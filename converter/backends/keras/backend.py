@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from converter.backends.keras import internals, layers
+from converter.backends.keras import internals, layers, state
 from converter.backends.protocol import Backend, Values
 
 
@@ -23,6 +24,9 @@ class KerasBackend(Backend):
 
     def bookkeeping(self, value: Any) -> Callable[[str], bool] | None:
         return layers.bookkeeping(value)
+
+    def around_call(self) -> contextlib.AbstractContextManager[Any]:
+        return state.logging_writes() if internals.is_supported() else contextlib.nullcontext()
 
     def convert_object(
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool

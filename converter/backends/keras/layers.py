@@ -94,7 +94,7 @@ def bookkeeping(layer: Any) -> Callable[[str], bool] | None:
     """
     if not is_layer(layer) or is_from_keras(type(layer)):
         return None
-    own = private_names(type(layer), ("keras.", "tensorflow.", "torch.")) - {internals.LOSSES}
+    own = private_names(type(layer), ("keras.", "tensorflow.", "torch."))
     keras_names, was_built = own | _LAYER_NAMES, layer.built
     assigned = {name for name, value in vars(layer).items() if value is not None}
     return lambda name: (

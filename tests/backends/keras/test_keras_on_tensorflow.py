@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from tensorflow_modes import MODES, assert_same, every_mode, tf
 
-from converter import StagingError, convert, is_converted, to_code
+from converter import convert, is_converted, to_code
 
 keras = pytest.importorskip("keras")
 INPUTS = [tf.constant([[9.0, 4.0]]), tf.constant([[-0.1, -0.2]])]
@@ -88,12 +88,6 @@ def test_a_layers_own_attributes_are_state():
             self.calls += 1
             return x
 
-    class Penalised(keras.layers.Layer):
-        def call(self, x):
-            if x > 0:
-                self.add_loss(x)
-            return x
-
     counter = Counter()
 
     def count(x):
@@ -103,5 +97,33 @@ def test_a_layers_own_attributes_are_state():
 
     compiled = tf.function(convert(count))
     assert (compiled(tf.constant(1.0)), compiled(tf.constant(-1.0))) == (1, 0)
-    with pytest.raises(StagingError, match="_losses"):
-        tf.function(convert(Penalised()), autograph=False)(tf.constant(1.0))
+
+
+def test_losses_are_those_of_the_last_call_on_the_path_taken():
+    class Penalised(keras.layers.Layer):
+        def call(self, x):
+            self.add_loss(x)
+            for _ in range(x):
+                self.add_loss(10 * x)
+            return x
+
+    layer = Penalised()
+
+    def total(x):
+        layer(x + 1)
+        if x > 1:
+            layer(x)
+        return sum(layer.losses)
+
+    compiled = tf.function(convert(total), autograph=False)
+    for x in map(tf.constant, (0, 1, 3)):
+        assert compiled(x) == total(x)
+
+
+def test_keras_is_as_it_was_after_a_trace():
+    def members():
+        return [dict(vars(kind)) for kind in (keras.Variable, keras.Layer, keras.StatelessScope)]
+
+    before = members()
+    tf.function(convert(Halver()), autograph=False)(INPUTS[0])
+    assert members() == before
