@@ -9,10 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from converter.backends.compiler import Compiler
+from converter.backends.failures import Check
 from converter.backends.layers import private_names
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
 from converter.backends.tensorflow import (
+    autograph,
     control_flow,
     effects,
     functions,
@@ -20,13 +22,18 @@ from converter.backends.tensorflow import (
     items,
     lite,
     numbers,
+    relaxed,
     scopes,
+    sessions,
     streams,
+    tensor_arrays,
     types,
     wrappers,
 )
 from converter.backends.tensorflow.numbers import Number
 from converter.errors import Location
+from converter.runtime.core.session import state
+from converter.runtime.values import kinds
 
 _OWN = (Number, tf.Tensor, tf.Variable, *streams.KINDS)
 #: How TensorFlow and Python name a tensor whose contents they were asked for.
@@ -77,7 +84,7 @@ class TensorFlowBackend(Backend):
         return types.cast(value, to)
 
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
-        return wrappers.flatten(value) or types.flatten(value)
+        return wrappers.flatten(value) or tensor_arrays.flatten(value) or types.flatten(value)
 
     def state_of(self, value: Any) -> Values | None:
         if tf.Module in type(value).__mro__:
@@ -125,6 +132,9 @@ class TensorFlowBackend(Backend):
         where: Location,
     ) -> tuple[Values, Values]:
         return control_flow.scan(body, state, arrays, length, row_types, where)
+
+    def as_python(self, iterable: Any) -> Any:
+        return streams.as_python(iterable)
 
     def is_stream(self, iterable: Any) -> bool:
         return streams.is_stream(iterable)
@@ -196,6 +206,9 @@ class TensorFlowBackend(Backend):
     def check(self, ok: Any, message: str) -> None:
         effects.check(ok, message)
 
+    def fail_unless(self, ok: Any, check: Check, values: Values = ()) -> None:
+        effects.check(ok, check.message, check.is_users)
+
     def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
         effects.print_(parts, file)
 
@@ -212,10 +225,19 @@ class TensorFlowBackend(Backend):
     def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
         return scopes.name_scope(name)
 
+    def returned(self, result: Any) -> Any:
+        if state.session.has_staged:
+            result = kinds.replaced_in(result, relaxed.of_any_rank)
+        return sessions.after_effects(result)
+
+    def get_attribute(self, value: Any, name: str) -> Any:
+        return relaxed.get_attribute(value, name)
+
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:
-        return numbers.REPLACEMENTS.get(id(callee))
+        known = numbers.REPLACEMENTS.get(id(callee)) or autograph.replacement_of(callee)
+        return known or tensor_arrays.replacement_of(callee) or relaxed.replacement_of(callee)
 
     def convert_object(
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool

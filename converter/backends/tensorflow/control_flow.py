@@ -37,7 +37,17 @@ def trace(block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
     return Trace(replay, pure)
 
 
+def _is_for_a_session() -> bool:
+    """Such a graph may use the older control flow, and drops the effects in its blocks.
+
+    So a branch or loop goes into a function there.
+    """
+    return not (tf.executing_eagerly() or tf.inside_function())
+
+
 def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
+    if _is_for_a_session():
+        return trace(lambda: cond(test, then, orelse), []).replay()
     kinds: list[ArrayType] = []
 
     def side(block: Callable[[], Values]) -> list[Any]:
@@ -53,6 +63,8 @@ def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) ->
 def while_loop(
     body: Callable[..., Values], state: Values, bound: int | None, where: Location
 ) -> Values:
+    if _is_for_a_session():
+        return trace(lambda: while_loop(body, state, bound, where), []).replay()
     kinds = [type_of(value) for value in state]
 
     def step(*tensors: Any) -> list[Any]:

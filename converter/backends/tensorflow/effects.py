@@ -13,8 +13,10 @@ from converter.backends.tensorflow import internals, scopes, types
 from converter.errors import StagingError
 
 
-def check(ok: Any, message: str) -> None:
+def check(ok: Any, message: str, is_users: bool = True) -> None:
     if internals.is_for_xla():
+        if not is_users:
+            return
         raise StagingError(
             f"This needs a check when the program runs, which would say: {message}\n"
             "`jit_compile=True` drops such checks. Compile without it, or leave the checks out "
@@ -23,7 +25,7 @@ def check(ok: Any, message: str) -> None:
     ok = types.lower(ok)
     # XLA has no strings. If it is handed this graph later, it fails, and does not drop the check.
     tf.raw_ops.Assert(condition=ok, data=[tf.where(ok, "", message)])
-    scopes.note_check()
+    scopes.note_check(is_users)
 
 
 def print_(parts: Sequence[str | Field], file: Any) -> None:

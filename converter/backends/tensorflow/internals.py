@@ -48,6 +48,10 @@ def function_of(graph: Any) -> Callable[[list[Any]], Any]:
     return lambda inputs: function._call_flat(inputs, function.captured_inputs)
 
 
+def set_flow(array: Any, flow: Any) -> None:
+    array._implementation = with_flow(array, flow)._implementation
+
+
 def is_for_xla() -> bool:
     return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
 

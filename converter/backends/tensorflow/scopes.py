@@ -6,13 +6,16 @@ import contextlib
 import re
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import tensorflow as tf
 
 from converter.backends.tensorflow import internals, lite, wrappers
+from converter.runtime.core.session import state
 
 _LOOPS = frozenset({"While", "StatelessWhile"})
 _MAY_CHECK = frozenset({"Assert", "If", "While", "StatefulPartitionedCall"})
+_EFFECTS = _MAY_CHECK | {"PyFunc"}
 
 
 class _Open(threading.local):
@@ -29,8 +32,21 @@ def is_in_converted_code() -> bool:
     return bool(_open.graphs)
 
 
-def note_check() -> None:
+@dataclass
+class Effects:
+    """What a traced call has added to a graph that is no function's, and so runs only if asked."""
+
+    operations: list[tf.Operation] = field(default_factory=list)
+    has_users_checks: bool = False
+
+
+def effects_of_call() -> Effects:
+    return state.session.table(Effects, Effects)
+
+
+def note_check(is_users: bool) -> None:
     _open.checks_made += 1
+    effects_of_call().has_users_checks |= is_users
 
 
 @contextlib.contextmanager
@@ -47,17 +63,20 @@ def converted_code() -> Iterator[None]:
             wrappers.trust_all()
         if not _open.graphs:
             wrappers.forget()
-    if is_outermost and checks_made != _open.checks_made:
-        _stop_at_failed_checks(graph.get_operations()[start:])
+    if is_outermost and not graph.building_function:  # Nothing else keeps its effects in order.
+        _wait_for(_EFFECTS, added := graph.get_operations()[start:])
+        effects_of_call().operations += [op for op in added if op.type in _EFFECTS]
+    elif is_outermost and checks_made != _open.checks_made:
+        _wait_for(_MAY_CHECK, graph.get_operations()[start:])
 
 
-def _stop_at_failed_checks(operations: list[tf.Operation]) -> None:
+def _wait_for(kinds: frozenset[str], operations: list[tf.Operation]) -> None:
     """A graph runs what it can at once, so a later write or loop has to be told to wait."""
     latest = None
     for operation in operations:
         if latest is not None and (lite.has_effects(operation) or operation.type in _LOOPS):
             internals.run_after(operation, latest)
-        if operation.type in _MAY_CHECK:
+        if operation.type in kinds:
             latest = operation
 
 

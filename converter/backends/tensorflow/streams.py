@@ -12,6 +12,7 @@ from converter.backends.protocol import ArrayType, Values
 from converter.backends.tensorflow import control_flow, types
 from converter.backends.tensorflow.numbers import Number
 from converter.errors import Location
+from converter.runtime.values.sequences import Rows
 
 
 @dataclass(eq=False)
@@ -29,20 +30,32 @@ KINDS = (*_DATASETS, tf.data.Iterator, tf.distribute.DistributedIterator, Zip)
 
 
 def is_stream(iterable: Any) -> bool:
-    # Python's own loop over such rows would never end, because no index is out of range.
-    is_ragged = type(iterable) is tf.RaggedTensor
-    return iterable.shape[0] is None if is_ragged else isinstance(iterable, KINDS)
+    # In a graph, Python's own loop over ragged rows never meets the IndexError that would end it.
+    return type(iterable) is tf.RaggedTensor or isinstance(iterable, KINDS)
+
+
+def as_python(iterable: Any) -> Any:
+    """The rows of a ragged tensor, if their number is known."""
+    count = iterable.shape[0] if type(iterable) is tf.RaggedTensor else None
+    return iterable if count is None else [iterable[row] for row in range(count)]
 
 
 def _element_spec(source: Any) -> Any:
-    is_ragged = type(source) is tf.RaggedTensor
-    return tf.type_spec_from_value(source[0]) if is_ragged else source.element_spec
+    if type(source) is not tf.RaggedTensor:
+        return source.element_spec
+    shape = source.shape[1:]
+    if source.ragged_rank == 1:
+        return tf.TensorSpec(shape, source.dtype)
+    return tf.RaggedTensorSpec(shape, source.dtype, source.ragged_rank - 1, source.row_splits.dtype)
 
 
-def _next(source: Any, count: Any) -> tuple[Any, Callable[[], Any]]:
+def _next(source: Any, count: Number) -> tuple[Any, Callable[[], Any]]:
     """Whether there is another item, and how to get it."""
+    if isinstance(source, Rows):
+        has_item = True if source.length is None else count < source.length
+        return has_item, lambda: [column.value_at(count) for column in source.columns()]
     if type(source) is tf.RaggedTensor:
-        position = tf.cast(count, source.row_splits.dtype)
+        position = tf.cast(count.tensor, source.row_splits.dtype)
         return position < source.nrows(), lambda: source[position]
     item = source.get_next_as_optional()
     return item.has_value(), item.get_value
@@ -62,7 +75,10 @@ def _specs(source: Any) -> list[Any]:
 def item_of(stream: Any) -> tuple[list[ArrayType], Callable[[Values], Any]]:
     kinds: list[ArrayType] = []
     for source in _sources(stream):
-        kinds += [types.type_of(0)] if type(source) is Count else map(_type_of, _specs(source))
+        if isinstance(source, Rows):
+            kinds += [column.item_type() for column in source.columns()]
+        else:
+            kinds += [types.type_of(0)] if type(source) is Count else map(_type_of, _specs(source))
     return kinds, lambda values: _assemble(stream, iter(values))
 
 
@@ -75,6 +91,8 @@ def _assemble(stream: Any, values: Iterator[Any]) -> Any:
         return tuple([_assemble(part, values) for part in stream.parts])
     if type(stream) is Count:
         return next(values)
+    if isinstance(stream, Rows):
+        return stream.assemble(values)
     parts = [next(values) for _ in _specs(stream)]
     return tf.nest.pack_sequence_as(_element_spec(stream), parts, expand_composites=True)
 
@@ -93,7 +111,7 @@ def fold(body: Callable[[Values, Values], Values], state: Values, stream: Any) -
             source, *rest = remaining
             if type(source) is Count:
                 return draw(rest, [*values, count + source.start])
-            has_item, get_item = _next(source, types.lower(count))
+            has_item, get_item = _next(source, count)
 
             def go_on() -> Values:
                 parts = tf.nest.flatten(get_item(), expand_composites=True)

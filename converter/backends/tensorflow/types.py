@@ -18,6 +18,7 @@ from converter.errors import StagingError
 _FROM_NUMPY = "numpy"
 _DATASET = "dataset"
 _ITERATOR = "iterator"
+_HANDLES = (tf.Variable, tf.data.Dataset, tf.data.Iterator)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,18 @@ def is_keras_variable(kind: type) -> bool:
     return internals.TensorLike in kind.__mro__ and any(
         base.__module__.startswith("keras.") for base in kind.__mro__
     )
+
+
+def is_tensor_or_array(value: Any) -> bool:
+    is_array = type(value) is np.ndarray and value.dtype.kind in "biufc"
+    return is_array or internals.TensorLike in type(value).__mro__
+
+
+def is_composite(value: Any) -> bool:
+    """Whether `value` is carried as the tensors that it is made of."""
+    is_made_of_tensors = internals.CompositeTensor in type(value).__mro__
+    is_handle = is_made_of_tensors and isinstance(value, _HANDLES)
+    return is_made_of_tensors and not is_handle
 
 
 def type_of(value: Any) -> ArrayType:
@@ -136,8 +149,16 @@ def cast(value: Any, to: ArrayType) -> Any:
     if not tf.TensorSpec(tensor.shape).is_subtype_of(tf.TensorSpec(spec.shape)):
         tensor = tf.ensure_shape(tensor, spec.shape)
     if type_of(tensor).shape != to.shape and not tf.executing_eagerly():
-        tensor = tf.compat.v1.placeholder_with_default(tensor, spec.shape)  # Forgets sizes.
+        tensor = _known_only_as(tensor, spec.shape)
     return lift(tensor, to)
+
+
+def _known_only_as(tensor: Any, shape: Any) -> Any:
+    forget = tf.compat.v1.placeholder_with_default
+    if shape.rank is None:
+        # Given a placeholder of unknown rank, the optimiser takes a loop's first shape for good.
+        return tf.reshape(tensor, forget(tf.shape(tensor), [None]))
+    return forget(tensor, shape)
 
 
 def _constant(number: Any, dtype: Any) -> Any:
@@ -150,12 +171,7 @@ def _constant(number: Any, dtype: Any) -> Any:
 
 
 def flatten(value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
-    if isinstance(value, tf.TensorArray):
-        structure = value.dtype, bool(value.dynamic_size)
-        return [value.flow], structure, lambda flows: internals.with_flow(value, *flows)
-    if not isinstance(value, internals.CompositeTensor) or isinstance(
-        value, tf.Variable | tf.data.Dataset | tf.data.Iterator
-    ):
+    if not is_composite(value):
         return None
     spec = tf.type_spec_from_value(value)
 

@@ -1,0 +1,128 @@
+"""Code that was written for AutoGraph or for sessions."""
+
+import pytest
+from tensorflow_modes import assert_same, assert_stages, staged, tf
+
+from converter import StagingError, convert, current_scope
+
+set_loop_options = tf.autograph.experimental.set_loop_options
+do_not_convert = tf.autograph.experimental.do_not_convert
+
+
+def assert_as_autograph(function, *inputs, mode="plain"):
+    tensors = [[tf.constant(value) for value in arguments] for arguments in inputs]
+    ours = staged(function, tensors[0], mode)
+    for arguments in tensors:
+        assert_same(ours(*arguments), tf.function(function)(*arguments))
+
+
+def test_shape_invariants():
+    def collect(xs):
+        seen = tf.constant([7])
+        for x in xs:
+            set_loop_options(shape_invariants=[(seen, tf.TensorShape([None]))], swap_memory=True)
+            seen = tf.concat([seen, [x]], 0)
+        return seen
+
+    assert_as_autograph(collect, ([1, 2, 3],))
+    assert staged(collect, [tf.range(3)]).structured_outputs.shape.as_list() == [None]
+
+
+def test_maximum_iterations_ends_a_loop():
+    def count(x, limit):
+        while x < 100:
+            set_loop_options(maximum_iterations=3, parallel_iterations=1)
+            x += 1
+        for k in tf.constant([10, 20, 30]):
+            set_loop_options(maximum_iterations=limit)
+            x += k
+        return x
+
+    assert_as_autograph(count, (0, 0), (99, 2), (0, 5))
+
+
+def test_maximum_iterations_gives_xla_a_gradient():
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(y := x)
+            while y > 1:
+                set_loop_options(maximum_iterations=10)
+                y /= 2
+        return tape.gradient(y, x)
+
+    assert_stages(slope, 5.0, 0.5, mode="xla")
+
+
+@do_not_convert
+def scope_of_exempt():
+    return current_scope()
+
+
+class Exempt:
+    @do_not_convert()
+    def scope(self):
+        return current_scope()
+
+
+def test_do_not_convert():
+    def outer():
+        @do_not_convert
+        def nested():
+            return current_scope()
+
+        return current_scope(), scope_of_exempt(), Exempt().scope(), nested()
+
+    assert len(set(convert(outer)()[:3])) == 1
+    assert len({scope.numpy() for scope in staged(outer, [])()}) == 1
+
+
+def test_a_dropped_write_changes_a_tensor_array():
+    def put(array, k, value):
+        array.write(k, value).write(k + 3, -value)
+
+    def labels(xs):
+        out, other = tf.TensorArray(tf.int32, 6), tf.TensorArray(tf.int32, 6)
+        out.unstack(tf.range(6))
+        other = other.unstack(tf.ones(6, tf.int32))
+        for k in tf.range(3):
+            if xs[k] > 1:
+                put(out, k, xs[k])
+            other = other.write(k, xs[k] + out.size())
+        if xs[0] > 1:
+            out.write(5, 50)
+            chosen = out
+        else:
+            chosen = other
+        return chosen.stack()
+
+    assert_stages(labels, [1, 2, 3], [5, 0, 7])
+
+
+def in_session(function, *values):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32, ())
+        result = convert(function)(x)
+        return [session.run(result, {x: value}) for value in values]
+
+
+def test_a_session_runs_checks_and_prints(capsys):
+    def checked(x):
+        y = 2 * x
+        print("first", x)
+        if x < 5:
+            print("second", x)
+            assert y > 0, "not positive"
+        return {"y": y, "x": x}
+
+    assert in_session(checked, 1.0, 7.0) == [{"y": 2, "x": 1}, {"y": 14, "x": 7}]
+    assert capsys.readouterr().out == "first 1.0\nsecond 1.0\nfirst 7.0\n"
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not positive"):
+        in_session(checked, -1.0)
+
+
+def test_a_check_that_no_session_would_run_is_refused():
+    def validate(x):
+        assert x > 0
+
+    with pytest.raises(StagingError, match="Session"):
+        in_session(validate, 1.0)
