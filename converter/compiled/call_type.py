@@ -42,7 +42,7 @@ class CallType(TypeSpec):
     @property
     def shapes(self) -> list[Any]:
         specs: list[Any] = [self.types[position] for position in self.inputs]
-        return [spec.shape for spec in specs]
+        return [spec.shape if isinstance(spec, TensorSpec) else () for spec in specs]
 
     def widened(self, specs: dict[int, TensorSpec]) -> CallType:
         return self._with_types([specs.get(i, kind) for i, kind in enumerate(self.types)])

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import collections
+import enum
 import functools
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from converter.backends.compiler import Compiler
+from converter.backends.hosting import Host
 from converter.backends.protocol import Backend
-from converter.backends.registry import Backends
+from converter.backends.registry import Backends, built_in
 from converter.compiled.names import is_library
 from converter.python import origins
 from converter.state import places
@@ -24,15 +26,23 @@ _NO_ARRAYS_INSIDE = (str, int, float, complex, bytes, type(None), type, ModuleTy
 class Framework(NamedTuple):
     backend: Backend
     compiler: Compiler
+    #: Set if the caller passes and gets NumPy's arrays.
+    host: Host | None = None
 
     def owns(self, kind: type) -> bool:
         return self.backend.owns(kind)
 
-    def is_input(self, value: Any, is_argument: bool) -> bool:
-        if self.backend.owns(type(value)):
-            return self.compiler.is_input(value)
-        is_array = is_argument and is_numpy(value) and value.dtype.kind in "biufc"
-        return is_array and self.compiler.takes_numpy
+    def settings(self) -> Hashable:
+        """The global settings that a trace depends on, or None inside another trace."""
+        return None if self.host and self.backend.is_tracing() else self.compiler.settings()
+
+    def holds_data(self, value: Any) -> bool:
+        """Whether the numbers in an argument are data, not a model's or a library's settings."""
+        kind = type(value)
+        if issubclass(kind, (tuple, list, dict, *_DATA_CLASSES)) or kind.__module__ == "argparse":
+            return True
+        is_shared = issubclass(kind, enum.Enum) or is_library(kind)
+        return not is_shared and not self.compiler.is_model(value)
 
     def reads_all(self, value: Any) -> bool:
         """Whether a library may read every attribute, without naming any."""
@@ -60,7 +70,20 @@ class Framework(NamedTuple):
 
 def is_numpy(value: Any) -> bool:
     numpy = sys.modules.get("numpy")
-    return numpy is not None and issubclass(type(value), numpy.ndarray)
+    return numpy is not None and issubclass(type(value), numpy.ndarray | numpy.void)
+
+
+def is_stageable(array: Any) -> bool:
+    """For one of NumPy's arrays or scalars: whether the frameworks have its like."""
+    numpy, dtype = sys.modules["numpy"], array.dtype
+    widest = 16 if dtype.kind == "c" else 8
+    is_plain_class = type(array) in (numpy.ndarray, numpy.memmap, dtype.type)
+    return is_plain_class and dtype.kind in "biufc" and dtype.isnative and dtype.itemsize <= widest
+
+
+def is_numpy_number(value: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and issubclass(type(value), numpy.generic) and is_stageable(value)
 
 
 def is_plain(kind: type) -> bool:
@@ -69,6 +92,14 @@ def is_plain(kind: type) -> bool:
         vars(base).get("__new__") for base in kind.__mro__[:-1] if base is not SimpleNamespace
     ]
     return all(maker is None or type(maker) is staticmethod for maker in makers)
+
+
+def named_framework(name: str) -> Framework:
+    """One of the built-in ones, for NumPy's arrays."""
+    backend = built_in(name)
+    compiler = backend.compiler()
+    assert compiler is not None
+    return Framework(backend, compiler, compiler.host())
 
 
 def framework_of(arguments: Iterable[Any], backends: Backends) -> Framework | None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,15 +10,16 @@ from types import CodeType
 from typing import Any, NamedTuple, overload
 
 from converter import api
-from converter.backends.compiler import NeedsEagerRun, NeedsStaticSizes, Unfit
-from converter.compiled import loans
-from converter.compiled.call_type import CallType
-from converter.compiled.framework import Framework, framework_of
-from converter.compiled.lessons import Lessons, Retrace
+from converter.backends.compiler import NeedsEagerRun, Unfit
+from converter.backends.registry import BUILT_IN
+from converter.compiled import serving
+from converter.compiled.framework import Framework, framework_of, named_framework
+from converter.compiled.lessons import Retrace
 from converter.compiled.reach import Reach
-from converter.compiled.recording import record
+from converter.compiled.recording import Context
 from converter.compiled.signature import Parameters
-from converter.compiled.traces import Trace, Traces
+from converter.compiled.trace import Trace
+from converter.compiled.traces import Traces
 from converter.conversion import switch
 from converter.conversion.callees import Callees
 from converter.decorators import Decorator, unwrap
@@ -46,17 +45,26 @@ def function(
     target: Any = _NOT_GIVEN,
     /,
     *,
+    framework: str | None = None,
     input_signature: Sequence[Any] | None = None,
     reduce_retracing: bool = False,
     **options: Any,
 ) -> Any:
     """Convert a function, and compile it with the framework that its arguments come from.
 
+    framework: "jax", "torch" or "tensorflow". It compiles NumPy code: NumPy's arrays and Python's
+        numbers go in and come out.
     input_signature: a `TensorSpec`, or a container of them, for each leading parameter.
     reduce_retracing: when sizes change, trace for any size.
     The other options are those of `convert`.
     """
-    settings = Settings(Options.checked(**options), input_signature, reduce_retracing)
+    if framework is not None:
+        if framework not in BUILT_IN:
+            raise ValueError(
+                f'`framework` takes "jax", "torch" or "tensorflow", not {framework!r}.'
+            )
+        options["numpy"] = True
+    settings = Settings(Options.checked(**options), input_signature, reduce_retracing, framework)
 
     def decorate(target: Any) -> Function:
         return Function(target, settings)
@@ -68,38 +76,17 @@ class Settings(NamedTuple):
     options: Options
     input_signature: Sequence[Any] | None
     reduce_retracing: bool
-
-
-class _Thread(threading.local):
-    #: The call that is under way, in case the framework wants to trace it.
-    call: tuple[Function, Trace, Any, Any] | None = None
-    is_uncompiled = False
-
-
-_thread = _Thread()
-_names = map(str, itertools.count())
+    framework: str | None
 
 
 @contextmanager
 def uncompiled() -> Iterator[None]:
     """In this thread, each `function` runs what it was given."""
-    before, _thread.is_uncompiled = _thread.is_uncompiled, True
+    before, serving.thread.is_uncompiled = serving.thread.is_uncompiled, True
     try:
         yield
     finally:
-        _thread.is_uncompiled = before
-
-
-def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
-    assert _thread.call is not None
-    owner, trace, args, kwargs = _thread.call
-    reach = owner._reach(args, kwargs, trace.framework, trace.lessons)
-    outcome = record(reach, stand_ins, owner._backends, owner._where)
-    if trace.layout not in (None, outcome.layout):
-        raise NeedsStaticSizes("a size is among the results.")
-    outputs, outcome.outputs = outcome.outputs, []
-    trace.recorded[name := next(_names)] = outcome
-    return {name: outputs}
+        serving.thread.is_uncompiled = before
 
 
 class Function(Decorator):
@@ -115,8 +102,9 @@ class Function(Decorator):
         self._is_enabled = switch.is_enabled()
         code = getattr(unwrap(target)[1], "__code__", None)
         self._where = code and Location.of(code, None)
-        self._lock = threading.RLock()
-        self._traces = Traces(CAPACITY)
+        self._traces = Traces(CAPACITY, settings.reduce_retracing)
+        context = Context(self._backends, options, self._where)
+        self._server = serving.Server(self.__wrapped__, context, self._parameters, self._traces)
         #: How many times the function has been traced.
         self.trace_count = 0
         #: Why each of the latest traces was needed, but for the first of all.
@@ -128,7 +116,7 @@ class Function(Decorator):
             return self.__wrapped__(*args, **kwargs)
         if state.scope_depth:
             return self._inline(args, kwargs)
-        thread = _thread
+        thread = serving.thread
         if thread.is_uncompiled:
             return self._target(*args, **kwargs)
         for read, traces in self._traces.readers:
@@ -136,11 +124,16 @@ class Function(Decorator):
                 trace = traces.get(found[0])
                 if trace is None:
                     break
-                thread.call = self, trace, args, kwargs
+                thread.call = self._server, trace, args, kwargs
                 try:
+                    if trace.objection and trace.objection(found[2]):
+                        break
                     name, outputs = trace.run(*found[1]).popitem()
                 except (Unfit, NeedsEagerRun, Retrace):
                     break
+                except Exception as error:
+                    trace.raise_as_users(error)
+                    raise
                 finally:
                     thread.call = None
                 return (trace.ready.get(name) or self._admit(trace, name))(outputs, found[2])
@@ -156,91 +149,36 @@ class Function(Decorator):
         return self.__wrapped__(*args, **kwargs)
 
     def _framework(self, args: Any, kwargs: Any) -> Framework | None:
+        if self._settings.framework is not None:
+            return named_framework(self._settings.framework)
         return framework_of((*args, *kwargs.values()), self._backends)
 
-    def _reach(self, args: Any, kwargs: Any, framework: Framework, lessons: Lessons) -> Reach:
-        labels = self._parameters.labels(len(args))
-        return loans.undisturbed(
-            lambda: Reach(self.__wrapped__, labels, args, kwargs, framework, lessons)
-        )
-
     def _miss(self, args: Any, kwargs: Any) -> Any:
-        if state.is_compiling:
+        framework = self._is_enabled and not state.is_compiling and self._framework(args, kwargs)
+        if not framework or (settings := framework.settings()) is None:
             return self._inline(args, kwargs)
-        framework = self._is_enabled and self._framework(args, kwargs)
-        if not framework or (settings := framework.compiler.settings()) is None:
-            return self._inline(args, kwargs)
-        reason = ""
-        with self._lock:
-            while True:
-                reach = self._reach(args, kwargs, framework, self._traces.lessons)
-                if not framework.compiler.can_compile([node.value for node in reach.inputs]):
-                    break
-                self._parameters.check(args, kwargs)
-                try:
-                    return self._serve(reach, reach.call_type(settings), reason)
-                except Retrace as retrace:
-                    self._traces.learn(retrace.lessons)
-                    reason = retrace.reason or reason
-                except NeedsEagerRun as why:
-                    self._uncompiled_calls += 1
-                    self._count(f"{why}, so this call ran uncompiled")
-                    break
-        return self._inline(args, kwargs)
-
-    def _serve(self, reach: Reach, kind: CallType, reason: str) -> Any:
-        traces, arrays = self._traces, [node.value for node in reach.inputs]
-        trace, wider, why = traces.find(kind), None, ""
-        if trace is None:
-            reason = reason or traces.reason(kind)
-            wider = traces.widened(
-                kind, self._parameters.specs(reach), self._settings.reduce_retracing
-            )
-        while True:
+        with self._server.lock:
             try:
-                trace = trace or self._trace(reach, wider or kind, kind, reason + why)
-                _thread.call = self, trace, reach.args, reach.kwargs
-                name, outputs = trace.run(*arrays).popitem()
-                break
-            except Unfit as error:
-                failed = trace.type if trace else wider
-                if failed and isinstance(error, NeedsStaticSizes):
-                    traces.needs_static_sizes(failed)
-                reason = reason or traces.reason(kind, among_exact=True)
-                trace, wider, why = None, None, f", and a trace for any size will not do: {error}"
-            except BaseException as error:
-                if trace and (isinstance(error, Retrace) or not trace.recorded):
-                    traces.drop(trace)
-                raise
-            finally:
-                _thread.call = None
-        traces.remember(reach, trace)
-        deliver = trace.ready.get(name) or self._admit(trace, name)
-        return deliver(outputs, [node.value for node in reach.nodes])
-
-    def _trace(self, reach: Reach, kind: CallType, actual: CallType, reason: str) -> Trace:
-        trace = Trace(kind, reach.framework, reach.lessons, reason, is_relaxed=kind is not actual)
-        if trace.is_relaxed:
-            trace.layout = self._traces.layout_below(kind)
-        _thread.call = self, trace, reach.args, reach.kwargs
-        examples = [node.value for node in reach.inputs]
-        trace.run = reach.framework.compiler.compile(_flat, kind.shapes, examples)
-        self._traces.add(trace)
-        return trace
+                served = self._server.serve(args, kwargs, framework, settings)
+            except NeedsEagerRun as why:
+                served, self._uncompiled_calls = None, self._uncompiled_calls + 1
+                self._count(f"{why}, so this call ran uncompiled")
+            if served is not None:
+                trace, name, outputs, values = served
+                return (trace.ready.get(name) or self._admit(trace, name))(outputs, values)
+        return self._inline(args, kwargs)
 
     def _admit(self, trace: Trace, name: str) -> Callable[..., Any]:
         """The framework has run what it traced under this name for the first time."""
-        outcome = trace.recorded[name]
-        with self._lock:
+        with self._server.lock:
             if name not in trace.ready:
                 own = "the framework's settings or an array's layout changed"
-                reason = own if trace.ready else trace.reason
-                trace.ready[name] = outcome.deliver
-                if outcome.irreplaceable:
+                reason = trace.single_use or (own if trace.ready else trace.reason)
+                trace.admit(name)
+                if trace.single_use:
                     self._traces.drop(trace)
-                    reason = f"it makes a {outcome.irreplaceable}, which a trace cannot make again"
                 self._count(reason)
-        return outcome.deliver
+        return trace.ready[name]
 
     def _count(self, reason: str) -> None:
         self.trace_count += 1
@@ -270,4 +208,4 @@ def uncompiled_calls(compiled: Function) -> int:
 def survey(compiled: Function, args: tuple[Any, ...]) -> Reach | None:
     """All that this call could read, or None if no framework would compile it."""
     framework = compiled._framework(args, {})
-    return framework and compiled._reach(args, {}, framework, compiled._traces.lessons)
+    return framework and compiled._server.reach(args, {}, framework, compiled._traces.lessons)

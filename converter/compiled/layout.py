@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import reprlib
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 from typing import Any
 
 from converter.backends.compiler import Compiler
 from converter.compiled.call_type import CallType, Fact
-from converter.compiled.framework import Framework
+from converter.compiled.framework import Framework, is_numpy
 from converter.compiled.source import Source, tuple_of
 from converter.state.places import Global, Owner
 from converter.tracing import TensorSpec, TraceType
@@ -44,6 +45,8 @@ class Node:
     fact: TraceType | None = None
     #: Another way leads to the same object.
     is_shared: bool = False
+    #: A library holds it, or it is that library's function or object.
+    is_in_library: bool = False
     holders: list[Owner] = field(default_factory=list)
 
     @property
@@ -64,12 +67,18 @@ class Layout:
         self._queue: collections.deque[Node] = collections.deque()
         #: Mutable objects that are not one another, so that a write to one is not seen in another.
         self._distinct: list[str] = []
+        #: The first node of each object that has an identity, by `id`.
+        self.seen: dict[int, Node] = {}
 
     def call_type(self, settings: Hashable) -> CallType:
-        names = self.framework.compiler.array_attributes
-        facts = [(n.label, n.fact or TensorSpec(n.value.shape, n.value.dtype)) for n in self.nodes]
+        facts = [(node.label, node.fact or _input_type(node.value)) for node in self.nodes]
         for node in self.inputs:
-            facts += [(f"{node.label}.{n}", Fact(str(getattr(node.value, n)))) for n in names]
+            value = node.value
+            if self.framework.owns(type(value)):
+                names = self.framework.compiler.array_attributes
+                facts += [(f"{node.label}.{n}", Fact(str(getattr(value, n)))) for n in names]
+            elif self.framework.host and is_numpy(value):
+                facts.append((node.label, _memory_of(value)))
         facts.append(("the framework", Fact(f"{self.framework.backend.name} {settings or ''}")))
         labels, types = zip(*facts, strict=True)
         return CallType(labels, types, [node.index for node in self.inputs])
@@ -81,24 +90,29 @@ class Layout:
         owners = (node.owner for node in data if node.owner and node.parent is self.root)
         return {*map(id, holders), *map(claim_of, owners)}
 
+    @functools.cached_property
     def reader(self) -> Reader:
         lines = list(self._source.lines)
         if len(self._distinct) > 1:
             ids = ", ".join(f"id({name})" for name in self._distinct)
             lines.append(f"if len({{{ids}}}) != {len(self._distinct)}: return None")
-        compiler = self.framework.compiler
-        key = [
-            f"{node.name}.{name}"
-            for node in self.inputs
-            for name in (*compiler.type_attributes(node.value), *compiler.array_attributes)
-        ]
-        if type(compiler).settings is not Compiler.settings:
-            key.append(f"{self._constant(compiler.settings)}()")
+        framework = self.framework
+        key = [f"{n.name}.{name}" for n in self.inputs for name in self._key_attributes(n.value)]
+        if framework.host or type(framework.compiler).settings is not Compiler.settings:
+            settings = framework.settings if framework.host else framework.compiler.settings
+            key.append(f"{self._constant(settings)}()")
         arrays, values = ([node.name for node in nodes] for nodes in (self.inputs, self.nodes))
         lines.append(f"return {tuple_of(key)}, {tuple_of(arrays)}, {tuple_of(values)}")
         body = ["try:", *(f"    {line}" for line in lines)]
         body.append("except (LookupError, AttributeError, ValueError): return None")
         return self._source.function("args, kwargs", body)
+
+    def _key_attributes(self, value: Any) -> Sequence[str]:
+        """What an input's type depends on, other than its class."""
+        compiler = self.framework.compiler
+        if self.framework.host is None or self.framework.owns(type(value)):
+            return (*compiler.type_attributes(value), *compiler.array_attributes)
+        return ("shape", "dtype", "strides", "flags.writeable") if is_numpy(value) else ()
 
     def _add(
         self,
@@ -122,6 +136,7 @@ class Layout:
             in_fixed_tuple,
             is_declared,
         )
+        node.is_in_library = parent is not None and parent is not self.root and parent.is_in_library
         self.nodes.append(node)
         self._queue.append(node)
         self._source.lines.append(f"{node.name} = {expression}")
@@ -166,6 +181,19 @@ class Layout:
         is_named = isinstance(value, type | ModuleType | FunctionType | enum.Enum)
         name = getattr(value, "__name__", None) or str(value) if is_named else type(value).__name__
         node.fact = Fact(name, IdentityType(value))
+
+
+def _input_type(value: Any) -> TraceType:
+    if type(value) in ATOMS:
+        return Fact(f"a traced {type(value).__name__}")
+    is_scalar = type(value) is value.dtype.type if hasattr(value.dtype, "type") else False
+    return Fact(f"a NumPy {value.dtype}") if is_scalar else TensorSpec(value.shape, value.dtype)
+
+
+def _memory_of(array: Any) -> Fact:
+    """It decides whether `reshape` gives a view, and whether a write is an error."""
+    order = "in C order" if array.flags.c_contiguous else f"with strides {array.strides}"
+    return Fact(f"{'writable' if array.flags.writeable else 'read-only'} {order}")
 
 
 def claim_of(owner: Owner) -> Hashable:

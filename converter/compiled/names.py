@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dis
 import functools
 from collections.abc import Iterator
@@ -10,11 +11,18 @@ from typing import Any, NamedTuple
 
 from converter.python import origins
 
-# Code that names one of these may read attributes that it does not name.
-_REFLECTION = frozenset(
-    "getattr setattr vars __dict__ attrgetter methodcaller copy deepcopy format format_map "
-    "getmembers".split()
+#: Code that names one of these may read attributes that neither it nor the log names.
+REFLECTION = frozenset(
+    "vars __dict__ __getattribute__ __getstate__ attrgetter methodcaller copy deepcopy dumps "
+    "format format_map vformat getmembers getattr_static globals eval exec".split()
 )
+#: In converted code the log shows what these read.
+BY_NAME = frozenset({"getattr", "setattr"})
+ENVIRONMENT = frozenset({"environ", "environb", "getenv", "expandvars", "expanduser"})
+#: A function's file and first line, which are the same in all its conversions.
+Definition = tuple[str, int]
+_HARMLESS = frozenset(vars(builtins)) - BY_NAME
+_ASSIGNMENTS = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_DEREF", "DELETE_DEREF"})
 _GLOBAL_OPERATIONS = frozenset({"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"})
 
 
@@ -23,12 +31,18 @@ class Names(NamedTuple):
     attributes: frozenset[str]
     #: Each with its level, which is 0 for an absolute import.
     imports: frozenset[tuple[str, int]]
+    definitions: frozenset[Definition]
+    #: The globals and closed-over variables that it assigns or deletes.
+    assigned: frozenset[str]
 
     @property
-    def reflects(self) -> bool:
-        return not (
-            _REFLECTION.isdisjoint(self.attributes) and _REFLECTION.isdisjoint(self.globals)
-        )
+    def hides_reads(self) -> bool:
+        """Whether the code could read more than it names, if it ran unconverted."""
+        return bool(self.globals - _HARMLESS or self.attributes & (BY_NAME | ENVIRONMENT))
+
+
+def definition_of(code: CodeType) -> Definition:
+    return code.co_filename, code.co_firstlineno
 
 
 def _with_nested(code: CodeType) -> Iterator[CodeType]:
@@ -40,10 +54,12 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
-    found, attributes, imports = set(), set(), set()
+    found, attributes, imports, assigned = set(), set(), set(), set()
     for each in _with_nested(code):
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
         for position, step in enumerate(steps):
+            if step.opname in _ASSIGNMENTS:
+                assigned.add(step.argval)
             if step.opname in _GLOBAL_OPERATIONS:
                 # pytest's rewritten asserts have names that are not the user's.
                 found.update([step.argval] if step.argval.isidentifier() else [])
@@ -54,7 +70,14 @@ def names_in(code: CodeType) -> Names:
         for constant in each.co_consts:  # As in `hasattr`, and in class patterns.
             parts = constant if type(constant) is tuple else (constant,)
             attributes.update(part for part in parts if type(part) is str)
-    return Names(frozenset(found), frozenset(attributes), frozenset(imports))
+    definitions = frozenset(map(definition_of, _with_nested(code)))
+    return Names(
+        frozenset(found),
+        frozenset(attributes),
+        frozenset(imports),
+        definitions,
+        frozenset(assigned),
+    )
 
 
 def is_library(kind: type) -> bool:

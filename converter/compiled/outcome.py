@@ -7,32 +7,29 @@ import enum
 import gc
 import numbers
 import os
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
+from converter.backends.protocol import Backend
 from converter.compiled import loans
+from converter.compiled.arrays import Arrays
 from converter.compiled.framework import is_numpy, is_plain
-from converter.compiled.layout import ATOMS, Node, claim_of
+from converter.compiled.layout import ATOMS, claim_of
 from converter.compiled.names import is_library
 from converter.compiled.reach import Reach
 from converter.compiled.source import Source, tuple_of
+from converter.compiled.substitution import Write, holds_traced
 from converter.errors import Location, StagingError
 from converter.python import origins
+from converter.runtime.values import kinds, packed, picking
+from converter.runtime.values.one_of import OneOf
 from converter.state import places
 from converter.state.markers import UNBOUND
 from converter.state.places import Owner
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)
 _CONSTANTS = (type, ModuleType, enum.Enum, BuiltinFunctionType, numbers.Number, os.PathLike, str)
-
-
-class Write(NamedTuple):
-    node: Node
-    owner: Owner
-    keys: list[Any]
-    contents: dict[Any, Any]
 
 
 class Outcome:
@@ -42,30 +39,46 @@ class Outcome:
         self,
         reach: Reach,
         values: list[Any],
+        arrays: Arrays,
         result: Any,
         writes: list[Write],
         where: Location | None,
     ) -> None:
+        self._reach, self._arrays = reach, arrays
         self._framework, self._where = reach.framework, where
+        self._is_in_staged_value = False
         self._source = Source()
         self._constant, self._lines = self._source.constant, self._source.lines
         #: By `id`: an expression for the object, and the object, so that the id stays its own.
         self._known = {id(v): (f"values[{i}]", v) for i, v in reversed(list(enumerate(values)))}
         #: What the compiled program must compute.
-        self.outputs: list[Any] = []
+        self.outputs = arrays.outputs
         #: The class of an object that the call made and that we cannot make again.
         self.irreplaceable: str | None = None
         for write in writes:
             self._write(write)
+        grown = self._refill_grown(values)
         self._lines.append(f"return {self._expression(result)}")
+        self._lines[:0] = arrays.first_lines(self._source)
         #: Equal for two traces whose results differ in arrays and constants only.
         self.layout = tuple(self._lines)
         #: Takes the outputs and each node's value. Makes the writes, and gives the result.
         self.deliver: Callable[..., Any] = self._source.function("outputs, values", self._lines)
-        if writes:
+        if writes or grown:
             fixed = {claim_of(write.owner) for write in writes if write.node is reach.root}
             self.deliver = loans.between_loans(self.deliver, fixed)
-        del self._known
+        del self._known, self._reach, self._arrays
+
+    def _refill_grown(self, values: list[Any]) -> bool:
+        """A container that was there before the call, and has grown by a traced amount."""
+        nodes = (node for node in self._reach.nodes if node.holders and _is_container(node.value))
+        pairs = [(node, kinds.current(values[node.index])) for node in nodes]
+        grown = [(node, now) for node, now in pairs if kinds.is_staged(now)]
+        for node, now in grown:
+            contents = self._staged(now)
+            self._lines.append(f"{self._constant(_refill)}(values[{node.index}], {contents})")
+            self._known[id(now)] = f"values[{node.index}]", now
+        return bool(grown)
 
     def _write(self, write: Write) -> None:
         owner, target = write.owner, f"values[{write.node.index}]"
@@ -110,10 +123,16 @@ class Outcome:
             return self._constant(value)
         if id(value) in self._known:
             return self._known[id(value)][0]
-        if backend.owns(kind) and not backend.is_variable(value):
-            self._known[id(value)] = f"outputs[{len(self.outputs)}]", value
-            self.outputs.append(value)
-            return self._known[id(value)][0]
+        if (now := kinds.current(value)) is not value:
+            return self._expression(now)
+        if self._is_in_staged_value and backend.owns(kind):
+            return self._arrays.part(value, self._source)
+        if array := self._arrays.expression(value, self._source):
+            return self._named(value, array)
+        if kinds.is_staged(value):
+            return self._named(value, self._staged(value))
+        if value is UNBOUND:
+            return self._constant(value)
         if issubclass(kind, tuple | frozenset):
             return self._immutable(value)
         if kind is slice:
@@ -125,7 +144,10 @@ class Outcome:
             return self._named(value, f"{self._constant(value.copy())}.copy()")
         if kind is dict:
             name = self._named(value, "{}")
-            self._lines.append(f"{name}.update({self._dict(value)})")
+            if any(type(item) is OneOf and item.may_be_missing for item in value.values()):
+                self._fill(name, places.Entries, value)
+            else:
+                self._lines.append(f"{name}.update({self._dict(value)})")
             return name
         if (
             not _is_container(value)
@@ -138,6 +160,32 @@ class Outcome:
             if not issubclass(kind, _CONSTANTS):
                 return self._mutable(value)
         return self._opaque(value)
+
+    def _staged(self, value: Any) -> str:
+        """A run that is itself traced leaves the result for `to_python`."""
+        backend = self._constant(self._framework.backend)
+        if type(value) is OneOf:
+            if (whole := picking.collapsed(value)) is not value:
+                return self._expression(whole)
+            tag, label = self._arrays.output(value.tag), self._constant(value.label)
+            alternatives = self._dict(value.alternatives)
+            return f"{self._constant(_chosen)}({backend}, {tag}, {alternatives}, {label})"
+        exported, first = value.exported(), len(self.outputs)
+        if self._framework.owns(type(exported)):
+            return self._expression(exported)
+        self._is_in_staged_value = True
+        parts = self._parts(exported)
+        self._is_in_staged_value = False
+        arrays = f"outputs[{first}:{len(self.outputs)}]"
+        return f"{self._constant(_ordinary)}({backend}, {parts}, {arrays})"
+
+    def _parts(self, exported: Any) -> str:
+        if isinstance(exported, tuple):
+            return self._immutable(exported)
+        flat = self._framework.backend.flatten(exported)
+        if flat is None:
+            return self._opaque(exported)
+        return f"{self._constant(flat[2])}([{', '.join(map(self._expression, flat[0]))}])"
 
     def _immutable(self, value: Any) -> str:
         kind, items = type(value), tuple_of(map(self._expression, value))
@@ -176,7 +224,7 @@ class Outcome:
 
     def _opaque(self, value: Any) -> str:
         if not _is_constant(value):
-            if self._holds_traced(value):
+            if holds_traced(value, self._reach):
                 raise StagingError(
                     f"This function makes a {type(value).__name__} that holds traced values and "
                     "outlives the call. Return or store arrays, containers and plain objects.",
@@ -185,22 +233,30 @@ class Outcome:
             self.irreplaceable = type(value).__name__
         return self._constant(value)
 
-    def _holds_traced(self, value: Any) -> bool:
-        backend, seen, pending = self._framework.backend, set(), [value]
-        while pending:
-            value = pending.pop()
-            kind = type(value)
-            if id(value) in seen or issubclass(kind, (*_CONSTANTS, weakref.ref)):
-                continue
-            seen.add(id(value))
-            if backend.owns(kind):
-                if not backend.is_variable(value) and backend.is_traced(value):
-                    return True
-            elif kind is FunctionType:
-                pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
-            elif len(seen) < 10_000:
-                pending += gc.get_referents(value)
-        return False
+
+def _is_traced(backend: Backend, value: Any) -> bool:
+    return backend.owns(type(value)) and backend.is_traced(value)
+
+
+def _chosen(backend: Backend, tag: Any, alternatives: dict[int, Any], label: str) -> Any:
+    if _is_traced(backend, tag):
+        return packed.exported(OneOf(backend, tag, alternatives, label, None))
+    return alternatives[int(tag)]
+
+
+def _ordinary(backend: Backend, value: Any, arrays: Sequence[Any]) -> Any:
+    is_traced = any(_is_traced(backend, array) for array in arrays)
+    return value if is_traced else packed.to_python(value)
+
+
+def _refill(container: Any, contents: Any) -> None:
+    owner, source = places.container_owner(container), places.container_owner(contents)
+    if owner is None or source is None:
+        raise StagingError(
+            f"This function grows a {type(container).__name__} from outside by a traced amount, "
+            "and is itself being traced. Return the new items instead."
+        )
+    owner.reset(source.read())
 
 
 def _is_container(value: Any) -> bool:

@@ -1,128 +1,139 @@
-"""Runs a call on traced arrays, notes what it returned and wrote, and undoes the writes."""
+"""Runs a call on traced arrays, notes what it read, returned and wrote, and undoes the writes."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
+from converter.backends.failures import Check
 from converter.backends.registry import Backends
 from converter.compiled import loans
-from converter.compiled.layout import Node
-from converter.compiled.outcome import Outcome, Write
+from converter.compiled.arrays import Arrays, Objection
+from converter.compiled.failures import HeldPrints
+from converter.compiled.hidden import HiddenState
+from converter.compiled.lessons import Lessons, Retrace
+from converter.compiled.outcome import Outcome
 from converter.compiled.reach import Reach
-from converter.errors import Location, StagingError
+from converter.compiled.reads import Reads
+from converter.compiled.substitution import Substitution
+from converter.errors import Location
+from converter.options import Options
+from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.core.session import state
-from converter.state import places
-from converter.state.markers import UNBOUND
-from converter.state.places import Owner
+from converter.runtime.scopes import Entered
+from converter.state import log
+
+
+class Context(NamedTuple):
+    backends: Backends
+    options: Options
+    where: Location | None
+
+
+@dataclasses.dataclass
+class Recording:
+    outcome: Outcome
+    checks: list[Check]
+    #: It may outgrow a capacity that `function` has chosen. One that the user gives is a limit.
+    may_overflow: bool
+    #: The positions of the NumPy inputs that it writes to.
+    written: list[int]
+    #: Why it can serve this call only.
+    single_use: str | None
+    #: Raises `NeedsEagerRun` if an array that it writes to overlaps another.
+    require_separate: Objection | None
+    #: Says what has changed, of all that it read and the walk does not follow.
+    changed: Objection | None = None
 
 
 def record(
-    reach: Reach, stand_ins: Sequence[Any], backends: Backends, where: Location | None
-) -> Outcome:
-    was_compiling, state.is_compiling = state.is_compiling, True
+    reach: Reach, stand_ins: Sequence[Any], context: Context, prints: HeldPrints
+) -> Recording:
+    """Raises `Retrace` if the trace shows that the walk was not enough."""
+    reads, hidden = Reads(reach), HiddenState(reach, context.where)
+    substitution = Substitution(reach)
+    failure = None
+    with loans.borrowed(reach.claims()), _apart():
+        entered = Entered(context.backends, context.options)
+        try:
+            state.reads = reads
+            with entered:
+                state.session.outlet = prints.outlet
+                recording = _run(reach, stand_ins, context, substitution, hidden, entered)
+        except Exception as error:
+            failure = error
+        finally:
+            state.reads = None
+            substitution.undo(entered.journal)
+            hidden.undo(entered.journal)
+        reads.written(entered.journal)
+        if lessons := _news(reach, reads):
+            substitution.undo_the_rest(entered.journal)
+            raise Retrace(lessons)
+    if failure is not None:
+        raise failure
+    if recording.may_overflow and not reach.lessons.may_overflow:
+        if not reach.framework.backend.immutable_arrays and reach.framework.host is None:
+            # Its inputs must be saved before it first runs.
+            raise Retrace(dataclasses.replace(reach.lessons, may_overflow=True))
+    recording.single_use = recording.single_use or reads.single_use
+    recording.changed = reads.changed()
+    return recording
+
+
+def _run(
+    reach: Reach,
+    stand_ins: Sequence[Any],
+    context: Context,
+    substitution: Substitution,
+    hidden: HiddenState,
+    entered: Entered,
+) -> Recording:
+    session, lessons = state.session, reach.lessons
+    session.capacity = lessons.capacity
+    session.growing_sizes = lessons.growing_sizes if reach.framework.host else None
+    arrays = _arrays(reach, stand_ins, context.where)
+    args, kwargs = substitution.put(arrays.stand_ins)
+    result = reach.function(*args, **kwargs)
+    single_use = hidden.check(entered.journal)
+    writes = substitution.writes(entered.journal)
+    outcome = Outcome(reach, substitution.values, arrays, result, writes, context.where)
+    if outcome.irreplaceable:
+        single_use = f"it makes a {outcome.irreplaceable}, which a trace cannot make again"
+    errors = (check.error for check in session.checks if context.options.capacity is None)
+    may_overflow = any(isinstance(error, CapacityExceeded) for error in errors)
+    return Recording(
+        outcome, session.checks, may_overflow, arrays.written, single_use, arrays.overlap_test()
+    )
+
+
+def _arrays(reach: Reach, stand_ins: Sequence[Any], where: Location | None) -> Arrays:
+    if reach.framework.host is None:
+        return Arrays(reach.framework.backend, stand_ins)
+    from converter.compiled.numpy_arrays import NumpyArrays  # It needs NumPy.
+
+    return NumpyArrays(reach, reach.framework.host, stand_ins, where)
+
+
+def _news(reach: Reach, reads: Reads) -> Lessons | None:
+    """The lessons of this trace, if they lead the walk to anything more."""
+    lessons = reads.lessons()
+    if lessons == reach.lessons or len(reach.again(lessons).nodes) == len(reach.nodes):
+        return None
+    return lessons
+
+
+@contextmanager
+def _apart() -> Iterator[None]:
+    """The call has a session of its own, though PyTorch's bridge has opened one."""
+    before = state.is_compiling, state.reads, state.scope_depth, state.session
+    journals = log.journals()
+    outer, journals[:] = journals[:], []
+    state.is_compiling, state.scope_depth = True, 0
     try:
-        with loans.borrowed(reach.claims()):
-            return _record(reach, stand_ins, backends, where)
+        yield
     finally:
-        state.is_compiling = was_compiling
-
-
-def _record(
-    reach: Reach, stand_ins: Sequence[Any], backends: Backends, where: Location | None
-) -> Outcome:
-    holders = [(node, owner) for node in reach.nodes for owner in node.holders]
-    hidden = [(label, owner, owner.read()) for label, owner in reach.hidden]
-    originals = [(owner, owner.read()) for _, owner in holders]
-    try:
-        args, kwargs, values = _substitute(reach, stand_ins)
-        holders = [(node, _owner_now(node, owner, values)) for node, owner in holders]
-        starts = [owner.read() for _, owner in holders]
-        result = reach.function(*args, **kwargs)
-        for label, owner, before in hidden:
-            if owner.differs(before, owner.read()):
-                owner.reset(before)
-                raise StagingError(
-                    f"This function changes the state of `{label}`, which is not one of the "
-                    "framework's values. Its Python runs once, while it is traced, so later calls "
-                    "would not. Use the framework's arrays and random numbers, or pass values in.",
-                    where,
-                )
-        writes = [
-            Write(node, owner, keys, now)
-            for (node, owner), start in zip(holders, starts, strict=True)
-            if (keys := owner.differs(start, now := owner.read()))
-        ]
-        return Outcome(reach, values, result, writes, where)
-    finally:
-        for owner, contents in originals:
-            _restore(owner, contents)
-
-
-def _restore(owner: Owner, contents: dict[Any, Any]) -> None:
-    now = owner.read()
-    keys = owner.differs(contents, now)
-    if keys and list(now) != list(contents) and places.container_owner(owner.target):
-        if type(owner) is not places.Global:
-            return owner.reset(contents)
-    for key in keys:
-        owner.write(key, contents.get(key, UNBOUND))
-
-
-def _substitute(reach: Reach, stand_ins: Sequence[Any]) -> tuple[list[Any], Any, list[Any]]:
-    """Put the traced arrays in their places. Gives the arguments, and each node's value now."""
-    values = [node.value for node in reach.nodes]
-    for node, stand_in in zip(reach.inputs, stand_ins, strict=True):
-        values[node.index] = stand_in
-    args, kwargs = list(reach.args), dict(reach.kwargs)
-    for node in reversed(reach.nodes):  # Children before their parents.
-        value, parent = values[node.index], node.parent
-        if value is node.value or node.is_fixed:
-            continue
-        if parent is None:
-            (args if type(node.key) is int else kwargs)[node.key] = value
-        elif node.owner is None:
-            items = list(values[parent.index])
-            items[node.key] = value
-            values[parent.index] = _like(parent.value, items)
-        else:
-            if values[parent.index] is parent.value and _may_be_copied(parent):
-                values[parent.index] = _copy(parent.value)
-            _owner_now(parent, node.owner, values).write(node.key, value)
-    for owner, name, lent in reach.loans:
-        owner.write(name, lent)
-    return args, kwargs, values
-
-
-def _may_be_copied(node: Node) -> bool:
-    """Parameters are often shared between threads, so they are left as they are if that works."""
-    kind = type(node.value)
-    is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
-    is_data = kind in (dict, list) or is_frozen and len(node.holders) == 1
-    return is_data and node.parameter is not None and not (node.is_shared or node.is_fixed)
-
-
-def _copy(value: Any) -> Any:
-    if type(value) in (dict, list):
-        return copy.copy(value)
-    twin, slots = object.__new__(type(value)), places.slots_of(type(value))
-    places.Attributes(twin, slots).reset(places.Attributes(value, slots).read())
-    return twin
-
-
-def _like(original: tuple[Any, ...], items: list[Any]) -> Any:
-    kind = type(original)
-    made = kind(items) if hasattr(kind, "n_fields") else tuple.__new__(kind, items)
-    if hasattr(made, "__dict__"):
-        vars(made).update(vars(original))
-    return made
-
-
-def _owner_now(node: Node, owner: Owner, values: list[Any]) -> Owner:
-    value = values[node.index]
-    if value is node.value:
-        return owner
-    if isinstance(owner, places.Attributes):
-        return places.Attributes(value, places.slots_of(type(value)))
-    return type(owner)(value)
+        state.is_compiling, state.reads, state.scope_depth, state.session = before
+        journals[:] = outer

@@ -2,43 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Hashable
 
-from converter.backends.compiler import Flat
 from converter.compiled.call_type import CallType
-from converter.compiled.framework import Framework
 from converter.compiled.layout import Reader
 from converter.compiled.lessons import Lessons
-from converter.compiled.outcome import Outcome
 from converter.compiled.reach import Reach
-from converter.tracing import TensorSpec
+from converter.compiled.signature import Parameters
+from converter.compiled.trace import Trace
 from converter.tracing.cache import TraceCache
 
 _MOST_SHAPES = 1024
 
 
-@dataclass(eq=False)
-class Trace:
-    type: CallType
-    framework: Framework
-    lessons: Lessons
-    reason: str
-    #: It serves other sizes than those that it was made with.
-    is_relaxed: bool
-    run: Flat = field(init=False)
-    #: A framework traces again for reasons of its own. Each time has a name, and an outcome.
-    recorded: dict[str, Outcome] = field(default_factory=dict)
-    ready: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    layout: Hashable = None
-    #: The positions of the NumPy inputs that it writes to.
-    written: list[int] = field(default_factory=list)
-
-
 class Traces:
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, capacity: int, relaxes: bool) -> None:
+        self._capacity, self._relaxes = capacity, relaxes
         self._cache: TraceCache[Trace] = TraceCache(capacity)
         #: Types for which the code needs static sizes.
         self._static: TraceCache[bool] = TraceCache(capacity)
@@ -71,26 +50,24 @@ class Traces:
         for _, traces in self.readers:
             traces.clear()
 
-    def widened(
-        self, kind: CallType, declared: dict[int, TensorSpec], relaxes: bool
-    ) -> CallType | None:
+    def widened(self, kind: CallType, parameters: Parameters, reach: Reach) -> CallType | None:
         """The type to trace for in place of `kind`, if it should serve more sizes."""
-        wider = kind.widened(declared)
-        wider = wider.relaxed(trace.type for trace in self._cache) if relaxes else wider
+        wider = kind.widened(parameters.specs(reach))
+        wider = wider.relaxed(trace.type for trace in self._cache) if self._relaxes else wider
         return None if wider.shapes == kind.shapes or self._static.find(wider) else wider
 
     def layout_below(self, kind: CallType) -> Hashable:
         """The layout of the results of a trace for fixed sizes that `kind` covers."""
         for other in self._cache:
             if other.type.is_subtype_of(kind) and not other.is_relaxed and other.recorded:
-                return next(iter(other.recorded.values())).layout
+                return next(iter(other.recorded.values())).outcome.layout
         return None
 
     def remember(self, reach: Reach, trace: Trace) -> None:
         """Have the next call that is like this one find `trace` without a walk."""
         args, kwargs = reach.args, reach.kwargs
         entry = next((entry for entry in self.readers if entry[0](args, kwargs)), None)
-        entry = entry or (reach.reader(), {})
+        entry = entry or (reach.reader, {})
         found = entry[0](args, kwargs)
         # Another thread may have changed something since the walk.
         if found and all(a is node.value for a, node in zip(found[1], reach.inputs, strict=False)):

@@ -52,7 +52,7 @@ def take_apart(value: Any, backend: Backend, changes: Changes) -> Parts | None:
     if issubclass(kind, tuple):
         names = getattr(kind, "_fields", None)
         keys = [f".{name}" for name in names] if names else [f"[{i}]" for i in range(len(value))]
-        return Parts(kind, dict(zip(keys, value, strict=True)), _tuple_maker(kind), False)
+        return Parts(kind, dict(zip(keys, value, strict=True)), tuple_maker(kind), False)
     if kind is slice:
         bounds = {".start": value.start, ".stop": value.stop, ".step": value.step}
         return Parts(kind, bounds, lambda parts: slice(*parts), False)
@@ -100,7 +100,7 @@ def _can_copy(value: Any, owners: list[Owner]) -> bool:
     return bool(owners[0].read()) and is_plain and not is_member
 
 
-def _tuple_maker(kind: type[tuple[Any, ...]]) -> Callable[[Sequence[Any]], Any]:
+def tuple_maker(kind: type[tuple[Any, ...]]) -> Callable[[Sequence[Any]], Any]:
     # Struct sequences, such as the result of `torch.max`, have a constructor of their own.
     return kind if hasattr(kind, "n_fields") else lambda items: tuple.__new__(kind, items)
 

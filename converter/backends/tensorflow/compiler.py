@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -51,6 +51,15 @@ class TensorFlowCompiler(Compiler):
 
     def host(self) -> TensorFlowHost:
         return TensorFlowHost(self.compile)
+
+    def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
+        saved = [(variable, variable.read_value()) for variable in getattr(run, "variables", ())]
+
+        def undo() -> None:
+            for variable, contents in saved:
+                variable.assign(contents)
+
+        return undo
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         is_relaxed = any(None in shape for shape in shapes)

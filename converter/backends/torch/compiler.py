@@ -51,6 +51,19 @@ class TorchCompiler(Compiler):
     def host(self) -> TorchHost:
         return TorchHost(self.compile)
 
+    def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
+        if not isinstance(run, _Compiled):  # Its arrays are NumPy's, and are written afterwards.
+            return None
+        saved = [(tensor, tensor.detach().clone()) for tensor in run.may_write(arrays)]
+        random_state = torch.get_rng_state()
+
+        def undo() -> None:
+            torch.set_rng_state(random_state)
+            for tensor, contents in saved:
+                self.host().assign(tensor, contents)
+
+        return undo
+
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         return _Compiled(flat, shapes)
 
@@ -137,6 +150,9 @@ class _Compiled:
         if self._written and (self._assumes_overlap or self._overlaps(tensors)):
             raise NeedsEagerRun("it writes to a tensor that may share memory with another")
         return self._run(*tensors)
+
+    def may_write(self, tensors: Sequence[Any]) -> Sequence[Any]:
+        return [tensors[position] for position in self._written] if self._has_run else tensors
 
     def _overlaps(self, tensors: Sequence[Any]) -> bool:
         storages = Counter(map(internals.storage_of, tensors))

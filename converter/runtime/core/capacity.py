@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from converter.errors import StagingError
+from converter.errors import Location, StagingError
 from converter.runtime.core.session import state
 
 #: Part of every `CapacityExceeded` message, for code that has only a framework's error text.
@@ -31,7 +31,9 @@ class CapacityExceeded(RuntimeError):
 def available(is_size: bool = False) -> int | None:
     """The user's capacity, or else the one that `function` is trying."""
     session = state.session
-    if session.options.capacity is not None or is_size and not session.sizes_may_grow:
+    sizes = session.growing_sizes if is_size else None
+    is_barred = sizes is not None and Location.current() not in sizes
+    if session.options.capacity is not None or is_barred:
         return session.options.capacity
     return session.capacity
 

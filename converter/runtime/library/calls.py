@@ -358,7 +358,7 @@ def _takes_messages(callee: Any) -> bool:
 
 @contextlib.contextmanager
 def _watching(runtime: Runtime, callee: Any, given: list[Any]) -> Any:
-    if log.block() is None:
+    if log.block() is None and not state.is_compiling:
         yield
         return
     with unconverted.running(runtime.backends, [callee, *given]) as walk:

@@ -186,4 +186,5 @@ def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
         print(line, **options | {"end": ""})
     else:
         parts = line.parts if isinstance(line, Text) else [line]
-        backend.print_formatted(parts, options.get("file"), conditions.on_this_path(backend, True))
+        file = state.session.outlet(options.get("file"))
+        backend.print_formatted(parts, file, conditions.on_this_path(backend, True))

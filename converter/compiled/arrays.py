@@ -1,0 +1,43 @@
+"""How arrays enter and leave a trace, when the caller's are the framework's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.compiled.source import Source
+
+#: Given each node's value, says why a trace cannot serve a call that its type fits.
+Objection = Callable[[Sequence[Any]], str | None]
+
+
+class Arrays:
+    def __init__(self, backend: Backend, stand_ins: Sequence[Any]) -> None:
+        self.backend = backend
+        #: What the code is given for each input.
+        self.stand_ins = list(stand_ins)
+        #: What the compiled program must compute.
+        self.outputs: list[Any] = []
+        #: The positions of the inputs that are copied back.
+        self.written: list[int] = []
+
+    def output(self, value: Any) -> str:
+        self.outputs.append(value)
+        return f"outputs[{len(self.outputs) - 1}]"
+
+    def part(self, value: Any, source: Source) -> str:
+        """An expression for one of the framework's arrays, inside a staged value."""
+        return self.output(value)
+
+    def expression(self, value: Any, source: Source) -> str | None:
+        """An expression for a result, if it is an array or a number."""
+        is_array = self.backend.owns(type(value)) and not self.backend.is_variable(value)
+        return self.output(value) if is_array else None
+
+    def first_lines(self, source: Source) -> list[str]:
+        """What must run before the expressions. Asked once all of those have been made."""
+        return []
+
+    def overlap_test(self) -> Objection | None:
+        return None

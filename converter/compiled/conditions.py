@@ -1,0 +1,89 @@
+"""What a trace has read outside all that the walk reaches, as questions to ask before each call."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from converter.compiled.arrays import Objection
+from converter.compiled.layout import ATOMS
+from converter.compiled.source import Source
+from converter.tracing.components import split
+
+MISSING = object()
+
+
+class _Question(NamedTuple):
+    reason: str
+    ask: Callable[..., Any]
+    args: tuple[Any, ...]
+    answer: Any
+
+
+class Conditions:
+    def __init__(self) -> None:
+        self._questions: dict[Hashable, _Question] = {}
+
+    def entry(self, label: str, table: Any, key: Hashable) -> None:
+        """`table[key]` stays the object that it is now, or stays missing."""
+        ask = dict.get.__get__(table) if isinstance(table, dict) else table.get
+        question = _Question(f"`{label}` has changed", ask, (key, MISSING), ask(key, MISSING))
+        self._questions.setdefault((id(table), key), question)
+
+    def contents(self, label: str, container: Any) -> None:
+        """A builtin container keeps the items that it has now."""
+        args = container, items_of(container)
+        self._questions[id(container)] = _Question(f"`{label}` has changed", _holds, args, True)
+
+    def answer(self, reason: str, ask: Callable[..., Any], *args: Any) -> None:
+        """`ask(*args)` keeps giving a value that is equal to what it gives now."""
+        question = _Question(reason, _is_answer, (ask, args, _answer(ask, args)), True)
+        self._questions.setdefault((reason, id(getattr(ask, "__self__", None))), question)
+
+    def compiled(self) -> Objection | None:
+        """A function that says which condition no longer holds, if any."""
+        source = Source()
+        constant, same = source.constant, source.constant(_are_same)
+        for reason, ask, args, answer in self._questions.values():
+            call, was = f"{constant(ask)}({', '.join(map(constant, args))})", constant(answer)
+            source.lines.append(
+                f"if (now := {call}) is not {was} and not {same}(now, {was}): "
+                f"return {constant(reason)}"
+            )
+        return source.function("values", source.lines) if source.lines else None
+
+
+def is_container(value: object) -> bool:
+    return issubclass(type(value), dict | list | set | collections.deque)
+
+
+def items_of(container: Any) -> tuple[Any, ...]:
+    """A subclass's own methods are bypassed."""
+    if isinstance(container, dict):
+        return (*dict.keys(container), *dict.values(container))
+    base: Any = next(b for b in (list, set, collections.deque) if isinstance(container, b))
+    return tuple(base.__iter__(container))
+
+
+def _are_same(now: Any, was: Any) -> bool:
+    return now is was or type(was) in ATOMS and split(was, None) == split(now, None)
+
+
+def _holds(container: Any, items: tuple[Any, ...]) -> bool:
+    now = items_of(container)
+    return len(now) == len(items) and (
+        all(map(operator.is_, now, items)) or all(map(_are_same, now, items))
+    )
+
+
+def _answer(ask: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    try:
+        return ask(*args)
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        return type(error)
+
+
+def _is_answer(ask: Callable[..., Any], args: tuple[Any, ...], answer: Any) -> bool:
+    return bool(_answer(ask, args) == answer)

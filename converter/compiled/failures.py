@@ -1,0 +1,69 @@
+"""What a call raises when a check fails, and how an attempt that outgrew its capacity is undone."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from converter.backends.failures import Check
+
+
+def as_users(error: Exception, checks: Sequence[Check]) -> Exception:
+    """For a framework's error that reports a check: one that is also of the class Python raises."""
+    text = str(error)
+    with contextlib.suppress(ValueError):  # TensorFlow escapes the message.
+        text += codecs.decode(text, "unicode_escape").encode("latin-1").decode()
+    reported = [check for check in checks if check.error is not None and check.message in text]
+    if not reported or any(isinstance(error, type(check.error)) for check in reported):
+        return error
+    own = max(reported, key=lambda check: len(check.message)).exception(type(error))
+    vars(own).update(vars(error) | vars(own))
+    return own
+
+
+class HeldPrints:
+    """The staged prints of one trace. An attempt's text is held back until it is known to count."""
+
+    def __init__(self) -> None:
+        #: The trace may outgrow its capacity.
+        self.is_needed = False
+        self.has_outlets = False
+        self._held: list[tuple[Any, str]] | None = None
+        self._lock = threading.RLock()
+
+    def outlet(self, file: Any) -> _Outlet:
+        self.has_outlets = True
+        return _Outlet(self, file)
+
+    def write(self, file: Any, text: str) -> None:
+        if (held := self._held) is None or not self.is_needed:
+            (file or sys.stdout).write(text)
+        else:
+            held.append((file, text))
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[list[tuple[Any, str]]]:
+        """What is left in the list at the end is printed."""
+        if self.is_needed and not self.has_outlets:
+            yield []
+            return
+        with self._lock:
+            held = self._held = []
+            try:
+                yield held
+            finally:
+                self._held = None
+                for file, text in held:
+                    self.write(file, text)
+
+
+class _Outlet:
+    def __init__(self, prints: HeldPrints, file: Any) -> None:
+        self._prints, self._file = prints, file
+
+    def write(self, text: str) -> None:
+        self._prints.write(self._file, text)

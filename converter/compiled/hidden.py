@@ -1,0 +1,70 @@
+"""Refuses a trace that changes state which a compiled program could not change again."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from typing import Any, NoReturn
+
+from converter.compiled.layout import Node
+from converter.compiled.lessons import Retrace
+from converter.compiled.reach import Reach
+from converter.errors import Location, StagingError
+from converter.runtime.values import kinds
+from converter.state import opaque
+from converter.state.log import Journal
+from converter.state.places import Owner
+
+
+class HiddenState:
+    def __init__(self, reach: Reach, where: Location | None) -> None:
+        self._reach, self._where = reach, where
+        self._states = [(label, owner, owner.read()) for label, owner in reach.hidden]
+        self._shared = set(map(id, opaque.global_random_generators().values()))
+
+    def check(self, journal: Journal) -> str | None:
+        """Raises, or says why the trace should not be kept."""
+        written = [node for node, old in self._reach.constants if _is_written(node.value, old)]
+        if written:
+            self._make_inputs(written)
+        reason = None
+        for label, owner, before in self._states:
+            if owner.differs(before, owner.read()):
+                if self._is_ours(owner, journal):
+                    self._refuse(label)
+                reason = f"something drew from `{label}` while it was traced"
+        return reason
+
+    def _is_ours(self, owner: Owner, journal: Journal) -> bool:
+        """Any thread may draw from a global generator."""
+        return id(owner.target) not in self._shared or owner.identity in journal.saved
+
+    def _make_inputs(self, arrays: list[Node]) -> NoReturn:
+        lessons = self._reach.lessons
+        for node in arrays:
+            is_out_of_reach = node.is_fixed or node.parameter or node.label in lessons.written
+            if self._reach.framework.host is None or is_out_of_reach:
+                self._refuse(node.label)
+        labels = lessons.written | {node.label for node in arrays}
+        raise Retrace(dataclasses.replace(lessons, written=labels))
+
+    def _refuse(self, label: str) -> NoReturn:
+        raise StagingError(
+            f"This function changes the state of `{label}`, which is not one of the "
+            "framework's values. Its Python runs once, while it is traced, so later calls "
+            "would not. Use the framework's arrays and random numbers, or pass values in.",
+            self._where,
+        )
+
+    def undo(self, journal: Journal) -> None:
+        for _, owner, before in self._states:
+            if owner.differs(before, owner.read()) and self._is_ours(owner, journal):
+                owner.reset(before)
+        for node, old in self._reach.constants:
+            array = node.value
+            if array.tobytes() != old and array.flags.writeable:
+                array[...] = sys.modules["numpy"].frombuffer(old, array.dtype).reshape(array.shape)
+
+
+def _is_written(array: Any, contents: bytes) -> bool:
+    return kinds.current(array) is not array or array.tobytes() != contents

@@ -1,0 +1,82 @@
+"""What is state in a library's functions and objects, and what is the library's own business."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from converter.compiled.layout import ATOMS
+from converter.compiled.names import is_library
+from converter.python import callables, origins
+from converter.state.markers import UNBOUND
+from converter.state.places import read_cell
+
+#: Their objects lead to the whole process, and change for reasons of their own.
+_SERVICES = frozenset(
+    "asyncio concurrent contextlib io _io logging multiprocessing pathlib selectors socket ssl "
+    "subprocess tempfile threading typing warnings weakref".split()
+)
+#: These keep data in private attributes. The others keep notes there, which each trace changes.
+_PLAIN_LIBRARIES = (origins.STANDARD_LIBRARY, "numpy", "scipy")
+
+
+def closed_over(function: FunctionType) -> Iterator[tuple[int, str, Any]]:
+    """The position, name and value of each cell that may lead to something that changes."""
+    if origins.library_of_function(function) in ("converter", "pytest"):
+        return
+    wrapped = vars(function).get("__wrapped__")
+    for position, name in enumerate(function.__code__.co_freevars):
+        assert function.__closure__ is not None
+        value = read_cell(function.__closure__[position])
+        if value is not UNBOUND and value is not wrapped and not _is_cache(name):
+            if not _is_inert(value):
+                yield position, name, value
+
+
+def state_of(value: Any) -> dict[str, Any]:
+    """The attributes of a library's object that a result could depend on."""
+    kind = type(value)
+    library = origins.library_of_class(kind)
+    try:
+        attributes: dict[str, Any] = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    if kind is threading.Event:
+        return {name: part for name, part in attributes.items() if type(part) is bool}
+    if value is os.environ or kind.__module__.partition(".")[0] in _SERVICES:
+        return {}  # The log shows which variables are read.
+    if callable(value) and type(callables.special_method(kind, "__call__")) is not FunctionType:
+        return {}  # A wrapper written in C, such as `jit` or `lru_cache`, has a cache of its own.
+    if library in ("converter", "pytest"):
+        return {name: attributes[name] for name in {"__wrapped__"} & attributes.keys()}
+    return {
+        name: part
+        for name, part in attributes.items()
+        if not _is_cache(name) and _is_state(name, part, library in _PLAIN_LIBRARIES)
+    }
+
+
+def _is_state(name: str, value: Any, has_private_data: bool) -> bool:
+    if name.startswith("__"):
+        return name == "__wrapped__"
+    is_code = isinstance(value, FunctionType | MethodType | functools.partial)
+    return has_private_data or is_code or not name.startswith("_")
+
+
+def _is_cache(name: str) -> bool:
+    return "cache" in name or "memo" in name
+
+
+def _is_inert(value: Any) -> bool:
+    kind = type(value)
+    if kind in (tuple, frozenset):
+        return all(map(_is_inert, value))
+    if kind is FunctionType:
+        return not value.__closure__ and origins.library_of_function(value) is not None
+    if issubclass(kind, type):
+        return is_library(value)
+    return kind in ATOMS or kind is ModuleType

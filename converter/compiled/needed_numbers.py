@@ -1,0 +1,81 @@
+"""Finds the number arguments whose values the code needs, by tracing with some of them static."""
+
+from __future__ import annotations
+
+import bisect
+import linecache
+import re
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from converter.compiled.layout import Node
+from converter.errors import StagingError, is_generated
+from converter.runtime.core.session import observe
+
+T = TypeVar("T")
+#: The likeliest to be needed first.
+_KINDS = ("int", "bool")
+
+
+class Search(Generic[T]):
+    """`attempt` traces with the numbers of these labels static."""
+
+    def __init__(self, attempt: Callable[[frozenset[str]], T]) -> None:
+        self._attempt = attempt
+        self._results: dict[frozenset[str], T] = {}
+        self._errors: dict[frozenset[str], Exception] = {}
+
+    def smallest(self, numbers: Iterable[Node]) -> T:
+        """The attempt in which no static number could be traced instead.
+
+        A trace that fails stops early and one that works does not, so few numbers are tried first.
+        If all attempts fail, the error is the one that no number is to blame for.
+        """
+        if self._works([]):
+            return self._results[frozenset()]
+        words = _words_at(self._errors[frozenset()])
+        rest = [node.label for node in sorted(numbers, key=lambda node: _rank(node, words))]
+        needed: list[str] = []
+        while not self._works(needed):
+            count = self._shortest_prefix(needed, rest)
+            needed, rest = [*needed, rest[count - 1]], rest[: count - 1]
+        result = self._results[frozenset(needed)]
+        observe("rewind", result)
+        return result
+
+    def _shortest_prefix(self, needed: list[str], rest: list[str]) -> int:
+        low, high = 0, min(1, len(rest))
+        while not self._works(needed + rest[:high]):
+            if high == len(rest):
+                raise self._errors[frozenset(needed + rest)]
+            low, high = high, min(2 * high, len(rest))
+        return bisect.bisect_left(
+            range(high), True, low + 1, key=lambda count: self._works(needed + rest[:count])
+        )
+
+    def _works(self, labels: list[str]) -> bool:
+        static = frozenset(labels)
+        if static not in self._results and static not in self._errors:
+            try:
+                self._results[static] = self._attempt(static)
+                observe("checkpoint", self._results[static])
+            except Exception as error:
+                self._errors[static] = error
+        return static in self._results
+
+
+def _rank(node: Node, words: set[str]) -> tuple[int, bool]:
+    """This decides only how soon the search ends."""
+    name = type(node.value).__name__
+    kind = next((rank for rank, part in enumerate(_KINDS) if part in name), len(_KINDS))
+    return kind, words.isdisjoint(re.findall(r"[^\W\d]\w*", node.label)[-1:])
+
+
+def _words_at(error: Exception) -> set[str]:
+    """The words of the user's lines that were running when it was raised."""
+    frames = traceback.walk_tb(error.__traceback__)
+    places = [(f.f_code.co_filename, line) for f, line in frames if is_generated(f.f_code)]
+    if isinstance(error, StagingError) and error.location:
+        places.append(error.location[:2])
+    return {word for place in places for word in re.findall(r"\w+", linecache.getline(*place))}

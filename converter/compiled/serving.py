@@ -1,0 +1,176 @@
+"""Serves a call that the quick test did not: finds its trace, or makes one."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from converter.backends.compiler import NeedsStaticSizes, Unfit
+from converter.compiled import loans
+from converter.compiled.call_type import CallType
+from converter.compiled.framework import Framework
+from converter.compiled.lessons import Lessons, Retrace
+from converter.compiled.needed_numbers import Search
+from converter.compiled.reach import Reach
+from converter.compiled.recording import Context, record
+from converter.compiled.signature import Parameters
+from converter.compiled.trace import Trace
+from converter.compiled.traces import Traces
+from converter.runtime.core.capacity import NeedsCapacity
+from converter.runtime.core.session import observe
+
+
+class _Thread(threading.local):
+    #: The call that is under way, in case the framework wants to trace it.
+    call: tuple[Server, Trace, Any, Any] | None = None
+    #: Each `function` runs what it was given.
+    is_uncompiled = False
+
+
+thread = _Thread()
+_names = map(str, itertools.count())
+
+
+def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
+    assert thread.call is not None
+    server, trace, args, kwargs = thread.call
+    reach = server.reach(args, kwargs, trace.framework, trace.lessons)
+    recording = record(reach, stand_ins, server.context, trace.prints)
+    outcome = recording.outcome
+    if trace.layout not in (None, outcome.layout):
+        raise NeedsStaticSizes("a size is among the results.")
+    outputs, outcome.outputs = outcome.outputs, []
+    trace.add(name := next(_names), recording)
+    return {name: outputs}
+
+
+class Server:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        context: Context,
+        parameters: Parameters,
+        traces: Traces,
+    ) -> None:
+        self._function, self.context, self._parameters = function, context, parameters
+        self.traces = traces
+        self.lock = threading.RLock()
+
+    def reach(self, args: Any, kwargs: Any, framework: Framework, lessons: Lessons) -> Reach:
+        labels = self._parameters.labels(len(args))
+        return loans.undisturbed(
+            lambda: Reach(self._function, labels, args, kwargs, framework, lessons)
+        )
+
+    def serve(
+        self, args: Any, kwargs: Any, framework: Framework, settings: Hashable
+    ) -> tuple[Trace, str, Sequence[Any], list[Any]] | None:
+        """Runs the call. Gives the trace, the name and outputs of its run, and each node's value.
+
+        None if the call belongs to a trace that is under way.
+        """
+        traces, reason, first = self.traces, "", self.traces.lessons
+        while True:
+            reach = self.reach(args, kwargs, framework, traces.lessons)
+            arrays = [node.value for node in reach.inputs if hasattr(node.value, "shape")]
+            if not framework.compiler.can_compile(arrays):
+                return None
+            self._parameters.check(args, kwargs)
+            try:
+                return self._run(reach, settings, reason)
+            except Retrace as retrace:
+                traces.learn(retrace.lessons)
+                reason = retrace.reason or reason
+            except Exception:  # One runaway call must not leave later ones its capacity.
+                capacity, outgrown = first.capacity, first.outgrown
+                traces.learn(
+                    dataclasses.replace(traces.lessons, capacity=capacity, outgrown=outgrown)
+                )
+                raise
+
+    def _run(
+        self, reach: Reach, settings: Hashable, reason: str
+    ) -> tuple[Trace, str, Sequence[Any], list[Any]]:
+        traces, kind = self.traces, reach.call_type(settings)
+        arrays, values = ([node.value for node in nodes] for nodes in (reach.inputs, reach.nodes))
+        trace, wider, why = traces.find(kind), None, ""
+        if trace and trace.ready and trace.objection and (objection := trace.objection(values)):
+            traces.drop(trace)
+            trace, reason = None, objection
+        if trace is None:
+            reason = reason or traces.reason(kind)
+            wider = None if reach.framework.host else traces.widened(kind, self._parameters, reach)
+        while True:
+            try:
+                trace = trace or self._trace(reach, settings, wider or kind, kind, reason + why)
+                trace.require_separate(values)
+                thread.call = self, trace, reach.args, reach.kwargs
+                name, outputs = trace.attempt(*arrays).popitem()
+                break
+            except Unfit as error:
+                failed = trace.type if trace else wider
+                if failed and isinstance(error, NeedsStaticSizes):
+                    traces.needs_static_sizes(failed)
+                reason = reason or traces.reason(kind, among_exact=True)
+                trace, wider, why = None, None, f", and a trace for any size will not do: {error}"
+            except BaseException as error:
+                if trace and (isinstance(error, Retrace) or trace.is_spent(reach)):
+                    traces.drop(trace)
+                if trace and isinstance(error, Exception):
+                    trace.raise_as_users(error)
+                raise
+            finally:
+                thread.call = None
+        if trace.is_spent(reach):
+            traces.drop(trace)
+        else:
+            traces.remember(reach, trace)
+        return trace, name, outputs, values
+
+    def _trace(
+        self, reach: Reach, settings: Hashable, kind: CallType, actual: CallType, reason: str
+    ) -> Trace:
+        if reach.framework.host:
+            trace = self._with_needed_numbers(reach, settings, reason)
+        else:
+            trace = self._compiled(reach, kind, reason, is_relaxed=kind is not actual)
+        self.traces.add(trace)
+        if trace.lessons != reach.lessons:
+            raise Retrace(trace.lessons)  # The next walk finds it.
+        return trace
+
+    def _compiled(self, reach: Reach, kind: CallType, reason: str, is_relaxed: bool) -> Trace:
+        framework, examples = reach.framework, [node.value for node in reach.inputs]
+        trace = Trace(kind, framework, reach.lessons, reason, is_relaxed)
+        trace.layout = self.traces.layout_below(kind) if is_relaxed else None
+        thread.call = self, trace, reach.args, reach.kwargs
+        if framework.host:
+            trace.compiled = framework.host.compile(_flat, examples, trace.written)
+        else:
+            trace.compiled = framework.compiler.compile(_flat, kind.shapes, examples)
+        return trace
+
+    def _with_needed_numbers(self, reach: Reach, settings: Hashable, reason: str) -> Trace:
+        lessons = reach.lessons
+
+        def attempt(static: frozenset[str]) -> Trace:
+            observe("rewind", reach)
+            more = dataclasses.replace(lessons, static=lessons.static | static)
+            again = self.reach(reach.args, reach.kwargs, reach.framework, more) if static else reach
+            try:
+                return self._compiled(again, again.call_type(settings), reason, is_relaxed=False)
+            except Retrace as retrace:  # These numbers were only a guess.
+                raise Retrace(dataclasses.replace(retrace.lessons, static=lessons.static)) from None
+
+        observe("checkpoint", reach)
+        try:
+            return Search(attempt).smallest(reach.numbers)
+        except NeedsCapacity as error:
+            if not error.is_size or error.location in lessons.growing_sizes:
+                raise
+            sizes = lessons.growing_sizes | {error.location}
+            observe("rewind", reach)
+            raise Retrace(dataclasses.replace(lessons, growing_sizes=sizes)) from None

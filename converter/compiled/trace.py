@@ -1,0 +1,107 @@
+"""One compiled program, and what must hold and be done around a run of it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from converter.backends.compiler import Flat
+from converter.backends.failures import Check
+from converter.compiled.arrays import Objection
+from converter.compiled.call_type import CallType
+from converter.compiled.failures import HeldPrints, as_users
+from converter.compiled.framework import Framework
+from converter.compiled.lessons import Lessons, Retrace
+from converter.compiled.reach import Reach
+from converter.compiled.recording import Recording
+from converter.runtime.core.capacity import CapacityExceeded
+
+#: Each attempt costs a compilation, so a capacity grows quickly until memory matters more.
+_LARGE_CAPACITY = 1 << 19
+
+
+class Trace:
+    compiled: Flat
+    #: What a cached call runs: `compiled`, or `attempt` if it may have to be undone.
+    run: Flat
+
+    def __init__(
+        self, kind: CallType, framework: Framework, lessons: Lessons, reason: str, is_relaxed: bool
+    ) -> None:
+        self.type, self.framework, self.lessons, self.reason = kind, framework, lessons, reason
+        #: It serves other sizes than those that it was made with.
+        self.is_relaxed = is_relaxed
+        #: A framework traces again for reasons of its own. Each time has a name.
+        self.recorded: dict[str, Recording] = {}
+        #: By that name, for those that have run: what delivers the result.
+        self.ready: dict[str, Callable[..., Any]] = {}
+        self.layout: Hashable = None
+        #: The positions of the NumPy inputs that it writes to.
+        self.written: list[int] = []
+        self.objection: Objection | None = None
+        self.prints = HeldPrints()
+        self._checks: list[Check] = []
+        self._tests: list[Objection] = []
+
+    def add(self, name: str, recording: Recording) -> None:
+        self.recorded[name] = recording
+        self.written[:] = recording.written
+        self._checks += recording.checks
+        self.prints.is_needed = recording.may_overflow
+        self._tests = list(filter(None, [recording.changed, recording.require_separate]))
+        self.objection = self._object if len(self._tests) > 1 else next(iter(self._tests), None)
+
+    def admit(self, name: str) -> None:
+        self.ready[name] = self.recorded[name].outcome.deliver
+
+    def _object(self, values: Sequence[Any]) -> str | None:
+        return self._tests[0](values) or self._tests[1](values)
+
+    def require_separate(self, values: Sequence[Any]) -> None:
+        for recording in self.recorded.values():
+            if recording.require_separate:
+                recording.require_separate(values)
+
+    @property
+    def single_use(self) -> str | None:
+        return next(filter(None, (each.single_use for each in self.recorded.values())), None)
+
+    def is_spent(self, reach: Reach) -> bool:
+        """Whether it must not serve another call, once it has been run for this one."""
+        if self.ready:
+            return self.single_use is not None
+        # Another thread, or code that the log does not see, may have changed what it read.
+        return not self.recorded or self.single_use is not None or not reach.is_current()
+
+    def attempt(self, *arrays: Any) -> dict[str, Sequence[Any]]:
+        """A run that has no effect, and raises `Retrace`, if it outgrows its capacity."""
+        may_write = self.prints.is_needed or self.lessons.may_overflow
+        undo = may_write and self.framework.compiler.checkpoint(self.compiled, arrays)
+        try:
+            with self.prints.holding() as held:
+                try:
+                    return self.compiled(*arrays)
+                except Exception as error:
+                    outgrown = as_users(error, self._checks)
+                    if not self._is_cured_by_more_room(outgrown):
+                        raise
+                    held.clear()
+        finally:
+            self.run = self.attempt if self.prints.is_needed else self.compiled
+        if undo:
+            undo()
+        old = self.lessons.capacity
+        new = old * (8 if old < _LARGE_CAPACITY else 4)
+        lessons = dataclasses.replace(self.lessons, capacity=new, outgrown=str(outgrown))
+        raise Retrace(lessons, f"it outgrew its capacity of {old}")
+
+    def _is_cured_by_more_room(self, error: Exception) -> bool:
+        """The same error after an enlargement comes from a callee with a capacity of its own."""
+        is_new = str(error) != self.lessons.outgrown
+        return self.prints.is_needed and isinstance(error, CapacityExceeded) and is_new
+
+    def raise_as_users(self, error: Exception) -> None:
+        """Raises if `error` reports a check, and is not yet of the class that Python raises."""
+        if (own := as_users(error, self._checks)) is not error:
+            raise own.with_traceback(error.__traceback__) from None

@@ -1,0 +1,68 @@
+"""A trace neither holds up nor changes what other threads do with other state."""
+
+import threading
+import types
+
+from converter import do_not_convert, function
+
+
+def meanwhile(action):
+    """A function that has another thread run `action`, once, and waits for it."""
+    go, done = threading.Semaphore(0), threading.Semaphore(0)
+
+    def work():
+        go.acquire()
+        action()
+        done.release(10)
+
+    @do_not_convert
+    def pause():
+        go.release()
+        assert done.acquire(timeout=30)
+
+    threading.Thread(target=work, daemon=True).start()
+    return pause
+
+
+def test_other_functions_run_and_are_traced_during_a_trace(on_jax):
+    counter, results, x = types.SimpleNamespace(total=on_jax.array(0)), [], on_jax.array(2)
+
+    @function
+    def add(x):
+        counter.total = counter.total + x
+
+    add(x)
+    pause = meanwhile(lambda: results.extend([add(x), function(lambda x: -x)(x)]))
+    assert function(lambda x: (pause(), x * 2)[1])(x) == 4
+    assert results == [None, -2] and counter.total == 4
+
+
+def test_another_threads_writes_are_neither_undone_nor_repeated(on_jax):
+    trainer = types.SimpleNamespace(scale=2, loaded=0, batches=[], last=on_jax.array(0))
+
+    def load():
+        trainer.loaded += 1
+        trainer.batches.append("batch")
+
+    pause = meanwhile(load)
+
+    @function
+    def step(x):
+        pause()
+        trainer.last = x * trainer.scale
+
+    step(on_jax.array(1))
+    assert (trainer.loaded, trainer.batches, trainer.last) == (1, ["batch"], 2)
+    trainer.loaded, trainer.batches = 0, []
+    step(on_jax.array(2))
+    assert (trainer.loaded, trainer.batches, trainer.last) == (0, [], 4)
+
+
+def test_a_trace_that_saw_another_threads_write_is_not_kept(on_jax):
+    settings = types.SimpleNamespace(scale=1, weight=on_jax.array(1))
+    pause = meanwhile(lambda: vars(settings).update(scale=5, weight=on_jax.array(2)))
+    scaled = function(lambda x: (pause(), x * settings.scale * settings.weight)[1])
+    scaled(on_jax.array(1))
+    assert (settings.scale, settings.weight) == (5, 2)
+    settings.scale, settings.weight = 1, on_jax.array(3)
+    assert scaled(on_jax.array(1)) == 3
