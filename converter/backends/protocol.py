@@ -6,7 +6,7 @@ import contextlib
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from converter.backends.compiler import Compiler
 from converter.backends.failures import Check
@@ -64,6 +64,22 @@ class Field(NamedTuple):
             contents = float(str(contents)) if is_narrow else contents.item()
         is_old_style = self.template.startswith("%")
         return self.template % (contents,) if is_old_style else self.template.format(contents)
+
+
+#: Given each path's value and its type, which is None where the path needs no value.
+Joiner = Callable[[Values, Sequence[ArrayType | None]], ArrayType | None]
+
+
+class WholeCall(Protocol):
+    """The outermost traced call of a converted function."""
+
+    def __call__(self) -> Any: ...
+
+    def undo(self) -> None:
+        """Take back the last call's writes to Python's objects."""
+
+    def attributes_set(self) -> list[tuple[Any, str, Any]]:
+        """The object, the name and the value of each attribute that the last call changed."""
 
 
 class Backend:
@@ -144,6 +160,14 @@ class Backend:
         if first.dtype not in _PYTHON_DTYPES or second.dtype not in _PYTHON_DTYPES:
             self.unsupported("promote")
         return max(first, second, key=lambda kind: _PYTHON_DTYPES.index(kind.dtype))
+
+    def joiner(self, is_loop: bool) -> Joiner | None:
+        """For one branch or trace of a loop: finds a type, or leaves it to `promote`.
+
+        Its shapes may differ from the values'. A loop's paths are before the loop, entering an
+        iteration, and after that.
+        """
+        return None
 
     def cast(self, value: Any, to: ArrayType) -> Any:
         """`value`, which is anything that `type_of` takes, as an owned value. Scalars broadcast."""
@@ -351,6 +375,10 @@ class Backend:
     def get_attribute(self, value: Any, name: str) -> Any:
         """An attribute of an owned value, read by converted code."""
         return getattr(value, name)
+
+    def trace_whole_call(self, call: WholeCall) -> Any:
+        """Make the outermost call. A back end may undo it, and make it again in another way."""
+        return call()
 
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]

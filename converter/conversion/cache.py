@@ -90,6 +90,7 @@ def unit_of(function: FunctionType, callees: Callees, role: Role) -> Unit:
     with deep_trees():
         unit = Unit(parser.parse_function(function), callees, role)
     unit.program.original_constants = code.co_consts
+    unit.program.original = weakref.ref(code)
     logger.info(
         "converted: %s (%s, line %d)", code.co_qualname, code.co_filename, code.co_firstlineno
     )

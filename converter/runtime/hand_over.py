@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import CellType, FrameType, FunctionType
 from typing import Any, TypeVar
 
+from converter.backends.protocol import Backend
 from converter.python import stack
 from converter.python.callables import no_stack_level
 from converter.runtime import scopes
@@ -14,6 +16,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, cells_in
 from converter.runtime.core.session import state
 from converter.runtime.values import arguments
+from converter.state.places import Attributes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,16 +39,44 @@ def staging_form(
 def _run(
     runtime: Runtime, function: Any, caller: FrameType, is_entry: bool, /, *args: Any, **kwargs: Any
 ) -> Any:
-    with scopes.Entered(runtime.backends, runtime.callees.options) as entered:
-        state.handing_over.append(caller)
-        try:
-            if entered.is_outermost or scopes.is_frameworks(caller.f_back):
-                arguments.note(runtime.backends, (args, kwargs))
-            if is_entry and runtime.callees.options.numpy:
-                args, kwargs = arguments.adopted(runtime.backends, (args, kwargs))
-            return scopes.for_caller(function(*args, **kwargs), caller, entered.is_outermost)
-        finally:
-            state.handing_over.pop()
+    call = _Call(runtime, function, caller, is_entry, args, kwargs)
+    backend = None if state.scope_depth else next(iter(runtime.backends.tracing()), None)
+    if backend is None or type(backend).trace_whole_call is Backend.trace_whole_call:
+        return call()
+    return backend.trace_whole_call(call)
+
+
+@dataclass
+class _Call:
+    runtime: Runtime
+    function: Callable[..., Any]
+    caller: FrameType
+    is_entry: bool
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @no_stack_level
+    def __call__(self) -> Any:
+        runtime, caller, args, kwargs = self.runtime, self.caller, self.args, self.kwargs
+        with scopes.Entered(runtime.backends, runtime.callees.options) as entered:
+            self._journal = entered.journal
+            state.handing_over.append(caller)
+            try:
+                if entered.is_outermost or scopes.is_frameworks(caller.f_back):
+                    arguments.note(runtime.backends, (args, kwargs))
+                if self.is_entry and runtime.callees.options.numpy:
+                    args, kwargs = arguments.adopted(runtime.backends, (args, kwargs))
+                result = self.function(*args, **kwargs)
+                return scopes.for_caller(result, caller, entered.is_outermost)
+            finally:
+                state.handing_over.pop()
+
+    def undo(self) -> None:
+        self._journal.undo()
+
+    def attributes_set(self) -> list[tuple[Any, str, Any]]:
+        changes = self._journal.changes().values.items()
+        return [(p.owner.target, p.key, new) for p, new in changes if type(p.owner) is Attributes]
 
 
 def _under_dynamo(function: F, replacement: Callable[..., Any]) -> F:

@@ -12,7 +12,7 @@ import torch.fx.traceback
 
 from converter.backends.compiler import Compiler
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
+from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values, WholeCall
 from converter.backends.symbolic_sizes import watched_type
 from converter.backends.torch import (
     branch,
@@ -24,9 +24,11 @@ from converter.backends.torch import (
     numbers,
     printing,
     scalars,
+    seeds,
     sizes,
     types,
     values,
+    whole_call,
 )
 from converter.backends.torch.branch import Branch
 from converter.backends.torch.loop import Loop
@@ -55,11 +57,17 @@ class TorchBackend(Backend):
         if isinstance(value, torch.Tensor):
             if internals.is_jit_tracing():
                 return internals.jit_reads_contents(value)
+            session = THREAD.session
+            if session and session.guards_sizes and session.known.contents(value) is not None:
+                return False
             return self.is_tracing()  # Under export even a real tensor's contents are unknown.
-        if not internals.has_symbols(value):
+        if not internals.has_symbols(value) or internals.is_decided(value):
             return False
         session = THREAD.session
-        return not (session is not None and session.guards_sizes and internals.has_hint(value))
+        if session is None or not internals.has_hint(value):
+            return True
+        session.could_guard = True
+        return not session.guards_sizes
 
     def is_tracing(self) -> bool:
         return THREAD.session is not None or internals.has_tracer() or internals.is_jit_tracing()
@@ -97,6 +105,7 @@ class TorchBackend(Backend):
                     return value
             elif hasattr(value, "dtype"):
                 value = values.constant(torch.tensor, value) if value.shape else value.item()
+            session.could_guard |= isinstance(value, torch.Tensor) and session.known.may_know(value)
             if to.weak and values.is_differentiable(value) and not values.is_number(value):
                 value = session.run(torch.detach, value)  # As `float(x)` does.
             shape = tuple(map(sizes.first_size, to.shape or ()))
@@ -106,6 +115,7 @@ class TorchBackend(Backend):
             result = session.run(numbers.converted, value, *layout)
             if types.is_number(to):
                 is_int = to.dtype == "int64"
+                session.note_size(result, session.size_of(value) if is_int else None)
                 values.mark_lowest(
                     values.mark_number(result), values.lowest(value) if is_int else None
                 )
@@ -162,7 +172,9 @@ class TorchBackend(Backend):
 
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
         with busy() as session:
-            staged = Branch(record(then, []), record(orelse, []), Location.current())
+            tapes = record(then, []), record(orelse, [])
+            with internals.tracer_suspended():
+                staged = Branch(*tapes, Location.current())
             outputs = [tape.outputs for tape in staged.tapes]
             if not (outputs[0] or staged.written or staged.operands.has_effects):
                 return []
@@ -233,6 +245,7 @@ class TorchBackend(Backend):
 
     def truth(self, value: Any) -> Any:
         with busy() as session:
+            session.could_guard |= session.known.may_know(value)
             if isinstance(value, torch.SymBool):
                 value = scalars.as_tensor_test(session, value)
             if not isinstance(value, torch.Tensor):
@@ -334,6 +347,9 @@ class TorchBackend(Backend):
         with session, torch.fx.traceback.annotate({"scope": scope}):
             yield
 
+    def trace_whole_call(self, call: WholeCall) -> Any:
+        return whole_call.trace(call)
+
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:
@@ -348,9 +364,15 @@ class TorchBackend(Backend):
             return functools.partial(own, self, convert)
         if any(callee is check for check in internals.CHECKS):
             return functools.partial(self._assume, callee)
+        if callee is torch.manual_seed and not internals.is_jit_tracing():
+            return self._manual_seed
         if custom_functions.is_apply(callee) and not internals.is_jit_tracing():
             return functools.partial(custom_functions.apply, callee, convert)
         return modules.converted_method(callee, convert)
+
+    def _manual_seed(self, seed: Any) -> torch.Generator:
+        with busy() as session:
+            return seeds.manual_seed(session, seed)
 
     def _assume(self, check: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         with busy() as session:
@@ -375,6 +397,8 @@ class TorchBackend(Backend):
     def runs_unconverted(self, callee: Any) -> Values | None:
         if not issubclass(type(callee), torch.nn.Module):
             return None
+        if not internals.is_initialised(callee):
+            return []
         return [hook for module in callee.modules() for hook in internals.hooks_of(module)]
 
     def state_of(self, value: Any) -> Values | None:
@@ -393,6 +417,7 @@ class TorchBackend(Backend):
 def _keeping_numbers(func: Callable[..., Any], *args: Any) -> Any:
     with busy() as session:
         result = session.run(func, *(items.up_to_date(session, value) for value in args))
+        numbers.follow_size(session, func.__name__, args, result)
         return values.mark_number(result) if all(map(values.is_number, args)) else result
 
 

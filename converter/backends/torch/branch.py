@@ -100,7 +100,7 @@ class Branch(Compound):
     def _cond(self, test: torch.Tensor, given: Sequence[Any], differentiable: bool) -> list[Any]:
         def block(side: int, *packed: Any) -> tuple[Any, ...]:
             inside, _ = self.operands.with_own_symbols(self.operands.unpack(packed, differentiable))
-            results = self._shapes.pack(self._side(side, inside))
+            results = self._shapes.pack(self._side(side, inside), differentiable)
             if self.operands.has_effects:
                 results.append(torch.ones((), device="cpu"))
             if differentiable:

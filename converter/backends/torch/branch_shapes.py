@@ -56,6 +56,7 @@ class ResultShapes:
             for at, shape in enumerate(self._shapes)
             if any(isinstance(n, _Offset) or sizes.depends_on_data(n) for n in shape)
         }
+        self._rooms = {at: max(_most_items(then[at]), _most_items(orelse[at])) for at in self.flat}
 
     @property
     def differ(self) -> bool:
@@ -90,12 +91,16 @@ class ResultShapes:
             for s in self._shapes
         ]
 
-    def pack(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    def pack(self, results: Sequence[torch.Tensor], differentiable: bool) -> list[torch.Tensor]:
+        packed = list(results)
+        for at, room in self._rooms.items():
+            # The backward pass traces both sides with the gradient of the side that was taken.
+            if differentiable and not math.isinf(room):
+                packed[at] = resizing.padded(results[at], int(room))
+            else:
+                packed[at] = resizing.flattened(results[at])
         places = [unknown.place for unknown in self._unknowns]
-        return [
-            *(resizing.flattened(x) if at in self.flat else x for at, x in enumerate(results)),
-            *(resizing.as_scalar(results[at].shape[axis]) for at, axis in places),
-        ]
+        return packed + [resizing.as_scalar(results[at].shape[axis]) for at, axis in places]
 
     def packed_dtypes(self, dtypes: Sequence[torch.dtype]) -> list[torch.dtype]:
         return [*dtypes, *[torch.int64] * len(self._unknowns)]
@@ -109,6 +114,10 @@ class ResultShapes:
             resizing.unflattened(packed[at], shape) if at in self.flat else packed[at]
             for at, shape in enumerate(self._filled(found, bindings))
         ]
+
+
+def _most_items(tensor: torch.Tensor) -> float:
+    return internals.bounds(sizes.expression(tensor.numel()), tensor.numel())[1]
 
 
 def _sizes_of(first: torch.Tensor, second: torch.Tensor) -> list[tuple[Int, Int]]:

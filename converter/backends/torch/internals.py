@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import math
 import types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -15,7 +16,11 @@ from torch._guards import detect_fake_mode
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
+from torch.fx.experimental.symbolic_shapes import (
+    GuardOnDataDependentSymNode,
+    ShapeEnv,
+    StrictMinMaxConstraint,
+)
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _python_dispatch, _pytree
 from torch.utils._device import DeviceContext
@@ -32,6 +37,13 @@ while_loop = torch.ops.higher_order.while_loop
 
 assert_async: Callable[[Any, str], None] = aten._assert_async.msg
 CHECKS: tuple[Callable[..., None], ...] = (torch._check, torch._check_value, torch._check_index)
+MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+#: Attributes of a module that say nothing about a call of it.
+MODULE_BOOKKEEPING = frozenset(
+    "_non_persistent_buffers_set _state_dict_hooks _state_dict_pre_hooks _is_full_backward_hook "
+    "_load_state_dict_pre_hooks _load_state_dict_post_hooks _forward_hooks_with_kwargs "
+    "_forward_hooks_always_called _forward_pre_hooks_with_kwargs".split()
+)
 GLOBAL_MODULE_HOOKS = ("_global_forward_hooks", "_global_forward_pre_hooks")
 DATA_DEPENDENT_ERRORS = (GuardOnDataDependentSymNode, DataDependentOutputException)
 DATA_DEPENDENT_MESSAGES = (".numpy() is not supported", "get value out of a tracing tensor")
@@ -80,6 +92,19 @@ def traced_module() -> torch.nn.Module | None:
     """What holds the subgraphs of the graph that is being made."""
     mode = get_proxy_mode()
     return None if mode is None else getattr(mode.tracer, "root", None)
+
+
+def traced_tensors() -> Any:
+    """The tracer's table of the node that holds each tensor."""
+    mode = get_proxy_mode()
+    return {} if mode is None else mode.tracer.tensor_tracker
+
+
+def has_declared_ranges() -> bool:
+    """Whether export's caller has named a dimension, which no guard may then narrow."""
+    inputs = fake_mode().shape_env.tracked_fakes or ()
+    found = (c for x in inputs for c in getattr(x.symbolic_context, "constraint_sizes", None) or ())
+    return any(isinstance(constraint, StrictMinMaxConstraint) for constraint in found)
 
 
 def traced_graph() -> torch.fx.Graph | None:
@@ -167,12 +192,33 @@ def is_compiled(module: torch.nn.Module) -> bool:
 
 def hooks_of(module: torch.nn.Module) -> list[Any]:
     """The hooks of a module's forward pass, and the module itself if they may change it."""
-    hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+    tables = (module._forward_pre_hooks, module._forward_hooks)
+    hooks = [hook for table in tables for hook in table.values()]
     return [*hooks, module] if hooks else []
 
 
 def registered_in(module: torch.nn.Module) -> list[Any]:
     return [module._parameters, module._buffers, module._modules]
+
+
+def is_initialised(module: torch.nn.Module) -> bool:
+    return "_modules" in vars(module)
+
+
+def hook_tables(module: torch.nn.Module) -> list[dict[int, Any]]:
+    return [vars(module)[name] for name in MODULE_HOOKS if name in vars(module)]
+
+
+def parse_destination(*args: Any, **kwargs: Any) -> tuple[object, object, object]:
+    """The device, dtype and memory format that a call of `to` asks for, each perhaps None."""
+    device, dtype, _, memory_format = torch._C._nn._parse_to(*args, **kwargs)
+    return device, dtype, memory_format
+
+
+def initialise_group(optimizer: Any, group: dict[str, Any]) -> None:
+    """Have one of PyTorch's optimizers make the state of a group of parameters, as `step` does."""
+    if initialise := getattr(optimizer, "_init_group", None):
+        initialise(group, *([] for _ in range(len(inspect.signature(initialise).parameters) - 1)))
 
 
 def is_transformed(tensor: torch.Tensor) -> bool:
@@ -278,6 +324,13 @@ def has_symbols(number: Any) -> bool:
     return hasattr(number, "node") and bool(number.node.expr.free_symbols)
 
 
+def is_decided(symbolic: Any) -> bool:
+    """Whether it is a test that the ranges of its symbols answer."""
+    if not isinstance(symbolic, torch.SymBool):
+        return False
+    return symbolic.node.shape_env._maybe_evaluate_static(symbolic.node.expr) is not None
+
+
 def has_hint(symbolic: Any) -> bool:
     """Whether a symbolic number comes from sizes, so that PyTorch can guard on it."""
     return bool(symbolic.node.has_hint())
@@ -320,6 +373,15 @@ def is_graph_input(tensor: torch.Tensor) -> bool:
     mode = get_proxy_mode()
     slot = None if mode is None else mode.tracer.tensor_tracker.get(tensor)
     return slot is not None and slot.proxy.node.op in ("placeholder", "get_attr")
+
+
+def forget_constant(tensor: torch.Tensor) -> None:
+    """The tracer remembers a small literal's value, and misses a write to it through an alias."""
+    tracked = traced_tensors()
+    if any(x in tracked and tracked[x].constant is not None for x in (tensor, base_of(tensor))):
+        for other in list(tracked):
+            if storage_of(other) == storage_of(tensor):
+                tracked[other].constant = None
 
 
 def forbid_use(errors: dict[Hashable, Callable[[], Exception]]) -> None:

@@ -87,7 +87,8 @@ def _prepared(
     parts = _parts(session, index, is_write or session.depth > 0)
     if len(parts) == 1 and _is_mask(parts[0]) and parts[0].dim() == 0:
         return session.run(torch.unsqueeze, whole, 0), (session.run(torch.unsqueeze, parts[0], 0),)
-    if not any(isinstance(part, slice) and list(values.leaves(part)) for part in parts):
+    varies = session.depth and sizes.depends_on_data(*whole.shape)
+    if not any(isinstance(part, slice) and (varies or list(values.leaves(part))) for part in parts):
         return whole, parts
     return whole, tuple(
         _slice(session, part, whole.shape[axis]) if isinstance(part, slice) else part
@@ -102,6 +103,10 @@ def _slice(session: Session, part: slice, size: sizes.Int) -> slice:
 
 def _bound(session: Session, bound: Any, size: sizes.Int) -> Any:
     """A bound that is known not to be negative. Inductor cannot take one that might be."""
+    if (known := session.size_of(bound)) is not None:
+        bound = known
+    if type(bound) is int and sizes.depends_on_data(size) and -sizes.lowest(size) <= bound < 0:
+        return size + bound
     lowest = values.lowest(bound)
     has_sign = lowest is not None and lowest >= 0
     if isinstance(bound, torch.SymInt):

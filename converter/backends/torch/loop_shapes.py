@@ -124,7 +124,19 @@ class CarriedShapes:
             ]
             for at, placeholder in enumerate(self._body.inputs)
         ]
+        checked = set()
+        for (at, axis), size in self._axes.items():
+            room = self._rooms[at, axis]
+            if isinstance(size, Growing) and not room.is_proved and (size, room) not in checked:
+                checked.add((size, room))
+                count = carried[len(first) + list(self._scalars).index(None)]
+                start = first[at][axis]
+                self._check(count < (room.given(start) - start) // size.step, room)
         return self._unpacked(carried, first)
+
+    def _check(self, fits: torch.Tensor, room: _Room) -> None:
+        error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)
+        internals.assert_async(fits, f"{error} ({self._where})")
 
     def _first_size(self, place: Place, recorded: Int, bindings: Bindings) -> Int:
         size: Int = bindings.value_of(
@@ -136,18 +148,14 @@ class CarriedShapes:
         self, outputs: Sequence[torch.Tensor], carried: Sequence[torch.Tensor]
     ) -> list[torch.Tensor]:
         """What the body returns for its outputs."""
-        checked = set()
-        for (at, axis), room in self._rooms.items():
-            key = self._axes[at, axis], room
-            if not room.is_proved and key not in checked:
-                checked.add(key)
-                spare = resizing.as_scalar(carried[at].shape[0] - outputs[at].numel())
-                error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)
-                internals.assert_async(spare >= 0, f"{error} ({self._where})")
-        packed = [
-            resizing.padded(x, carried[at].shape[0]) if at in self.flat else x
-            for at, x in enumerate(outputs)
-        ]
+        packed = list(outputs)
+        for at in self.flat:
+            length = carried[at].shape[0]
+            unsure = [p for p, size in self._axes.items() if p[0] == at and type(size) is Varying]
+            if unsure:
+                spare = resizing.as_scalar(length - outputs[at].numel())
+                self._check(spare >= 0, self._rooms[unsure[0]])
+            packed[at] = resizing.padded(outputs[at], length, is_known_to_fit=not unsure)
         scalars = zip(self._scalars.items(), carried[len(outputs) :], strict=True)
         return packed + [
             scalar + 1 if key is None else resizing.as_scalar(outputs[at].shape[axis])

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from converter.backends.torch import items, numbers, predicates, scalars, values
+from converter.backends.torch import internals, items, numbers, predicates, scalars, seeds, values
 from converter.backends.torch.session import THREAD, Session
 from converter.errors import StagingError
 
@@ -23,7 +23,8 @@ _NOT_OPERATIONS = frozenset(
     "_set_grad_enabled _enter_autocast _exit_autocast untyped_storage __hash__".split()
 )
 _LITERALS = frozenset("tensor as_tensor asarray new_tensor".split())
-_REWRITTEN = _LITERALS | predicates.NAMES | {"__getitem__", "__setitem__", "item"}
+_TO_PYTHON = frozenset("item tolist __bool__ __index__ __int__ __float__".split())
+_REWRITTEN = _LITERALS | _TO_PYTHON | predicates.NAMES | {"__getitem__", "__setitem__"}
 _AUTOGRAD_STATE = frozenset(
     "backward register_hook register_post_accumulate_grad_hook retain_grad __set__".split()
 )
@@ -55,13 +56,17 @@ class Interceptor(TorchFunctionMode):
         session = self._session
         name = getattr(func, "__name__", "")
         attribute = getattr(func.__self__, "__name__", "") if name == "__get__" else None
+        if session.gradients and not session.busy and name in ("__get__", "__set__"):
+            if getattr(func.__self__, "__name__", "") == "grad":
+                return (session.gradients.get if attribute else session.gradients.set)(*args)
         if args and name in _QUERIES or attribute in ("shape", "requires_grad"):
             return func(session.models.get(id(args[0]), args[0]), *args[1:], **kwargs)
         if session.busy or name in _NOT_OPERATIONS or attribute not in (None, *_VIEW_PROPERTIES):
             return func(*args, **kwargs)
-        if session.is_idle and not session.depth and name not in _REWRITTEN:
-            if not any(map(_needs_attention, values.leaves((args, kwargs)))):
-                return func(*args, **kwargs)
+        if session.is_idle and not session.depth and _is_plain(name, args, kwargs):
+            result = func(*args, **kwargs)
+            session.known.note(func, args, kwargs, result)
+            return result
         with session.being_busy():
             if session.picks:
                 args, kwargs = values.map_leaves(
@@ -74,6 +79,12 @@ class Interceptor(TorchFunctionMode):
 
 
 def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    if name in _TO_PYTHON and (contents := session.known.contents(args[0])) is not None:
+        with internals.tracer_suspended():
+            return getattr(contents, name)()
+    if session.seeded_in and name not in _REWRITTEN:
+        if (drawn := seeds.draw(session, func, args, kwargs)) is not None:
+            return drawn
     if name == "__getitem__":
         return items.get(session, *args)
     if name == "__setitem__":
@@ -82,6 +93,9 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
         return _literal(session, func, name, args, kwargs)
     if name in predicates.NAMES:
         return predicates.call(session, name, args, kwargs)
+    if folded := scalars.with_factor_folded(func, name, args, kwargs):
+        with Interceptor(session), session.being_busy(False):
+            return folded()
     if name == "item":
         return scalars.item(session, args[0])
     if name == "tolist":
@@ -100,8 +114,13 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
     return session.run(func, *args, **kwargs)
 
 
-def _needs_attention(value: object) -> bool:
-    return values.is_number(value) or values.is_constant(value)
+def _is_plain(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether PyTorch's tracer can have the call as it is, provided that nothing is staged."""
+    if name in _REWRITTEN or name.endswith("_") or "out" in kwargs or kwargs.get("inplace"):
+        return False
+    return not any(
+        values.is_number(x) or values.is_constant(x) for x in values.leaves((args, kwargs))
+    )
 
 
 def _to_list(tensor: torch.Tensor) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,9 +38,22 @@ def converted_method(method: Any, convert: Convert) -> Callable[..., Any] | None
         return None
     if getattr(method, "__func__", None) is torch.nn.Module.__call__:
         return FORWARDS.around(FORWARDS.patches(module, convert), method)
+    if getattr(method, "__func__", None) is torch.nn.Module.to:
+        return functools.partial(_moved, module)
     if method.__name__ == "forward" and _is_torchs(method):
         return FORWARDS.around(FORWARDS.patches_of_children(module, convert), method)
     return None
+
+
+def _moved(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> torch.nn.Module:
+    """`Module.to` fails on traced parameters, even where it has nothing to do."""
+    device, dtype, layout = internals.parse_destination(*args, **kwargs)
+    is_there = layout is None and all(
+        device in (None, tensor.device)
+        and (dtype in (None, tensor.dtype) or not tensor.is_floating_point())
+        for tensor in (*module.parameters(), *module.buffers())
+    )
+    return module if is_there else module.to(*args, **kwargs)
 
 
 def converted_module(module: torch.nn.Module, convert: Convert) -> torch.nn.Module:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -32,8 +32,14 @@ _SYNONYMS = {
     "bitwise_or": "or",
     "bitwise_xor": "xor",
 }
+_ON_SIZES: dict[str, Callable[..., Any]] = {
+    "minimum": torch.sym_min,
+    "maximum": torch.sym_max,
+    **{name: _OPERATORS[name] for name in "add sub mul neg floordiv mod".split()},
+}
 _KEEP_BOOLS = frozenset("and or xor eq ne lt le gt ge".split())
 _PROMOTING = frozenset("where clamp clamp_min clamp_max clip minimum maximum".split())
+_FACTORIES = frozenset("arange zeros ones empty eye rand randn randint linspace".split())
 _TAKE_TENSORS = frozenset("stack isin searchsorted bucketize index_put masked_fill fill".split())
 
 
@@ -79,6 +85,13 @@ def call(session: Session, func: Any, args: tuple[Any, ...], kwargs: dict[str, A
             func = _OPERATORS[name]
     elif in_place and values.is_number(args[0]):
         args = (session.run(torch.clone, args[0]), *args[1:])
+    if name not in _OPERATORS and name not in _PROMOTING | _TAKE_TENSORS:
+        # It may be a size or an option, which cannot be a tensor. A method's tensor stays one.
+        kept = 0 if name in _FACTORIES or not args or isinstance(args[0], tuple | list) else 1
+        rest, kwargs = values.map_leaves(
+            functools.partial(_if_known, session), (args[kept:], kwargs)
+        )
+        args = (*args[:kept], *rest)
     promotes = name in _OPERATORS or name in _PROMOTING
 
     device = next((t.device for t in others if t.device.type != "cpu"), None)
@@ -110,6 +123,22 @@ def call(session: Session, func: Any, args: tuple[Any, ...], kwargs: dict[str, A
     return session.run(func, *args, **kwargs)
 
 
+def follow_size(session: Session, name: str, args: Sequence[Any], result: torch.Tensor) -> None:
+    found = list(map(session.size_of, args))
+    if name in _ON_SIZES and all(size is not None for size in found):
+        with internals.tracer_suspended():
+            session.note_size(result, _ON_SIZES[name](*found))
+
+
+def _if_known(session: Session, value: Any) -> Any:
+    if (size := session.size_of(value)) is not None:
+        return size
+    if not values.is_number(value) or (contents := session.known.contents(value)) is None:
+        return value
+    with internals.tracer_suspended():
+        return contents.item()
+
+
 def _between_numbers(session: Session, name: str, args: tuple[Any, ...]) -> Any:
     dtype = functools.reduce(promoted, map(dtype_of, args))
     negative_power = name == "pow" and isinstance(args[1], int) and args[1] < 0
@@ -126,6 +155,8 @@ def _between_numbers(session: Session, name: str, args: tuple[Any, ...]) -> Any:
         for value in args
     ]
     result = values.mark_number(session.run(_OPERATORS[name], *operands))
+    if name not in ("floordiv", "mod") or type(args[1]) is int and args[1] > 0:
+        follow_size(session, name, args, result)
     return values.mark_lowest(result, _lowest(name, args) if dtype == torch.int64 else None)
 
 

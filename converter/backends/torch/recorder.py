@@ -113,9 +113,12 @@ class Recorder:
             self._adopt(step, made)
         return values.map_leaves(lambda leaf: self._originals.get(id(leaf), leaf), step.result)
 
-    def finish(self, outputs: Sequence[Any], constrained: set[sympy.Symbol]) -> Tape:
+    def stand_ins(self, nest: Any) -> Any:
         with self.faking():
-            outputs = values.map_leaves(self._inside, list(outputs))
+            return values.map_leaves(self._inside, nest)
+
+    def finish(self, outputs: Sequence[Any], constrained: set[sympy.Symbol]) -> Tape:
+        outputs = self.stand_ins(list(outputs))
         used = [[(step.args, step.kwargs) for step in self._steps], outputs]
         lifted: dict[Any, Any] = {}
         for leaf in values.leaves(used):

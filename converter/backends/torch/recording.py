@@ -23,12 +23,13 @@ def busy() -> Iterator[Session]:
             "`torch.export.export`, or `torch.onnx.export(dynamo=True)`."
         )
     with staging() as session, session.being_busy():
+        session.staged_count += 1
         yield session
 
 
 def record(block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Tape:
     """Call `block` once on placeholders, and emit nothing."""
-    with busy() as session, session.recording() as recorder:
+    with busy() as session, session.recording(is_loop=bool(inputs)) as recorder:
         with internals.facts_forgotten(recorder.fake_mode.shape_env) as constrained:
             placeholders = [
                 recorder.add_input(kind.shape or (), types.dtype_of(kind), types.device_of(kind))

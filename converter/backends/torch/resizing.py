@@ -32,9 +32,11 @@ def flattened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone(memory_format=torch.contiguous_format).view(tensor.numel())
 
 
-def padded(tensor: torch.Tensor, length: Int) -> torch.Tensor:
+def padded(tensor: torch.Tensor, length: Int, is_known_to_fit: bool = True) -> torch.Tensor:
     flat = tensor.reshape(tensor.numel())
-    return resized(torch.cat([flat, flat.new_zeros(length - tensor.numel())]), [length])
+    if is_known_to_fit:  # PyTorch checks that, and in its own words, as soon as it has the size.
+        return resized(torch.cat([flat, flat.new_zeros(length - tensor.numel())]), [length])
+    return resized(torch.cat([flat, flat.new_zeros(length)]).narrow(0, 0, length), [length])
 
 
 def unflattened(buffer: torch.Tensor, shape: Sequence[Int]) -> torch.Tensor:

@@ -8,7 +8,7 @@ import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import sympy
 import torch
@@ -16,6 +16,7 @@ import torch
 from converter.backends.protocol import ArrayType
 from converter.backends.torch import internals, portable, recorder, values
 from converter.backends.torch.aliases import Aliases, missed_write
+from converter.backends.torch.known import Known
 from converter.backends.torch.recorder import Recorder
 from converter.backends.torch.tape import Compound, Role, Settings, Step, Tape
 from converter.errors import Location, StagingError
@@ -31,6 +32,11 @@ class Pick:
     time: int
 
 
+class Gradients(Protocol):
+    def get(self, tensor: torch.Tensor) -> object: ...
+    def set(self, tensor: torch.Tensor, value: object) -> None: ...
+
+
 class Session:
     """The tracing of one call of a converted function, with all that it calls."""
 
@@ -43,10 +49,17 @@ class Session:
         self.busy = False
         #: Dynamo has handed the call over, and its user expects no sign of tracing.
         self.is_handed_over = False
-        #: Sizes are left to Python, which makes PyTorch guard on them.
+        #: Sizes are left to Python, which makes PyTorch guard on them. So are `known` tensors.
         self.guards_sizes = False
         #: By `id` of a real tensor: the fake one, perhaps of symbolic size, that dynamo has for it.
         self.models: dict[int, torch.Tensor] = {}
+        #: Where `tensor.grad` is kept, if dynamo has handed the call over.
+        self.gradients: Gradients | None = None
+        #: How many times the runtime has asked for something that Python would not have done.
+        self.staged_count = 0
+        self.known = Known(lambda tensor: self.storage_of(tensor) in self.written_at)
+        #: The recorder, or None, that was current when `torch.manual_seed` was last called.
+        self.seeded_in: tuple[Recorder | None] | None = None
         self.picks: dict[Hashable, Pick] = {}
         self.clock = itertools.count()
         self.written_at: dict[Hashable, int] = {}
@@ -59,6 +72,12 @@ class Session:
         self.slice_bounds: dict[Hashable, tuple[object, object]] = {}
         #: The tensor that each symbol was the `item` of, with its count of writes at that time.
         self.items: dict[sympy.Expr, tuple[torch.Tensor, int | None]] = {}
+        #: By `id`: a tensor that stands for an int, with the symbolic size that it equals.
+        self._sizes: dict[int, tuple[torch.Tensor, torch.SymInt]] = {}
+        #: A value has been treated as traced that PyTorch alone would have known, or guarded on.
+        self.could_guard = False
+        #: By `id`: the results of branches and loops.
+        self.merged: dict[int, torch.Tensor] = {}
         #: Nothing has been staged yet, so no call needs our attention.
         self.is_idle = True
         self._buffers: list[tuple[torch.nn.Module, str]] = []
@@ -68,6 +87,19 @@ class Session:
         """The same for a tensor and for its stand-ins."""
         storage = internals.storage_of(tensor)
         return self._original_storages.get(storage, storage)
+
+    def note_size(self, number: torch.Tensor, size: object) -> None:
+        if isinstance(size, torch.SymInt):
+            self._sizes[id(number)] = number, size
+
+    def size_of(self, number: object) -> int | torch.SymInt | None:
+        """An int as PyTorch can reason about it, which it cannot about the `item` of a tensor."""
+        if type(number) is int or isinstance(number, torch.SymInt):
+            return number
+        _, size = self._sizes.get(id(number), (None, None))
+        if size is None or internals.expression_of(size).free_symbols & self.closed_symbols:
+            return None
+        return size
 
     @contextlib.contextmanager
     def being_busy(self, busy: bool = True) -> Iterator[None]:
@@ -87,8 +119,13 @@ class Session:
         self.is_idle = (
             self.is_idle and step.role is Role.PLAIN and not isinstance(step.func, Compound)
         )
+        given = step.args, step.kwargs
         with self.being_busy():
             result = self._trace(step) if self.recorder is None else self.recorder.run(step)
+            if not step.written and not isinstance(step.func, Compound):
+                self.known.note(step.func, *given, result)
+            if isinstance(step.func, Compound) or step.role is Role.SELECT:
+                self.merged.update((id(tensor), tensor) for tensor in values.tensors(result))
             self.last_written = step.written
             for tensor in step.written:
                 self.written_at[self.storage_of(tensor)] = next(self.clock)
@@ -108,21 +145,25 @@ class Session:
         else:
             recorder.perform(step)
             self.aliases.follow(step)
+        if isinstance(step.func, Compound) or step.role is Role.PUT_BACK:
+            for tensor in step.written:
+                internals.forget_constant(tensor)
         return step.result
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[Recorder]:
-        outer = self.recorder
+    def recording(self, is_loop: bool = False) -> Iterator[Recorder]:
+        outer, loop = self.recorder, self.known.loop
         fake_mode = internals.fake_mode() if outer is None else outer.fake_mode
         with internals.tracer_suspended(), internals.buffer_assignments_noted(self._buffers):
             self.recorder = Recorder(fake_mode, self._original_storages, self.models)
+            self.known.loop = self.recorder if is_loop else loop
             self.depth += 1
             try:
                 yield self.recorder
             finally:
                 self.depth -= 1
                 self.closed_symbols |= self.recorder.own_symbols
-                self.recorder = outer
+                self.recorder, self.known.loop = outer, loop
 
     def replay(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
         def perform(step: Step, args: Any, kwargs: Any) -> Any:

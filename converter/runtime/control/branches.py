@@ -65,6 +65,7 @@ class Branch:
                 raise StagingError(self._word(mismatch), self.where) from None
         self._raise_at_run_time()
         filled = Filled(self._emit(self._join.slots))
+        picking.relate_flags_to_tags(self._join, filled.values)
         merged = {place: build(filled) for place, build in builders.items()}
         merged = {place: value for place, value in merged.items() if value is not UNNEEDED}
         for place, value in merged.items():

@@ -131,7 +131,12 @@ class Carry:
         outcome.changes.values.update(seeded)
         plan = self._plan(outcome, [], {})
         for _ in range(_MOST_TRACES):
-            outcome, inputs, entering = self._trace(plan)
+            try:
+                outcome, inputs, entering = self._trace(plan)
+            except StagingError as error:
+                if not plan.join.has_loose_shape or type(error) is not StagingError:
+                    raise
+                raise CarryError(error.reason, error.location) from error.__cause__
             if outcome.error is not None:
                 checks.raise_at_run_time(
                     self.backend, self.starts, outcome.error, self.frame.runtime.checks

@@ -73,6 +73,13 @@ def implying(test: Any, found: Implications) -> Any:
     return test
 
 
+def imply_too(test: Any, outcome: bool, more: list[Narrowing]) -> None:
+    old = implications(test)
+    when_true, when_false = (more, []) if outcome else ([], more)
+    new = Implications([*old.when_true, *when_true], [*old.when_false, *when_false])
+    _path().implications[id(test)] = test, new
+
+
 def truth(backends: Backends, value: Any) -> Any:
     """True, False, or a traced scalar bool."""
     backend = backends.tracer(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType
 
 import gast
@@ -33,13 +33,16 @@ class Program:
         self.blocks = Blocks(ctx)
         #: Among them is the code, as written, of the functions defined inside this one.
         self.original_constants: tuple[object, ...] = ()
+        #: A weak reference to the function's own code, as written.
+        self.original: Callable[[], CodeType | None] | None = None
         self._staging_tree: gast.AST | None = None
         self._code: dict[tuple[Site, str] | int, CodeType] = {}
         self._usage: dict[Site, Usage] = {}
         self._flows: dict[Scope, dict[gast.AST, liveness.Flow]] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_code": {}, "_usage": {}, "_flows": {}, "original_constants": ()}
+        compiled = {"_code": {}, "original_constants": (), "original": None}
+        return vars(self) | compiled | {"_usage": {}, "_flows": {}}
 
     @property
     def staging_tree(self) -> gast.AST:

@@ -54,6 +54,10 @@ def is_container(function: FunctionType) -> bool:
     if function.__globals__ is vars(functools):
         name = function.__code__.co_qualname
         return "singledispatch" in name and name.endswith(_DISPATCHERS)
+    if origins.library_of_function(function) == "torch":
+        # Some optimizers branch on their state.
+        is_optimizer = function.__globals__.get("__name__", "").startswith("torch.optim.")
+        return is_optimizer or function.__code__.co_qualname == "ModuleDict.__getitem__"
     is_for_jax = origins.library_of_function(function) in ("equinox", "flax")
     return is_for_jax and function.__code__.co_qualname in _CONTAINERS
 

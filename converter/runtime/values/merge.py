@@ -80,6 +80,11 @@ class Join:
         self._may_be_missing = False
         #: What each kind has noted about the values that it has merged so far.
         self.notes: dict[type, Any] = {}
+        #: The positions of the slots that are tags of "one of several" values.
+        self.tags: list[int] = []
+        self._joiner = self.backend.joiner(self.is_loop)
+        #: The back end has given a slot a shape that its first value does not have.
+        self.has_loose_shape = False
 
     def add(
         self,
@@ -95,6 +100,7 @@ class Join:
             return self.part(values, label)
         except Mismatch:
             del self.slots[sizes[0] :], self.copied[sizes[1] :]
+            self.tags = [at for at in self.tags if at < sizes[0]]
             self._builders = dict(list(self._builders.items())[: sizes[2]])
             raise
 
@@ -267,6 +273,7 @@ class Join:
             else:
                 known = [self.backend.type_of(tag) for tag in (0, *tags) if tag is not None]
                 kind = functools.reduce(self.backend.promote, known)
+                self.tags.append(len(self.slots))
                 self._builders[key] = self.slot(new, kind), tags
         builder = self._builders[key][0]
         assert builder is not None
@@ -291,6 +298,12 @@ class Join:
 
     def arrays(self, values: Sequence[Any], real: list[Any], label: str) -> Builder:
         types = [v.type if type(v) is Typed else self.backend.type_of(v) for v in real]
+        if self._joiner is not None:
+            remaining = iter(types)
+            by_path = [None if value is UNNEEDED else next(remaining) for value in values]
+            if joined := self._joiner(values, by_path):
+                self.has_loose_shape |= joined.shape != types[0].shape
+                return self.slot(values, wide_enough(self.backend, joined, real))
         widest = max(range(len(real)), key=lambda index: types[index].shape != ())
         shape = types[widest].shape
         for value, kind in zip(real, types, strict=True):

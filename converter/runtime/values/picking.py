@@ -9,6 +9,7 @@ from typing import Any
 from converter.backends.protocol import ArrayType, Backend
 from converter.errors import Location, StagingError
 from converter.runtime.core import conditions
+from converter.runtime.core.conditions import Narrowing
 from converter.runtime.values import aliases, kinds, numbers, wording
 from converter.runtime.values.kinds import Filled
 from converter.runtime.values.merge import Join, Mismatch, Slot, fill
@@ -108,6 +109,16 @@ def selected(backend: Backend, test: Any, slot: Slot) -> Any:
             other = conditions.both(backend, conditions.negate(backend, test), second)
             return conditions.either(backend, first and test, other)
     return backend.select(test, fill(backend, slot, first), fill(backend, slot, second))
+
+
+def relate_flags_to_tags(join: Join, filled: Sequence[Any]) -> None:
+    """After a branch, a flag that tells which side ran also tells which alternatives it left."""
+    for slot, flag in zip(join.slots, filled, strict=True) if join.tags else ():
+        for side, value in enumerate(slot.values):
+            if type(value) is bool and slot.type.dtype == "bool" and type(flag) is not bool:
+                tags = [(filled[at], join.slots[at].values[1 - side]) for at in join.tags]
+                found = [Narrowing(tag, frozenset({n})) for tag, n in tags if type(n) is int]
+                conditions.imply_too(flag, not value, found)
 
 
 def noted(backend: Backend, slot: Slot, value: Any, sources: Sequence[Any] | None = None) -> Any:

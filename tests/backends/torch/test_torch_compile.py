@@ -207,7 +207,7 @@ def test_a_tensor_that_cannot_be_an_input_is_refused():
 
     hidden()
     with pytest.raises(StagingError, match="Pass it as an argument"):
-        compiled(convert(lambda x: x + hidden()))(X)
+        compiled(convert(lambda x: x + hidden() if x.sum() > 0 else x))(X)
 
 
 def test_arguments_of_every_kind():
@@ -352,8 +352,13 @@ def returns_a_closure(x):
 )
 def test_what_compiled_code_would_not_repeat_is_refused(function, reason):
     with pytest.raises(StagingError, match=reason):
-        compiled(convert(function))(X)
+        compiled(convert(lambda x: function(x if x.sum() > 0 else -x)))(X)
     assert not ARRAY.any()
+
+
+def test_with_nothing_to_stage_dynamo_repeats_what_it_can():
+    run = compiled(convert(advances))
+    assert_same(run(X) + X, run(X))
 
 
 @pytest.mark.parametrize("nested", [False, True])

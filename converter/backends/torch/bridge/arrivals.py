@@ -5,19 +5,30 @@ from __future__ import annotations
 import collections
 import functools
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from converter.backends.torch.bridge import dynamo, holders
 from converter.backends.torch.bridge.dynamo import variables
 from converter.errors import StagingError
 from converter.state import places
 
-if TYPE_CHECKING:
-    from converter.backends.torch.bridge.reach import Reach
+
+class Walk(Protocol):
+    """What must hear of each value that arrives."""
+
+    frame: dynamo.Frame
+
+    def add(self, value: Any, source: Any) -> None: ...
+    def add_input(self, value: Any, variable: Any) -> Any: ...
+    def add_cell(self, cell: types.CellType, variable: Any) -> None: ...
+    def add_class(self, kind: type) -> None: ...
+    def remember(self, value: Any, place: Any) -> None: ...
+    def hold(self, owner: places.Owner) -> holders.Holder: ...
+    def put(self, holder: holders.Holder, key: Any, variable: Any) -> None: ...
 
 
 class Arrivals:
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: Walk) -> None:
         self._reach = reach
         self._frame = reach.frame
         self._made: dict[Any, Any] = {}

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import inspect
 import random
 import sys
 import traceback
 import types
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
-from converter.backends.torch import internals, sizes, values
+from converter.backends.torch import internals, sizes, values, whole_call
 from converter.backends.torch.aliases import Aliases
 from converter.backends.torch.bindings import Bindings
-from converter.backends.torch.bridge import dynamo
+from converter.backends.torch.bridge import dynamo, optimizers, routes
 from converter.backends.torch.bridge.departures import Departures
 from converter.backends.torch.bridge.dynamo import comptime
+from converter.backends.torch.bridge.gradients import Gradients
 from converter.backends.torch.bridge.reach import Reach, is_library_namespace
+from converter.backends.torch.bridge.routes import Route
 from converter.backends.torch.mode import staging
 from converter.backends.torch.recording import record
 from converter.backends.torch.tape import Compound, Settings, Tape
 from converter.errors import Location, StagingError, is_generated
 
+T = TypeVar("T")
+_WEAK_CONTAINERS = (weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
 _DEPENDENCIES = frozenset("sympy mpmath gast optree typing_extensions".split())
 
 
@@ -40,12 +44,52 @@ def take_over() -> Any:
 
 def _stage(context: Any) -> None:
     frame = dynamo.Frame(context)
+    choice = routes.choice_for(frame)
+    original = _original_of(frame) if choice.route is not Route.TAPE else None
+    if choice.route is Route.DYNAMO and original is not None:
+        return frame.finish(routes.trace_original(frame, original, choice))
+    if choice.refusal is not None:
+        raise frame.refusal(choice.refusal) from choice.refusal.__cause__
+    call = _Call(frame)
     try:
-        frame.finish(_Call(frame).stage())
+        call.record()
+        # Dynamo follows a weak container, and then fails where we can no longer step in.
+        if original is None or call.has_staged or call.reached(_WEAK_CONTAINERS):
+            frame.finish(call.deliver())
+            choice.route = Route.TAPE
+            return None
     except dynamo.RESTARTS:
         raise
     except Exception as error:
-        raise frame.refusal(_explained(error, frame)) from error
+        if sum(map(optimizers.create_state, call.reached(torch.optim.Optimizer))):
+            frame.restart()
+        refusal = _explained(error, frame)
+        if original is None:
+            raise frame.refusal(refusal) from error
+        choice.refusal, refusal.__cause__ = refusal, error
+    modules = call.reached(torch.nn.Module)
+    choice.empty_hooks = [t for module in modules for t in internals.hook_tables(module) if not t]
+    choice.route = Route.DYNAMO
+    frame.restart()
+
+
+def _is_rewritten(tape: Tape) -> bool:
+    """Whether it has steps of our own, for calls that need the contents of a traced value."""
+    names = {getattr(step.func, "__name__", "") for step in tape.steps}
+    return bool(tape.own_symbols or names & {"_read", "_write", "_equal", "_allclose"})
+
+
+def _original_of(frame: dynamo.Frame) -> types.CodeType | None:
+    """The function's code as it was written, if conversion changes only how it is staged."""
+    for name in frame.code.co_freevars:
+        if name.startswith("ag_") and name.endswith("__"):
+            runtime = frame.peek(name)
+            original = runtime.program.original and runtime.program.original()
+            is_ours = str(frame.globals.get("__name__")).startswith("converter.")
+            if original is None or is_ours or runtime.callees.options.passes:
+                return None
+            return original if original.co_qualname == frame.code.co_qualname else None
+    return None
 
 
 def _explained(error: Exception, frame: dynamo.Frame) -> StagingError:
@@ -62,34 +106,45 @@ def _explained(error: Exception, frame: dynamo.Frame) -> StagingError:
 class _Call:
     def __init__(self, frame: dynamo.Frame) -> None:
         self._frame = frame
+        self._reach = Reach(frame)
+        #: It has done something that dynamo would do in another way, or not at all.
+        self.has_staged = False
 
-    def stage(self) -> Any:
-        reach = Reach(self._frame)
+    def record(self) -> None:
         try:
-            tape, departures = self._record(reach, guards_sizes=False)
+            self._tape, self._departures = self._record(self._reach, guards_sizes=False)
+        except dynamo.RESTARTS:
+            raise
         except Exception:
-            if not sizes.symbols_in(_examples(reach.inputs.values())):
+            if not sizes.symbols_in(_examples(self._reach.inputs.values())):
                 raise
             # What cannot be staged for every size may still be compiled for this one.
-            reach = Reach(self._frame)
-            tape, departures = self._record(reach, guards_sizes=True)
-        return departures.deliver(self._add_node(tape, reach))
+            self._reach = Reach(self._frame)
+            self._tape, self._departures = self._record(self._reach, guards_sizes=True)
+
+    def deliver(self) -> Any:
+        return self._departures.deliver(self._add_node(self._tape, self._reach))
+
+    def reached(self, kind: type[T] | tuple[type[T], ...]) -> list[T]:
+        return [value for value, _ in self._reach.known.values() if issubclass(type(value), kind)]
 
     def _record(self, reach: Reach, guards_sizes: bool) -> tuple[Tape, Departures]:
         found: list[Departures] = []
-        settings = Settings.current()
+        settings, gradients = Settings.current(), Gradients(reach)
 
         def block() -> Sequence[Any]:
             before = _hidden_state()
             with _walking_on(reach):
                 result = run()
+            if session.could_guard and not guards_sizes and whole_call.holds_choice(result):
+                raise StagingError("The kind of this result depends on a size.")
             if _hidden_state() != before:
                 raise StagingError(
                     "The function draws from `random` or `numpy.random`, or leaves the grad mode "
                     "changed, and compiled code would not do that again. Use `torch.rand` and "
                     "`with torch.no_grad()`."
                 )
-            found.append(Departures(reach, result))
+            found.append(Departures(reach, result, gradients.changes()))
             return found[0].computed
 
         try:
@@ -97,8 +152,10 @@ class _Call:
             reach.walk()
             with staging() as session:
                 session.is_handed_over, session.guards_sizes = True, guards_sizes
-                session.models = reach.models
-                return record(block, []), found[0]
+                session.models, session.gradients = reach.models, gradients
+                tape = record(block, [])
+                self.has_staged = session.staged_count > 1 or _is_rewritten(tape)  # 1 is `record`.
+                return tape, found[0]
         finally:
             reach.restore()
             torch.set_grad_enabled(settings.grad)
@@ -107,14 +164,13 @@ class _Call:
         code, value_of = self._frame.code, reach.arrivals.value_of
         cells = [self._frame.free_cell(name) for name in code.co_freevars]
         function = reach.arrivals.function(code, self._frame.globals, cells)
-        names = iter(code.co_varnames)
-        args = [value_of(self._frame.argument(next(names))) for _ in range(code.co_argcount)]
-        keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
-        kwargs = {name: value_of(self._frame.argument(name)) for name in keywords}
-        if code.co_flags & inspect.CO_VARARGS:
-            args += reach.arrivals.elements_of(self._frame.argument(next(names)).realize())
-        if code.co_flags & inspect.CO_VARKEYWORDS:
-            kwargs |= reach.arrivals.items_of(self._frame.argument(next(names)).realize())
+        positional, keywords, more, more_keywords = self._frame.arguments()
+        args = list(map(value_of, positional))
+        kwargs = {name: value_of(variable) for name, variable in keywords.items()}
+        if more is not None:
+            args += reach.arrivals.elements_of(more)
+        if more_keywords is not None:
+            kwargs |= reach.arrivals.items_of(more_keywords)
         return lambda: function(*args, **kwargs)
 
     def _add_node(self, tape: Tape, reach: Reach) -> list[Any]:

@@ -25,7 +25,10 @@ _CONTAINERS = (tuple, list, set, dict, collections.OrderedDict, slice, torch.Siz
 class Departures:
     """Made while the call's writes are in the heap. `deliver` runs once they have been undone."""
 
-    def __init__(self, reach: Reach, result: Any) -> None:
+    def __init__(
+        self, reach: Reach, result: Any, gradients: list[tuple[torch.Tensor, object]]
+    ) -> None:
+        self._gradients = gradients
         self._reach = reach
         self._frame = reach.frame
         self._result = result
@@ -40,7 +43,7 @@ class Departures:
         #: The tensors and symbolic numbers that the graph must compute.
         self.computed: list[Any] = []
         self._seen: dict[int, Any] = {}
-        self._collect([result, [elements for _, elements in self._refills]])
+        self._collect([result, gradients, [elements for _, elements in self._refills]])
         for owner, changes in self._changes:
             if isinstance(owner, holders.Array):
                 raise StagingError(
@@ -63,6 +66,8 @@ class Departures:
         for owner, changes in self._changes:
             for key, value in changes.items():
                 self._write(owner, key, value)
+        for tensor, gradient in self._gradients:
+            self._frame.call(_set_grad, self._variable(tensor), self._variable(gradient))
         return self._variable(self._result)
 
     def _collect(self, value: Any) -> None:
@@ -177,6 +182,10 @@ def _gather(kind: Any, parts: Any) -> Any:
 
 def _set_item(mapping: Any, key: Any, value: Any) -> None:
     mapping[key] = value
+
+
+def _set_grad(tensor: Any, gradient: Any) -> None:
+    tensor.grad = gradient
 
 
 def _delete_item(mapping: Any, key: Any) -> None:

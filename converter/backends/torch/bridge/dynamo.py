@@ -5,17 +5,24 @@ A *source* is a path from the compiled frame to a value. A *variable* is dynamo'
 
 from __future__ import annotations
 
+import inspect
 import sys
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch._dynamo
 import torch._functorch.config
 from torch._dynamo import source as _sources
 from torch._dynamo import variables as _variables
 from torch._dynamo.comptime import comptime as comptime
-from torch._dynamo.exc import RestartAnalysis, Unsupported
+from torch._dynamo.exc import (
+    RestartAnalysis,
+    TorchRuntimeError,
+    UncapturedHigherOrderOpError,
+    Unsupported,
+    UserError,
+)
 from torch._dynamo.guards import GuardBuilder, install_guard, make_dupe_guard
 from torch._dynamo.types import FrameAction, FrameExecStrategy  # type: ignore[attr-defined]
 from torch._dynamo.variables.base import AttributeMutationNew, ValueMutationNew
@@ -27,6 +34,8 @@ sources: Any = _sources
 variables: Any = _variables
 #: Dynamo raises these to start the frame again.
 RESTARTS = (RestartAnalysis,)
+#: Dynamo cannot trace the code.
+FAILURES = (Unsupported, UserError, TorchRuntimeError, UncapturedHigherOrderOpError)
 
 
 class Refusal(StagingError, Unsupported):
@@ -75,6 +84,9 @@ class Frame:
         self.code: types.CodeType = frame.f_code
         self.globals: dict[str, Any] = frame.f_globals
         self._locals = frame.symbolic_locals
+        #: The same object for as long as dynamo compiles one frame, restarts included.
+        self.compilation: Any = self._tx.speculation_log
+        self._speculations: int = self.compilation.index
 
     def is_current(self) -> bool:
         """False while another compilation runs inside this one."""
@@ -86,6 +98,40 @@ class Frame:
 
     def free_cell(self, name: str) -> Any:
         return self._locals[name]
+
+    def peek(self, name: str) -> Any:
+        """The value of a free variable, with no guard on it."""
+        return self.resolve(self.cell_contents(self.free_cell(name)).source)
+
+    def restart(self) -> NoReturn:
+        """Have dynamo start again, and forget the way that it took from this call on."""
+        del self.compilation.entries[self._speculations :]
+        raise RestartAnalysis(restart_reason="a converted function takes another route")
+
+    def arguments(self) -> tuple[list[Any], dict[str, Any], Any, Any]:
+        """The positional and keyword arguments, then `*args` and `**kwargs` or None."""
+        code, names = self.code, iter(self.code.co_varnames)
+        args = [self.argument(next(names)) for _ in range(code.co_argcount)]
+        keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+        more, more_keywords = (
+            self.argument(next(names)).realize() if code.co_flags & flag else None
+            for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)
+        )
+        return args, {name: self.argument(name) for name in keywords}, more, more_keywords
+
+    def inline(self, code: types.CodeType) -> Any:
+        """Have dynamo interpret other code on this frame's arguments, cells and globals."""
+        args, kwargs, more, more_keywords = self.arguments()
+        if more is not None:
+            args += more.items
+        if more_keywords is not None:
+            kwargs |= {k.vt.as_python_constant(): v for k, v in more_keywords.items.items()}
+        cells = variables.TupleVariable([self.free_cell(name) for name in code.co_freevars])
+        name, constant = variables.ConstantVariable(code.co_name), variables.ConstantVariable(code)
+        function = variables.NestedUserFunctionVariable(
+            name, constant, self.globals, None, None, cells
+        )
+        return function.call_function(self._tx, args, kwargs)
 
     def finish(self, result: Any) -> None:
         self._tx.symbolic_locals["result"] = result

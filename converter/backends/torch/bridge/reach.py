@@ -272,7 +272,10 @@ class Reach:
                 self._slot(holder, name, sources.AttrSource(source, name))
 
         names = holder.original.keys() - pending.keys()
-        if dataclasses.is_dataclass(owner) or kind in internals.pytree.SUPPORTED_NODES:
+        if isinstance(owner, torch.nn.Module) and not any(internals.hook_tables(owner)):
+            names -= internals.MODULE_BOOKKEEPING
+        is_record = dataclasses.is_dataclass(owner) or kind in internals.pytree.SUPPORTED_NODES
+        if is_record or isinstance(owner, torch.optim.Optimizer):
             self._names |= names  # Libraries read their fields.
         self._namespaces.append(_Namespace(names, follow))
         if isinstance(owner, torch.nn.Module) and self._once("module hooks"):
