@@ -85,8 +85,14 @@ class TensorFlowCompiler(Compiler):
 def _misuse(frame: FrameType, result: Any) -> str | None:
     if not acts_for_user(frame.f_back, "tensorflow", "keras"):
         return None
+    shape, other = frame.f_locals["self"], frame.f_locals.get("other")
+    if (
+        isinstance(other, tuple | list | tf.TensorShape)
+        and tf.TensorShape(other).rank != shape.rank
+    ):
+        return None  # The ranks decide the comparison.
     is_size = frame.f_code.co_name == "__getitem__"
-    is_unknown = result is None if is_size else not frame.f_locals["self"].is_fully_defined()
+    is_unknown = result is None if is_size else not shape.is_fully_defined()
     return "the code reads a size from `shape`, which would give None." if is_unknown else None
 
 
