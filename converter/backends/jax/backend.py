@@ -178,9 +178,15 @@ class JaxBackend(Backend):
         size = array.shape[0]
         return size if type(size) is int else jnp.asarray(size)
 
+    def get_item(self, array: Any, index: Any) -> Any:
+        try:
+            return array[index]
+        except versions.ShardingTypeError:  # JAX asks how to shard the result.
+            return types.unsharded(array)[jax.tree.map(_unsharded, index)]
+
     def set_item(self, array: Any, index: Any, value: Any) -> Any:
         if versions.is_ref(jax.typeof(array)):
-            array[index] = jnp.asarray(value).astype(array.dtype)
+            array[index] = value
             return array
         # As in NumPy, the value takes the array's dtype, and a list is an array of indices.
         parts = index if type(index) is tuple else (index,)
@@ -199,7 +205,7 @@ class JaxBackend(Backend):
         return jnp.stack(list(arrays))
 
     def unstack(self, array: Any) -> Values:
-        return list(array)
+        return list(types.with_whole_rows(array))
 
     def apply(self, name: str, *args: Any) -> Any:
         if name in _ALONG_FIRST_AXIS:
@@ -232,6 +238,10 @@ class JaxBackend(Backend):
     def name_scope(self, name: str) -> Iterator[None]:
         with jax.named_scope(name), checks.deferred():
             yield
+
+
+def _unsharded(part: Any) -> Any:
+    return types.unsharded(part) if isinstance(part, jax.Array) else part
 
 
 def _require_in_bounds(array: Any, parts: tuple[Any, ...]) -> None:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend import core
 
-from converter.backends.jax import checks, shards, types, versions
+from converter.backends.jax import checkifying, checks, shards, types, versions
 from converter.backends.protocol import Values
 
 #: A `cond` in a loop costs as much as a few hundred elementwise operations.
@@ -52,6 +52,8 @@ def _cost(jaxpr: Any) -> float:
             total += _cost(equation.params["jaxpr"].jaxpr)
         elif _is_item_write(equation):
             return math.inf
+        elif equation.primitive is checkifying.BRANCH:
+            total += _cost(equation.params["quick"].jaxpr)
         elif name in _REDUCTIONS:
             total += _size(equation.invars)
         elif name not in _FREE:
@@ -74,6 +76,10 @@ def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) ->
     if cost > _SELECT_BUDGET or any(side.effects for side in sides):
         results: Values = lax.cond(test, *(core.jaxpr_as_fun(side) for side in sides))
         return results
+    return checkifying.branch(_as_select, test, sides)
+
+
+def _as_select(test: Any, sides: Any) -> Values:
     first, second = _run_masked(sides[0], test, True), _run_masked(sides[1], test, False)
     return [select(test, a, b) for a, b in zip(first, second, strict=True)]
 

@@ -34,6 +34,9 @@ class Rules(jaxprs.Rewritable):
     def bind(self, quick: ClosedJaxpr, inputs: Values) -> list[Any]:
         return list(self.primitive.bind(*inputs, quick=quick, rules=self))
 
+    def for_checkify(self, quick: ClosedJaxpr) -> ClosedJaxpr:
+        return quick
+
     def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
         return jvp(quick, primals, tangents)
 
@@ -113,10 +116,6 @@ def _batch(axis: Axis, inputs: Values, dimensions: Values, quick: ClosedJaxpr, r
     return results, [0 if has_lanes else None for has_lanes in outputs]
 
 
-def _checkify(error: Any, enabled: Any, *inputs: Any, quick: ClosedJaxpr, rules: Rules) -> Any:
-    return versions.checkified(quick, error, enabled, *inputs)
-
-
 def primitive(name: str) -> core.Primitive:
     made = core.Primitive(name)
     made.multiple_results = True
@@ -125,6 +124,6 @@ def primitive(name: str) -> core.Primitive:
     ad.primitive_jvps[made] = _jvp
     ad.primitive_transposes[made] = _transpose
     batching.fancy_primitive_batchers[made] = _batch
-    versions.checkify_rules[made] = _checkify
+    versions.checkify_as(made, lambda quick, rules: rules.for_checkify(quick))
     mlir.register_lowering(made, mlir.lower_fun(_run, multiple_results=True))
     return made

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 from jax import lax
 
-from converter.backends.jax import checks, jaxprs, optimising, shards, versions
-from converter.backends.jax.gradients import SHORT, Loop
+from converter.backends.jax import checks, jaxprs, optimising, shards, types, versions
+from converter.backends.jax.gradients import Loop
 from converter.backends.jax.jaxprs import Function
 from converter.backends.jax.versions import ClosedJaxpr
 from converter.backends.protocol import Values
@@ -47,12 +47,12 @@ def _emit(step: ClosedJaxpr, constants: Values, state: Values, bound: int | None
         function, inputs = shards.per_shard(step, axes), shards.varied(inputs, axes)
     loop = Loop(function, len(constants), bound)
     if versions.has_state(step):  # It must run once only, so the gradient is JAX's own.
-        return (loop.as_scan if bound is not None and bound <= SHORT else loop.as_while)(*inputs)
+        return loop.as_while(*inputs)
     return optimising.nest(loop, inputs)
 
 
 def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Values, Values]:
-    count = len(state)
+    count, arrays = len(state), [types.with_whole_rows(array) for array in arrays]
 
     def flat(*inputs: Any) -> Values:
         after, rows = body(inputs[:count], inputs[count:])

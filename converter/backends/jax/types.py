@@ -50,6 +50,19 @@ def sharding_of(value: Any) -> jax.sharding.NamedSharding | None:
     return _detail(type_of(value)).sharding
 
 
+def with_whole_rows(array: Any) -> Any:
+    """`array`, not split along its first axis. With explicit sharding JAX indexes no split axis."""
+    sharding = sharding_of(array)
+    if sharding is None or sharding.spec[0] is None:
+        return array
+    spec = jax.sharding.PartitionSpec(None, *sharding.spec[1:])
+    return versions.reshard(array, sharding.update(spec=spec))
+
+
+def unsharded(array: Any) -> Any:
+    return _resharded(array, None) if sharding_of(array) else array
+
+
 def _dtype(kind: ArrayType) -> Any:
     return _detail(kind).extended_dtype or jnp.dtype(kind.dtype)
 
@@ -90,6 +103,10 @@ def _lacks_mesh(value: Any) -> bool:
         bool(jax.sharding.get_abstract_mesh().explicit_axes)
         and jax.typeof(value).sharding.mesh.empty
     )
+
+
+def on_mesh(value: Any) -> Any:
+    return _resharded(value, None) if _lacks_mesh(value) else value
 
 
 def _resharded(value: Any, sharding: jax.sharding.NamedSharding | None) -> Any:

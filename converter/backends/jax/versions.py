@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -31,6 +32,16 @@ JIT_NAMES = ("jit", "pjit")
 
 trace_state: Callable[[], object] = core.get_opaque_trace_state
 in_trace: Callable[[Any], contextlib.AbstractContextManager[Any]] = core.set_current_trace
+
+
+def is_of_current_trace(value: Any) -> bool:
+    with core.take_current_trace() as trace:
+        return getattr(value, "_trace", None) is trace
+
+
+def has_escaped(value: Any) -> bool:
+    """Whether `value` belongs to a trace that has ended."""
+    return isinstance(value, core.Tracer) and not value._trace.is_valid()
 
 
 def cache_key() -> Callable[[object], contextlib.AbstractContextManager[Any]]:
@@ -105,16 +116,18 @@ def vary(value: Any, axes: Iterable[str]) -> Any:
 
 
 _HAS_PCAST = hasattr(lax, "pcast")
+ShardingTypeError = core.ShardingTypeError
 reshard: Callable[[Any, Any], Any] = pjit.reshard
 
 
-def set_sharded(array: Any, index: Any, value: Any, sharding: Any) -> Any:
+def set_sharded(array: Any, index: tuple[Any, ...], value: Any, sharding: Any) -> Any:
     """`array.at[index].set(value)` with explicit sharding, left to the compiler to partition."""
 
-    def write(array: Any, value: Any) -> Any:
-        return array.at[index].set(value)
+    def write(array: Any, value: Any, given: dict[int, Any]) -> Any:
+        return array.at[tuple(given.get(i, part) for i, part in enumerate(index))].set(value)
 
-    return pjit.auto_axes(write, out_sharding=sharding)(array, value)
+    arrays = {i: part for i, part in enumerate(index) if isinstance(part, jax.Array)}
+    return pjit.auto_axes(write, out_sharding=sharding)(array, value, arrays)
 
 
 # Programs
@@ -133,6 +146,11 @@ def literal_of(value: Any) -> Any:
     if isinstance(atom, core.Literal) and not atom.aval.shape:
         return atom.val
     return value if isinstance(value, bool | int | float | np.generic) else None
+
+
+def detached(closed: ClosedJaxpr) -> Jaxpr:
+    """What `ClosedJaxpr(jaxpr, constants)` takes, holding none of the present constants."""
+    return without_constants(closed).jaxpr if closed.jaxpr is closed else closed.jaxpr
 
 
 def scan_layout(params: dict[str, Any]) -> tuple[int, int]:
@@ -247,14 +265,22 @@ def lower_ordered_callback(
 
 # checkify
 
-#: For each primitive, `rule(error, enabled, *operands, **params) -> (error, results)`.
-checkify_rules: dict[core.Primitive, Callable[..., Any]] = checkify.error_checks
+
+def checkify_as(primitive: core.Primitive, program: Callable[..., ClosedJaxpr]) -> None:
+    """Have `checkify` see the primitive's equations as `program(**params)`."""
+    # Later versions pass a context first.
+    skipped = list(inspect.signature(checkify.checkify_jaxpr).parameters).index("jaxpr")
+
+    def rule(*given: Any, **params: Any) -> Any:
+        error, enabled, *operands = given[skipped:]
+        return checkify.checkify_jaxpr(
+            *given[:skipped], program(**params), enabled, error, *operands
+        )
+
+    checkify.error_checks[primitive] = rule
 
 
-def checkified(closed: ClosedJaxpr, error: Any, enabled: Any, *operands: Any) -> tuple[Any, Any]:
-    return checkify.checkify_jaxpr(closed, enabled, error, *operands)
-
-
-def is_of_current_trace(value: Any) -> bool:
-    with core.take_current_trace() as trace:
-        return getattr(value, "_trace", None) is trace
+def is_in_checkify() -> bool:
+    """It traces as `make_jaxpr` does, so only the stack can tell."""
+    frames = traceback.walk_stack(None)
+    return any(frame.f_globals is vars(checkify) for frame, _ in frames)

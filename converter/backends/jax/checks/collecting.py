@@ -72,7 +72,7 @@ def through_branch(
 
     def run_side(chosen: _Collected) -> Values:
         results, own = chosen(failed, *operands)
-        code, values, before = jnp.int32(0), list[Any](), 0
+        code, values, before = types.on_mesh(jnp.int32(0)), list[Any](), 0
         for side in collected:
             if side is chosen and own is not None:
                 code, values = own.numbered(before), [*values, *own.values]
@@ -99,14 +99,14 @@ class Carried:
         halted = None
         if jaxprs.search(body, halting.must_halt):
             halted = reporting.has_failed()
-            halted = jnp.bool_(False) if halted is None else halted
+            halted = types.on_mesh(jnp.bool_(False)) if halted is None else halted
         self._body, first = _Collected(body, halted), None
         if (kind := self._body.failure_type) is not None:
             shards = versions.varying_axes(kind.code)
             if halted is not None and shards - versions.varying_axes(jax.typeof(halted)):
                 halted = versions.vary(halted, shards)
                 self._body = _Collected(body, halted)
-            zeros = jnp.int32(0), *map(types.zeros, kind.values)
+            zeros = types.on_mesh(jnp.int32(0)), *map(types.zeros, kind.values)
             code, *values = (versions.vary(zero, shards) for zero in zeros)
             first = Failure(code, tuple(values), kind.checks)
         self.start, self._structure = jax.tree.flatten((halted, first))

@@ -1,5 +1,5 @@
 """A `while` that has every derivative, with no bound on its iterations."""
 
-from converter.backends.jax.gradients.loop import LOOP, SHORT, Loop
+from converter.backends.jax.gradients.loop import LOOP, Loop
 
-__all__ = ["LOOP", "SHORT", "Loop"]
+__all__ = ["LOOP", "Loop"]

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from converter.backends.jax import versions
+from converter.backends.jax import types, versions
 
 T = TypeVar("T")
 #: The loop goes on while any of `state[0]` is true.
@@ -99,7 +99,8 @@ class Reversal:
         self._step, self._start, self._while = step, start, while_loop
         self._room = room_for(start)
         # Under `shard_map`, each shard has its own count if it has its own test.
-        self._zero = versions.vary(jnp.int32(0), versions.varying_axes(jax.typeof(start[0])))
+        shards = versions.varying_axes(jax.typeof(start[0]))
+        self._zero = versions.vary(types.on_mesh(jnp.int32(0)), shards)
 
     def fold(self, visit: Callable[[State, T], T], carried: T) -> T:
         """`carried = visit(state, carried)` for the state before each iteration, the last first."""

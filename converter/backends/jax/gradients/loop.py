@@ -44,6 +44,7 @@ class Loop(Rules):
     primitive = LOOP
 
     def __call__(self, *inputs: Any) -> Values:
+        inputs = tuple(map(types.on_mesh, inputs))
         if any(isinstance(value, jax.core.Tracer) and jaxprs.is_float(value) for value in inputs):
             return self.bind(jaxprs.trace(self.as_while, *inputs), inputs)
         return self.as_while(*inputs)

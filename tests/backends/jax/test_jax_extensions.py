@@ -1,0 +1,116 @@
+"""`Ref`, `checkify`, Pallas and other versions. PYTEST_DONT_REWRITE: the asserts are a user's."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from converter import convert, set_loop_options
+
+jax = pytest.importorskip("jax")
+jnp = jax.numpy
+checkify = pytest.importorskip("jax.experimental.checkify")
+
+needs_refs = pytest.mark.skipif(not hasattr(jax, "new_ref"), reason="This JAX has no Ref.")
+
+
+def count_into(counts, values, n):
+    counts[0] = 7.0
+    alias = counts
+    for value in values:
+        if value > 0:
+            alias[value] += 1
+    while n > 0:
+        n -= 1
+        counts[...] = counts[...] * 2
+        if counts[0] > 20:
+            break
+    return counts[1]
+
+
+@needs_refs
+@pytest.mark.parametrize("way", ["eager", "argument", "closure"])
+def test_a_ref_is_written_in_place(way):
+    values, want, got = jnp.array([1, -1, 2, 1]), np.zeros(3), jax.new_ref(jnp.zeros(3))
+    converted = convert(count_into)
+    run = {
+        "eager": converted,
+        "argument": jax.jit(converted),
+        "closure": lambda ref, *rest: jax.jit(lambda *rest: converted(ref, *rest))(*rest),
+    }[way]
+    assert run(got, values, 5) == count_into(want, np.asarray(values), 5)
+    assert got[...].tolist() == want.tolist()
+
+
+def errors_of(function, *arguments):
+    return checkify.checkify(function, checkify.all_checks)(*arguments)[0].get()
+
+
+def guarded(a, i):
+    value = a[i] if i < len(a) else -1.0
+    return jnp.sqrt(value) if value >= 0 else jnp.log(value + 2)
+
+
+def test_checkify_reports_only_the_side_that_is_taken():
+    a, jitted = jnp.array([4.0, -5.0]), jax.jit(convert(guarded))
+    assert jitted(a, 0) == 2 and "case" not in jitted.lower(a, 0).as_text()
+    for function in (jitted, convert(guarded), jax.grad(jitted)):
+        assert errors_of(function, a, 5) is None
+        assert "nan" in errors_of(function, a, 1)
+
+
+@pytest.mark.parametrize("bound", [None, 20])
+def test_checkify_sees_into_loops(bound):
+    def f(a, n):
+        total = 0.0
+        for i in range(n):
+            set_loop_options(maximum_iterations=bound)
+            checkify.check(total < 100, "too large")
+            assert i < 10
+            total += a[i]
+        return total
+
+    assert errors_of(convert(f), jnp.ones(3), 3) is None
+    assert "out-of-bounds" in errors_of(convert(f), jnp.ones(3), 5)
+    assert "too large" in errors_of(jax.jit(convert(f)), jnp.full(3, 60.0), 3)
+
+
+def kernel(source, target):
+    x, scale = source[...], 1.0
+    while x.max() > 1:
+        x = x / 2
+    for _ in range(3):
+        if x.sum() < scale:
+            break
+        scale = scale * 2
+    if x.min() > 0:
+        target[...] = x * scale
+    else:
+        target[...] = -x
+
+
+def test_a_pallas_kernel():
+    pallas = pytest.importorskip("jax.experimental.pallas")
+    x, want = jnp.full((8, 128), 6.0), np.zeros((8, 128))
+    kernel(np.asarray(x), want)
+    got = pallas.pallas_call(convert(kernel), out_shape=x, interpret=True)(x)
+    np.testing.assert_allclose(got, want)
+    for_tpu = jax.jit(pallas.pallas_call(convert(kernel), out_shape=x))
+    assert "tpu_custom_call" in jax.export.export(for_tpu, platforms=["tpu"])(x).mlir_module()
+
+
+@pytest.mark.parametrize("damage", ["jax.__version__ = '0.5.3'", "del jax._src.pjit.reshard"])
+def test_an_unsupported_version_leaves_python_alone_and_says_what_to_install(damage):
+    script = f"""
+import colorsys, converter, jax
+{damage}
+convert = converter.convert(colorsys.rgb_to_hsv)
+assert convert(1, 0, 0) == convert(jax.numpy.float32(1), 0, 0) == (0, 1, 1)
+try:
+    jax.jit(convert)(1.0, 0.0, 0.0)
+except converter.StagingError as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert "colorsys.py, line" in done.stdout and "jax>=0.6.2" in done.stdout, done.stderr
