@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ class Check:
             error = copy_of(self.error, _subclass_of_both(type(self.error), base))
         except TypeError:  # The two classes cannot be combined.
             return base(self.message)
+        with contextlib.suppress(TypeError):  # What the methods of `base` expect to find.
+            vars(error).update(vars(base(self.message)) | vars(error))
         vars(error)["__notes__"] = [*getattr(error, "__notes__", ()), self.message]
         return error
 
@@ -53,15 +56,17 @@ _subclasses: weakref.WeakValueDictionary[tuple[type, type], type] = weakref.Weak
 
 
 def _subclass_of_both(own: type[Exception], base: type[Exception]) -> type[Exception]:
-    if issubclass(own, base) or issubclass(base, own):
-        return own if issubclass(own, base) else base
+    if issubclass(own, base):
+        return own
     found = _subclasses.get((own, base))
     if found is None:
         members = {
             "__module__": own.__module__,
             "__qualname__": own.__qualname__,
+            "__str__": own.__str__,
             # This class has no name to be found by, so a pickle holds the user's.
             "__reduce__": lambda self: copy_of(self, own).__reduce__(),
         }
-        found = _subclasses[own, base] = type(own.__name__, (own, base), members)
+        bases = (base,) if issubclass(base, own) else (own, base)
+        found = _subclasses[own, base] = type(own.__name__, bases, members)
     return found

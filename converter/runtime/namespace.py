@@ -23,6 +23,7 @@ from converter.runtime.core.frames import Cells, cells_in, frame_running
 from converter.runtime.core.program import Program
 from converter.runtime.core.session import state
 from converter.runtime.library import (
+    all_checks,  # noqa: F401  # It registers its rule.
     attributes,
     calls,
     context_managers,

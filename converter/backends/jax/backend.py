@@ -21,6 +21,7 @@ from converter.backends.jax import (
     branches,
     checks,
     compiler,
+    custom_rules,
     flax,
     jitted,
     loops,
@@ -49,6 +50,9 @@ _TRACER_ERRORS = (
 )
 #: Part of the key of JAX's caches, so that a new value has every `jit` traced again.
 _EXPLAINED_CALL = versions.cache_key()
+_CONTROL_FLOW = frozenset(
+    map(id, (lax.cond, lax.switch, lax.scan, lax.map, lax.fori_loop, lax.while_loop))
+)
 _ALONG_FIRST_AXIS = frozenset({"sum", "min", "max", "any", "all"})
 
 
@@ -77,7 +81,9 @@ class JaxBackend(Backend):
         return versions.is_of_current_trace(value)
 
     def alias(self, value: Any) -> Any:
-        return lax.copy_p.bind(value) if isinstance(value, jax.core.Tracer) else value
+        if not isinstance(value, jax.core.Tracer):
+            return value
+        return lax.select(True, value, value) if versions.is_in_kernel() else lax.copy_p.bind(value)
 
     def is_tracer_error(self, error: BaseException) -> bool:
         repeats_a_sequence = type(error) is TypeError and _REPETITION.search(str(error))
@@ -112,6 +118,7 @@ class JaxBackend(Backend):
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool
     ) -> Callable[..., Any] | None:
         found: Callable[..., Any] | None = jitted.around_converted(callee, convert)
+        found = found or custom_rules.with_converted_functions(callee, convert)
         return found or flax.with_converted_methods(callee, convert)
 
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
@@ -232,7 +239,12 @@ class JaxBackend(Backend):
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:
-        return watched_type(types.is_dimension_type) if callee is type else None
+        if callee is type:
+            return watched_type(types.is_dimension_type)
+        if id(callee) in _CONTROL_FLOW:
+            return checks.gathered(convert(callee))
+        again = jitted.around_converted(callee, convert)
+        return None if again is None else checks.gathered(again)
 
     @contextlib.contextmanager
     def name_scope(self, name: str) -> Iterator[None]:

@@ -16,8 +16,7 @@ from jax import lax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from converter.backends.jax import composite, jaxprs, versions
-from converter.backends.jax.composite import Changes, Rules
+from converter.backends.jax import custom_rules, jaxprs, versions
 from converter.backends.jax.jaxprs import Change, Equation, Function
 from converter.backends.jax.versions import Aval, ClosedJaxpr
 from converter.backends.protocol import Values
@@ -77,8 +76,8 @@ def _without_sums(axes: Axes) -> Change:
         return equation.primitive.name == "pvary" and not axes.isdisjoint(equation.params["axes"])
 
     def change(equation: Equation) -> Equation:
-        if equation.primitive.name == "custom_jvp_call" and jaxprs.holds(equation, is_meeting):
-            return _with_rule_changed(equation, change)
+        if equation.primitive.name in custom_rules.CALLS and jaxprs.holds(equation, is_meeting):
+            return custom_rules.ChangedRule(change).in_place_of(equation)
         if not is_meeting(equation):
             return equation
         summed = frozenset(equation.params.get("summed") or equation.params["axes"]) - axes
@@ -86,32 +85,6 @@ def _without_sums(axes: Axes) -> Change:
         return equation.replace(primitive=_RETYPE, params=params)
 
     return change
-
-
-class _ChangedRule(Rules):
-    """A `custom_jvp` whose rule, which JAX traces later, is changed as its function is."""
-
-    primitive = composite.primitive("per_shard_call")
-
-    def __init__(self, change: Change) -> None:
-        self._change = change
-
-    def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
-        count = len(quick.out_avals)
-        moving = [tangent is not None for tangent in tangents]
-        program, moved = versions.differentiated(quick, moving, [False] * count)
-        changed = jaxprs.rewritten(program, self._change)
-        results = jaxprs.run(changed, *primals, *composite.present(tangents))
-        return results[:count], composite.spread(results[count:], moved)
-
-    def batch(self, quick: ClosedJaxpr, axis: Any, inputs: Values, mapped: Any) -> Any:
-        program, outputs = versions.batched(quick, axis, mapped)
-        return self.bind(program, inputs), outputs
-
-
-def _with_rule_changed(equation: Equation, change: Change) -> Equation:
-    params = {"quick": jaxprs.of_equation(equation), "rules": _ChangedRule(change)}
-    return equation.replace(primitive=_ChangedRule.primitive, params=params)
 
 
 def _retyped(value: Any, axes: Axes) -> Any:

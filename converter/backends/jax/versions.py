@@ -69,6 +69,10 @@ def with_64_bits(is_on: bool = True) -> contextlib.AbstractContextManager[Any]:
     return context
 
 
+def is_jit_disabled() -> bool:
+    return bool(config.disable_jit.value)
+
+
 def is_in_kernel() -> bool:
     """Whether a Pallas kernel is being traced. Only JAX's own primitives can be lowered there."""
     pallas = sys.modules.get("jax._src.pallas.core")

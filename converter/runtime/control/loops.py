@@ -189,7 +189,7 @@ class LoopRunner:
             maximum = self.options.maximum_iterations
             option = "maximum_iterations" + ("" if maximum is None else f"={maximum}")
             message = f"This loop reached {option} before it ended"
-            checks.fail_if(backend, final[0], message, self.where)
+            checks.fail_if(backend, final[0], message, self.where, is_users=True)
         carry.finish(
             [running, *final] if limit is None else final,
             "while loop" if bound is None else "bounded loop",

@@ -9,11 +9,13 @@ from typing import Any
 
 import gast
 
-from converter.backends.protocol import Backend
+from converter.backends.failures import Check
+from converter.backends.protocol import Backend, Values
 from converter.errors import Location, StagingError, is_generated
 from converter.pyct.trees import to_ast
 from converter.python import stack
-from converter.runtime.core import conditions
+from converter.runtime.core import conditions, reports
+from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.core.frames import program_of
 from converter.runtime.core.program import spans
 from converter.runtime.core.session import state
@@ -21,13 +23,34 @@ from converter.runtime.core.session import state
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
-def fail_if(backend: Backend, failed: Any, message: str, where: Location) -> None:
-    """Raise at run time on the paths where `failed` holds."""
+def fail_if(
+    backend: Backend, failed: Any, message: str, where: Location, is_users: bool = False
+) -> None:
+    """Fail at run time on the paths where `failed` holds."""
+    _check(backend, failed, Check(f"{message} ({where})", None, is_users))
+
+
+def raise_if(
+    backend: Backend, failed: Any, error: Exception, where: Location, is_users: bool = False
+) -> None:
+    """Raise `error` at run time on the paths where `failed` holds."""
+    # With `capacity` or `checks="all"`, the user has asked for this check.
+    is_users |= isinstance(error, CapacityExceeded) or state.session.options.checks == "all"
+    _check(backend, failed, *reports.check_for(backend, error, where, is_users))
+
+
+def _check(backend: Backend, failed: Any, check: Check, values: Values = ()) -> None:
     ok = conditions.negate(backend, conditions.on_this_path(backend, failed))
     if ok is not True:
-        backend.check(backend.cast(ok, backend.type_of(ok)), f"{message} ({where})")
+        made().append(check)
+        backend.fail_unless(backend.cast(ok, backend.type_of(ok)), check, values)
         # A later loop must not spin on the values that were refused.
         conditions.assume(backend, failed, False, backend.trace_identity())
+
+
+def made() -> list[Check]:
+    """The checks of this session, for a caller that can only see the text of a failure."""
+    return state.session.table(made, list)
 
 
 def require(backend: Backend, failed: Any, error: Exception) -> None:
@@ -38,7 +61,7 @@ def require(backend: Backend, failed: Any, error: Exception) -> None:
         if catcher := _catcher_of(error):
             raise _cannot_catch(type(error).__name__, catcher, where)
         if state.session.options.checks:
-            fail_if(backend, failed, _message_of(error), where)
+            raise_if(backend, failed, error, where)
 
 
 def is_expected(error: Exception) -> bool:
@@ -61,12 +84,6 @@ def as_if_raised(error: Exception) -> Exception:
     """For an error that Python would raise on this path, whatever the traced values are."""
     where = Location.current()
     return deliberately(error, where) if where else error
-
-
-def _message_of(error: Exception) -> str:
-    name = type(error).__name__
-    notes = "".join(f", as {note}" for note in getattr(error, "__notes__", ()))
-    return (f"{name}: {error}" if str(error) else name) + notes
 
 
 def _deliberate() -> dict[int, tuple[Exception, Location]]:
@@ -104,7 +121,7 @@ def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: 
     if catcher := _catcher_of(error):
         raise _cannot_catch(name, catcher, where) from error
     if checks:
-        fail_if(backend, reached, _message_of(error), where)
+        raise_if(backend, reached, error, where, is_users=id(error) not in _deliberate())
 
 
 def refuse_if_expected(*kinds: type[Exception]) -> None:

@@ -179,6 +179,8 @@ def _treatment_of(runtime: Runtime, callee: Any, target: Any) -> Treatment:
 
 def _only_keeps(callee: Any) -> bool:
     """For the class of a record or an error, whose constructor is not the user's."""
+    if type(callee) in (MethodWrapperType, types.WrapperDescriptorType):
+        return callee.__name__ == "__init__" and issubclass(callee.__objclass__, BaseException)
     if not issubclass(type(callee), type):
         return False
     is_record = hasattr(callee, "__dataclass_fields__") or hasattr(callee, "_make")

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from converter import convert, function
+from converter import StagingError, convert, function
 from converter.backends.failures import Check
 
 jax = pytest.importorskip("jax")
@@ -184,3 +184,57 @@ def test_a_constant_print_in_a_differentiated_scan_is_not_hoisted(capfd):
     jax.jit(jax.grad(convert(f)))(jnp.ones(3))
     jax.effects_barrier()
     assert capfd.readouterr().out == "step\n" * 3
+
+
+class OutOfRange(ValueError):
+    def __init__(self, value, limit):
+        super().__init__(f"{value:.1f} is above {limit}")
+        self.value = value
+
+
+def test_function_raises_the_users_error_with_the_values_of_the_first_failure():
+    def total(xs):
+        result = 0.0
+        for x in xs:
+            if x > 5:
+                raise OutOfRange(x, 5)
+            result += x
+        return result
+
+    xs = jnp.array([1.0, 7.25, 9.0])
+    with pytest.raises(OutOfRange) as caught:
+        function(total)(xs)
+    assert isinstance(caught.value, FAILED)
+    assert (str(caught.value), caught.value.value) == ("7.2 is above 5", 7.25)
+    lanes = jnp.stack([jnp.ones(3), xs[::-1], xs])
+    raises("OutOfRange: 9.0 is above 5", jax.jit(jax.vmap(convert(total))), lanes)
+
+
+def test_only_the_users_checks_stop_an_export():
+    def pick(i):
+        return [4.0, 5.0][i]
+
+    assert jax.export.export(jax.jit(convert(pick)))(0).call(1) == 5
+    raises("IndexError", jax.jit(convert(pick)), 2)
+    with pytest.raises(IndexError):
+        function(pick)(jnp.int32(2))
+    with pytest.raises(StagingError, match=r"(?s)at the start.*checks=False"):
+        jax.export.export(jax.jit(convert(everywhere)))(0.0, 2)
+
+
+def test_checks_in_jitted_callees_and_jaxs_loops_join_the_one_callback():
+    def step(x, _=None):
+        assert x < 100, "too large"
+        return x * 2, None
+
+    jitted = jax.jit(step)
+
+    @convert
+    def f(x):
+        assert x != 200, "first"
+        x = jitted(jitted(x)[0])[0]
+        return lax.scan(step, x, length=3)[0]
+
+    assert jax.jit(f)(1.0) == 32 and callbacks(f, 1.0) == 1
+    raises("first", jax.jit(f), 200.0)
+    raises("too large", jax.jit(f), 10.0)

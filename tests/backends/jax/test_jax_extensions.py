@@ -114,3 +114,46 @@ except converter.StagingError as error:
 """
     done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
     assert "colorsys.py, line" in done.stdout and "jax>=0.6.2" in done.stdout, done.stderr
+
+
+@jax.custom_jvp
+def root(x):
+    assert x > 0, "not positive"
+    guess = 1.0
+    while abs(guess * guess - x) > 1e-5:
+        guess = (guess + x / guess) / 2
+    return guess
+
+
+@root.defjvp
+def root_jvp(primals, tangents):
+    result = root(*primals)
+    return result, tangents[0] / 2 / result if result < 3 else tangents[0] * 7
+
+
+@jax.custom_vjp
+def clipped(x):
+    return x if x > 0 else 2 * x
+
+
+def clipped_backward(x, cotangent):
+    if cotangent > 1:
+        cotangent = 1.0 + 0 * cotangent
+    return (cotangent if x > 0 else 2 * cotangent,)
+
+
+clipped.defvjp(lambda x: (clipped(x), x), clipped_backward)
+
+
+def test_custom_derivatives_are_converted_with_their_rules():
+    def f(x):
+        return clipped(x) * x + (root(x) if x > 0 else 0.0)
+
+    xs, converted = jnp.array([-2.0, 0.25, 16.0]), convert(f)
+    want = np.array([jax.value_and_grad(f)(x) for x in xs]).T
+    np.testing.assert_allclose(jax.jit(jax.vmap(jax.value_and_grad(converted)))(xs), want, 1e-4)
+    np.testing.assert_allclose(jax.grad(jax.jit(converted))(16.0), want[1, 2], 1e-4)
+    np.testing.assert_allclose(jax.grad(converted)(16.0), want[1, 2], 1e-4)
+    np.testing.assert_allclose(jax.jit(jax.grad(convert(root)))(4.0), 0.25, 1e-4)
+    with pytest.raises(Exception, match="not positive"):
+        jax.jit(convert(root))(-1.0).block_until_ready()

@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from converter.backends.jax import jaxprs, types, versions
+from converter.backends.jax import custom_rules, jaxprs, types, versions
 from converter.backends.jax.checks import halting, reporting
 from converter.backends.jax.checks.failure import Failure
 from converter.backends.jax.checks.reporting import Collector, holds_checks, is_check, report
 from converter.backends.jax.gradients import LOOP
-from converter.backends.jax.jaxprs import Equation, Function
+from converter.backends.jax.jaxprs import Change, Equation, Function
 from converter.backends.jax.printing import PRINT
 from converter.backends.jax.versions import ClosedJaxpr
 from converter.backends.protocol import Values
@@ -237,6 +237,20 @@ def _through_while(equation: Equation, *operands: Any) -> Values:
     return final
 
 
+def _through_custom(equation: Equation, *operands: Any) -> Values:
+    """Its derivative has no place for a further result, so the checks run in a copy beside it."""
+    if not jaxprs.holds(equation, is_check):
+        return jaxprs.run(jaxprs.of_equation(equation), *operands)
+
+    def without(primitive: object) -> Change:
+        return lambda inner: None if inner.primitive is primitive else inner
+
+    copy = jaxprs.rewritten(equation.params["call_jaxpr"], without(PRINT))
+    _run(copy, *map(lax.stop_gradient, operands))
+    unchecked = jaxprs.rewritten(jaxprs.of_equation(equation), without(reporting.CHECK))
+    return custom_rules.ChangedRule(without(reporting.CHECK)).bind(unchecked, operands)
+
+
 #: By primitive, `rule(equation, *operands)`: emits it, and reports its checks as one after it.
 RULES: dict[str, Callable[..., Values]] = {
     "cond": _through_cond,
@@ -244,6 +258,7 @@ RULES: dict[str, Callable[..., Values]] = {
     "while": _through_while,
     "remat2": _through_remat,
     "checkpoint": _through_remat,
+    **dict.fromkeys(custom_rules.CALLS, _through_custom),
     PRINT.name: functools.partial(_halted, 0),
     LOOP.name: lambda equation, *x: _halted(equation.params["rules"].fixed, equation, *x),
 }
@@ -253,6 +268,8 @@ def gathered(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that traces and returns arrays, such as `lax.scan`: its checks join ours."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if not reporting.is_deferring() or versions.is_in_kernel() or versions.is_jit_disabled():
+            return function(*args, **kwargs)
         closed, shapes = jax.make_jaxpr(lambda: function(*args, **kwargs), return_shape=True)()
         return jax.tree.structure(shapes).unflatten(_run(closed))
 

@@ -20,6 +20,10 @@ from converter.backends.jax.checks.failure import Failure
 from converter.backends.jax.jaxprs import Equation
 from converter.backends.jax.versions import ClosedJaxpr, Jaxpr
 from converter.backends.protocol import Values
+from converter.errors import StagingError
+
+#: Items of one array in an error. A loop carries them, at a cost in each iteration.
+_MOST_SHOWN = 64
 
 
 @dataclass(eq=False)
@@ -82,6 +86,11 @@ def deferred() -> Iterator[None]:
         report(collector.failure)
 
 
+def is_deferring() -> bool:
+    collector = _current()
+    return collector is not None and collector.is_taking
+
+
 def may_have_failed() -> bool:
     collector = _current()
     return collector is not None and (
@@ -98,12 +107,22 @@ def has_failed() -> Any:
 def fail_unless(ok: Any, check: Check, values: Values = ()) -> None:
     if versions.is_in_kernel() and not check.is_users:
         return
+    if not all(map(_can_be_shown, values)):
+        check, values = Check(check.message, check.error, check.is_users), ()
     shown = tuple(lax.stop_gradient(jnp.asarray(value)) for value in values)
     failure = Failure(lax.bitwise_not(ok), shown, (check,))
     if versions.is_in_kernel():
         _call_back(failure.code, *shown, checks=failure.checks)
     else:
         report(failure)
+
+
+def _can_be_shown(value: Any) -> bool:
+    """A value that the failing block itself made has gone with its trace."""
+    if versions.has_escaped(value) or not isinstance(value, jax.Array):
+        return False
+    is_small = all(type(size) is int for size in value.shape) and value.size <= _MOST_SHOWN
+    return is_small and not jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended)
 
 
 def report(failure: Failure | None) -> None:
@@ -166,7 +185,12 @@ def _call_back(code: Any, *values: Any, checks: tuple[Check, ...]) -> Values:
 
 
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, checks: tuple[Check, ...]) -> Any:
-    if versions.is_for_export(context) and not any(check.is_users for check in checks):
+    if versions.is_for_export(context):
+        if asked := next((check for check in checks if check.is_users), None):
+            raise StagingError(
+                f"An exported program cannot raise, and this one checks for {asked.message}. "
+                "Convert it with `checks=False` to leave its checks out."
+            )
         return []
     return mlir.lower_fun(_call_back, multiple_results=True)(context, *operands, checks=checks)
 
