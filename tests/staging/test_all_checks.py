@@ -1,7 +1,5 @@
 """`checks="all"` fails where Python or NumPy would, and changes no other result."""
 
-import math
-
 import pytest
 from sources import define
 from staging_cases import on_every_target
@@ -25,7 +23,7 @@ def fails_with_all_checks(message, good, *bad):
 GRID = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]
 
 
-@fails_with_all_checks("(?i)out of (bounds|range)", (GRID, -2, 2), (GRID, 2, 0), (GRID, 0, -4))
+@fails_with_all_checks("out of bounds|not index", (GRID, -2, 2), (GRID, 2, 0), (GRID, 0, -4))
 def test_indices(xp, a, i, j):
     a = xp.copy(a)
     a[i] = 0.0
@@ -45,9 +43,9 @@ def test_division(xp, x, n):
     return 1 / x + 7 // int(n)
 
 
-@fails_with_all_checks("ValueError", (4.0, 2.0), (-4.0, 2.0), (4.0, 0.0))
+@fails_with_all_checks("ValueError", (4.0, 2.0), (-4.0, 2.0), (4.0, -0.5))
 def test_domains(xp, x, y):
-    return x**0.5 + math.log(y)
+    return x**0.5 + y**y
 
 
 @pytest.mark.parametrize(

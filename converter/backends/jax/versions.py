@@ -204,6 +204,16 @@ def inputs_needed(closed: ClosedJaxpr, outputs: Sequence[bool]) -> list[bool]:
     return partial_eval.dce_jaxpr(closed.jaxpr, list(outputs))[1]
 
 
+def split_as(primitive: core.Primitive, function: Callable[..., Any]) -> None:
+    """Where only some operands are known, as in reverse mode, run `function` in its place."""
+
+    def rule(trace: Any, *operands: Any, **params: Any) -> Any:
+        with core.set_current_trace(trace):
+            return function(*operands, **params)
+
+    partial_eval.custom_partial_eval_rules[primitive] = rule
+
+
 def never_remove(primitive: core.Primitive) -> None:
     """Keep the equations of a primitive that has neither results nor effects."""
     partial_eval.dce_rules[primitive] = lambda *given: ([True] * len(given[-1].invars), given[-1])
