@@ -13,6 +13,7 @@ from jax import lax
 from jax.extend import core
 
 from converter.backends.jax import checkifying, checks, shards, types, versions
+from converter.backends.jax.frozen import frozen
 from converter.backends.protocol import Values
 
 #: A `cond` in a loop costs as much as a few hundred elementwise operations.
@@ -91,7 +92,7 @@ def _run_masked(side: Any, test: Any, outcome: bool) -> Values:
         is_float = jax.dtypes.issubdtype(value.dtype, jnp.inexact)
         if not (isinstance(value, jax.core.Tracer) and is_float and side.jaxpr.eqns):
             return value
-        pair = value, lax.stop_gradient(value)
+        pair = value, frozen(value)
         return lax.select(test, *(pair if outcome else pair[::-1]))
 
     outputs: Values = jax.core.eval_jaxpr(side.jaxpr, [mask(value) for value in side.consts])
