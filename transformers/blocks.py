@@ -7,6 +7,7 @@ call to the runtime, which also takes Python values.
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,11 +16,21 @@ import gast
 from converter.pyct import scopes, templates
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import FUNCTIONS, children, walk
-from converter.transformers.base import place, place_at_start
+from converter.transformers.base import place, place_at_start, without_line_numbers
 from converter.transformers.context import Context
 from converter.transformers.items import unpackable
 from converter.transformers.jumps import JUMPS, announce_catch, suspend_jump
-from converter.transformers.sites import Arm, Assertion, Choice, Filter, Loop, Match, Rest, Site
+from converter.transformers.sites import (
+    Arm,
+    Assertion,
+    Choice,
+    Filter,
+    Loop,
+    Match,
+    Rest,
+    Site,
+    Try,
+)
 
 Suite = list[gast.stmt]
 
@@ -32,7 +43,7 @@ def keyword_of(site: Site) -> str:
         return "case" if isinstance(site.node, gast.match_case) else "if"
     if isinstance(site, Loop):
         return "while" if isinstance(site.node, gast.While) else "for"
-    return {Assertion: "assert", Filter: "if", Match: "match", Rest: "line"}[type(site)]
+    return {Assertion: "assert", Filter: "if", Match: "match", Try: "try", Rest: "line"}[type(site)]
 
 
 def names_in(nodes: list[gast.AST]) -> set[str]:
@@ -75,6 +86,13 @@ class Blocks:
         elif isinstance(site, Arm):
             is_last = [type(statement) for statement in node.orelse] != [gast.If]
             found = {"test": node.test, "then": node.body, "else": is_last and node.orelse}
+        elif isinstance(site, Try):
+            suites = {"body": node.body, "else": node.orelse, "finally": node.finalbody}
+            roles = {r: functools.partial(self._flatten, s) for r, s in suites.items() if s}
+            if node.handlers:
+                roles["types"] = functools.partial(self._caught_types, node)
+                roles["handlers"] = functools.partial(self._handlers, node)
+            return dict(roles)
         elif isinstance(site, Loop):
             test = getattr(node, "test", None)
             found = {
@@ -84,6 +102,18 @@ class Blocks:
                 "else": node.orelse,
             }
         return {role: self._body(site, role, part) for role, part in found.items() if part}
+
+    def _caught_types(self, node: gast.Try) -> Suite:
+        everything = templates.replace_as_expression("ag.BaseException", ag=self._ctx.runtime)
+        types = [handler.type or everything for handler in node.handlers]
+        return [place(gast.Return(gast.Tuple(types, gast.Load())), node.handlers[0])]
+
+    def _handlers(self, node: gast.Try) -> Suite:
+        """Python itself picks the handler, for the exception that the block is given."""
+        dispatch = copy.copy(node)
+        dispatch.body = without_line_numbers(templates.replace("raise error", error=self.item))
+        dispatch.orelse, dispatch.finalbody = [], []
+        return [self._compound(dispatch)]
 
     def _options(self, site: Loop) -> gast.expr | None:
         """Evaluates the loop's first statement, if its callee proves to be `set_loop_options`."""
@@ -112,7 +142,9 @@ class Blocks:
 
     @staticmethod
     def _takes_item(site: Site, role: str) -> bool:
-        return role == "body" and not isinstance(site.node, gast.While)
+        return (
+            role == "handlers" or role == "body" and isinstance(site.node, gast.For | gast.AsyncFor)
+        )
 
     def function(self, site: Site, role: str) -> tuple[gast.FunctionDef, set[str]]:
         """One block, and the variables that it shares with the function."""

@@ -39,6 +39,7 @@ class JumpTransformer(Lowering):
         super().__init__(ctx)
         self._leaving: set[str] = set()  # The jumps that leave what has been visited.
         self._uses_jump = False
+        self.finally_jumps: set[gast.stmt] = set()
         self.stages_itself: set[gast.If] = set()
         self._may_leave_jump: set[gast.stmt] = set()
 
@@ -187,14 +188,20 @@ class JumpTransformer(Lowering):
 
         jumps = self._jumps_from(lower_protected_suites)
         self._leaving |= jumps
-        native.finalbody = self.suite(node.finalbody)
+        from_finally = self._jumps_from(
+            lambda: setattr(native, "finalbody", self.suite(node.finalbody))
+        )
+        self._leaving |= from_finally
+        if from_finally:
+            self.finally_jumps.add(node)
         if jumps and node.finalbody:
             self._uses_jump = True
             self.sites.saved_jumps[node] = self.sites.temporary("saved_jump__")
             native.finalbody = suspend_jump(self.ctx, node, native.finalbody)
         return native
 
-    visit_TryStar = visit_Try
+    def visit_TryStar(self, node: gast.TryStar) -> gast.stmt:
+        return JumpTransformer.visit_Try(self, node)
 
     def _handler(self, handler: gast.ExceptHandler) -> gast.ExceptHandler:
         handler.type = handler.type and self.visit(handler.type)

@@ -34,6 +34,7 @@ from converter.transformers.messages import MessageTransformer
 from converter.transformers.optionals import OptionalTransformer
 from converter.transformers.plain import PlainTransformer
 from converter.transformers.properties import PropertyTransformer
+from converter.transformers.try_statements import TryTransformer
 from converter.transformers.while_loops import WhileTransformer
 
 Passes = Sequence[type[Base]]
@@ -54,6 +55,7 @@ BUILT_IN: tuple[type[Base], ...] = (
     MessageTransformer,
     ItemTransformer,
     DisplayTransformer,
+    TryTransformer,
     WithTransformer,
     BoundaryTransformer,
     CallTransformer,

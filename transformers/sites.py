@@ -74,6 +74,12 @@ class Loop(Site):
 
 
 @dataclass(eq=False)
+class Try(Site):
+    #: Its `finally` suite may jump, and so drop an exception.
+    finally_jumps: bool = False
+
+
+@dataclass(eq=False)
 class Rest(Site):
     """Statements that follow one that may jump, up to and including the next such."""
 

@@ -162,6 +162,20 @@ class Usage:
             {kind: self.spell(names | targets.on_raise) for kind, names in on_jump.items()},
         )
 
+    @functools.cached_property
+    def on_catch(self) -> Names:
+        """For a `try`: what is live where an exception leaves its body."""
+        return self.spell(self._flows[self._site.node.body[0]].targets.on_raise)
+
+    @functools.cached_property
+    def after_handling(self) -> Live:
+        """For a `try`: what is live after a handler or the `else`, so before any `finally`."""
+        final = self.spell(names_in(self._site.node.finalbody))
+        after = self.after
+        return Live(
+            after.onward | final, {kind: live | final for kind, live in after.on_jump.items()}
+        )
+
     def entering(self, suite: list[gast.stmt]) -> Names:
         """What is live where one of this statement's suites begins."""
         return self.spell(self._flows[suite[0]].before) if suite else self.after.onward

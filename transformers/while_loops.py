@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gast
 
+from converter.pyct.liveness import is_always_true
 from converter.pyct.walking import suspension_in
+from converter.transformers.base import place
 from converter.transformers.jumps import JumpTransformer
 from converter.transformers.lowering import cannot_be_traced
 from converter.transformers.sites import Loop
@@ -23,6 +25,9 @@ class WhileTransformer(JumpTransformer):
         if not cannot_be_traced(node.test):
             native.test = self.true_or_staged(node, site)
             native.orelse = self.unless_staged(native.orelse)
+        elif is_always_true(node.test) and not suspension_in([node]):
+            native.test = place(self.enter("goes_on", site), node.test)
+            native.orelse = native.orelse and self.code("if False: orelse", orelse=native.orelse)
         if site.options is None or suspension_in([node]):
             return native
         # Options apply from the first iteration, so the runtime takes the whole loop.

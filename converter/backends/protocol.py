@@ -319,6 +319,10 @@ class Backend:
         """A copy of `array` after `array[index] = value`, by NumPy's rules."""
         self.unsupported("set_item")
 
+    def watch_writes(self) -> Callable[[], bool]:
+        """Gives what tells, later in the same block, whether an array has been written in place."""
+        return lambda: False
+
     def write_item(self, array: Any, index: Any, value: Any) -> None:
         """`array[index] = value` in place, where arrays are mutable."""
         array[index] = value

@@ -18,6 +18,7 @@ from converter.runtime import scopes
 from converter.runtime.control.loop_options import set_loop_options
 from converter.runtime.control.splitting import present
 from converter.runtime.core import conditions, failures
+from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.context import Callees
 from converter.runtime.core.frames import Cells, cells_in, frame_running
 from converter.runtime.core.program import Program
@@ -53,7 +54,7 @@ class StagingRuntime(SiteRuntime):
 
     def function_scope(self, name: str) -> Any:
         # While a generator is suspended, its scope would apply to other code.
-        if sys._getframe(1).f_code.co_flags & scopes.SUSPENDS or not self.backends.is_tracing():
+        if sys._getframe(1).f_code.co_flags & SUSPENDS or not self.backends.is_tracing():
             return scopes.IDLE_SCOPE
         return scopes.Entered(self.backends, self.callees.options, name, sys._getframe(1))
 

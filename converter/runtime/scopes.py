@@ -18,13 +18,12 @@ from converter.errors import StagingError, is_generated, pending_error, watch_er
 from converter.options import Options
 from converter.python import origins, stack
 from converter.runtime.core import failures
+from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.frames import frame_running
 from converter.runtime.core.session import Session, state
 from converter.runtime.values import arguments, copies, packed
 from converter.state import log
 from converter.transformers.function_body import scope_name
-
-SUSPENDS = 0x20 | 0x80 | 0x200  # The code flags of generators and coroutines.
 
 
 class _IdleScope:

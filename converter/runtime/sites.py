@@ -9,11 +9,12 @@ from typing import Any
 
 from converter.errors import Location, StagingError
 from converter.runtime import scopes
-from converter.runtime.control import conditionals, for_loops
+from converter.runtime.control import conditionals, exceptions, for_loops
 from converter.runtime.control.branches import unless_jumped
 from converter.runtime.control.for_loops import ForRunner
 from converter.runtime.control.loop_aliases import unwritten_rows
 from converter.runtime.control.loops import WhileRunner
+from converter.runtime.core import catching
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, Frame, frame_running, innermost_frame
 from converter.runtime.core.jumps import Jump, without
@@ -26,12 +27,16 @@ from converter.runtime.values.one_of import OneOf
 from converter.state import log
 from converter.state.markers import UNBOUND, UNNEEDED
 from converter.transformers.items import layout_of
-from converter.transformers.sites import Arm, Choice, Filter, Loop, Match, Site
+from converter.transformers.sites import Arm, Choice, Filter, Loop, Match, Site, Try
 
 _NO_SESSION_NEEDED = contextlib.nullcontext()
 
 
 class SiteRuntime(Runtime):
+    BaseException = (
+        BaseException  # Generated code cannot name a builtin: the user may have rebound it.
+    )
+
     def tracing(self) -> bool:
         return self.backends.is_tracing()
 
@@ -58,6 +63,13 @@ class SiteRuntime(Runtime):
             return test
         self._enter(index, cells, lambda frame, site: _run_statement(frame, site, test))
         return None
+
+    def goes_on(self, index: int, cells: Cells = None) -> bool:
+        """The test of a `while True`, which an exception may have left on some traced paths."""
+        if not (state.scope_depth and catching.has_tails()):
+            return True
+        self._enter(index, cells, lambda frame, site: _run_statement(frame, site, UNBOUND))
+        return False
 
     def holds(self, index: int, value: Any, cells: Cells = None) -> bool:
         """For an `assert`."""
@@ -195,17 +207,7 @@ class SiteRuntime(Runtime):
         innermost_frame().jump = Jump({kind: True}, value if kind == "return" else UNNEEDED, True)
 
     def after_finally(self, pending: Jump | None, taken: Jump | None) -> Jump | None:
-        """A jump that a `finally` suite has taken overrides the one that was leaving the `try`."""
-        if pending is None or taken is None or taken.is_certain:
-            return taken or pending
-        backend = taken.backend(self.backends)
-        overrides = taken.taken(backend)
-        flags = {
-            kind: picking.select(backend, overrides, taken.flags.get(kind, False), flag)
-            for kind, flag in (dict.fromkeys(taken.flags, False) | pending.flags).items()
-        }
-        value = picking.select(backend, overrides, taken.value, pending.value, RETURN_VALUE)
-        return Jump.of(flags, value, pending.is_certain)
+        return exceptions.overridden(pending, taken)
 
     def returned(self, jump: Jump) -> Any:
         """The result of a function that has come to its end with a jump pending."""
@@ -221,6 +223,8 @@ class SiteRuntime(Runtime):
 def _run_statement(frame: Frame, site: Site, value: Any) -> None:
     if isinstance(site, Arm):
         conditionals.run_if(frame, site, value)
+    elif isinstance(site, Try):
+        exceptions.run_try(frame, site)
     elif isinstance(site, Match):
         conditionals.run_match(frame, site, value)
     elif isinstance(site, Loop) and hasattr(site.node, "test"):

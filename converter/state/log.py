@@ -8,13 +8,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
-from converter.state.markers import UNBOUND
+from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import Attributes, Contents, Owner, Place, slots_of
 
 
@@ -137,10 +138,13 @@ class _Thread(threading.local):
         self.births: dict[int, tuple[Any, int]] = {}
         #: The ids of containers that are known to lead to no array. A write to one clears it.
         self.plain_data: set[int] = set()
+        #: Journals of code that is not staged, but may have to be undone and run again.
+        self.others: list[Journal] = []
 
 
 _thread = _Thread()
 _clock = itertools.count()
+_NEVER = sys.maxsize
 
 
 def journals() -> list[Journal]:
@@ -185,6 +189,16 @@ def opened(journal: Journal, origin: FrameType) -> Iterator[Journal]:
             _thread.plain_data.clear()
 
 
+@contextlib.contextmanager
+def also_saving(journal: Journal) -> Iterator[None]:
+    """Log for `journal` too, though no block begins."""
+    _thread.others.append(journal)
+    try:
+        yield
+    finally:
+        _thread.others.remove(journal)
+
+
 def made(value: Any, within: Journal | None = None) -> Any:
     """Note that `value` is new, so that the open blocks' writes to it are their own business."""
     if within is not None:
@@ -192,6 +206,19 @@ def made(value: Any, within: Journal | None = None) -> Any:
     elif len(_thread.journals) > 1:
         _thread.births.setdefault(id(value), (value, next(_clock)))
     return value
+
+
+def exempt(value: Any) -> Any:
+    """Note that `value` is a back end's record of the program, and no part of its state."""
+    if _thread.journals and type(value) not in ATOMS:
+        _thread.births[id(value)] = value, _NEVER
+    return value
+
+
+def taken_from(holder: Any, value: Any) -> Any:
+    """What has been taken from a back end's record belongs to it too."""
+    birth = _thread.births.get(id(holder))
+    return exempt(value) if birth and birth[1] == _NEVER else value
 
 
 def made_like(value: Any, model: Any) -> Any:
@@ -205,9 +232,10 @@ def _concerned(target: Any) -> Iterable[Journal]:
     if id(target) in _thread.plain_data:
         _thread.plain_data.clear()
     birth = _thread.births.get(id(target))
+    every = _thread.journals + _thread.others
     if birth is None:
-        return _thread.journals
-    return [journal for journal in _thread.journals if birth[1] < journal.start]
+        return every
+    return [journal for journal in every if birth[1] < journal.start]
 
 
 def will_write(owner: Owner, key: Any) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from converter.backends.failures import copy_of
 from converter.backends.protocol import Backend
 from converter.python import origins
 from converter.python.origins import HEAP_TYPE
@@ -53,6 +54,8 @@ def take_apart(value: Any, backend: Backend, changes: Changes) -> Parts | None:
         names = getattr(kind, "_fields", None)
         keys = [f".{name}" for name in names] if names else [f"[{i}]" for i in range(len(value))]
         return Parts(kind, dict(zip(keys, value, strict=True)), tuple_maker(kind), False)
+    if issubclass(kind, BaseException):
+        return _parts_of_error(value)
     if kind is slice:
         bounds = {".start": value.start, ".stop": value.stop, ".step": value.step}
         return Parts(kind, bounds, lambda parts: slice(*parts), False)
@@ -87,6 +90,19 @@ def take_apart(value: Any, backend: Backend, changes: Changes) -> Parts | None:
 
     children = {_Key(o, key): part for o, contents in layout for key, part in contents.items()}
     return Parts(kind, children, rebuild_owners, True)
+
+
+def _parts_of_error(error: BaseException) -> Parts:
+    names = list(vars(error))
+
+    def rebuild(parts: Sequence[Any]) -> BaseException:
+        made = copy_of(error, type(error))
+        made.args = parts[0]
+        vars(made).update(zip(names, parts[1:], strict=True))
+        return log.made(made)  # type: ignore[no-any-return]
+
+    children = {".args": error.args} | {f".{name}": vars(error)[name] for name in names}
+    return Parts(type(error), children, rebuild, False)
 
 
 def _can_copy(value: Any, owners: list[Owner]) -> bool:

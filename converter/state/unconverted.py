@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
 
+from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import is_generated
 from converter.python import origins
@@ -65,6 +66,8 @@ def _follow(walk: Walk, frame: FrameType) -> bool:
     code = frame.f_code
     library = origins.library_of(frame.f_globals.get("__name__"), code.co_filename)
     if library == "converter" or code.co_name == "<module>":
+        return False
+    if code.co_argcount and isinstance(frame.f_locals.get(code.co_varnames[0]), Backend):
         return False
     may_draw = any("random" in name.lower() for name in (*code.co_names, *code.co_varnames))
     if may_draw or library is None and opaque.names_a_draw(frame.f_globals, code.co_names):

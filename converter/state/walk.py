@@ -24,7 +24,7 @@ from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.decorators import Decorator
 from converter.errors import is_generated
-from converter.python import origins, references, stack
+from converter.python import origins, references
 from converter.state import log, opaque
 from converter.state.links import links_of
 from converter.state.markers import ATOMS, Record
@@ -118,11 +118,10 @@ class Walk:
         self._walk()
 
     def add_running(self, frame: FrameType) -> None:
-        """What the function that has just started in `frame` can reach."""
+        """What the function that has just started in `frame` can reach, beyond its arguments."""
         for value in list(self.objects.values()):
             if type(value) is FunctionType and value.__code__ is frame.f_code:
                 self._pending += [(part, value.__name__) for part in self._open_function(value)]
-        self._pending += [(value, name) for name, value in stack.read_variables(frame).items()]
         self.add_globals(frame.f_globals, _names_in(frame.f_code))
 
     def label(self, place: Place) -> str:

@@ -55,7 +55,7 @@ def test_reading_what_only_the_loop_assigns(xp, n):
     return last
 
 
-@fails_at_run_time("`last` is still None", good=[2], bad=0)
+@fails_at_run_time("TypeError.*`last` is None", good=[2], bad=0)
 def test_using_none_after_no_iterations(xp, n):
     last = None
     for i in range(n):

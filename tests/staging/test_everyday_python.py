@@ -101,7 +101,7 @@ def test_an_index_that_may_be_none(xp, a):
     for i in range(len(a)):
         if a[i] > 0:
             found = i
-    return a[found]
+    return list(a)[found]
 
 
 @stages(VALUES, gaps={"torch-compile": "It refuses the write."})
@@ -180,14 +180,6 @@ def test_a_dict_reordered_on_one_path(xp, x):
 
 
 @refused("ZeroDivisionError .* would catch it", 2)
-def test_a_division_that_is_expected_to_fail(xp, n):
-    try:
-        return 1 / float(n)
-    except ZeroDivisionError:
-        return -1.0
-
-
-@refused("ZeroDivisionError .* would catch it", 2)
 def test_a_division_in_place_whose_error_is_suppressed(xp, n):
     share = 12
     with contextlib.suppress(ArithmeticError):
@@ -195,7 +187,7 @@ def test_a_division_in_place_whose_error_is_suppressed(xp, n):
     return share
 
 
-@refused("ValueError .* would catch it", 2.0)
+@stages(2.0, -1.0, 0.0)
 def test_a_domain_error_that_a_caller_expects(xp, x):
     try:
         return (lambda: math.log(x))()
@@ -254,7 +246,7 @@ def test_a_generator_writes_to_its_array(xp, a):
     return sum(items())
 
 
-@refused("ZeroDivisionError .* would catch it", 2)
+@stages(2, 0)
 def test_a_divmod_that_is_expected_to_fail(xp, n):
     try:
         return divmod(7, int(n))[0]

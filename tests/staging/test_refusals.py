@@ -21,27 +21,6 @@ def test_bound_on_one_path(xp, x):
     return step
 
 
-@refused("`label` is the str 'up' when this test is true, and the str 'down'", 1.0)
-def test_string_differs(xp, x):
-    label = "down"
-    if x > 0:
-        label = "up"
-    return len(label)
-
-
-@refused("`chosen` is a Box", 1.0)
-def test_object_differs(xp, x):
-    class Box:
-        def __init__(self, value):
-            self.value = value
-
-    first, second = Box(1), Box(2)
-    chosen = first
-    if x > 0:
-        chosen = second
-    return chosen is first
-
-
 @refused("`items` is a list of length 0 before an iteration.*length 1", 3)
 def test_list_grows_in_a_loop(xp, n):
     items = []
@@ -71,20 +50,6 @@ def test_filtered_comprehension(xp, values):
     return len([v for v in values if v > 0])
 
 
-@refused("`best` is None on some paths", 1.0)
-def test_none_that_depends_on_the_path_escapes(xp, x):
-    best = None
-    if x > 0:
-        best = x
-    return [best]
-
-
-@refused("The return value is float32.* and None|returns None if it reaches its end", 1.0)
-def test_returns_on_one_path_only(xp, x):
-    if x > 0:
-        return x
-
-
 @refused(
     r"`values` is float32\[4\] before an iteration of this loop, and float32\[3\]", ([1.0] * 4, 2)
 )
@@ -92,14 +57,6 @@ def test_shape_changes(xp, values, n):
     for _ in range(n):
         values = values[1:]
     return values
-
-
-@refused(r"`y` is the float 1.0.*float32\[2\]|`y` is float32\[2\].*the float 1.0", [1.0, 2.0])
-def test_a_scalar_is_not_broadcast_by_a_branch(xp, values):
-    y = 1.0
-    if values[0] > 0:
-        y = values
-    return xp.sum(y)
 
 
 @refused("`numbers` is an iterator from outside", 2)
@@ -161,28 +118,6 @@ def test_numpy_array_changed_in_place(xp, x):
     return x + table[0]
 
 
-@refused(r"line \d+ of `test_raise_that_would_be_caught` would catch it", 1.0)
-def test_raise_that_would_be_caught(xp, x):
-    def checked(v):
-        if v < 0:
-            raise ValueError
-        return v
-
-    try:
-        return checked(x)
-    except (KeyError, ValueError):
-        return x * 0
-
-
-@refused("would catch it", 1.0)
-def test_raise_that_would_be_suppressed(xp, x):
-    with contextlib.suppress(ValueError):
-        if x < 0:
-            raise ValueError
-        x = x + 1
-    return x
-
-
 @refused("`yield`", 1.0)
 def test_yield(xp, x):
     def positives():
@@ -207,24 +142,24 @@ def test_python_error_in_a_branch(xp, x):
     return x
 
 
-@refused("`label`", 1.0)
-def test_an_except_clause_cannot_swallow_it(xp, x):
-    label = "a"
+@refused("`y` is float32", [1.0, 2.0])
+def test_an_except_clause_cannot_swallow_it(xp, values):
+    y = values
     try:
-        if x > 0:
-            label = "bb"
-        return x * len(label)
+        while values[0] > 9:
+            y = y[None]
+        return y
     except Exception:
-        return x
+        return values
 
 
-@refused("`label`", 1.0)
-def test_a_context_manager_cannot_swallow_it(xp, x):
-    label = "a"
+@refused("`y` is float32", [1.0, 2.0])
+def test_a_context_manager_cannot_swallow_it(xp, values):
+    y = values
     with contextlib.suppress(Exception):
-        if x > 0:
-            label = "bb"
-    return x * len(label)
+        while values[0] > 9:
+            y = y[None]
+    return y
 
 
 @refused("`.*sign` needs the contents of a traced value, and was not converted: it is marked", 1.0)

@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 
-from converter import convert
+from converter import convert, to_python
 
 _FUNCTIONS = "abs argmax exp isfinite log ones_like sqrt stack tanh where zeros_like".split()
 
@@ -110,6 +110,8 @@ def target_named(name):
 
 
 def plain(result):
+    if result is None or isinstance(result, str):
+        return result
     if isinstance(result, dict):
         return {key: plain(value) for key, value in result.items()}
     if isinstance(result, tuple | list):
@@ -125,6 +127,8 @@ def assert_same(got, want):
         assert isinstance(got, list) and len(got) == len(want), (got, want)
         for got_part, want_part in zip(got, want, strict=True):
             assert_same(got_part, want_part)
+    elif want is None or isinstance(want, str):
+        assert got == want
     else:
         assert got.shape == want.shape, (got, want)
         np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=2e-4, atol=1e-5)
@@ -138,7 +142,7 @@ def compile_once(target_name, function, example, **options):
         return [target.tensor(as_numpy(argument)) for argument in arguments]
 
     compiled = target.stage(convert(function, **options), tensors(example))
-    return lambda *arguments: plain(compiled(*tensors(arguments)))
+    return lambda *arguments: plain(to_python(compiled(*tensors(arguments))))
 
 
 def on_numpy(function, arguments):

@@ -87,7 +87,7 @@ CASES = [
     (match_statement, ["Match"]),
     (comprehension, ["Comprehension", "Call", "FunctionBody"]),
     (assertion, ["Assert"]),
-    (optional, ["Optional", "If"]),
+    (optional, ["Optional", "If", "Boundary", "FunctionBody"]),
     (items, ["Item", "FunctionBody"]),
     (call, ["Call", "FunctionBody"]),
 ]

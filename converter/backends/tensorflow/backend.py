@@ -191,6 +191,11 @@ class TensorFlowBackend(Backend):
     def set_item(self, array: Any, index: Any, value: Any) -> Any:
         return items.set_item(array, index, value)
 
+    def watch_writes(self) -> Callable[[], bool]:
+        graph = tf.compat.v1.get_default_graph()
+        start = len(graph.get_operations())
+        return lambda: any(map(effects.may_assign, graph.get_operations()[start:]))
+
     def stack(self, arrays: Values) -> Any:
         return types.lift(tf.stack([*map(types.lower, arrays)]), self.type_of(arrays[0]))
 

@@ -44,3 +44,9 @@ def print_(parts: Sequence[str | Field], file: Any) -> None:
         (file or sys.stdout).write(text)
 
     tf.numpy_function(write, [types.lower(part) for part in traced], [])
+
+
+def may_assign(operation: Any) -> bool:
+    """Whether it takes a variable for anything but to read it."""
+    takes_variable = any(tensor.dtype == tf.resource for tensor in operation.inputs)
+    return takes_variable and operation.type not in ("ReadVariableOp", "ResourceGather")

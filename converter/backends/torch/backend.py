@@ -307,6 +307,11 @@ class TorchBackend(Backend):
             copy[index] = value
             return copy
 
+    def watch_writes(self) -> Callable[[], bool]:
+        with staging() as session:
+            start = next(session.clock)
+        return lambda: any(time > start for time in session.written_at.values())
+
     def write_item(self, array: Any, index: Any, value: Any) -> None:
         with staging():
             array[index] = value

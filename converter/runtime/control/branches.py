@@ -8,9 +8,9 @@ from typing import Any
 from converter.backends.protocol import Backend, Values
 from converter.errors import Location, StagingError
 from converter.pyct.liveness import Names
-from converter.runtime.control import recording
+from converter.runtime.control import recording, tails
 from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
-from converter.runtime.core import checks, conditions, failures, holders
+from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.conditions import Implications, Narrowing, Refinement
 from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import Jump, live_after
@@ -72,6 +72,9 @@ class Branch:
             place.set(value)
         copies.watch(self._join, filled)
         self._report(merged)
+        if (raised := self._raised(filled)) is not None:
+            is_certain = all(side.error or side.has_always_raised for side in self._sides)
+            catching.begin_tail(self.backend, raised, is_certain)
         return result(filled)
 
     # What a branch of the user's does differently
@@ -116,6 +119,7 @@ class Branch:
         changes = [side.changes for side in sides]
         self._join = Join(self.backend, self._journal, changes, self.where, inner, hiding)
         result = self._join.add([side.result for side in sides], "the result", may_be_missing=True)
+        self._raised = tails.merged(self._join, [UNNEEDED if s.error else s.raised for s in sides])
         places = dict.fromkeys(p for side in sides if not side.error for p in side.changes.values)
         builders = {place: self._merge(place, needs) for place, needs in self._needs(places)}
         self._require_same_order()
@@ -291,6 +295,9 @@ class SiteBranch(Branch):
         return jump
 
     def _need(self, place: Place, side: Recording | None) -> Need:
+        if side is not None and side.has_always_raised and self.frame.variable_at(place):
+            is_outer = self.frame.variable_at(place) in self.frame.usage(self.site).always_needed
+            return Need.YES if is_outer else catching.need(place)
         live: Names | None = self.live and live_after(self._jump_of(side), self.live)
         return self.frame.need(place, self.site, live)
 

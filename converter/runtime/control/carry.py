@@ -12,12 +12,12 @@ from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend, Values
 from converter.errors import StagingError, clear_pending_error
-from converter.runtime.control import hints, recording
+from converter.runtime.control import hints, recording, tails
 from converter.runtime.control.appends import Appends
 from converter.runtime.control.branches import named
 from converter.runtime.control.loop_aliases import LoopAliases
 from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
-from converter.runtime.core import checks, conditions, holders
+from converter.runtime.core import catching, checks, conditions, holders
 from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import live_after
 from converter.runtime.core.session import observe, state
@@ -51,6 +51,7 @@ class Plan:
     #: Variables that have no value unless the loop runs.
     need_an_iteration: list[str] = field(default_factory=list)
     has_grown: bool = False
+    raised: Builder = lambda _: None
 
 
 @dataclass
@@ -221,6 +222,7 @@ class Carry:
             during = entering.get(place, self._journal.before(place) if inputs else UNNEEDED)
             plan.builders[place] = self._merge(plan, place, during, outcome)
         plan.input_count = len(plan.join.slots)
+        plan.raised = tails.merged(plan.join, [None, UNNEEDED, outcome.raised])
         for place in self._places:
             if frame.is_jump(place):
                 jumps = [self._journal.before(place), UNNEEDED, outcome.value_at(place)]
@@ -333,6 +335,8 @@ class Carry:
         if state.observer is not None:
             carried = named(self.frame, merged)
             observe("staged", self._where, site=self.site, form=kind, carried=carried)
+        if (raised := plan.raised(filled)) is not None:
+            catching.begin_tail(self.backend, raised)
 
     def _require_an_iteration(self, name: str) -> None:
         problem = f"`{name}` is assigned only inside this loop and is read after it"

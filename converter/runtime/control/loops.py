@@ -10,7 +10,7 @@ from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control.branches import SiteBranch, nothing, unless_jumped
 from converter.runtime.control.carry import Carry, CarryError
 from converter.runtime.control.loop_options import LoopOptions
-from converter.runtime.core import checks, conditions
+from converter.runtime.core import catching, checks, conditions
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.jumps import Jump, without
 from converter.runtime.core.session import observe, state
@@ -60,6 +60,8 @@ class LoopRunner:
 
     def note_endless(self) -> None:
         """A loop that only `return` leaves has returned, once it is over."""
+        if not self.site.jumps - {"continue"} and catching.has_tails():
+            raise catching.Unwind
         if "break" not in self.site.jumps and (jump := self.frame.jump):
             self.frame.jump = Jump.of(jump.flags, jump.value, is_certain=True)
 
@@ -242,12 +244,15 @@ class WhileRunner(LoopRunner):
     def _next_test(self) -> Any:
         frame = self.frame
         if self.usage.is_endless:
-            jump = frame.jump
-            return (
-                jump is None
-                or not jump.is_certain
-                and self.has_not_left(jump.backend(frame.backends))
-            )
+            if self.has_left:
+                return False
+            backend = frame.jump.backend(frame.backends) if frame.jump else None
+            if catching.has_tails():  # An exception may have ended it.
+                backend = backend or frame.backends.tracing()[0]
+                return conditions.both(
+                    backend, self.has_not_left(backend), catching.not_raised(backend)
+                )
+            return backend is None or self.has_not_left(backend)
 
         def evaluate() -> Any:
             test = conditions.truth(

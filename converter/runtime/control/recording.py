@@ -10,7 +10,9 @@ from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.errors import Location, StagingError
-from converter.runtime.core import checks, conditions, failures, holders
+from converter.runtime.control import tails
+from converter.runtime.core import catching, checks, conditions, failures, holders
+from converter.runtime.core.catching import Raised, Unwind
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds
 from converter.runtime.values.kinds import Computed
@@ -31,6 +33,9 @@ class Recording:
     result: Any = UNNEEDED
     #: What a `raise` or `assert` in the user's code raised.
     error: Exception | None = None
+    #: What is on its way to a handler, and whether every path that goes on has such an exception.
+    raised: Raised | None = None
+    has_always_raised: bool = False
     changes: Changes = field(default_factory=Changes)
     #: The traced values that the block made, in the order in which a replay returns them.
     outputs: list[Any] = field(default_factory=list)
@@ -66,7 +71,8 @@ def record(
     is_kept: Callable[[Place], bool] = lambda _: True,
     inputs: Sequence[ArrayType] = (),
 ) -> Recording:
-    recording, backends, boundaries = Recording(journal), state.session.backends, _boundaries()
+    """With `inputs` it is a loop's iteration, whose result says whether to go on."""
+    recording, boundaries = Recording(journal), _boundaries()
 
     def run(*placeholders: Any) -> None:
         with conditions.own_assumptions(), contextlib.ExitStack() as admitted:
@@ -82,29 +88,51 @@ def record(
             finally:
                 recording.changes.narrowed = conditions.narrowed()
 
+    def run_to_end(placeholders: Values, level: catching.Level) -> None:
+        last = None
+        try:
+            run(*placeholders)
+        except StagingError:
+            raise
+        except Unwind:
+            recording.has_always_raised = True
+        except Exception as error:
+            _require_deliberate(error, where)
+            if checks.is_staged_as_jump(error, checks.raised_where(error)):
+                last, recording.has_always_raised = tails.of_error(error), True
+            elif level.tails:
+                checks.raise_at_run_time(backend, True, error, bool(state.session.options.checks))
+                recording.has_always_raised = True
+            else:
+                recording.error = error
+        is_over = recording.has_always_raised and last is None
+        recording.raised = tails.end(level, last, is_over)
+        if inputs and recording.raised is not None:
+            has_raised = recording.has_always_raised or recording.raised.any(backend)
+            goes_on = conditions.negate(backend, has_raised)
+            recording.result = goes_on is not False and conditions.both(
+                backend, goes_on, recording.result
+            )
+
     def traced_block(*placeholders: Any) -> Values:
         with log.opened(journal, sys._getframe()):
-            try:
-                run(*placeholders)
-            except StagingError:
-                raise
-            except Exception as error:
-                if _reads_what_a_later_iteration_has(error):
-                    checks.deliberately(error, failures.raised_at(error) or where)
-                if not checks.is_deliberate(error):
-                    raise failures.raised_in_block(error, backends, where) from error
-                recording.error = error
+            with catching.level(sys._getframe(), None, outside) as level:
+                run_to_end(placeholders, level)
             narrowed, recording.changes = recording.changes.narrowed, journal.changes()
-            recording.changes.narrowed = narrowed
+            recording.changes.narrowed = {} if recording.raised else narrowed
             _require_carriable(journal, recording.changes, where)
             if recording.error is None:
+                values = recording.changes.values.items()
                 kept = [
-                    value for place, value in recording.changes.values.items() if is_kept(place)
+                    value
+                    for place, value in values
+                    if is_kept(place) or recording.raised and catching.need(place)
                 ]
-                made = made_in_block([recording.result, *kept], backend, journal)
+                made = made_in_block([recording.result, recording.raised, *kept], backend, journal)
                 recording.outputs, recording.hiding = made
         return recording.outputs
 
+    outside = catching.traces()
     boundaries.append((backend.trace_identity(), bool(inputs)))
     try:
         recording.trace = backend.trace(traced_block, inputs)
@@ -112,6 +140,15 @@ def record(
         boundaries.pop()
         journal.undo()
     return recording
+
+
+def _require_deliberate(error: Exception, where: Location) -> None:
+    """Any other error may come from tracing a path that the program never takes."""
+    is_lookup = isinstance(error, LookupError | ZeroDivisionError) and catching.can_stop(error)
+    if is_lookup or _reads_what_a_later_iteration_has(error):
+        checks.deliberately(error, failures.raised_at(error) or where)
+    if not checks.is_deliberate(error):
+        raise failures.raised_in_block(error, state.session.backends, where) from error
 
 
 def _reads_what_a_later_iteration_has(error: Exception) -> bool:

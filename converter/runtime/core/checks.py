@@ -14,8 +14,9 @@ from converter.backends.protocol import Backend, Values
 from converter.errors import Location, StagingError, is_generated
 from converter.pyct.trees import to_ast
 from converter.python import stack
-from converter.runtime.core import conditions, reports
+from converter.runtime.core import catching, conditions, reports
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.core.catching import Raised
 from converter.runtime.core.frames import program_of
 from converter.runtime.core.program import spans
 from converter.runtime.core.session import state
@@ -56,17 +57,35 @@ def made() -> list[Check]:
 def require(backend: Backend, failed: Any, error: Exception) -> None:
     """For an operation that raises `error` in Python where `failed` holds."""
     if failed is True:
-        raise error
+        raise as_if_raised(error)
     if failed is not False and (where := Location.current()):
-        if catcher := _catcher_of(error):
-            raise _cannot_catch(type(error).__name__, catcher, where)
-        if state.session.options.checks:
+        # Python would not raise that one, so no handler may take it for its own.
+        if not isinstance(error, CapacityExceeded) and is_staged_as_jump(error, where):
+            key = where, type(error)
+            catching.begin_tail(backend, Raised({key: backend.truth(failed)}, {key: error}))
+        elif state.session.options.checks:
             raise_if(backend, failed, error, where)
+
+
+def is_staged_as_jump(error: Exception, where: Location | None) -> bool:
+    """Whether `error`, which depends on a traced value, goes to a handler. If not, it is a check."""
+    if catcher := _catcher_of(error):
+        raise _cannot_catch(type(error).__name__, catcher, where) from error
+    if catching.can_stop(error):
+        return True
+    if catching.would_stop(error):
+        raise StagingError(
+            f"Whether this {type(error).__name__} is raised depends on a traced value, and its "
+            "handler is outside the `jit`, `scan` or other transformation that runs this code. "
+            "Catch it inside.",
+            where,
+        ) from error
+    return False
 
 
 def is_expected(error: Exception) -> bool:
     """Whether a handler would catch `error`, so that the program may rely on it."""
-    return _catcher_of(error) is not None
+    return catching.would_stop(error) or _catcher_of(error) is not None
 
 
 def is_wanted(error: Exception) -> bool:
@@ -112,42 +131,60 @@ def is_deliberate(error: BaseException) -> bool:
     return is_statement or id(error) in _deliberate()
 
 
-def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: bool) -> None:
+def raised_where(error: BaseException) -> Location:
+    if id(error) in _deliberate():
+        return _deliberate()[id(error)][1]
     last = innermost(error)
-    _, where = _deliberate().get(
-        id(error), (error, Location.of(last.tb_frame.f_code, last.tb_lineno))
-    )
-    name = type(error).__name__
-    if catcher := _catcher_of(error):
-        raise _cannot_catch(name, catcher, where) from error
+    _statements().add(where := Location.of(last.tb_frame.f_code, last.tb_lineno))
+    return where
+
+
+def _statements() -> set[Location]:
+    """The user's own `raise` and `assert` statements, among the places that have raised."""
+    return state.session.table(_statements, set)
+
+
+def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: bool) -> None:
+    where = raised_where(error)
     if checks:
-        raise_if(backend, reached, error, where, is_users=id(error) not in _deliberate())
+        raise_if(backend, reached, error, where, is_users=where in _statements())
 
 
-def refuse_if_expected(*kinds: type[Exception]) -> None:
-    """For an operation that gives inf or nan once staged, where Python raises one of `kinds`."""
-    for kind in kinds:
-        if catcher := _catcher_of(kind()):
-            raise _cannot_catch(kind.__name__, catcher, Location.current())
+def of_math(backend: Backend, result: Any, arguments: list[Any], errors: list[Exception]) -> None:
+    """`math` raises where finite arguments give nan or inf: the first error for nan, the last for inf."""
+    for error, name in zip((*errors[:1], *errors[-1:]), ("isnan", "isinf"), strict=False):
+        if is_wanted(error):
+            failed = backend.truth(backend.apply(name, result))
+            for argument in arguments:
+                is_finite = backend.truth(backend.apply("isfinite", argument))
+                failed = conditions.both(backend, failed, is_finite)
+            require(backend, failed, error)
 
 
 def _cannot_catch(name: str, catcher: Location, where: Location | None) -> StagingError:
     return StagingError(
         f"Whether this {name} is raised depends on a traced value, and line {catcher.line} of "
-        f"`{catcher.function}` would catch it. A compiled program cannot catch errors. "
-        "Test the condition with `if` instead.",
+        f"`{catcher.function}` would catch it. That cannot be staged for `suppress`, `except*` or "
+        "a `try` around a `yield`. Use a plain `try`, or test the condition with `if`.",
         where,
     )
 
 
 def _catcher_of(error: Exception) -> Location | None:
     for frame in stack.generated_frames():
+        if {"caught", "context"}.isdisjoint(frame.f_code.co_names):
+            continue
         program, line = program_of(frame), frame.f_lineno
         if program is None or line is None:
             continue
         function = program.function_at(frame.f_code, line)
         for scope, node in program.sites.catchers:
-            if scope is function and any(spans(statement, line) for statement in node.body):
+            is_native = node not in program.sites.of_statement
+            if (
+                is_native
+                and scope is function
+                and any(spans(statement, line) for statement in node.body)
+            ):
                 for clause, kinds in _caught_by(node):
                     if _matches(error, kinds, frame):
                         return Location.of(frame.f_code, clause.lineno)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
+from converter.runtime.core import catching
 from converter.runtime.core.session import state
 
 
@@ -134,6 +135,7 @@ def own_assumptions() -> Iterator[None]:
 
 def on_this_path(backend: Backend, test: Any) -> Any:
     """`test`, and all the conditions that lead here."""
+    test = both(backend, test, catching.not_raised(backend))
     if not backend.runs_untaken_paths:
         return test
     trace, tests = backend.trace_identity(), [test]

@@ -99,7 +99,8 @@ def short_name_of(place: Place) -> str:
 def name_of_object(backends: Backends, value: Any) -> str:
     holders = Holders(backends, of_arrays=False)
     names = (holders.walk.label(place) for place, held in holders.all() if held is value)
-    return next(names, getattr(type(value), "__module__", "").lstrip("_").partition(".")[0])
+    module = type(value).__module__.lstrip("_").partition(".")[0]
+    return next(names, f"a {type(value).__name__}" if module == "builtins" else module)
 
 
 def note_new_frames() -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Protocol, TypeVar, cast
@@ -92,6 +93,15 @@ class State(threading.local):
         self.reads: Reads | None = None
         #: `function` is tracing, so Python that runs now will not run on later calls.
         self.is_compiling = False
+
+    @contextlib.contextmanager
+    def unobserved(self) -> Iterator[None]:
+        """For code that the runtime runs for its own information."""
+        observer, self.observer = self.observer, None
+        try:
+            yield
+        finally:
+            self.observer = observer
 
     def end_session(self) -> None:
         self.session, self.has_masked = _NO_CALL, False

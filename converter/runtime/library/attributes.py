@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
+from converter.backends.protocol import Backend
 from converter.python.callables import special_method
 from converter.runtime.control import splitting
 from converter.runtime.core import failures
@@ -22,7 +23,7 @@ from converter.state.places import ClassAttributes, Global
 
 
 def read(runtime: Runtime, owner: Any, name: str) -> Any:
-    value = _read(runtime, owner, name)
+    value = log.taken_from(owner, _read(runtime, owner, name))
     if type(value) is OneOf and type(value := value.current()) is OneOf and value.may_be_missing:
         return splitting.present(value, _missing(owner, name))
     if value is UNBOUND:
@@ -52,6 +53,8 @@ def _read(runtime: Runtime, owner: Any, name: str) -> Any:
         state.reads.attribute(owner, name)
     if kind is ModuleType:
         return getattr(owner, name)
+    if issubclass(kind, Backend):
+        return log.exempt(getattr(owner, name))
     if method := special_methods.converted(runtime, owner, "__getattribute__"):
         lookup: Callable[[], Any] = functools.partial(method, name)
     else:
@@ -156,10 +159,12 @@ def write_past_method(runtime: Runtime, writer: Any, owner: Any, name: str, *val
         log.will_write(ClassAttributes(owner), name)
     elif issubclass(type(owner), ModuleType):
         log.will_write(Global(vars(owner), name), name)
+    elif issubclass(type(owner), Backend):
+        pass
     elif not (kinds.is_staged(owner) or runtime.backends.owner(owner)):
         has_setter = hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType
         if has_setter or type(writer) is FunctionType:  # A library's code runs.
-            unconverted.hand(runtime.backends, [owner], depth=2)
+            unconverted.hand(runtime.backends, [owner], None if has_setter else 2)
             value = tuple(v if type(v) is OneOf else packed.exported(v) for v in value)
         else:
             log.will_set(owner, name)

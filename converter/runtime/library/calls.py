@@ -15,6 +15,7 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
+from converter.backends.protocol import Backend
 from converter.dispatch.operations import dispatching
 from converter.errors import is_generated
 from converter.python import origins, references
@@ -123,7 +124,8 @@ def _run(
         # What nothing else holds has been made by the call.
         for made in references.held_only_by(box, functools.partial(_may_be_written, runtime)):
             log.made(made)
-    return box[0]
+    is_bound = type(callee) in (MethodType, BuiltinFunctionType)
+    return log.taken_from(callee.__self__, box[0]) if is_bound else box[0]
 
 
 def _may_be_written(runtime: Runtime, kind: type) -> bool:
@@ -155,7 +157,8 @@ def _library_of(callee: Any) -> str | None:
 
 def _treatment_of(runtime: Runtime, callee: Any, target: Any) -> Treatment:
     kind, library = type(callee), _library_of(callee)
-    if id(callee) in _ONLY_KEEP or _only_keeps(callee):
+    is_back_ends = kind is MethodType and issubclass(type(callee.__self__), Backend)
+    if is_back_ends or id(callee) in _ONLY_KEEP or _only_keeps(callee):
         return _as_it_is
     if kind in (BuiltinFunctionType, MethodWrapperType, *_UNBOUND_METHODS):
         is_unbound = kind in _UNBOUND_METHODS
@@ -163,6 +166,8 @@ def _treatment_of(runtime: Runtime, callee: Any, target: Any) -> Treatment:
         if callee.__name__ in ("__setattr__", "__delattr__", "__setitem__", "__delitem__"):
             if library in (None, origins.STANDARD_LIBRARY):
                 return _by_builtin_method
+        if issubclass(owner, BaseException) and callee.__name__ == "__init__":
+            return _as_it_is
         if issubclass(owner, list | dict | set | collections.deque):
             return _by_builtin_method
     if library in origins.TRACING_FRAMEWORKS or runtime.backends.owner(

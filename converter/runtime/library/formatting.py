@@ -10,6 +10,7 @@ from typing import Any
 
 from converter.backends.protocol import Field
 from converter.runtime.control import splitting
+from converter.runtime.control.branches import choose, nothing
 from converter.runtime.core import conditions
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
@@ -59,6 +60,10 @@ def _shown(runtime: Runtime, value: Any, spec: str, conversion: str) -> Any:
     wants_str = conversion in ("", "s") and kind.__str__ is not object.__str__
     if method := special_methods.converted(runtime, value, "__str__" if wants_str else "__repr__"):
         return method() if conversion != "a" else None
+    if isinstance(value, BaseException) and wants_str and len(value.args) == 1:
+        return (
+            field(runtime, value.args[0], "", "s") if _holds_traced(runtime, value.args) else None
+        )
     if kind in _BRACKETS and _holds_traced(runtime, value):
         return joined(runtime, *_pieces_of(runtime, value))
     return None
@@ -186,5 +191,8 @@ def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
         print(line, **options | {"end": ""})
     else:
         parts = line.parts if isinstance(line, Text) else [line]
-        file = state.session.outlet(options.get("file"))
-        backend.print_formatted(parts, file, conditions.on_this_path(backend, True))
+        when, file = conditions.on_this_path(backend, True), state.session.outlet(options.get("file"))
+        if when is True or backend.runs_untaken_paths:
+            backend.print_formatted(parts, file, when)
+        else:
+            choose(backend, when, lambda: backend.print_formatted(parts, file, True), nothing)

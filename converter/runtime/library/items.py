@@ -305,7 +305,7 @@ class Items:
 
     def __getitem__(self, index: Any) -> Any:
         try:
-            item = read(self.runtime, self.container, index)
+            item = log.taken_from(self.container, read(self.runtime, self.container, index))
         except Exception as error:
             failures.blame(error, "This subscript")
             raise

@@ -29,6 +29,9 @@ _HAVE_A_DOMAIN = "sqrt log log1p log2 log10 asin acos acosh atanh pow fmod lgamm
 _OVERFLOW = "exp exp2 expm1 sinh cosh pow".split()
 
 
+_MESSAGES = {ValueError: "math domain error", OverflowError: "math range error"}
+
+
 def _applying(name: str) -> Staged:
     return lambda backend, *args: backend.apply(name, *args)
 
@@ -74,11 +77,12 @@ def _overload(name: str) -> Staged:
         backend = next(filter(None, map(runtime.backends.tracer, args)), None)
         if backend is None:
             return function(*args, **kwargs)
-        checks.refuse_if_expected(*errors)
         if name in ("floor", "ceil", "trunc") and scalars.is_integral(backend, args[0]):
             return numbers.as_number(backend, scalars.to_int(backend, *args))
-        floats = (scalars.to_float(backend, arg) for arg in args)
-        return numbers.as_number(backend, _STAGED[name](backend, *floats, **kwargs))
+        floats = [scalars.to_float(backend, arg) for arg in args]
+        result = _STAGED[name](backend, *floats, **kwargs)
+        checks.of_math(backend, result, floats, [kind(_MESSAGES[kind]) for kind in errors])
+        return numbers.as_number(backend, result)
 
     return overload
 

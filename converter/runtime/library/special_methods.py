@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from converter.backends.protocol import Backend
 from converter.python import origins
 from converter.python.callables import special_method
 from converter.runtime.core.context import Runtime
@@ -16,7 +17,10 @@ def is_users(runtime: Runtime, kind: type, name: str) -> bool:
     if not kind.__flags__ & origins.HEAP_TYPE:
         return False
     method = special_method(kind, name)
-    return type(method) is FunctionType and runtime.callees.converts(method, runtime)
+    if type(method) is not FunctionType or issubclass(kind, Backend):
+        return False
+    is_owned = any(backend.owns(kind) for backend in runtime.backends.all())
+    return not is_owned and runtime.callees.converts(method, runtime)
 
 
 def bound(runtime: Runtime, value: Any, name: str) -> Callable[..., Any] | None:

@@ -51,6 +51,14 @@ def branch_mismatch(mismatch: Mismatch, backend: Backend, after_jump: bool) -> s
     return f"{_subject(mismatch.label)} {found} traced, so {_remedy(mismatch, 'the branch')}"
 
 
+def raise_mismatch(mismatch: Mismatch, backend: Backend) -> str:
+    first, second = describe(mismatch.first, backend), describe(mismatch.second, backend)
+    return (
+        f"{_subject(mismatch.label)} is {first} if this raises, and {second} if not. That is "
+        f"traced, and a handler would catch it, so {_remedy(mismatch, 'the `try`')}"
+    )
+
+
 def loop_mismatch(mismatch: Mismatch, backend: Backend) -> str:
     first, second = describe(mismatch.first, backend), describe(mismatch.second, backend)
     return (

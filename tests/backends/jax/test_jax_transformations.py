@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import warnings
 
@@ -331,13 +332,13 @@ def test_tracing_does_not_double_with_each_level(header):
         for level in range(depth):
             loop = textwrap.indent(f"{body}\ns{level} += inner", "    ")
             body = f"s{level} = 0\n{header.format(level)}\n{loop}\ninner = s{level}"
-        count = []
-        # The converter does not look inside NumPy's objects, so the count survives tracing.
-        counted = np.vectorize(lambda: count.append(1) or 1, otypes=[int])
+        count = tempfile.TemporaryFile()  # A file is written while tracing, and that is not undone.
+        counted = functools.partial(count.write, b"x")
         source = f"def f(x, n):\n{textwrap.indent(body, '    ')}\n    return inner"
         f = define(source.replace("counted(", "int(counted()) * ("), counted=counted)
         np.testing.assert_allclose(jax.jit(convert(f))(jnp.ones(3), 2), f(np.ones(3), 2))
-        return len(count) - 2**depth  # The others are from the run on NumPy.
+        with count:
+            return count.tell() - 2**depth  # The others are from the run on NumPy.
 
     assert 0 < traces(6) <= 2.5 * traces(4)
 

@@ -1,0 +1,187 @@
+"""Exceptions that are raised on some traced paths only, on the way to their handler.
+
+Python cannot leave an expression on some paths and go on with it on others. So it goes on, and the
+rest of the block becomes a *tail*: its writes are logged, and at the block's end each place gets
+back its earlier value on the paths that have raised. `control.tails` does that.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.errors import Location, StagingError
+from converter.runtime.core.frames import Frame, Need
+from converter.runtime.core.session import state
+from converter.state import log
+from converter.state.log import Journal
+from converter.state.markers import Record
+from converter.state.places import Place, Variables
+from converter.transformers.sites import Site
+
+#: More than this in one block is taken for a loop that only an exception could end.
+_MOST_TAILS = 2000
+#: The code flags of generators and coroutines.
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+@dataclass(frozen=True, eq=False)
+class Raised(Record):
+    """By where each was raised: whether it is pending, which is True or traced, and what it is."""
+
+    flags: dict[Hashable, Any]
+    values: dict[Hashable, Any]
+
+    def any(self, backend: Backend) -> Any:
+        if any(flag is True for flag in self.flags.values()):
+            return True
+        return functools.reduce(backend.logical_or, self.flags.values())
+
+
+class Unwind(BaseException):
+    """Every path has raised, so nothing is left of the block to trace."""
+
+
+@dataclass
+class Tail:
+    backend: Backend
+    raised: Raised
+    #: The paths that have raised: True, or traced.
+    flag: Any
+    journal: Journal
+    opened: contextlib.ExitStack
+    has_written_in_place: Callable[[], bool]
+    where: Location | None
+
+
+@dataclass(eq=False)
+class Catch:
+    """A `try` or a `with` whose body is running."""
+
+    #: Whether it may stop this exception. If not, it still sees one that an outer catch stops.
+    stops: Callable[[BaseException], bool]
+    frame: Frame | None = None
+    site: Site | None = None
+
+
+@dataclass(eq=False)
+class Level:
+    """A block that is being traced, or the body of a catch."""
+
+    origin: FrameType
+    catch: Catch | None
+    #: Each back end's `trace_identity` around it, and in it.
+    outside: list[object]
+    inside: list[object]
+    tails: list[Tail] = field(default_factory=list)
+
+
+def _levels() -> list[Level]:
+    return state.session.table(_levels, list)
+
+
+def traces() -> list[object]:
+    return [backend.trace_identity() for backend in state.session.backends.all()]
+
+
+@contextlib.contextmanager
+def level(
+    origin: FrameType, catch: Catch | None, outside: list[object] | None = None
+) -> Iterator[Level]:
+    levels = _levels()
+    inside = traces() if catch or levels else []
+    levels.append(entered := Level(origin, catch, inside if outside is None else outside, inside))
+    try:
+        yield entered
+    finally:
+        levels.remove(entered)
+        for tail in reversed(entered.tails):
+            tail.opened.close()
+
+
+def _reachable() -> Iterator[Level]:
+    """Innermost first, up to a boundary that traced values must not cross, such as a `jit`."""
+    levels = _levels()
+    here = traces() if any(each.catch for each in levels) else None
+    for each in reversed(levels if here is not None else ()):
+        if each.inside != here:
+            return
+        yield each
+        here = each.outside
+
+
+def innermost_catch() -> Catch | None:
+    return next((each.catch for each in _reachable() if each.catch), None)
+
+
+def would_stop(error: BaseException) -> bool:
+    """Whether any catch on the stack would stop `error`."""
+    return any(each.catch.stops(error) for each in reversed(_levels()) if each.catch)
+
+
+def can_stop(error: BaseException) -> bool:
+    """Whether one that a staged exception can reach would."""
+    return any(each.catch.stops(error) for each in _reachable() if each.catch)
+
+
+def has_tails() -> bool:
+    return any(each.tails for each in _levels()[-1:])
+
+
+def not_raised(backend: Backend) -> Any:
+    """Whether no exception is pending: a bool, or traced."""
+    if not any(each.tails for each in _levels()):
+        return True
+    flags = [tail.flag for each in _reachable() for tail in each.tails]
+    if not flags or any(flag is True for flag in flags):
+        return not flags
+    return backend.logical_not(functools.reduce(backend.logical_or, flags))
+
+
+def begin_tail(backend: Backend, raised: Raised, is_certain: bool = False) -> None:
+    """From here to the end of the innermost block, only the paths that have not raised count."""
+    current, journal, opened = _levels()[-1], Journal(), contextlib.ExitStack()
+    if len(current.tails) >= _MOST_TAILS:
+        raise StagingError(
+            "This loop may be endless: only an exception that depends on a traced value ends it. "
+            "Give it a bound, or leave it with `break`."
+        )
+    for each in _levels():
+        if each.catch and each.catch.frame and each.catch.site:
+            journal.saved.update(each.catch.frame.journal(each.catch.site).saved)
+    for saved in log.journals()[0].saved.values():
+        # A function that is running has announced these already, and will not do so again.
+        for key in saved.contents if isinstance(saved.owner, Variables) else ():
+            journal.save(saved.owner, key)
+    opened.enter_context(log.opened(journal, current.origin))
+    flag = is_certain or raised.any(backend)
+    watch = backend.watch_writes()
+    current.tails.append(Tail(backend, raised, flag, journal, opened, watch, Location.current()))
+    if flag is True:
+        raise Unwind
+
+
+def need(place: Place) -> Need:
+    """Whether `place` is read on a path that has raised, if it is a variable of a function that catches."""
+    needs = [Need.NO]
+    for each in _levels():
+        if (catch := each.catch) and catch.frame and catch.site and catch.frame.variable_at(place):
+            if not catch.frame.is_jump(place):
+                needs.append(
+                    catch.frame.need(place, catch.site, catch.frame.usage(catch.site).on_catch)
+                )
+    return max(needs)
+
+
+def catching_frame(place: Place) -> tuple[Frame, Site] | None:
+    """The innermost function that catches, and has `place` as a variable."""
+    for each in reversed(_levels()):
+        if (catch := each.catch) and catch.frame and catch.site and catch.frame.variable_at(place):
+            return catch.frame, catch.site
+    return None
