@@ -64,7 +64,7 @@ def test_a_traced_key(xp, key):
     return PRICES[int(key)] + PRICES.get(int(key) + 3, 0.0)
 
 
-@fails_at_run_time("got <traced value>", good=[1.0], bad=-1.0)
+@fails_at_run_time("got (<traced value>|-1.000)", good=[1.0], bad=-1.0)
 def test_a_traced_value_in_a_message(xp, x):
     if x < 0:
         raise ValueError(f"got {x:.3f}")

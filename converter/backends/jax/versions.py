@@ -214,9 +214,14 @@ def split_as(primitive: core.Primitive, function: Callable[..., Any]) -> None:
     partial_eval.custom_partial_eval_rules[primitive] = rule
 
 
+def prune_with(primitive: core.Primitive, rule: Callable[[list[bool], Any], Any]) -> None:
+    """`rule(used_results, equation)` gives the operands needed, and what is left of it."""
+    partial_eval.dce_rules[primitive] = lambda used, *rest: rule(used, rest[-1])
+
+
 def never_remove(primitive: core.Primitive) -> None:
     """Keep the equations of a primitive that has neither results nor effects."""
-    partial_eval.dce_rules[primitive] = lambda *given: ([True] * len(given[-1].invars), given[-1])
+    prune_with(primitive, lambda _, equation: ([True] * len(equation.invars), equation))
 
 
 # Effects

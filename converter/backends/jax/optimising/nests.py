@@ -163,7 +163,7 @@ def _after_failure(equation: Equation, *operands: Any) -> Values:
 collecting.RULES[NEST.name] = _after_failure
 mlir.register_lowering(NEST, functools.partial(_lower, False))
 mlir.register_lowering(NEST, functools.partial(_lower, True), platform="cpu")
-pe.dce_rules[NEST] = _without_unused
+versions.prune_with(NEST, _without_unused)
 ad.primitive_transposes[NEST] = lambda cotangents, *inputs, quick, rules: rules.transposed(
     quick, inputs, [None if type(each) is ad.Zero else each for each in cotangents]
 )
