@@ -47,6 +47,9 @@ class Trace:
 
     replay: Callable[..., Values]
     pure: bool = False
+    #: Given a flag for each input: which outputs depend on one that is set, or on a value of the
+    #: framework's from outside the block. Without it, rolling may set an iteration apart.
+    reaches: Callable[[Sequence[bool]], Sequence[bool]] | None = None
 
 
 class Field(NamedTuple):
@@ -257,6 +260,14 @@ class Backend:
         ]
         final = self.while_loop(step, [*start, *state, *empty], length, where)[2:]
         return final[:count], final[count:]
+
+    def shortest_rolled(self, is_numpy_code: bool) -> int | None:
+        """The length from which a loop over Python values is staged unasked. None for never."""
+        return None
+
+    def independent_iterations(self) -> contextlib.AbstractContextManager[None]:
+        """The user has declared that the iterations of the loop emitted in here are independent."""
+        return contextlib.nullcontext()
 
     def stages_range(self, values: range) -> bool:
         """Whether to stage a `for` over this Python range. Otherwise it stays Python."""

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from converter.errors import Location, StagingError
 from converter.runtime import scopes
-from converter.runtime.control import conditionals, exceptions, for_loops
+from converter.runtime.control import conditionals, exceptions, for_loops, rolling
 from converter.runtime.control.branches import unless_jumped
 from converter.runtime.control.for_loops import ForRunner
 from converter.runtime.control.loop_aliases import unwritten_rows
 from converter.runtime.control.loops import WhileRunner
+from converter.runtime.control.rolled_loops import Roller
 from converter.runtime.core import catching
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, Frame, frame_running, innermost_frame
@@ -21,9 +24,11 @@ from converter.runtime.core.jumps import Jump, without
 from converter.runtime.core.session import state
 from converter.runtime.library import iteration, reductions
 from converter.runtime.values import kinds, picking, sequences, wording
+from converter.runtime.values.determined import formula_of
 from converter.runtime.values.masked import length_is_traced
 from converter.runtime.values.merge import RETURN_VALUE, Mismatch
 from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.sequences import Range
 from converter.state import log
 from converter.state.markers import UNBOUND, UNNEEDED
 from converter.transformers.items import layout_of
@@ -49,10 +54,15 @@ class SiteRuntime(Runtime):
     def _enter(self, index: int, cells: Cells, run: Callable[[Frame, Any], Any]) -> Any:
         """Run a site, for the generated code that has called this method's caller."""
         site, caller = self.program.sites.all[index], sys._getframe(2)
+        return self._in_frame(caller, site, cells, lambda frame: run(frame, site))
+
+    def _in_frame(
+        self, caller: FrameType, site: Site, cells: Cells, run: Callable[[Frame], Any]
+    ) -> Any:
         if frame := frame_running(caller):
-            return run(frame, site)
+            return run(frame)
         with self.in_session(), Frame(self, caller, site, cells) as frame:
-            return run(frame, site)
+            return run(frame)
 
     # Tests
 
@@ -60,7 +70,13 @@ class SiteRuntime(Runtime):
         """The truth of an `if`'s or a `while`'s test, or None once the statement has been staged."""
         test = value if type(value) is bool else self.truth(value)
         if type(test) is bool:
-            return test
+            if not state.scope_depth or type(site := self.program.sites.all[index]) is not Loop:
+                return test
+            caller = sys._getframe(1)
+            if not test:
+                rolling.while_has_ended(site, caller)
+            in_frame = functools.partial(self._in_frame, caller, site, cells)
+            return None if test and rolling.rolls_while(self, site, caller, in_frame) else test
         self._enter(index, cells, lambda frame, site: _run_statement(frame, site, test))
         return None
 
@@ -157,8 +173,11 @@ class SiteRuntime(Runtime):
             if backend and not site.options and for_loops.must_stay_native(site, backend, iterable):
                 rows = sequences.rows_of(backend, iterable)
                 return unwritten_rows(backend, rows, self.program.location(site))
-            if not (backend or site.options or for_loops.may_stage_range(site, iterable)):
-                source = self._kept(caller, site, iterable)
+            for_loops.note_declaration(site, iterable)
+            rolls = not backend and rolling.shortest_rolled(self, site) is not None
+            if not (backend or site.options or for_loops.may_stage_range(site, iterable, rolls)):
+                in_frame = functools.partial(self._in_frame, caller, site, cells)
+                source = rolling.watched(self, site, self._kept(caller, site, iterable), in_frame)
                 return iteration.unpacking(self, source, layout_of(site.node.target))
         self._enter(index, cells, lambda frame, site: _run_statement(frame, site, iterable))
         state.loop_was_staged = bool(site.node.orelse)
@@ -238,6 +257,8 @@ def _run_for(frame: Frame, site: Loop, iterable: Any) -> None:
         conditionals.for_each_alternative(
             frame, site, iterable, lambda one: _run_for(frame, site, one)
         )
+    elif type(iterable) is Range and not site.options and (bounds := formula_of(iterable)):
+        Roller(frame, site, iterable.backend).roll_inside(iterable, bounds)
     else:
         iterable = iteration.iterable(frame.runtime, iterable)
         ForRunner(frame, site).run(*for_loops.backend_for(frame.backends, iterable))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -22,9 +23,11 @@ from converter.backends.jax import (
     checks,
     compiler,
     custom_rules,
+    dependence,
     flax,
     jitted,
     loops,
+    optimising,
     printing,
     types,
     versions,
@@ -121,6 +124,12 @@ class JaxBackend(Backend):
         found = found or custom_rules.with_converted_functions(callee, convert)
         return found or flax.with_converted_methods(callee, convert)
 
+    def shortest_rolled(self, is_numpy_code: bool) -> int | None:
+        return None if versions.is_in_kernel() else 32
+
+    def independent_iterations(self) -> contextlib.AbstractContextManager[None]:
+        return optimising.independent_iterations()
+
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         # A new function each time, because JAX caches traces by function.
         def traced(*placeholders: Any) -> Values:
@@ -130,7 +139,9 @@ class JaxBackend(Backend):
         with jax.check_tracer_leaks(False):  # The runtime holds the block's tracers, as labels.
             jaxpr = jax.make_jaxpr(traced)(*map(types.abstract, inputs))
         is_pure = not jaxpr.effects and not checks.holds_checks(jaxpr)
-        return Trace(core.jaxpr_as_fun(jaxpr), pure=is_pure)
+        return Trace(
+            core.jaxpr_as_fun(jaxpr), is_pure, functools.partial(dependence.reached, jaxpr)
+        )
 
     def trace_call(
         self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]

@@ -96,6 +96,9 @@ class TensorFlowBackend(Backend):
             return None
         return private_names(type(value), ("keras.", "tensorflow.")).__contains__
 
+    def shortest_rolled(self, is_numpy_code: bool) -> int | None:
+        return 32
+
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         return control_flow.trace(block, inputs)
 

@@ -142,6 +142,10 @@ class TorchBackend(Backend):
         structure: Any = (type(value), len(children), repr(context))
         return children, structure, lambda parts: node.unflatten_fn(list(parts), context)
 
+    def shortest_rolled(self, is_numpy_code: bool) -> int | None:
+        # A loop runs slower here than its unrolled body. NumPy's loops are too long to unroll.
+        return 32 if is_numpy_code else None
+
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         tape = record(block, inputs)
 

@@ -25,6 +25,8 @@ class Appends:
     def __init__(self, backend: Backend, journal: Journal, where: Location) -> None:
         self._backend, self._journal, self._where = backend, journal, where
         self.slots: list[Slot] = []
+        #: By position among the slots: the rows that Python has computed, to use as they are.
+        self.known_rows: dict[int, list[Any]] = {}
         self._appended: list[tuple[list[Any], list[Builder]]] = []
 
     def take_from(self, body: Recording, runs_every_iteration: bool, kept: list[Any]) -> None:
@@ -57,6 +59,7 @@ class Appends:
         for rows, array, slot in zip(columns, stacked, self.slots, strict=False):
             aliases.may_be(self._backend, rows[-1], slot.values)  # A variable may still hold it.
             _stacks()[id(rows[0])] = rows, array
+        columns = [self.known_rows.get(position, rows) for position, rows in enumerate(columns)]
         for index in range(length if self._appended else 0):
             filled = Filled([rows[index] for rows in columns])
             for target, builders in self._appended:

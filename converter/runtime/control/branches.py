@@ -15,7 +15,7 @@ from converter.runtime.core.conditions import Implications, Narrowing, Refinemen
 from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import Jump, live_after
 from converter.runtime.core.session import observe, state
-from converter.runtime.values import aliases, copies, picking, wording
+from converter.runtime.values import aliases, copies, determined, picking, wording
 from converter.runtime.values.kinds import Builder, Computed, Filled
 from converter.runtime.values.merge import Join, Mismatch, Slot, fill
 from converter.state.log import Journal
@@ -212,7 +212,10 @@ class Branch:
             else picking.selected(backend, self._test, slot)
             for slot in slots
         ]
-        return [picking.noted(backend, *pair) for pair in zip(slots, filled, strict=True)]
+        return [
+            determined.note_choice(picking.noted(backend, slot, value), self._test, slot.values)
+            for slot, value in zip(slots, filled, strict=True)
+        ]
 
 
 def _evaluated(value: Any) -> Any:

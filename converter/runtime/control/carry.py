@@ -23,7 +23,7 @@ from converter.runtime.core.jumps import live_after
 from converter.runtime.core.session import observe, state
 from converter.runtime.values import aliases, copies, kinds, numbers, picking, variables, wording
 from converter.runtime.values.kinds import Builder, Filled, Typed
-from converter.runtime.values.merge import Join, Mismatch, fill, is_zero
+from converter.runtime.values.merge import Join, Mismatch, Slot, fill, is_zero
 from converter.runtime.values.numbers import PYTHON_NUMBERS
 from converter.state import log
 from converter.state.log import Changes
@@ -77,6 +77,8 @@ class Carry:
     keeps_python_numbers: bool = False
     #: The loop is unrolled if it cannot be staged.
     could_unroll: bool = False
+    #: It runs over Python values, and is staged only if that changes nothing.
+    is_rolled: bool = False
 
     def __post_init__(self) -> None:
         frame, usage = self.frame, self.frame.usage(self.site)
@@ -138,6 +140,8 @@ class Carry:
                 if not plan.join.has_loose_shape or type(error) is not StagingError:
                     raise
                 raise CarryError(error.reason, error.location) from error.__cause__
+            if outcome.error is not None and self.is_rolled:
+                raise CarryError("Its body raises an error.", self._where)
             if outcome.error is not None:
                 checks.raise_at_run_time(
                     self.backend, self.starts, outcome.error, self.frame.runtime.checks
@@ -291,6 +295,34 @@ class Carry:
             if name and id(value) in slots and type(self.frame.get(name)) in PYTHON_NUMBERS
         }
         hints.remember(self.frame, self.site, self.backend, types)
+
+    # What the body does
+
+    @property
+    def places(self) -> list[Place]:
+        return [place for place in self._places if not self.frame.is_jump(place)]
+
+    def before(self, place: Place) -> Any:
+        return self._journal.before(place)
+
+    def after(self, place: Place) -> Any:
+        return self._outcome.value_at(place)
+
+    @property
+    def body(self) -> Recording:
+        return self._outcome
+
+    @property
+    def slots(self) -> list[Slot]:
+        return self._final.join.slots
+
+    @property
+    def input_count(self) -> int:
+        return self._final.input_count
+
+    @property
+    def appends(self) -> Appends:
+        return self._appends
 
     # Emitting
 

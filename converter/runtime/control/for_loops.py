@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 from collections.abc import Iterator
@@ -50,17 +51,35 @@ def _is_long_nest(site: Loop, iterable: Any) -> bool:
     return site.holds_loop and type(iterable) is range and bool(iterable[_LONGEST_NEST_TO_UNROLL:])
 
 
-def may_stage_range(site: Loop, iterable: Any) -> bool:
+def may_stage_range(site: Loop, iterable: Any, is_rolled_anyway: bool) -> bool:
     """Whether the runtime may find a reason to stage a loop over this Python range."""
     is_repeat = (
         state.session.loop_depth > 0
         and site in state.session.staged_loops
         and type(iterable) is range
     )
-    return is_repeat or _is_long_nest(site, iterable)
+    return is_repeat or not is_rolled_anyway and _is_long_nest(site, iterable)
+
+
+def declare_independent(iterable: Any) -> Any:
+    """The next loop over this range has iterations that do not depend on each other."""
+    state.session.table(declare_independent, dict)[id(iterable)] = iterable
+    return iterable
+
+
+def note_declaration(site: Loop, iterable: Any) -> None:
+    sites: set[Loop] = state.session.table(note_declaration, set)
+    if state.session.table(declare_independent, dict).pop(id(iterable), None) is None:
+        sites.discard(site)
+    else:
+        sites.add(site)
 
 
 class ForRunner(LoopRunner):
+    def as_declared(self, backend: Backend) -> contextlib.AbstractContextManager[None]:
+        is_independent = self.site in state.session.table(note_declaration, set)
+        return backend.independent_iterations() if is_independent else contextlib.nullcontext()
+
     def run(self, backend: Backend | None, iterable: Any) -> None:
         if backend is None and (early := self.backend_to_stage_early()):
             if self.options.unroll is False and type(iterable) in (list, tuple):
@@ -208,7 +227,11 @@ class ForRunner(LoopRunner):
         )
         if not carry.settle():
             return
-        limit = self.options.maximum_iterations
+        with self.as_declared(backend):
+            self._emit_rows(carry, rows, is_whole)
+
+    def _emit_rows(self, carry: Carry, rows: Rows, is_whole: bool) -> None:
+        limit, columns = self.options.maximum_iterations, rows.columns()
         if (
             is_whole
             and carry.always_goes_on

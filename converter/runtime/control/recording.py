@@ -191,7 +191,8 @@ def require_same_size(
     owner = place.owner
     real = [value is UNBOUND for value in values if value is not UNNEEDED]
     if isinstance(owner, Elements | Entries | Members) and any(real) and not all(real):
-        if any(promote(owner.target) for promote in kinds.PROMOTERS):
+        # A loop that is being rolled may yet be unrolled, and the size then be Python's.
+        if not state.session.rolling and any(promote(owner.target) for promote in kinds.PROMOTERS):
             raise Promoted
         contents = [side.contents_of(owner) for side in sides]
         kind: Any = {Elements: list, Entries: dict, Members: set}[type(owner)]

@@ -49,6 +49,11 @@ class Session:
     loop_depth: int = 0
     could_unroll: int = 0
     loops_emitted: int = 0
+    #: How many loops over Python values are being rolled.
+    rolling: int = 0
+    #: Measures of the work so far: iterations of loops over Python values, and traced operations.
+    iterations: int = 0
+    traced_operations: int = 0
     _tables: dict[Hashable, Any] = field(default_factory=dict)
 
     def table(self, key: Hashable, make: Callable[[], T]) -> T:

@@ -24,7 +24,14 @@ from converter.runtime.control import splitting
 from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import attributes, items, iteration, membership, registry
+from converter.runtime.library import (
+    attributes,
+    in_rolled_loops,
+    items,
+    iteration,
+    membership,
+    registry,
+)
 from converter.runtime.values import kinds, packed, picking
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.text import Text
@@ -115,6 +122,9 @@ def _run(
 ) -> Any:
     if state.reads is not None and treat is not _as_it_is:
         state.reads.unconverted(callee, args, kwargs)
+    if state.session.rolling and treat is not _as_it_is:
+        in_rolled_loops.require_repeatable(runtime, callee, _library_of(callee), args)
+    state.session.traced_operations += treat is _by_framework
     try:
         box = [treat(runtime, callee, target, args, kwargs)]
     except Exception as error:
@@ -215,6 +225,9 @@ def _by_overload(
 ) -> Any:
     if callee is builtins.print:
         return overload(runtime, *args, **kwargs)
+    if state.session.rolling and not kwargs:
+        call = functools.partial(_with_known, lambda args, _: overload(runtime, *args), args, {})
+        return in_rolled_loops.through_overload(runtime, callee, args, call)
     return _with_known(lambda args, kwargs: overload(runtime, *args, **kwargs), args, kwargs)
 
 

@@ -4,6 +4,6 @@ A loop is staged as the equation `loop_nest`, which holds the plain program. Whe
 it becomes a graph (`lifting`), is rewritten (`optimiser`), and is run as JAX again (`emitting`).
 """
 
-from converter.backends.jax.optimising.nests import NEST, nest
+from converter.backends.jax.optimising.nests import independent_iterations, nest
 
-__all__ = ["NEST", "nest"]
+__all__ = ["independent_iterations", "nest"]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,8 +43,21 @@ _HEAVY = frozenset({"dot_general", "conv_general_dilated"})
 _LONG = 64
 
 
-def nest(loop: Function, inputs: Values, is_independent: bool = False) -> list[Any]:
+_is_declared = contextvars.ContextVar("is_declared_independent", default=False)
+
+
+@contextlib.contextmanager
+def independent_iterations() -> Iterator[None]:
+    token = _is_declared.set(True)
+    try:
+        yield
+    finally:
+        _is_declared.reset(token)
+
+
+def nest(loop: Function, inputs: Values, is_independent: bool | None = None) -> list[Any]:
     """`loop(*inputs)`, where `loop` emits one loop. `is_independent` is the user's word."""
+    is_independent = _is_declared.get() if is_independent is None else is_independent
     if versions.is_in_kernel():
         return list(loop(*inputs))
     program, constants = jaxprs.trace_open(loop, *inputs)
