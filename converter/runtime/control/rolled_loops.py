@@ -53,7 +53,7 @@ def _rolling() -> Iterator[None]:
 
 
 class Roller(ForRunner):
-    """Each way to roll raises StagingError, with nothing changed, if the loop has to be unrolled."""
+    """Each way to roll raises, with nothing changed, if the loop has to be unrolled."""
 
     def __init__(self, frame: Frame, site: Loop, backend: Backend) -> None:
         super().__init__(frame, site)
@@ -81,7 +81,6 @@ class Roller(ForRunner):
             self._roll(
                 rows, values, lambda counter: self._step_with(item_at(counter)), require_worth_it
             )
-        self.finish()
 
     def roll_inside(self, rows: Range, bounds: Formula) -> None:
         """For a range whose bounds come from the counters of rolled loops."""
@@ -125,7 +124,6 @@ class Roller(ForRunner):
             values = range(course.iterations)
             rows = Range.of(backend, values)
             self._roll(rows, values, lambda _: step() is not None, lambda _: None, course=course)
-        self.finish()
 
     def _step_with(self, *item: Any) -> Any:
         before = state.session.iterations

@@ -84,20 +84,23 @@ class _Attempts:
         self.may_retry = self.reason is None
 
     def succeeds(self, roll: Callable[[Roller], None]) -> bool:
-        failures: list[StagingError] = []
+        failures: list[Exception] = []
 
         def attempt(frame: Frame) -> None:
             session, jump = state.session, frame.jump
             before = session.traced_operations, session.iterations, dict(session.unbound)
             observe("checkpoint", self)
+            roller = Roller(frame, self._site, self.backend)
             try:
-                roll(Roller(frame, self._site, self.backend))
-            except StagingError as error:
+                roll(roller)
+            except Exception as error:  # Unrolled, the loop raises whatever is the user's.
                 clear_pending_error()
                 observe("rewind", self)
                 frame.jump = jump
                 session.traced_operations, session.iterations, session.unbound = before
                 failures.append(error)
+            else:
+                roller.finish()
 
         self._in_frame(attempt)
         if not failures:
@@ -130,7 +133,9 @@ class _Attempts:
             warnings.warn_explicit(message, ConversionWarning, where.filename, where.line)
 
 
-def _reason(error: StagingError, loop: Location) -> str:
+def _reason(error: Exception, loop: Location) -> str:
+    if not isinstance(error, StagingError):
+        return f"It cannot be rolled: {type(error).__name__}: {str(error).partition(chr(10))[0]}"
     line = error.location.line if error.location else loop.line
     place = "" if line == loop.line else f" (line {line})"
     return f"It cannot be rolled{place}: {error.reason.splitlines()[0]}"
