@@ -21,7 +21,7 @@ GRID = np.linspace(0, 1, 301)
 
 
 def size_of(function, *arguments):
-    return str(jax.make_jaxpr(convert(function))(*arguments)).count("\n")
+    return len(jax.jit(convert(function)).trace(*arguments).lower().as_text().splitlines())
 
 
 def assert_same(function, x=X):
@@ -161,7 +161,8 @@ ROLLED = [
 @pytest.mark.parametrize("function", ROLLED)
 def test_rolled(function):
     assert size_of(function, X) < 290
-    assert_same(function) if function is not position_through_a_nest else None
+    if function is not position_through_a_nest:  # JAX's own arrays cannot be written to.
+        assert_same(function)
 
 
 def test_a_position_that_runs_through_a_nest():

@@ -140,7 +140,7 @@ class Carry:
                 if not plan.join.has_loose_shape or type(error) is not StagingError:
                     raise
                 raise CarryError(error.reason, error.location) from error.__cause__
-            if outcome.error is not None and self.is_rolled:
+            if self.is_rolled and (outcome.error is not None or outcome.raised is not None):
                 raise CarryError("Its body raises an error.", self._where)
             if outcome.error is not None:
                 checks.raise_at_run_time(

@@ -148,10 +148,11 @@ class PythonState:
         of_data = {v for place, v in self._variables.items() if place not in formulas}
         is_exact = True
         for formula, kind in mine:
-            if not of_data.isdisjoint(formula.variables):
+            variables = _with_sources(formula)
+            if not of_data.isdisjoint(variables):
                 continue
             if formula.function is None or not determined.is_exact(carry.backend, formula, kind):
-                if any(v.values is None and v not in own for v in formula.variables):
+                if any(v.span is None and not v.within and v not in own for v in variables):
                     unproven.append((formula, kind))  # A loop around this one will know more.
                 else:
                     is_exact = False
@@ -160,6 +161,12 @@ class PythonState:
 
 def _variables_of(operand: Any) -> tuple[Variable, ...]:
     return operand.variables if isinstance(operand, Formula) else ()
+
+
+def _with_sources(operand: Any) -> list[Variable]:
+    """Its variables, and those on which their ranges depend."""
+    variables = _variables_of(operand)
+    return [*variables, *(x for v in variables if v.within for x in _with_sources(v.within[0]))]
 
 
 def _set(place: Place, value: Any) -> None:
