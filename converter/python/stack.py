@@ -32,6 +32,15 @@ def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def is_mostly_used() -> bool:
+    """Whether this thread's stack is well on its way to the recursion limit."""
+    try:
+        sys._getframe(sys.getrecursionlimit() * 2 // 3)
+    except ValueError:
+        return False
+    return True
+
+
 def generated_frames() -> Iterator[FrameType]:
     """The frames of converted code on this thread's stack, innermost first."""
     return (frame for frame in frames_from(sys._getframe(1)) if is_generated(frame.f_code))

@@ -16,7 +16,6 @@ from converter.errors import pending_error
 from converter.python import stack
 from converter.runtime import scopes
 from converter.runtime.control.loop_options import set_loop_options
-from converter.runtime.control.splitting import present
 from converter.runtime.core import conditions, failures
 from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.context import Callees
@@ -99,7 +98,7 @@ class StagingRuntime(SiteRuntime):
             if type(known) is not OneOf or not known.may_be_missing:
                 return known
             self.refuse_plain_read(known, name)
-            return present(known, error)
+            return known.present(error)
 
     # Values
 

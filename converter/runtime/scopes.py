@@ -93,7 +93,7 @@ class Entered:
             if self.is_outermost and error is None:
                 self._finish()
             elif self.is_outermost and error is not None:
-                if cause := failures.caused_by_staging(error, self._backends):
+                if cause := failures.refusal_for(error, self._backends):
                     self._has_failed = True
                     raise cause from error
 

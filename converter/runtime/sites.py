@@ -28,6 +28,7 @@ from converter.runtime.values.determined import formula_of
 from converter.runtime.values.masked import length_is_traced
 from converter.runtime.values.merge import RETURN_VALUE, Mismatch
 from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.partial_dicts import PartialDict
 from converter.runtime.values.sequences import Range
 from converter.state import log
 from converter.state.markers import UNBOUND, UNNEEDED
@@ -167,6 +168,8 @@ class SiteRuntime(Runtime):
                 return self.elements(iterable)
         site, caller = self.program.sites.all[index], sys._getframe(1)
         assert isinstance(site, Loop)
+        if isinstance(table := kinds.current(iterable), PartialDict):
+            iterable = table.keys()
         if type(kinds.current(iterable)) is not OneOf:
             iterable = iteration.iterable(self, iterable)
             backend, iterable = for_loops.backend_for(self.backends, iterable)

@@ -135,3 +135,31 @@ def test_alternatives_that_never_settle(xp, n):
     for _ in range(n):
         text += "x"
     return len(text)
+
+
+@stages((3, 1.0), (0, -1.0), (2, -1.0))
+def test_keys_that_exist_on_some_paths(xp, n, x):
+    stats = {"always": 1}
+    for k in range(n):
+        stats["square"] = k * k
+    if x > 0:
+        stats["positive"] = x
+    total = sum(stats.values())
+    return len(stats), "square" in stats, stats.get("positive", 0.0), total, stats
+
+
+@fails_at_run_time("KeyError: 'last'", good=[2], bad=0)
+def test_a_key_that_no_iteration_has_made(xp, n):
+    stats = {}
+    for k in range(n):
+        stats["last"] = k
+    return stats["last"]
+
+
+@stages(1.0, -1.0)
+def test_an_alternative_that_holds_one_value_twice(xp, x):
+    found = None
+    if x > 0:
+        y = x * 2
+        found = y, [y]
+    return x if found is None else found[0] + found[1][0]

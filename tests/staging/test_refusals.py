@@ -37,14 +37,6 @@ def test_set_grows_in_a_branch(xp, x):
     return len(seen)
 
 
-@refused("`table` is a dict with the keys", 1.0)
-def test_dict_grows_in_a_branch(xp, x):
-    table = {}
-    if x > 0:
-        table["a"] = x
-    return len(table)
-
-
 @refused("number of elements in the comprehension", [1.0, -1.0])
 def test_filtered_comprehension(xp, values):
     return len([v for v in values if v > 0])
@@ -125,14 +117,6 @@ def test_yield(xp, x):
             yield x
 
     return sum(positives())
-
-
-@refused("calls itself under this traced condition", 5)
-def test_recursion(xp, n):
-    def fib(k):
-        return k if k < 2 else fib(k - 1) + fib(k - 2)
-
-    return fib(n)
 
 
 @refused("This raised KeyError", 1.0)

@@ -23,24 +23,24 @@ def _tuples(inputs):
     return [arguments if type(arguments) is tuple else (arguments,) for arguments in inputs]
 
 
-def stages(*inputs, gaps=None):
+def stages(*inputs, gaps=None, **options):
     """The program is compiled once, and agrees with NumPy on each input."""
 
     def make_test(program):
         def test(target):
-            assert_stages(target, program, _tuples(inputs))
+            assert_stages(target, program, _tuples(inputs), **options)
 
         return on_every_target(gaps)(test)
 
     return make_test
 
 
-def fails_at_run_time(message, good, bad, gaps=None):
+def fails_at_run_time(message, good, bad, gaps=None, **options):
     """Compiled once, the program is right on the good inputs and raises on the bad one."""
 
     def make_test(program):
         def test(target):
-            compiled = compile_once(target, program, _tuples(good)[0])
+            compiled = compile_once(target, program, _tuples(good)[0], **options)
             with pytest.raises(Exception, match=message):
                 compiled(*_tuples([bad])[0])
             for arguments in _tuples(good):
@@ -51,7 +51,7 @@ def fails_at_run_time(message, good, bad, gaps=None):
     return make_test
 
 
-def refused(message, *inputs, right_on=(), gaps=None):
+def refused(message, *inputs, right_on=(), gaps=None, **options):
     """A StagingError with this message, at a line of the program.
 
     The targets that start with one of `right_on` give the right value instead.
@@ -60,11 +60,11 @@ def refused(message, *inputs, right_on=(), gaps=None):
     def make_test(program):
         def test(target):
             if target.startswith(right_on):
-                return assert_stages(target, program, _tuples(inputs))
+                return assert_stages(target, program, _tuples(inputs), **options)
             # `torch.compile` wraps whatever is raised while it traces.
             expected = Exception if target == "torch-compile" else StagingError
             with pytest.raises(expected, match=message) as caught:
-                compile_once(target, program, _tuples(inputs)[0])
+                compile_once(target, program, _tuples(inputs)[0], **options)
             source, first = inspect.getsourcelines(program)
             filename = re.escape(program.__code__.co_filename)
             line = int(re.search(filename + r", line (\d+), in", str(caught.value))[1])

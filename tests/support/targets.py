@@ -149,8 +149,8 @@ def on_numpy(function, arguments):
     return plain(function(NUMPY, *map(as_numpy, arguments)))
 
 
-def assert_stages(target_name, function, inputs):
+def assert_stages(target_name, function, inputs, **options):
     """Compiled for the first input, it agrees with plain Python on all of them."""
-    compiled = compile_once(target_name, function, inputs[0])
+    compiled = compile_once(target_name, function, inputs[0], **options)
     for arguments in inputs:
         assert_same(compiled(*arguments), on_numpy(function, arguments))

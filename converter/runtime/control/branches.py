@@ -8,7 +8,8 @@ from typing import Any
 from converter.backends.protocol import Backend, Values
 from converter.errors import Location, StagingError
 from converter.pyct.liveness import Names
-from converter.runtime.control import recording, tails
+from converter.python import stack
+from converter.runtime.control import recording, recursion, tails
 from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
 from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.conditions import Implications, Narrowing, Refinement
@@ -20,7 +21,7 @@ from converter.runtime.values.kinds import Builder, Computed, Filled
 from converter.runtime.values.merge import Join, Mismatch, Slot, fill
 from converter.state.log import Journal
 from converter.state.markers import UNBOUND, UNNEEDED
-from converter.state.places import Attributes, Entries, Place
+from converter.state.places import Entries, Place
 from converter.transformers.sites import Site
 from converter.transformers.usage import Live
 
@@ -154,9 +155,10 @@ class Branch:
     def _merge(self, place: Place, needs: list[Need]) -> Builder:
         values = self._values_at(place, needs)
         require_same_size(place, values, [side.changes for side in self._sides], self._journal)
-        is_attribute = isinstance(place.owner, Attributes)
         try:
-            return self._join.add(values, holders.short_name_of(place), None, is_attribute)
+            return self._join.add(
+                values, holders.short_name_of(place), None, recording.may_be_missing(place)
+            )
         except Mismatch as mismatch:
             raise recording.with_full_name(mismatch, place) from None
 
@@ -230,6 +232,11 @@ def _effects_of(side: Recording) -> Callable[[], Values]:
     return replay
 
 
+class _Recursing(catching.Restart):
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+
 class SiteBranch(Branch):
     """A branch between blocks of the user's code, which share a frame's variables."""
 
@@ -261,6 +268,21 @@ class SiteBranch(Branch):
     def _has_checks(self) -> bool:
         return self.frame.runtime.checks
 
+    def stage(self, test: Any, then: Block, orelse: Block) -> Any:
+        observe("checkpoint", self)
+        try:
+            return super().stage(test, then, orelse)
+        except _Recursing as found:
+            if found.site is not self.site or self.site in state.session.active_sites:
+                raise
+            key, recursive = recursion.key_of(self.frame.origin.f_code), recursion.recursive()
+            if key in recursive:
+                raise failures.endless_recursion(self.where) from None
+        # From now on a call of this function is staged as a whole.
+        recursive[key] = self.backend
+        observe("rewind", self)
+        return self.stage(test, then, orelse)
+
     def _new_journal(self) -> Journal:
         return self.frame.journal(self.site)
 
@@ -275,8 +297,9 @@ class SiteBranch(Branch):
     def _record(self, block: Block, outcome: bool) -> Recording:
         self._observe("traced", detail=outcome)
         active = state.session.active_sites
-        if active.count(self.site) >= _DEEPEST_RECURSION:
-            raise failures.endless_recursion(self.where)
+        depth = active.count(self.site)
+        if depth >= _DEEPEST_RECURSION or depth > 1 and stack.is_mostly_used():
+            raise _Recursing(self.site)
         active.append(self.site)
         try:
             return super()._record(block, outcome)

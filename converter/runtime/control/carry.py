@@ -28,7 +28,7 @@ from converter.runtime.values.numbers import PYTHON_NUMBERS
 from converter.state import log
 from converter.state.log import Changes
 from converter.state.markers import UNBOUND, UNNEEDED
-from converter.state.places import Attributes, Elements, Place
+from converter.state.places import Elements, Place
 from converter.transformers.sites import Loop
 from converter.transformers.usage import Live
 
@@ -263,7 +263,7 @@ class Carry:
 
         try:
             require_same_size(place, values, [Changes(), outcome.changes], self._journal)
-            may_be_missing = name in usage.optional or isinstance(place.owner, Attributes)
+            may_be_missing = name in usage.optional or recording.may_be_missing(place)
             return plan.join.add(values, label, may_broadcast, may_be_missing)
         except Mismatch as mismatch:
             recording.with_full_name(mismatch, place)

@@ -44,7 +44,7 @@ def _attempt(catch: Catch, body: Block) -> Ending:
     with catching.level(sys._getframe(), catch) as level:
         try:
             body()
-        except (StagingError, tails.Resized):
+        except (StagingError, catching.Restart):
             raise
         except BaseException as error:
             return ending_of(level, error)
@@ -121,10 +121,6 @@ def dispatch(
 
 
 def _handle_each(handle: Callable[[Any], None], where: Any, error: Any) -> None:
-    if not isinstance(error, BaseException):
-        raise StagingError(
-            "A recursive call under a traced test cannot be inside a `try` or a `with`."
-        )
     handle(checks.deliberately(error, where))  # type: ignore[arg-type]
 
 

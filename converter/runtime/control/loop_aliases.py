@@ -60,7 +60,7 @@ def unwritten_rows(backend: Backend, rows: Rows, where: Location) -> Iterator[An
 
 
 def _writes(column: Array) -> int:
-    return sum(buffer.writes for buffer in aliases.buffers_of(column.array))
+    return aliases.count_writes([column.array])
 
 
 class LoopAliases:

@@ -14,13 +14,13 @@ from converter.runtime.control import tails
 from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.catching import Raised, Unwind
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds
+from converter.runtime.values import kinds, partial_dicts
 from converter.runtime.values.kinds import Computed
 from converter.runtime.values.merge import Mismatch
 from converter.state import log
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNBOUND, UNNEEDED
-from converter.state.places import Elements, Entries, Members, Opaque, Owner, Place
+from converter.state.places import Attributes, Elements, Entries, Members, Opaque, Owner, Place
 from converter.state.structure import made_in_block
 
 
@@ -194,9 +194,16 @@ def require_same_size(
         # A loop that is being rolled may yet be unrolled, and the size then be Python's.
         if not state.session.rolling and any(promote(owner.target) for promote in kinds.PROMOTERS):
             raise Promoted
+        if type(owner.target) is dict:
+            return partial_dicts.allow_missing_keys(owner.target)
         contents = [side.contents_of(owner) for side in sides]
         kind: Any = {Elements: list, Entries: dict, Members: set}[type(owner)]
         raise Mismatch("size", name_of(owner), kind(contents[0]), kind(contents[-1]))
+
+
+def may_be_missing(place: Place) -> bool:
+    """Whether every read of it goes through the runtime, which can check that it is there."""
+    return isinstance(place.owner, Attributes) or id(place.owner.target) in state.session.stand_ins
 
 
 def with_full_name(mismatch: Mismatch, place: Place) -> Mismatch:

@@ -11,7 +11,6 @@ from converter.runtime.core import checks, failures
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds, wording
 from converter.runtime.values.one_of import OneOf
-from converter.state.markers import UNBOUND
 
 Chooser = Callable[[Any, Block, Block], Any]
 
@@ -67,15 +66,3 @@ def over_choices(operation: Callable[..., Any], operands: list[Any]) -> Any:
     if choice is None:
         return operation(*operands)
     return split(choice, lambda _: over_choices(operation, operands))
-
-
-def present(choice: OneOf, error: Exception) -> Any:
-    """What a variable, attribute or key holds, after a check that it holds anything."""
-    missing = frozenset(i for i, value in choice.alternatives.items() if value is UNBOUND)
-    if not (state.session.options.checks or checks.is_expected(error)):
-        raise StagingError(
-            f"`{choice.label}` is unassigned on some traced paths, and with checks off its use "
-            "there cannot be reported. Assign it on every path."
-        )
-    checks.require(choice.backend, choice.is_among(missing), error)
-    return choice.given({id(choice.tag): frozenset(choice.alternatives.keys() - missing)})

@@ -10,7 +10,7 @@ from converter.runtime.core import catching, checks, conditions, holders
 from converter.runtime.core.catching import Level, Raised, Tail
 from converter.runtime.core.frames import Need
 from converter.runtime.core.session import state
-from converter.runtime.values import picking, wording
+from converter.runtime.values import partial_dicts, picking, wording
 from converter.runtime.values.kinds import Builder, Filled
 from converter.runtime.values.merge import Join, Mismatch
 from converter.state.log import Changes
@@ -44,20 +44,23 @@ def of_error(error: Exception) -> Raised:
     return Raised({key: True}, {key: error})
 
 
-def end(level: Level, last: Raised | None, is_over: bool) -> Raised | None:
+def end(
+    level: Level, last: Raised | None, is_over: bool, keeps_writes: bool = False
+) -> Raised | None:
     """What is pending once the tails have been ended.
 
     `last` is what the paths that were left have raised. With `is_over`, the program stops on them.
+    With `keeps_writes`, nothing reads the state of a path that has raised, so it is not put back.
     """
     current: Any = UNNEEDED if is_over else last
     while level.tails:
         tail = level.tails.pop()
-        current = _end(tail, current)
+        current = _end(tail, current, keeps_writes)
     raised: Raised | None = None if current is UNNEEDED else current
     return raised
 
 
-def _end(tail: Tail, later: Raised | None) -> Raised | None:
+def _end(tail: Tail, later: Raised | None, keeps_writes: bool) -> Raised | None:
     backend, journal = tail.backend, tail.journal
     where = tail.where or Location("<unknown>", 0, "")
     changes = journal.changes()
@@ -65,7 +68,10 @@ def _end(tail: Tail, later: Raised | None) -> Raised | None:
     tail.opened.close()
     if tail.has_written_in_place():
         raise _cannot_undo("an array is written in place", where)
-    journal.undo()
+    if keeps_writes:
+        changes.values.clear()
+    else:
+        journal.undo()
     if tail.flag is True or later is UNNEEDED:
         return tail.raised
     join = Join(backend, journal, [Changes(), changes], where)
@@ -90,7 +96,9 @@ def _merge(join: Join, place: Place, after: Any) -> Builder:
     is_resized = isinstance(owner, Elements | Entries | Members) and (
         before is UNBOUND or after is UNBOUND
     )
-    if is_resized or isinstance(owner, Opaque):
+    if is_resized and type(owner.target) is dict:
+        partial_dicts.allow_missing_keys(owner.target)
+    elif is_resized or isinstance(owner, Opaque):
         name = holders.name_of_object(backends, owner.target)
         raise Resized(
             owner.target,
@@ -98,7 +106,7 @@ def _merge(join: Join, place: Place, after: Any) -> Builder:
         )
     is_optional = catcher and catcher[0].variable_at(place) in catcher[0].usage(catcher[1]).optional
     try:
-        may_be_missing = bool(is_optional) or isinstance(owner, Attributes)
+        may_be_missing = bool(is_optional) or isinstance(owner, Attributes | Entries)
         return join.add([before, after], holders.short_name_of(place), None, may_be_missing)
     except Mismatch as mismatch:
         if need is Need.PERHAPS:
@@ -107,7 +115,7 @@ def _merge(join: Join, place: Place, after: Any) -> Builder:
         raise StagingError(wording.raise_mismatch(mismatch, join.backend), join.where) from None
 
 
-class Resized(BaseException):
+class Resized(catching.Restart):
     """A container has grown in a tail. The `try` may be run again, once that has a traced length."""
 
     def __init__(self, container: Any, refusal: StagingError) -> None:

@@ -48,6 +48,10 @@ class Unwind(BaseException):
     """Every path has raised, so nothing is left of the block to trace."""
 
 
+class Restart(BaseException):
+    """Has the runtime trace something again in another way. It is none of the user's business."""
+
+
 @dataclass
 class Tail:
     backend: Backend
@@ -68,6 +72,8 @@ class Catch:
     stops: Callable[[BaseException], bool]
     frame: Frame | None = None
     site: Site | None = None
+    #: Its body is run several times for each time that Python would run it.
+    runs_again: bool = False
 
 
 @dataclass(eq=False)
@@ -128,6 +134,10 @@ def would_stop(error: BaseException) -> bool:
 def can_stop(error: BaseException) -> bool:
     """Whether one that a staged exception can reach would."""
     return any(each.catch.stops(error) for each in _reachable() if each.catch)
+
+
+def runs_again() -> bool:
+    return any(each.catch.runs_again for each in _levels() if each.catch)
 
 
 def has_tails() -> bool:

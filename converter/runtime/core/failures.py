@@ -16,6 +16,9 @@ from converter.runtime.core.session import state
 unconverted: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
 
 
+_INTERNAL_CLASS = re.compile(
+    r"'(\w+Tracer|FakeTensor|FunctionalTensor|SymbolicTensor|Number|OneOf|Text)'"
+)
 _NEEDED_BY = "_converter_needed_by"
 
 
@@ -34,10 +37,23 @@ def caused_by_staging(error: BaseException, backends: Backends) -> StagingError 
     return None
 
 
+def refusal_for(error: BaseException, backends: Backends) -> StagingError | None:
+    """As `caused_by_staging`, for an error that nothing has caught.
+
+    Python's own TypeError for a traced value names a class that the user has never heard of.
+    """
+    if cause := caused_by_staging(error, backends):
+        return cause
+    if isinstance(error, TypeError) and _INTERNAL_CLASS.search(str(error).partition("\n")[0]):
+        if hasattr(error, _NEEDED_BY):
+            return StagingError(_needs_contents(error), raised_at(error))
+    return None
+
+
 def raised_in_block(error: Exception, backends: Backends, where: Location) -> StagingError:
     if isinstance(error, RecursionError):
         return endless_recursion(where)
-    return caused_by_staging(error, backends) or StagingError(
+    return refusal_for(error, backends) or StagingError(
         f"This raised {_summary(error)}\nIt is staged under the traced condition or loop on line "
         f"{where.line}, so its Python runs while tracing, whether or not the compiled program "
         "takes this path. Make it work on every path, or guard it with a test on Python values.",
@@ -48,7 +64,8 @@ def raised_in_block(error: Exception, backends: Backends, where: Location) -> St
 def endless_recursion(where: Location) -> StagingError:
     return StagingError(
         f"`{where.function}` calls itself under this traced condition. Both outcomes are traced, "
-        "so the recursion never ends. Write it as a loop, or limit its depth with a Python int.",
+        "and this recursion cannot be staged. Have it call itself by name, write it as a loop, or "
+        "limit its depth with a Python int.",
         where,
     )
 

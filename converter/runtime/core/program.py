@@ -21,6 +21,7 @@ from converter.transformers import pipeline
 from converter.transformers.blocks import Blocks
 from converter.transformers.context import Context
 from converter.transformers.sites import Loop, Site, Sites
+from converter.transformers.tail_calls import tail_calls
 from converter.transformers.usage import Usage
 
 _lock = threading.RLock()
@@ -130,6 +131,15 @@ class Program:
     def location(self, site: Site) -> Location:
         name = getattr(site.scope.function.node, "name", "<lambda>")
         return Location(self.ctx.filename, site.line, name)
+
+    def tail_call_ends(self, name: str) -> set[tuple[int, int]]:
+        """The line and column at which each tail call ends, in the functions of this name."""
+        functions = (n for n in walk([self.tree]) if isinstance(n, (*FUNCTIONS, gast.Lambda)))
+        named = (
+            function for function in functions if getattr(function, "name", "<lambda>") == name
+        )
+        calls = (call for function in named for call in tail_calls(function))
+        return {(call.end_lineno, call.end_col_offset) for call in calls if hasattr(call, "lineno")}
 
     def is_loop_at(self, line: int) -> bool:
         return any(type(site) is Loop and site.line == line for site in self.sites.all)

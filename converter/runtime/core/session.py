@@ -37,6 +37,8 @@ class Session:
     has_staged: bool = False
     #: Called when the call has returned without an error.
     on_exit: list[Callable[[], None]] = field(default_factory=list)
+    #: By the id of a dict that has a key on some paths only: gives what stands for it.
+    stand_ins: dict[int, Callable[[], Any]] = field(default_factory=dict)
     #: Why a variable was left unbound, should anything read it.
     unbound: dict[str, tuple[str, Location]] = field(default_factory=dict)
     #: For each native `for` that a traced jump could leave: its iterable and its iterator.

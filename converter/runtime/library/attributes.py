@@ -25,7 +25,7 @@ from converter.state.places import ClassAttributes, Global
 def read(runtime: Runtime, owner: Any, name: str) -> Any:
     value = log.taken_from(owner, _read(runtime, owner, name))
     if type(value) is OneOf and type(value := value.current()) is OneOf and value.may_be_missing:
-        return splitting.present(value, _missing(owner, name))
+        return value.present(_missing(owner, name))
     if value is UNBOUND:
         raise _missing(owner, name)
     return value

@@ -20,7 +20,7 @@ from converter.dispatch.operations import dispatching
 from converter.errors import is_generated
 from converter.python import origins, references
 from converter.python.callables import no_stack_level
-from converter.runtime.control import splitting
+from converter.runtime.control import recursion, splitting
 from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
@@ -95,6 +95,9 @@ def prepare(runtime: Runtime, callee: Any) -> Any:
     if function := _converted_in(target):
         if state.reads is not None:
             state.reads.function(target)
+        if recursion.key_of(function.__code__) in recursion.recursive():
+            if function in (target, getattr(target, "__func__", None)):
+                return functools.partial(recursion.call, target)
         is_new = function.__code__.co_flags & _GENERATOR and log.block()
         return _guarded(_as_it_is, runtime, callee, target) if is_new else target
     return _guarded(_treatment_of(runtime, callee, target), runtime, callee, target)

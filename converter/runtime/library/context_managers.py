@@ -64,7 +64,11 @@ class _Converted:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
         with self._opened:
-            is_staged = self._level and self._level.tails and not isinstance(error, StagingError)
+            is_staged = (
+                self._level
+                and self._level.tails
+                and not isinstance(error, StagingError | catching.Restart)
+            )
             ending = exceptions.ending_of(self._level, error) if self._level and is_staged else None
         if ending is None:
             return self._call("__exit__", kind, error, traceback)

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from converter.backends.protocol import Field
+from converter.errors import StagingError
 from converter.runtime.control import splitting
 from converter.runtime.control.branches import choose, nothing
-from converter.runtime.core import conditions
+from converter.runtime.core import catching, conditions
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import iteration, registry, special_methods
@@ -180,6 +181,11 @@ def _print(runtime: Runtime, /, *values: Any, **options: Any) -> None:
 
 
 def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
+    if catching.runs_again():
+        raise StagingError(
+            "A function that calls itself under a traced test cannot print, because its steps are "
+            "run several times. Print the result afterwards."
+        )
     backend = line.backend if isinstance(line, Text) else None
     for tracing in runtime.backends.tracing() if backend is None else ():
         # Whether it prints is traced in a block, though what it prints is not.
@@ -191,7 +197,10 @@ def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
         print(line, **options | {"end": ""})
     else:
         parts = line.parts if isinstance(line, Text) else [line]
-        when, file = conditions.on_this_path(backend, True), state.session.outlet(options.get("file"))
+        when, file = (
+            conditions.on_this_path(backend, True),
+            state.session.outlet(options.get("file")),
+        )
         if when is True or backend.runs_untaken_paths:
             backend.print_formatted(parts, file, when)
         else:

@@ -14,6 +14,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library import registry, special_methods
 from converter.runtime.values import kinds, picking, sequences
 from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.partial_dicts import PartialDict
 from converter.runtime.values.sequences import Cursor
 from converter.state import log, opaque
 from converter.state.markers import ATOMS
@@ -27,6 +28,8 @@ def iterable(runtime: Runtime, value: Any) -> Any:
     kind = type(value)
     if kind in ATOMS or kind in _CONTAINERS:
         return value
+    if isinstance(value, PartialDict):
+        return iterable(runtime, value.keys())
     if kind is OneOf:
         return _items_of_choice(runtime, value)
     if kinds.is_staged(value):

@@ -110,6 +110,11 @@ def shares_memory(value: Any, array: Any) -> bool:
     return value is array or id(value) in _buffers and bool(buffers_of(value) & buffers_of(array))
 
 
+def count_writes(arrays: Iterable[Any]) -> int:
+    """How many item writes have reached the memory of these arrays."""
+    return sum(buffer.writes for array in arrays for buffer in buffers_of(array))
+
+
 def holds(value: Any, array: Any) -> bool:
     return value is array or isinstance(value, tuple) and any(holds(item, array) for item in value)
 

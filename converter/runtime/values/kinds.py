@@ -149,6 +149,8 @@ def current(value: Any) -> Any:
     kind = type(value)
     if kind is list and state.session.loop_depth:
         lists_read().add(id(value))
+    if kind is dict and id(value) in state.session.stand_ins:
+        return state.session.stand_ins[id(value)]()
     if lift := LIFTERS.get(kind):
         return lift(value) if state.scope_depth else value
     if issubclass(kind, Staged):

@@ -45,8 +45,12 @@ def fill(backend: Backend, slot: Slot, value: Any) -> Any:
     return backend.cast(False if value is UNNEEDED else value, slot.type)
 
 
-def _constant(value: Any) -> Builder:
-    return lambda _: value
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Constant:
+    value: Any
+
+    def __call__(self, _: Filled) -> Any:
+        return self.value
 
 
 @dataclasses.dataclass
@@ -143,9 +147,9 @@ class Join:
         """As `add`, for a part of the value that is being merged."""
         real = [value for value in given if value is not UNNEEDED]
         if not real:
-            return _constant(UNNEEDED)
+            return _Constant(UNNEEDED)
         if self._is_one_value(real):
-            return _constant(real[0])
+            return _Constant(real[0])
         if all(type(value) in PYTHON_NUMBERS for value in real):
             return self.arrays(given, real, label)  # Equal numbers are no sign of sharing.
         key = tuple(map(id, given))
@@ -154,7 +158,7 @@ class Join:
             self._builders[key] = self._any_values(given, label), given
         if (known := self._builders[key][0]) is None:
             if len(real) == 1:
-                return _constant(real[0])
+                return _Constant(real[0])
             raise Mismatch("cycle", label, real[0], real[-1])
         return known
 
@@ -191,7 +195,7 @@ class Join:
     def _alike(self, values: tuple[Any, ...], label: str) -> Builder:
         real = [value for value in values if value is not UNNEEDED]
         if self._is_one_value(real):
-            return _constant(real[0])
+            return _Constant(real[0])
         for kind in dict.fromkeys(type(value) for value in real if kinds.is_staged(value)):
             if builder := kind.merged(self, values, label):
                 return builder
@@ -206,7 +210,7 @@ class Join:
         # The path with the most alternatives comes first, so that its tag can stay as it is.
         sizes = [len(v.alternatives) if type(v) is OneOf else 0 for v in values]
         paths = sorted(range(len(values)), key=lambda path: -sizes[path])
-        if self.is_loop and len(values) == 3:
+        if self.is_loop and len(values) >= 3:
             paths.sort(key=lambda path: path != 1)
         members = [
             (path, tag, value)
@@ -235,7 +239,7 @@ class Join:
         already = [len(_alternatives_of(v)) for v in (values[:1] if self.is_loop else values)]
         if len(families) > max(most, len(values), *already):
             raise Mismatch("count", label, first, other)
-        if self.is_loop and len(values) == 3 and values[1] is not UNNEEDED:
+        if self.is_loop and len(values) >= 3 and values[1] is not UNNEEDED:
             self.is_unsettled |= not all(1 in family for family in families)
         alternatives = []
         for family in families:
@@ -269,7 +273,7 @@ class Join:
             new = [self._renumbered(*pair) for pair in zip(tags, renumberings, strict=True)]
             real = [tag for tag in new if tag is not UNNEEDED]
             if not self.is_inner(real[0]) and all(_same(tag, real[0]) for tag in real):
-                self._builders[key] = _constant(real[0]), tags
+                self._builders[key] = _Constant(real[0]), tags
             else:
                 known = [self.backend.type_of(tag) for tag in (0, *tags) if tag is not None]
                 kind = functools.reduce(self.backend.promote, known)
@@ -326,9 +330,9 @@ class Join:
         opened = [parts for parts in sides if parts is not None]
         if len(real) == 1 and not opened:
             self._require_nothing_hidden(real[0], label)
-            return _constant(real[0])
+            return _Constant(real[0])
         _require_alike(real, opened, label)
-        model, count = opened[0], len(self.slots)
+        model = opened[0]
         children = [
             self.part(
                 tuple(UNNEEDED if parts is None else parts.children[key] for parts in sides),
@@ -336,8 +340,8 @@ class Join:
             )
             for key in model.children
         ]
-        if len(real) == 1 and count == len(self.slots) and not self.is_loop:
-            return _constant(real[0])
+        if len(real) == 1 and all(type(c) is _Constant for c in children) and not self.is_loop:
+            return _Constant(real[0])
 
         def build(filled: Filled) -> Any:
             if id(build) not in filled.built:
@@ -366,8 +370,20 @@ class _Sorter:
     def __init__(self, join: Join, values: list[Any], may_broadcast: Callable[[Any], bool]) -> None:
         self._join, self._may_broadcast = join, may_broadcast
         self._staged = {value.merge_family() for value in values if kinds.is_staged(value)}
-        ranks = [self._rank(value) for value in values]
-        self._ranks = [rank for rank in ranks if rank is not UNBOUND]
+        arrays = [value for value in values if self._rank(value) is not UNBOUND]
+        self._ranks = list(map(self._rank, arrays))
+        self._positions = {id(value): position for position, value in enumerate(arrays)}
+        # Arrays whose sizes are known, and differ, are kept apart. Other kinds may merge the rest.
+        shapes = [getattr(value, "shape", ()) for value in arrays]
+        are_static = all(
+            type(size) is int for shape in shapes if None not in self._ranks for size in shape
+        )
+        is_joined = join.backend.joiner(False) is not None
+        self._shapes = (
+            [tuple(s) for s in shapes]
+            if are_static and not is_joined and None not in self._ranks
+            else self._ranks
+        )
         #: For each structure, the id of the one older object that a merged copy may stand for.
         self._originals: dict[Hashable, int] = {}
 
@@ -387,7 +403,9 @@ class _Sorter:
             # A loop whose array changes rank is better served by setting an iteration apart.
             if join.is_loop or not join.allows_choices or None in self._ranks:
                 return "array"
-            return max(self._ranks) if rank == 0 and self._may_broadcast(value) else rank
+            if rank == 0 and self._may_broadcast(value):
+                return self._shapes[self._ranks.index(max(self._ranks))]
+            return self._shapes[self._positions[id(value)]]
         if kinds.is_staged(value):
             return value.merge_family()
         if kind in self._staged:

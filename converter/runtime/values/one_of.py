@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
-from converter.runtime.core import conditions
+from converter.runtime.core import checks, conditions
 from converter.runtime.core.conditions import Implications, Narrowing
+from converter.runtime.core.session import state
 from converter.runtime.values import numbers
 from converter.runtime.values.kinds import Staged
 from converter.state.markers import UNBOUND
@@ -52,6 +53,21 @@ class OneOf(Staged):
     @property
     def may_be_missing(self) -> bool:
         return any(value is UNBOUND for value in self.alternatives.values())
+
+    def without_missing(self) -> Any:
+        present = frozenset(i for i, value in self.alternatives.items() if value is not UNBOUND)
+        return self.given({id(self.tag): present})
+
+    def present(self, error: Exception) -> Any:
+        """What a variable, attribute or key holds, after a check that it holds anything."""
+        if not (state.session.options.checks or checks.is_expected(error)):
+            raise StagingError(
+                f"`{self.label}` is unassigned on some traced paths, and with checks off its use "
+                "there cannot be reported. Assign it on every path."
+            )
+        missing = frozenset(i for i, value in self.alternatives.items() if value is UNBOUND)
+        checks.require(self.backend, self.is_among(missing), error)
+        return self.without_missing()
 
     def is_among(self, chosen: frozenset[int]) -> Any:
         """Whether the tag is one of these. A branch on that knows which are left."""

@@ -92,7 +92,7 @@ def _as_number(array: Any, kind: type | None) -> Any:
 
 def _export(value: Staged) -> Any:
     if type(value) is not OneOf:
-        return value.exported()
+        return exported(found) if type(found := value.exported()) is OneOf else found
     if value.may_be_missing:
         raise StagingError(
             f"Whether `{value.label}` exists depends on a traced value.", value.origin

@@ -59,6 +59,16 @@ def raise_mismatch(mismatch: Mismatch, backend: Backend) -> str:
     )
 
 
+def call_mismatch(mismatch: Mismatch, backend: Backend) -> str:
+    first, second = describe(mismatch.first, backend), describe(mismatch.second, backend)
+    what = "The result" if mismatch.label.startswith(RETURN_VALUE) else "An argument"
+    return (
+        f"{what} of this recursive function holds {first} at one level, and {second} at another. "
+        "The recursion is staged, so they must have one structure and shape. Pass positions in a "
+        "whole array, and not its parts."
+    )
+
+
 def loop_mismatch(mismatch: Mismatch, backend: Backend) -> str:
     first, second = describe(mismatch.first, backend), describe(mismatch.second, backend)
     return (
