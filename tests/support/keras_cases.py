@@ -1,6 +1,7 @@
 """Keras programs, compiled and converted against eager. A process has one Keras back end, so
 `test_keras_back_ends.py` runs this file once for each."""
 
+import functools
 import sys
 import tempfile
 import traceback
@@ -191,6 +192,8 @@ def case_a_converted_model_is_saved_as_the_original():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    if torch := sys.modules.get("torch"):  # The same graphs, without the wait for a C++ compiler.
+        torch.compile = functools.partial(torch.compile, backend="aot_eager")
     for name, case in list(globals().items()):
         if name.startswith("case_") and all(part in name for part in sys.argv[1:]):
             try:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import functools
+import inspect
 import sys
 from collections.abc import Callable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from converter.backends.keras import internals
 from converter.backends.layers import Convert, LayerMethods, Patches, private_names, twin_of
+from converter.python import origins
 
 _LAYER_NAMES = frozenset({"built", "build", "call"})
 #: Keras's methods that run a layer's own `call`, and those that run only its children's.
@@ -34,13 +35,19 @@ def is_from_keras(thing: Any) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("keras.")
 
 
+def _with_converted_function(layer: Any, convert: Convert) -> Any:
+    """A copy of a `Lambda` layer."""
+    copy, function = object.__new__(type(layer)), layer.function
+    is_users = type(function) is FunctionType and origins.library_of_function(function) is None
+    vars(copy).update(vars(layer), function=convert(function) if is_users else function)
+    return copy
+
+
 class _Calls(LayerMethods):
     def patches(self, layer: Any, convert: Convert) -> Patches:
         if not (_is_instance(layer, "Lambda") and is_from_keras(type(layer).call)):
             return super().patches(layer, convert)
-        stand_in = object.__new__(type(layer))
-        vars(stand_in).update(vars(layer), function=convert(layer.function))
-        return [(layer, MethodType(type(layer).call, stand_in))]
+        return [(layer, MethodType(type(layer).call, _with_converted_function(layer, convert)))]
 
 
 _CALLS = _Calls("call", internals.sublayers, is_from_keras)
@@ -64,23 +71,36 @@ def converted_method(method: MethodType, convert: Convert) -> Callable[..., Any]
     return None
 
 
+def _passing_to_children(layer: Any, convert: Convert) -> dict[str, Callable[..., Any]]:
+    """The methods for the twin of a layer whose `call` is Keras's own."""
+    kind = type(layer)
+
+    def run(method: Callable[..., Any], twin: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _is_instance(layer, "Lambda") and method is kind.call:
+            twin = _with_converted_function(layer, convert)
+        with _CALLS.installed(_CALLS.patches_of_children(layer, convert)):
+            return method(twin, *args, **kwargs)
+
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return run(kind.call, self, *args, **kwargs)
+
+    def symbolic_call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return run(kind.symbolic_call, self, *args, **kwargs)
+
+    def build_and_call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self.built:  # So `torch.compile` meets nothing of ours before the converted `call`.
+            return kind.__call__(self, *args, **kwargs)
+        return run(kind.__call__, self, *args, **kwargs)
+
+    vars(call)["__signature__"] = inspect.signature(kind.call)
+    return {"call": call, "symbolic_call": symbolic_call, "__call__": build_and_call}
+
+
 def converted_layer(layer: Any, convert: Convert) -> Callable[..., Any]:
     """A second layer with the same weights, sublayers and settings."""
     kind = type(layer)
-
-    def with_patches(method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if _is_instance(self, "Lambda") and method is kind.call:
-                return _CALLS.patches(layer, convert)[0][1](*args, **kwargs)
-            with _CALLS.installed(_CALLS.patches_of_children(self, convert)):
-                return method(self, *args, **kwargs)
-
-        return functools.wraps(method, assigned=["__doc__"])(call)
-
-    members: dict[str, Any] = {"call": kind.call}
-    if is_from_keras(kind.call):  # `__call__` builds the layer, which may call its children too.
-        members = {name: with_patches(getattr(kind, name)) for name in ("call", "__call__")}
-    members["call"] = convert(members["call"])
+    members = _passing_to_children(layer, convert) if is_from_keras(kind.call) else {}
+    members["call"] = convert(members.get("call", kind.call))
     steps = {name: getattr(kind, name) for name in _STEPS if hasattr(kind, name)}
     members |= {name: convert(step) for name, step in steps.items() if not is_from_keras(step)}
     twin: Callable[..., Any] = twin_of(layer, members)

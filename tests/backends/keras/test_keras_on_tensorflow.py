@@ -127,3 +127,12 @@ def test_keras_is_as_it_was_after_a_trace():
     before = members()
     tf.function(convert(Halver()), autograph=False)(INPUTS[0])
     assert members() == before
+
+
+def test_lambda_layers_and_a_converted_model_inside_another():
+    flip = keras.layers.Lambda(lambda x: x if tf.reduce_sum(x) > 0 else -2 * x)
+    inner = convert(keras.Sequential([Halver(), keras.layers.Lambda(tf.square)]))
+    inputs = keras.Input([2])
+    model = keras.Model(inputs, inner(convert(flip)(inputs)))
+    compiled = tf.function(model, autograph=False)
+    assert_same([compiled(x) for x in INPUTS], [model(x) for x in INPUTS])
