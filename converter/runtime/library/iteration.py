@@ -143,4 +143,6 @@ def _iter(runtime: Runtime, source: Any, /, *sentinel: Any) -> Any:
         return iter(runtime.callback(source), *sentinel)
     if method := special_methods.converted(runtime, source, "__iter__"):
         return method()
+    if (owner := runtime.backends.owner(source)) and owner.is_stream(source):
+        return iter(source)
     return source if hasattr(type(source), "__next__") else iter(elements(runtime, source))
