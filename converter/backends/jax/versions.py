@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
 import traceback
@@ -45,6 +46,12 @@ def has_escaped(value: Any) -> bool:
 
 
 def cache_key() -> Callable[[object], contextlib.AbstractContextManager[Any]]:
+    """As `_new_cache_key`, but made when it is first used: making one empties JAX's caches."""
+    setting = functools.cache(_new_cache_key)
+    return lambda value: setting()(value)
+
+
+def _new_cache_key() -> Callable[[object], contextlib.AbstractContextManager[Any]]:
     """A setting that is part of the key of JAX's caches: under a new value, all is traced again."""
     if hasattr(jax, "make_user_context"):
         setting: Callable[[object], contextlib.AbstractContextManager[Any]]
