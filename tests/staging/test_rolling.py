@@ -369,3 +369,14 @@ def test_pytorch_keeps_the_faster_unrolled_program():
     program = torch.export.export(Model(), (torch.tensor(X),))
     assert "higher_order" not in program.graph_module.code
     np.testing.assert_allclose(program.module()(torch.tensor(X)), on_any_framework(X), rtol=1e-5)
+
+
+def test_a_traced_key_into_a_large_dict_is_a_search():
+    def look_up(table):
+        return lambda key: (table.get(key, -1.0), key in table)
+
+    few, many = ({k * k * (-1) ** k: k / 2 for k in range(count)} for count in (50, 5000))
+    assert size_of(look_up(many), 1) < 2.2 * size_of(look_up(few), 1)
+    keys = [*few, 2, -(10**8), 10**8, -(4999**2), 4998**2]
+    got = jax.jit(jax.vmap(convert(look_up(many))))(np.array(keys, np.int32))
+    np.testing.assert_array_equal(np.transpose(got), list(map(look_up(many), keys)))

@@ -12,7 +12,14 @@ from converter.runtime.control import splitting
 from converter.runtime.core import conditions
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import iteration, operators, ordering, registry, special_methods
+from converter.runtime.library import (
+    iteration,
+    operators,
+    ordering,
+    registry,
+    searching,
+    special_methods,
+)
 from converter.runtime.values import kinds, numbers, picking, sequences
 from converter.runtime.values.one_of import OneOf
 from converter.state.markers import ATOMS
@@ -87,6 +94,8 @@ def _contains(runtime: Runtime, container: Any, item: Any) -> Any:
     if isinstance(container, _SEQUENCES + _HASHED):
         if type(item) in ATOMS and ATOMS.issuperset(map(type, container)):
             return item in container
+        if (place := searching.place_among(runtime, container, item)) is not None:
+            return place < len(container)
         return _any_equal(runtime, container, item)
     backend = runtime.backends.tracer(container) or runtime.backends.tracer(item)
     if backend and sequences.has_rows(backend, container) and numbers.is_numeric(item, backend):

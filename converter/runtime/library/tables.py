@@ -10,7 +10,7 @@ from converter.errors import StagingError
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import membership, ordering, registry
+from converter.runtime.library import membership, ordering, registry, searching
 from converter.runtime.values import picking, scalars
 from converter.state import log
 from converter.state.markers import UNBOUND
@@ -59,6 +59,8 @@ def put(backend: Backend, table: Any, keys: Sequence[Any], at: Any, value: Any) 
 def _find(runtime: Runtime, table: Any, key: Any) -> tuple[Backend | None, list[Any], Any]:
     """The keys that `key` could equal, and its position among them: their count if it is absent."""
     _require_staged_by_need(table)
+    if (place := searching.place_among(runtime, table, key)) is not None:
+        return runtime.backends.tracer(place), list(table), place
     tests = {known: ordering.is_equal(runtime, key, known) for known in table}
     tests = {known: test for known, test in tests.items() if test is not False}
     backend = next(filter(None, map(runtime.backends.tracer, tests.values())), None)
