@@ -73,7 +73,7 @@ class Options:
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(DEFAULT, n)}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        """Pickles of the first release name this class, and list the built-in passes of the time."""
+        """Pickles of the first release name this class, and list its built-in passes."""
         built_in = stored["built_in"]
         is_whole = built_in[-1:] == pipeline.BUILT_IN[-1:] and "numpy" not in stored
         vars(self).update(vars(DEFAULT), **stored)

@@ -62,7 +62,7 @@ def without_line_numbers(statements: list[gast.stmt]) -> list[gast.stmt]:
 def guard_without_line_numbers(
     guard: list[gast.stmt], following: list[gast.stmt]
 ) -> list[gast.stmt]:
-    """As `without_line_numbers`, for an `if` of ours after which ordinary values go on to `following`.
+    """As `without_line_numbers`, for an `if` of ours from which plain values go to `following`.
 
     From Python 3.14 coverage.py follows the user's branch as far as the next conditional jump, and
     must have met the line that it leads to by then.

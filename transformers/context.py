@@ -23,7 +23,7 @@ class Context:
         self.namer = Namer(definition.identifiers)
         #: The name of the runtime in generated code: `ag__`, unless the user has taken that.
         self.runtime = self.namer.fresh("ag__")
-        #: Its name in a generator or coroutine inside the plain form, which has a runtime of its own.
+        #: Its name in a generator or coroutine inside the plain form, which has its own runtime.
         self.staging_runtime = self.namer.fresh("ag__")
         self.helpers = types.SimpleNamespace()
         self.sites = Sites(self.namer)

@@ -80,7 +80,7 @@ class JumpTransformer(Lowering):
     def suite(self, suite: list[gast.stmt], after_jump: bool = False) -> list[gast.stmt]:
         native: list[gast.stmt] = []
         leaving = self._leaving
-        #: The user's statements with their expressions lowered, for `blocks`, and their guarded forms.
+        #: For `blocks`: the user's statements with lowered expressions, and their guarded forms.
         unguarded: list[gast.stmt] = []
         start, segment = 0, []
         for position, statement in enumerate(suite, start=1):

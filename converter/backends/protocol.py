@@ -177,7 +177,7 @@ class Backend:
         self.unsupported("cast")
 
     def alias(self, value: Any) -> Any:
-        """Another object for the same traced scalar, about which the runtime may know other facts."""
+        """Another object for the same traced scalar, of which the runtime may know other facts."""
         return value
 
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:

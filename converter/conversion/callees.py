@@ -86,10 +86,11 @@ class Callees:
         if issubclass(type(callee), type):
             return self._constructor(callee, runtime)
         if type(callee) is MethodWrapperType and callee.__name__ == "__call__":
-            if issubclass(type(callee.__self__), type) and callee.__objclass__ is type:
+            kind: Any = callee.__self__
+            if issubclass(type(kind), type) and callee.__objclass__ is type:
                 # A metaclass calls `super().__call__`.
-                made = constructors.constructor(callee.__self__, self._function, runtime)
-                return callee if made is callee.__self__ else made
+                made = constructors.constructor(kind, self._function, runtime)
+                return callee if made is kind else made
         return self._callable(callee, runtime)
 
     def quick_call(self, runtime: Runtime) -> Callable[[Any], Any]:

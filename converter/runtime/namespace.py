@@ -57,7 +57,7 @@ class StagingRuntime(SiteRuntime):
             return scopes.IDLE_SCOPE
         return scopes.Entered(self.backends, self.callees.options, name, sys._getframe(1))
 
-    def call(self, callee: Any) -> Any:  # type: ignore[override]
+    def call(self, callee: Any) -> Any:
         if state.scope_depth:
             return calls.prepare(self, callee)
         if not self.backends.is_tracing():

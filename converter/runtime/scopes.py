@@ -73,8 +73,9 @@ class Entered:
             self._options if is_same else dataclasses.replace(self._options, capacity=capacity)
         )
         state.session.backends, state.session.options = self._backends, options
-        for backend in self._backends.tracing() if self._name is not None else ():
-            self._contexts.enter_context(backend.name_scope(self._name))
+        if self._name is not None:
+            for backend in self._backends.tracing():
+                self._contexts.enter_context(backend.name_scope(self._name))
         if self.is_outermost and self._frame is not None:
             arguments.note(self._backends, list(stack.read_variables(self._frame).values()))
         return self

@@ -68,7 +68,7 @@ class SiteRuntime(Runtime):
     # Tests
 
     def test(self, index: int, value: Any, cells: Cells = None) -> bool | None:
-        """The truth of an `if`'s or a `while`'s test, or None once the statement has been staged."""
+        """The truth of the test of an `if` or a `while`, or None once that has been staged."""
         test = value if type(value) is bool else self.truth(value)
         if type(test) is bool:
             if not state.scope_depth or type(site := self.program.sites.all[index]) is not Loop:
@@ -92,7 +92,7 @@ class SiteRuntime(Runtime):
         """For an `assert`."""
         test = self.truth(value)
         if type(test) is not bool:
-            self._enter(index, cells, lambda *where: conditionals.run_assert(*where, test))
+            self._enter(index, cells, functools.partial(conditionals.run_assert, test=test))
         return test is not False
 
     def settles(self, index: int, value: Any, cells: Cells = None) -> bool:
@@ -103,7 +103,8 @@ class SiteRuntime(Runtime):
         test, site = self.truth(value), self.program.sites.all[index]
         assert isinstance(site, Choice)
         if type(test) is not bool:
-            value = self._enter(index, cells, lambda *at: conditionals.run_choice(*at, value, test))
+            run = functools.partial(conditionals.run_choice, tested=value, test=test)
+            value = self._enter(index, cells, run)
         elif site.keyword == "if":
             state.values.append(test)
             return False
@@ -124,7 +125,8 @@ class SiteRuntime(Runtime):
         if type(test) is not bool:
             if site.is_lazy and not reductions.takes_masks(sys._getframe(1)):
                 raise length_is_traced(self.program.location(site))
-            element = self._enter(index, cells, lambda *at: conditionals.run_filter(*at, test))
+            run = functools.partial(conditionals.run_filter, test=test)
+            element = self._enter(index, cells, run)
             state.has_masked = True
             state.values += element, True
         elif test and site.element is not None:

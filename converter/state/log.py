@@ -68,7 +68,7 @@ class Journal:
         self.admit: Callable[[list[Any]], None] = lambda _: None
 
     def is_outer(self, value: Any) -> bool:
-        """Whether `value` existed before the block. It did, unless the block is known to make it."""
+        """Whether `value` existed before the block. It did, unless we saw it being made."""
         birth = _thread.births.get(id(value))
         return birth is None or birth[1] < self.start
 

@@ -80,7 +80,7 @@ def global_random_generators() -> dict[str, Any]:
 
 
 def names_a_draw(namespace: dict[str, Any], names: Iterable[str]) -> bool:
-    """Whether one of these globals is a method of a global generator, as `from random import` gives."""
+    """Whether one of these globals is a global generator's method, as in `from random import`."""
     generators = list(map(id, global_random_generators().values()))
     methods = (namespace.get(name) for name in names)
     return any(

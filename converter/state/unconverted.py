@@ -62,7 +62,7 @@ def running(backends: Backends, values: Iterable[Any]) -> Iterator[Walk]:
 
 
 def _follow(walk: Walk, frame: FrameType) -> bool:
-    """Extend the walk to what a function that has just started can reach. False if that is nothing."""
+    """Extend the walk to what a function that has just started can reach, if anything."""
     code = frame.f_code
     library = origins.library_of(frame.f_globals.get("__name__"), code.co_filename)
     if library == "converter" or code.co_name == "<module>":

@@ -71,7 +71,7 @@ class Entry:
 
 
 def has_open_attributes(kind: type) -> bool:
-    """Whether an instance's attributes are the program's state, and not a library's own business."""
+    """Whether an instance's attributes are the program's state, and not a library's own."""
     library = origins.library_of_class(kind)
     if library != origins.STANDARD_LIBRARY:
         return library is None

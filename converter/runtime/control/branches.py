@@ -7,7 +7,6 @@ from typing import Any
 
 from converter.backends.protocol import Backend, Values
 from converter.errors import Location, StagingError
-from converter.pyct.liveness import Names
 from converter.python import stack
 from converter.runtime.control import recording, recursion, tails
 from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
@@ -324,7 +323,7 @@ class SiteBranch(Branch):
         if side is not None and side.has_always_raised and self.frame.variable_at(place):
             is_outer = self.frame.variable_at(place) in self.frame.usage(self.site).always_needed
             return Need.YES if is_outer else catching.need(place)
-        live: Names | None = self.live and live_after(self._jump_of(side), self.live)
+        live = live_after(self._jump_of(side), self.live) if self.live else None
         return self.frame.need(place, self.site, live)
 
     def _merge(self, place: Place, needs: list[Need]) -> Builder:

@@ -55,7 +55,7 @@ def run_try(frame: Frame, site: Try) -> None:
     """It is Python's own `try` until something is raised on some traced paths only."""
     run = functools.partial(_with_finally if site.node.finalbody else _with_handlers, frame, site)
     while True:
-        # Writes are saved so that it can run again, should a container prove to need a traced length.
+        # Writes are saved so that it can run again, should a container need a traced length.
         journal = frame.journal(site)
         try:
             with log.also_saving(journal):
@@ -103,7 +103,7 @@ def dispatch(
     go_on: Block,
     branch: Callable[[Backend, Any, Block, Block], Any] = choose,
 ) -> None:
-    """Run `handle` for each pending exception where it is pending, and `go_on` on the other paths."""
+    """Run `handle` for each exception where it is pending, and `go_on` on the other paths."""
     backend, raised = ending.backend, ending.raised
     if backend is None or raised is None:
         go_on()
@@ -121,7 +121,7 @@ def dispatch(
 
 
 def _handle_each(handle: Callable[[Any], None], where: Any, error: Any) -> None:
-    handle(checks.deliberately(error, where))  # type: ignore[arg-type]
+    handle(checks.deliberately(error, where))
 
 
 def raise_again(error: BaseException) -> None:
@@ -154,7 +154,8 @@ def _with_finally(frame: Frame, site: Try) -> None:
 def _while_raising(error: BaseException | None, block: Block) -> None:
     """So that `sys.exception()` and a bare `raise` find the error, as in a `finally` suite."""
     if error is None:
-        return block()
+        block()
+        return
     traceback = error.__traceback__
     try:
         raise error

@@ -95,8 +95,9 @@ class LoopAliases:
             is_array = aliases.is_tracked(self._backend, value)
             if is_array and written & self._buffers([value, self._journal.before(place)]):
                 if other := self._new_alias(holders, place, value):
+                    name = name_of(self._frame.backends, place)
                     raise StagingError(
-                        f"An iteration of this loop leaves `{name_of(self._frame.backends, place)}` and "
+                        f"An iteration of this loop leaves `{name}` and "
                         f"`{holders.walk.label(other)}` as one array, and the next writes to "
                         "an item of it. NumPy would change both. Take a `.copy()` where one is "
                         "assigned to the other.",

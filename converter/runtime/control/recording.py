@@ -152,7 +152,7 @@ def _require_deliberate(error: Exception, where: Location) -> None:
 
 
 def _reads_what_a_later_iteration_has(error: Exception) -> bool:
-    """Under a traced test in a loop, a variable may be read only once an iteration has assigned it."""
+    """Under a traced test in a loop, a read may wait until an iteration has assigned the name."""
     if not isinstance(error, NameError) or "variable" not in str(error) or len(_boundaries()) < 2:
         return False
     is_in_loop = any(is_loop for _, is_loop in _boundaries()[:-1])

@@ -1,4 +1,4 @@
-"""Ends a block in which exceptions are pending: each place gets what it held when they were raised."""
+"""Ends a block in which exceptions are pending: each place gets what it held at the raise."""
 
 from __future__ import annotations
 
@@ -116,7 +116,7 @@ def _merge(join: Join, place: Place, after: Any) -> Builder:
 
 
 class Resized(catching.Restart):
-    """A container has grown in a tail. The `try` may be run again, once that has a traced length."""
+    """A container has grown in a tail. The `try` may run again, once that has a traced length."""
 
     def __init__(self, container: Any, refusal: StagingError) -> None:
         self.container, self.refusal = container, refusal

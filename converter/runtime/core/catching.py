@@ -178,7 +178,7 @@ def begin_tail(backend: Backend, raised: Raised, is_certain: bool = False) -> No
 
 
 def need(place: Place) -> Need:
-    """Whether `place` is read on a path that has raised, if it is a variable of a function that catches."""
+    """Whether a path that has raised reads `place`, a variable of a function that catches."""
     needs = [Need.NO]
     for each in _levels():
         if (catch := each.catch) and catch.frame and catch.site and catch.frame.variable_at(place):

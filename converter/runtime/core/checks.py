@@ -68,7 +68,7 @@ def require(backend: Backend, failed: Any, error: Exception) -> None:
 
 
 def is_staged_as_jump(error: Exception, where: Location | None) -> bool:
-    """Whether `error`, which depends on a traced value, goes to a handler. If not, it is a check."""
+    """Whether `error`, which depends on a traced value, goes to a handler and is no check."""
     if catcher := _catcher_of(error):
         raise _cannot_catch(type(error).__name__, catcher, where) from error
     if catching.can_stop(error):
@@ -151,7 +151,7 @@ def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: 
 
 
 def of_math(backend: Backend, result: Any, arguments: list[Any], errors: list[Exception]) -> None:
-    """`math` raises where finite arguments give nan or inf: the first error for nan, the last for inf."""
+    """Where finite arguments give nan, `math` raises the first error; for inf, the last."""
     for error, name in zip((*errors[:1], *errors[-1:]), ("isnan", "isinf"), strict=False):
         if is_wanted(error):
             failed = backend.truth(backend.apply(name, result))

@@ -37,7 +37,7 @@ def _missing(owner: Any, name: str) -> AttributeError:
 
 def _read(runtime: Runtime, owner: Any, name: str) -> Any:
     owner = _without_noting(owner) if name == "append" else kinds.current(owner)
-    kind = type(owner)
+    kind: Any = type(owner)
     if kind is OneOf:
         return _read_choice(runtime, owner, name)
     if kind in ATOMS or kinds.is_staged(owner):
@@ -86,7 +86,7 @@ def _read_choice(runtime: Runtime, choice: OneOf, name: str) -> Any:
 
 def _stored(owner: Any, name: str) -> Any:
     """The attribute, if reading it is sure to run no code."""
-    kind = type(owner)
+    kind: Any = type(owner)
     is_usual = special_method(kind, "__getattribute__") is object.__getattribute__
     if not is_usual or special_method(kind, name) is not None or kinds.is_staged(owner):
         return UNBOUND
@@ -95,7 +95,8 @@ def _stored(owner: Any, name: str) -> Any:
 
 def _member(owner: Any, name: str) -> tuple[Any, Any]:
     """What the class has under this name, and the instance that it would be bound to."""
-    if type(owner) is not super or isinstance(owner.__self__, type):
+    is_super = type(owner) is super
+    if not is_super or isinstance(owner.__self__, type):
         return special_method(type(owner), name), owner
     bases = type(owner.__self__).__mro__
     later = bases[bases.index(owner.__thisclass__) + 1 :]
@@ -146,7 +147,7 @@ def write(runtime: Runtime, owner: Any, name: str, *value: Any) -> None:
 
 
 def write_past_method(runtime: Runtime, writer: Any, owner: Any, name: str, *value: Any) -> None:
-    """`writer(owner, name, *value)`, for a `__setattr__` or `__delattr__` that is not the user's."""
+    """`writer(owner, name, *value)`, for a library's `__setattr__` or `__delattr__`."""
     member = special_method(type(owner), name)
     if isinstance(member, property) and (accessor := member.fset if value else member.fdel):
         if runtime.callees.converts(accessor, runtime):

@@ -326,7 +326,7 @@ def _by_model(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwarg
 
 
 def _hand_objects(runtime: Runtime, callee: Any, arguments: list[Any]) -> None:
-    """A framework's function writes to no container of Python's, but may run or change an object."""
+    """A framework's function writes to no Python container, but may run or change an object."""
     model = getattr(callee, "__self__", callee) if type(callee) is MethodType else callee
     answers = (backend.runs_unconverted(model) for backend in runtime.backends.all())
     parts = next((answer for answer in answers if answer is not None), [model])
@@ -353,7 +353,7 @@ def _by_other_code(
         return target(*args, **kwargs)
 
     def run(args: Arguments, kwargs: Keywords) -> Any:
-        given = [getattr(callee, "__self__", None), *args, *kwargs.values()]
+        given: list[Any] = [getattr(callee, "__self__", None), *args, *kwargs.values()]
         for value in given:
             if type(value) is Text:
                 value.refuse(f"passing it to `{_name_of(callee)}`")

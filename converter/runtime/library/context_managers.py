@@ -85,7 +85,9 @@ class _Converted:
             raise error
 
         def go_on() -> None:
-            return fail(ending.error) if ending.error else self._call("__exit__", None, None, None)
+            if ending.error:
+                fail(ending.error)
+            self._call("__exit__", None, None, None)
 
         exceptions.dispatch(ending, fail, go_on)
 

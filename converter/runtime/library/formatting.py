@@ -51,7 +51,7 @@ def field(runtime: Runtime, value: Any, spec: Any = "", conversion: str = "") ->
 
 def _shown(runtime: Runtime, value: Any, spec: str, conversion: str) -> Any:
     """The text of an object that has methods of the user's, or holds traced values. Else None."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in ATOMS:
         return None
     if not conversion and (method := special_methods.converted(runtime, value, "__format__")):
@@ -79,7 +79,8 @@ def _as_text(runtime: Runtime, value: Any, template: str) -> Text:
     shown = packed.exported(value)
     backend = runtime.backends.owner(shown)
     if backend is None:
-        value.refuse("making text of it")
+        staged: kinds.Staged = value
+        staged.refuse("making text of it")
     return Text(backend, [Field(shown, template, numbers.python_type(value, True) is not None)])
 
 
@@ -194,7 +195,7 @@ def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
             backend = tracing
             break
     if backend is None:
-        print(line, **options | {"end": ""})
+        print(line, end="", file=options.get("file"), flush=bool(options.get("flush")))
     else:
         parts = line.parts if isinstance(line, Text) else [line]
         when, file = (

@@ -24,8 +24,8 @@ from converter.runtime.values import kinds, numbers, picking, sequences
 from converter.runtime.values.one_of import OneOf
 from converter.state.markers import ATOMS
 
-_SEQUENCES = (list, tuple, collections.deque, type({}.values()))
-_HASHED = (set, frozenset, dict, type({}.keys()))
+_SEQUENCES: tuple[type, ...] = (list, tuple, collections.deque, type({}.values()))
+_HASHED: tuple[type, ...] = (set, frozenset, dict, type({}.keys()))
 
 
 def is_traced_key(runtime: Runtime, key: Any) -> bool:
@@ -45,7 +45,7 @@ def is_traced_key(runtime: Runtime, key: Any) -> bool:
 
 def refuse_key(use: str) -> NoReturn:
     raise StagingError(
-        f"{use} needs the hash of a traced value, which is unknown until the compiled program runs. "
+        f"{use} needs the hash of a traced value, which is unknown until the program runs. "
         "Compare the values with `==`, or index an array with them."
     )
 

@@ -18,7 +18,7 @@ from converter.state.markers import ATOMS
 _COMPUTES_IN: dict[Operation, type] = {
     **dict.fromkeys((operator.add, operator.sub, operator.mul, operator.floordiv), int),
     **dict.fromkeys((operator.mod, operator.pow, operator.lshift, operator.rshift), int),
-    **dict.fromkeys((operator.neg, operator.pos, operator.abs, operator.invert), int),
+    **dict.fromkeys((operator.neg, operator.pos, operator.abs, operator.invert), int),  # type: ignore[arg-type]
     **dict.fromkeys((operator.lt, operator.le, operator.gt, operator.ge), int),
     operator.truediv: float,
 }
@@ -91,7 +91,7 @@ def _between_numbers(
 
 
 def _integer_power(backend: Backend, exponent: Any) -> tuple[type, Any]:
-    """The type of an int's power, which is a float if the exponent is negative, and the exponent."""
+    """The type of an int's power, a float if the exponent is negative, and the exponent."""
     if type(exponent) in PYTHON_NUMBERS:
         return (float if exponent < 0 else int), exponent
     if affine.is_negated(exponent):
@@ -102,7 +102,7 @@ def _integer_power(backend: Backend, exponent: Any) -> tuple[type, Any]:
 
 
 def divisor(backend: Backend, value: Any) -> Any:
-    """Dividing by a Python 0 raises. Where no handler would see that, it is checked only on request."""
+    """Dividing by a Python 0 raises. With no handler for that, it is checked only on request."""
     error = ZeroDivisionError("division by zero")
     if type(value) in PYTHON_NUMBERS:
         if not value:

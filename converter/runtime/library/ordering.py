@@ -47,7 +47,7 @@ def _compare_sequences(runtime: Runtime, order: Any, *operands: Any) -> Any:
     """They go by the first items that differ, and Python asks for the truth of each `==`."""
     if order not in operators.COMPARISONS:
         return NotImplemented
-    kind = next((k for k in (tuple, list) if all(isinstance(x, k) for x in operands)), None)
+    kind: Any = next((k for k in (tuple, list) if all(isinstance(x, k) for x in operands)), None)
     is_builtin = kind and all(type(operand).__eq__ is kind.__eq__ for operand in operands)
     backend = tracer_in(runtime.backends, operands) if is_builtin else None
     if backend is None:

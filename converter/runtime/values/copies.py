@@ -44,8 +44,8 @@ def require_known_identity(first: Any, second: Any) -> None:
     for watched in _watched():
         if {id(first), id(second)} == {id(watched.copy), id(watched.original)}:
             raise StagingError(
-                f"Whether `{watched.label}` is the same object as `{watched.other_name}` depends on "
-                f"the traced path through line {watched.where.line}, which may make a new one. "
+                f"Whether `{watched.label}` is the same object as `{watched.other_name}` depends "
+                f"on the traced path through line {watched.where.line}, which may make a new one. "
                 "Compare their values, or keep a flag beside them."
             )
 

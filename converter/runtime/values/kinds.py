@@ -99,7 +99,7 @@ class Staged(Record):
         return self
 
     def passed_to(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The result of an unconverted call that has this among its arguments, if it knows better."""
+        """The result of an unconverted call with this among its arguments, if it knows better."""
         return NotImplemented
 
     def exported(self) -> Any:
@@ -165,7 +165,7 @@ def lists_read() -> set[int]:
 
 
 def replaced_in(nest: Any, replace: Callable[[Staged], Any], depth: int = 32) -> Any:
-    """`nest` with `replace(value)` for each staged value in it. Containers are copied if need be."""
+    """`nest` with `replace(value)` for each staged value in it. Containers may be copied."""
     value = current(nest)
     kind = type(value)
     if issubclass(kind, Staged):

@@ -20,7 +20,7 @@ from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.numbers import PYTHON_NUMBERS, is_numeric, wide_enough
 from converter.runtime.values.one_of import MOST_ALTERNATIVES, MOST_IN_A_LOOP, OneOf
 from converter.state.log import Changes, Journal
-from converter.state.markers import UNBOUND, UNNEEDED
+from converter.state.markers import UNBOUND, UNNEEDED, Record
 from converter.state.structure import STAND_INS, Parts, take_apart
 
 RETURN_VALUE = "the return value"
@@ -171,7 +171,7 @@ class Join:
         if len(real) > 1 or is_numeric(first, self.backend):
             return True
         # On its own it may be new, and hold inner values.
-        is_known_by_identity = not isinstance(first, tuple | kinds.Record | slice)
+        is_known_by_identity = not isinstance(first, tuple | Record | slice)
         return (
             is_known_by_identity and self.journal.is_outer(first) and id(first) not in self.hiding
         )
@@ -196,7 +196,8 @@ class Join:
         real = [value for value in values if value is not UNNEEDED]
         if self._is_one_value(real):
             return _Constant(real[0])
-        for kind in dict.fromkeys(type(value) for value in real if kinds.is_staged(value)):
+        staged: list[type[kinds.Staged]] = [type(value) for value in real if kinds.is_staged(value)]
+        for kind in dict.fromkeys(staged):
             if builder := kind.merged(self, values, label):
                 return builder
         if all(is_numeric(value, self.backend) for value in real):
@@ -397,7 +398,7 @@ class _Sorter:
         shape = (value.type if type(value) is Typed else self._join.backend.type_of(value)).shape
         return shape if shape is None else len(shape)
 
-    def family_of(self, value: Any, changes: Changes) -> Hashable:
+    def family_of(self, value: Any, changes: Changes) -> Any:
         join, kind = self._join, type(value)
         if (rank := self._rank(value)) is not UNBOUND:
             # A loop whose array changes rank is better served by setting an iteration apart.
@@ -454,7 +455,7 @@ def _common_shape(first: tuple[Any, ...] | None, second: tuple[Any, ...] | None)
     return tuple(None if a is None or b is None else a for a, b in pairs)
 
 
-def _key_of(value: Any) -> Hashable:
+def _key_of(value: Any) -> Any:
     """Equal for values that Python could not tell apart, but for `is`. None for other values."""
     kind = type(value)
     if kind in (float, complex):

@@ -53,7 +53,7 @@ def python_type_of(kind: ArrayType) -> type | None:
 def python_type(value: Any, or_perhaps: bool = False) -> type | None:
     """The Python number that a traced value stands for, if it stands for one.
 
-    `or_perhaps` counts weak arguments too. They compute as numbers, and answer type tests as arrays.
+    `or_perhaps` counts weak arguments too. They compute as numbers, but have array types.
     """
     backend = state.session.backends.owner(value)
     if backend is None:

@@ -1,4 +1,4 @@
-"""A dict that has a key on some traced paths only. The entry is "one of several", and one is UNBOUND."""
+"""A dict with a key on some traced paths only. One of the entry's alternatives is UNBOUND."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class PartialDict(Staged):
     def refuse(self, use: str) -> NoReturn:
         keys = [key for key, value in self._table.items() if _is_in_doubt(value)]
         raise StagingError(
-            f"Whether this dict has the key {keys[0]!r} depends on a traced value, and {use} cannot "
+            f"Whether this dict has the key {keys[0]!r} depends on a traced value, so {use} cannot "
             "be staged. Give it that key first."
         )
 

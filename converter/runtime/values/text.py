@@ -70,6 +70,6 @@ def joined(pieces: Iterable[str | Text]) -> str | Text:
     pieces = list(pieces)
     texts = [piece for piece in pieces if isinstance(piece, Text)]
     if not texts:
-        return "".join(map(str.__str__, pieces))  # type: ignore[arg-type]
+        return "".join(map(str.__str__, pieces))
     parts = [part for p in pieces for part in (p.parts if isinstance(p, Text) else [p])]
     return Text(texts[0].backend, parts)
