@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, overload
 from converter import api
 from converter.backends.compiler import NeedsEagerRun, Unfit
 from converter.backends.registry import BUILT_IN
-from converter.compiled import serving
 from converter.compiled.framework import Framework, framework_of, named_framework
 from converter.compiled.lessons import Retrace
 from converter.compiled.reach import Reach
 from converter.compiled.recording import Context
+from converter.compiled.serving import Server, thread
 from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace
 from converter.compiled.traces import Traces
@@ -82,11 +82,11 @@ class Settings(NamedTuple):
 @contextmanager
 def uncompiled() -> Iterator[None]:
     """In this thread, each `function` runs what it was given."""
-    before, serving.thread.is_uncompiled = serving.thread.is_uncompiled, True
+    before, thread.is_uncompiled = thread.is_uncompiled, True
     try:
         yield
     finally:
-        serving.thread.is_uncompiled = before
+        thread.is_uncompiled = before
 
 
 class Function(Decorator):
@@ -104,7 +104,7 @@ class Function(Decorator):
         self._where = code and Location.of(code, None)
         self._traces = Traces(CAPACITY, settings.reduce_retracing)
         context = Context(self._backends, options, self._where)
-        self._server = serving.Server(self.__wrapped__, context, self._parameters, self._traces)
+        self._server = Server(self.__wrapped__, context, self._parameters, self._traces)
         #: How many times the function has been traced.
         self.trace_count = 0
         #: Why each of the latest traces was needed, but for the first of all.
@@ -116,7 +116,6 @@ class Function(Decorator):
             return self.__wrapped__(*args, **kwargs)
         if state.scope_depth:
             return self._inline(args, kwargs)
-        thread = serving.thread
         if thread.is_uncompiled:
             return self._target(*args, **kwargs)
         for read, traces in self._traces.readers:
@@ -124,7 +123,6 @@ class Function(Decorator):
                 trace = traces.get(found[0])
                 if trace is None:
                     break
-                thread.call = self._server, trace, args, kwargs
                 try:
                     if trace.objection and trace.objection(found[2]):
                         break
@@ -134,8 +132,6 @@ class Function(Decorator):
                 except Exception as error:
                     trace.raise_as_users(error)
                     raise
-                finally:
-                    thread.call = None
                 return (trace.ready.get(name) or self._admit(trace, name))(outputs, found[2])
         return self._miss(args, kwargs)
 

@@ -139,6 +139,7 @@ class Reach(CodeReach):
         if is_array:
             self._distinct.append(node.name)
             self._input(node)
+            self._marks(node)
         elif kind is FunctionType:
             self._function(node)
         elif issubclass(kind, type):
@@ -150,6 +151,16 @@ class Reach(CodeReach):
             self._numpy(node)
         else:
             self._object(node)
+
+    def _marks(self, node: Node) -> None:
+        """The attributes that the user has put on an array."""
+
+        def follow(name: str) -> None:
+            expression = f"{node.name}.__dict__[{self._constant(name)}]"
+            self._fixed(node, vars(node.value)[name], expression, f"{node.label}.{name}")
+
+        names = {name for name in getattr(node.value, "__dict__", ()) if not name.startswith("_")}
+        self._namespaces += [Namespace(names, follow, may_reflect=False)] if names else []
 
     def _is_array_input(self, node: Node) -> bool:
         value, framework = node.value, self.framework

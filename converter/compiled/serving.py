@@ -35,7 +35,8 @@ _names = map(str, itertools.count())
 
 
 def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
-    assert thread.call is not None
+    if thread.call is None:  # A cached call does not spend the time to note itself.
+        raise Unfit("the framework traces it again.")
     server, trace, args, kwargs = thread.call
     reach = server.reach(args, kwargs, trace.framework, trace.lessons)
     recording = record(reach, stand_ins, server.context, trace.prints)

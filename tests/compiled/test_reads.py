@@ -1,5 +1,14 @@
 """However a function reads state, it sees a change, and is not traced again without one."""
 
+import importlib
+import os
+import random
+import sys
+import time
+import types
+import uuid
+
+import numpy as np
 import pytest
 from ways_to_read import WAYS
 
@@ -13,3 +22,73 @@ def test_no_way_to_read_goes_stale(on_jax, way, monkeypatch, tmp_path):
     assert (compiled(x), compiled(x), compiled.trace_count) == (2, 2, 1)
     change()
     assert compiled(x) == 10
+
+
+def test_what_pytorch_keeps_beside_a_tensor_is_not_stale(on_torch):
+    torch = on_torch.torch
+    weight = torch.nn.Parameter(torch.tensor(1.0))
+    weight.scale, weight.grad = 1, torch.tensor(1.0)
+    optimizer = torch.optim.SGD([weight], lr=1.0)
+    step = function(lambda x: x * weight.grad * weight.scale * optimizer.param_groups[0]["lr"])
+    x = torch.tensor(1.0)
+    assert step(x) == 1
+    weight.grad = torch.tensor(2.0)
+    assert step(x) == 2
+    weight.scale = 3
+    assert step(x) == 6
+    optimizer.param_groups[0]["lr"] = 5.0
+    assert step(x) == 30
+
+
+def test_the_clock_and_fresh_seeds_are_read_on_every_call(on_jax):
+    x = on_jax.array(0)
+    for read in (
+        lambda: time.perf_counter_ns(),
+        lambda: np.random.default_rng().normal(),
+        lambda: random.Random().random(),
+        lambda: uuid.uuid4(),
+    ):
+        compiled = function(lambda x, read=read: str(read()))
+        assert compiled(x) != compiled(x) and compiled.retraces[0].startswith("it calls")
+    seeded = function(lambda x: x + np.random.default_rng(0).normal())
+    assert seeded(x) == seeded(x) and seeded.trace_count == 1
+
+
+def test_a_read_by_name_does_not_guard_what_was_not_read(on_jax, monkeypatch):
+    class Model:
+        pass
+
+    model, x = Model(), on_jax.array(1)
+    vars(model).update(w1=x, history=[])
+    monkeypatch.setitem(globals(), "RATE_1", 1)
+    monkeypatch.setenv("A_RATE", "1")
+
+    @function
+    def scaled(x, i=1):
+        return x * getattr(model, f"w{i}") * globals()[f"RATE_{i}"] * int(os.environ["A_RATE"])
+
+    for step in range(3):
+        model.w1 = on_jax.array(step)
+        model.history.append(step)
+        monkeypatch.setitem(globals(), "STEP", step)
+        monkeypatch.setenv("A_STEP", str(step))
+        assert scaled(x) == step
+    assert scaled.trace_count == 1
+    monkeypatch.setenv("A_RATE", "2")
+    assert scaled(x) == 4 and scaled.retraces == ["the environment variable A_RATE has changed"]
+
+
+def test_a_write_that_only_the_log_finds_is_made_once_for_each_call(on_jax, monkeypatch):
+    module = types.ModuleType("tallies")
+    vars(module).update(__file__=__file__, calls=0)
+    monkeypatch.setitem(sys.modules, "tallies", module)
+
+    @function
+    def note(x):
+        tallies = importlib.import_module("tallies")
+        tallies.calls += 1
+        tallies.last = x * 2
+
+    for value in (1, 2):
+        note(on_jax.array(value))
+        assert (module.calls, module.last) == (value, 2 * value)
