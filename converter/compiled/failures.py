@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
+import re
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,12 +11,14 @@ from typing import Any
 
 from converter.backends.failures import Check
 
+#: TensorFlow escapes a message.
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+
 
 def as_users(error: Exception, checks: Sequence[Check]) -> Exception:
     """For a framework's error that reports a check: one that is also of the class Python raises."""
     text = str(error)
-    with contextlib.suppress(ValueError):  # TensorFlow escapes the message.
-        text += codecs.decode(text, "unicode_escape").encode("latin-1").decode()
+    text += re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text)
     reported = [check for check in checks if check.error is not None and check.message in text]
     if not reported or any(isinstance(error, type(check.error)) for check in reported):
         return error

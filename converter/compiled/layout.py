@@ -83,6 +83,11 @@ class Layout:
         labels, types = zip(*facts, strict=True)
         return CallType(labels, types, [node.index for node in self.inputs])
 
+    @property
+    def size(self) -> int:
+        """It grows with each value or place that is followed."""
+        return len(self._source.lines)
+
     def claims(self) -> set[Hashable]:
         """Identifies the places that a trace of this call may put traced values in."""
         holders = (n.value for n in self.nodes if n.holders and not _is_code(n.value))

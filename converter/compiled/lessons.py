@@ -35,6 +35,8 @@ class Lessons:
     roots: tuple[Root, ...] = ()
     #: The modules whose whole namespace was read.
     whole_modules: frozenset[str] = frozenset()
+    #: The attributes of modules that were assigned, each with its module's name.
+    stored: frozenset[tuple[str, str]] = frozenset()
     #: Some of the user's code has run unconverted.
     has_blind_code: bool = False
     #: The labels of the number arguments whose values the code needs.

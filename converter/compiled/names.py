@@ -14,7 +14,7 @@ from converter.python import origins
 #: Code that names one of these may read attributes that neither it nor the log names.
 REFLECTION = frozenset(
     "vars __dict__ __getattribute__ __getstate__ attrgetter methodcaller copy deepcopy dumps "
-    "format format_map vformat getmembers getattr_static globals eval exec".split()
+    "format format_map vformat getmembers getattr_static eval exec".split()
 )
 #: In converted code the log shows what these read.
 BY_NAME = frozenset({"getattr", "setattr"})

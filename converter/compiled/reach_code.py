@@ -88,7 +88,7 @@ class CodeReach(DataReach):
 
     def _follow_named(self) -> None:
         reflects = self.mentions(REFLECTION) or self.has_blind_code and self.mentions(BY_NAME)
-        if reflects:
+        if reflects or "globals" in self._mentioned:
             self.names |= self.words()
         for space in self._namespaces:
             takes_all = reflects and space.may_reflect
@@ -143,6 +143,9 @@ class CodeReach(DataReach):
         follow = functools.partial(self._global, namespace, prefix=prefix)
         names = {name for name in namespace if not name.startswith("__")}
         self._namespaces.append(Namespace(names, follow, may_reflect=False))
+        for module, name in sorted(self.lessons.stored):
+            if module == namespace.get("__name__"):
+                follow(name)
         if namespace.get("__name__") in self.lessons.whole_modules:
             self.names |= {name for name in names if not callable(namespace[name])}
 

@@ -59,6 +59,7 @@ class Reads:
         self._names: set[str] = set()
         self._roots: dict[Root, None] = {}
         self._whole: set[str] = set()
+        self._stored: set[tuple[str, str]] = set()
         self._definitions = set(reach.definitions)
         self._entered: set[Hashable] = set()
         self._has_blind_code = False
@@ -78,8 +79,8 @@ class Reads:
         for saved in journal.saved.values():
             if isinstance(target := saved.owner.target, ModuleType):
                 self._as_outer(target)
-                if isinstance(saved.owner, places.Attributes) and not saved.is_whole:
-                    self._names.update(saved.contents.keys() - self._reach.names)
+                keys = () if saved.is_whole else saved.contents
+                self._stored.update((target.__name__, key) for key in keys)
 
     def _item(self, container: Any, key: Any) -> None:
         if container is os.environ:
@@ -185,6 +186,7 @@ class Reads:
             names=before.names | self._names,
             roots=tuple(dict.fromkeys([*before.roots, *self._roots])),
             whole_modules=before.whole_modules | self._whole,
+            stored=before.stored | self._stored,
             has_blind_code=before.has_blind_code or self._has_blind_code,
         )
 

@@ -20,6 +20,7 @@ from converter.compiled.reads import Reads
 from converter.compiled.substitution import Substitution
 from converter.errors import Location
 from converter.options import Options
+from converter.runtime.core import checks
 from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.core.session import state
 from converter.runtime.scopes import Entered
@@ -102,10 +103,10 @@ def _run(
     outcome = Outcome(reach, substitution.values, arrays, result, writes, context.where)
     if outcome.irreplaceable:
         single_use = f"it makes a {outcome.irreplaceable}, which a trace cannot make again"
-    errors = (check.error for check in session.checks if context.options.capacity is None)
+    errors = (check.error for check in checks.made() if context.options.capacity is None)
     may_overflow = any(isinstance(error, CapacityExceeded) for error in errors)
     return Recording(
-        outcome, session.checks, may_overflow, arrays.written, single_use, arrays.overlap_test()
+        outcome, checks.made(), may_overflow, arrays.written, single_use, arrays.overlap_test()
     )
 
 
@@ -120,7 +121,7 @@ def _arrays(reach: Reach, stand_ins: Sequence[Any], where: Location | None) -> A
 def _news(reach: Reach, reads: Reads) -> Lessons | None:
     """The lessons of this trace, if they lead the walk to anything more."""
     lessons = reads.lessons()
-    if lessons == reach.lessons or len(reach.again(lessons).nodes) == len(reach.nodes):
+    if lessons == reach.lessons or reach.again(lessons).size == reach.size:
         return None
     return lessons
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Protocol, TypeVar, cast
 
-from converter.backends.failures import Check
 from converter.backends.registry import Backends
 from converter.errors import Location
 from converter.options import DEFAULT, Options
@@ -31,8 +30,6 @@ class Session:
     growing_sizes: frozenset[Location | None] | None = None
     #: Gives what a staged `print` writes to in place of its file.
     outlet: Callable[[Any], Any] = lambda file: file
-    #: The checks that have been staged.
-    checks: list[Check] = field(default_factory=list)
     #: A `Staged` value has been made, so objects that leave converted code may hold one.
     has_staged: bool = False
     #: Called when the call has returned without an error.
