@@ -77,10 +77,10 @@ class Reads:
     def written(self, journal: Journal) -> None:
         """A place that is only written must be followed too, for the write to be repeated."""
         for saved in journal.saved.values():
-            if isinstance(target := saved.owner.target, ModuleType):
-                self._as_outer(target)
-                keys = () if saved.is_whole else saved.contents
-                self._stored.update((target.__name__, key) for key in keys)
+            owner = saved.owner
+            if type(owner) is places.Global and (module := _module_of(owner.target)):
+                self._as_outer(module)
+                self._stored.add((module.__name__, owner.name))
 
     def _item(self, container: Any, key: Any) -> None:
         if container is os.environ:
@@ -114,6 +114,8 @@ class Reads:
         return holds_traced([v for v in held if not isinstance(v, Runtime)], self._reach)
 
     def unconverted(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if callee is getattr or callee is hasattr:
+            return None  # The attribute is reported.
         if callee is operator.getitem or callee is operator.contains:
             return self._item(*args)
         while type(callee) is functools.partial:

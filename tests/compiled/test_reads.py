@@ -73,7 +73,7 @@ def test_a_read_by_name_does_not_guard_what_was_not_read(on_jax, monkeypatch):
         monkeypatch.setitem(globals(), "STEP", step)
         monkeypatch.setenv("A_STEP", str(step))
         assert scaled(x) == step
-    assert scaled.trace_count == 1
+    assert scaled.retraces == []
     monkeypatch.setenv("A_RATE", "2")
     assert scaled(x) == 4 and scaled.retraces == ["the environment variable A_RATE has changed"]
 
