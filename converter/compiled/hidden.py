@@ -17,8 +17,8 @@ from converter.state.places import Owner
 
 
 class HiddenState:
-    def __init__(self, reach: Reach, where: Location | None) -> None:
-        self._reach, self._where = reach, where
+    def __init__(self, reach: Reach, handed: set[int], where: Location | None) -> None:
+        self._reach, self._handed, self._where = reach, handed, where
         self._states = [(label, owner, owner.read()) for label, owner in reach.hidden]
         self._shared = set(map(id, opaque.global_random_generators().values()))
 
@@ -37,7 +37,8 @@ class HiddenState:
 
     def _is_ours(self, owner: Owner, journal: Journal) -> bool:
         """Any thread may draw from a global generator."""
-        return id(owner.target) not in self._shared or owner.identity in journal.saved
+        is_used = id(owner.target) in self._handed or owner.identity in journal.saved
+        return is_used or id(owner.target) not in self._shared
 
     def _make_inputs(self, arrays: list[Node]) -> NoReturn:
         lessons = self._reach.lessons

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import threading
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
@@ -14,12 +13,10 @@ from converter.compiled.names import is_library
 from converter.python import callables, origins
 from converter.state.markers import UNBOUND
 from converter.state.places import read_cell
+from converter.state.walk import has_open_attributes
 
-#: Their objects lead to the whole process, and change for reasons of their own.
-_SERVICES = frozenset(
-    "asyncio concurrent contextlib io _io logging multiprocessing pathlib selectors socket ssl "
-    "subprocess tempfile threading typing warnings weakref".split()
-)
+#: Their objects change for reasons of their own, whatever the traced code does.
+_SERVICES = frozenset("asyncio contextlib selectors ssl threading weakref".split())
 #: These keep data in private attributes. The others keep notes there, which each trace changes.
 _PLAIN_LIBRARIES = (origins.STANDARD_LIBRARY, "numpy", "scipy")
 
@@ -47,8 +44,9 @@ def state_of(value: Any) -> dict[str, Any]:
         return {}
     if kind is threading.Event:
         return {name: part for name, part in attributes.items() if type(part) is bool}
-    if value is os.environ or kind.__module__.partition(".")[0] in _SERVICES:
-        return {}  # The log shows which variables are read.
+    if library == origins.STANDARD_LIBRARY:
+        if not has_open_attributes(kind) or kind.__module__.partition(".")[0] in _SERVICES:
+            return {}
     if callable(value) and type(callables.special_method(kind, "__call__")) is not FunctionType:
         return {}  # A wrapper written in C, such as `jit` or `lru_cache`, has a cache of its own.
     if library in ("converter", "pytest"):

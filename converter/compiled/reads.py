@@ -26,7 +26,7 @@ from converter.compiled.substitution import holds_traced
 from converter.errors import is_generated
 from converter.python import origins
 from converter.runtime.core.context import Runtime
-from converter.state import places
+from converter.state import opaque, places
 from converter.state.log import Journal
 
 _CACHED = type(functools.cache(len))
@@ -64,6 +64,9 @@ class Reads:
         self._entered: set[Hashable] = set()
         self._has_blind_code = False
         self._cached_calls: dict[Root, None] = {}
+        self._generators = set(map(id, opaque.global_random_generators().values()))
+        #: The ids of the objects that unconverted code was given, whose writes are not logged.
+        self.handed: set[int] = set()
         #: Why the trace can serve this call only.
         self.single_use: str | None = None
 
@@ -123,15 +126,19 @@ class Reads:
         owner = getattr(callee, "__self__", None) if type(callee) in _METHODS else None
         if isinstance(owner, dict) and callee.__name__ in _LOOKUPS and args:
             return self._item(owner, args[0])
+        is_builtin = getattr(callee, "__module__", None) in ("builtins", "_operator")
+        may_write = not is_builtin and not conditions.is_container(owner)
         for value in (callee, owner, *args, *kwargs.values()):
-            self._handed(value)
+            self._note_handed(value)
+            if may_write and (id(value) in self._reach.seen or id(value) in self._generators):
+                self.handed.add(id(value))
         if type(callee) is _CACHED and not kwargs and all(map(_is_constant, args)):
             self._cached_calls[Root(f"{callee.__name__}(...)", callee, args)] = None
         outside.note_position(self._conditions, callee, lambda file: id(file) in self._reach.seen)
         reason = outside.note_call(self._conditions, callee, args, kwargs)
         self.single_use = self.single_use or reason
 
-    def _handed(self, value: Any) -> None:
+    def _note_handed(self, value: Any) -> None:
         value = value.__func__ if type(value) is MethodType else value
         if value is getattr:
             self._has_blind_code = True

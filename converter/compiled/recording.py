@@ -53,8 +53,9 @@ def record(
     reach: Reach, stand_ins: Sequence[Any], context: Context, prints: HeldPrints
 ) -> Recording:
     """Raises `Retrace` if the trace shows that the walk was not enough."""
-    reads, hidden = Reads(reach), HiddenState(reach, context.where)
-    substitution = Substitution(reach)
+    reads = Reads(reach)
+    hidden = HiddenState(reach, reads.handed, context.where)
+    substitution = Substitution(reach, reads.handed)
     failure = None
     with loans.borrowed(reach.claims()), _apart():
         entered = Entered(context.backends, context.options)

@@ -31,8 +31,8 @@ class Write(NamedTuple):
 
 
 class Substitution:
-    def __init__(self, reach: Reach) -> None:
-        self._reach = reach
+    def __init__(self, reach: Reach, handed: set[int]) -> None:
+        self._reach, self._handed = reach, handed
         #: Each node's value while the call is traced.
         self.values = [node.value for node in reach.nodes]
         #: Each place that was given a value, with that value and the one that it had.
@@ -96,7 +96,11 @@ class Substitution:
             return True
         if isinstance(owner, places.Attributes) and key in inherited_names(type(owner.target)):
             return True  # A framework's own methods write it, and they are not watched.
-        return logged.has(owner, key) or holds_traced(now.get(key), self._reach)
+        return (
+            id(owner.target) in self._handed
+            or logged.has(owner, key)
+            or holds_traced(now.get(key), self._reach)
+        )
 
     def undo(self, journal: Journal) -> None:
         for write in self.writes(journal):

@@ -373,15 +373,15 @@ _CACHED = type(functools.cache(len))
 
 
 def _takes_messages(callee: Any) -> bool:
-    """Logging and warnings happen while tracing, so they show where a traced value would be."""
+    """Logs, warnings and pytest's reports are made while tracing, with a gap for each value."""
     function = callee.__func__ if type(callee) is MethodType else callee
     is_logging = type(function) is FunctionType and function.__globals__ is vars(logging)
-    return is_logging or callee is warnings.warn
+    return is_logging or callee is warnings.warn or _library_of(callee) == "pytest"
 
 
 @contextlib.contextmanager
 def _watching(runtime: Runtime, callee: Any, given: list[Any]) -> Any:
-    if log.block() is None and not state.is_compiling:
+    if log.block() is None:
         yield
         return
     with unconverted.running(runtime.backends, [callee, *given]) as walk:
