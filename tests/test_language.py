@@ -184,6 +184,13 @@ NEWER = {
             expressions = [part.expression for part in template.interpolations]
             return template.values, expressions, g.__annotations__
     """,
+    (3, 15): """
+        def f():
+            rows, tables = [[1, 2], [], "ab"], [{1: 2}, {}, {1: 3, 4: 5}]
+            item__ = [*row for row in rows if row], {*row for row in rows}
+            lazy = (*[*cell for cell in [row, row]] for row in rows)
+            return item__, next(lazy), list(lazy), {**table for table in tables if table}
+    """,
 }
 PROGRAMS |= {str(version): text for version, text in NEWER.items() if sys.version_info >= version}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,9 +36,13 @@ from converter.transformers.optionals import OptionalTransformer
 from converter.transformers.plain import PlainTransformer
 from converter.transformers.properties import PropertyTransformer
 from converter.transformers.try_statements import TryTransformer
+from converter.transformers.unpacking import UnpackingTransformer
 from converter.transformers.while_loops import WhileTransformer
 
 Passes = Sequence[type[Base]]
+
+#: These rewrite newer syntax, before even the user's passes.
+FIRST: tuple[type[Base], ...] = (UnpackingTransformer,) if sys.version_info >= (3, 15) else ()
 
 #: Where two passes handle one node, the later one wraps the work of the earlier.
 BUILT_IN: tuple[type[Base], ...] = (

@@ -45,7 +45,9 @@ class Unit:
     def __init__(self, definition: Definition, callees: Callees, role: Role) -> None:
         options, ctx = callees.options, Context(definition)
         with deep_trees():
-            tree = pipeline.run(ctx, definition.node, (*options.passes, *role.first_passes))
+            tree = pipeline.run(
+                ctx, definition.node, (*pipeline.FIRST, *options.passes, *role.first_passes)
+            )
             pipeline.number_functions(ctx, tree)
         self.program = Program(ctx, tree, options.built_in)
         self.runtime = PlainRuntime(self.program, callees, role.is_entry)
