@@ -110,6 +110,9 @@ class Backend:
     #: A weak scalar always stands for a Python number. If not, the runtime notes which do.
     marks_numbers = True
 
+    #: A staged number is none of the framework's own values, so its functions may refuse one.
+    wraps_numbers = False
+
     # Recognising values
 
     def owns(self, kind: type) -> bool:
@@ -386,6 +389,12 @@ class Backend:
     def returned(self, result: Any) -> Any:
         """What the caller of the outermost traced call gets for `result`."""
         return result
+
+    def call_with_numbers(
+        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
+    ) -> Any:
+        """Call one of the framework's functions, if the back end `wraps_numbers`."""
+        return function(*args, **kwargs)
 
     def get_attribute(self, value: Any, name: str) -> Any:
         """An attribute of an owned value, read by converted code."""

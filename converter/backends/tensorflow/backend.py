@@ -21,6 +21,7 @@ from converter.backends.tensorflow import (
     internals,
     items,
     lite,
+    number_arguments,
     numbers,
     relaxed,
     scopes,
@@ -43,6 +44,7 @@ _TRACER_NAMES = ("SymbolicTensor", "symbolic tf.Tensor", "symbolic Tensor", "sym
 class TensorFlowBackend(Backend):
     name = "TensorFlow"
     immutable_arrays = True
+    wraps_numbers = True
 
     def owns(self, kind: type) -> bool:
         # By `__mro__`, because `issubclass` of an abstract class runs the user's hooks.
@@ -237,6 +239,11 @@ class TensorFlowBackend(Backend):
         if state.session.has_staged:
             result = kinds.replaced_in(result, relaxed.of_any_rank)
         return sessions.after_effects(result)
+
+    def call_with_numbers(
+        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
+    ) -> Any:
+        return number_arguments.call(function, *args, **kwargs)
 
     def get_attribute(self, value: Any, name: str) -> Any:
         return relaxed.get_attribute(value, name)

@@ -194,16 +194,15 @@ def _to_tensor(number: Number, dtype: Any = None, name: Any = None, as_ref: bool
     return tf.cast(number.tensor, dtype)
 
 
-def _holds_number(items: Any) -> bool:
+def holds_number(items: Any) -> bool:
     return any(
-        type(item) is Number or type(item) in (list, tuple) and _holds_number(item)
-        for item in items
+        type(item) is Number or type(item) in (list, tuple) and holds_number(item) for item in items
     )
 
 
 def _pack(items: Any, dtype: Any = None, name: Any = None, as_ref: bool = False) -> Any:
     """A list such as the `[n, 3]` of `tf.zeros([n, 3])`."""
-    if tf.executing_eagerly() or not _holds_number(items):
+    if tf.executing_eagerly() or not holds_number(items):
         return NotImplemented
     leaves = tf.nest.flatten(items)
     dtype = dtype or next((leaf.dtype for leaf in leaves if tf.is_tensor(leaf)), None)
@@ -226,7 +225,7 @@ def _cast(x: Any, dtype: Any, name: Any = None) -> Any:
 
 
 def _constant(value: Any, dtype: Any = None, shape: Any = None, name: Any = "Const") -> Any:
-    if not _holds_number([value]):
+    if not holds_number([value]):
         return tf.constant(value, dtype, shape, name)
     tensor = tf.convert_to_tensor(value, dtype, name=name)
     if shape is None:

@@ -312,6 +312,9 @@ def _by_framework(
     if log.block():
         _hand_objects(runtime, callee, [*args, *kwargs.values()])
     args, kwargs = kinds.captured((args, kwargs))
+    for backend in runtime.backends.all():
+        if backend.wraps_numbers and backend.is_tracing():
+            return backend.call_with_numbers(target, args, kwargs)
     return target(*args, **kwargs)
 
 

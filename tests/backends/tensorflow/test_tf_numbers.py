@@ -142,3 +142,18 @@ def test_with_numpy_behaviour(tmp_path):
     script.write_text(f"import sys; sys.path[:] = {sys.path!r}\n{WITH_NUMPY_BEHAVIOUR}")
     run = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+def test_functions_that_take_a_number_or_a_tensor_take_a_staged_number():
+    def use(count, x):
+        n = int(count)
+        ragged = tf.RaggedTensor.from_row_lengths(x, [1, 1])
+        return (
+            tf.pad(x, [[n, 1]], constant_values=n / 10),
+            tf.pad(x, [[1, 1]], constant_values=n),
+            tf.eye(n),
+            tf.maximum(n / 10, x),
+            (n * ragged - n / 10).flat_values,
+        )
+
+    assert_stages(use, (1, np.array([0.15, 2.0])), (3, np.array([0.15, 2.0])))
