@@ -96,21 +96,20 @@ def test_a_staging_error_is_shown_with_what_came_before_it(framework):
         for _ in range(2):
             x = x + 1
         if x > 0:
-            label = "up"
-        else:
-            label = "down"
+            x = x.missing
         while x > 5:
-            x = x - len(label)
+            x = x - 1
         return x
 
     explanation = explain(grow, framework.array(1.0))
     assert isinstance(explanation.error, StagingError)
     assert marks(explanation) == {
         "for _ in range(2):": ["unrolled twice"],
-        "if x > 0:": ["traced, until the error", "staging failed here"],
+        "if x > 0:": ["traced, until the error"],
+        "x = x.missing": ["staging failed here"],
         "while x > 5:": ["not reached"],
     }
-    assert "`label` is the str 'up' when this test is true" in explanation.text
+    assert "no attribute 'missing'" in explanation.text
     assert explain(halve, framework.array(1.0)).error is None
 
 
@@ -168,6 +167,26 @@ def test_a_body_that_is_traced_again_is_counted_once(one, capsys):
     assert found["if scales:"] == ["Python: true 4 times"]
 
 
+def test_alternatives_handlers_and_recursion_are_shown(one):
+    def shrink(x):
+        return x if x < 1 else shrink(x / 2)
+
+    def solve(x):
+        status = None
+        if x > 0:
+            status = "done"
+        try:
+            assert x < 5
+        except AssertionError:
+            x = -x
+        return shrink(x), status is None
+
+    found = marks(explain(solve, one))
+    assert found["if x > 0:"] == ["staged as a select, carrying status: None or 'done'"]
+    assert found["try:"] == ["staged as a handler under a condition"]
+    assert "staged as a recursion, in a loop" in found["return x if x < 1 else shrink(x / 2)"]
+
+
 def test_an_abandoned_attempt_to_stage_is_not_counted(one):
     def search(x, weights=("a", "bb", "ccc", "d")):
         for i in range(4):
@@ -179,7 +198,7 @@ def test_an_abandoned_attempt_to_stage_is_not_counted(one):
 
     found = marks(explain(search, one))
     (loop,) = found["for i in range(4):"]
-    assert loop.startswith("unrolled 4 times. The index is traced")
+    assert loop.startswith("unrolled 4 times. The index into this tuple is traced")
     assert found["if weights:"] == ["Python: true 4 times"]
     assert found["if x > 100:"] == ["staged 4 times as a select"]
 

@@ -90,6 +90,8 @@ class _Wording:
         for name, skip, _ in self._tally.events("left alone"):
             if at := skip.caller:
                 yield at.filename, Note(at.line, None, Verdict.LEFT_ALONE, f": {name}")
+        for at, form, _ in self._tally.events("recursion"):
+            yield at.filename, Note(at.line, None, Verdict.STAGED, f" as a recursion, {form}")
         if at := self._failure and self._failure.location:
             yield at.filename, Note(at.line, None, Verdict.FAILED, " here")
 
@@ -97,7 +99,7 @@ class _Wording:
         finished = set()
         for spot, staging, count in self._tally.events("staged"):
             finished.add(spot)
-            is_statement = spot.node_type in ("If", "While", "For", "match_case", "Assert")
+            is_statement = spot.node_type in ("If", "While", "For", "match_case", "Assert", "Try")
             rest = f" {_times(count)}" * (count > 1) + f" as a {staging.form}"
             rest += "" if is_statement else f" (`{staging.keyword}`)"
             if staging.variables:

@@ -9,6 +9,7 @@ from typing import Any
 from converter.backends.registry import Backends
 from converter.runtime.values.kinds import is_staged
 from converter.runtime.values.one_of import OneOf
+from converter.state.markers import UNBOUND
 
 _MOST_PARTS, _DEEPEST = 6, 3
 _LITERALS = (bool, int, float, complex, str, bytes, range, type(None))
@@ -27,6 +28,8 @@ def describe(value: Any, backends: Backends, depth: int = 0) -> str:
     kind = type(value)
     if kind in _LITERALS:
         return reprlib.repr(value)
+    if value is UNBOUND:
+        return "unassigned"
     if kind is OneOf:
         cases = sorted(value.alternatives.values(), key=lambda case: case is not None)
         return " or ".join(describe(case, backends, depth) for case in cases)

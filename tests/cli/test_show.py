@@ -81,7 +81,7 @@ def test_blocks_have_distinct_names_and_the_users_line(cli):
     assert re.search(
         r"# Site \d+, line 9: while abs\(x \* x - a\) > 1e-6:\n +def while_9_test", source
     )
-    assert re.search(r"ag__.stage\(\d+, test__\).*  # -> while_9_test, while_9_body\n", source)
+    assert re.search(r"ag__.test\(\d+, .*  # -> while_9_test, while_9_body\n", source)
     names = [node.name for node in ast.parse(source).body[1].body]
     assert len(set(names)) == len(names) > 4
 

@@ -122,7 +122,7 @@ class Recursion:
                 wording.call_mismatch(mismatch, self._backend), self._where
             ) from None
         assert self._result is not None
-        observe("recursion", self._where, form="loop" if self._is_loop(body) else "stack")
+        observe("recursion", self._where, form="in a loop" if self._is_loop(body) else "on a stack")
         result, written = self._result.from_values(self._emit(body))
         self._set_state(written)
         return result
@@ -137,7 +137,9 @@ class Recursion:
 
     def _settle(self, given: Any) -> Recording:
         self._arguments = self._layout([(given, ()), UNNEEDED, UNNEEDED], None, "an argument")
+        observe("checkpoint", self)
         for _ in range(_MOST_TRACES):
+            observe("rewind", self)
             step, body = self._trace()
             places = [place for place in body.changes.values if place not in self._places]
             if places:
