@@ -117,8 +117,18 @@ def _can_copy(value: Any, owners: list[Owner]) -> bool:
 
 
 def tuple_maker(kind: type[tuple[Any, ...]]) -> Callable[[Sequence[Any]], Any]:
-    # Struct sequences, such as the result of `torch.max`, have a constructor of their own.
-    return kind if hasattr(kind, "n_fields") else lambda items: tuple.__new__(kind, items)
+    if hasattr(kind, "n_fields"):  # A struct sequence, such as the result of `torch.max`.
+        return kind
+    if kind is tuple or kind.__flags__ & HEAP_TYPE:
+        return lambda items: tuple.__new__(kind, items)
+
+    def make(items: Sequence[Any]) -> Any:
+        try:
+            return kind(items)
+        except TypeError:  # A class written in C, such as `torch.Size`, may take only some items.
+            return tuple(items)
+
+    return make
 
 
 class _Key:

@@ -58,8 +58,8 @@ class TorchBackend(Backend):
             if internals.is_jit_tracing():
                 return internals.jit_reads_contents(value)
             session = THREAD.session
-            if session and session.guards_sizes and session.known.contents(value) is not None:
-                return False
+            if session and session.guards_sizes and session.depth <= session.is_handed_over:
+                return session.known.contents(value) is None
             return self.is_tracing()  # Under export even a real tensor's contents are unknown.
         if not internals.has_symbols(value) or internals.is_decided(value):
             return False
@@ -74,6 +74,8 @@ class TorchBackend(Backend):
 
     def is_local(self, value: Any) -> bool | None:
         recorder = THREAD.session and THREAD.session.recorder
+        if recorder and isinstance(value, torch.SymInt):
+            return not recorder.own_symbols.isdisjoint(sizes.symbols_in([value]))
         return recorder.has_made(value) if recorder and isinstance(value, torch.Tensor) else None
 
     def stages_every_print(self) -> bool:
@@ -183,9 +185,7 @@ class TorchBackend(Backend):
             if not (outputs[0] or staged.written or staged.operands.has_effects):
                 return []
             results = session.run(staged, self.truth(test), *staged.operands.values)
-            return [
-                values.mark_either(x, sides) for x, *sides in zip(results, *outputs, strict=True)
-            ]
+            return [session.one_of(x, sides) for x, *sides in zip(results, *outputs, strict=True)]
 
     def while_loop(
         self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
@@ -281,7 +281,7 @@ class TorchBackend(Backend):
             if not sizes.same_shape(sides[0].shape, sides[1].shape):
                 return self.cond(test, lambda: sides[:1], lambda: sides[1:])[0]
             result = session.run(branch.select, self.truth(test), *sides, role=Role.SELECT)
-            return values.mark_either(result, sides)
+            return session.one_of(result, sides)
 
     def _as_tensors(self, *given: Any) -> list[Any]:
         return [self.cast(value, self.type_of(value)) for value in given]

@@ -11,6 +11,7 @@ from converter.backends.layers import Convert
 from converter.backends.torch import items, operands, values
 from converter.backends.torch.mode import staging
 from converter.backends.torch.tape import Role
+from converter.state import log
 
 
 def is_apply(callee: object) -> bool:
@@ -38,7 +39,7 @@ def _forward_alone(
     function: Any, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     if function.setup_context is torch.autograd.Function.setup_context:
-        context: Any = torch.autograd.function.FunctionCtx()
+        context: Any = log.made(torch.autograd.function.FunctionCtx())
         context.needs_input_grad = (False,) * len(args)
         args = (context, *args)
     if not torch.is_grad_enabled():

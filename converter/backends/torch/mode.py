@@ -63,6 +63,8 @@ class Interceptor(TorchFunctionMode):
             return func(session.models.get(id(args[0]), args[0]), *args[1:], **kwargs)
         if session.busy or name in _NOT_OPERATIONS or attribute not in (None, *_VIEW_PROPERTIES):
             return func(*args, **kwargs)
+        if attribute == "data":  # Export does not see it, and would lose a write through it.
+            func, name = torch.Tensor.detach, "detach"
         if session.is_idle and not session.depth and _is_plain(name, args, kwargs):
             result = func(*args, **kwargs)
             session.known.note(func, args, kwargs, result)

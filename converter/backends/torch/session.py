@@ -14,7 +14,7 @@ import sympy
 import torch
 
 from converter.backends.protocol import ArrayType
-from converter.backends.torch import internals, portable, recorder, values
+from converter.backends.torch import internals, portable, recorder, sizes, values
 from converter.backends.torch.aliases import Aliases, missed_write
 from converter.backends.torch.known import Known
 from converter.backends.torch.recorder import Recorder
@@ -91,6 +91,13 @@ class Session:
     def note_size(self, number: torch.Tensor, size: object) -> None:
         if isinstance(size, torch.SymInt):
             self._sizes[id(number)] = number, size
+
+    def one_of(self, result: torch.Tensor, sides: Sequence[torch.Tensor]) -> torch.Tensor:
+        """Keep what is known of both values that `result` may be."""
+        first, second = map(self.size_of, sides)
+        if first is not None and second is not None and sizes.difference(first, second) == 0:
+            self.note_size(result, first)
+        return values.mark_either(result, sides)
 
     def size_of(self, number: object) -> int | torch.SymInt | None:
         """An int as PyTorch can reason about it, which it cannot about the `item` of a tensor."""

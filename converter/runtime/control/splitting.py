@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from inspect import isroutine
 from typing import Any
 
 from converter.errors import Location, StagingError
@@ -26,18 +27,28 @@ def split(
     An alternative on which the operation raises may never occur, so that becomes a check.
     """
     where = Location.current() or choice.origin
+    answers: dict[int, int] = {}
 
     def among(indices: list[int]) -> Any:
         if len(indices) == 1 and not tolerates_errors:
             return operation(kinds.current(choice.alternatives[indices[0]]))
         if len(indices) == 1:
-            return _attempt(operation, choice, choice.alternatives[indices[0]], where)
+            result = _attempt(operation, choice, choice.alternatives[indices[0]], where)
+            answers.update({indices[0]: result} if type(result) is int else {})
+            return result
         first, second = indices[: len(indices) // 2], indices[len(indices) // 2 :]
         left = choice.given({id(choice.tag): frozenset(indices)})
         test, sides = left.is_among(frozenset(first)), (lambda: among(first), lambda: among(second))
         return branch(test, *sides) if branch else choose(choice.backend, test, *sides)
 
-    return among(list(choice.alternatives))
+    arrays = (getattr(v, "__self__", v) if isroutine(v) else v for v in choice.alternatives.values())
+    if not all(choice.backend.owns(type(value)) for value in arrays):
+        return among(list(choice.alternatives))
+    merged = among(list(choice.alternatives))
+    if len(answers) < len(choice.alternatives) or type(merged) is int:
+        return merged
+    # Such as `x.dim()` of arrays that differ in rank: what uses it may need Python's int.
+    return OneOf(choice.backend, choice.tag, answers, choice.label, choice.origin)
 
 
 def _attempt(operation: Callable[[Any], Any], choice: OneOf, value: Any, where: Any) -> Any:

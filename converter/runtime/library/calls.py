@@ -99,8 +99,34 @@ def prepare(runtime: Runtime, callee: Any) -> Any:
             if function in (target, getattr(target, "__func__", None)):
                 return functools.partial(recursion.call, target)
         is_new = function.__code__.co_flags & _GENERATOR and log.block()
-        return _guarded(_as_it_is, runtime, callee, target) if is_new else target
+        if is_new:
+            return _guarded(_as_it_is, runtime, callee, target)
+        collects = function.__code__.co_flags & inspect.CO_VARKEYWORDS
+        if collects and state.session.has_staged:
+            return functools.partial(_with_known_options, function, target)
+        return target
     return _guarded(_treatment_of(runtime, callee, target), runtime, callee, target)
+
+
+@no_stack_level
+def _with_known_options(function: FunctionType, target: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Split the call on an optional array that lands in `**kwargs`.
+
+    Code that passes options on tends to add and drop keys by whether they are None.
+    """
+    code = function.__code__
+    named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    kwargs = {name: kinds.current(v) if type(v) is OneOf else v for name, v in kwargs.items()}
+    for name, value in kwargs.items():
+        if type(value) is OneOf and name not in named and _is_optional_array(value):
+            again = functools.partial(_with_known_options, function, target, *args, **kwargs)
+            return splitting.split(value, lambda _: again(), tolerates_errors=False)  # noqa: B023
+    return target(*args, **kwargs)
+
+
+def _is_optional_array(choice: OneOf) -> bool:
+    present = [value for value in choice.alternatives.values() if value is not None]
+    return len(present) == 1 and choice.backend.owns(type(present[0]))
 
 
 def _converted_in(target: Any) -> FunctionType | None:
@@ -300,7 +326,7 @@ def _by_framework(
         else []
     )
     for value in staged:
-        if type(value) is OneOf and picking.collapsed(value) is value:
+        if type(value) is OneOf and (_are_ints(value) or picking.collapsed(value) is value):
             return splitting.split(
                 value, lambda _: _by_framework(runtime, callee, target, args, kwargs)
             )
@@ -316,6 +342,11 @@ def _by_framework(
         if backend.wraps_numbers and backend.is_tracing():
             return backend.call_with_numbers(target, args, kwargs)
     return target(*args, **kwargs)
+
+
+def _are_ints(choice: OneOf) -> bool:
+    """Ints that have been kept apart may be axes or sizes."""
+    return all(type(value) is int for value in choice.alternatives.values())
 
 
 @no_stack_level

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable
 from typing import Any, NoReturn
 
 from converter.backends.protocol import Backend, Field
 from converter.errors import StagingError
 from converter.runtime.values.kinds import Staged
+from converter.runtime.values.numbers import as_number
 
 PLACEHOLDER = "<traced value>"
 
@@ -62,7 +64,32 @@ class Text(Staged):
     def _look_inside(self, *_: Any) -> NoReturn:
         self.refuse("looking at its characters")
 
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
+    def __eq__(self, other: Any) -> Any:
+        """Text around one integer, such as a layer's name, equals a str if the integer does."""
+        fields = [part for part in self.parts if not isinstance(part, str)]
+        if type(other) is not str or len(fields) != 1 or not self._is_bare_integer(fields[0]):
+            return self._compare(other)
+        before, _, after = str(self).partition(PLACEHOLDER)
+        found = re.fullmatch(f"{re.escape(before)}(0|-?[1-9][0-9]{{0,8}}){re.escape(after)}", other)
+        if found is None:
+            return self._compare(other) if re.search("[0-9]{10}", other) else False
+        return as_number(self.backend, fields[0].value == int(found[1]))
+
+    def __ne__(self, other: Any) -> Any:
+        is_equal = self.__eq__(other)
+        if is_equal is NotImplemented or is_equal is False:
+            return True if is_equal is False else is_equal
+        return as_number(self.backend, self.backend.logical_not(is_equal))
+
+    def _is_bare_integer(self, field: Field) -> bool:
+        if not self.backend.owns(type(field.value)):
+            return False
+        kind = self.backend.type_of(field.value)
+        # `str` of an array may name its class. `format` gives only the digits.
+        templates = ("{}", "{:}", "{:d}", "%d", *(("{!s:}", "{!r:}", "%s") * field.is_number))
+        return field.template in templates and kind.shape == () and kind.dtype in ("int32", "int64")
+
+    __lt__ = __le__ = __gt__ = __ge__ = _compare
     __len__ = __iter__ = __getitem__ = __mod__ = __mul__ = __rmul__ = __fspath__ = _look_inside
 
 
