@@ -20,6 +20,7 @@ from converter.backends.torch import (
     explicit_flow,
     internals,
     items,
+    listed,
     modules,
     numbers,
     printing,
@@ -375,6 +376,8 @@ class TorchBackend(Backend):
             return functools.partial(self._assume, callee)
         if callee is torch.manual_seed and not internals.is_jit_tracing():
             return self._manual_seed
+        if listed.is_wanted(callee):
+            return functools.partial(listed.of, self, callee.__self__)  # type: ignore[attr-defined]
         if custom_functions.is_apply(callee) and not internals.is_jit_tracing():
             return functools.partial(custom_functions.apply, callee, convert)
         return modules.converted_method(callee, convert)

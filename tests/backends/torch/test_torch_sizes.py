@@ -77,7 +77,15 @@ def appends_ragged_rows(x):
     return torch.cat(kept)
 
 
+def loops_over_a_list_of_positions(x):
+    positions, total = torch.where(x > 0)[0].tolist(), x.new_zeros(())
+    for position in positions:
+        total = total + x[position]
+    return total + len(positions) + (1 in positions)
+
+
 PROGRAMS = [
+    loops_over_a_list_of_positions,
     returns_nothing_early,
     keeps_two_lengths_equal,
     grows_until_it_breaks,
