@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import sys
 import threading
 from types import CodeType, FrameType
@@ -18,6 +19,14 @@ def is_generated(code: CodeType) -> bool:
 GENERATED_MARK = "<converted>"
 
 
+_RUNTIME = os.path.join(os.path.dirname(__file__), "runtime", "")
+
+
+def _is_users(code: CodeType) -> bool:
+    """The runtime converts some loops of its own."""
+    return is_generated(code) and not code.co_filename.startswith(_RUNTIME)
+
+
 class Location(NamedTuple):
     """A line of the user's code."""
 
@@ -29,7 +38,7 @@ class Location(NamedTuple):
     def current(cls) -> Location | None:
         """The line that the innermost converted function is running."""
         frame: FrameType | None = sys._getframe(1)
-        while frame is not None and not is_generated(frame.f_code):
+        while frame is not None and not _is_users(frame.f_code):
             frame = frame.f_back
         return frame and cls.of(frame.f_code, frame.f_lineno)
 

@@ -16,13 +16,17 @@ class ComprehensionTransformer(LogicalTransformer):
 
     def filters(self, node: gast.expr) -> None:
         super().filters(node)
+        field = "value" if type(node) is gast.DictComp else "elt"
         for generator in node.generators:
             if not generator.ifs:
                 continue
             where = generator.ifs[0]
             test = self.combine(where, gast.And(), generator.ifs, as_test=True)
-            can_mask = generator is node.generators[-1] and type(node) is not gast.DictComp
-            site = self.add(Filter(where, self.scope, node.elt if can_mask else None))
+            can_mask = generator is node.generators[-1]
+            site = self.add(Filter(where, self.scope, getattr(node, field) if can_mask else None))
             generator.ifs = [self.enter("keeps", site, test)]
             if can_mask:
-                node.elt = self.expression("ag__.value() if ag__.masks() else x", x=node.elt)
+                element = getattr(node, field)
+                setattr(
+                    node, field, self.expression("ag__.value() if ag__.masks() else x", x=element)
+                )

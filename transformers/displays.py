@@ -8,6 +8,19 @@ from converter.pyct.walking import walk
 from converter.transformers.base import place, without_line_numbers
 from converter.transformers.lowering import Lowering
 
+_SEE_THEIR_FRAME = frozenset("super locals vars dir eval exec _getframe currentframe".split())
+
+
+def _needs_its_frame(node: gast.AST) -> bool:
+    if isinstance(node, gast.NamedExpr | gast.Await | gast.Yield | gast.YieldFrom):
+        return True
+    name = getattr(node, "id", None) or getattr(node, "attr", None)
+    return name in _SEE_THEIR_FRAME or bool(getattr(node, "is_async", False))
+
+
+def _has_closures(nodes: list[gast.AST]) -> bool:
+    return any(isinstance(node, gast.Lambda | gast.GeneratorExp) for node in walk(nodes))
+
 
 class DisplayTransformer(Lowering):
     """Rewrites `[a, b]` to `ag__.new([a, b])`, and other displays and comprehensions likewise.
@@ -41,19 +54,44 @@ class DisplayTransformer(Lowering):
             node.value = self.operation("mapping", node.value)
         return node
 
-    def visit_ListComp(self, node: gast.expr) -> gast.expr:
+    def visit_GeneratorExp(self, node: gast.expr) -> gast.expr:
         return self.operation("new", super().visit_ListComp(node))
 
-    visit_GeneratorExp = visit_ListComp
+    def visit_ListComp(self, node: gast.expr) -> gast.expr:
+        return self._list_from(node, "elt")
 
     def visit_SetComp(self, node: gast.SetComp) -> gast.expr:
-        super().visit_SetComp(node)
-        return self.operation("set_of", place(gast.ListComp(node.elt, node.generators), node))
+        return self.operation("set_of", self._list_from(node, "elt"))
 
     def visit_DictComp(self, node: gast.DictComp) -> gast.expr:
-        super().visit_DictComp(node)
-        node.key = self._key(node.key)
-        return self.operation("new", node)
+        pair = place(gast.Tuple([node.key, node.value], gast.Load()), node.key)
+        node.key, node.value = place(gast.Constant(None, None), node.key), pair
+        return self.operation("dict_of", self._list_from(node, "value"))
+
+    def _list_from(self, node: gast.expr, field: str) -> gast.expr:
+        """The elements of a comprehension, whose iterables may have a traced length.
+
+        [y for x in xs]  ->  ag__.comprehension(lambda rows: [y for x in rows], xs, False)
+        """
+        inside = [getattr(node, field), *node.generators]
+        is_tied, has_closures = any(map(_needs_its_frame, walk(inside))), _has_closures(inside)
+        super().visit_ListComp(node)
+        element, generators = getattr(node, field), node.generators
+        if is_tied:
+            return self.operation("new", place(gast.ListComp(element, generators), node))
+        # A closure would see one variable for each run of an inner `for`, and not one in all.
+        groups = [generators] if has_closures else [[generator] for generator in generators]
+        for group in reversed(groups):
+            rows = self.ctx.namer.fresh("rows")
+            source, group[0].iter = group[0].iter, place(self.name(rows), group[0].iter)
+            element = self.expression(
+                "ag__.comprehension(lambda rows: elements, source, is_nested)",
+                rows=rows,
+                elements=place(gast.ListComp(element, group), node),
+                source=source,
+                is_nested=gast.Constant(group is not groups[-1], None),
+            )
+        return element
 
     def _key(self, key: gast.expr) -> gast.expr:
         return key if type(key) is gast.Constant else self.operation("key", key)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 
 from converter.backends.compiler import Compiler
 from converter.backends.failures import Check
+from converter.backends.growth import Lists, OnStacked, Padding
 from converter.backends.numpy_layer import NumpyLayer
 from converter.errors import Location, StagingError
 from converter.tracing import TensorSpec
@@ -103,8 +104,7 @@ class Backend:
     #: Code in a branch or iteration that is not taken may still run, as under `jax.vmap`.
     #: Checks, prints and loop tests are then combined with the conditions that lead to them.
     runs_untaken_paths = False
-    #: No shape can be traced, so the runtime pads `a[:n]` and `a[mask]`. It then uses the arrays'
-    #: NumPy methods, and `apply` with `arange`, `argsort`, `asarray`, `clip`, `less` and `maximum`.
+    #: No shape can be traced. `padding` stages `a[:n]` and `a[mask]`.
     needs_static_shapes = False
 
     #: A weak scalar always stands for a Python number. If not, the runtime notes which do.
@@ -435,6 +435,18 @@ class Backend:
 
     def numpy_layer(self) -> NumpyLayer | None:
         """What NumPy's functions and arrays are staged with. Asked only if NumPy is imported."""
+        return None
+
+    def padding(self) -> Padding | None:
+        """What arrays of traced length are staged with, if every shape must be static."""
+        return None
+
+    def lists(self) -> Lists[ArrayType] | None:
+        """The framework's own lists, in which a container can grow without a capacity."""
+        return None
+
+    def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
+        """For a function of the framework that takes an array wherever it takes a list."""
         return None
 
     def trace_call(

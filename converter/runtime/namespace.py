@@ -35,9 +35,9 @@ from converter.runtime.library import (
     operators,
     overloads,  # noqa: F401  # Likewise.
 )
+from converter.runtime.library.containers import constructors
 from converter.runtime.sites import SiteRuntime
 from converter.runtime.values import kinds
-from converter.runtime.values.masked import Filtered, Masked
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
 from converter.state.markers import ATOMS, UNBOUND
@@ -133,15 +133,21 @@ class StagingRuntime(SiteRuntime):
 
     def new(self, made: Any) -> Any:
         """A list, set, dict or generator that the code has just made."""
-        if type(made) is list and state.has_masked and Masked in map(type, made):
-            return Filtered(next(item for item in made if type(item) is Masked).backend, made)
-        return log.made(made)
+        if state.scope_depth or state.has_masked:
+            return constructors.displayed(self, made)
+        return made
+
+    def comprehension(self, make: Callable[[Any], Any], source: Any, is_nested: bool) -> Any:
+        return constructors.comprehension(make, source, is_nested)
+
+    def dict_of(self, pairs: Any) -> Any:
+        return self.call(dict)(pairs) if state.scope_depth else dict(pairs)
 
     def set_of(self, members: list[Any]) -> Any:
         return self.call(set)(self.new(members)) if state.scope_depth else set(members)
 
     def key(self, value: Any) -> Any:
-        return membership.key(self, value) if state.scope_depth else value
+        return constructors.key(self, value) if state.scope_depth else value
 
     def mapping(self, value: Any) -> Any:
         """The `x` of `**x`."""

@@ -140,6 +140,7 @@ class _Thread(threading.local):
         self.plain_data: set[int] = set()
         #: Journals of code that is not staged, but may have to be undone and run again.
         self.others: list[Journal] = []
+        self.guards: dict[int, tuple[Any, Callable[[], None]]] = {}
 
 
 _thread = _Thread()
@@ -187,6 +188,7 @@ def opened(journal: Journal, origin: FrameType) -> Iterator[Journal]:
         if not _thread.journals:
             _thread.births.clear()
             _thread.plain_data.clear()
+            _thread.guards.clear()
 
 
 @contextlib.contextmanager
@@ -223,12 +225,34 @@ def taken_from(holder: Any, value: Any) -> Any:
 
 def made_like(value: Any, model: Any) -> Any:
     """Note that `value` is as old as `model`, as a stand-in is."""
+    if guard := _thread.guards.get(id(model)):
+        forbid(value, guard[1])
     if birth := _thread.births.get(id(model)):
         _thread.births[id(value)] = value, birth[1]
     return value
 
 
+def forbid(value: Any, refuse: Callable[[], None]) -> None:
+    """Have `refuse` called before any write to `value`, for the rest of the traced call."""
+    _thread.guards[id(value)] = value, refuse
+
+
+def allow(value: Any) -> None:
+    _thread.guards.pop(id(value), None)
+
+
+def is_new(value: Any) -> bool:
+    """Whether a staged block has made `value`."""
+    return id(value) in _thread.births
+
+
+def guard_of(value: Any) -> Callable[[], None] | None:
+    return _thread.guards[id(value)][1] if id(value) in _thread.guards else None
+
+
 def _concerned(target: Any) -> Iterable[Journal]:
+    if guard := _thread.guards.get(id(target)):
+        guard[1]()
     if id(target) in _thread.plain_data:
         _thread.plain_data.clear()
     birth = _thread.births.get(id(target))

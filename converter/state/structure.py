@@ -31,6 +31,10 @@ _HOLDERS = (tuple, CellType, MethodType, functools.partial)
 ATTACHMENTS: list[Callable[[Any], Sequence[Any]]] = []
 
 
+#: Each gives the object that has taken over from a concrete container, or None.
+SUCCESSORS: list[Callable[[Any], Any]] = []
+
+
 class Parts(NamedTuple):
     structure: object
     #: By the suffix that names each in a message, such as `.mean` or `[0]`.
@@ -197,6 +201,8 @@ def made_in_block(values: Iterable[Any], backend: Backend, journal: Journal) -> 
             continue
         elif parts := take_apart(value, backend, unchanged):
             inside = (*holders, value)
+            stand_ins = (find(value) for find in SUCCESSORS)
+            pending += [(s, ()) for s in stand_ins if s is not None and not journal.is_outer(s)]
             pending += [(part, inside) for part in reversed(parts.children.values())]
         elif any(map(is_local, _hidden_in(value, written))):
             made.hiding[id(value)] = value

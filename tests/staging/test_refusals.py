@@ -21,34 +21,12 @@ def test_bound_on_one_path(xp, x):
     return step
 
 
-@refused("`items` is a list of length 0 before an iteration.*length 1", 3)
+@refused("the list `items` is traced.*capacity=n", 3, right_on=("tensorflow",))
 def test_list_grows_in_a_loop(xp, n):
     items = []
     for _ in range(n):
         items.append(1)
     return len(items)
-
-
-@refused("`seen` is a set of length 1", 1.0)
-def test_set_grows_in_a_branch(xp, x):
-    seen = set()
-    if x > 0:
-        seen.add("a")
-    return len(seen)
-
-
-@refused("number of elements in the comprehension", [1.0, -1.0])
-def test_filtered_comprehension(xp, values):
-    return len([v for v in values if v > 0])
-
-
-@refused(
-    r"`values` is float32\[4\] before an iteration of this loop, and float32\[3\]", ([1.0] * 4, 2)
-)
-def test_shape_changes(xp, values, n):
-    for _ in range(n):
-        values = values[1:]
-    return values
 
 
 @refused("`numbers` is an iterator from outside", 2)

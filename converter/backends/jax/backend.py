@@ -18,6 +18,7 @@ from jax.extend import core, source_info_util
 from converter import runtime
 from converter.backends.compiler import Compiler
 from converter.backends.failures import Check
+from converter.backends.growth import OnStacked, Padding
 from converter.backends.jax import (
     branches,
     checks,
@@ -32,6 +33,8 @@ from converter.backends.jax import (
     types,
     versions,
 )
+from converter.backends.jax.growing import sized
+from converter.backends.jax.growing.padding import JaxPadding
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
 from converter.backends.symbolic_sizes import watched_type
@@ -243,6 +246,12 @@ class JaxBackend(Backend):
         from converter.backends.jax.numpy_layer import JaxNumpy
 
         return JaxNumpy()
+
+    def padding(self) -> Padding:
+        return JaxPadding(self)
+
+    def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
+        return sized.on_stacked(callee)
 
     def compiler(self) -> Compiler:
         return compiler.COMPILER

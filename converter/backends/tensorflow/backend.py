@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from converter.backends.compiler import Compiler
 from converter.backends.failures import Check
+from converter.backends.growth import Lists, OnStacked
 from converter.backends.layers import private_names
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
@@ -18,6 +19,7 @@ from converter.backends.tensorflow import (
     control_flow,
     effects,
     functions,
+    growing,
     internals,
     items,
     lite,
@@ -226,6 +228,12 @@ class TensorFlowBackend(Backend):
         from converter.backends.tensorflow.numpy_layer import TensorFlowNumpy
 
         return TensorFlowNumpy(self)
+
+    def lists(self) -> Lists[ArrayType]:
+        return growing.LISTS
+
+    def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
+        return growing.on_stacked(callee)
 
     def compiler(self) -> Compiler:
         from converter.backends.tensorflow.compiler import COMPILER

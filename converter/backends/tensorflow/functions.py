@@ -43,6 +43,8 @@ def nonzero(tensor: Any) -> Any:
 
 
 def apply(name: str, *args: Any) -> Any:
+    if name == "moveaxis":
+        return _numpy.moveaxis(*args)
     if name == "where":
         return tf.where(*map(types.lower, args))
     kinds = [types.type_of(arg) for arg in args]

@@ -11,6 +11,7 @@ import torch
 import torch.fx.traceback
 
 from converter.backends.compiler import Compiler
+from converter.backends.growth import OnStacked
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values, WholeCall
 from converter.backends.symbolic_sizes import watched_type
@@ -18,6 +19,7 @@ from converter.backends.torch import (
     branch,
     custom_functions,
     explicit_flow,
+    growing,
     internals,
     items,
     listed,
@@ -329,6 +331,8 @@ class TorchBackend(Backend):
         with staging():
             if name in _REDUCTIONS:
                 return getattr(torch, _REDUCTIONS[name])(*args, dim=0)
+            if name == "moveaxis":
+                return torch.movedim(*args)
             func = _cbrt if name == "cbrt" else getattr(torch, _RENAMED.get(name, name), None)
             if func is None:
                 self.unsupported(f"apply({name!r})")
@@ -400,6 +404,9 @@ class TorchBackend(Backend):
         from converter.backends.torch.numpy_layer import TorchNumpy
 
         return TorchNumpy(self)
+
+    def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
+        return growing.on_stacked(callee)
 
     def compiler(self) -> Compiler:
         from converter.backends.torch.compiler import COMPILER

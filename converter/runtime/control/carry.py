@@ -33,6 +33,8 @@ from converter.transformers.sites import Loop
 from converter.transformers.usage import Live
 
 _MOST_TRACES = 64
+#: Unrolling more than this takes minutes to compile; the reason for not staging is more use.
+MOST_UNROLLED = 1000
 
 
 class CarryError(StagingError):
@@ -75,6 +77,8 @@ class Carry:
     may_be_empty: bool = False
     #: Refuse to make a traced value of a Python number, which later code may need as it is.
     keeps_python_numbers: bool = False
+    #: Its first iteration has been set apart.
+    is_peeled: bool = False
     #: The loop is unrolled if it cannot be staged.
     could_unroll: bool = False
     #: It runs over Python values, and is staged only if that changes nothing.
@@ -215,6 +219,9 @@ class Carry:
         join = Join(self.backend, self._journal, sides, self._where, inner, outcome.hiding, True)
         join.iterations, join.allows_choices = self.iterations, self.allows_choices
         join.could_unroll = self.could_unroll
+        is_whole = self.has_known_length and outcome.result is True
+        join.may_grow = not is_whole or (self.iterations or 0) > MOST_UNROLLED
+        join.is_peeled = self.is_peeled
         plan = Plan(join)
         plan.join.add([self.starts, inputs[0] if inputs else UNNEEDED, outcome.result], "the test")
         plan.readable = [
@@ -262,7 +269,8 @@ class Carry:
             return name in usage.accumulators or not is_readable and is_zero(value)
 
         try:
-            require_same_size(place, values, [Changes(), outcome.changes], self._journal)
+            sides = [Changes(), outcome.changes]
+            require_same_size(place, values, sides, self._journal, plan.join.may_grow)
             may_be_missing = name in usage.optional or recording.may_be_missing(place)
             return plan.join.add(values, label, may_broadcast, may_be_missing)
         except Mismatch as mismatch:

@@ -13,14 +13,13 @@ from converter.backends.registry import Backends
 from converter.errors import StagingError
 from converter.pyct.walking import suspension_in
 from converter.runtime.control import iterators
-from converter.runtime.control.carry import Carry
+from converter.runtime.control.carry import MOST_UNROLLED, Carry
 from converter.runtime.control.loop_aliases import CurrentRows
-from converter.runtime.control.loops import MOST_UNROLLED, SETTLES_TYPES, LoopRunner
+from converter.runtime.control.loops import SETTLES_TYPES, LoopRunner
 from converter.runtime.core import conditions
 from converter.runtime.core.session import state
-from converter.runtime.values import sequences
+from converter.runtime.values import affine, sequences
 from converter.runtime.values.numbers import is_numeric
-from converter.runtime.values.padded import Padded
 from converter.runtime.values.sequences import Array, Cursor, Range, Rows
 from converter.state.markers import UNBOUND
 from converter.transformers.sites import Loop
@@ -30,8 +29,6 @@ _LONGEST_NEST_TO_UNROLL = 32
 
 def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]:
     """The back end that stages a loop over `iterable`, if any, and what to loop over."""
-    if type(iterable) is Padded:
-        iterable = iter(iterable)
     if owner := backends.owner(iterable):
         iterable = owner.as_python(iterable)
     if type(iterable) is range:
@@ -73,6 +70,13 @@ def note_declaration(site: Loop, iterable: Any) -> None:
         sites.discard(site)
     else:
         sites.add(site)
+
+
+def _note_bounds(column: Range | Array, value: Any, most: int | None) -> None:
+    if isinstance(column, Range) and type(column.step) is int and most:
+        reach, (lowest, highest) = column.step * (most - 1), affine.bounds(column.start)
+        lowest = lowest if lowest is None else lowest + min(reach, 0)
+        affine.bounded(value, lowest, highest if highest is None else highest + max(reach, 0))
 
 
 class ForRunner(LoopRunner):
@@ -212,21 +216,34 @@ class ForRunner(LoopRunner):
     def _stage(self, backend: Backend, rows: Rows, starts: Any, **choices: bool) -> None:
         columns = rows.columns()
         is_whole = starts is True and type(rows.length) is int
+        most = None if rows.length is None else affine.bounds(rows.length)[1]
+        lengths, resized = rows.lengths_now(), []
+
+        def step(values: Values) -> Any:
+            for column, value in zip(columns, values, strict=True):
+                _note_bounds(column, value, most)
+            goes_on = self._step(backend, rows.assemble(iter(values)))
+            resized.extend(map(operator.is_not, lengths, rows.lengths_now()))
+            return goes_on
+
         carry = Carry(
             self.frame,
             self.site,
             backend,
             starts,
-            lambda values: self._step(backend, rows.assemble(iter(values))),
+            step,
             item_types=[column.item_type() for column in columns],
             sources=[getattr(column, "array", None) for column in columns],
             has_known_length=is_whole,
-            iterations=rows.length if type(rows.length) is int else self.options.maximum_iterations,
+            is_peeled=self.completed > 0,
+            iterations=self.options.maximum_iterations if most is None else max(most, 0),
             could_unroll=self.could_unroll(rows.length),
             **choices,
         )
         if not carry.settle():
             return
+        if any(resized):
+            return self._stage_while_rows_last(backend, rows, starts)
         with self.as_declared(backend):
             self._emit_rows(carry, rows, is_whole)
 
@@ -243,6 +260,18 @@ class ForRunner(LoopRunner):
             self.emit(
                 carry, rows.length, lambda index: [column.value_at(index) for column in columns]
             )
+
+    def _stage_while_rows_last(self, backend: Backend, rows: Rows, starts: Any) -> None:
+        """For a loop whose body changes the length of the list that it runs over."""
+
+        def step(values: Values) -> Any:
+            goes_on = self._step(backend, rows.at(values[0]))
+            return conditions.both(backend, goes_on, backend.truth(rows.has_row(values[0] + 1)))
+
+        carry = Carry(self.frame, self.site, backend, starts, step, [backend.type_of(0)], [None])
+        carry.iterations = self.options.maximum_iterations
+        if carry.settle():
+            self.emit(carry, None, lambda index: [index])
 
     def _scan(self, carry: Carry, rows: Rows) -> None:
         backend, length, columns = carry.backend, rows.length, rows.columns()

@@ -8,7 +8,7 @@ from typing import Any
 from converter.backends.protocol import Backend, Values
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control.branches import SiteBranch, nothing, unless_jumped
-from converter.runtime.control.carry import Carry, CarryError
+from converter.runtime.control.carry import MOST_UNROLLED, Carry, CarryError
 from converter.runtime.control.loop_options import LoopOptions
 from converter.runtime.core import catching, checks, conditions
 from converter.runtime.core.frames import Frame
@@ -18,8 +18,6 @@ from converter.state.markers import UNBOUND
 from converter.transformers.sites import Loop
 from converter.transformers.usage import Live
 
-#: Unrolling more than this takes minutes to compile; the reason for not staging is more use.
-MOST_UNROLLED = 1000
 SETTLES_TYPES = "The first iteration stands apart, to settle the carried types."
 
 
@@ -276,6 +274,7 @@ class WhileRunner(LoopRunner):
 
         starts, bound = conditions.on_this_path(backend, starts), self.options.maximum_iterations
         carry = Carry(self.frame, self.site, backend, starts, step, iterations=bound)
+        carry.is_peeled = self.completed > 0
         carry.could_unroll = self.could_unroll()
         was_python = self._is_test_python
         try:

@@ -185,14 +185,20 @@ class Promoted(Exception):
 
 
 def require_same_size(
-    place: Place, values: Sequence[Any], sides: Sequence[Changes], journal: Journal
+    place: Place,
+    values: Sequence[Any],
+    sides: Sequence[Changes],
+    journal: Journal,
+    may_grow: bool = True,
 ) -> None:
     """An item that exists on some paths only would make its container's size traced."""
     owner = place.owner
     real = [value is UNBOUND for value in values if value is not UNNEEDED]
     if isinstance(owner, Elements | Entries | Members) and any(real) and not all(real):
         # A loop that is being rolled may yet be unrolled, and the size then be Python's.
-        if not state.session.rolling and any(promote(owner.target) for promote in kinds.PROMOTERS):
+        is_field = type(owner.target) is dict and type(place.key) is str
+        may_grow = may_grow and not (is_field or state.session.rolling)
+        if may_grow and any(promote(owner.target) for promote in kinds.PROMOTERS):
             raise Promoted
         if type(owner.target) is dict:
             return partial_dicts.allow_missing_keys(owner.target)

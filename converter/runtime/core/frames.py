@@ -188,6 +188,15 @@ def program_of(frame: FrameType) -> Program | None:
     return None
 
 
+def current_runtime() -> Runtime:
+    """That of the innermost converted function, for code that it has called."""
+    for frame in stack.generated_frames():
+        for name in frame.f_code.co_freevars:
+            if name.startswith("ag_") and isinstance(runtime := frame.f_locals.get(name), Runtime):
+                return runtime
+    raise StagingError("A container of traced size is used outside the converted function.")
+
+
 def running_line(origin: FrameType) -> int:
     """The line that a function is on, in its innermost block if the runtime has taken it over."""
     taken_over = [frame for frame in _running.frames if frame.origin is origin]

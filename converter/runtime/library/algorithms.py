@@ -16,7 +16,7 @@ def run(runtime: Runtime, algorithm: Callable[..., Any], /, *args: Any, **kwargs
     try:
         return runtime.callees.own(algorithm)(*args, **kwargs)
     except StagingError as error:
-        if error.location and error.location.filename == __file__:
+        if error.location and error.location.filename == algorithm.__code__.co_filename:
             error.args = error.reason, Location.current()
         raise
 

@@ -85,6 +85,22 @@ def prepare(runtime: Runtime, callee: Any) -> Any:
         if state.reads is not None:
             state.reads.unconverted(callee, (), {})
         return runtime.callees.resolve(callee, runtime)
+    if first := registry.first_say_of(callee):
+        return functools.partial(_by_first_say, runtime, callee, *first)
+    return _prepared(runtime, callee)
+
+
+@no_stack_level
+def _by_first_say(
+    runtime: Runtime, callee: Any, rule: Any, bound: Arguments, /, *args: Any, **kwargs: Any
+) -> Any:
+    result = NotImplemented
+    if state.scope_depth:
+        result = rule(runtime, *bound, *map(kinds.current, args), **kwargs)
+    return _prepared(runtime, callee)(*args, **kwargs) if result is NotImplemented else result
+
+
+def _prepared(runtime: Runtime, callee: Any) -> Any:
     for backend in runtime.backends.tracing():
         if replacement := backend.intercept(callee, runtime.callback):
             is_ours = type(replacement) is Forwarded or _converted_in(replacement)

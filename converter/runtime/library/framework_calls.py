@@ -12,7 +12,7 @@ from converter.python import origins
 from converter.runtime.control import appends
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.values import aliases, numbers, padded, scalars, variables
+from converter.runtime.values import aliases, numbers, scalars, variables
 
 #: These call a function that the user hands them, on traced values.
 _TRANSFORMATIONS = frozenset("""
@@ -94,11 +94,7 @@ def is_adapted(callee: Any) -> bool:
 
 def adapt(callee: Any, runtime: Runtime) -> Any:
     adapter = _adapter(callee)
-    adapted = functools.partial(adapter, callee, runtime) if adapter else callee
-    if state.scope_depth and _package_of(callee) in ("jax", "jaxlib"):
-        name = str(getattr(callee, "__name__", "this call"))
-        return functools.partial(padded.call, name, adapted)
-    return adapted
+    return functools.partial(adapter, callee, runtime) if adapter else callee
 
 
 def array_method(method: MethodType, runtime: Runtime) -> Any:

@@ -16,7 +16,9 @@ from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import membership, operators, registry, special_methods, tables
-from converter.runtime.values import affine, aliases, kinds, packed, padded, picking, selections
+from converter.runtime.values import affine, aliases, kinds, packed, picking
+from converter.runtime.values.growing import selections
+from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.numbers import is_numeric
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.sequences import Range
@@ -68,6 +70,16 @@ def _by_overload(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     return operators.by_rule(runtime, operation, *operands) if state.scope_depth else NotImplemented
 
 
+def _exported(nest: Any) -> Any:
+    """For a subscript of a framework's array, where a list stands for an array."""
+
+    def export(value: Any) -> Any:
+        value = value.stacked() if hasattr(type(value), "stacked") else value
+        return value if isinstance(value, Padded) else packed.exported(value)
+
+    return kinds.replaced_in(nest, export)
+
+
 def _as_position(index: Any) -> Any:
     """For a Python sequence, which takes anything that has `__index__`."""
     return index.scalar() if kinds.is_staged(index) else index
@@ -81,13 +93,15 @@ def read(runtime: Runtime, container: Any, index: Any) -> Any:
         return _read_choice(runtime, container, index)
     if (result := _by_overload(runtime, operator.getitem, container, index)) is not NotImplemented:
         return result
+    if isinstance(container, Padded):
+        return _selected(runtime, container.backend, container, _exported(index))
     if kinds.is_staged(container):
         return container[index]
     if method := special_methods.converted(runtime, container, "__getitem__"):
         return method(index)
     owner = runtime.backends.owner(container)
     if owner is not None or _is_numpy(container):
-        return _read_array(runtime, owner, container, kinds.captured(packed.exported(index)))
+        return _read_array(runtime, owner, container, kinds.captured(_exported(index)))
     return read_past_method(
         runtime, special_method(type(container), "__getitem__"), container, index
     )
@@ -155,13 +169,13 @@ def _holds_in_each(runtime: Runtime, choice: OneOf, index: Any) -> bool:
 
 def _read_array(runtime: Runtime, owner: Backend | None, array: Any, given: Any) -> Any:
     index = _with_arrays(runtime, owner, given) if owner and owner.immutable_arrays else given
-    backend = _tracer_among(runtime, _parts(index))
+    backend = _tracer_among(runtime, _parts(index)) or selections.backend_of(_parts(index))
     if backend and owner is None:
         owner, array = backend, backend.cast(array, backend.type_of(array))
     if owner is None:
         return array[index]
-    if backend and selections.is_needed(owner, index):
-        return selections.Selection(owner, runtime.checks, index).read(array)
+    if backend and selections.is_needed(owner, array, index):
+        return _selected(runtime, owner, array, index)
     item = owner.get_item(array, index) if backend else array[index]
     if owner.immutable_arrays and type(index) is not slice and getattr(item, "shape", None) == ():
         positions = index if type(index) is tuple else (index,)
@@ -174,11 +188,23 @@ def _read_array(runtime: Runtime, owner: Backend | None, array: Any, given: Any)
     return aliases.may_be(owner, item, [array]) if _gives_view(runtime, given) else item
 
 
+def _selected(runtime: Runtime, backend: Backend, array: Any, index: Any) -> Any:
+    selections.require_staged_by_need(backend, index)
+    item = selections.read(backend, array, index)
+    if not _gives_view(runtime, index):
+        return item
+    if isinstance(item, Padded):
+        aliases.is_view(item, array)
+    return aliases.may_be(backend, item, [array])
+
+
 def _gives_view(runtime: Runtime, index: Any) -> bool:
     """NumPy copies for an index that holds a list or an array, and gives a view otherwise."""
     for part in _parts(index):
         owner = runtime.backends.owner(part)
-        if type(part) is list or _is_numpy(part) or owner and owner.type_of(part).shape != ():
+        if type(part) is list or isinstance(part, Padded):
+            return False
+        if _is_numpy(part) or owner and owner.type_of(part).shape != ():
             return False
     return True
 
@@ -213,12 +239,14 @@ def write(runtime: Runtime, container: Any, index: Any, *value: Any) -> None:
     if _by_overload(runtime, operation, container, index, *value) is not NotImplemented:
         return None
     owner = runtime.backends.owner(container)
-    if kinds.is_staged(container) or type(container) is Part:
+    if isinstance(container, Padded) and value:
+        _write_array(runtime, container.backend, container, *_exported((index, *value)))
+    elif kinds.is_staged(container) or type(container) is Part:
         operation(container, index, *value)
     elif method := special_methods.converted(runtime, container, special):
         method(index, *value)
     elif value and (owner is not None or _is_numpy(container)):
-        _write_array(runtime, owner, container, *kinds.captured(packed.exported((index, *value))))
+        _write_array(runtime, owner, container, *kinds.captured(_exported((index, *value))))
     else:
         writer = special_method(type(container), special)
         write_past_method(runtime, writer or operation, container, index, *value)
@@ -284,10 +312,9 @@ def _write_array(
 
 
 def _set(runtime: Runtime, backend: Backend, array: Any, index: Any, value: Any) -> Any:
-    if selections.is_needed(backend, index):
-        return selections.Selection(backend, runtime.checks, index).written(array, value)
-    if type(value) is padded.Padded:
-        padded.refuse("assigning it here")
+    if selections.is_needed(backend, array, index) or isinstance(value, Padded):
+        selections.require_staged_by_need(backend, index)
+        return selections.written(backend, array, index, value)
     return backend.set_item(array, index, value)
 
 

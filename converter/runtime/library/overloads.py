@@ -25,7 +25,7 @@ from converter.runtime.library import (
     special_methods,
 )
 from converter.runtime.library.registry import Overload
-from converter.runtime.values import affine, kinds, numbers, padded, scalars, sequences
+from converter.runtime.values import affine, kinds, numbers, scalars, sequences
 from converter.runtime.values.sequences import Cursor, Range, Zip
 
 
@@ -87,9 +87,7 @@ def _type(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
 def _len(runtime: Runtime, sized: Any, /) -> Any:
     if method := special_methods.converted(runtime, sized, "__len__"):
         return method()
-    if type(sized) is padded.Padded:
-        length = padded.length_of(sized)
-    elif kinds.is_staged(sized):
+    if kinds.is_staged(sized):
         length = sized.length()
     elif type(sized) is Range:
         length = scalars.select(sized.backend, sized.length > 0, sized.length, 0)
@@ -132,7 +130,16 @@ def _range(runtime: Runtime, /, *args: Any) -> Any:
     elif step == 0:
         raise ValueError("range() arg 3 must not be zero")
     is_unit = type(step) is int and step == 1
-    return Range(backend, start, step, stop - start if is_unit else -((start - stop) // step))
+    if is_unit and type(start) is int and not start:
+        return Range(backend, 0, 1, stop)
+    length = stop - start if is_unit else -((start - stop) // step)
+    if is_unit:
+        affine.note(operator.sub, [stop, start], length)
+    elif type(step) is int:
+        first, last = affine.bounds(start)[step < 0], affine.bounds(stop)[step > 0]
+        if first is not None and last is not None:
+            affine.bounded(length, None, len(range(first, last, step)))
+    return Range(backend, start, step, length)
 
 
 def _range_bound(runtime: Runtime, value: Any) -> Any:
@@ -143,7 +150,10 @@ def _range_bound(runtime: Runtime, value: Any) -> Any:
         raise TypeError(
             f"'{backend.type_of(value).spec}' object cannot be interpreted as an integer"
         )
-    return scalars.to_int(backend, value)
+    bound = scalars.to_int(backend, value)
+    if bound is not value and backend.immutable_arrays:
+        affine.note(operator.add, [value, 0], bound)
+    return bound
 
 
 def _backend_of_rows(runtime: Runtime, *iterables: Any) -> Backend | None:
@@ -154,7 +164,7 @@ def _backend_of_rows(runtime: Runtime, *iterables: Any) -> Backend | None:
 
 
 def _rows_or_items(runtime: Runtime, value: Any) -> Any:
-    return iter(value) if type(value) is padded.Padded else iteration.iterable(runtime, value)
+    return iteration.iterable(runtime, value)
 
 
 def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:

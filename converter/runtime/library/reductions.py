@@ -20,8 +20,8 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import algorithms, iteration, operators, ordering, registry
 from converter.runtime.values import kinds, picking, scalars
-from converter.runtime.values.masked import Filtered, Masked
-from converter.runtime.values.padded import Padded
+from converter.runtime.values.growing.containers import Growing
+from converter.runtime.values.masked import Masked
 from converter.runtime.values.sequences import Cursor, Range
 from converter.state import log
 from converter.state.markers import ATOMS, UNBOUND, UNNEEDED
@@ -47,10 +47,21 @@ def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
     return backend if shape is not None and len(shape) == 1 else None
 
 
+def masked_elements(generator: Any) -> list[Any]:
+    """The elements of a generator expression, with a mask on each whose `if` is traced."""
+    _reduced().add(generator.gi_frame)
+    return list(generator)
+
+
+def _masked_list(iterable: Any) -> list[Any] | None:
+    """The elements of a list comprehension with a traced `if`, if nothing has changed it."""
+    return iterable.masked if isinstance(iterable, Growing) else None
+
+
 def _present(runtime: Runtime, iterable: Any) -> Iterator[tuple[Any, Any]]:
     if type(iterable) is GeneratorType:
         _reduced().add(iterable.gi_frame)
-    for item in iterable.items if type(iterable) is Filtered else runtime.elements(iterable):
+    for item in _masked_list(iterable) or runtime.elements(iterable):
         if type(item) is not Masked:
             yield item, True
         elif item.value is not UNNEEDED:
@@ -59,8 +70,8 @@ def _present(runtime: Runtime, iterable: Any) -> Iterator[tuple[Any, Any]]:
 
 def _loop_over(runtime: Runtime, iterable: Any) -> tuple[Any, Any, Any] | None:
     """An algorithm's first three arguments, if the number of elements is traced."""
-    rows: Any = iter(iterable) if type(iterable) is Padded else iterable
-    if kinds.is_staged(rows) and type(rows) is not Filtered:
+    rows = iterable
+    if kinds.is_staged(rows) and not _masked_list(rows):
         rows = iteration.iterable(runtime, rows)
     maker = None
     if type(iterable) is GeneratorType and iterable.gi_code.co_name == "<genexpr>":

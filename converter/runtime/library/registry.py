@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import BuiltinMethodType, MethodDescriptorType
+from types import BuiltinMethodType, MethodDescriptorType, MethodType
 from typing import Any, TypeVar
 
 #: Takes the runtime, and then the call's arguments. None of them is "one of several".
@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 RULES: list[Rule] = []
 _overloads: dict[int, tuple[Any, Overload]] = {}
 _methods: dict[tuple[type, str], Overload] = {}
+_first: dict[int, tuple[Any, Overload]] = {}
+_first_on_methods: dict[type, Overload] = {}
 _families: list[Callable[[Any], Overload | None]] = []
 
 
@@ -41,6 +43,36 @@ def family(find: F) -> F:
     """`find(callee)` gives an overload or None, for callees that are too many to list."""
     _families.append(find)
     return find
+
+
+def first_say(*callees: Any) -> Callable[[F], F]:
+    """For a rule that takes some calls of these. NotImplemented leaves a call as it would be."""
+
+    def register(rule: F) -> F:
+        _first.update({id(callee): (callee, rule) for callee in callees})
+        return rule
+
+    return register
+
+
+def first_say_on_methods(*kinds: type) -> Callable[[F], F]:
+    """As `first_say`. The rule takes the object and the method's name after the runtime."""
+
+    def register(rule: F) -> F:
+        _first_on_methods.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
+
+
+def first_say_of(callee: Any) -> tuple[Overload, tuple[Any, ...]] | None:
+    """The rule, with the arguments that `callee` is bound to."""
+    if known := _first.get(id(callee)):
+        return known[1], ()
+    if type(callee) in (BuiltinMethodType, MethodType):
+        if rule := _first_on_methods.get(type(callee.__self__)):
+            return rule, (callee.__self__, callee.__name__)
+    return None
 
 
 def operation_rule(rule: F) -> F:

@@ -41,6 +41,7 @@ def note(operation: Callable[..., Any], operands: Sequence[Any], result: Any) ->
         key = operation, *(frozenset(form.items()) for form in forms)
         terms: dict[Hashable, object] = state.session.table(note, dict)
         form = {terms.setdefault(key, object()): 1}
+        _bounds()[terms[key]] = _bounds_of(operation, operands)
     if len(form) <= _MOST_TERMS:
         _forms().setdefault(id(result), (result, form))
 
@@ -63,3 +64,42 @@ def difference(first: Any, second: Any) -> int | None:
 def is_negated(value: Any) -> bool:
     """Whether `value` is made by subtracting alone, as `-k` and `-2 * k - 1` are."""
     return all(coefficient < 0 for coefficient in form_of(value).values())
+
+
+Bounds = tuple[int | None, int | None]
+
+
+def _bounds() -> dict[Hashable, Bounds]:
+    """By term."""
+    return state.session.table(_bounds, dict)
+
+
+def bounded(value: Any, lowest: int | None, highest: int | None) -> Any:
+    """Note the least and the most that a new traced integer can be. None means no bound."""
+    form = form_of(value)
+    if list(form.values()) == [1] and () not in form:
+        _bounds()[next(iter(form))] = lowest, highest
+    return value
+
+
+def bounds(value: Any) -> Bounds:
+    """The least and the most that an integer can be, each None if it is not known."""
+    totals: list[int | None] = [0, 0]
+    for term, coefficient in form_of(value).items():
+        ends = (1, 1) if term == () else _bounds().get(term, (None, None))
+        for side, end in enumerate(ends if coefficient > 0 else ends[::-1]):
+            total = totals[side]
+            totals[side] = None if end is None or total is None else total + coefficient * end
+    return totals[0], totals[1]
+
+
+def _bounds_of(operation: Callable[..., Any], operands: Sequence[Any]) -> Bounds:
+    if operation is int:
+        return bounds(operands[0])
+    divisor = operands[-1]
+    if type(divisor) is not int or divisor <= 0:
+        return None, None
+    if operation is operator.floordiv:
+        lowest, highest = (end if end is None else end // divisor for end in bounds(operands[0]))
+        return lowest, highest
+    return (0, divisor - 1) if operation is operator.mod else (None, None)

@@ -64,6 +64,8 @@ class Staged(Record):
     backend: Backend
     #: The type that it stands for.
     python_type: type = object
+    #: One that is older than a branch is kept by reference, since it may be changed in place.
+    has_identity = False
     __array_priority__ = 1000  # So that an array on the left leaves the operator to this.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:

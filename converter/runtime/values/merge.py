@@ -70,6 +70,10 @@ class Join:
     iterations: int | None = None
     #: Whether values may become "one of several". If not, older objects are merged as copies.
     allows_choices: bool = True
+    #: Whether a size that differs may become traced. Not if unrolling a loop keeps it static.
+    may_grow: bool = True
+    #: The loop's first iteration has been set apart.
+    is_peeled: bool = False
     #: The loop is unrolled if this fails, and then each of its arrays has a known shape.
     could_unroll: bool = False
 
@@ -407,10 +411,14 @@ class _Sorter:
             if rank == 0 and self._may_broadcast(value):
                 return self._shapes[self._ranks.index(max(self._ranks))]
             return self._shapes[self._positions[id(value)]]
+        if kinds.is_staged(value) and value.has_identity and join.allows_choices:
+            if join.journal.is_outer(value) and not join.is_loop:
+                return "object", id(value)
         if kinds.is_staged(value):
             return value.merge_family()
         if kind in self._staged:
-            return kind
+            is_older = join.allows_choices and not join.is_loop and join.journal.is_outer(value)
+            return ("object", id(value)) if is_older and kind in kinds.LIFTERS else kind
         if (key := _key_of(value)) is not None:
             return key
         parts = take_apart(value, join.backend, changes)

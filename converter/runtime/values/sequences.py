@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from converter.backends.protocol import ArrayType, Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
-from converter.runtime.values import aliases, numbers
+from converter.runtime.values import affine, aliases, numbers
 from converter.runtime.values.numbers import cast_to_python, is_numeric
 from converter.state.markers import Record
 
@@ -41,10 +42,21 @@ class Rows(Record):
     def at(self, index: Any) -> Any:
         return self.assemble(column.item_at(index) for column in self.columns())
 
+    def lengths_now(self) -> list[Any]:
+        """The length of each list among these that a loop's body could change."""
+        return []
+
+    def has_row(self, index: Any) -> Any:
+        """Whether there is such a row, now that those lists may have changed."""
+        return self.length is None or index < self.length
+
     def _shortened(self, count: int) -> Any:
         if type(self.length) is int:
             return max(self.length - count, 0)
-        return None if self.length is None else self.length - count
+        if self.length is None:
+            return None
+        affine.note(operator.sub, [self.length, count], shorter := self.length - count)
+        return shorter
 
 
 @dataclass(eq=False)
@@ -133,9 +145,16 @@ class Zip(Rows):
         if all(type(length) is int for length in lengths):
             return Zip(tuple(parts), min(lengths, default=None))
         staged = [cast_to_python(backend, length, int) for length in lengths]
-        return Zip(
-            tuple(parts), functools.reduce(functools.partial(backend.apply, "minimum"), staged)
-        )
+        least = functools.reduce(functools.partial(backend.apply, "minimum"), staged)
+        highest = [most for length in lengths if (most := affine.bounds(length)[1]) is not None]
+        return Zip(tuple(parts), affine.bounded(least, None, min(highest, default=None)))
+
+    def lengths_now(self) -> list[Any]:
+        return [length for part in self.parts for length in part.lengths_now()]
+
+    def has_row(self, index: Any) -> Any:
+        tests = [test for part in self.parts if (test := part.has_row(index)) is not True]
+        return functools.reduce(operator.and_, tests)
 
     def columns(self) -> list[Range | Array]:
         return [column for part in self.parts for column in part.columns()]

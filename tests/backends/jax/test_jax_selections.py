@@ -92,8 +92,8 @@ def test_items_outside_a_mask_give_no_nan_gradient():
     np.testing.assert_allclose(jax.jit(jax.grad(convert(loss)))(a), jax.grad(loss)(a), rtol=1e-6)
 
 
-def sorts_a_prefix(a, n):
-    return jnp.sort(a[:n])
+def transforms_a_prefix(a, n):
+    return jnp.fft.fft(jnp.tile(a, 8)[:n])
 
 
 def repeats_a_list(a, n):
@@ -121,8 +121,8 @@ def writes_under_a_partial(a, n):
 @pytest.mark.parametrize(
     ("program", "message"),
     [
-        (sorts_a_prefix, "traced length"),
-        (repeats_a_list, "make that value static"),
+        (transforms_a_prefix, "traced length, and `fft` needs a static one"),
+        (repeats_a_list, "capacity=n"),
         (writes_under_a_slice, "`head` may share"),
         (writes_to_a_split, "`a` may share"),
         (writes_under_a_partial, "a partial object holds"),

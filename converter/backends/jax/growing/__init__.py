@@ -1,0 +1,1 @@
+"""Arrays of traced length, as padded arrays."""

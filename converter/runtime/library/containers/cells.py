@@ -1,0 +1,233 @@
+"""How the loops in `loops` reach a growing container."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from types import FunctionType, GeneratorType
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.runtime.control.branches import choose
+from converter.runtime.core import frames
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library import iteration, ordering, reductions
+from converter.runtime.library.containers import loops
+from converter.runtime.library.containers.loops import run
+from converter.runtime.values import kinds, numbers
+from converter.runtime.values.growing import arrays, containers, items, lengths
+from converter.runtime.values.growing.containers import Growing
+from converter.runtime.values.growing.extents import Extent
+from converter.runtime.values.growing.layouts import Leaf
+from converter.runtime.values.growing.positions import Positions
+from converter.runtime.values.growing.stores import Store
+from converter.runtime.values.masked import Masked
+from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.sequences import Cursor, Range
+from converter.state import log
+from converter.state.markers import UNNEEDED
+
+_MOST_UNROLLED = 8
+_UNLIKE = object()
+
+
+class Cells:
+    """The items of a growing list by position, with no checks. Nothing read here is changed."""
+
+    def __init__(self, container: Growing) -> None:
+        self._container = container
+
+    def length(self) -> Any:
+        return self._container.length()
+
+    def peek(self, position: Any) -> Any:
+        return items.decode(self._container.backend, self._container.store.row(position))
+
+    def place(self, position: Any, item: Any) -> None:
+        self._container.set_row(position, items.Encoder(self._container.backend).row(item))
+
+    def move(self, source: Any, target: Any) -> None:
+        self._container.set_row(target, self._container.store.row(source))
+
+    def push(self, item: Any) -> None:
+        container = self._container
+        container.store = container.store.pushed(items.Encoder(container.backend).row(item))
+
+    def take_over(self, other: Cells) -> None:
+        self._container.store = other._container.store
+
+
+def new_list(store: Store) -> Any:
+    return Growing.like([], store)
+
+
+def sorting_order(keys: Growing, is_reversed: Any = False) -> Store:
+    """The positions of `keys`, from that of the least to that of the greatest."""
+    backend, store = keys.backend, keys.store
+    (form, *others) = store.layout.forms or [None]
+    is_plain = isinstance(form, Leaf) and form.kind.shape == () and not others
+    if is_plain and backend.padding() and type(is_reversed) is bool:
+        column = arrays.of(backend, store.dense(0), [store.length])
+        order = arrays.parts_of(column.argsort(stable=True, descending=is_reversed))[0]
+        layout = items.Encoder(backend).row(0).layout
+        return Store(backend, layout, (order,), store.length, Extent(len(order)), len(order))
+    ranks = new_list(Store.of(backend, []))
+    run(loops.count_up, keys.length(), Cells(ranks))
+    run(loops.merge_sort, Cells(keys), Cells(ranks), Cells(ranks.copy()), is_reversed)
+    result: Store = ranks.store
+    return result
+
+
+def _genexpr_source(iterable: Any) -> Any:
+    """What a generator expression that has not begun runs over."""
+    if type(iterable) is not GeneratorType or iterable.gi_code.co_name != "<genexpr>":
+        return None
+    has_begun = iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running
+    return None if has_begun else iterable.gi_frame.f_locals[".0"]
+
+
+def backend_if_growing(iterable: Any) -> Backend | None:
+    """The back end, if `iterable` is a growing container or has a traced number of items."""
+    value = kinds.current(iterable)
+    value = value if (source := _genexpr_source(value)) is None else source
+    backend: Backend | None = None
+    if type(value) in (Range, Cursor):
+        backend = None if type(value.length) is int else value.backend
+    elif isinstance(value, Growing) or hasattr(value, "mapping") and kinds.is_staged(value):
+        backend = value.backend
+    elif kinds.is_staged(value) and type(value) is not OneOf and hasattr(type(value), "ndim"):
+        backend = value.backend if value.ndim and type(value.shape[0]) is not int else None
+    return backend
+
+
+def tracer_within(runtime: Runtime, values: Sequence[Any]) -> Backend | None:
+    """The back end of a traced value among these, or in a tuple or a record among them."""
+    fields = [[*vars(v).values()] for v in values if hasattr(type(v), "__lt__") and _is_plain(v)]
+    return ordering.tracer_in(runtime.backends, [*values, *fields])
+
+
+def _is_plain(value: Any) -> bool:
+    return hasattr(value, "__dict__") and not isinstance(value, type) and not callable(value)
+
+
+def are_alike(backend: Backend, values: Sequence[Any]) -> bool:
+    """Whether these would share the columns of a store, so that reading one needs no branch."""
+
+    def form(value: Any, depth: int = 0) -> Hashable:
+        value = kinds.current(value)
+        if value is None or numbers.is_numeric(value, backend):
+            return getattr(value, "shape", ())
+        if type(value) in (list, tuple) and depth < 4:
+            inner = [form(item, depth + 1) for item in value]
+            return tuple(inner) if type(value) is tuple else _UNLIKE if _UNLIKE in inner else list
+        return getattr(value, "shape", _UNLIKE) if kinds.is_staged(value) else _UNLIKE
+
+    forms = set(map(form, values))
+    return len(forms) == 1 and _UNLIKE not in forms
+
+
+def for_each(iterable: Any, action: Callable[[Any], object]) -> None:
+    runtime = frames.current_runtime()
+    if type(iterable) is GeneratorType and backend_if_growing(iterable):
+        iterable = collected(runtime, iterable)
+    if type(iterable) in (list, tuple) and len(iterable) > _MOST_UNROLLED:
+        backend = ordering.tracer_in(runtime.backends, iterable)
+        if backend and are_alike(backend, iterable):
+            iterable = containers.copy_of(backend, list(iterable))
+    run(loops.for_each, iterable, action)
+
+
+def unpacked_pair(pair: Any) -> tuple[Any, Any]:
+    return pair if type(pair) is tuple and len(pair) == 2 else run(loops.unpack_pair, pair)
+
+
+def _with_length_of(made: Any, source: Any) -> None:
+    """For a list with one item for each of `source`: keep what is known of that length."""
+    if type(source) is Cursor and lengths.is_known(source.length):
+        made.store = made.store.but(length=source.length)
+
+
+def collected(runtime: Runtime, iterable: Any) -> Any:
+    """`list(iterable)`, or NotImplemented if the number of items is sure to be static."""
+    iterable = kinds.current(iterable)
+    if isinstance(iterable, Growing) and hasattr(iterable, "stacked"):
+        made = new_list(iterable.store)
+        made.shares_items_with(iterable)
+        return made
+    backend, source = backend_if_growing(iterable), _genexpr_source(iterable)
+    if backend is None:
+        if source is None:
+            return NotImplemented
+        iteration.will_advance(runtime, iterable)
+        return with_masks(reductions.masked_elements(iterable))
+    made = new_list(Store.of(backend, []))
+    if source is not None:
+        # The function that made it can make one for a single row.
+        maker = next(part for part in gc.get_referents(iterable) if type(part) is FunctionType)
+        iteration.spent()[id(iterable)] = iterable
+        extend_by_row(
+            made, source, lambda row: reductions.masked_elements(log.made(maker(iter(row))))
+        )
+        return made
+    source = iteration.iterable(runtime, iterable)
+    run(loops.for_each, source, made.append)
+    _with_length_of(made, source)
+    return made
+
+
+def with_masks(made: list[Any]) -> Any:
+    """A new list, which is a growing one if some of its elements are masked."""
+    log.made(made)
+    masked = (item for item in made if type(item) is Masked) if state.has_masked else iter(())
+    first = next(masked, None)
+    return made if first is None else containers.promoted(first.backend, made)
+
+
+def _append_elements(made: Any, elements: list[Any], is_nested: bool) -> None:
+    add = made.extend if is_nested else made.append
+    for element in elements:
+        if type(element) is not Masked:
+            add(element)
+        elif element.value is not UNNEEDED and is_nested:
+            choose(made.backend, element.is_present, partial(add, element.value), lambda: None)
+        elif element.value is not UNNEEDED:
+            row = made.row_of(element.value)
+            made.store = made.store.pushed(row, counts=element.is_present)
+
+
+def extend_by_row(
+    made: Any, source: Any, make: Callable[[Any], list[Any]], is_nested: bool = False
+) -> None:
+    """Add the elements that `make` gives for each item of `source`, on its own."""
+    counts = set()
+
+    def add(row: Any) -> None:
+        elements = make([row])
+        counts.add(len(elements) == 1 and type(elements[0]) is not Masked and not is_nested)
+        _append_elements(made, elements, is_nested)
+
+    run(loops.for_each, source, add)
+    if counts == {True}:
+        _with_length_of(made, source)
+
+
+def joined(parts: list[Any]) -> Any:
+    """The elements of these lists, any of which may be masked or growing."""
+    parts = [part if type(part) is Masked else kinds.current(part) for part in parts]
+    traced = next((part for part in parts if type(part) is not list), None)
+    if traced is None:
+        return log.made([element for part in parts for element in part])
+    if all(type(part) is list or getattr(part, "masked", None) for part in parts):
+        return with_masks([e for part in parts for e in getattr(part, "masked", part)])
+    made = new_list(Store.of(traced.backend, []))
+    _append_elements(made, parts, is_nested=True)
+    return made
+
+
+def mapped(runtime: Runtime, iterable: Any, function: Callable[[Any], Any]) -> Cursor:
+    source = iteration.iterable(runtime, collected(runtime, iterable))
+    rows = source.take_rest()
+    read = lambda position: function(rows.at(position))  # noqa: E731
+    return Cursor(Positions.up_to(source.backend, rows.length, read), source.backend)

@@ -1,0 +1,274 @@
+"""Dicts with traced keys, and `defaultdict`, `Counter` and `OrderedDict`."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, Self
+
+from converter.runtime.core import checks, conditions, frames
+from converter.runtime.library.containers import cells, loops
+from converter.runtime.library.containers.cells import Cells
+from converter.runtime.library.containers.keyed import Keyed
+from converter.runtime.library.containers.loops import run
+from converter.runtime.values import kinds
+from converter.runtime.values.growing import items, tries
+from converter.runtime.values.growing.containers import Growing
+from converter.runtime.values.growing.layouts import Row
+from converter.runtime.values.growing.positions import Positions
+from converter.runtime.values.growing.stores import Store
+from converter.runtime.values.kinds import Staged
+from converter.state.markers import UNBOUND
+
+
+def _is_mapping(value: Any) -> bool:
+    return issubclass(getattr(value, "python_type", type(value)), dict)
+
+
+class View(Staged):
+    """`keys()`, `values()` or `items()`."""
+
+    def __init__(self, mapping: GrowingDict, name: str) -> None:
+        self.backend, self.mapping, self.name = mapping.backend, mapping, name
+        self.python_type = type(getattr({}, name)())
+
+    is_mergeable = True
+
+    def length(self) -> Any:
+        return self.mapping.length()
+
+    def rows(self) -> Positions:
+        mapping = self.mapping
+        readers = {"keys": mapping.key_at, "values": mapping.item_at, "items": mapping.pair_at}
+        return mapping.entries(readers[self.name])
+
+    def contains(self, item: Any) -> Any:
+        if self.name == "keys":
+            return self.mapping.contains(item)
+        if self.name == "items":
+            return run(loops.holds_items_of, self.mapping, [item])
+        return cells.new_list(tries.values(self.mapping.store)).contains(item)
+
+    def _as_set(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+        if self.name == "values":
+            return NotImplemented
+        make = frames.current_runtime().call
+        return make(operation)(make(set)(self), make(set)(other))
+
+
+for _name in ("and", "or", "sub", "xor", "eq", "ne", "le", "lt", "ge", "gt"):
+    _method = functools.partialmethod(View._as_set, getattr(operator, f"__{_name}__"))
+    setattr(View, f"__{_name}__", _method)
+
+
+class GrowingDict(Keyed):
+    def row_at(self, position: Any) -> Row:
+        return tries.value_at(self.store, position)
+
+    def set_row(self, position: Any, row: Row) -> None:
+        self.store = tries.with_value(self.store, position, row)
+
+    def pair_at(self, position: Any) -> tuple[Any, Any]:
+        return self.key_at(position), self.item_at(position)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.item_at(self.position_of(key))
+
+    def get(self, key: Any, default: Any = None, /) -> Any:
+        return self.if_found(key, self.item_at, lambda: default)
+
+    def _entry_for(self, key: Any, value: Row) -> Any:
+        """The position of the entry for `key`, which gets this value if it is new."""
+        row, store = self.key_row(key), self.store
+        self.store, position = tries.added(store, tries.find(store, row), row, value)
+        return position
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        row = self.row_of(value)
+        self.set_row(self._entry_for(key, row), row)
+        self.moves += 1
+
+    def setdefault(self, key: Any, default: Any = None, /) -> Any:
+        return self.item_at(self._entry_for(key, self.row_of(default)))
+
+    def __delitem__(self, key: Any) -> None:
+        self.remove_at(self.position_of(key))
+
+    def _pop_at(self, position: Any) -> Any:
+        value = self.item_from(self.row_at(position))
+        self.remove_at(position)
+        return value
+
+    def pop(self, key: Any, default: Any = UNBOUND, /) -> Any:
+        if default is UNBOUND:
+            return self._pop_at(self.position_of(key))
+        return self.if_found(key, self._pop_at, lambda: default)
+
+    def _pop_end(self, is_last: bool) -> tuple[Any, Any]:
+        error = KeyError("popitem(): dictionary is empty")
+        checks.require(self.backend, self.store.length == 0, error)
+        serials = Cells(cells.new_list(tries.serials(self.store)))
+        position = run(loops.position_of_extreme, serials, is_last)
+        return self.key_at(position), self._pop_at(position)
+
+    def popitem(self) -> tuple[Any, Any]:
+        return self._pop_end(is_last=True)
+
+    def keys(self) -> View:
+        return View(self, "keys")
+
+    def values(self) -> View:
+        return View(self, "values")
+
+    def items(self) -> View:
+        return View(self, "items")
+
+    def update(self, other: Any = (), /, **named: Any) -> None:
+        other = kinds.current(other)
+        for pairs in other.items() if hasattr(other, "keys") else other, named.items():
+            cells.for_each(pairs, lambda pair: self.__setitem__(*cells.unpacked_pair(pair)))
+
+    def __or__(self, other: Any) -> Any:
+        return self.copy().__ior__(other) if _is_mapping(other) else NotImplemented
+
+    def __ror__(self, other: Any) -> Any:
+        return (
+            self.holding(self.store_of(other)).__ior__(self)
+            if _is_mapping(other)
+            else NotImplemented
+        )
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self
+
+    def __eq__(self, other: object) -> Any:
+        if not _is_mapping(other):
+            return NotImplemented
+        theirs = other if isinstance(other, GrowingDict) else self.holding(self.store_of(other))
+        holds = run(loops.holds_items_of, theirs, self.items())
+        return conditions.both(self.backend, holds, self.store.length == theirs.store.length)
+
+    def __ne__(self, other: object) -> Any:
+        is_equal = self.__eq__(other)
+        return is_equal if is_equal is NotImplemented else conditions.negate(self.backend, is_equal)
+
+
+class GrowingDefaultDict(GrowingDict):
+    @property
+    def default_factory(self) -> Any:
+        return self.model.default_factory
+
+    def __getitem__(self, key: Any) -> Any:
+        factory = self.default_factory
+        if factory is None:
+            return super().__getitem__(key)
+        if factory in (bool, int, float, list, set, dict, collections.deque):
+            return self.setdefault(key, factory())
+        make = frames.current_runtime().callback(factory)  # It may have effects.
+        added = lambda: self._entry_for(key, self.row_of(make()))  # noqa: E731
+        return self.item_at(self.if_found(key, lambda position: position, added))
+
+
+class GrowingOrderedDict(GrowingDict):
+    def popitem(self, last: bool = True) -> tuple[Any, Any]:
+        return self._pop_end(last)
+
+    def move_to_end(self, key: Any, last: bool = True) -> None:
+        self.store = tries.with_newest(self.store, self.position_of(key), last)
+
+    def __eq__(self, other: object) -> Any:
+        if getattr(other, "python_type", type(other)) is collections.OrderedDict:
+            self.refuse("comparing it with another OrderedDict")
+        return super().__eq__(other)
+
+
+class GrowingCounter(GrowingDict):
+    def __getitem__(self, key: Any) -> Any:
+        return self.get(key, 0)
+
+    def __delitem__(self, key: Any) -> None:
+        self.if_found(key, self.remove_at, lambda: None)
+
+    def _add(self, key: Any, count: Any) -> None:
+        position = self._entry_for(key, self.row_of(0))
+        total = frames.current_runtime().call(operator.add)(self.item_at(position), count)
+        self.set_row(position, self.row_of(total))
+
+    def _count(self, other: Any, sign: int) -> None:
+        other, times = kinds.current(other), frames.current_runtime().callback(operator.mul)
+        if _is_mapping(other):
+            cells.for_each(other.items(), lambda pair: self._add(pair[0], times(sign, pair[1])))
+        elif other is not None:
+            cells.for_each(other, lambda key: self._add(key, sign))
+
+    def update(self, other: Any = None, /, **named: Any) -> None:
+        self._count(other, 1)
+        self._count(named, 1)
+
+    def subtract(self, other: Any = None, /, **named: Any) -> None:
+        self._count(other, -1)
+        self._count(named, -1)
+
+    def total(self) -> Any:
+        return frames.current_runtime().call(sum)(self.values())
+
+    def most_common(self, n: Any = None) -> Any:
+        pairs = cells.collected(frames.current_runtime(), self.items())
+        pairs.sort(key=operator.itemgetter(1), reverse=True)
+        return pairs if n is None else run(loops.first_few, pairs, n)
+
+    def elements(self) -> Any:
+        made = cells.new_list(Store.of(self.backend, []))
+        cells.for_each(self.items(), lambda pair: run(loops.push_copies, Cells(made), *pair))
+        return made
+
+    def _combined(
+        self, combine: Callable[[Any, Any], Any], other: Any, is_swapped: bool = False
+    ) -> Any:
+        if getattr(other, "python_type", type(other)) is not collections.Counter:
+            return NotImplemented
+        theirs = other if isinstance(other, GrowingCounter) else self.holding(self.store_of(other))
+        made = self.holding(Store.of(self.backend, []))
+        run(
+            loops.combine_counts, *((theirs, self) if is_swapped else (self, theirs)), combine, made
+        )
+        return made
+
+    def __eq__(self, other: object) -> Any:
+        if getattr(other, "python_type", type(other)) is not collections.Counter:
+            return super().__eq__(other)
+        difference = self._combined(operator.ne, other)
+        return difference.length() == 0
+
+
+def _define_counter_operators() -> None:
+    def in_place(combine: Any, counter: GrowingCounter, other: Any) -> GrowingCounter:
+        counter.store = counter._combined(combine, other).store
+        return counter
+
+    for name, combine in {"add": operator.add, "sub": operator.sub, "or": max, "and": min}.items():
+        method = GrowingCounter._combined
+        setattr(GrowingCounter, f"__{name}__", functools.partialmethod(method, combine))
+        setattr(
+            GrowingCounter,
+            f"__r{name}__",
+            functools.partialmethod(method, combine, is_swapped=True),
+        )
+        setattr(
+            GrowingCounter, f"__i{name}__", lambda *pair, combine=combine: in_place(combine, *pair)
+        )
+
+
+_define_counter_operators()
+Growing.classes.update(
+    {
+        dict: GrowingDict,
+        collections.defaultdict: GrowingDefaultDict,
+        collections.OrderedDict: GrowingOrderedDict,
+        collections.Counter: GrowingCounter,
+    }
+)
+items.MAKERS[dict] = lambda store: Growing.like({}, store)

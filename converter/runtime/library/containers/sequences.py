@@ -1,0 +1,338 @@
+"""Lists and deques of traced length."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, Self
+
+from converter.runtime.core import checks, conditions, frames
+from converter.runtime.core.session import state
+from converter.runtime.library.containers import cells, loops, stacking
+from converter.runtime.library.containers.cells import Cells
+from converter.runtime.library.containers.loops import run
+from converter.runtime.values import kinds, numbers, scalars
+from converter.runtime.values.growing import items, lengths
+from converter.runtime.values.growing.containers import Growing
+from converter.runtime.values.growing.extents import Extent
+from converter.runtime.values.growing.layouts import Row
+from converter.runtime.values.growing.lengths import Span
+from converter.runtime.values.growing.positions import Positions
+from converter.runtime.values.growing.stores import Store, is_zero
+from converter.runtime.values.sequences import Cursor
+
+
+class GrowingSequence(Growing):
+    """What lists and deques share."""
+
+    @property
+    def _name(self) -> str:
+        return self.python_type.__name__
+
+    def rows(self) -> Positions:
+        length = self.length()
+        if type(length) is int and length:  # So that the loop is staged, and sees it grow.
+            length = lengths.noted(self.backend, scalars.to_int(self.backend, length), length)
+        rows = Positions.up_to(self.backend, length, self.item_at)
+        rows.live_length = lambda: self.store.length
+        return rows
+
+    def _position(self, index: Any, message: str) -> Any:
+        index = index.scalar() if kinds.is_staged(index) else index
+        return lengths.position_in(self.backend, index, self.store.length, IndexError(message))
+
+    def _from(self, iterable: Any) -> Store:
+        """The items of any iterable, for this container to hold."""
+        iterable = kinds.current(iterable)
+        if isinstance(iterable, GrowingSequence):
+            self.shares_items_with(iterable)
+            return iterable.store
+        listed = kinds.current(frames.current_runtime().call(list)(iterable))
+        return self._from(listed) if isinstance(listed, Growing) else self.store_of(listed)
+
+    # Reading
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.item_at(self._position(index, f"{self._name} index out of range"))
+
+    def contains(self, item: Any) -> Any:
+        size = self.length()
+        return run(loops.position_of, Cells(self), item, 0, size) < size
+
+    def count(self, item: Any, /) -> Any:
+        return run(loops.count, Cells(self), item)
+
+    def index(self, item: Any, start: Any = None, stop: Any = None, /) -> Any:
+        span = self.store.span(slice(start, stop))
+        first, end = (
+            numbers.as_number(self.backend, n) for n in (span.start, span.start + span.length)
+        )
+        found = run(loops.position_of, Cells(self), item, first, end)
+        checks.require(self.backend, found == end, ValueError(f"the value is not in {self._name}"))
+        return found
+
+    def _compared(self, test: Callable[[Any, Any], Any], other: Any) -> Any:
+        if not issubclass(getattr(other, "python_type", type(other)), self.python_type):
+            return NotImplemented
+        theirs = (
+            cells.new_list(items.Encoder(self.backend).store(list, other))
+            if not isinstance(other, Growing)
+            else other
+        )
+        if test in (operator.eq, operator.ne):
+            is_equal = run(loops.are_equal, Cells(self), Cells(theirs))
+            return is_equal if test is operator.eq else conditions.negate(self.backend, is_equal)
+        return run(loops.compare, Cells(self), Cells(theirs), test)
+
+    def stacked(self) -> Any:
+        """The items as one array, whose first axis has a traced length."""
+        return stacking.stacked(self.store)
+
+    def passed_to(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return stacking.call(self.backend, callee, args, kwargs)
+
+    # Changing
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        position = self._position(index, f"{self._name} assignment index out of range")
+        self.set_row(position, self.row_of(item))
+        self.moves += 1
+
+    def __delitem__(self, index: Any) -> None:
+        self._take(self._position(index, f"{self._name} assignment index out of range"))
+
+    def append(self, item: Any, /) -> None:
+        row = self.row_of(item)
+        self.store = self.store.pushed(row)
+
+    def extend(self, iterable: Any, /) -> None:
+        more = self._from(iterable)
+        self.store = self.store.extended(more)
+
+    def insert(self, index: Any, item: Any, /) -> None:
+        row, store = self.row_of(item), self.store
+        self.moves += 1
+        if is_zero(index) and store.room is not None:
+            self.store = store.pushed_first(row)
+            return
+        tail = store.span(slice(index.scalar() if kinds.is_staged(index) else index, None))
+        moved = store.pushed(row).with_items(tail.start + 1, 1, store, tail)
+        self.store = moved.with_row(tail.start, row)
+
+    def _take(self, position: Any) -> Row:
+        store = self.store
+        self.moves += 1
+        tail = Span(position + 1, 1, store.length - position - 1, store.extent.most, False)
+        is_first = is_zero(position)
+        self.store = (
+            store.without_first()
+            if is_first
+            else store.with_items(position, 1, store, tail).without_last()
+        )
+        return store.row(position)
+
+    def _pop_end(self, is_last: bool, message: str) -> Any:
+        store = self.store
+        checks.require(self.backend, store.length == 0, IndexError(message))
+        self.moves += 1
+        self.store = rest = store.without_last() if is_last else store.without_first()
+        return self.item_from(store.row(rest.length if is_last else 0))
+
+    def remove(self, item: Any, /) -> None:
+        self._take(self.index(item))
+
+    def reverse(self) -> None:
+        store = self.store
+        self.moves += 1
+        self.store = store.with_items(store.length - 1, -1, store, store.whole)
+
+    def __iadd__(self, iterable: Any) -> Self:
+        self.extend(iterable)
+        return self
+
+    def __add__(self, other: Any) -> Any:
+        if getattr(other, "python_type", type(other)) is not self.python_type:
+            return NotImplemented
+        return self.copy().__iadd__(other)
+
+    def __radd__(self, other: Any) -> Any:
+        if type(other) is not self.python_type:
+            return NotImplemented
+        return self.holding(self.store_of(other)).__iadd__(self)
+
+    def __mul__(self, count: Any) -> Any:
+        return self.holding(repeated(self.store, count))
+
+    __rmul__ = __mul__
+
+    def __imul__(self, count: Any) -> Self:
+        self.store, self.has_shared_items = repeated(self.store, count), True
+        return self
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _method = functools.partialmethod(GrowingSequence._compared, getattr(operator, _name))
+    setattr(GrowingSequence, f"__{_name}__", _method)
+
+
+def repeated(store: Store, count: Any) -> Store:
+    backend, count = store.backend, count.scalar() if kinds.is_staged(count) else count
+    if not scalars.is_integral(backend, count):
+        raise TypeError("can't multiply sequence by non-int")
+    if state.session.backends.tracer(count) is None:
+        times = most = max(operator.index(count), 0)
+    elif type(store.length) is int and store.length == 1 and stacking.has_free_lists(backend):
+        made = cells.new_list(Store.of(backend, []))
+        run(loops.push_copies, Cells(made), items.decode(backend, store.row(0)), count)
+        result: Store = made.store
+        return result
+    else:
+        times, most = lengths.sized(backend, count, "a list that is repeated")
+    length, most = store.length * times, store.extent.most * most
+    if type(store.length) is int and store.length == 1 and store.room is not None:
+        return Store.repeated(backend, store.row(0), length, most)
+    empty = store.cut_to(0).holding(store.layout, most)
+    period = backend.apply("maximum", store.length, 1)
+    filled = empty.with_items(0, 1, store, Span(0, 1, length, most, False), lambda at: at % period)
+    return filled.but(length=length, extent=Extent(most, object()))
+
+
+class GrowingList(GrowingSequence):
+    def __getitem__(self, index: Any) -> Any:
+        if type(index) is not slice:
+            return super().__getitem__(index)
+        store = self.store
+        return self.holding(store.picked(store.span(index)))
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        if type(index) is not slice:
+            return super().__setitem__(index, item)
+        new, store = self._from(item), self.store
+        span = store.span(index)
+        self.moves += 1
+        if not (type(span.step) is int and span.step == 1):
+            error = ValueError("attempt to assign a sequence of another size to an extended slice")
+            checks.require(self.backend, new.length != span.length, error)
+            self.store = store.with_items(span.start, span.step, new, new.whole)
+        elif lengths.origin_of(new.length) == lengths.origin_of(span.length):
+            self.store = store.with_items(span.start, 1, new, new.whole)
+        else:
+            self.store = self._spliced(store, span, new)
+
+    @staticmethod
+    def _spliced(store: Store, span: Span, new: Store) -> Store:
+        end = span.start + span.length
+        tail = Span(end, 1, store.length - end, store.extent.most, False)
+        made = store.holding(new.layout, new.extent.most)
+        made = made.fitted(made.layout, None) if new.room is None else made
+        made = made.with_items(span.start, 1, new, new.whole)
+        made = made.with_items(span.start + new.length, 1, store, tail)
+        removed = span.length if type(span.length) is int else 0
+        extent = Extent(store.extent.most - removed + new.extent.most, object())
+        return made.but(length=store.length - span.length + new.length, extent=extent)
+
+    def __delitem__(self, index: Any) -> None:
+        if type(index) is not slice:
+            return super().__delitem__(index)
+        if index.step is not None and not (type(index.step) is int and index.step == 1):
+            self.refuse("deleting a slice with a step")
+        self[index] = []
+
+    def pop(self, index: Any = -1, /) -> Any:
+        if type(index) is int and index in (0, -1):
+            return self._pop_end(index == -1, "pop from empty list")
+        return self.item_from(self._take(self._position(index, "pop index out of range")))
+
+    def sort(self, *, key: Any = None, reverse: Any = False) -> None:
+        keys = self
+        if key is not None:
+            keys = cells.new_list(Store.of(self.backend, []))
+            run(loops.for_each_result, Cursor(self.rows(), self.backend), key, Cells(keys).push)
+        self.store = self.store.reordered(cells.sorting_order(keys, reverse))
+        self.moves += 1
+
+
+class GrowingTuple(GrowingSequence):
+    """What `tuple()` makes of a growing value."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return (
+            GrowingList.__getitem__(self, index)
+            if type(index) is slice
+            else super().__getitem__(index)
+        )  # type: ignore[arg-type]
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        raise TypeError("'tuple' object does not support item assignment")
+
+    def __add__(self, other: Any) -> Any:
+        if getattr(other, "python_type", type(other)) is not tuple:
+            return NotImplemented
+        return self.holding(self.store.extended(self._from(other)))
+
+    def __radd__(self, other: Any) -> Any:
+        return self.holding(self.store_of(other)) + self if type(other) is tuple else NotImplemented
+
+    __iadd__ = __add__
+    __imul__ = GrowingSequence.__mul__  # type: ignore[assignment]
+
+
+class GrowingDeque(GrowingSequence):
+    @property
+    def maxlen(self) -> int | None:
+        limit: int | None = self.model.maxlen
+        return limit
+
+    def _trimmed(self, store: Store, from_left: bool) -> Store:
+        """After a push: without the item at the other end, if there is one too many."""
+        backend, limit = self.backend, self.maxlen
+        if limit is None or store.extent.most <= limit and store.room is not None:
+            return store
+        is_over, rest = store.length > limit, store.without_first() if from_left else store
+        head = scalars.select(backend, is_over, rest.head, store.head) if from_left else store.head
+        return store.but(head=head).cut_to(
+            scalars.select(backend, is_over, limit, store.length), limit
+        )
+
+    def append(self, item: Any, /) -> None:
+        row = self.row_of(item)
+        self.moves += self.maxlen is not None
+        self.store = self._trimmed(self.store.pushed(row), from_left=True)
+
+    def appendleft(self, item: Any, /) -> None:
+        super().insert(0, item)
+        self.store = self._trimmed(self.store, from_left=False)
+
+    def extend(self, iterable: Any, /) -> None:
+        if self.maxlen is None:
+            return super().extend(iterable)
+        run(loops.for_each, cells.new_list(self._from(iterable)), self.append)
+
+    def extendleft(self, iterable: Any, /) -> None:
+        run(loops.for_each, cells.new_list(self._from(iterable)), self.appendleft)
+
+    def insert(self, index: Any, item: Any, /) -> None:
+        if (limit := self.maxlen) is not None:
+            error = IndexError("deque already at its maximum size")
+            checks.require(self.backend, self.store.length == limit, error)
+        super().insert(index, item)
+        self.store = self._trimmed(self.store, from_left=False)
+
+    def pop(self) -> Any:
+        return self._pop_end(True, "pop from an empty deque")
+
+    def popleft(self) -> Any:
+        return self._pop_end(False, "pop from an empty deque")
+
+    def rotate(self, steps: Any = 1, /) -> None:
+        store, steps = self.store, steps.scalar() if kinds.is_staged(steps) else steps
+        period = self.backend.apply("maximum", store.length, 1)
+        self.moves += 1
+        self.store = store.with_items(0, 1, store, store.whole, lambda at: (at - steps) % period)
+
+
+Growing.classes.update({list: GrowingList, tuple: GrowingTuple, collections.deque: GrowingDeque})
+items.MAKERS[list] = cells.new_list
+items.MAKERS[collections.deque] = lambda store: Growing.like(collections.deque(), store)

@@ -1,0 +1,118 @@
+"""A growing list as an array: for `stack`, `concatenate` and whatever else takes one."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.errors import StagingError
+from converter.runtime.core import checks, frames
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library.containers import loops
+from converter.runtime.values import kinds
+from converter.runtime.values.growing import arrays, columns
+from converter.runtime.values.growing.containers import Growing
+from converter.runtime.values.growing.layouts import Leaf, Nested, Record, Row
+from converter.runtime.values.growing.stores import Store
+
+
+def has_free_lists(backend: Backend) -> bool:
+    """Whether a list may grow on this back end with no capacity."""
+    lists = backend.lists()
+    return lists is not None and lists.are_available() and not state.session.options.capacity
+
+
+def _as_array(backend: Backend, row: Row, lead: tuple[Any, ...]) -> Any:
+    """Items that are numbers, arrays, or sequences of those with one length. Otherwise None."""
+    (form, *others) = row.layout.forms
+    if others:
+        return None
+    if isinstance(form, Leaf):
+        return row.arrays[0]
+    if isinstance(form, Nested) and form.key is list and form.fixed == form.room:
+        return _as_array(backend, Row(form.items, row.arrays[2:]), (*lead, form.room))
+    if not isinstance(form, Record) or not form.fields:
+        return None
+    if form.key is not list and not (type(form.key) is tuple and _is_tuple(form.key[0])):
+        return None
+    parts = [_as_array(backend, field, lead) for field in form.split(backend, row.arrays)]
+    if any(part is None for part in parts):
+        return None
+    types = [backend.type_of(part) for part in parts]
+    if len({kind.shape for kind in types}) > 1:
+        return None
+    whole = types[0]
+    for kind in types[1:]:
+        whole = backend.promote(whole, kind)
+    joined = backend.stack([backend.cast(part, whole) for part in parts])
+    return backend.apply("moveaxis", joined, 0, len(lead))
+
+
+def _is_tuple(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, tuple)
+
+
+def _stacked_or_none(store: Store) -> Any:
+    backend = store.backend
+    if not store.layout.forms:
+        return backend.cast(0.0, columns.with_lead(backend.type_of(0.0), (0,)))
+    dense = [store.dense(number) for number in range(len(store.columns))]
+    array = _as_array(backend, Row(store.layout, dense), (None,))
+    if array is None or store.room is None:
+        return array
+    if backend.padding() is None:
+        return backend.get_item(array, slice(None, store.length))
+    own = [store.length, *[None] * (array.ndim - 1)]
+    return arrays.of(backend, arrays.padding_of(backend).padded(array, own), own)
+
+
+def stacked(store: Store) -> Any:
+    array = _stacked_or_none(store)
+    if array is None:
+        raise StagingError(
+            "The length of this list is traced, and its items are not numbers or arrays of one "
+            "shape, so it cannot become an array. Give the items one shape."
+        )
+    return array
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, Growing) and hasattr(value, "stacked")
+
+
+def call(backend: Backend, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A framework's function, with an array in place of each growing list."""
+    if type(callee) is functools.partial and isinstance(callee.args[-1], Runtime):
+        callee = callee.args[-2]  # The runtime has adapted it.
+    use = backend.on_stacked(callee)
+    if use is None:
+        return NotImplemented
+    first = kinds.current(args[0]) if args else None
+    if use.joins and _is_sequence(first):
+        store = first.store
+        checks.require(backend, store.length == 0, ValueError("need at least one array to join"))
+        if use.concatenates and _are_ragged(store):
+            prepared = frames.current_runtime().callback(callee)
+
+            def join(joined: Any, item: Any) -> Any:
+                return prepared([joined, item], *args[1:], **kwargs)
+
+            return loops.run(loops.fold, first[1:], join, first[0])
+    args, kwargs = kinds.replaced_in(
+        (args, kwargs), lambda value: value.stacked() if _is_sequence(value) else value
+    )
+    return arrays.call(use.function, *args, **kwargs)
+
+
+def _are_ragged(store: Store) -> bool:
+    (form, *others) = store.layout.forms or [None]
+    if isinstance(form, Leaf) and not others:
+        return form.kind.shape is None or None in form.kind.shape
+    return (
+        bool(others)
+        or isinstance(form, Record)
+        and form.key is not list
+        and form.key[0] is arrays.Padded
+    )  # type: ignore[index]

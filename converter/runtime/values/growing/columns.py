@@ -1,0 +1,131 @@
+"""The arrays that hold one field of every item. Constants stay in NumPy until they are used."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from converter.backends.protocol import ArrayType, Backend
+from converter.errors import StagingError
+from converter.runtime.core.capacity import TooLarge
+
+Shape = tuple[Any, ...]
+#: A larger array is made by the program, so that the program does not have to contain it.
+_MOST_ON_HOST = 256
+
+
+def with_lead(kind: ArrayType, lead: Shape) -> ArrayType:
+    """The type of an array of such items."""
+    if not lead:
+        return kind
+    return dataclasses.replace(kind, shape=(*lead, *(kind.shape or ())), weak=False)
+
+
+def _numpy() -> Any:
+    return sys.modules.get("numpy")
+
+
+def is_on_host(value: Any) -> bool:
+    numpy = _numpy()
+    return numpy is not None and isinstance(value, (int, float, complex, numpy.ndarray))
+
+
+def _is_small(shape: Shape) -> bool:
+    return all(type(size) is int for size in shape) and math.prod(shape) <= _MOST_ON_HOST
+
+
+def filled(backend: Backend, value: Any, kind: ArrayType, lead: Shape) -> Any:
+    whole = with_lead(kind, lead)
+    if _numpy() and whole.shape is not None and _is_small(whole.shape) and _is_numeric(kind):
+        return _numpy().full(whole.shape, value)
+    require_memory([kind], lead)
+    return backend.cast(value, whole)
+
+
+def _is_numeric(kind: ArrayType) -> bool:
+    return kind.dtype.startswith(("bool", "int", "uint", "float", "complex"))
+
+
+def converted(backend: Backend, column: Any, kind: ArrayType, lead: Shape) -> Any:
+    return column if is_on_host(column) else backend.cast(column, with_lead(kind, lead))
+
+
+def staged(backend: Backend, column: Any, kind: ArrayType, lead: Shape) -> Any:
+    """`column` as the back end's own array."""
+    if is_on_host(column) and kind.dtype.startswith("int") and _numpy().size(column):
+        limits = _numpy().iinfo(kind.dtype)
+        if not limits.min <= _numpy().min(column) <= _numpy().max(column) <= limits.max:
+            raise StagingError(f"This container holds an int that does not fit in {kind.dtype}.")
+    return backend.cast(column, with_lead(kind, lead))
+
+
+def stacked(backend: Backend, parts: Sequence[Any], kind: ArrayType, lead: Shape) -> Any:
+    """Columns of one type, side by side along a new axis after `lead`."""
+    if not parts:
+        return filled(backend, False, kind, (*lead, 0))
+    if all(map(is_on_host, parts)):
+        return _numpy().stack(parts, len(lead)) if lead else _numpy().array(parts)
+    if not lead:
+        strong = dataclasses.replace(kind, weak=False)
+        return backend.stack([staged(backend, part, strong, ()) for part in parts])
+    whole = backend.cast(False, with_lead(kind, (*lead, len(parts))))
+    for at, part in enumerate(parts):
+        whole = backend.set_item(whole, (*_spanning(lead), at), staged(backend, part, kind, lead))
+    return whole
+
+
+def _spanning(lead: Shape) -> list[slice]:
+    return [slice(None)] * len(lead)
+
+
+def resized(backend: Backend, column: Any, kind: ArrayType, lead: Shape, old: int, new: int) -> Any:
+    """With `new` rows in place of `old`, along the axis after `lead`."""
+    kept = (*_spanning(lead), slice(0, min(old, new)))
+    if new <= old:
+        return column if new == old else _get(backend, column, kept)
+    blank = filled(backend, False, kind, (*lead, new))
+    if not old:
+        return blank
+    if is_on_host(column) and is_on_host(blank):
+        blank = blank.astype(column.dtype)
+        blank[kept] = column
+        return blank
+    whole = staged(backend, blank, kind, (*lead, new))
+    return backend.set_item(whole, kept, staged(backend, column, kind, (*lead, old)))
+
+
+def _get(backend: Backend, column: Any, index: Any) -> Any:
+    return column[index] if is_on_host(column) else backend.get_item(column, index)
+
+
+@functools.cache
+def _memory() -> float:
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        return math.inf
+
+
+def require_memory(kinds: Sequence[ArrayType], lead: Shape) -> None:
+    def size(kind: ArrayType) -> int:
+        bits = "".join(filter(str.isdigit, kind.dtype.partition("_")[0]))
+        sizes = [n for n in with_lead(kind, lead).shape or () if type(n) is int]
+        return math.prod(sizes) * max(int(bits or 8) // 8, 1)
+
+    needed = sum(map(size, kinds))
+    if needed > _memory():
+        raise TooLarge(
+            f"Room for {' x '.join(f'{n:,}' for n in lead)} items takes {needed / 2**30:,.0f} GiB, "
+            f"and this machine has {_memory() / 2**30:,.0f} GiB. Pass a smaller `capacity=`."
+        )
+
+
+def ranks(backend: Backend, size: int) -> Any:
+    if backend.padding() is not None:
+        return backend.apply("arange", size)
+    return staged(backend, _numpy().arange(size), backend.type_of(0), (size,))

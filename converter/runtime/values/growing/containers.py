@@ -1,0 +1,437 @@
+"""What every growing container has: its contents, and its ties to the objects it has copied.
+
+Items are held as arrays, so a mutable one is a copy. A write to a list that was read from a
+container goes back to the container. Any other write that would not reach every alias is refused.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NoReturn, Self
+
+from converter.backends.protocol import Backend
+from converter.errors import StagingError
+from converter.runtime.core.session import state
+from converter.runtime.values import kinds, numbers, packed
+from converter.runtime.values.growing import columns, items, lengths, results
+from converter.runtime.values.growing.layouts import Row
+from converter.runtime.values.growing.stores import Store
+from converter.runtime.values.kinds import Staged
+from converter.runtime.values.masked import Masked
+from converter.runtime.values.one_of import OneOf
+from converter.state import log
+from converter.state.markers import Record
+from converter.state.places import container_owner
+
+_SEQUENCES = (list, tuple, collections.deque)
+
+
+@dataclass(eq=False)
+class Original(Record):
+    """The contents of a stand-in that nothing has changed yet: those of the concrete container."""
+
+    container: Any
+
+
+def contents_of(container: Any) -> list[Any]:
+    return list(container.items() if isinstance(container, dict) else container)
+
+
+class Growing(Staged):
+    #: By the type of a concrete container: the class that stands in for it.
+    classes: ClassVar[dict[type, type[Growing]]] = {}
+    has_identity = True
+    #: It only serves reads so far, and other operations still go to the concrete container.
+    is_latent = False
+
+    def __init__(self, backend: Backend, contents: Store | Original, model: Any) -> None:
+        """`model` is an empty container with the type and the settings of the one it stands for."""
+        self.backend, self.contents, self.model = backend, contents, model
+        #: Where it lies in another container, if it is an item of one.
+        self.link: Link | None = None
+        #: Counts the changes after which a position may hold another item.
+        self.moves = 0
+        self.has_shared_items = self.has_written_items = self.has_outdated_items = False
+        if isinstance(contents, Original):
+            log.made_like(self, contents.container)
+        else:
+            log.made(self)
+
+    @staticmethod
+    def like(model: Any, store: Store) -> Growing:
+        return Growing.classes[type(model)](store.backend, store, model)
+
+    def holding(self, store: Store) -> Self:
+        """A new container of the same type, which shares any mutable items with this one."""
+        made = type(self)(self.backend, store, self.model)
+        made.shares_items_with(self)
+        return made
+
+    def shares_items_with(self, other: Growing) -> None:
+        self.has_shared_items = other.has_shared_items = True
+
+    @property
+    def python_type(self) -> type:  # type: ignore[override]
+        return type(self.model)
+
+    @property
+    def is_nestable(self) -> bool:
+        return self.python_type in items.NESTABLE and not getattr(self.model, "maxlen", None)
+
+    @property
+    def store(self) -> Store:
+        if self.link is not None and (newer := self.link.newer_value()) is not None:
+            return self.store_of(newer)
+        if isinstance(self.contents, Original):
+            return self._original_store(self.contents.container)
+        return self.contents
+
+    @store.setter
+    def store(self, store: Store) -> None:
+        self.take_over()
+        if self.link is not None:
+            self.link.write(type(self)(self.backend, store, self.model))
+        block = log.block()
+        if self.link is None or block is None or not block.is_outer(self):
+            log.will_set(self, "contents")
+            self.contents = store
+
+    def _original_store(self, container: Any) -> Store:
+        """Constants are encoded once, since a table of them may be long."""
+        held = _two_levels(container)
+        known = _encoded().get(id(self))
+        if known and len(known[0]) == len(held) and all(map(operator.is_, known[0], held)):
+            return known[1]
+        store = self.store_of(container, is_original=True)
+        if store.room is not None and all(map(columns.is_on_host, (store.length, *store.columns))):
+            _encoded()[id(self)] = held, store
+        return store
+
+    def take_over(self) -> None:
+        if self.is_latent:
+            self.is_latent = False
+            _encoded().pop(id(self), None)
+            assert isinstance(self.contents, Original)
+            container = self.contents.container
+            kinds.lists_read().add(id(container))
+            for item in container.values() if isinstance(container, dict) else container:
+                if isinstance(item, items.NESTABLE):
+                    self.copies_original(item)
+
+    @property
+    def masked(self) -> list[Any] | None:
+        """The elements of the comprehension that made it, if some are masked."""
+        held = self.contents.container if isinstance(self.contents, Original) else None
+        return held if type(held) is list and Masked in map(type, held) else None
+
+    def store_of(self, container: Any, is_original: bool = False) -> Store:
+        """The items of a container of the same type, concrete or not, for this one to hold."""
+        if isinstance(container, Growing):
+            return container.store
+        encoder = items.Encoder(self.backend, self._copies)
+        if is_original:
+            encoder = items.Encoder(self.backend, self.copies_original, current_unchecked)
+        return encoder.store(type(container), contents_of(container))
+
+    def row_of(self, item: Any) -> Row:
+        return items.Encoder(self.backend, self._copies).row(item)
+
+    def copies_original(self, value: Any) -> None:
+        """As `_copies`, for an item of the concrete container, which may be read many times."""
+        known = _copied().get(id(value))
+        if self.is_latent:
+            if not log.guard_of(value):
+                log.forbid(value, self._outdate_items)
+        elif known is None or known.holder is not self:
+            self._copies(value)
+
+    def _outdate_items(self) -> None:
+        """The concrete container has changed under the copies that were read from it."""
+        self.moves += 1
+        self.has_outdated_items = True
+        _encoded().pop(id(self), None)
+
+    def _copies(self, value: Any) -> None:
+        """Its contents are about to be stored, so it must not change unseen."""
+        known, link = _copied().get(id(value)), link_of(value)
+        if link is not None:
+            self.shares_items_with(link.parent)
+        elif known is not None:
+            self.shares_items_with(known.holder)
+        else:
+            _copied()[id(value)] = _Copied(value, self)
+            log.forbid(value, refuse_write_to_stored)
+
+    def item_from(self, row: Row, place: Callable[[], Link] | None = None) -> Any:
+        """The item in `row`. With a `place`, it is still in the container."""
+        made: list[Any] = []
+        item = items.decode(self.backend, row, made.append)
+        whole = item.alternatives.values() if type(item) is OneOf else [item]
+        for value in made if place is not None or self.has_shared_items else ():
+            if place and any(value is each for each in whole):
+                attach(value, place())
+            if not isinstance(value, Growing) or value.link is None:
+                log.forbid(value, refuse_write_to_item)
+        return item
+
+    def row_at(self, position: Any) -> Row:
+        """The item, or the value of the entry, in one row of the store."""
+        return self.store.row(position)
+
+    def set_row(self, position: Any, row: Row) -> None:
+        self.store = self.store.with_row(position, row)
+
+    def item_at(self, position: Any) -> Any:
+        return self.item_from(self.row_at(position), lambda: Link(self, position))
+
+    def length(self) -> Any:
+        if isinstance(self.contents, Original) and self.link is None and not self.masked:
+            return len(self.contents.container)
+        store = self.store
+        length = store.length
+        if store.room is not None:
+            length = lengths.noted(self.backend, length, store.extent.most)
+        return numbers.as_number(self.backend, length)
+
+    def clear(self) -> None:
+        self.moves += 1
+        self.store = self.store.cut_to(0).but(is_ordered=True)
+
+    def copy(self) -> Self:
+        return self.holding(self.store)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return type(self)(self.backend, self.store, self.model)
+
+    def merge_family(self) -> Hashable:
+        return self.python_type
+
+    def exported(self) -> Any:
+        store, model = self.store, self.model
+        if type(store.length) is int and isinstance(model, _SEQUENCES):
+            made = [items.decode(self.backend, store.row(at)) for at in range(store.length)]
+            return packed.exported(results.ordinary_like(model, made))
+        growing = functools.partial(Growing.like, model)
+        ordinary = functools.partial(results.ordinary_like, model)
+        return results.packed(store, self.python_type.__name__, growing, ordinary)
+
+    def _in_unconverted_code(self, *_: Any) -> NoReturn:
+        self.refuse("its use by code that is not converted")
+
+    __bool__ = __len__ = __iter__ = __contains__ = __array__ = _in_unconverted_code
+    __hash__ = None  # type: ignore[assignment]
+
+    def refuse(self, use: str) -> NoReturn:
+        raise StagingError(
+            f"The size of this {self.python_type.__name__} is traced, and {use} cannot be staged. "
+            "Write that as a `for` loop, or return the container and use `to_python`."
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.python_type.__name__} of traced size>"
+
+
+class Link:
+    """Where in a growing container a mutable item was read."""
+
+    def __init__(self, parent: Growing, position: Any) -> None:
+        self.parent, self.position = parent, position
+        self._moves, self._contents = parent.moves, parent.contents
+
+    @property
+    def _is_valid(self) -> bool:
+        return self.parent.moves == self._moves
+
+    def newer_value(self) -> Any:
+        """The item as it is now, or None if nothing can have changed it since it was read."""
+        parent = self.parent
+        if parent.has_outdated_items and not self._is_valid:
+            return self.value()
+        if not parent.has_written_items or parent.contents is self._contents and not parent.link:
+            return None
+        return self.value()
+
+    def value(self) -> Any:
+        if not self._is_valid:
+            raise StagingError(
+                f"This was read from a {self.parent.python_type.__name__} of traced size whose "
+                "items have moved since, and items of it are changed in place. Read it again."
+            )
+        return items.decode(self.parent.backend, self.parent.row_at(self.position))
+
+    def write(self, value: Any) -> None:
+        parent = self.parent
+        if parent.has_shared_items or not self._is_valid:
+            refuse_write_to_item()
+        parent.has_written_items = True
+        parent.take_over()
+        parent.set_row(self.position, parent.row_of(value))
+
+
+def refuse_write_to_item() -> NoReturn:
+    raise StagingError(
+        "This changes an item of a container of traced size in place. The container holds a copy, "
+        "and other names for the item would not see the change. Assign a new item instead, as in "
+        "`items[i] = changed_copy`."
+    )
+
+
+def refuse_write_to_stored() -> NoReturn:
+    raise StagingError(
+        "This changes an object in place after it was put in a container of traced size, which "
+        "holds a copy and would not see the change. Put a copy in the container, or add the object "
+        "after its last change."
+    )
+
+
+@dataclass
+class _Copied:
+    value: Any
+    holder: Growing
+
+
+def _until_exit() -> dict[int, Any]:
+    """A table of what the user's code must not read, which ends when that code does."""
+    table: dict[int, Any] = {}
+    state.session.on_exit.append(table.clear)
+    return table
+
+
+def _copied() -> dict[int, _Copied]:
+    return state.session.table(_Copied, _until_exit)
+
+
+def _links() -> dict[int, tuple[Any, Link]]:
+    return state.session.table(Link, _until_exit)
+
+
+def attach(value: Any, link: Link) -> None:
+    if isinstance(value, Growing):
+        value.link = link
+    elif type(value) in (list, dict):
+        _links()[id(value)] = value, link
+
+
+def is_item(value: Any) -> bool:
+    """Whether a growing container holds a copy of `value`, or `value` is such a copy."""
+    guards = refuse_write_to_item, refuse_write_to_stored
+    return link_of(value) is not None or log.guard_of(value) in guards
+
+
+def link_of(value: Any) -> Link | None:
+    if isinstance(value, Growing):
+        return value.link
+    return _links()[id(value)][1] if id(value) in _links() else None
+
+
+def stand_ins() -> dict[int, tuple[Any, Growing]]:
+    """By id: each concrete container that has become a growing one, and its stand-in."""
+    return state.session.table(stand_ins, dict)
+
+
+def _encoded() -> dict[int, tuple[list[Any], Store]]:
+    return state.session.table(_encoded, dict)
+
+
+def _two_levels(container: Any) -> list[Any]:
+    held = [*container, *(container.values() if isinstance(container, dict) else ())]
+    return held + [part for item in held if type(item) is list for part in item]
+
+
+def stand_in_of(container: Any) -> Growing | None:
+    known = stand_ins().get(id(container))
+    return known[1] if known and not known[1].is_latent else None
+
+
+def current_unchecked(value: Any) -> Any:
+    """As `kinds.current`, for an item of a container as it was before it began to grow."""
+    if id(value) in _copied() and stand_in_of(value) is None:
+        return value
+    return kinds.current(value)
+
+
+def latent(backend: Backend, container: Any) -> Any:
+    """A stand-in for traced reads, which takes over only if something is written through it."""
+    if known := stand_ins().get(id(container)):
+        return known[1]
+    link = link_of(container)
+    stand_in = Growing.classes[type(container)](backend, Original(container), emptied(container))
+    stand_in.link, stand_in.is_latent = link, True
+    if link is not None:
+        log.allow(stand_in)
+    elif not log.guard_of(container):
+        log.forbid(container, stand_in._outdate_items)
+    held = container.values() if isinstance(container, dict) else container
+    lists = [id(item) for item in held if isinstance(item, items.NESTABLE)]
+    stand_in.has_shared_items = len(set(lists)) < len(lists)
+    if not stand_ins():
+        state.session.on_exit.append(_write_back)
+    stand_ins()[id(container)] = container, stand_in
+    return stand_in
+
+
+def promoted(backend: Backend, container: Any) -> Any:
+    """From now on, every operation on `container` goes to the result."""
+    stand_in = latent(backend, container)
+    stand_in.take_over()
+    return stand_in
+
+
+def copy_of(backend: Backend, container: Any) -> Any:
+    made = Growing.like(emptied(container), Store.of(backend, []))
+    made.contents = made.store_of(container)
+    return made
+
+
+def _write_back() -> None:
+    """Leave no container that outlives the call looking as if nothing had changed it."""
+    for container, stand_in in stand_ins().values():
+        owner = container_owner(container)
+        is_changed = not isinstance(stand_in.contents, Original) and stand_in.link is None
+        if owner is None or not is_changed or log.is_new(container) or state.is_compiling:
+            continue
+        log.allow(container)
+        log.will_change(owner)
+        if isinstance(container, dict):
+            container[Unfinished()] = None
+        else:
+            (container.add if isinstance(container, set) else container.append)(Unfinished())
+
+
+class Unfinished:
+    def __repr__(self) -> str:
+        return "<a traced number of changes: return the container, or use `converter.function`>"
+
+
+def emptied(container: Any) -> Any:
+    """An empty container with the same type and settings."""
+    kind = type(container)
+    if hasattr(container, "maxlen"):
+        return kind(maxlen=container.maxlen)
+    return kind(container.default_factory) if hasattr(container, "default_factory") else kind()
+
+
+def lifted(container: Any) -> Any:
+    """What an operation on a concrete container applies to."""
+    session = state.session
+    if not session.has_staged:
+        return container
+    key = id(container)
+    if (stand_in := stand_in_of(container)) is not None:
+        return stand_in
+    if key in _links():
+        link = _links()[key][1]
+        if link.newer_value() is not None:
+            return kinds.current(link.parent.item_at(link.position))
+    elif key in _copied() and _copied()[key].holder.has_written_items:
+        raise StagingError(
+            f"This {type(container).__name__} was put in a container of traced size, which holds a "
+            "copy, and items of that container are changed in place. Read it from the container."
+        )
+    return container

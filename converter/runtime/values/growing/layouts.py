@@ -1,0 +1,251 @@
+"""The forms that a container's items take, and the flat arrays that stand for one item.
+
+An item that takes several forms, such as a number or None, has a tag and the arrays of every form.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from converter.backends.protocol import ArrayType, Backend
+from converter.errors import StagingError
+from converter.runtime.core import checks
+from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.values.growing import columns
+from converter.runtime.values.growing.columns import Shape
+
+_MOST_FORMS = 64
+
+
+class Meaning(enum.IntEnum):
+    """What a number or an array stands for. Of two that meet, the greater holds."""
+
+    PYTHON = 0
+    NUMPY = 1
+    FRAMEWORK = 2
+
+
+def index_type(backend: Backend) -> ArrayType:
+    return backend.type_of(0)
+
+
+@dataclass(frozen=True)
+class Form:
+    #: Forms with one key are merged into one.
+    key: Hashable
+
+    def kinds(self, backend: Backend) -> list[ArrayType]:
+        return []
+
+    def common(self, backend: Backend, other: Any) -> Form:
+        return self
+
+    def conformed(self, backend: Backend, old: Any, arrays: list[Any], lead: Shape) -> list[Any]:
+        """The arrays of items of the form `old`, as those of this form."""
+        return []
+
+
+@dataclass(frozen=True)
+class Constant(Form):
+    """None, a string, or any other object that is held by reference."""
+
+    value: Any = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Leaf(Form):
+    kind: ArrayType
+    meaning: Meaning
+
+    def kinds(self, backend: Backend) -> list[ArrayType]:
+        return [self.kind]
+
+    def common(self, backend: Backend, other: Leaf) -> Form:
+        shape = self.kind.shape
+        if shape != other.kind.shape:
+            pairs = zip(shape or (), other.kind.shape or (), strict=True)
+            shape = tuple(size if size == twin else None for size, twin in pairs)
+        kinds = [dataclasses.replace(leaf.kind, shape=shape) for leaf in (self, other)]
+        return Leaf(self.key, backend.promote(*kinds), max(self.meaning, other.meaning))
+
+    def conformed(self, backend: Backend, old: Any, arrays: list[Any], lead: Shape) -> list[Any]:
+        return [columns.converted(backend, arrays[0], self.kind, lead)]
+
+
+@dataclass(frozen=True)
+class Record(Form):
+    """A tuple, a short list, or an object with named fields."""
+
+    fields: tuple[Layout, ...]
+    rebuild: Callable[[list[Any]], Any] = field(compare=False)
+
+    def kinds(self, backend: Backend) -> list[ArrayType]:
+        return [kind for layout in self.fields for kind in layout.kinds(backend)]
+
+    def common(self, backend: Backend, other: Record | Nested) -> Form:
+        if isinstance(other, Nested) or len(other.fields) != len(self.fields):
+            return self.as_nested(backend).common(backend, other)
+        fields = [a.common(backend, b) for a, b in zip(self.fields, other.fields, strict=True)]
+        return dataclasses.replace(self, fields=tuple(fields))
+
+    def as_nested(self, backend: Backend) -> Nested:
+        size = len(self.fields)
+        return Nested(list, common(backend, self.fields), size, fixed=size)
+
+    def split(self, backend: Backend, arrays: Sequence[Any]) -> list[Row]:
+        rest = iter(arrays)
+        return [Row(layout, _take(rest, layout.kinds(backend))) for layout in self.fields]
+
+    def conformed(self, backend: Backend, old: Any, arrays: list[Any], lead: Shape) -> list[Any]:
+        pairs = zip(self.fields, old.split(backend, arrays), strict=True)
+        return [array for layout, row in pairs for array in layout.conformed(backend, row, lead)]
+
+
+@dataclass(frozen=True)
+class Nested(Form):
+    """A growing container inside another. Its arrays: a length, a serial number, and columns."""
+
+    items: Layout
+    room: int
+    #: The length, if it is the same static one in every item.
+    fixed: int | None = None
+    #: `room` is a capacity, which is checked whenever an item is stored.
+    is_limited: bool = False
+    is_ordered: bool = True
+
+    def kinds(self, backend: Backend) -> list[ArrayType]:
+        inner = [columns.with_lead(kind, (self.room,)) for kind in self.items.kinds(backend)]
+        return [index_type(backend), index_type(backend), *inner]
+
+    def common(self, backend: Backend, other: Record | Nested) -> Form:
+        other = other.as_nested(backend) if isinstance(other, Record) else other
+        limits = [form.room for form in (self, other) if form.is_limited]
+        return Nested(
+            self.key,
+            self.items.common(backend, other.items),
+            max(limits or [self.room, other.room]),
+            self.fixed if self.fixed == other.fixed else None,
+            bool(limits),
+            self.is_ordered and other.is_ordered,
+        )
+
+    def conformed(self, backend: Backend, old: Any, arrays: list[Any], lead: Shape) -> list[Any]:
+        kinds, index = self.items.kinds(backend), index_type(backend)
+        if isinstance(old, Record):
+            room = len(old.fields)
+            rows = [self.items.conformed(backend, row, lead) for row in old.split(backend, arrays)]
+            length, serial = (columns.filled(backend, n, index, lead) for n in (room, 0))
+            inner = [
+                columns.stacked(backend, [row[at] for row in rows], kind, lead)
+                for at, kind in enumerate(kinds)
+            ]
+        else:
+            room, (length, serial, *inner) = old.room, arrays
+            inner = self.items.conformed(backend, Row(old.items, inner), (*lead, room))
+        if room > self.room:
+            length = longest = columns.staged(backend, length, index, lead)
+            for _ in lead:
+                longest = backend.apply("max", longest)
+            error = CapacityExceeded.of("a container inside another", self.room)
+            checks.require(backend, longest > self.room, error)
+            length = backend.apply("minimum", length, self.room)
+        pairs = zip(inner, kinds, strict=True)
+        return [
+            length,
+            serial,
+            *(columns.resized(backend, *p, lead, room, self.room) for p in pairs),
+        ]
+
+
+def _take(arrays: Iterator[Any], kinds: Sequence[ArrayType]) -> list[Any]:
+    return list(itertools.islice(arrays, len(kinds)))
+
+
+class Row(NamedTuple):
+    """One item as arrays. With leading axes on the arrays, many items."""
+
+    layout: Layout
+    arrays: list[Any]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Every form that an item may take. With none, there is no item yet."""
+
+    forms: tuple[Form, ...] = ()
+    #: The value of the tag for each form. It depends on the form's key alone.
+    codes: tuple[int, ...] = ()
+
+    @staticmethod
+    def of(form: Form) -> Layout:
+        # By a hash, so that a container that one program returns can be passed to another.
+        return Layout((form,), (hash(form.key) % 2**31,))
+
+    def kinds(self, backend: Backend) -> list[ArrayType]:
+        tag = [index_type(backend)] * (len(self.forms) > 1)
+        return tag + [kind for form in self.forms for kind in form.kinds(backend)]
+
+    def common(self, backend: Backend, other: Layout) -> Layout:
+        if self == other:
+            return self
+        forms = dict(zip(self.codes, self.forms, strict=True))
+        for code, form in zip(other.codes, other.forms, strict=True):
+            forms[code] = forms[code].common(backend, form) if code in forms else form
+        if len(forms) > _MOST_FORMS:
+            raise StagingError(
+                f"The size of this container is traced, and its items take more than {_MOST_FORMS} "
+                "forms: different strings, objects or shapes. Store an index for each instead."
+            )
+        codes = sorted(forms)
+        return Layout(tuple(forms[code] for code in codes), tuple(codes))
+
+    def split(self, backend: Backend, arrays: Sequence[Any]) -> tuple[Any, list[list[Any]]]:
+        """The tag, or None if there is no need of one, and the arrays of each form."""
+        rest = iter(arrays)
+        tag = next(rest) if len(self.forms) > 1 else None
+        return tag, [_take(rest, form.kinds(backend)) for form in self.forms]
+
+    def conformed(self, backend: Backend, row: Row, lead: Shape = ()) -> list[Any]:
+        """The arrays of `row` in this layout, which has all its forms."""
+        old = row.layout
+        if old == self:
+            return list(row.arrays)
+        tag, parts = old.split(backend, row.arrays)
+        known = {
+            code: (form, own) for code, form, own in zip(old.codes, old.forms, parts, strict=True)
+        }
+        if tag is None:
+            tag = columns.filled(backend, (old.codes or self.codes)[0], index_type(backend), lead)
+        arrays = [tag] * (len(self.forms) > 1)
+        for code, form in zip(self.codes, self.forms, strict=True):
+            if code in known:
+                arrays += form.conformed(backend, *known[code], lead)
+            else:
+                arrays += [columns.filled(backend, False, k, lead) for k in form.kinds(backend)]
+        return arrays
+
+    def with_nested(self, change: Callable[[tuple[Any, ...], Nested], Nested]) -> Layout:
+        """A copy in which `change` has been applied to each nested form, given its path."""
+
+        def visit(layout: Layout, path: tuple[Any, ...]) -> Layout:
+            return Layout(tuple(changed(f, (*path, f.key)) for f in layout.forms), layout.codes)
+
+        def changed(form: Form, path: tuple[Any, ...]) -> Form:
+            if isinstance(form, Record):
+                fields = [visit(layout, (*path, at)) for at, layout in enumerate(form.fields)]
+                return dataclasses.replace(form, fields=tuple(fields))
+            if isinstance(form, Nested):
+                return change(path, dataclasses.replace(form, items=visit(form.items, path)))
+            return form
+
+        return visit(self, ())
+
+
+def common(backend: Backend, layouts: Iterable[Layout]) -> Layout:
+    return functools.reduce(lambda a, b: a.common(backend, b), layouts, Layout())

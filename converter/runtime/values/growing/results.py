@@ -1,0 +1,132 @@
+"""A growing container as a compiled program returns it, and as ordinary Python again."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.runtime.values import scalars
+from converter.runtime.values.growing import tries
+from converter.runtime.values.growing.extents import Extent
+from converter.runtime.values.growing.layouts import Constant, Form, Layout, Leaf, Meaning, Nested
+from converter.runtime.values.growing.stores import Store
+from converter.runtime.values.kinds import PackedType
+from converter.runtime.values.packed import Packed
+
+
+class PackedContainer(Packed):
+    """Its `tag` is the length. Its arrays are the serial number, and then the columns."""
+
+    __slots__ = ()
+    layout: Layout
+    most: int
+    is_ordered: bool
+    #: Makes the growing container from a store, and the ordinary one from its items.
+    growing: Callable[[Store], Any]
+    ordinary: Callable[[list[Any]], Any]
+
+    def unpacked(self) -> Any:
+        serial, *made = self.arrays
+        length, serial = (scalars.to_int(self.backend, n) for n in (self.tag, serial))
+        extent, layout = Extent(self.most, object()), self.layout
+        store = Store(self.backend, layout, tuple(made), length, extent, self.most, 0, serial)
+        return type(self).growing(store.but(is_ordered=self.is_ordered))
+
+    def to_python(self) -> Any:
+        if shape := tuple(self.tag.shape):  # Under `vmap` each lane has its own.
+            lanes = ((self.tag[i], tuple(a[i] for a in self.arrays)) for i in range(shape[0]))
+            return [type(self)(*lane).to_python() for lane in lanes]
+        return type(self).ordinary(
+            _items(self.backend, self.layout, self.arrays[1:], int(self.tag))
+        )
+
+    def __bool__(self) -> bool:
+        raise TypeError("This result has a traced length. Pass it to `converter.to_python`.")
+
+
+def packed(
+    store: Store, name: str, growing: Callable[[Store], Any], ordinary: Callable[[list[Any]], Any]
+) -> PackedContainer:
+    backend, store = store.backend, store.straightened()
+    members = {
+        "__slots__": (),
+        "backend": backend,
+        "label": name,
+        "layout": store.layout,
+        "most": min(store.extent.most, store.room or 0),
+        "is_ordered": store.is_ordered,
+        "growing": staticmethod(growing),
+        "ordinary": staticmethod(ordinary),
+    }
+    plain = dataclasses.replace(backend.type_of(0), weak=False)
+    length, serial = (backend.cast(n, plain) for n in (store.length, store.serial))
+    made = [store.dense(number) for number in range(len(store.columns))]
+    result: PackedContainer = PackedType(name, (PackedContainer,), members)(length, (serial, *made))
+    return result
+
+
+def _on_host(array: Any) -> Any:
+    return sys.modules["numpy"].asarray(array.detach().cpu() if hasattr(array, "detach") else array)
+
+
+def _items(backend: Backend, layout: Layout, made: Sequence[Any], count: int) -> list[Any]:
+    if not count:
+        return []
+    tag, parts = layout.split(backend, made)
+    by_code = {
+        code: _values(backend, form, own, count)
+        for code, form, own in zip(layout.codes, layout.forms, parts, strict=True)
+    }
+    if tag is None:
+        return next(iter(by_code.values()), [None] * count)
+    # A row that is not in use may have any tag.
+    codes = _on_host(tag)[:count].tolist()
+    return [by_code[code][at] if code in by_code else None for at, code in enumerate(codes)]
+
+
+def _values(backend: Backend, form: Form, own: list[Any], count: int) -> list[Any]:
+    if isinstance(form, Constant):
+        return [form.value] * count
+    if isinstance(form, Leaf):
+        if form.meaning is Meaning.FRAMEWORK:
+            return list(own[0][:count])
+        rows = _on_host(own[0])[:count]
+        return list(rows.tolist() if form.meaning is Meaning.PYTHON else rows.copy())
+    if isinstance(form, Nested):
+        return [
+            ordinary(form.key, _items(backend, form.items, [a[at] for a in own[2:]], length))
+            for at, length in enumerate(_on_host(own[0])[:count].tolist())
+        ]
+    fields = [_items(backend, *row, count) for row in form.split(backend, own)]  # type: ignore[attr-defined]
+    return [form.rebuild([field[at] for field in fields]) for at in range(count)]  # type: ignore[attr-defined]
+
+
+def ordinary(kind: Any, items: list[Any]) -> Any:
+    """A container of this type, from the items of its store."""
+    if not issubclass(kind, set | frozenset | dict):
+        return kind(items)
+    pairs = [(_hashable(key), value) for key, value in tries.in_order(items)]
+    return dict(pairs) if issubclass(kind, dict) else kind(key for key, _ in pairs)
+
+
+def ordinary_like(model: Any, items: list[Any]) -> Any:
+    """As `ordinary`, with the settings of the empty container `model`."""
+    made, plain = copy.copy(model), ordinary(type(model), items)
+    if isinstance(model, dict):
+        for key, value in plain.items():
+            made[key] = value
+    elif isinstance(model, set | frozenset):
+        return plain
+    else:
+        made.extend(plain)
+    return made
+
+
+def _hashable(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple.__new__(type(key), map(_hashable, key))
+    return _on_host(key).item() if hasattr(key, "dtype") else key

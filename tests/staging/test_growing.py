@@ -1,0 +1,64 @@
+"""Lists, deques, heaps, sets and dicts whose size is traced."""
+
+import collections
+import dataclasses
+
+import numpy as np
+import pytest
+from growing_programs import INPUTS, PROGRAMS
+from staging_cases import stages
+from targets import target_named
+
+from converter import convert, to_python
+
+
+def ordinary(value):
+    """With Python's numbers for arrays, and with the types and the order of containers."""
+    if hasattr(value, "dtype"):
+        return np.asarray(value).tolist()
+    if dataclasses.is_dataclass(value):
+        return type(value), ordinary(vars(value))
+    if isinstance(value, dict):
+        return type(value), [*map(ordinary, value.items())]
+    if isinstance(value, list | tuple | collections.deque):
+        return type(value), [*map(ordinary, value)]
+    return value
+
+
+def compiled(target_name, program, **options):
+    target = target_named(target_name)
+    converted = convert(lambda xp, xs: program([int(x) for x in xs]), **options)
+    tensor = lambda xs: target.tensor(np.array(xs))  # noqa: E731
+    run = target.stage(converted, [tensor(INPUTS[0])])
+    return lambda xs: ordinary(to_python(run(tensor(xs))))
+
+
+def assert_agrees(target_name, program, **options):
+    run = compiled(target_name, program, **options)
+    for xs in INPUTS:
+        assert run(xs) == ordinary(program(list(xs)))
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_on_jax(program):
+    assert_agrees("jax", program, capacity=32)
+
+
+@stages(1.0, -1.0)
+def test_set_grows_in_a_branch(xp, x):
+    seen = set()
+    if x > 0:
+        seen.add("a")
+    return len(seen)
+
+
+@stages([1.0, -1.0], [2.0, 3.0])
+def test_filtered_comprehension(xp, values):
+    return len([v for v in values if v > 0])
+
+
+@stages(([1.0] * 4, 2), ([1.0] * 4, 0))
+def test_array_shrinks_in_a_loop(xp, values, n):
+    for _ in range(n):
+        values = values[1:]
+    return xp.sum(values)
