@@ -9,9 +9,11 @@ from typing import Any
 
 import gast
 
+from converter.pyct import scopes
 from converter.pyct.errors import ConversionError
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import FUNCTIONS, walk
+from converter.transformers import reachable
 from converter.transformers.arithmetic import ArithmeticTransformer
 from converter.transformers.asserts import AssertTransformer
 from converter.transformers.base import Base
@@ -108,8 +110,10 @@ def number_functions(ctx: Context, tree: gast.AST) -> None:
 
 def plain_form(ctx: Context, tree: gast.AST, staged: Callable[[int], gast.AST]) -> gast.AST:
     """A new tree. `staged(number)` gives the staging form of a generator or coroutine inside it."""
-    lowering = PlainTransformer(ctx)
-    tree = FunctionBodyTransformer(ctx).visit(lowering.visit(copy_tree(tree)))
+    lowering, tree, in_cells = PlainTransformer(ctx), copy_tree(tree), {}
+    if sys.version_info >= (3, 14):
+        in_cells = reachable.written_through_frames(scopes.analyse(tree, ctx.definition.freevars))
+    tree = FunctionBodyTransformer(ctx).visit(lowering.visit(tree))
     HandOverTransformer(ctx, lowering.scopes).visit(tree)
     for function in lowering.scopes:
         if suspends(function, lowering.scopes):
@@ -117,4 +121,6 @@ def plain_form(ctx: Context, tree: gast.AST, staged: Callable[[int], gast.AST]) 
             for node in walk(function.body if type(function.body) is list else [function.body]):
                 if type(node) is gast.Name and node.id == ctx.runtime:
                     node.id = ctx.staging_runtime
+    for function, names in in_cells.items():
+        reachable.keep_in_cells(function, names)
     return tree

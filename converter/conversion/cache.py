@@ -19,7 +19,7 @@ from converter.pyct.walking import children, suspension_in
 from converter.runtime.core.context import Callees
 from converter.runtime.core.program import Program, compile_form
 from converter.runtime.plain import PlainRuntime
-from converter.transformers import pipeline
+from converter.transformers import pipeline, reachable
 from converter.transformers.base import Base
 from converter.transformers.context import Context
 from converter.transformers.hand_over import HandOverTransformer
@@ -48,6 +48,7 @@ class Unit:
             tree = pipeline.run(
                 ctx, definition.node, (*pipeline.FIRST, *options.passes, *role.first_passes)
             )
+            reachable.rename_hiding_targets(ctx, tree)
             pipeline.number_functions(ctx, tree)
         self.program = Program(ctx, tree, options.built_in)
         self.runtime = PlainRuntime(self.program, callees, role.is_entry)
