@@ -53,7 +53,7 @@ class Substitution:
             if value is node.value or node.is_fixed:
                 continue
             if parent is None:
-                (args if type(node.key) is int else kwargs)[node.key] = value  # type: ignore[index]
+                (args if type(node.key) is int else kwargs)[node.key] = value
             elif node.owner is None:
                 items = list(values[parent.index])
                 items[node.key] = value

@@ -80,7 +80,8 @@ class _Wording:
         self._reached: dict[Spot | None, int] = {}
 
     def notes(self, outlines: list[Outline]) -> Iterator[tuple[str, Note]]:
-        constructs = dict.fromkeys(c for outline in outlines for c in outline.constructs)
+        constructs = [c for outline in outlines for c in outline.constructs]
+        constructs = [c for c in dict.fromkeys(constructs) if c.kind is not Kind.HANDLER]
         said = {construct.spot: self._in_python(construct) for construct in constructs}
         for spot, verdict, rest in self._staged():
             said.setdefault(spot, []).append((verdict, rest))

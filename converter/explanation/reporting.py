@@ -39,12 +39,13 @@ class Kind(enum.Enum):
     CASE = enum.auto()
     LOOP = enum.auto()
     COMPREHENSION = enum.auto()
+    HANDLER = enum.auto()
 
 
 class Construct(NamedTuple):
     spot: Spot
     kind: Kind
-    #: For an `if`, the `elif` that follows it. For a `case`, its `match`.
+    #: For an `if`, the `elif` that follows it. For a `case` or `except`, its statement.
     related: Spot | None = None
 
 
@@ -117,6 +118,12 @@ class ReportingTransformer(Base):
             subject = self._add(case, Kind.CASE, node)
             case.body[:0] = self._statement("taken", case.pattern, subject)
         return [*self._statement("reached", node, self._subject(node)), node]
+
+    def visit_Try(self, node: gast.Try) -> gast.Try:
+        for handler in self.generic_visit(node).handlers:
+            subject = self._add(handler, Kind.HANDLER, node)
+            handler.body[:0] = self._statement("taken", handler, subject)
+        return node
 
     def visit_While(self, node: gast.stmt) -> list[gast.stmt]:
         subject = self._add(self.generic_visit(node), Kind.LOOP)

@@ -52,8 +52,17 @@ class _Paths:
     def untaken(self) -> list[tuple[Spot, str]]:
         outlines = self._eager.outlines()
         constructs = dict.fromkeys(c for outline in outlines for c in outline.constructs)
-        found = [(c.spot, words) for c in constructs for words in self._missing(c)]
-        return sorted((pair for pair in found if pair[0] in self._staged), key=lambda p: p[0][:3])
+        found = [
+            (construct, words) for construct in constructs for words in self._missing(construct)
+        ]
+        return sorted(
+            ((construct.spot, words) for construct, words in found if self._is_staged(construct)),
+            key=lambda pair: pair[0][:3],
+        )
+
+    def _is_staged(self, construct: Construct) -> bool:
+        is_handler = construct.kind is Kind.HANDLER
+        return (construct.related if is_handler else construct.spot) in self._staged
 
     def _missing(self, construct: Construct) -> Iterator[str]:
         tally, spot = self._eager, construct.spot
@@ -76,6 +85,7 @@ class _Paths:
 
 _NEVER = {
     Kind.CASE: "no example matches this case",
+    Kind.HANDLER: "no example raises an error that this handles",
     Kind.LOOP: "no example runs the body of this loop",
     Kind.COMPREHENSION: "no example gives this an element",
 }

@@ -101,7 +101,7 @@ class Camera:
             return Other(f"the function {value.__name__}")
         if isinstance(value, set | bytearray):
             return Other(copy.copy(value))
-        has_equality = isinstance(value, _NAMED) or type(value).__eq__ is not object.__eq__
+        has_equality = isinstance(value, _NAMED) or _has_equality(value)
         return Other(value if has_equality or value is None else f"a {type(value).__name__}")
 
     def arrays(self, root: Any, label: str = "") -> Iterator[tuple[str, Any, bool]]:
@@ -143,6 +143,10 @@ class Camera:
         return copy.deepcopy(root, memo)
 
 
+def _has_equality(value: object) -> bool:
+    return any("__eq__" in vars(base) for base in type(value).__mro__[:-1])
+
+
 def _key(key: Hashable, position: int) -> str:
     """Keys that are equal give the same text. One that has only an identity goes by position."""
     if isinstance(key, np.generic):
@@ -151,7 +155,7 @@ def _key(key: Hashable, position: int) -> str:
         return f"({', '.join(_key(part, position) for part in key)})"
     if isinstance(key, numbers.Real) and abs(key) < 2**53 and key == int(float(key)):
         return str(int(float(key)))
-    return repr(key) if type(key).__eq__ is not object.__eq__ or key is None else f"key {position}"
+    return repr(key) if _has_equality(key) or key is None else f"key {position}"
 
 
 def _copy_with_base(array: NDArray[Any], bases: dict[int, NDArray[Any]]) -> NDArray[Any]:

@@ -64,6 +64,29 @@ def test_paths_that_stay_python_are_not_asked_for_and_those_of_callees_are(on_ja
     assert not report.untaken and report.text.endswith("Every staged path was taken.")
 
 
+def test_handlers_cases_and_shared_errors_are_reported(on_jax):
+    def pick(i):
+        try:
+            value = [10, 20, 30][i]
+        except IndexError:
+            value = -1
+        match value:
+            case 10:
+                return 1
+            case 20:
+                raise KeyError("twenty")
+            case -1:
+                return 2
+        return 0
+
+    report = verify(pick, [(on_jax.array(i, "int32"),) for i in range(3)])
+    assert untaken(report, pick) == [
+        ("except IndexError:", "no example raises an error that this handles"),
+        ("case -1:", "no example matches this case"),
+    ]
+    assert "On examples[1] both raise KeyError." in report.text
+
+
 def test_a_path_under_the_functions_own_vmap_is_not_taken_for_granted(on_jax):
     magnitude = convert(lambda x: x if x > 0 else -x)
     report = verify(lambda xs: on_jax.jax.vmap(magnitude)(xs), [(on_jax.array([1, 2]),)])

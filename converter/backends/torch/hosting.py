@@ -20,7 +20,7 @@ class TorchHost(Host):
     def from_numpy(self, value: Any) -> torch.Tensor:
         if isinstance(value, torch.Tensor):
             return value
-        return torch.from_numpy(np.require(value, requirements="CW"))
+        return torch.from_numpy(np.require(value, requirements=["C", "W"]))
 
     def to_numpy(self, array: torch.Tensor) -> NDArray[Any]:
         return (array.float() if array.dtype is torch.bfloat16 else array).numpy(force=True)
