@@ -178,9 +178,9 @@ class SiteRuntime(Runtime):
             if backend and not site.options and for_loops.must_stay_native(site, backend, iterable):
                 rows = sequences.rows_of(backend, iterable)
                 return unwritten_rows(backend, rows, self.program.location(site))
-            for_loops.note_declaration(site, iterable)
             rolls = not backend and rolling.shortest_rolled(self, site) is not None
             if not (backend or site.options or for_loops.may_stage_range(site, iterable, rolls)):
+                for_loops.note_declaration(site, iterable)
                 in_frame = functools.partial(self._in_frame, caller, site, cells)
                 source = rolling.watched(self, site, self._kept(caller, site, iterable), in_frame)
                 return iteration.unpacking(self, source, layout_of(site.node.target))
@@ -252,12 +252,16 @@ def _run_statement(frame: Frame, site: Site, value: Any) -> None:
     elif isinstance(site, Match):
         conditionals.run_match(frame, site, value)
     elif isinstance(site, Loop) and hasattr(site.node, "test"):
-        WhileRunner(frame, site).run(value)
+        runner = WhileRunner(frame, site)
+        rolls = functools.partial(rolling.rolls_while, frame.runtime, site, runner, frame)
+        runner.run(value, rolls)
+        rolling.while_has_ended(site, runner)
     elif isinstance(site, Loop):
         _run_for(frame, site, kinds.current(value))
 
 
 def _run_for(frame: Frame, site: Loop, iterable: Any) -> None:
+    for_loops.note_declaration(site, iterable)
     if type(iterable) is OneOf and not iteration.has_one_length(iterable):
         conditionals.for_each_alternative(
             frame, site, iterable, lambda one: _run_for(frame, site, one)
@@ -266,4 +270,5 @@ def _run_for(frame: Frame, site: Loop, iterable: Any) -> None:
         Roller(frame, site, iterable.backend).roll_inside(iterable, bounds)
     else:
         iterable = iteration.iterable(frame.runtime, iterable)
-        ForRunner(frame, site).run(*for_loops.backend_for(frame.backends, iterable))
+        watch = functools.partial(rolling.watched, frame.runtime, site, host=frame)
+        ForRunner(frame, site).run(*for_loops.backend_for(frame.backends, iterable), watch)

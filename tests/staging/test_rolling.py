@@ -151,16 +151,26 @@ def training_steps(x):
     return x
 
 
+def small_nest_in_a_branch(x):
+    if x[0] > 0:
+        for i in range(20):
+            for j in range(20):
+                x = x * 0.5 + i * j
+            else:
+                x = x + 1
+    return x
+
+
 ROLLED = [
     time_steps, counts_on_some_iterations, position_through_a_nest, counter_in_a_while,
     nest_of_whiles, over_a_table, indexes_tables, appends, starts_with_none, traced_break,
-    short_loop_around_a_call, an_attribute_counts, training_steps,
+    short_loop_around_a_call, an_attribute_counts, training_steps, small_nest_in_a_branch,
 ]  # fmt: skip
 
 
 @pytest.mark.parametrize("function", ROLLED)
 def test_rolled(function):
-    assert size_of(function, X) < 290
+    assert size_of(function, X) < 200
     if function is not position_through_a_nest:  # JAX's own arrays cannot be written to.
         assert_same(function)
 

@@ -33,6 +33,7 @@ from converter.transformers.sites import Loop
 from converter.transformers.usage import Live
 
 _MOST_TRACES = 64
+_TYPICAL_LENGTH = 32
 #: Unrolling more than this takes minutes to compile; the reason for not staging is more use.
 MOST_UNROLLED = 1000
 
@@ -361,6 +362,7 @@ class Carry:
     def finish(self, final: Values, kind: str, stacked: Values = (), length: int = 0) -> None:
         plan = self._final
         state.session.loops_emitted += 1
+        state.session.iterations += 0 if self.is_rolled else self.iterations or _TYPICAL_LENGTH
         for name in plan.need_an_iteration:
             self._require_an_iteration(name)
         for slot, value in zip(plan.join.slots, final, strict=True):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from converter.backends.protocol import Backend, Values
@@ -84,14 +84,18 @@ class ForRunner(LoopRunner):
         is_independent = self.site in state.session.table(note_declaration, set)
         return backend.independent_iterations() if is_independent else contextlib.nullcontext()
 
-    def run(self, backend: Backend | None, iterable: Any) -> None:
+    def run(
+        self, backend: Backend | None, iterable: Any, watch: Callable[[Any], Any] | None = None
+    ) -> None:
+        """`watch` gives an iterator in place of Python's, which may roll the rest of the loop."""
         if backend is None and (early := self.backend_to_stage_early()):
             if self.options.unroll is False and type(iterable) in (list, tuple):
                 iterable = self._stacked(early, iterable)
             if self.options.unroll is False or type(iterable) is range:
                 backend = early
         if backend is None:
-            return self.go_on(iterable, iter(self.frame.runtime.elements(iterable)))
+            iterator = iter(self.frame.runtime.elements(iterable))
+            return self.go_on(iterable, iterator, watch and watch(iterator))
         if backend.is_stream(iterable):
             self._stage_stream(backend, iterable)
         elif sequences.has_rows(backend, iterable) or backend.owns(type(iterable)):
@@ -108,22 +112,29 @@ class ForRunner(LoopRunner):
         are_numbers = items and all(is_numeric(item, backend) for item in items)
         return iterators.stack(backend, items) if are_numbers else items or range(0)
 
-    def go_on(self, iterable: Any, iterator: Iterator[Any] | None) -> None:
+    def go_on(
+        self, iterable: Any, iterator: Iterator[Any] | None, watched: Iterator[Any] | None = None
+    ) -> None:
         """Run a loop over Python values, until a traced jump leaves it."""
         loops_before = state.session.loops_emitted
         while self.frame.jump is None and iterator is not None:
             if (
                 self.completed == 1
+                and not self._is_rolled_anyway()
                 and state.session.loops_emitted > loops_before
                 and self._roll_up(iterable)
             ):
                 return self.finish()
-            if (item := next(iterator, UNBOUND)) is UNBOUND:
+            if (item := next(iterator if watched is None else watched, UNBOUND)) is UNBOUND:
                 return self.finish()
             self.iterate_unless_left(item)
         if (jump := self.frame.jump) and not jump.is_certain:
             self._run_rest(jump.backend(self.frame.backends), iterable, iterator)
         self.finish()
+
+    def _is_rolled_anyway(self) -> bool:
+        is_numpy_code = state.session.options.numpy
+        return any(each.shortest_rolled(is_numpy_code) for each in self.frame.backends.tracing())
 
     def _roll_up(self, iterable: Any) -> bool:
         """Stage the rest of a long Python range round a staged loop, if no code could tell.

@@ -197,8 +197,11 @@ class LoopRunner:
 
 
 class WhileRunner(LoopRunner):
-    def run(self, test: Any = UNBOUND) -> None:
-        """`test` is the traced value of the test, if the native loop has evaluated it."""
+    def run(self, test: Any = UNBOUND, rolls: Callable[[], bool] = lambda: False) -> None:
+        """`test` is the traced value of the test, if the native loop has evaluated it.
+
+        `rolls` is asked before each Python iteration. True says that it has staged the rest.
+        """
         self._is_test_python = test is UNBOUND
         may_stage = self.options.unroll is not True
         if test is UNBOUND:
@@ -207,6 +210,8 @@ class WhileRunner(LoopRunner):
             if backend and test is True and self.attempt(lambda: self._stage(backend, True)):
                 test = False
         while test is not False:
+            if test is True and self.frame.jump is None and rolls():
+                break
             if test is not True and not self._unrolls(test, may_stage):
                 break
             may_stage = may_stage and test is True

@@ -20,7 +20,7 @@ from converter.runtime.control.rolled_state import (
 from converter.runtime.core import conditions, holders
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.session import state
-from converter.runtime.values import determined, numbers
+from converter.runtime.values import affine, determined, numbers
 from converter.runtime.values.determined import Formula, Variable
 from converter.runtime.values.sequences import Range
 from converter.state import log
@@ -154,6 +154,7 @@ class Roller(ForRunner):
 
         def iteration(items: Sequence[Any]) -> Any:
             counter = Variable.counter(values, items[0])
+            affine.bounded(items[0], *counter.span or (None, None))
             return watcher.iteration(
                 carry, counter, lambda: step(determined.note(items[0], counter))
             )

@@ -22,8 +22,9 @@ from converter.runtime.core.session import observe, state
 from converter.runtime.values import determined
 from converter.transformers.sites import Loop
 
-#: Calls a function with the frame of the loop's function.
-InFrame = Callable[[Callable[[Frame], None]], None]
+#: Where a loop runs: in the runtime, which has its frame and runs its `else`, or natively. For a
+#: native loop this calls a function with the frame.
+Host = Frame | Callable[[Callable[[Frame], None]], None]
 
 #: A shorter loop is never rolled. One of this length is, if it is part of a long nest.
 _SHORTEST = 4
@@ -75,9 +76,9 @@ def shortest_rolled(runtime: Runtime, site: Loop) -> int | None:
 class _Attempts:
     """The tries to roll one run of a loop."""
 
-    def __init__(self, runtime: Runtime, site: Loop, in_frame: InFrame) -> None:
+    def __init__(self, runtime: Runtime, site: Loop, host: Host) -> None:
         self.backend: Backend = runtime.backends.tracing()[0]
-        self._site, self._in_frame, self._where = site, in_frame, runtime.program.location(site)
+        self._site, self._host, self._where = site, host, runtime.program.location(site)
         self._key = site, bool(state.session.rolling)
         self.reason = _memory().failed.get(self._key)
         #: Whether a real iteration may change the outcome.
@@ -100,9 +101,13 @@ class _Attempts:
                 session.traced_operations, session.iterations, session.unbound = before
                 failures.append(error)
             else:
-                roller.finish()
+                if frame is not self._host:
+                    roller.finish()
 
-        self._in_frame(attempt)
+        if isinstance(self._host, Frame):
+            attempt(self._host)
+        else:
+            self._host(attempt)
         if not failures:
             _memory().rolled.add(self._site)
             return True
@@ -219,7 +224,7 @@ def _length_of(iterator: Any) -> int:
     return operator.length_hint(iterator) if type(iterator) in _ITERATORS else 0
 
 
-def watched(runtime: Runtime, site: Loop, source: Any, in_frame: InFrame) -> Any:
+def watched(runtime: Runtime, site: Loop, source: Any, host: Host) -> Any:
     """`source`, or an iterator over it that ends early once it has rolled the rest of the loop."""
     is_sized = type(source) in (range, list, tuple) or type(source).__name__ == "ndarray"
     if not (is_sized or type(source) in _ITERATORS) or not state.scope_depth:
@@ -230,13 +235,13 @@ def watched(runtime: Runtime, site: Loop, source: Any, in_frame: InFrame) -> Any
         return iterator
     if not runtime.backends.tracing():
         return iterator
-    return _iterations(runtime, site, iterator, length, in_frame)
+    return _iterations(runtime, site, iterator, length, host)
 
 
 def _iterations(
-    runtime: Runtime, site: Loop, iterator: Iterator[Any], length: int, in_frame: InFrame
+    runtime: Runtime, site: Loop, iterator: Iterator[Any], length: int, host: Host
 ) -> Iterator[Any]:
-    session, attempts = state.session, _Attempts(runtime, site, in_frame)
+    session, attempts = state.session, _Attempts(runtime, site, host)
     shortest = shortest_rolled(runtime, site)
     operations, iterations = session.traced_operations, session.iterations
     done = next_try = 0
@@ -255,7 +260,8 @@ def _iterations(
                 if items := items_of(runtime, iterator):
                     if attempts.succeeds(lambda r: r.roll(*items[:2], least, items.tables)):  # noqa: B023
                         _exhaust(iterator)
-                        state.loop_was_staged = bool(site.node.orelse)
+                        if not isinstance(host, Frame):
+                            state.loop_was_staged = bool(site.node.orelse)
                         return
             next_try = max(2 * done, done + 1)
         for item in iterator:
@@ -284,21 +290,21 @@ def _exhaust(iterator: Iterator[Any]) -> None:
 # while
 
 
-def rolls_while(runtime: Runtime, site: Loop, caller: object, in_frame: InFrame) -> bool:
+def rolls_while(runtime: Runtime, site: Loop, caller: object, host: Host) -> bool:
     """The test of a `while` holds. True if the rest of the loop has now been staged."""
     memory, key = _memory(), (id(caller), site)
     count, before = memory.tests.get(key, (0, state.session.traced_operations))
     count, operations = count + 1, state.session.traced_operations - before
     memory.tests[key] = count, before
     if operations > _HUGE and not memory.has_warned and runtime.backends.tracing():
-        _Attempts(runtime, site, in_frame).warn_if_huge(operations)
+        _Attempts(runtime, site, host).warn_if_huge(operations)
     state.session.iterations += 1
     is_first_of_long = count == 1 and (site in memory.rolled or site.holds_loop)
     if not (is_first_of_long or count in (_WHILE_PATIENCE, _WHILE_PATIENCE + 1)):
         return False
     if (shortest := shortest_rolled(runtime, site)) is None or count > 1 and not operations:
         return False
-    attempts = _Attempts(runtime, site, in_frame)
+    attempts = _Attempts(runtime, site, host)
     if attempts.may_retry and attempts.succeeds(lambda roller: roller.roll_while(shortest)):
         del memory.tests[key]
         return True
