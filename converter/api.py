@@ -18,6 +18,7 @@ from converter.options import Options
 from converter.pyct.errors import ConversionError
 from converter.python import callables, function_holders, origins
 from converter.runtime.core.context import Runtime
+from converter.runtime.library import numba
 from converter.state.places import read_cell
 from converter.transformers.base import Base
 
@@ -106,8 +107,8 @@ def convert_for(target: Any, callees: Callees) -> Any:
     raise ConversionError(f"Cannot convert {target!r}: it is not a function. {remedy}")
 
 
-def _calling(method: MethodType) -> Callable[..., Any]:
-    """A framework's method, such as Flax's `apply`, is worth converting only as a callee."""
+def _calling(method: Callable[..., Any]) -> FunctionType:
+    """For what is worth converting only as a callee: Flax's `apply`, or a Numba dispatcher."""
 
     def _(*args: Any, **kwargs: Any) -> Any:
         return method(*args, **kwargs)
@@ -166,6 +167,8 @@ def _convert_object(target: Any, callees: Callees) -> Any:
         )
         if converted is not None:  # A model may have a length, and so be false.
             return converted
+    if numba.python_function(target) or numba.is_vectorized(target):
+        return make_decorator(target, _convert_function(_calling(target), callees))
     wrapped = getattr(target, "__dict__", {}).get("__wrapped__")
     if wrapped is not None and origins.library_of_class(type(target)) is not None:
         return _convert_inside(target, wrapped, callees)

@@ -45,6 +45,11 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_pendulum():
+    pytest.importorskip("gymnasium")
+    assert "4096 steps agree" in run(ROOT / "examples" / "pendulum.py")
+
+
 def test_the_demo():
     output = run(ROOT / "examples" / "newton.py")
     assert "with ag__.function_scope('newton_sqrt'):" in output and output.count("jitted:") == 4

@@ -106,6 +106,10 @@ class NumpyLayer:
         """A copy of `array` with `block` where `read_block` would find it."""
         return self.scatter(array, self._grid(array, starts, self.shape_of(block), steps), block)
 
+    def isolated(self, array: Tensor) -> Tensor:
+        """`array`, about to have a block written, kept apart from whatever computed it."""
+        return array
+
     def wrapped(self, index: Tensor, size: Any) -> tuple[Tensor, Tensor]:
         """Indices of the widest signed dtype counted from the start, and which are out of range."""
         where = self.function("where")

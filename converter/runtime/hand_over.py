@@ -15,6 +15,7 @@ from converter.runtime import scopes
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, cells_in
 from converter.runtime.core.session import state
+from converter.runtime.library import numpy
 from converter.runtime.values import arguments
 from converter.state.places import Attributes
 
@@ -64,9 +65,14 @@ class _Call:
             try:
                 if entered.is_outermost or scopes.is_frameworks(caller.f_back):
                     arguments.note(runtime.backends, (args, kwargs))
-                if self.is_entry and runtime.callees.options.numpy:
+                is_numpy_code = self.is_entry and runtime.callees.options.numpy
+                if is_numpy_code:
                     args, kwargs = arguments.adopted(runtime.backends, (args, kwargs))
+                if rules := is_numpy_code and numpy.rules_in_force():
+                    rules.warn_of_widths(self.function)
                 result = self.function(*args, **kwargs)
+                if rules and entered.is_outermost:
+                    result = rules.with_real_arrays_staged(result)
                 return scopes.for_caller(result, caller, entered.is_outermost)
             finally:
                 state.handing_over.pop()

@@ -31,6 +31,7 @@ from converter.runtime.library import (
     items,
     iteration,
     membership,
+    numba,  # noqa: F401  # It registers its overloads.
     number_rules,  # noqa: F401  # It registers its rule.
     operators,
     overloads,  # noqa: F401  # Likewise.

@@ -21,6 +21,7 @@ from converter.runtime.core import failures
 from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.frames import frame_running
 from converter.runtime.core.session import Session, state
+from converter.runtime.library import numpy
 from converter.runtime.values import arguments, copies, packed
 from converter.state import log
 from converter.transformers.function_body import scope_name
@@ -57,6 +58,7 @@ class Entered:
     def __enter__(self) -> Entered:
         if self.is_outermost:
             state.session = Session(self._backends, self._options, self._frame)
+            numpy.rules_in_force()
             watch_errors(True)
             self._contexts.callback(self._end_session)
             self._contexts.enter_context(log.opened(self.journal, sys._getframe(1)))

@@ -170,6 +170,11 @@ class JaxNumpy(NumpyLayer):
             block = around.at[tuple(slice(None, None, step) for step in steps)].set(block)
         return lax.dynamic_update_slice(array, block, _alike(starts), allow_negative_indices=False)
 
+    def isolated(self, array: Tensor) -> Tensor:
+        # XLA's CPU compiler updates a reshaped array in place even while the new block is being
+        # read from it, which gives wrong values for `a[1:] += a[:-1]`.
+        return lax.optimization_barrier(array)
+
     def wrapped(self, index: Tensor, size: Any) -> tuple[Tensor, Tensor]:
         if type(size) is not int:
             return super().wrapped(index, size)

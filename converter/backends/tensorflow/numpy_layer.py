@@ -13,7 +13,52 @@ from converter.backends.numpy_layer import NumpyLayer, Tensor
 from converter.backends.protocol import ArrayType, Backend
 
 _numpy = tf.experimental.numpy
+
+
+def _first_nan_or(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For `argmax` and `argmin`, which in NumPy stop at a NaN."""
+
+    def find(a: Tensor, axis: int | None = None) -> Tensor:
+        is_nan = tf.not_equal(a, a)
+        return tf.where(_numpy.any(is_nan, axis), _numpy.argmax(is_nan, axis), function(a, axis))
+
+    return find
+
+
+def _argsort(a: Tensor, axis: int | None = -1) -> Tensor:
+    """With NaNs last."""
+    if axis is None:
+        return _argsort(tf.reshape(a, [-1]))
+    if not a.dtype.is_floating:
+        return tf.argsort(a, axis, stable=True)
+    is_nan = tf.math.is_nan(a)
+    order = tf.argsort(tf.where(is_nan, tf.zeros_like(a), a), axis, stable=True)
+    flags = _numpy.take_along_axis(tf.cast(is_nan, tf.int32), order, axis)
+    return _numpy.take_along_axis(order, tf.argsort(flags, axis, stable=True), axis)
+
+
+def _sort(a: Tensor, axis: int | None = -1) -> Tensor:
+    if axis is None:
+        return _sort(tf.reshape(a, [-1]))
+    return _numpy.take_along_axis(a, _argsort(a, axis), axis) if 0 not in a.shape else a
+
+
+def _norm(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return tf.math.real(tf.norm(x, axis=axis, keepdims=keepdims))
+
+
+def _pad(array: Tensor, pad_width: Any, mode: str = "constant", **options: Any) -> Tensor:
+    return _numpy.pad(array, np.broadcast_to(pad_width, (array.shape.rank, 2)), mode, **options)
+
+
 _ADAPTED: dict[str, Callable[..., Any]] = {
+    "angle": lambda z: tf.math.atan2(tf.math.imag(z), tf.math.real(z)),
+    "argmax": _first_nan_or(_numpy.argmax),
+    "argmin": _first_nan_or(_numpy.argmin),
+    "argsort": _argsort,
+    "heaviside": lambda x, at_zero: tf.where(tf.math.is_nan(x), x, _numpy.heaviside(x, at_zero)),
+    "pad": _pad,
+    "sort": _sort,
     "complex": tf.complex,
     "where": tf.where,
     "invert": tf.bitwise.invert,
@@ -24,14 +69,12 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "linalg.cholesky": tf.linalg.cholesky,
     "linalg.det": tf.linalg.det,
     "linalg.inv": tf.linalg.inv,
+    "linalg.norm": _norm,
     "scipy.special.erf": tf.math.erf,
     "scipy.special.erfc": tf.math.erfc,
     "scipy.special.expit": tf.math.sigmoid,
     "scipy.special.gammaln": tf.math.lgamma,
 }
-#: These need the NumPy behaviour, or give other results than NumPy's.
-_UNUSABLE = frozenset("""
-""".split())  # fmt: skip
 _SCATTERS = {None: "update", "add": "add", "minimum": "min", "maximum": "max"}
 
 
@@ -40,7 +83,7 @@ class TensorFlowNumpy(NumpyLayer):
         self._backend = backend
 
     def function(self, name: str) -> Callable[..., Any] | None:
-        return None if name in _UNUSABLE else _ADAPTED.get(name) or getattr(_numpy, name, None)
+        return _ADAPTED.get(name) or getattr(_numpy, name, None)
 
     def is_opaque(self, value: Any) -> bool:
         return self._backend.is_traced(value) and not self._backend.is_stream(value)

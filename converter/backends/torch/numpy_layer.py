@@ -19,15 +19,30 @@ _SPECIAL = """
     digamma entr erf erfc erfcx erfinv expit gammainc gammaincc gammaln i0 i0e i1 i1e log_ndtr logit
     ndtr ndtri psi xlog1py xlogy
 """.split()
+
+
+def _keeping_nan(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x, *rest: torch.where(x != x, x, function(x, *rest))
+
+
+def _median(a: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return torch._numpy.quantile(a, a.new_full((), 0.5), axis, keepdims=keepdims).tensor
+
+
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{f"scipy.special.{name}": getattr(torch.special, name) for name in _SPECIAL},
+    "cbrt": lambda x: x.sign() * x.abs() ** (1 / 3),
+    "heaviside": _keeping_nan(torch.heaviside),
+    "median": _median,
+    "sign": _keeping_nan(torch.sgn),
     "complex": torch.complex,
     "view": lambda array, dtype: array.contiguous().view(_dtype(dtype)),
     "where": torch.where,
 }
 #: These read a tensor's contents in Python, or give other results than NumPy's.
-_UNUSABLE = frozenset("""
-""".split())  # fmt: skip
+_UNUSABLE = frozenset(
+    "corrcoef cov geomspace logspace linalg.eig linalg.eigvals linalg.lstsq".split()
+)
 
 
 class TorchNumpy(NumpyLayer):

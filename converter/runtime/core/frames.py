@@ -82,6 +82,8 @@ class Frame:
                 self._refuse_to_unbind(name)
         if changed:
             stack.write_variables(self.origin, changed)
+        # Cycles may keep this object alive, and an array that is alive has to follow writes.
+        self._initial, self.cells = {}, {}
 
     def _refuse_to_unbind(self, name: str) -> None:
         """A running frame's variable can be set but not deleted, which matters if it is read."""

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.python.builtins import POW
 from converter.runtime.core import checks
 from converter.runtime.core.context import Runtime
+from converter.runtime.library import algorithms, math_algorithms
 from converter.runtime.values import kinds, numbers, scalars
 
 Staged = Callable[..., Any]
 
 _SAME_NAME = (
     "sqrt cbrt exp exp2 expm1 log1p log2 log10 sin cos tan sinh cosh tanh fabs erf erfc lgamma "
-    "isnan isinf isfinite copysign fmod"
+    "isnan isinf isfinite copysign fmod nextafter"
 ).split()
 _NUMPY_NAMES = {
     **{name: name for name in _SAME_NAME},
@@ -25,6 +26,9 @@ _NUMPY_NAMES = {
     "pow": "power",
 }
 
+_ALGORITHMS = (
+    "comb dist fma frexp fsum gamma lcm ldexp modf perm prod remainder sumprod ulp".split()
+)
 _HAVE_A_DOMAIN = "sqrt log log1p log2 log10 asin acos acosh atanh pow fmod lgamma".split()
 _OVERFLOW = "exp exp2 expm1 sinh cosh pow".split()
 
@@ -87,4 +91,24 @@ def _overload(name: str) -> Staged:
     return overload
 
 
+def _by_algorithm(name: str) -> Staged:
+    function, algorithm = getattr(math, name), getattr(math_algorithms, name)
+
+    def is_staged(runtime: Runtime, value: Any) -> bool:
+        if type(value) in (list, tuple):
+            return any(is_staged(runtime, item) for item in value)
+        return kinds.is_staged(kinds.current(value)) or runtime.backends.tracer(value) is not None
+
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(runtime.call(list)(arg) if isinstance(arg, Iterator) else arg for arg in args)
+        if not is_staged(runtime, [*args, *kwargs.values()]):
+            return function(*args, **kwargs)
+        return algorithms.run(runtime, algorithm, *args, **kwargs)
+
+    return overload
+
+
 OVERLOADS = {POW if name == "pow" else getattr(math, name): _overload(name) for name in _STAGED}
+OVERLOADS |= {
+    getattr(math, name): _by_algorithm(name) for name in _ALGORITHMS if hasattr(math, name)
+}

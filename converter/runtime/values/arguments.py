@@ -42,7 +42,7 @@ def adopted(backends: Backends, nest: Any, seen: dict[int, Any] | None = None) -
     if kind in (list, dict):  # In place, because the caller sees what the function does to them.
         for key in range(len(nest)) if kind is list else list(nest):
             nest[key] = adopted(backends, nest[key], seen)
-    elif backend := backends.tracer(nest):
+    elif (backend := backends.owner(nest)) and backend.is_tracing() and not numbers.is_size(nest):
         seen[id(nest)] = _adopt(backend, nest)
     return seen[id(nest)]
 

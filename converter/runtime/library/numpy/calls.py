@@ -1,0 +1,61 @@
+"""What a call of a NumPy or SciPy function does when it is given a staged value."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from converter.errors import StagingError
+from converter.runtime.library.numpy import composed, creation, mapped, ufuncs
+from converter.runtime.library.numpy.table import HANDLERS, TABLE
+from converter.runtime.values.numpy_array.framework import Framework
+
+_SCIPY = ("scipy.special", "scipy.linalg")
+
+
+@functools.cache
+def _numpy_names() -> dict[int, str]:
+    names = [name for name in (*TABLE, *HANDLERS) if not name.startswith("scipy.")]
+    return {id(mapped.real_function(name)): name for name in names if mapped.real_function(name)}
+
+
+def name_of(function: Any) -> str | None:
+    """Its name in the tables, however the user imported it."""
+    if name := _numpy_names().get(id(function)):
+        return name
+    own = getattr(function, "__name__", None)
+    for module in _SCIPY if isinstance(own, str) else ():
+        if (
+            f"{module}.{own}" in TABLE
+            and getattr(sys.modules.get(module), own or "", None) is function
+        ):
+            return f"{module}.{own}"
+    return None
+
+
+def call(framework: Framework, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if isinstance(function, np.ufunc):
+        return ufuncs.call(framework, function, *args, **kwargs)
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return composed.UFUNC_METHODS[function.__name__](framework, owner, *args, **kwargs)
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return creation.scalar(framework, function, *args)
+    name = name_of(function)
+    if name is None:
+        module = str(getattr(function, "__module__", None) or "numpy").split("._")[0]
+        label = getattr(function, "__qualname__", type(function).__name__)
+        raise StagingError(
+            f"`{module.replace('numpy', 'np', 1)}.{label}` is given a traced value, and cannot be "
+            "staged. Write this step with the functions that the manual's NumPy page lists."
+        )
+    return by_name(framework, name, *args, **kwargs)
+
+
+def by_name(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name in HANDLERS:
+        return HANDLERS[name](framework, *args, **kwargs)
+    return mapped.call(framework, name, *args, **kwargs)

@@ -1,0 +1,305 @@
+"""The functions that NumPy defines by others, or whose results have dtypes of their own."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from converter.errors import StagingError
+from converter.runtime.library.numpy import by_index, creation, indexing, mapped, ufuncs, views
+from converter.runtime.library.numpy.table import handles
+from converter.runtime.values import numbers
+from converter.runtime.values.numpy_array.arrays import result_of
+from converter.runtime.values.numpy_array.framework import Framework
+from converter.runtime.values.numpy_array.operands import as_staged, framework_among, operand_of
+
+_REDUCTIONS = {
+    np.add: "sum",
+    np.multiply: "prod",
+    np.maximum: "max",
+    np.minimum: "min",
+    np.fmax: "nanmax",
+    np.fmin: "nanmin",
+    np.logical_and: "all",
+    np.logical_or: "any",
+}
+_ACCUMULATIONS = {np.add: "cumsum", np.multiply: "cumprod"}
+#: The order of their operands does not matter, so they can be applied by halves.
+_ASSOCIATIVE = frozenset("""
+    add bitwise_and bitwise_or bitwise_xor fmax fmin gcd hypot lcm logaddexp logaddexp2 logical_and
+    logical_or logical_xor maximum minimum multiply
+""".split())  # fmt: skip
+_ABSENT: Any = object()
+
+
+@handles("clip")
+def _clip(
+    framework: Framework,
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    **options: Any,
+) -> Any:
+    result = as_staged(framework, a)
+    limits = np.iinfo(result.dtype) if result.dtype.kind in "iu" else None
+    steps = [(np.maximum, options.pop("min", a_min)), (np.minimum, options.pop("max", a_max))]
+    for ufunc, bound in steps:
+        if limits and type(bound) is int and not limits.min <= bound <= limits.max:
+            bound = min(max(bound, limits.min), limits.max)
+        if bound is not None:
+            result = ufuncs.call(framework, ufunc, result, bound)
+    if out is not None or options:
+        return ufuncs.call(framework, np.positive, result, out=out, **options)
+    return result_of(framework, result.value)
+
+
+def _as_bool(framework: Framework, flags: Any) -> Any:
+    every = mapped.call(framework, "all", flags)
+    return numbers.as_number(framework.backend, every.exported())
+
+
+@handles("isclose")
+def _isclose(
+    framework: Framework,
+    a: Any,
+    b: Any,
+    rtol: Any = 1e-5,
+    atol: Any = 1e-8,
+    equal_nan: bool = False,
+) -> Any:
+    dtype = np.result_type(operand_of(framework, a).example, operand_of(framework, b).example, 1.0)
+    x, y = (creation.asarray(framework, value, dtype) for value in (a, b))
+    close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
+    return close | np.isnan(x) & np.isnan(y) if equal_nan else close
+
+
+@handles("allclose")
+def _allclose(framework: Framework, *args: Any, **kwargs: Any) -> Any:
+    return _as_bool(framework, _isclose(framework, *args, **kwargs))
+
+
+@handles("array_equal")
+def _array_equal(framework: Framework, a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    if a1 is None or a2 is None:
+        return False
+    first: Any = as_staged(framework, a1)
+    second: Any = as_staged(framework, a2)
+    if first.ndim != second.ndim:
+        return False
+    if by_index.static_shape(first, "np.array_equal") != by_index.static_shape(
+        second, "np.array_equal"
+    ):
+        return False
+    same = first == second
+    return _as_bool(framework, same | (first != first) & (second != second) if equal_nan else same)
+
+
+@handles("array_equiv")
+def _array_equiv(framework: Framework, a1: Any, a2: Any) -> Any:
+    first, second = as_staged(framework, a1), as_staged(framework, a2)
+    shapes = [by_index.static_shape(array, "np.array_equiv") for array in (first, second)]
+    try:
+        np.broadcast_shapes(*shapes)
+    except ValueError:
+        return False
+    return _as_bool(framework, ufuncs.call(framework, np.equal, first, second))
+
+
+@handles("fix")
+def _fix(framework: Framework, x: Any, out: Any = None) -> Any:
+    return ufuncs.call(framework, np.trunc, x, out=out)
+
+
+@handles("interp")
+def _interp(
+    framework: Framework,
+    x: Any,
+    xp: Any,
+    fp: Any,
+    left: Any = None,
+    right: Any = None,
+    period: Any = None,
+) -> Any:
+    dtype = np.promote_types(operand_of(framework, fp).dtype, float)
+    given = (x, float), (xp, float), (fp, dtype), (left, dtype), (right, dtype), (period, float)
+    lowered = [None if v is None else operand_of(framework, v).lowered(to) for v, to in given]
+    return result_of(framework, framework.call("interp", *lowered))
+
+
+@handles("histogram")
+def _histogram(
+    framework: Framework,
+    a: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: Any = None,
+    weights: Any = None,
+) -> Any:
+    if isinstance(bins, str):
+        raise StagingError(f"`np.histogram` needs its number of bins, not the rule {bins!r}.")
+    data, edges = operand_of(framework, a), operand_of(framework, bins)
+    if not edges.shape and not edges.is_concrete:
+        mapped.needs_value("histogram", "bins")
+    dtype = data.dtype if data.dtype.kind == "f" and not edges.shape else np.dtype(float)
+    mass = None if weights is None else operand_of(framework, weights)
+    limits = range and tuple(
+        operand_of(framework, end).lowered(dtype) if framework_among([end]) else end
+        for end in range
+    )
+    counts, found = framework.call(
+        "histogram",
+        data.lowered(dtype),
+        edges.lowered(dtype) if edges.shape else int(bins),
+        range=limits,
+        weights=mass and mass.lowered(np.promote_types(mass.dtype, dtype)),
+        density=density,
+    )
+    counts = framework.astype(counts, float if density else mass.dtype if mass else np.intp)
+    found = edges.lowered() if edges.shape else framework.astype(found, dtype)
+    return result_of(framework, counts), result_of(framework, found)
+
+
+def _require_binary(ufunc: np.ufunc, method: str) -> None:
+    if ufunc.nin != 2:
+        raise ValueError(f"{method} only supported for binary functions")
+
+
+def _rows(framework: Framework, array: Any, axis: Any, dtype: Any, name: str) -> Any:
+    """With the axes to combine as its first."""
+    array = creation.asarray(framework, array, dtype)
+    shape = by_index.static_shape(array, name)
+    axes = range(array.ndim) if axis is None else np.atleast_1d(axis).tolist()
+    moved = np.moveaxis(array, axes, range(len(axes)))
+    return moved.reshape(int(np.prod([shape[at] for at in axes])), *moved.shape[len(axes) :])
+
+
+def reduce(
+    framework: Framework,
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = _ABSENT,
+    where: Any = True,
+) -> Any:
+    _require_binary(ufunc, "reduce")
+    options: dict[str, Any] = {
+        "axis": axis if np.ndim(array) else None,
+        "out": out,
+        "keepdims": keepdims,
+    }
+    if ufunc in _REDUCTIONS:
+        options |= {} if initial is _ABSENT else {"initial": initial}
+        options |= {} if where is True else {"where": where}
+        if dtype is not None and ufunc in _ACCUMULATIONS:
+            options["dtype"] = dtype
+        elif dtype is not None:
+            array = creation.asarray(framework, array, dtype)
+        return mapped.call(framework, _REDUCTIONS[ufunc], array, **options)
+    if where is not True:
+        array = np.where(where, as_staged(framework, array), ufunc.identity)
+    model = np.broadcast_to(np.ones((), operand_of(framework, array).dtype), np.shape(array))
+    with np.errstate(all="ignore"):
+        start = {} if initial is _ABSENT else {"initial": 1}
+        model = ufunc.reduce(model, axis, dtype, keepdims=keepdims, **start)
+    rows = _rows(framework, array, axis, model.dtype, f"np.{ufunc.__name__}.reduce")
+    while ufunc.__name__ in _ASSOCIATIVE and len(rows) > 2:
+        half = len(rows) // 2
+        rows = np.concatenate([ufunc(rows[:half], rows[half : 2 * half]), rows[2 * half :]])
+    items = [*([] if initial is _ABSENT else [initial]), *rows] or [ufunc.identity]
+    value = operand_of(framework, functools.reduce(ufunc, items)).lowered(model.dtype)
+    value = framework.reshape(framework.broadcast_to(value, rows.shape[1:]), model.shape)
+    if out is None:
+        return result_of(framework, value)
+    return ufuncs.write_out(ufuncs.writable(framework, out), value)
+
+
+def accumulate(
+    framework: Framework,
+    ufunc: np.ufunc,
+    array: Any,
+    axis: int = 0,
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    _require_binary(ufunc, "accumulate")
+    if ufunc in _ACCUMULATIONS:
+        return mapped.call(framework, _ACCUMULATIONS[ufunc], array, axis, dtype, out)
+    dtype = ufunc.accumulate(np.ones(1, operand_of(framework, array).dtype), dtype=dtype).dtype
+    rows = _rows(framework, array, axis, dtype, f"np.{ufunc.__name__}.accumulate").copy()
+    if ufunc.__name__ in _ASSOCIATIVE:
+        for level in range(max(len(rows) - 1, 0).bit_length()):
+            rows[2**level :] = ufunc(rows[: -(2**level)], rows[2**level :])
+    else:
+        for at in range(1, len(rows)):
+            rows[at] = ufunc(rows[at - 1], rows[at])
+    result = views.dense_copy(np.moveaxis(rows, 0, axis), "C")  # type: ignore[arg-type]
+    return (
+        result if out is None else ufuncs.write_out(ufuncs.writable(framework, out), result.value)
+    )
+
+
+def reduceat(
+    framework: Framework,
+    ufunc: np.ufunc,
+    array: Any,
+    indices: Any,
+    axis: int = 0,
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    if framework_among([indices]):
+        mapped.needs_value(f"{ufunc.__name__}.reduceat", "indices")
+    rows = _rows(framework, array, axis, None, f"np.{ufunc.__name__}.reduceat")
+    np.add.reduceat(np.zeros(len(rows)), indices)  # For its errors.
+    spans = zip(indices, [*indices[1:], len(rows)], strict=True)
+    parts = [reduce(framework, ufunc, rows[at : max(end, at + 1)], 0, dtype) for at, end in spans]
+    return mapped.call(framework, "stack", parts, axis, out)
+
+
+def outer(framework: Framework, ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+    _require_binary(ufunc, "outer product")
+    second = as_staged(framework, b)
+    first = indexing.get_item(as_staged(framework, a), (..., *[None] * second.ndim))
+    return ufuncs.call(framework, ufunc, first, second, **options)
+
+
+def at(framework: Framework, ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    array, name = ufuncs.writable(framework, a), ufunc.__name__
+    subscript = indexing.Subscript(array, indices)
+    if not any(
+        type(part) is indexing.Positions for part in subscript.parts
+    ):  # No item is repeated.
+        operands = [indexing.get_item(array, indices), *([] if b is None else [b])]
+        return indexing.set_item(array, indices, ufuncs.call(framework, ufunc, *operands))
+    if name == "subtract":
+        name, b = "add", ufuncs.call(framework, np.negative, b)
+    is_exact = b is not None and (
+        array.dtype.kind in "fc"
+        or array.dtype.kind in "iu"
+        and operand_of(framework, b).dtype.kind in "biu"
+    )
+    try:
+        if not is_exact:
+            raise NotImplementedError
+        indexing.set_item(array, indices, b, name)
+    except NotImplementedError:
+        raise StagingError(
+            f"`np.{ufunc.__name__}.at` on an array of {array.dtype} has no counterpart in "
+            f"{framework.backend.name}. Write it as a loop over the indices."
+        ) from None
+
+
+UFUNC_METHODS = {
+    "__call__": ufuncs.call,
+    "reduce": reduce,
+    "accumulate": accumulate,
+    "reduceat": reduceat,
+    "outer": outer,
+    "at": at,
+}

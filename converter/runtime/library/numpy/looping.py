@@ -1,0 +1,131 @@
+"""The NumPy functions that call the user's code or iterate, written as loops to be staged."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from converter.errors import StagingError
+from converter.runtime.core.context import Runtime
+from converter.runtime.library import algorithms, registry
+from converter.runtime.library.numpy import calls
+from converter.runtime.values.numpy_array.operands import as_staged, framework_among
+
+
+def with_numpy_types(args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Numba's kernels may name a dtype by one of Numba's types."""
+    numba = sys.modules.get("numba.core.types")
+    if numba is None:
+        return args, kwargs
+
+    def dtype(value: Any) -> Any:
+        return np.dtype(str(value)) if isinstance(value, numba.Number | numba.Boolean) else value
+
+    return tuple(map(dtype, args)), {key: dtype(value) for key, value in kwargs.items()}
+
+
+def _each(function: Callable[..., Any], columns: list[Any], dtype: Any) -> Any:
+    """The first result decides the shape, and the dtype if none is given."""
+    first = np.asarray(function(*[column[0] for column in columns]), dtype)
+    results = np.empty((len(columns[0]), *first.shape), first.dtype)
+    results[0] = first
+    for position, items in enumerate(zip(*[column[1:] for column in columns], strict=True), 1):
+        results[position] = function(*items)
+    return results
+
+
+def elementwise(runtime: Runtime, function: Callable[..., Any], args: Any, dtype: Any) -> Any:
+    """`function` of each item of the broadcast arguments, one of which is staged."""
+    framework = framework_among(args)
+    assert framework is not None
+    arrays = calls.by_name(framework, "broadcast_arrays", *(as_staged(framework, x) for x in args))
+    shape = arrays[0].shape
+    if not math.prod(shape):
+        return np.zeros(shape, dtype)
+    results = algorithms.run(runtime, _each, function, [array.ravel() for array in arrays], dtype)
+    if results.ndim > 1:
+        raise StagingError("A vectorized function is staged only if it returns one number.")
+    return runtime.call(np.reshape)(results, shape)
+
+
+def _vectorized(wrapper: np.vectorize, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    if not framework_among([args, *kwargs.values()]):
+        return wrapper(*args, **kwargs)
+    if kwargs or wrapper.signature or wrapper.excluded:
+        raise StagingError(
+            "`np.vectorize` is staged only with positional arguments, and without `signature` or "
+            "`excluded`. Write the loop instead."
+        )
+    return elementwise(runtime, wrapper.pyfunc, args, wrapper.otypes and wrapper.otypes[0])
+
+
+def overload_of(callee: Any) -> registry.Overload | None:
+    return functools.partial(_vectorized, callee) if type(callee) is np.vectorize else None
+
+
+@registry.overload(np.apply_along_axis)
+def _apply_along_axis(
+    runtime: Runtime, /, func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any
+) -> Any:
+    def apply(row: Any) -> Any:
+        return runtime.call(func1d)(row, *args, **kwargs)
+
+    framework = framework_among([arr, args, *kwargs.values()])
+    if framework is None:
+        return np.apply_along_axis(apply, axis, arr)
+    array: Any = as_staged(framework, arr)
+    rows = np.moveaxis(array, axis, -1)
+    results = algorithms.run(runtime, _each, apply, [rows.reshape(-1, rows.shape[-1])], None)
+    results = as_staged(framework, results).reshape(rows.shape[:-1] + results.shape[1:])  # type: ignore[attr-defined]
+    own = range(array.ndim - 1, results.ndim)
+    return np.moveaxis(results, own, range(axis % array.ndim, axis % array.ndim + len(own)))
+
+
+@registry.overload(np.fromfunction)
+def _fromfunction(
+    runtime: Runtime, /, function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
+) -> Any:
+    return runtime.call(function)(*np.indices(shape, dtype), **kwargs)
+
+
+@registry.overload(np.fromiter)
+def _fromiter(runtime: Runtime, /, iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = iter if count < 0 else runtime.call(itertools.islice)(iter, count)
+    return runtime.call(np.array)(runtime.call(list)(items), dtype)
+
+
+@registry.overload(np.ndenumerate)
+def _ndenumerate(runtime: Runtime, /, arr: Any) -> Any:
+    if not (framework := framework_among([arr])):
+        return np.ndenumerate(arr)
+    array: Any = as_staged(framework, arr)
+    return ((index, array[index]) for index in np.ndindex(array.shape))
+
+
+def joined(runtime: Runtime, joiner: Any, index: Any) -> Any:
+    """`np.r_[...]` and `np.c_[...]`."""
+    parts = index if type(index) is tuple else (index,)
+    if not (framework := framework_among(parts)):
+        return NotImplemented
+    if any(type(part) is str or type(part) is slice and framework_among([part]) for part in parts):
+        raise StagingError(
+            "`np.r_` and `np.c_` are staged for arrays and numbers. Use `np.concatenate`."
+        )
+    parts = tuple(np.r_[part] if type(part) is slice else part for part in parts)
+    dtype = calls.by_name(
+        framework,
+        "result_type",
+        *(as_staged(framework, p) if isinstance(p, list) else p for p in parts),
+    )
+    arrays = [calls.by_name(framework, "array", part, dtype, ndmin=1) for part in parts]
+    return calls.by_name(framework, "concatenate" if joiner is np.r_ else "column_stack", arrays)
+
+
+#: For the manual.
+NAMES = "apply_along_axis c_ fromfunction fromiter ndenumerate r_ vectorize".split()

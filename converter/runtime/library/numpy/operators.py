@@ -1,0 +1,95 @@
+"""The operators of staged arrays and scalars."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from converter.runtime.core.session import state
+from converter.runtime.library.numpy import ufuncs
+from converter.runtime.values import kinds, numbers
+from converter.runtime.values.numpy_array.arrays import (
+    NumpyArray,
+    NumpyScalar,
+    NumpyValue,
+)
+from converter.runtime.values.numpy_array.framework import Framework, is_static
+from converter.runtime.values.numpy_array.operands import PYTHON_NUMBERS
+
+# fmt: off
+BINARY: dict[str, np.ufunc] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
+    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "lshift": np.left_shift,
+    "rshift": np.right_shift, "divmod": np.divmod,
+}
+COMPARISONS: dict[str, np.ufunc] = {
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+# fmt: on
+
+
+def is_frameworks_array(framework: Framework, value: Any) -> bool:
+    """Whether an operator is the framework's, as it is when a NumPy array meets this value."""
+    if not framework.owns(value):
+        return False
+    return numbers.python_type(value, or_perhaps=state.session.options.numpy) is None
+
+
+def binary(framework: Framework, name: str, first: Any, second: Any) -> Any:
+    """An operator by its name in `operator`. One operand, at least, has NumPy's meaning."""
+    for own, other, order in (first, second, 1), (second, first, -1):
+        if isinstance(other, NumpyValue | np.generic) or type(other) in PYTHON_NUMBERS:
+            continue
+        if is_frameworks_array(framework, other):
+            array = own.exported() if is_static(own.shape) else own.value
+            operands = (framework.layer.beside(array, other), other)[::order]
+            return (divmod if name == "divmod" else getattr(operator, f"__{name}__"))(*operands)
+        if other is None or isinstance(other, str):
+            is_equality = name in ("eq", "ne")
+            return np.full(own.shape, name == "ne")[()] if is_equality else NotImplemented
+        if not _is_array_like(other):
+            return NotImplemented
+        if name == "mul" and isinstance(other, list | tuple) and type(own) is NumpyScalar:
+            return NotImplemented  # A repetition.
+    return ufuncs.call(framework, BINARY.get(name) or COMPARISONS[name], first, second)
+
+
+def _is_array_like(value: Any) -> bool:
+    known = np.ndarray | np.generic | list | tuple | range | int | float | complex | kinds.Staged
+    return isinstance(value, known) or state.session.backends.owner(value) is not None
+
+
+def in_place(array: NumpyArray, name: str, other: Any) -> Any:
+    framework, ufunc = array.framework, BINARY[name]
+    if not _is_array_like(other):
+        return NotImplemented
+    try:
+        return ufuncs.call(framework, ufunc, array, other, out=array)
+    except (TypeError, ValueError):
+        if is_frameworks_array(
+            framework, other
+        ):  # NumPy leaves it to the framework, which rebinds.
+            return binary(framework, name, array, other)
+        raise
+
+
+def _define(name: str) -> None:
+    setattr(NumpyValue, f"__{name}__", lambda a, b: binary(a.framework, name, a, b))
+    if name in BINARY:
+        setattr(NumpyValue, f"__r{name}__", lambda a, b: binary(a.framework, name, b, a))
+        setattr(NumpyArray, f"__i{name}__", lambda a, b: in_place(a, name, b))
+
+
+def _define_unary(name: str) -> None:
+    setattr(NumpyValue, f"__{name}__", lambda a: ufuncs.call(a.framework, _UNARY[name], a))
+
+
+for _name in BINARY | COMPARISONS:
+    _define(_name)
+for _name in _UNARY:
+    _define_unary(_name)

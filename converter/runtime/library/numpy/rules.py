@@ -1,0 +1,181 @@
+"""Plugs NumPy into the runtime."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import warnings
+import weakref
+from collections.abc import Callable
+from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType
+from typing import Any
+
+import numpy as np
+
+from converter.backends.protocol import Backend
+from converter.runtime.core.context import Runtime
+from converter.runtime.library import registry
+from converter.runtime.library.numpy import (
+    ambiguity,
+    calls,
+    looping,
+    mapped,
+    methods,
+    operators,
+    real_arrays,
+)
+from converter.runtime.library.numpy.table import TABLE, WRITERS
+from converter.runtime.library.operators import SPELLINGS
+from converter.runtime.values import aliases, arguments, kinds
+from converter.runtime.values.numpy_array import concrete, merging
+from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
+from converter.runtime.values.numpy_array.framework import (
+    Framework,
+    framework_of,
+)
+from converter.runtime.values.numpy_array.operands import as_staged, framework_among
+from converter.state import structure
+
+#: Their garbage would be compiled into the program, where zeros take no room.
+_UNFILLED: dict[int, Callable[..., Any]] = {
+    id(np.empty): np.zeros,
+    id(np.empty_like): np.zeros_like,
+}
+_warned: weakref.WeakSet[CodeType] = weakref.WeakSet()
+_REAL = np.ndarray, np.generic, np.flatiter
+
+
+def _adopted(backend: Backend, value: Any) -> NumpyValue | None:
+    """For `numpy=True`. A random key, a dataset or a variable stays what it is."""
+    framework, kind = framework_of(backend), backend.type_of(value)
+    is_array = kind.shape is not None and (kind.dtype in np.sctypeDict or kind.dtype == "bfloat16")
+    if framework is None or not is_array or backend.is_variable(value):
+        return None
+    return adopt(backend, value)
+
+
+def warn_of_widths(function: FunctionType) -> None:
+    """Once for each function that is converted with `numpy=True`."""
+    framework = real_arrays.tracing()
+    if framework and framework.stored(float).itemsize < 8 and function.__code__ not in _warned:
+        _warned.add(code := function.__code__)
+        warnings.warn_explicit(
+            f"`{code.co_name}` is NumPy code, which computes in 64 bits, and JAX "
+            'is set to 32. For NumPy\'s results: jax.config.update("jax_enable_x64", True)',
+            UserWarning,
+            code.co_filename,
+            code.co_firstlineno,
+        )
+
+
+def with_real_arrays_staged(result: Any) -> Any:
+    """For `numpy=True`, since not every framework can return one of NumPy's arrays."""
+    kind, framework = type(result), real_arrays.tracing()
+    if kind in (list, tuple, dict):
+        old = list(result.values() if kind is dict else result)
+        new = list(map(with_real_arrays_staged, old))
+        if all(map(operator.is_, old, new)):
+            return result
+        return dict(zip(result, new, strict=True)) if kind is dict else kind(new)
+    is_real = (
+        kind is np.ndarray or isinstance(result, np.generic)
+    ) and result.dtype.kind in "biufc"
+    return as_staged(framework, result) if framework and is_real else result
+
+
+kinds.LIFTERS[np.ndarray] = concrete.current
+kinds.LIFTERS[np.flatiter] = lambda flat: (
+    methods.Flat(array) if type(array := concrete.current(flat.base)) is NumpyArray else flat
+)
+kinds.CAPTURERS[np.ndarray] = real_arrays.captured
+structure.STAND_INS[np.ndarray] = lambda array: (
+    stand_in if type(stand_in := concrete.current(array)) is NumpyArray else None
+)
+arguments.ADOPTERS.append(_adopted)
+kinds.MERGERS.insert(0, merging.merge)
+
+
+@registry.family
+def _overload_of(callee: Any) -> registry.Overload | None:
+    kind = type(callee)
+    if kind is BuiltinMethodType and isinstance(callee.__self__, _REAL):
+        return functools.partial(_call_method, callee.__name__, callee.__self__)
+    if kind is MethodDescriptorType and callee.__objclass__ is np.ndarray:
+        return lambda runtime, array, /, *args, **kwargs: runtime.call(
+            getattr(array, callee.__name__)
+        )(*args, **kwargs)
+    if staged := looping.overload_of(callee):
+        return staged
+    is_ufunc = isinstance(callee.__self__ if kind is BuiltinMethodType else callee, np.ufunc)
+    is_scalar_type = kind is type and issubclass(callee, np.number | np.bool_)
+    if is_ufunc or is_scalar_type or calls.name_of(callee):
+        return functools.partial(_call, callee)
+    return None
+
+
+@registry.overload(np.ndarray)
+def _new_array(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) > 2 or kwargs.keys() - {"shape", "dtype", "order"}:
+        return np.ndarray(*args, **kwargs)
+    return _call(np.zeros, runtime, *args, **kwargs)
+
+
+def _call(function: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = looping.with_numpy_types(args, kwargs)
+    given = [*args, *kwargs.values()]
+    framework = framework_among(given)
+    if framework is not None:
+        if _is_delegated(framework, function, given):
+            return function(*args, **kwargs)
+        ambiguity.note_numpy_call()
+    elif not (framework := real_arrays.for_writing(_targets(function, args, kwargs))):
+        return real_arrays.noting_new(_UNFILLED.get(id(function), function)(*args, **kwargs), given)
+    return real_arrays.noting_new(calls.call(framework, function, args, kwargs), given)
+
+
+def _is_delegated(framework: Framework, function: Any, given: list[Any]) -> bool:
+    """Whether NumPy hands the call to the framework's array, as it does without conversion."""
+    if calls.name_of(function) not in framework.layer.delegated or kinds.staged_in(given):
+        return False
+    return operators.is_frameworks_array(framework, given[0]) and not any(
+        True for _ in real_arrays.arrays_in(given)
+    )
+
+
+def _targets(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that a call writes to."""
+    targets, name = list(real_arrays.arrays_in([kwargs.get("out")])), calls.name_of(function)
+    if isinstance(function, np.ufunc):
+        return [*targets, *args[function.nin :]]
+    if name in WRITERS:
+        return [args[0] if args else kwargs.get(WRITERS[name])]
+    if function.__name__ == "at" or name == "nan_to_num" and not kwargs.get("copy", True):
+        return list(args[:1])
+    if name in TABLE and len(args) > 2 or name in ("clip", "take"):
+        targets += [
+            value for key, value in zip(mapped.parameters(name), args, strict=False) if key == "out"
+        ]
+    return targets
+
+
+def _call_method(name: str, receiver: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = looping.with_numpy_types(args, kwargs)
+    given, is_write = [receiver, *args, *kwargs.values()], name in methods.MUTATING
+    framework = framework_among(given) or real_arrays.for_writing(
+        [receiver if is_write else kwargs.get("out")]
+    )
+    if framework is None:
+        return real_arrays.noting_new(getattr(receiver, name)(*args, **kwargs), given)
+    ambiguity.note_numpy_call()
+    return getattr(real_arrays.staged(framework, receiver, is_write), name)(*args, **kwargs)
+
+
+def _watch_updates(runtime: Runtime, operation: Any, *operands: Any) -> Any:
+    spelling = SPELLINGS.get(operation)
+    if spelling and spelling.plain and (backend := runtime.backends.tracer(operands[0])):
+        if aliases.is_tracked(backend, operands[0]) and not backend.is_variable(operands[0]):
+            ambiguity.note_update(operands[0], spelling.symbol, operation.__name__)
+    return NotImplemented
+
+
+registry.RULES.insert(0, _watch_updates)

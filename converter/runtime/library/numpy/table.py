@@ -1,0 +1,159 @@
+"""The functions that a framework's NumPy layer computes, and the dtypes that NumPy gives them.
+
+Ufuncs need no entry. Nor do the functions in `HANDLERS`, which are about memory, not arithmetic.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+Rule = Callable[[np.dtype[Any]], np.dtype[Any]]
+HandlerT = TypeVar("HandlerT", bound=Callable[..., Any])
+
+
+class Entry(NamedTuple):
+    name: str
+    #: The parameters that are promoted together: so many leading ones, and these others.
+    leading: int
+    others: tuple[str, ...]
+    #: The dtype to compute in, from theirs.
+    rule: Rule
+    #: Results have that dtype. Otherwise they have its precision, and a kind of their own.
+    keeps_dtype: bool
+
+
+def _unchanged(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype
+
+
+def _accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype({"b": np.int_, "i": np.int_, "u": np.uint}.get(dtype.kind, dtype))
+
+
+def _inexact(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float64) if dtype.kind in "biu" else dtype
+
+
+def _single_or_more(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.promote_types(_inexact(dtype), np.float32)
+
+
+def _double(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.promote_types(dtype, np.float64)
+
+
+def _smallest_float(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.promote_types(dtype, np.float16)
+
+
+def _entries(rule: Rule, keeps_dtype: bool, text: str, module: str = "") -> dict[str, Entry]:
+    """`dot:2` promotes two leading parameters, and `cov+y` the first one and `y`."""
+    entries = {}
+    for word in text.split():
+        head, *others = word.split("+")
+        name, _, leading = (module + head).partition(":")
+        entries[name] = Entry(name, int(leading or 1), tuple(others), rule, keeps_dtype)
+    return entries
+
+
+# fmt: off
+TABLE = {
+    **_entries(_unchanged, True, """
+        amax amin append:2 around block column_stack concat concatenate convolve:2 correlate:2
+        cross:2 delete diagflat diff+prepend+append dot:2 dstack ediff1d einsum hstack inner:2
+        insert kron:2 max min nan_to_num nanmax nanmin outer:2 packbits pad partition polyadd:2
+        polysub:2 polyval:2 ptp repeat resize roll round sort stack tensordot:2 tile tril triu
+        unpackbits vdot:2 vstack fft.fftshift fft.ifftshift linalg.cross:2 linalg.matmul:2
+        linalg.matrix_power linalg.multi_dot linalg.outer:2 linalg.tensordot:2 linalg.vecdot:2
+    """),
+    **_entries(_accumulator, True, """
+        cumprod cumsum cumulative_prod cumulative_sum nancumprod nancumsum nanprod nansum prod sum
+        trace linalg.trace
+    """),
+    **_entries(lambda dtype: np.promote_types(dtype, np.int_), True, "polyder vander"),
+    **_entries(_unchanged, False, """
+        all any argmax argmin argpartition argsort count_nonzero digitize:2 iscomplex isin:2
+        isneginf isposinf isreal lexsort nanargmax nanargmin searchsorted:2
+    """),
+    **_entries(_inexact, False, """
+        average+weights geomspace:2 gradient histogram_bin_edges i0 linspace:2 logspace:2 mean
+        median nanmean nanmedian nanpercentile+q nanquantile+q nanstd nanvar percentile+q
+        quantile+q sinc std trapezoid+x unwrap var linalg.matrix_norm linalg.norm
+        linalg.vector_norm
+    """),
+    **_entries(_smallest_float, False, "angle"),
+    **_entries(_double, False, """
+        corrcoef+y cov+y histogram2d:2 histogramdd polyfit:2 polyint
+    """),
+    **_entries(_single_or_more, False, """
+        cholesky cond det eig eigh eigvals eigvalsh inv lstsq:2 matrix_rank pinv qr slogdet solve:2
+        svd svdvals tensorinv tensorsolve:2
+    """, "linalg."),
+    **_entries(_single_or_more, False, """
+        fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn
+    """, "fft."),
+    **_entries(_inexact, False, "logsumexp+b multigammaln", "scipy.special."),
+    **_entries(_smallest_float, False, "log_softmax softmax", "scipy.special."),
+    **_entries(_double, False, "comb:2 factorial polygamma:0+x zeta+q", "scipy.special."),
+    **_entries(lambda dtype: np.promote_types(dtype, np.float32), False, """
+        cho_factor cho_solve:0+b cholesky eigh eigh_tridiagonal:2 hessenberg inv lu lu_factor
+        lu_solve:0+b polar qr schur solve_sylvester:3 solve_triangular:2 svd
+    """, "scipy.linalg."),
+    **_entries(_single_or_more, False, "expm solve:2 sqrtm", "scipy.linalg."),
+    **_entries(_double, False, "det expm_frechet:2", "scipy.linalg."),
+    **_entries(_unchanged, True, """
+        block_diag circulant convolution_matrix hankel+r leslie:2 toeplitz+r
+    """, "scipy.linalg."),
+    **_entries(_unchanged, False, "fiedler", "scipy.linalg."),
+    **_entries(_inexact, False, "companion fiedler_companion", "scipy.linalg."),
+}
+
+#: Their first parameter is a sequence of arrays.
+JOINING = frozenset("""
+    block column_stack concat concatenate dstack hstack lexsort stack vstack linalg.multi_dot
+""".split())
+#: A Python number gives way to an array in these. The others make an array of it first.
+WEAK = frozenset("linspace logspace nanpercentile nanquantile percentile quantile".split())
+#: Frameworks lack these on bools. Computed on integers, they give zero where NumPy gives False.
+COUNTING = frozenset("""
+    argpartition argsort convolve correlate dot einsum inner kron partition polyadd searchsorted
+    sort tensordot tril triu vdot linalg.matmul linalg.multi_dot linalg.tensordot
+""".split())
+#: These give an array with no axes where the others give a scalar.
+NEVER_SCALAR = frozenset("pad resize roll tensordot tile linalg.tensordot".split())
+#: The dtype of a result that follows no rule, by the function and the kind of the layer's result.
+EXCEPTIONS = {
+    ("histogram2d", "i"): np.float64, ("histogramdd", "i"): np.float64, ("packbits", "u"): np.uint8,
+    ("linalg.lstsq", "i"): np.int32, ("scipy.linalg.lu_factor", "i"): np.int32,
+}
+#: These raise LinAlgError where a framework gives NaN or infinity.
+MAY_FAIL = {
+    **dict.fromkeys("""
+        linalg.inv linalg.solve linalg.tensorinv linalg.tensorsolve scipy.linalg.inv
+        scipy.linalg.solve scipy.linalg.solve_triangular
+    """.split(), "Singular matrix"),
+    **dict.fromkeys(
+        ["linalg.cholesky", "scipy.linalg.cholesky", "scipy.linalg.cho_factor"],
+        "Matrix is not positive definite",
+    ),
+}
+# fmt: on
+
+#: Functions with code of their own, by name. Each takes the framework and the call's arguments.
+HANDLERS: dict[str, Callable[..., Any]] = {}
+#: The parameter that each of these writes to, which is their first.
+WRITERS: dict[str, str] = {}
+
+
+def handles(names: str, writes: str | None = None) -> Callable[[HandlerT], HandlerT]:
+    def register(handler: HandlerT) -> HandlerT:
+        for name in names.split():
+            HANDLERS[name] = handler
+            if writes is not None:
+                WRITERS[name] = writes
+        return handler
+
+    return register

@@ -1,0 +1,289 @@
+"""Ufuncs. NumPy chooses the dtypes, and the framework computes."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from converter.backends.numpy_layer import Tensor
+from converter.errors import StagingError
+from converter.runtime.core.session import state
+from converter.runtime.values import affine
+from converter.runtime.values.numpy_array import concrete
+from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
+from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name
+from converter.runtime.values.numpy_array.operands import Operand, fitted, operand_of
+
+DTypes = tuple[np.dtype[Any], ...]
+
+_COMPARISONS = frozenset("equal not_equal less less_equal greater greater_equal".split())
+#: What these are on bools, which not every framework does arithmetic on.
+_ON_BOOLS = {
+    **dict.fromkeys(["add", "maximum", "fmax", "bitwise_or"], "logical_or"),
+    **dict.fromkeys(["multiply", "minimum", "fmin", "bitwise_and"], "logical_and"),
+    **dict.fromkeys(["not_equal", "bitwise_xor"], "logical_xor"),
+    "invert": "logical_not",
+}
+_UNCHANGED_IF_WHOLE = frozenset("floor ceil trunc positive conjugate".split())
+_DIVISIONS = frozenset("floor_divide remainder fmod".split())
+_LINEAR = {np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul}
+_OPTIONS = frozenset("dtype casting order subok signature".split())
+
+
+def name_of(ufunc: np.ufunc) -> str:
+    """Its name in a NumPy layer."""
+    name = ufunc.__name__
+    if getattr(np, name, None) is ufunc:
+        return name
+    if getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+        return f"scipy.special.{name}"
+    raise StagingError(
+        f"The ufunc `{name}` is given a traced value. Only NumPy's and SciPy's public ufuncs are "
+        "staged: write this step with those."
+    )
+
+
+def call(
+    framework: Framework,
+    ufunc: np.ufunc,
+    /,
+    *args: Any,
+    out: Any = None,
+    where: Any = True,
+    **options: Any,
+) -> Any:
+    if not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise TypeError(
+            f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments "
+            f"but {len(args)} were given"
+        )
+    given = args[ufunc.nin :] or (out if type(out) is tuple else (out,))
+    targets = [None if t is None else writable(framework, t) for t in given]
+    targets += [None] * (ufunc.nout - len(targets))
+    operands = [operand_of(framework, arg) for arg in args[: ufunc.nin]]
+    dtypes = _loop(ufunc, operands, targets, options)
+    shapes = [operand.shape for operand in operands]
+    if ufunc.signature is not None:
+        _require_core_shapes(ufunc, shapes)
+    elif any(shapes) and all(map(is_static, shapes)) and len(set(shapes)) > 1:
+        np.broadcast_shapes(*shapes)
+    extra = {name: value for name, value in options.items() if name not in _OPTIONS}
+    results = _computed(framework, name_of(ufunc), operands, dtypes[: ufunc.nin], extra)
+    if ufunc.nout == 1:
+        results = [results]
+    outputs = []
+    for value, dtype, target in zip(results, dtypes[ufunc.nin :], targets, strict=True):
+        value = framework.astype(value, dtype)
+        if ufunc in _LINEAR and dtype == np.intp and not any(shapes):
+            terms = [_term(operand) for operand in operands]
+            affine.note(_LINEAR[ufunc], terms, value)
+        if dtype.kind in "fc" and "raise" in np.geterr().values():
+            _raise_floating_point_errors(ufunc, operands, value)
+        if target is not None:
+            outputs.append(write_out(target, value, where))
+        else:
+            order = () if ufunc.signature else _order(operands, options.get("order"))
+            outputs.append(result_of(framework, value, order))
+    return outputs[0] if ufunc.nout == 1 else tuple(outputs)
+
+
+def _term(operand: Operand) -> Any:
+    if operand.is_concrete:
+        return int(operand.source)
+    return operand.source.value if isinstance(operand.source, NumpyValue) else operand.source
+
+
+def writable(framework: Framework, target: Any) -> NumpyArray:
+    """The staged array that a write to `target` goes to."""
+    if type(target) is NumpyArray:
+        return target
+    if isinstance(target, np.ndarray):
+        return concrete.lift(framework, target)
+    if state.session.backends.owner(target) is not None:
+        raise StagingError(
+            f"NumPy is asked to write to one of {framework.backend.name}'s arrays. If the function "
+            "is NumPy code, convert it with `numpy=True`."
+        )
+    raise TypeError("return arrays must be of ArrayType")
+
+
+def write_out(target: NumpyArray, value: Tensor, where: Any = True) -> NumpyArray:
+    framework, shape = target.framework, target.shape
+    own = framework.shape_of(value)
+    if is_static(own) and is_static(shape) and np.broadcast_shapes(own, shape) != shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {shape} doesn't match the broadcast "
+            f"shape {np.broadcast_shapes(own, shape)}"
+        )
+    value = framework.broadcast_to(framework.astype(value, target.dtype), shape)
+    if where is not True:
+        mask = fitted(operand_of(framework, where), np.dtype(bool), shape)
+        value = framework.call("where", mask, value, target.value)
+    target.write(value)
+    return target
+
+
+def _loop(
+    ufunc: np.ufunc,
+    operands: list[Operand],
+    targets: Sequence[NumpyArray | None],
+    options: dict[str, Any],
+) -> DTypes:
+    kinds = tuple(operand.weak or operand.dtype for operand in operands)
+    if ufunc.__name__ in _COMPARISONS and any(kind is int for kind in kinds):
+        # NumPy compares with a Python int whether it fits the other dtype or not.
+        if all(o.dtype.kind in "iu" and (o.weak or o.dtype.itemsize < 8) for o in operands):
+            if not all(_is_known_to_fit(o, operands) for o in operands if o.weak):
+                kinds = (np.dtype(np.int64),) * 2
+    signature = options.get("signature")
+    if options.get("dtype") is not None:
+        signature = (None,) * ufunc.nin + (np.dtype(options["dtype"]),) * ufunc.nout
+    given = (*kinds, *(None if target is None else target.dtype for target in targets))
+    # A dtype equals the Python class that it is made from, so the cache needs the difference.
+    weak = tuple(type(kind) is type for kind in kinds)
+    return _resolved(ufunc, given, weak, signature, options.get("casting", "same_kind"))
+
+
+def _is_known_to_fit(number: Operand, operands: list[Operand]) -> bool:
+    limits = [np.iinfo(operand.dtype) for operand in operands]
+    return number.is_concrete and all(to.min <= number.source <= to.max for to in limits)
+
+
+@functools.lru_cache(maxsize=1024)
+def _resolved(
+    ufunc: np.ufunc, given: tuple[Any, ...], _: tuple[bool, ...], signature: Any, casting: Any
+) -> DTypes:
+    if signature is None:
+        return ufunc.resolve_dtypes(given, casting=casting)
+    return ufunc.resolve_dtypes(given, signature=signature, casting=casting)
+
+
+def _require_core_shapes(ufunc: np.ufunc, shapes: list[tuple[Any, ...]]) -> None:
+    if ufunc is not np.matmul:
+        return
+    first, second = shapes
+    if not first or not second:
+        raise ValueError("matmul: Input operand does not have enough dimensions")
+    sizes = first[-1], second[-min(len(second), 2)]
+    if is_static(sizes) and sizes[0] != sizes[1]:
+        raise ValueError(
+            f"matmul: Input operand 1 has a mismatch in its core dimension 0 (size {sizes[1]} is "
+            f"different from {sizes[0]})"
+        )
+
+
+def _computed(
+    framework: Framework, name: str, operands: list[Operand], dtypes: DTypes, extra: dict[str, Any]
+) -> Any:
+    kind, last = dtypes[0].kind, operands[-1]
+    if name.startswith("logical_"):
+        dtypes = (np.dtype(bool),) * len(dtypes)
+    if name == "matmul" and kind == "b":
+        dtypes = (np.dtype(np.int32),) * 2
+    if name == "power" and last.is_concrete and last.shape == () and last.dtype.kind != "c":
+        if (power := _fixed_power(framework, operands[0], last.source, dtypes[0])) is not None:
+            return power
+    values = [operand.lowered(dtype) for operand, dtype in zip(operands, dtypes, strict=True)]
+    if kind in "biu" and name in _UNCHANGED_IF_WHOLE or kind in "bu" and name == "absolute":
+        return values[0]
+    if kind == "b":
+        name = _ON_BOOLS.get(name, name)
+    if name == "modf":  # The frameworks round down, or give NaN for an infinity.
+        whole = framework.call("trunc", *values)
+        fraction = framework.call("subtract", *values, whole)
+        zero = framework.constant(0, dtypes[0])
+        return framework.call("where", framework.call("isinf", whole), zero, fraction), whole
+    if name == "divmod":
+        parts = "floor_divide", "remainder"
+        return [_computed(framework, part, operands, dtypes, extra) for part in parts]
+    if name in _DIVISIONS and not (last.is_concrete and np.all(last.source)):
+        return _divided(framework, name, *values)
+    if name == "power" and kind == "i":
+        error = ValueError("Integers to negative integer powers are not allowed.")
+        if last.is_concrete and np.any(last.source < 0):
+            raise error
+        if not last.is_concrete:
+            framework.require(
+                framework.call("less", values[1], framework.constant(0, dtypes[1])), error
+            )
+    try:
+        return framework.call(name, *values, **extra)
+    except (TypeError, ValueError, RuntimeError, NotImplementedError, AttributeError) as error:
+        raise StagingError(
+            f"{framework.backend.name} cannot compute `{public_name(name)}` of "
+            f"{' and '.join(map(str, dtypes))}: {str(error).strip().splitlines()[0]}"
+        ) from error
+
+
+def _fixed_power(framework: Framework, base: Operand, exponent: Any, dtype: np.dtype[Any]) -> Any:
+    """Powers that have an exact form, whose gradient is also defined for a negative base."""
+    if exponent == 0.5 and dtype.kind in "fc":
+        return framework.call("sqrt", base.lowered(dtype))
+    if exponent not in (1, 2, 3, 4):
+        return None
+    value = base.lowered(dtype)
+    return functools.reduce(functools.partial(framework.call, "multiply"), [value] * int(exponent))
+
+
+def _divided(framework: Framework, name: str, dividend: Tensor, divisor: Tensor) -> Tensor:
+    """For a divisor that may be zero, where the frameworks differ from NumPy and each other."""
+    dtype = framework.dtype_of(divisor)
+    if dtype.kind == "f" and name != "floor_divide":
+        return framework.call(name, dividend, divisor)
+    zero, one = framework.constant(0, dtype), framework.constant(1, dtype)
+    is_zero = framework.call("equal", divisor, zero)
+    result = framework.call(name, dividend, framework.call("where", is_zero, one, divisor))
+    by_zero = framework.call("divide", dividend, divisor) if dtype.kind == "f" else zero
+    return framework.call("where", is_zero, by_zero, result)
+
+
+def _raise_floating_point_errors(ufunc: np.ufunc, operands: list[Operand], result: Tensor) -> None:
+    """For `np.errstate(...="raise")`."""
+    framework, modes = operands[0].framework, np.geterr()
+    if ufunc.signature is not None or modes["under"] == "raise" != modes["over"]:
+        raise StagingError(
+            f"`np.errstate` asks for an error that `np.{ufunc.__name__}` cannot raise once it is "
+            "staged. Test the result with `np.isfinite` instead."
+        )
+    run = framework.call
+    inputs = [operand.lowered(framework.dtype_of(result)) for operand in operands]
+
+    def any_input(test: Any) -> Tensor:
+        return functools.reduce(functools.partial(run, "logical_or"), map(test, inputs))
+
+    def unless(flags: Tensor, excused: Tensor) -> Tensor:
+        return run("logical_and", flags, run("logical_not", excused))
+
+    is_infinite = unless(run("isinf", result), any_input(lambda x: run("isinf", x)))
+    has_zero = any_input(lambda x: run("logical_not", framework.astype(x, bool)))
+    cases = {
+        "divide": ("divide by zero", run("logical_and", is_infinite, has_zero)),
+        "over": ("overflow", unless(is_infinite, has_zero)),
+        "invalid": (
+            "invalid value",
+            unless(run("isnan", result), any_input(lambda x: run("isnan", x))),
+        ),
+    }
+    for mode, (text, failed) in cases.items():
+        if modes[mode] == "raise":  # type: ignore[literal-required]
+            framework.require(failed, FloatingPointError(f"{text} encountered in {ufunc.__name__}"))
+
+
+def _order(operands: list[Operand], asked: str | None) -> tuple[int, ...]:
+    """NumPy keeps an order in memory that all the operands of full rank have."""
+    rank = max(len(operand.shape) for operand in operands)
+    if rank < 2 or asked == "C":
+        return ()
+    if asked == "F":
+        return tuple(reversed(range(rank)))
+    orders = {
+        operand.source.order if type(operand.source) is NumpyArray else ()
+        for operand in operands
+        if len(operand.shape) == rank
+    }
+    return orders.pop() if len(orders) == 1 else ()

@@ -1,0 +1,232 @@
+"""The functions that give a view. NumPy works out each one on a model of the array."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from converter.errors import StagingError
+from converter.runtime.library.numpy import mapped
+from converter.runtime.library.numpy.table import HANDLERS, handles
+from converter.runtime.values import numbers
+from converter.runtime.values.numpy_array.arrays import (
+    READ_ONLY,
+    NumpyArray,
+    NumpyScalar,
+    result_of,
+)
+from converter.runtime.values.numpy_array.framework import Framework, public_name
+from converter.runtime.values.numpy_array.layout import Layout
+from converter.runtime.values.numpy_array.operands import (
+    as_array,
+    as_staged,
+    framework_among,
+    operand_of,
+)
+
+_OF_ONE_ARRAY = """
+    array_split broadcast_to diagonal dsplit expand_dims flip fliplr flipud hsplit matrix_transpose
+    moveaxis permute_dims rollaxis rot90 split squeeze swapaxes transpose unstack vsplit
+    linalg.diagonal linalg.matrix_transpose lib.stride_tricks.sliding_window_view
+""".split()
+
+
+def _memory(array: NumpyArray) -> Any:
+    """As large as the buffer. The system gives it no pages, since nothing touches it."""
+    return np.empty(int(np.prod(array.buffer.shape)), np.uint8)
+
+
+def viewed(array: NumpyArray, change: Callable[[Any], Any]) -> Any:
+    """What `change` gives for the array, or None if that is a copy."""
+    layout = array.layout
+    assert layout is not None
+    memory = _memory(array)
+    model = layout.model(memory)
+
+    def staged(view: Any) -> Any:
+        if isinstance(view, list | tuple):
+            return type(view)(map(staged, view))
+        if view is model:
+            return array
+        if not isinstance(view, np.ndarray):  # As from `unstack` of one axis.
+            raise LookupError
+        if view.size and not np.may_share_memory(view, memory):
+            return None
+        result = array.viewed(Layout.of(view, memory)._replace(picks=layout.picks))
+        if not view.flags.writeable:
+            result.write_error = ValueError, READ_ONLY
+        return result
+
+    return staged(change(model))
+
+
+def _view(name: str, framework: Framework, /, *args: Any, **kwargs: Any) -> Any:
+    first, *rest = args or [kwargs.pop(next(iter(kwargs)))]
+    array = as_staged(framework, first)
+    if array.layout is None or framework_among([rest, *kwargs.values()]):
+        return _of_traced_size(name, array, rest, kwargs)
+    function = mapped.real_function(name)
+    if type(first) is NumpyScalar and name in ("squeeze", "transpose", "flip"):
+        return first
+    try:
+        return viewed(array, lambda model: function(model, *rest, **kwargs))
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        return tuple(array.at([at]) for at in range(array.shape[0])) if array.ndim else array.at([])
+
+
+def _of_traced_size(name: str, array: NumpyArray, rest: list[Any], kwargs: dict[str, Any]) -> Any:
+    """A view that follows its base, and cannot be written."""
+    framework = array.framework
+    if name not in ("reshape", "broadcast_to") and framework_among([rest, *kwargs.values()]):
+        mapped.needs_value(name, "axis" if "split" not in name else "indices_or_sections")
+    if name == "reshape" and array.layout is not None:
+        mapped.needs_value(name, "shape")
+    if "split" in name or name == "unstack":
+        raise StagingError(f"`{public_name(name)}` needs an array whose shape is not traced.")
+
+    def put(*_: Any) -> None:
+        raise StagingError(
+            f"This writes through `{public_name(name)}` of an array of traced length. Write to "
+            "that array itself, or to a copy."
+        )
+
+    return array.derived(lambda value: framework.call(name, value, *rest, **kwargs), put)
+
+
+HANDLERS.update({name: functools.partial(_view, name) for name in _OF_ONE_ARRAY})
+
+
+@handles("reshape")
+def reshape(
+    framework: Framework, a: Any, shape: Any = None, order: str = "C", **options: Any
+) -> Any:
+    array, shape = as_staged(framework, a), options.pop("newshape", shape)
+    if array.layout is None or framework_among([shape]):
+        return _of_traced_size("reshape", array, [shape], {})
+    copy = options.pop("copy", None)
+    if copy is False:
+        options["copy"] = False
+    view = None if copy else viewed(array, lambda m: m.reshape(shape, order=order, **options))
+    if view is not None:
+        return view.at([]) if type(a) is NumpyScalar and not view.ndim else view
+    return reshape(framework, dense_copy(array, order), shape, order)
+
+
+@handles("ravel")
+def ravel(framework: Framework, a: Any, order: str = "C") -> Any:
+    array = as_staged(framework, a)
+    if array.layout is None:
+        return array if array.ndim == 1 else _of_traced_size("ravel", array, [], {})
+    view = viewed(array, lambda model: model.ravel(order))
+    return ravel(framework, dense_copy(array, order), order) if view is None else view
+
+
+def order_for(array: NumpyArray, order: str | None) -> tuple[int, ...]:
+    """The axes of a copy in memory, for NumPy's `order` argument."""
+    backwards = tuple(reversed(range(array.ndim)))
+    if order in (None, "K"):
+        return array.order
+    return backwards if order == "F" or order == "A" and is_fortran(array) else ()
+
+
+def is_fortran(array: NumpyArray) -> bool:
+    layout = array.layout
+    if layout is None or layout.is_contiguous:
+        return False
+    return layout.transposed(reversed(range(array.ndim))).is_contiguous
+
+
+def dense_copy(array: NumpyArray, order: str | None, dtype: Any = None) -> NumpyArray:
+    value = array.value if dtype is None else array.framework.astype(array.value, dtype)
+    return NumpyArray.holding(array.framework, value, order_for(array, order))
+
+
+def _at_least(rank: int, framework: Framework, /, *values: Any) -> Any:
+    function = getattr(np, f"atleast_{rank}d")
+
+    def one(value: Any) -> Any:
+        array = as_array(framework, value)
+        if isinstance(array, np.ndarray):
+            return function(array)
+        if array.ndim >= rank:
+            return array
+        if array.layout is None:
+            return _of_traced_size(function.__name__, array, [], {})
+        return viewed(array, function)
+
+    return one(values[0]) if len(values) == 1 else tuple(map(one, values))
+
+
+HANDLERS.update({f"atleast_{rank}d": functools.partial(_at_least, rank) for rank in (1, 2, 3)})
+
+
+@handles("broadcast_arrays")
+def _broadcast_arrays(framework: Framework, *values: Any, subok: bool = False) -> Any:
+    arrays = [as_array(framework, value) for value in values]
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+
+    def one(array: Any) -> Any:
+        if array.shape == shape:
+            return array
+        if isinstance(array, np.ndarray):
+            return np.broadcast_to(array, shape)
+        return _view("broadcast_to", framework, array, shape)
+
+    return tuple(map(one, arrays))
+
+
+@handles("diag")
+def _diag(framework: Framework, v: Any, k: int = 0) -> Any:
+    array = as_staged(framework, v)
+    if array.ndim == 2:
+        return _view("diagonal", framework, array, k)
+    if array.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    return mapped.call(framework, "diagflat", array, k)
+
+
+def _part(name: str, framework: Framework, val: Any) -> Any:
+    operand = operand_of(framework, val)
+    if operand.weak is not None:
+        part = _part(name, framework, NumpyScalar(framework, operand.lowered()))
+        return numbers.as_number(framework.backend, part.exported())
+    if operand.dtype.kind != "c":
+        if name == "real":
+            return val
+        zeros = np.zeros(operand.shape, operand.dtype)
+        zeros.flags.writeable = False
+        return zeros[()]
+    if type(val) is not NumpyArray:
+        return result_of(framework, framework.call(name, operand.lowered()))
+
+    def put(whole: Any, new: Any) -> Any:
+        parts = {key: framework.call(key, whole) for key in ("real", "imag")} | {name: new}
+        return framework.call("complex", parts["real"], parts["imag"])
+
+    return val.derived(functools.partial(framework.call, name), put)
+
+
+HANDLERS.update({name: functools.partial(_part, name) for name in ("real", "imag")})
+
+
+@handles("may_share_memory shares_memory")
+def _shares_memory(framework: Framework, a: Any, b: Any, max_work: Any = None) -> bool:
+    first, second = as_array(framework, a), as_array(framework, b)
+    if not isinstance(first, NumpyArray) or not isinstance(second, NumpyArray):
+        staged = first if isinstance(first, NumpyArray) else second
+        is_known = not isinstance(staged, NumpyArray) or not staged.buffer.root.live_links()
+        if is_known:
+            return False
+    elif first.buffer.root is not second.buffer.root:
+        if all(other is not second.buffer.root for _, other in first.buffer.root.live_links()):
+            return False
+    elif first.buffer is second.buffer and first.layout and second.layout:
+        if not first.layout.picks and not second.layout.picks:
+            memory = _memory(first)
+            return bool(np.shares_memory(first.layout.model(memory), second.layout.model(memory)))
+    raise StagingError("Whether these two arrays share memory depends on a traced value.")

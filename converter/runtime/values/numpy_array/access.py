@@ -1,0 +1,86 @@
+"""Reads and writes the items of a layout, at a cost that follows their number."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from converter.backends.numpy_layer import Tensor
+from converter.runtime.values.numpy_array.framework import Framework
+from converter.runtime.values.numpy_array.layout import Block, Layout, block_of, inverse
+
+
+def covers(layout: Layout, shape: tuple[int, ...]) -> bool:
+    return layout.size == math.prod(shape) and layout.is_contiguous
+
+
+def read(framework: Framework, array: Tensor, layout: Layout) -> Tensor:
+    shape = framework.shape_of(array)
+    if covers(layout, shape):
+        return framework.reshape(array, layout.shape)
+    if not layout.size:
+        return framework.constant(np.zeros(layout.shape, framework.dtype_of(array)))
+    layer, static = framework.layer, layout.static_part
+    block = block_of(static, shape)
+    if block is None:
+        flat = framework.reshape(array, [math.prod(shape)])
+        return layer.gather(flat, [_offsets(framework, layout)])
+    part = framework.reshape(array, block.frame)
+    if block.sizes != block.frame:
+        part = layer.read_block(part, _starts(block, layout), block.sizes, block.steps)
+    if block.flipped:
+        part = layer.flip(part, block.flipped)
+    if block.order is not None:
+        part = layer.transpose(part, block.order)
+    distinct = [n if stride else 1 for n, stride in zip(static.shape, static.strides, strict=True)]
+    return framework.broadcast_to(framework.reshape(part, distinct), layout.shape)
+
+
+def written(
+    framework: Framework, array: Tensor, layout: Layout, value: Tensor, is_direct: bool
+) -> tuple[Tensor, bool]:
+    """A copy of `array` with these items replaced, and whether that is direct.
+
+    An array is direct if it comes straight from a write or from control flow, with no reshape
+    between. `NumpyLayer.isolated` says why that matters.
+    """
+    layer, shape = framework.layer, framework.shape_of(array)
+    if covers(layout, shape):
+        return framework.reshape(value, shape), False
+    block = block_of(layout.static_part, shape)
+    if block is None or math.prod(block.sizes) != layout.size:
+        flat = framework.reshape(array, [math.prod(shape)])
+        return framework.reshape(
+            layer.scatter(flat, [_offsets(framework, layout)], value), shape
+        ), False
+    if block.order is None:
+        part = framework.reshape(value, block.sizes)
+    else:
+        part = framework.reshape(value, [block.sizes[axis] for axis in block.order])
+        part = layer.transpose(part, inverse(block.order))
+    if block.flipped:
+        part = layer.flip(part, block.flipped)
+    if block.sizes != block.frame:
+        frame = framework.reshape(array, block.frame)
+        if layout.size > 1 and not (is_direct and frame is array):
+            frame = layer.isolated(frame)
+        part = layer.write_block(frame, _starts(block, layout), block.steps, part)
+    return framework.reshape(part, shape), block.sizes != block.frame == shape
+
+
+def _starts(block: Block, layout: Layout) -> list[Any]:
+    starts: list[Any] = list(block.starts)
+    for pick, (axis, step) in zip(layout.picks, block.moves, strict=True):
+        moved = pick.position if step == 1 else pick.position * step
+        is_first = type(starts[axis]) is int and starts[axis] == 0
+        starts[axis] = moved if is_first else moved + starts[axis]
+    return starts
+
+
+def _offsets(framework: Framework, layout: Layout) -> Tensor:
+    offsets = framework.constant(layout.offsets())
+    for pick in layout.picks:
+        offsets = pick.position * pick.stride + offsets
+    return offsets

@@ -1,0 +1,307 @@
+"""Staged arrays and scalars. `library.numpy.methods` gives them NumPy's operators and methods."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.backends.numpy_layer import Tensor
+from converter.backends.protocol import Backend
+from converter.errors import StagingError
+from converter.runtime.core import checks
+from converter.runtime.values import kinds, numbers, sequences
+from converter.runtime.values.numpy_array.buffer import Buffer, Contents, Derived
+from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
+from converter.runtime.values.numpy_array.layout import Layout, inverse, memory_order
+from converter.state import log
+
+READ_ONLY = "assignment destination is read-only"
+
+
+class NumpyValue(kinds.Staged):
+    framework: Framework
+    is_scalar: bool
+    is_sealed = True
+
+    @property
+    def value(self) -> Tensor:
+        """The contents now, as one of the framework's arrays."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        if is_static(self.shape):
+            return math.prod(self.shape)
+        return numbers.as_number(self.backend, math.prod(self.shape))
+
+    def exported(self) -> Any:
+        value = self.value
+        return value.exported() if kinds.is_staged(value) else self.framework.layer.exported(value)
+
+    def passed_to(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if is_static(self.shape) or self.backend.padding() is None:
+            return NotImplemented
+        args, kwargs = kinds.replaced_in(
+            (args, kwargs), lambda value: value.value if isinstance(value, NumpyValue) else value
+        )
+        return self.framework.run(callee, *args, **kwargs)
+
+    def to_python(self) -> Any:
+        return self.exported()
+
+    def scalar(self) -> Any:
+        if self.shape != ():
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return self.exported()
+
+    def truth(self) -> Any:
+        size = self.size
+        ambiguous = ValueError(
+            "The truth value of an array with more than one element is ambiguous. "
+            "Use a.any() or a.all()"
+        )
+        if type(size) is not int:
+            checks.require(self.backend, size != 1, ambiguous)
+        elif size != 1:
+            raise (
+                ambiguous if size else ValueError("The truth value of an empty array is ambiguous.")
+            )
+        flags = self.framework.astype(self.value, bool)
+        flag = self.framework.call("any", flags) if self.ndim else flags
+        return self.backend.truth(self.framework.layer.exported(flag))
+
+    def __repr__(self) -> str:
+        if self.is_scalar:
+            return f"<traced np.{self.dtype}>"
+        sizes = ", ".join(str(size) if type(size) is int else "?" for size in self.shape)
+        return f"<traced array {self.dtype}[{sizes}]>"
+
+
+class NumpyScalar(NumpyValue):
+    is_scalar = True
+
+    def __init__(self, framework: Framework, value: Tensor) -> None:
+        self.framework, self.backend, self._value = framework, framework.backend, value
+        self.python_type = self.dtype.type
+
+    def fields(self) -> Iterable[Any]:
+        return [self._value]
+
+    @property
+    def value(self) -> Tensor:
+        return self._value
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return ()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.framework.dtype_of(self._value)
+
+    def length(self) -> Any:
+        raise TypeError(f"object of type 'numpy.{self.dtype}' has no len()")
+
+    def rows(self) -> sequences.Rows:
+        raise TypeError(f"'numpy.{self.dtype}' object is not iterable")
+
+
+class NumpyArray(NumpyValue):
+    is_scalar = False
+    python_type = np.ndarray
+
+    def __init__(self, buffer: Buffer, layout: Layout | None, base: Any = None) -> None:
+        self.framework, self.buffer, self.layout = buffer.framework, buffer, layout
+        self.backend, self.base, self.run = buffer.framework.backend, base, log.current_run()
+        #: Why it cannot be written: NumPy's own message, or a refusal's.
+        self.write_error: tuple[type[Exception], str] | None = None
+        #: The array and the subscript that gave this view.
+        self.origin: tuple[NumpyArray, Any] | None = None
+        #: For a view that a block has made: its contents at the end of that block.
+        self.left: Tensor | None = None
+
+    def fields(self) -> Iterable[Any]:
+        """What a merge may need. Asked at the end of a block, while it is still being traced."""
+        root, layout = self.buffer.root, self.layout
+        windows = [layout, *(link.window for link, _ in root.live_links())]
+        if self.run is log.current_run() and not self.is_whole:
+            self.left = self.value
+        return [
+            root.cell.contents,
+            self.left if self.run is log.current_run() else None,
+            *(link.is_shared for link, _ in root.live_links()),
+            *(pick.position for window in windows if window for pick in window.picks),
+        ]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its contents are the very array that its buffer holds."""
+        layout, buffer = self.layout, self.buffer
+        is_all = layout is None or layout.shape == buffer.shape and layout.is_contiguous
+        return is_all and buffer.root is buffer
+
+    def will_set(self, name: str) -> None:
+        if self.run is not log.current_run():
+            raise StagingError(
+                f"This staged block changes the {name} of an array that is older than the block. "
+                "Do that outside the block, or make a new array with `reshape`."
+            )
+
+    @staticmethod
+    def holding(framework: Framework, value: Tensor, order: Sequence[int] = ()) -> NumpyArray:
+        """A new array. `order` has its axes from the one that varies slowest in memory."""
+        shape = framework.shape_of(value)
+        if not is_static(shape):
+            return NumpyArray(Buffer(Contents(framework, value)), None)
+        if list(order) == sorted(order):
+            return NumpyArray(Buffer(Contents(framework, value)), Layout.dense(shape))
+        buffer = Buffer(Contents(framework, framework.transpose(value, order)))
+        return NumpyArray(buffer, Layout.dense(buffer.shape).transposed(inverse(order)))
+
+    @property
+    def value(self) -> Tensor:
+        return self.buffer.read(self.layout)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        if self.layout is not None:
+            return self.layout.shape
+        sizes = self.buffer.shape
+        return tuple(n if numbers.is_size(n) else numbers.as_number(self.backend, n) for n in sizes)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.buffer.shape if self.layout is None else self.layout.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.buffer.dtype
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """The order in memory that NumPy gives to an array made from this one. () is row-major."""
+        if self.layout is None or self.ndim < 2 or self.layout.is_contiguous:
+            return ()
+        return () if 0 in self.layout.strides else memory_order(self.layout.strides)
+
+    def write(self, value: Tensor, layout: Layout | None = None) -> None:
+        """Replace its items, or those of a view of it, with a value of that shape and dtype."""
+        if self.write_error is not None:
+            kind, message = self.write_error
+            raise kind(message)
+        self.buffer.write(self.layout if layout is None else layout, value)
+
+    def viewed(self, layout: Layout | None, buffer: Buffer | None = None) -> NumpyArray:
+        view = NumpyArray(buffer or self.buffer, layout, self if self.base is None else self.base)
+        view.write_error = self.write_error
+        return view
+
+    def derived(self, get: Any, put: Any) -> NumpyArray:
+        """A view whose contents are `get(contents)`. `put(contents, new)` writes to it."""
+        buffer = Derived(self.buffer, self.layout, get, put)
+        return self.viewed(Layout.dense(buffer.shape) if is_static(buffer.shape) else None, buffer)
+
+    def viewed_as(self, view: NDArray[Any], base: NDArray[Any]) -> NumpyArray:
+        """To this array, which was adopted like the dense `base`, what `view` is to `base`."""
+        return self.viewed(Layout.of(view, base))
+
+    def view_of(self, base: NDArray[Any]) -> NDArray[Any] | None:
+        """The same view of the real array that its buffer was adopted like, if there is one."""
+        layout = self.layout
+        memory = base.transpose(memory_order(base.strides))
+        if layout is None or layout.picks or self.buffer.root is not self.buffer:
+            return None
+        if not memory.flags.c_contiguous:
+            is_whole = layout.size == base.size and layout.shape == base.shape
+            return base if is_whole and self.base is None else None
+        strides = [stride * base.itemsize for stride in layout.strides]
+        offset = layout.offset * base.itemsize if layout.size else 0
+        return np.ndarray(layout.shape, base.dtype, memory.reshape(-1), offset, strides)
+
+    def at(self, positions: Sequence[Any]) -> NumpyValue:
+        """`self[*positions]`, for positions that are in range."""
+        assert self.layout is not None
+        layout = self.layout.at(positions)
+        if layout.shape:
+            return self.viewed(layout)
+        return NumpyScalar(self.framework, self.buffer.read(layout))
+
+    def length(self) -> Any:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def rows(self) -> sequences.Rows:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return ArrayRows(self, sequences.Range(self.backend, 0, 1, self.shape[0]))
+
+
+@dataclass(eq=False)
+class ArrayRows(sequences.Rows):
+    """Reads each row when the loop reaches it, so that it sees earlier iterations' writes."""
+
+    array: NumpyArray
+    positions: sequences.Range
+
+    @property
+    def length(self) -> Any:  # type: ignore[override]
+        return self.positions.length
+
+    def columns(self) -> list[Any]:
+        return [self.positions]
+
+    def assemble(self, values: Iterator[Any]) -> Any:
+        position, framework = next(values), self.array.framework
+        if self.array.layout is None:
+            return self.array[position]  # type: ignore[index]
+        if type(position) is not int:
+            position = framework.astype(framework.layer.imported(position), np.intp)
+        return self.array.at([position])
+
+    def without_first(self, count: int) -> ArrayRows:
+        return ArrayRows(self.array, self.positions.without_first(count))
+
+    def reversed(self) -> ArrayRows:
+        return ArrayRows(self.array, self.positions.reversed())
+
+
+def result_of(framework: Framework, value: Tensor, order: Sequence[int] = ()) -> NumpyValue:
+    """What a NumPy function gives: a scalar in place of an array with no axes."""
+    if framework.shape_of(value) == ():
+        return NumpyScalar(framework, value)
+    return NumpyArray.holding(framework, value, order)
+
+
+def adopt(
+    backend: Backend, traced: Any, like: NDArray[Any] | np.generic | None = None
+) -> NumpyValue:
+    """The NumPy array or scalar that a traced argument stands for. `like` is the caller's own."""
+    framework = framework_of(backend)
+    if framework is None:
+        raise StagingError(f"{backend.name} has no NumPy layer, so it cannot stage NumPy arrays.")
+    value = framework.imported(traced)
+    if not isinstance(like, np.ndarray):
+        return result_of(framework, value)
+    order = () if like.flags.c_contiguous else memory_order(like.strides)
+    array = NumpyArray.holding(framework, value, order)
+    if not like.flags.writeable:
+        array.write_error = ValueError, READ_ONLY
+    return array

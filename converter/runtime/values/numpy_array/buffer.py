@@ -1,0 +1,238 @@
+"""The memory that an array and its views share."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.backends.numpy_layer import Tensor
+from converter.errors import StagingError
+from converter.runtime.core import checks, conditions
+from converter.runtime.core.session import state
+from converter.runtime.values.kinds import Staged
+from converter.runtime.values.numpy_array import access
+from converter.runtime.values.numpy_array.framework import Framework, is_static
+from converter.runtime.values.numpy_array.layout import Layout
+from converter.state import log
+
+_serials = itertools.count()
+_OUT_OF_DATE = (
+    "This reads an array that, depending on a traced value, shares memory with another that has "
+    "been written since. The two are different views, so that write cannot be followed. Assign a "
+    "`.copy()` where a staged branch or loop chooses the array."
+)
+
+
+class Contents(Staged):
+    """What a buffer holds between two writes."""
+
+    is_sealed = True
+
+    def __init__(
+        self,
+        framework: Framework,
+        value: Tensor,
+        is_direct: bool = False,
+        is_stale: Any = False,
+        memory: NDArray[Any] | None = None,
+    ) -> None:
+        self.framework, self.backend, self._value = framework, framework.backend, value
+        #: See `access.written`.
+        self.is_direct = is_direct
+        #: Whether it has missed a write to memory that it shares: a bool, or a traced one.
+        self.is_stale = is_stale
+        #: The real array whose contents these still are, in place of a value.
+        self.memory = memory
+
+    @property
+    def value(self) -> Tensor:
+        if self.memory is None:
+            return self._value
+        return self.framework.constant(self.memory, is_scratch=True)
+
+    def fields(self) -> Iterable[Any]:
+        return self._value, self.is_stale
+
+
+class Cell:
+    """The part of a buffer that the log holds, so that the log keeps no buffer alive."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+
+
+class Buffer:
+    """Holds one of the framework's arrays, and replaces it on each write.
+
+    A layout counts items in that array's row-major order. None stands for the whole array, and is
+    the only layout that a buffer of traced size has.
+    """
+
+    shape: tuple[Any, ...]
+    dtype: np.dtype[Any]
+
+    def __init__(self, contents: Contents) -> None:
+        self.framework = framework = contents.framework
+        self.first, self.cell = contents, Cell(contents)
+        self.links: list[Link] = []
+        self.serial, self.run = next(_serials), log.current_run()
+        if contents.memory is None:
+            self.shape = framework.shape_of(contents.value)
+            self.dtype = framework.dtype_of(contents.value)
+            log.made(self.cell)
+        else:
+            self.shape, self.dtype = contents.memory.shape, framework.stored(contents.memory.dtype)
+
+    @property
+    def root(self) -> Buffer:
+        return self
+
+    @property
+    def is_written(self) -> bool:
+        return self.cell.contents is not self.first
+
+    @property
+    def value(self) -> Tensor:
+        contents = self.cell.contents
+        if contents.is_stale is not False:
+            if contents.is_stale is True or not state.session.options.checks:
+                raise StagingError(_OUT_OF_DATE)
+            checks.require(self.framework.backend, contents.is_stale, RuntimeError(_OUT_OF_DATE))
+        return (
+            contents.value if contents.memory is None else self.framework.constant(contents.memory)
+        )
+
+    def read(self, layout: Layout | None) -> Tensor:
+        return self.value if layout is None else access.read(self.framework, self.value, layout)
+
+    def write(self, layout: Layout | None, value: Tensor) -> None:
+        """`value` has the layout's shape and the buffer's dtype."""
+        self.store(layout, value)
+        if self.links:
+            _pass_on(self, layout, value)
+
+    def store(self, layout: Layout | None, value: Tensor) -> None:
+        """A write that linked buffers do not see."""
+        old, is_direct = self.cell.contents, False
+        if layout is not None:
+            if not layout.size:
+                return
+            value, is_direct = access.written(
+                self.framework, old.value, layout, value, old.is_direct
+            )
+        self.set(Contents(self.framework, value, is_direct, old.is_stale))
+
+    def set(self, contents: Contents) -> None:
+        log.will_set(self.cell, "contents")
+        self.cell.contents = contents
+
+    def live_links(self) -> list[tuple[Link, Buffer]]:
+        """Each link to a buffer that the program can still reach, with that buffer."""
+        pairs = [(link, link.other()) for link in self.links]
+        live = [(link, other) for link, other in pairs if other and log.is_running(other.run)]
+        if log.is_running(self.run):
+            self.links = [link for link, _ in live]
+        return live
+
+
+class Derived(Buffer):
+    """A view that no layout describes: `z.real`, or a slice of traced length."""
+
+    def __init__(
+        self,
+        source: Buffer,
+        layout: Layout | None,
+        get: Callable[[Tensor], Tensor],
+        put: Callable[[Tensor, Tensor], Tensor],
+    ) -> None:
+        """`put(whole, part)` gives the whole with a new part."""
+        super().__init__(Contents(source.framework, get(source.read(layout))))
+        self._source, self._layout, self._get, self._put = source, layout, get, put
+        self._version, self._latest = self.root.cell.contents, self.first.value
+
+    @property
+    def root(self) -> Buffer:
+        return self._source.root
+
+    @property
+    def value(self) -> Tensor:
+        if self._version is self.root.cell.contents and self._version.memory is None:
+            return self._latest
+        value = self._get(self._source.read(self._layout))
+        if self.run is log.current_run():  # A value from an inner block would outlive it.
+            self._version, self._latest = self.root.cell.contents, value
+        return value
+
+    def value_given(self, contents: Contents) -> Tensor | None:
+        """What it holds while its root has these contents, if that has been worked out."""
+        return self._latest if contents is self._version else None
+
+    def store(self, layout: Layout | None, value: Tensor) -> None:
+        if layout is not None and layout.size:
+            value = access.written(self.framework, self.value, layout, value, False)[0]
+        if layout is None or layout.size:
+            self._source.write(self._layout, self._put(self._source.read(self._layout), value))
+
+
+#: "same": item for item. "part": this buffer is a window of the other. "whole": the other way
+#: around. "unknown": they overlap in a way that is not followed.
+Relation = Literal["same", "part", "whole", "unknown"]
+_OPPOSITE: dict[Relation, Relation] = {"part": "whole", "whole": "part"}
+
+
+class Link(NamedTuple):
+    """Two buffers that are the same memory on some traced paths.
+
+    After `x = a if test else b`, `x` has a buffer of its own, which is linked to those of `a` and
+    `b`. A write to either end is repeated at the other where `is_shared` holds.
+    """
+
+    other: weakref.ref[Buffer]
+    is_shared: Any
+    relation: Relation
+    window: Layout | None
+
+
+def link(
+    buffer: Buffer, other: Buffer, is_shared: Any, relation: Relation, window: Layout | None
+) -> None:
+    buffer.links.append(Link(weakref.ref(other), is_shared, relation, window))
+    other.links.append(
+        Link(weakref.ref(buffer), is_shared, _OPPOSITE.get(relation, relation), window)
+    )
+
+
+def _pass_on(source: Buffer, layout: Layout | None, value: Tensor) -> None:
+    backend = source.framework.backend
+    for link, other in source.live_links():
+        if link.relation == "same":
+            _store_if(link.is_shared, other, layout, value)
+        elif link.relation == "whole":
+            _store_if(link.is_shared, other, None, source.read(link.window))
+        elif link.relation == "part":
+            _store_if(link.is_shared, other, link.window, source.value)
+            for onward, part in other.live_links():
+                if onward.relation == "whole" and part is not source:
+                    both = conditions.both(backend, link.is_shared, onward.is_shared)
+                    _store_if(both, part, None, other.read(onward.window))
+        else:
+            old = other.cell.contents
+            is_stale = conditions.either(backend, old.is_stale, link.is_shared)
+            other.set(Contents(other.framework, old.value, old.is_direct, is_stale))
+
+
+def _store_if(test: Any, buffer: Buffer, layout: Layout | None, value: Tensor) -> None:
+    framework = buffer.framework
+    value = framework.astype(value, buffer.dtype)
+    if layout is None and is_static(buffer.shape):
+        value = framework.reshape(value, buffer.shape)
+    if test is not True:
+        old = buffer.cell.contents.value
+        old = old if layout is None else access.read(framework, old, layout)
+        value = framework.call("where", framework.layer.imported(test), value, old)
+    buffer.store(layout, value)

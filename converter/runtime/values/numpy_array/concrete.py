@@ -1,0 +1,125 @@
+"""Real NumPy arrays that get a staged write.
+
+The array itself is left as it is. A buffer stands for its memory for the rest of the trace, so
+every view of that memory follows.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import StagingError
+from converter.runtime.core.session import state
+from converter.runtime.values.numpy_array.arrays import READ_ONLY, NumpyArray
+from converter.runtime.values.numpy_array.buffer import Buffer, Contents
+from converter.runtime.values.numpy_array.framework import Framework
+from converter.runtime.values.numpy_array.layout import Layout, memory_order
+from converter.state import log
+
+_NOT_PLAIN = (
+    "This NumPy array is a view of memory that has another dtype, or gaps, so a staged write to "
+    "that memory cannot be followed. Use a `.copy()` of it."
+)
+
+
+class Lifted(Buffer):
+    """The memory of a real array, whose contents are the array's until the first staged write."""
+
+    def __init__(self, framework: Framework, owner: NDArray[Any]) -> None:
+        self.owner, self.memory = owner, owner.transpose(memory_order(owner.strides))
+        super().__init__(Contents(framework, None, True, memory=self.memory))
+        self.run = log.run_that_made(owner)
+        log.made_like(self.cell, owner)
+        #: For each real view of the memory, by id: the view, and what stands for it.
+        self.stand_ins: dict[int, tuple[NDArray[Any], NumpyArray]] = {}
+
+
+def owner_of(array: NDArray[Any]) -> NDArray[Any]:
+    """The array that all the views of this memory come from."""
+    owner, base = array, array.base
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            owner = base
+        base = getattr(base, "base", None)  # `as_strided` puts a helper object in between.
+    return owner
+
+
+def _buffers() -> dict[int, Lifted]:
+    return state.session.table(Lifted, dict)
+
+
+def buffer_of(array: NDArray[Any]) -> Lifted | None:
+    buffers = _buffers()
+    return buffers.get(id(owner_of(array))) if buffers else None
+
+
+def current(array: NDArray[Any]) -> NumpyArray | NDArray[Any]:
+    """What stands for the array if it has had a staged write, or else the array."""
+    buffer = buffer_of(array)
+    return array if buffer is None or not buffer.is_written else _stand_in(buffer, array)
+
+
+def lift(framework: Framework, array: NDArray[Any]) -> NumpyArray:
+    """The staged array that stands for this one, to be written to."""
+    buffer = buffer_of(array)
+    if buffer is None:
+        framework.stored(array.dtype)
+        owner = owner_of(array)
+        if not _is_dense(owner) or not _is_plain_view(array, owner):
+            raise StagingError(_NOT_PLAIN)
+        buffer = _buffers()[id(owner)] = Lifted(framework, owner)
+    return _stand_in(buffer, array)
+
+
+def for_reading(framework: Framework, array: NDArray[Any]) -> NumpyArray:
+    """As `lift`. An array that cannot be lifted is copied, and its views refuse writes."""
+    owner = owner_of(array)
+    if _is_dense(owner) and _is_plain_view(array, owner):
+        return lift(framework, array)
+    copy = NumpyArray.holding(framework, framework.constant(array))
+    copy.write_error = StagingError, _NOT_PLAIN
+    return copy
+
+
+def _is_dense(owner: NDArray[Any]) -> bool:
+    return owner.transpose(memory_order(owner.strides)).flags.c_contiguous
+
+
+def _is_plain_view(array: NDArray[Any], owner: NDArray[Any]) -> bool:
+    return array.dtype == owner.dtype and not any(step % array.itemsize for step in array.strides)
+
+
+def may_write(array: NDArray[Any]) -> bool:
+    """Whether Python may write concrete values to the array now, as it would without a trace."""
+    buffer = buffer_of(array)
+    if buffer is not None and (buffer.is_written or buffer.live_links()):
+        return False
+    block = log.block()
+    return block is None or not block.is_outer(owner_of(array))
+
+
+def written() -> list[tuple[NDArray[Any], NumpyArray]]:
+    """Each array that has had a staged write, with what stands for it."""
+    buffers = [buffer for buffer in _buffers().values() if buffer.is_written]
+    return [(buffer.owner, _stand_in(buffer, buffer.owner)) for buffer in buffers]
+
+
+def _stand_in(buffer: Lifted, array: NDArray[Any]) -> NumpyArray:
+    known = buffer.stand_ins.get(id(array))
+    if known is None or not buffer.is_written and known[1].shape != array.shape:
+        base = None if array is buffer.owner else _stand_in(buffer, buffer.owner)
+        known = buffer.stand_ins[id(array)] = array, _viewing(buffer, array, base)
+    return known[1]
+
+
+def _viewing(buffer: Lifted, array: NDArray[Any], base: NumpyArray | None) -> NumpyArray:
+    if not _is_plain_view(array, buffer.owner):
+        raise StagingError(_NOT_PLAIN)
+    stand_in = NumpyArray(buffer, Layout.of(array, buffer.memory), base)
+    stand_in.run = buffer.run
+    if not array.flags.writeable:
+        stand_in.write_error = ValueError, READ_ONLY
+    return stand_in

@@ -1,0 +1,383 @@
+"""Merges NumPy values from several paths.
+
+Arrays that differ get a new buffer. It is linked to each older or merged buffer that it may be
+the same memory as, with a flag for whether it is. So swapped and rebound arrays keep their aliases.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from converter.backends.protocol import ArrayType
+from converter.errors import StagingError
+from converter.runtime.values import numbers
+from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
+from converter.runtime.values.merge import Join, Mismatch, Slot
+from converter.runtime.values.numpy_array import access, concrete
+from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
+from converter.runtime.values.numpy_array.buffer import (
+    Buffer,
+    Contents,
+    Derived,
+    Link,
+    Relation,
+    link,
+)
+from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
+from converter.runtime.values.numpy_array.layout import Layout
+from converter.state import log
+from converter.state.markers import UNNEEDED
+from converter.state.places import Attributes, Place
+
+#: The path of a loop's join whose values are those at the start of an iteration.
+_ENTERING = 1
+
+
+class Source(NamedTuple):
+    """Where one path's array is. The window is None for the whole buffer in its own order."""
+
+    buffer: Buffer
+    window: Layout | None
+    is_exact: bool
+
+
+class Merged(NamedTuple):
+    """An array that the join has a buffer for."""
+
+    sources: list[Source | None]
+    build: Builder
+    #: The join's last slot once it was added.
+    last_slot: Slot
+
+
+class Overlap(NamedTuple):
+    """How a merged array shares memory with another buffer on one path."""
+
+    is_shared: Any
+    relation: Relation
+    window: Layout | None
+
+
+def merge(join: Join, values: tuple[Any, ...], label: str) -> Builder | None:
+    """For `kinds.MERGERS`."""
+    real = [value for value in values if value is not UNNEEDED]
+    if not any(
+        isinstance(value, NumpyValue | Contents | np.ndarray | np.generic) for value in real
+    ):
+        return None
+    if (framework := framework_of(join.backend)) is None:
+        return None
+    if type(real[0]) is Contents:
+        return _contents(join, framework, values, label)
+    sides = [_Side.of(join, framework, path, value) for path, value in enumerate(values)]
+    known = [side for side in sides if side is not None]
+    if len(known) < len(real) or all(side.is_plain for side in known) and _has_frameworks(known):
+        return None
+    rank = max(len(side.shape) for side in known)
+    if any(len(s.shape) != rank and (s.shape or not join.may_broadcast(s.given)) for s in known):
+        if join.is_loop or not join.allows_choices:
+            raise Mismatch("shape", label, real[0], real[-1])
+        return None
+    if view := _one_view(join, sides, label):
+        return view
+    value = _items(join, framework, sides, label)
+    if _has_frameworks(known):
+        return value
+    if not any(side.source for side in known):
+        return _once(lambda filled: NumpyScalar(framework, value(filled)))
+    return _array(join, framework, sides, value, label)
+
+
+@dataclasses.dataclass(eq=False)
+class _Side:
+    """One path's value."""
+
+    given: Any
+    #: For a slot: a value, or how to compute it.
+    items: Any
+    shape: tuple[Any, ...]
+    #: A dtype, or a Python number that gives way.
+    example: Any
+    #: One of the framework's values, whose device and the like the result shares.
+    model: Any = None
+    array: NumpyArray | None = None
+    source: Source | None = None
+    is_stale: Any = False
+    is_frameworks: bool = False
+    is_traced_int: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the runtime could merge it without our help."""
+        is_real = self.array is not None and self.model is None
+        return is_real or not isinstance(self.given, NumpyValue | np.ndarray)
+
+    @staticmethod
+    def of(join: Join, framework: Framework, path: int, value: Any) -> _Side | None:
+        kind = type(value)
+        if kind in numbers.PYTHON_NUMBERS:
+            return _Side(value, value, (), value)
+        if kind is NumpyScalar:
+            return _Side(value, value.value, (), value.dtype, value.value)
+        if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "biufc":
+            return None
+        if isinstance(value, np.generic):
+            return _Side(value, Computed(framework.constant, (value,)), (), value.dtype)
+        if kind is NumpyArray or kind is np.ndarray:
+            array = value if kind is NumpyArray else concrete.lift(framework, value)
+            return _Side.of_array(join, path, value, array)
+        if kind is not Typed and not framework.owns(value):
+            return None
+        if kind is Typed:
+            own = value.type
+            number = numbers.python_type_of(own) if own.weak or own.dtype == "bool" else None
+            example = number() if number else np.dtype(own.dtype)
+            return _Side(value, value, own.shape, example, is_frameworks=not number)
+        if number := numbers.python_type(value, or_perhaps=True):
+            return _Side(value, value, (), number(), is_traced_int=number is int)
+        shape, dtype = framework.shape_of(value), framework.dtype_of(value)
+        return _Side(value, value, shape, dtype, value, is_frameworks=True)
+
+    @staticmethod
+    def of_array(join: Join, path: int, given: Any, array: NumpyArray) -> _Side:
+        framework, buffer, layout = array.framework, array.buffer, array.layout
+        contents = _contents_on(join, path, buffer.root)
+        model = None if contents.memory is not None else contents.value
+        if array.left is not None:
+            items = array.left
+        elif isinstance(buffer, Derived):
+            if (items := buffer.value_given(contents)) is None:
+                raise StagingError(
+                    "A staged block writes to an array, and on some paths assigns to a variable "
+                    "that is a view of it of traced length. Assign a `.copy()` of that view.",
+                    join.where,
+                )
+            items = items if layout is None else access.read(framework, items, layout)
+        elif layout is None or array.is_whole and model is not None:
+            items = model
+        else:
+
+            def read(whole: Any, *positions: Any) -> Any:
+                whole = contents.value if whole is None else whole
+                return access.read(framework, whole, _placed(layout, positions))
+
+            items = Computed(read, (model, *(pick.position for pick in layout.picks)))
+        is_exact = buffer.root is buffer and layout is not None
+        covers = layout is not None and is_exact and access.covers(layout, buffer.shape)
+        source = Source(buffer.root, None if covers or not is_exact else layout, is_exact)
+        shape = buffer.shape if layout is None else layout.shape
+        return _Side(given, items, shape, array.dtype, model, array, source, contents.is_stale)
+
+
+def _has_frameworks(sides: list[_Side]) -> bool:
+    return any(side.is_frameworks for side in sides)
+
+
+def _placed(layout: Layout, positions: Sequence[Any]) -> Layout:
+    pairs = zip(layout.picks, positions, strict=True)
+    return layout._replace(picks=tuple(pick._replace(position=at) for pick, at in pairs))
+
+
+def _contents_on(join: Join, path: int, buffer: Buffer) -> Contents:
+    if join.is_loop and path == _ENTERING and not _is_outer(buffer):
+        return buffer.first  # A write to a linked buffer has reached it since.
+    place = Place(Attributes(buffer.cell, ()), "contents")
+    contents: Contents = join.changes[path].values.get(place, buffer.cell.contents)
+    return contents
+
+
+def _is_outer(buffer: Buffer) -> bool:
+    """Asked after the paths have been traced."""
+    return log.is_running(buffer.run)
+
+
+def _once(build: Builder) -> Builder:
+    def shared(filled: Filled) -> Any:
+        if id(build) not in filled.built:
+            filled.built[id(build)] = build(filled)
+        return filled.built[id(build)]
+
+    return shared
+
+
+def _contents(join: Join, framework: Framework, values: tuple[Any, ...], label: str) -> Builder:
+    """What one buffer holds on each path."""
+
+    def side(contents: Contents) -> _Side:
+        if (memory := contents.memory) is not None:
+            return _Side(contents, Computed(lambda: contents.value, ()), memory.shape, memory.dtype)
+        value = contents.value
+        return _Side(contents, value, framework.shape_of(value), framework.dtype_of(value), value)
+
+    value = _items(join, framework, [None if v is UNNEEDED else side(v) for v in values], label)
+    is_stale = join.part([v if v is UNNEEDED else v.is_stale for v in values], label)
+    return lambda filled: Contents(framework, value(filled), True, is_stale(filled))
+
+
+def _items(join: Join, framework: Framework, sides: list[_Side | None], label: str) -> Builder:
+    """One of the framework's arrays, of the dtype that holds them all."""
+    backend, known = join.backend, [side for side in sides if side is not None]
+    dtype = _common_dtype(framework, known)
+    shapes = [side.shape for side in known if side.shape] or [()]
+    if not all(map(is_static, shapes)) or len(set(shapes)) > 1:
+        return _ragged(join, framework, sides, dtype, label)
+    kind = dataclasses.replace(backend.type_of(np.zeros((), dtype)), shape=shapes[0])
+    models = [backend.type_of(side.model) for side in known if side.model is not None]
+    types = [ArrayType(kind.shape, kind.dtype, detail=model.detail) for model in models]
+    items = [UNNEEDED if side is None else side.items for side in sides]
+    return join.slot(items, functools.reduce(backend.promote, types or [kind]))
+
+
+def _common_dtype(framework: Framework, sides: list[_Side]) -> np.dtype[Any]:
+    if _has_frameworks(sides):  # A NumPy array takes the width of the framework's that it meets.
+        own = np.result_type(*(side.example for side in sides if side.is_frameworks))
+        if all(np.can_cast(np.result_type(side.example), own, "same_kind") for side in sides):
+            return own
+    dtype = np.result_type(*(side.example for side in sides))
+    if dtype.kind in "iu" and any(side.is_traced_int for side in sides):
+        dtype = np.promote_types(dtype, np.int64)  # It may not fit a narrower dtype.
+    for side in sides:
+        if type(side.example) is int and dtype.kind in "iu":
+            if not np.iinfo(dtype).min <= side.example <= np.iinfo(dtype).max:
+                dtype = np.promote_types(dtype, np.int64)
+    return framework.stored(dtype)
+
+
+def _ragged(
+    join: Join, framework: Framework, sides: list[_Side | None], dtype: np.dtype[Any], label: str
+) -> Builder:
+    """Arrays whose sizes differ or are traced, which the runtime merges as the framework's own."""
+
+    def items(side: _Side | None) -> Any:
+        if side is None:
+            return UNNEEDED
+        value = side.items
+        if type(value) is Computed:
+            if any(map(join.is_inner, value.operands)):
+                raise Mismatch("shape", label, side.given, next(s for s in sides if s).given)
+            value = value.function(*value.operands)
+        return framework.layer.exported(value) if isinstance(value, np.ndarray) else value
+
+    build = join.part([items(side) for side in sides], label)
+    return lambda filled: framework.astype(build(filled), dtype)
+
+
+def _one_view(join: Join, sides: list[_Side | None], label: str) -> Builder | None:
+    """For views of one older buffer that differ only in their traced indices."""
+    known = [side for side in sides if side is not None]
+    arrays = [side.array for side in known if side.array is not None]
+    if len(arrays) < len(known) or not _is_outer((first := arrays[0]).buffer):
+        return None
+    if all(array is first for array in arrays) and log.is_running(first.run):
+        return lambda _: known[0].given
+    layout = first.layout
+    forms = {(id(array.buffer), array.layout and array.layout.static_part) for array in arrays}
+    if layout is None or len(forms) > 1:
+        return None
+    layouts = [None if side is None or side.array is None else side.array.layout for side in sides]
+    positions = _positions(join, layouts, label)
+    return _once(lambda filled: first.viewed(_placed(layout, [at(filled) for at in positions])))
+
+
+def _positions(join: Join, layouts: Sequence[Layout | None], label: str) -> list[Builder]:
+    count = len(next(layout for layout in layouts if layout).picks)
+    return [
+        join.part([layout.picks[at].position if layout else UNNEEDED for layout in layouts], label)
+        for at in range(count)
+    ]
+
+
+def _array(
+    join: Join, framework: Framework, sides: list[_Side | None], value: Builder, label: str
+) -> Builder:
+    sources = [side and side.source for side in sides]
+    shapes = {side.shape for side in sides if side and side.shape and is_static(side.shape)}
+    if len(shapes) > 1 or not all(is_static(side.shape) for side in sides if side):
+        sources = [source and source._replace(is_exact=False) for source in sources]
+    is_stale = join.part([UNNEEDED if side is None else side.is_stale for side in sides], label)
+    earlier: list[Merged] = join.notes.setdefault(Merged, [])
+    # A merge that failed has given its slots back.
+    earlier[:] = [m for m in earlier if any(slot is m.last_slot for slot in join.slots)]
+    links = []
+    for target, by_path in _overlaps(sources, earlier):
+        shared = [
+            UNNEEDED if side is None else by_path[path].is_shared if path in by_path else False
+            for path, side in enumerate(sides)
+        ]
+        model = next(iter(by_path.values()))
+        windows = [by_path[at].window if at in by_path else None for at in range(len(sides))]
+        positions = _positions(join, windows, label) if model.window else []
+        links.append((target, model, join.part(shared, label), positions))
+
+    @_once
+    def build(filled: Filled) -> NumpyArray:
+        buffer = Buffer(Contents(framework, value(filled), True, is_stale(filled)))
+        for target, model, is_shared, positions in links:
+            other = target.build(filled).buffer if type(target) is Merged else target
+            window = model.window and _placed(model.window, [at(filled) for at in positions])
+            link(buffer, other, is_shared(filled), model.relation, window)
+        return NumpyArray(buffer, Layout.dense(buffer.shape) if is_static(buffer.shape) else None)
+
+    if join.slots:
+        earlier.append(Merged(sources, build, join.slots[-1]))
+    return build
+
+
+def _overlaps(
+    sources: list[Source | None], earlier: list[Merged]
+) -> list[tuple[Buffer | Merged, dict[int, Overlap]]]:
+    """Each way in which the merged array may overlap another, in an order that retracing keeps."""
+    found: dict[Hashable, tuple[Buffer | Merged, dict[int, Overlap]]] = {}
+
+    def add(rank: tuple[int, int], target: Buffer | Merged, path: int, overlap: Overlap) -> None:
+        key = rank, overlap.relation, repr(overlap.window and overlap.window.static_part), 0
+        while path in found.setdefault(key, (target, {}))[1]:
+            key = *key[:3], key[3] + 1
+        found[key][1][path] = overlap
+
+    for path, source in enumerate(sources):
+        for own, buffer in _sharing(source.buffer) if source else ():
+            assert source is not None
+            if _is_outer(buffer):
+                whole = Source(buffer, None, is_static(buffer.shape))
+                for overlap in _composed(source, own, whole):
+                    add((0, buffer.serial), buffer, path, overlap)
+            for index, merged in enumerate(earlier):
+                if (other := merged.sources[path]) and other.buffer is buffer:
+                    for overlap in _composed(source, own, other):
+                        add((1, index), merged, path, overlap)
+    return [found[key] for key in sorted(found)]  # type: ignore[type-var]
+
+
+def _sharing(buffer: Buffer) -> Iterator[tuple[Link | Overlap, Buffer]]:
+    yield Overlap(True, "same", None), buffer
+    for own in buffer.links:
+        if other := own.other():
+            yield own, other
+
+
+def _composed(mine: Source, between: Link | Overlap, theirs: Source) -> Iterator[Overlap]:
+    """How two views overlap, given how their buffers do."""
+    is_shared, first, second = between.is_shared, mine.window, theirs.window
+    if not (mine.is_exact and theirs.is_exact):
+        yield Overlap(is_shared, "unknown", None)
+    elif first is None and second is None:
+        yield Overlap(is_shared, between.relation, between.window)
+    elif between.relation != "same":
+        yield Overlap(is_shared, "unknown", None)
+    elif first is None or second is None:
+        yield Overlap(is_shared, "part" if first else "whole", first or second)
+    elif not _is_outer(mine.buffer) and not _are_apart(first, second, mine.buffer):
+        # Two windows of an older buffer need no link: a write passes through that buffer.
+        yield Overlap(is_shared, "unknown", None)
+
+
+def _are_apart(first: Layout, second: Layout, buffer: Buffer) -> bool:
+    memory = np.empty(int(np.prod(buffer.shape)), np.uint8)
+    is_static_pair = not first.picks and not second.picks
+    return is_static_pair and not np.shares_memory(first.model(memory), second.model(memory))

@@ -1,0 +1,241 @@
+"""NumPy's meaning for arguments, writes and errors, and where a framework's own takes over."""
+
+import math
+import warnings
+
+import numpy as np
+import pytest
+from numpy_code import FRAMEWORKS, assert_agrees, compiled
+
+from converter import StagingError, convert
+
+V = np.array([3.0, 1.0, 2.0])
+
+
+@pytest.fixture
+def jax():
+    return pytest.importorskip("jax")
+
+
+def writers(a, i):
+    counts, spare, square = np.zeros(4), np.empty(3), np.ones((3, 3))
+    np.add.at(counts, a.astype(np.intp) % 2, 1)
+    np.multiply(a, 2, spare)
+    np.sqrt(a, out=a, where=a > 1.5)
+    np.copyto(a, spare, where=spare > 5)
+    np.fill_diagonal(square, a)
+    np.put(square, [i, 5], [-1, -2])
+    np.putmask(spare, a > 1.2, [7, 8])
+    np.place(counts, counts > 0, a)
+    np.put_along_axis(square, np.array([[i], [0], [0]]), 9, 1)
+    square[2].sort()
+    square.T.flat[i] = np.sum(square, axis=0, out=spare)[0]
+    return counts, spare, square
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_functions_that_write(framework):
+    assert_agrees(framework, writers, (V, np.int64(1)), (V + 1, np.int64(2)))
+
+
+def test_type_tests_answer_as_numpy_would():
+    def describe(a, x, n):
+        return (
+            isinstance(a, np.ndarray),
+            isinstance(a[0], float),
+            type(a.sum()) is np.float64,
+            np.isscalar(x) and isinstance(x, float) and not hasattr(x, "shape"),
+            isinstance(n, int),
+            type(a.item(0)) is float,
+            np.asarray(a) is a,
+            hasattr(a, "at"),
+        )
+
+    assert_agrees("jax", describe, (V, 2.0, 3))
+
+
+def test_python_numbers_give_way_and_numpy_scalars_do_not():
+    def scale(a, x, n):
+        small = a.astype(np.float32)
+        return small * x, small * np.float64(x), a.astype(np.uint8) + n, np.sqrt(n), a[0] / (n - 3)
+
+    assert_agrees("jax", scale, (V, 2.0, 3))
+
+
+def test_callbacks_are_staged():
+    def apply(a):
+        steps = np.vectorize(lambda x: x * 2 if x > 1 else -x)(np.outer(a, a))
+        rows = np.apply_along_axis(lambda row: row[:2] if row[0] > 7 else row[1:], 0, steps)
+        total = sum(value * index[0] for index, value in np.ndenumerate(a))
+        return rows, total, np.r_[a, 0, a[0]], np.fromiter((x + 1 for x in a), float)
+
+    assert_agrees("jax", apply, (V,), (V / 2,))
+
+
+def test_the_rest_of_math():
+    def compute(a, n):
+        x = float(a[0])
+        return [
+            *(math.fsum(a), math.fsum([1e16, x, -1e16]), math.prod(a), math.dist(a, a[::-1])),
+            *(
+                math.gamma(x),
+                math.gamma(-x / 2),
+                math.ldexp(x, n),
+                *math.frexp(x),
+                *math.modf(-x / 2),
+            ),
+            *(math.remainder(x, 2), math.ulp(x) * 1e16, (math.nextafter(x, 9) - x) * 1e16),
+            *(math.comb(n + 4, n), math.comb(2, n), math.perm(n + 2, 2), math.lcm(n, 6)),
+        ]
+
+    assert_agrees("jax", compute, (V, 3), (V + 2, 4))
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        (lambda a, i: a[i], "IndexError"),
+        (lambda a, i: np.arange(3)[[0, -i]], "IndexError"),
+        (lambda a, i: np.take(a, i), "IndexError"),
+        (lambda a, i: np.linalg.inv(np.diag(a - i + 4)), "LinAlgError"),
+        (lambda a, i: np.linalg.cholesky(np.diag(a - i + 1)), "LinAlgError"),
+        (lambda a, i: np.uint8(1) + int(i) * 100, "OverflowError"),
+        (lambda a, i: np.arange(3) ** (2 - i), "ValueError"),
+        (lambda a, i: divide_strictly(a, 7 - i), "FloatingPointError"),
+    ],
+)
+def test_numpys_errors_are_raised_when_the_program_runs(program, message):
+    run = compiled("jax", program, (V, np.int64(1)))
+    np.testing.assert_allclose(run(V, np.int64(1)), program(V, np.int64(1)))
+    with pytest.raises(Exception, match=message):
+        run(V, np.int64(7))
+
+
+def divide_strictly(a, b):
+    with np.errstate(divide="raise"):
+        return a / b
+
+
+def add_halves(a):
+    whole = a.astype(int)
+    whole += 0.5
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda a: a + np.ones(4),
+        lambda a: a[3],
+        lambda a: a[1.0],
+        lambda a: a.reshape(2),
+        lambda a: np.dot(a, np.ones(2)),
+        lambda a: np.concatenate([a, a[None]]),
+        lambda a: np.broadcast_to(a, (2, 3)).fill(0),
+        lambda a: 1 if a else 0,
+        add_halves,
+    ],
+)
+def test_errors_of_shape_and_dtype_are_numpys(program):
+    with pytest.raises(Exception) as eager:
+        program(V)
+    with pytest.raises(eager.type):
+        compiled("jax", program, (V,))
+
+
+@pytest.mark.parametrize(
+    ("framework", "program", "message"),
+    [
+        ("jax", lambda a: np.sort_complex(a), "np.sort_complex"),
+        ("jax", lambda a: a.tobytes(), "tobytes"),
+        ("jax", lambda a: np.sum(a, axis=a.argmax()), "np.sum.*axis"),
+        ("torch", lambda a: np.polyfit(a, a, 1), "np.polyfit.*PyTorch"),
+        ("tensorflow", lambda a: np.fft.fft(a), "np.fft.fft.*TensorFlow"),
+    ],
+)
+def test_a_refusal_names_the_function(framework, program, message):
+    with pytest.raises(StagingError, match=message):
+        compiled(framework, program, (V,))
+
+
+def test_gradients_flow_through_writes(jax):
+    def energy(x):
+        y = np.zeros_like(x)
+        for i in range(1, len(x)):
+            y[i] = np.tanh(y[i - 1] + x[i]) if x[i] > 1.5 else np.exp(-x[i])
+        y[1:] += y[:-1]
+        return np.sum(y**2)
+
+    want = [(energy(V + step) - energy(V - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    gradient = jax.grad(convert(energy, numpy=True))
+    with jax.enable_x64():
+        for run in gradient, jax.jit(gradient), lambda x: jax.vmap(gradient)(x[None])[0]:
+            np.testing.assert_allclose(run(V), want, atol=1e-6)
+
+
+def test_a_scratch_array_is_copied_each_time_it_is_captured(jax):
+    def reuse(x):
+        scratch = np.ones(3)
+        first = x * scratch, jax.numpy.dot(x, scratch)
+        scratch[0] = 5
+        return first[0][0], first[1], (x * scratch)[0]
+
+    assert [float(part) for part in jax.jit(convert(reuse))(V)] == [3, 6, 15]
+
+
+def test_a_staged_buffer_goes_on_to_the_framework(jax):
+    def mixed(x):
+        buffer = np.zeros(3)
+        buffer[0] = x[0]
+        buffer += x
+        snapshot = jax.numpy.asarray(buffer)
+        snapshot[1] = 9
+        return jax.nn.relu(buffer), (buffer * x).at[0].set(0), snapshot
+
+    np.testing.assert_array_equal(jax.jit(convert(mixed))(V), [[6, 1, 2], [0, 1, 4], [6, 9, 2]])
+
+
+@pytest.mark.parametrize("table", [np.array([2**40, 1]), np.array([1e300, 1.0])])
+def test_a_table_that_does_not_fit_32_bits_is_refused(jax, table):
+    with pytest.raises(StagingError, match="jax_enable_x64"):
+        jax.jit(convert(lambda i: table[i] > 1))(0)
+
+
+def test_narrow_widths_give_one_warning(jax):
+    def double(a):
+        return a * 2
+
+    converted = convert(double, numpy=True)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        jax.jit(converted)(V), jax.jit(converted)(V[:2])
+    assert ["jax_enable_x64" in str(warning.message) for warning in caught] == [True]
+
+
+def kick(v):
+    v += 1
+
+
+def kick_and_measure(v):
+    v += 1
+    return np.linalg.norm(v)
+
+
+@pytest.mark.parametrize("callee", [kick, kick_and_measure])
+def test_an_ambiguous_operator_in_place_is_refused(jax, callee):
+    def caller(v):
+        callee(v)
+        return v
+
+    with pytest.raises(StagingError, match="numpy=True"):
+        jax.jit(convert(caller))(V)
+    assert_agrees("jax", caller, (V,))
+
+
+def test_an_operator_in_place_still_rebinds_in_jax_code(jax):
+    def residual(x):
+        skip = x
+        x += 1
+        return x * skip
+
+    np.testing.assert_array_equal(jax.jit(convert(residual))(V), (V + 1) * V)
+    np.testing.assert_allclose(jax.jit(convert(kick_and_measure))(V), np.linalg.norm(V + 1), 1e-6)

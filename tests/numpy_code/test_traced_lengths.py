@@ -1,0 +1,74 @@
+"""Slices and masks whose length is traced."""
+
+import numpy as np
+import pytest
+from numpy_code import FRAMEWORKS, assert_agrees
+
+A = np.array([[4.0, -1.0, 2.0], [1.0, 5.0, -2.0], [0.5, 1.0, 3.0]])
+INPUTS = [(A, np.int64(0)), (A.T.copy(), np.int64(2)), (-A, np.int64(3))]
+
+
+def eliminate(a, n):
+    for k in range(n):
+        for i in range(k + 1, len(a)):
+            a[i, k] /= a[k, k]
+            a[i, k + 1 :] -= a[i, k] * a[k, k + 1 :]
+
+
+def view_of_traced_length(a, n):
+    head = a[0, :n]
+    head *= 2
+    a[0] += 1
+    return head.sum(), np.dot(head, np.flip(a[1, :n])), len(head)
+
+
+def masks(a, n):
+    a[a > n] = a[a > n] ** 2
+    a[a < 0] = 0
+    return a[a > 0].mean() if n < 3 else a[0, 0]
+
+
+def positions(a, n):
+    rows, columns = np.nonzero(a > n - 2)
+    return a[rows, columns].sum(), np.flatnonzero(a > 0).max(), np.argwhere(a > 0).sum(axis=0)
+
+
+def distinct(a, n):
+    values, counts = np.unique(np.round(a).astype(int) // 2, return_counts=True)
+    return values @ counts, values[-1]
+
+
+def window(a, n):
+    start = np.minimum(n, 1)
+    return a[start : start + 2, :2] @ a[:2, 0]
+
+
+def shrinking(a, n):
+    rest = a.ravel()
+    while rest.size > n + 1 and rest.min() < rest.max():
+        rest = rest[rest < rest.max()]
+    return rest.sum()
+
+
+def sized(a, n):
+    return (np.arange(n) * a[0, :n]).sum() + np.ones(n).sum()
+
+
+@pytest.mark.parametrize(
+    "program", [eliminate, view_of_traced_length, masks, positions, distinct, window, shrinking]
+)
+def test_on_jax(program):
+    assert_agrees("jax", program, *INPUTS)
+
+
+def test_a_traced_size_takes_a_capacity():
+    assert_agrees("jax", sized, *INPUTS, capacity=4)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS[1:])
+def test_masks_on_the_other_frameworks(framework):
+    def positive_part(a, n):
+        a[a < n] = 0
+        return a[a > 0].sum()
+
+    assert_agrees(framework, positive_part, *INPUTS)

@@ -1,0 +1,117 @@
+"""Random chains of views and writes, against NumPy."""
+
+import random
+
+import numpy as np
+import pytest
+from numpy_code import FRAMEWORKS, assert_agrees
+
+#: Stands in a subscript for a traced index, which is 0, 1 or -1.
+TRACED = "traced"
+
+
+def random_index(choose, shape, is_fancy):
+    def part(size):
+        kinds = ["slice", "slice", *["int"] * (size > 0), *[TRACED] * (size > 1)]
+        kind = choose.choice(kinds + ["list", "list", "array"] * (is_fancy and size > 1))
+        if kind == "slice":
+            bounds = [choose.choice([None, None, choose.randint(-size, size)]) for _ in "ab"]
+            return slice(*bounds, choose.choice([None, None, 2, -1, -2]))
+        if kind == "list":
+            return choose.sample(range(size), 2)
+        return choose.randrange(-size, size) if kind == "int" else kind
+
+    parts = [part(size) for size in shape[: choose.randint(0, len(shape))]]
+    if choose.random() < 0.3:
+        parts.insert(choose.randint(0, len(parts)), None)
+    if choose.random() < 0.3:
+        parts.insert(len(parts) if len(parts) < len(shape) + 1 else 0, ...)
+    return parts
+
+
+def subscript(parts, i, pair):
+    return tuple(i if p == TRACED else pair if p == "array" else p for p in parts)
+
+
+def random_step(choose, array):
+    """A function of an array, a traced index and a traced pair of indices."""
+    shape, size = array.shape, array.size
+    parts = random_index(choose, shape, is_fancy=choose.random() < 0.3)
+    axes = choose.sample(range(len(shape)), len(shape))
+    factor = choose.choice([n for n in (1, 2, 3, 4) if size % n == 0])
+    order, amount = choose.choice("CCF"), choose.randint(1, 9)
+
+    def assign(a, i, pair):
+        a[subscript(parts, i, pair)] = a[subscript(parts, i, pair)] * 2 + amount
+
+    def add(a, i, pair):
+        a[subscript(parts, i, pair)] += amount
+
+    def set_flat(a, i, pair):
+        a.flat[i] = -amount
+
+    def overlap(a, i, pair):
+        a += np.flip(a)
+
+    steps = [
+        *[lambda a, i, pair: a[subscript(parts, i, pair)]] * 4,
+        lambda a, *_: a.transpose(axes),
+        lambda a, *_: a.reshape((factor, size // factor), order=order),
+        lambda a, *_: a.ravel(order),
+        lambda a, *_: a.copy("K"),
+        lambda a, *_: a.fill(amount),
+        *[assign, add, overlap],
+        *[set_flat] * (size > 1),
+        *[lambda a, *_: a.sort()] * (len(shape) > 0),
+    ]
+    return choose.choice(steps)
+
+
+def random_program(seed, length=10):
+    choose, steps = random.Random(seed), []
+
+    def run(steps, array, i, pair):
+        arrays = [array]
+        for source, step in steps:
+            result = step(arrays[source], i, pair)
+            if np.ndim(result):
+                arrays.append(result)
+        return arrays
+
+    start = np.arange(24.0).reshape(choose.choice([(2, 3, 4), (4, 6), (24,)]))
+    while len(steps) < length:
+        arrays = run(steps, start.copy(), 0, np.array([0, 1]))
+        source = choose.choice([choose.randrange(len(arrays)), len(arrays) - 1])
+        steps.append((source, random_step(choose, arrays[source])))
+    return start, lambda *args: run(steps, *args)
+
+
+def assert_programs_agree(framework, seeds):
+    starts, programs = zip(*map(random_program, seeds), strict=True)
+
+    def every(i, pair, *arrays):
+        return [program(array, i, pair) for program, array in zip(programs, arrays, strict=True)]
+
+    inputs = [(np.int64(i), np.array(pair), *starts) for i, pair in [(1, [1, 0]), (-1, [0, -1])]]
+    assert_agrees(framework, every, *inputs)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_chains_of_views_and_writes(framework):
+    assert_programs_agree(framework, range(16 if framework == "jax" else 3))
+
+
+@pytest.mark.parametrize(
+    "view", [lambda a: a, lambda a: a.T[::-1], lambda a: a.ravel()[5::3].reshape(-1, 5)]
+)
+def test_an_item_is_written_without_touching_the_rest(view):
+    jax = pytest.importorskip("jax")
+    from converter import convert
+
+    def bump(a, i):
+        view(a)[i, 2] += 1
+        return a
+
+    program = jax.make_jaxpr(convert(bump, numpy=True, checks=False))(np.zeros((50, 100)), 1)
+    large = [e.primitive.name for e in program.eqns if any(v.aval.size > 1 for v in e.outvars)]
+    assert [name for name in large if name != "reshape"] == ["dynamic_update_slice"]
