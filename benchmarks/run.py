@@ -9,6 +9,7 @@ from pathlib import Path
 
 BENCHMARKS = [
     "staged_jax.py",
+    "staged_loops.py",
     "staged_torch.py",
     "staged_tensorflow.py",
     "cached_calls.py",

@@ -21,6 +21,7 @@ from converter.runtime.library.operators import SPELLINGS, Operation
 from converter.runtime.values import determined, kinds, numbers
 from converter.runtime.values.determined import Formula
 from converter.runtime.values.sequences import Range
+from converter.runtime.values.text import Text
 
 #: The most values that Python computes for a table. Past the first, a float may round differently.
 _LONGEST_FLOAT_TABLE, _LONGEST_TABLE = 2**14, 2**20
@@ -159,9 +160,14 @@ def _from_table(runtime: Runtime, backend: Backend, formula: Formula) -> Any:
     return determined.note(_by_others(runtime, operator.getitem, (table, row)), formula)
 
 
+def _may_be_python(key: Any) -> bool:
+    """Whether it may be a Python value once the loop is unrolled."""
+    return type(key) is Text or determined.formula_of(key) is not None
+
+
 def _on_item(runtime: Runtime, operation: Operation, whole: Any, index: Any, *rest: Any) -> Any:
     parts = index if type(index) is tuple else (index,)
-    if not any(map(determined.formula_of, parts)):
+    if not any(map(_may_be_python, parts)):
         return NotImplemented
     backend, is_read = runtime.backends.tracing()[0], operation is operator.getitem
     if runtime.backends.owner(whole):
@@ -224,7 +230,7 @@ def require_repeatable(
         if not any(_is_data(runtime, value) for value in arguments):
             raise StagingError("It prints Python values.")
     elif isinstance(getattr(callee, "__self__", None), dict | set | list):
-        if name != "append" and any(map(determined.formula_of, arguments)):
+        if name != "append" and any(map(_may_be_python, arguments)):
             raise StagingError(f"`{name}` needs a Python value.")
     elif not _is_pure(runtime, callee, library):
         raise StagingError(f"It calls `{name}`, which may do something else in each iteration.")
