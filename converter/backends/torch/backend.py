@@ -98,7 +98,8 @@ class TorchBackend(Backend):
         return types.promote(first, second)
 
     def joiner(self, is_loop: bool) -> types.Joiner | None:
-        return THREAD.session and types.Joiner(THREAD.session.closed_symbols, is_loop)
+        session = THREAD.session
+        return None if session is None else types.Joiner(session.closed_symbols, is_loop)
 
     def cast(self, value: Any, to: ArrayType) -> Any:
         with busy() as session:

@@ -29,7 +29,7 @@ class _Room:
     is_proved: bool = False
 
     def given(self, start: Int) -> Int:
-        return torch.sym_max(start + self.extra, self.least) if self.least else start + self.extra  # type: ignore[no-any-return]
+        return torch.sym_max(start + self.extra, self.least) if self.least else start + self.extra
 
 
 class CarriedShapes:
@@ -97,7 +97,7 @@ class CarriedShapes:
         for (at, axis), size in self._axes.items():
             if isinstance(size, Growing):
                 count = found[None]
-                shapes[at][axis] += count if size.step == 1 else size.step * count  # type: ignore[operator]
+                shapes[at][axis] += count if size.step == 1 else size.step * count
             else:
                 shapes[at][axis] = found[size]
         return shapes
@@ -109,7 +109,7 @@ class CarriedShapes:
                 self._rooms[at, axis].given(size) if (at, axis) in self._rooms else size
                 for axis, size in enumerate(state[at].shape)
             ]
-            packed[at] = resizing.padded(state[at], math.prod(room))  # type: ignore[type-var]
+            packed[at] = resizing.padded(state[at], math.prod(room))
         return packed + [
             resizing.as_scalar(0 if key is None else state[at].shape[axis])
             for key, (at, axis) in self._scalars.items()

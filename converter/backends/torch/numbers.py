@@ -190,7 +190,7 @@ def converted(value: Any, shape: Any, dtype: torch.dtype, device: Any) -> torch.
         return torch.full(shape, value, dtype=dtype, device=device)
     if value.dim() != len(shape):
         value = value.expand(shape)
-    if value.dtype == dtype and value.device == torch.device(device):
-        return value.clone(memory_format=torch.contiguous_format)  # Export checks each `to`.
-    result: torch.Tensor = value.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
-    return result
+    tensor: torch.Tensor = value
+    if tensor.dtype == dtype and tensor.device == torch.device(device):
+        return tensor.clone(memory_format=torch.contiguous_format)  # Export checks each `to`.
+    return tensor.to(device, dtype, copy=True, memory_format=torch.contiguous_format)

@@ -62,9 +62,9 @@ def _through_empty_loop(test: torch.Tensor) -> torch.Tensor:
     It then fails with "Opset mismatch", unless that subgraph has a loop too.
     """
     never = torch.zeros((), dtype=torch.bool, device="cpu")
-    result: torch.Tensor
-    _, result = while_loop(lambda *carried: tuple(map(torch.clone, carried)), [never, test], [])
-    return result
+    results: Sequence[torch.Tensor]
+    results = while_loop(lambda *c: list(map(torch.clone, c)), [never, test], [])
+    return results[1]
 
 
 def _as_block(block: Block) -> Block:

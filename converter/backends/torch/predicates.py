@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -32,7 +33,11 @@ def _is_nonzero(input: torch.Tensor) -> torch.Tensor:
     return input.reshape(()) != 0
 
 
-_TRACED = {"equal": _equal, "allclose": _allclose, "is_nonzero": _is_nonzero}
+_TRACED: dict[str, Callable[..., torch.Tensor]] = {
+    "equal": _equal,
+    "allclose": _allclose,
+    "is_nonzero": _is_nonzero,
+}
 NAMES = frozenset(_TRACED)
 
 

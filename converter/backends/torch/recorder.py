@@ -84,7 +84,7 @@ class Recorder:
             if key is None:
                 sizes.note_count(self._loop_sizes[key])
         if isinstance(size, sizes.Growing):
-            return sizes.first_size(size) + size.step * self._loop_sizes[None]  # type: ignore[operator]
+            return sizes.first_size(size) + size.step * self._loop_sizes[None]
         return self._loop_sizes[key]
 
     def has_made(self, tensor: torch.Tensor) -> bool:

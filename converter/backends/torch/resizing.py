@@ -40,8 +40,8 @@ def padded(tensor: torch.Tensor, length: Int, is_known_to_fit: bool = True) -> t
 
 
 def unflattened(buffer: torch.Tensor, shape: Sequence[Int]) -> torch.Tensor:
-    count = math.prod(shape)  # type: ignore[type-var]
-    return resized(buffer.narrow(0, 0, count), [count]).view(shape)  # type: ignore[list-item]
+    count = math.prod(shape)
+    return resized(buffer.narrow(0, 0, count), [count]).view(shape)
 
 
 def resized(tensor: torch.Tensor, shape: Sequence[Int]) -> torch.Tensor:
@@ -51,7 +51,8 @@ def resized(tensor: torch.Tensor, shape: Sequence[Int]) -> torch.Tensor:
     """
     for axis, size in enumerate(shape):
         if sizes.difference(tensor.shape[axis], size) != 0:
-            tensor = tensor.index_select(axis, torch.arange(size, device=tensor.device))
+            positions = torch.arange(size, device=tensor.device)  # type: ignore[arg-type]
+            tensor = tensor.index_select(axis, positions)
     return tensor
 
 

@@ -75,8 +75,9 @@ class Joiner:
         shapes = [kind.shape or () for kind in real]
         if len(set(map(len, shapes))) > 1 or any(map(sizes.is_loose, shapes)):
             return None
+        by_path = [None if kind is None else kind.shape for kind in kinds]
         shape = tuple(
-            self._size([kind and sizes.first_size((kind.shape or ())[axis]) for kind in kinds])
+            self._size([None if s is None else sizes.first_size(s[axis]) for s in by_path])
             for axis in range(len(shapes[0]))
         )
         if None in shape:
