@@ -1,0 +1,103 @@
+"""A failed check is the user's own exception, and an outgrown capacity is tried again."""
+
+import pytest
+from frameworks_for_function import plain
+
+from converter import function
+
+
+class Diverged(ArithmeticError):
+    def __init__(self, stage):
+        super().__init__(f'it "diverged" in\nstage {stage}: é')
+        self.stage = stage
+
+
+def test_a_failed_check_has_the_users_class_and_the_frameworks(xp):
+    @function
+    def checked(x):
+        if x < 0:
+            raise Diverged(2)
+        assert x < 10, "too large"
+        return x + 1
+
+    released = {
+        "Jax": lambda: xp.jax.errors.JaxRuntimeError,
+        "Torch": lambda: RuntimeError,
+        "TensorFlow": lambda: xp.tf.errors.InvalidArgumentError,
+    }[type(xp).__name__]()
+    for _ in range(2):
+        with pytest.raises(Diverged) as failure:
+            checked(xp.array(-1))
+        assert isinstance(failure.value, released) and failure.value.stage == 2
+        assert str(failure.value) == str(Diverged(2))
+        with pytest.raises(AssertionError, match="too large"):
+            checked(xp.array(11))
+        assert plain(checked(xp.array(1))) == 2
+    assert checked.trace_count == 1
+
+
+def countdown(n):
+    path = []
+    while n > 0:
+        path.append(n)
+        n = n - 1
+    return path
+
+
+def test_a_list_that_grows_is_returned_as_a_list(xp):
+    compiled = function(countdown)
+    for n in (3, 200, 0):
+        path = compiled(xp.array(n, "int32"))
+        assert type(path) is list and list(map(int, path)) == countdown(n)
+    assert compiled.trace_count <= 2
+
+
+def test_a_given_capacity_is_a_limit(on_jax):
+    with pytest.raises(RuntimeError, match="outgrew its capacity of 4"):
+        function(countdown, capacity=4)(on_jax.array(5, "int32"))
+
+
+def test_an_attempt_that_outgrows_its_capacity_has_no_effects(xp, capsys):
+    name, state = type(xp).__name__, {"calls": xp.array(0)}
+    total = xp.tf.Variable(0.0) if name == "TensorFlow" else xp.array(0)
+
+    @function
+    def counted(n, total):
+        print("start")
+        state["calls"] = state["calls"] + 1
+        if name == "TensorFlow":
+            total.assign_add(1.0)
+        elif name == "Torch":
+            total += 1
+        return len(countdown(n))
+
+    assert [int(counted(xp.array(n, "int32"), total)) for n in (200, 1, 2000)] == [200, 1, 2000]
+    assert capsys.readouterr().out == "start\n" * 3 and plain(state["calls"]) == 3
+    assert plain(total) == (0 if name == "Jax" else 3)
+
+
+def test_one_of_several_results_is_an_ordinary_value(xp):
+    @function
+    def root(x):
+        if x < 0:
+            return None, "negative"
+        return x**0.5, "fine"
+
+    value, status = root(xp.array(4))
+    assert (plain(value), status) == (2, "fine") and root(xp.array(-4)) == (None, "negative")
+    assert root.trace_count == 1
+
+
+def test_numpy_code_grows_lists_and_arrays_and_keeps_sizes_static(on_jax):
+    import numpy as np
+
+    @function(framework="jax")
+    def steps(n, width):
+        path = countdown(n)
+        return path, np.zeros(len(path)), np.array(path)[::2], np.ones(width)
+
+    for n in (3, 5, 150):
+        path, zeros, odd, ones = steps(n, 2)
+        assert path == countdown(n) and set(map(type, path)) == {int}
+        assert (zeros.shape, odd.tolist(), ones.shape) == ((n,), path[::2], (2,))
+    assert steps.retraces == ["it outgrew its capacity of 128"]

@@ -1,0 +1,253 @@
+"""`function(framework=...)`: NumPy in, NumPy out, against the same function on NumPy."""
+
+import collections
+import dataclasses
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from converter import StagingError, function, verify
+
+
+@pytest.fixture
+def framework(xp):
+    return type(xp).__name__.lower()
+
+
+@pytest.fixture
+def jit(on_jax):
+    return function(framework="jax")
+
+
+def decay(values, rate):
+    steps = 0
+    while np.abs(values).max() > 1:
+        values *= rate
+        steps += 1
+    return values / 3, steps, values.sum(), rate * 2
+
+
+def test_numpy_and_python_values_go_in_and_come_out_in_64_bits(framework):
+    compiled = function(decay, framework=framework)
+    for rate in (0.5, 0.9):
+        ours, theirs = np.array([3.0, 1e-9]), np.array([3.0, 1e-9])
+        got, want = compiled(ours, rate), decay(theirs, rate)
+        assert list(map(type, got)) == list(map(type, want)) == [np.ndarray, int, np.float64, float]
+        for mine, expected in zip((ours, *got), (theirs, *want), strict=True):
+            assert_allclose(mine, expected, rtol=1e-14)
+    assert compiled.trace_count == 1
+
+
+def ramp(start, size, flip):
+    out = np.zeros((size, 2))
+    out += start
+    return -out if flip else out
+
+
+def test_a_number_is_traced_unless_its_value_is_needed(framework):
+    compiled = function(ramp, framework=framework)
+    for args in [(1, 3, True), (2, 3, False), (5, 4, False), (6, 3, True)]:
+        assert_array_equal(compiled(*args), ramp(*args), strict=True)
+    assert compiled.retraces == ["`size` was 3 and is 4"]
+
+
+def test_only_the_needed_numbers_are_static_wherever_they_are_held(jit):
+    @dataclasses.dataclass
+    class Grid:
+        steps: int
+        shape: tuple
+        axis: int
+        count: int = 0
+
+    def total(grid, *, scale):
+        rows, columns = grid.shape
+        out = np.ones((rows, columns))
+        for _ in range(grid.steps):
+            out = out * scale
+        grid.count += 1
+        return out.sum(axis=grid.axis)
+
+    compiled, grid = jit(total), Grid(1, (2, 3), 0)
+    for grid.steps, scale in [(1, 2), (3, 5), (0, 7)]:
+        assert_array_equal(compiled(grid, scale=scale), [2.0 * scale**grid.steps] * 3)
+    assert (compiled.trace_count, grid.count, type(grid.count)) == (1, 3, int)
+    grid.axis = 1
+    assert compiled(grid, scale=1).shape == (2,)
+
+
+def test_an_error_that_no_number_causes_is_the_users_own(jit):
+    with pytest.raises(ValueError, match="broadcast"):
+        jit(lambda n, x: np.ones(n) + np.ones(n + 2) * x)(2, 1.0)
+
+
+@pytest.mark.parametrize("value", [True, 3, 2.5, 1j, 2**70, np.float32(2), np.int8(3), np.True_])
+def test_scalars_keep_their_types(jit, value):
+    got = jit(lambda x: (x, x + x))(value)
+    assert got == (value, value + value)
+    assert list(map(type, got)) == [type(value), type(value + value)]
+
+
+@pytest.mark.parametrize("size", [4, 20_000])
+def test_results_are_the_callers_to_write_to_and_inputs_are_not_disturbed(jit, size):
+    @jit
+    def copies(a, b):
+        b += 1
+        return a.copy(), a.copy(), b.copy(), np.ones(size) * (a[0] > -1)
+
+    memory = np.zeros(2 * size + 16)
+    for start in range(8):  # One of them is aligned as XLA likes it, and is not copied.
+        memory[:] = 0
+        a, b = memory[start : start + size], memory[start + size : start + 2 * size]
+        for result, expected in zip(copies(a, b), (0, 0, 1, 1), strict=True):
+            assert (result == expected).all()
+            result += 5
+        assert not a.any() and (b == 1).all()
+
+
+def test_arguments_and_their_views_are_returned_as_themselves(jit):
+    @jit
+    def parts(a):
+        a[0] = 7
+        made = a * 2
+        return a, a[1:].T, made, made[::-1]
+
+    for a in (np.zeros((3, 2)), np.zeros((3, 2), order="F")):
+        same, view, made, flipped = parts(a)
+        assert same is a and view.shape == (2, 2)
+        view[...], made[2] = [[1, 2], [3, 4]], -1
+        assert a.tolist() == [[7, 7], [1, 3], [2, 4]]
+        assert flipped.tolist() == [[-1, -1], [0, 0], [14, 14]]
+
+
+def through_ravel(a):
+    a.ravel()[0] += 1
+    a[-1] *= 2
+
+
+def test_the_memory_order_of_an_argument_counts(jit):
+    compiled = jit(through_ravel)
+    for view in (lambda a: a[:2, :2].copy(), lambda a: a[:2, :2].copy().T, lambda a: a[::2, ::-2]):
+        ours, theirs = (view(np.arange(16.0).reshape(4, 4)) for _ in range(2))
+        compiled(ours), through_ravel(theirs)
+        assert_array_equal(ours, theirs)
+
+
+def shift(source, target):
+    for i in range(len(source)):
+        target[i] = source[i] + 1
+    return source.sum()
+
+
+def test_arguments_that_share_memory_are_right(jit):
+    compiled = jit(shift)
+    views = [
+        lambda a: (a[:3], a[3:]),
+        lambda a: (a[:3], a[1:4]),
+        lambda a: (a[::2], a[1::2]),
+        lambda a: (a, a),
+    ]
+    for pair in views:
+        ours, theirs = np.zeros(6), np.zeros(6)
+        assert compiled(*pair(ours)) == shift(*pair(theirs))
+        assert_array_equal(ours, theirs)
+    assert sum("uncompiled" in reason for reason in compiled.retraces) == 1
+
+
+def test_only_written_arguments_need_be_writable(jit):
+    compiled, frozen = jit(shift), np.broadcast_to(1.0, 3)
+    assert compiled(np.ones(3), np.zeros(3)) == compiled(frozen, np.zeros(3)) == 3
+    locked = np.zeros(3)
+    locked.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        compiled(np.ones(3), locked)
+
+
+def test_arrays_outside_the_arguments_are_read_and_written(jit):
+    counts, weights = np.zeros(3, int), np.ones(3)
+
+    @jit
+    def count(i, out):
+        counts[i] += 1
+        out[0] = 5
+        return weights[i] * weights[0]
+
+    assert [count(i, np.zeros(3)) for i in (0, 2, 2)] == [1, 1, 1]
+    assert counts.tolist() == [1, 0, 2] and count.trace_count == 1
+    assert count(1, weights[:]) == count(1, weights) == 5
+
+
+def test_containers_of_arrays(jit):
+    State = collections.namedtuple("State", "position velocity")
+
+    @jit
+    def step(state, log):
+        state.position[:] += state.velocity
+        log["last"] = state.position * 2
+        return State(state.position, -state.velocity)
+
+    state, log = State(np.zeros(2), np.ones(2)), {"last": np.zeros(2)}
+    after = step(step(state, log), log)
+    assert after.position is state.position and after.velocity.tolist() == [1, 1]
+    assert type(log["last"]) is np.ndarray and not log["last"].any()
+
+
+def test_a_call_that_raises_has_written_nothing(framework):
+    @function(framework=framework)
+    def store(a, i):
+        a[0] = 1
+        a[i] = 2
+
+    a = np.zeros(3)
+    with pytest.raises(IndexError):
+        store(a, 3)
+    assert not a.any()
+    store(a, -1)
+    assert a.tolist() == [1, 0, 2]
+
+
+def test_it_is_part_of_an_outer_trace(on_jax, jit):
+    jax, square = on_jax.jax, jit(lambda x: np.sum(x * x))
+    assert square(x := np.array([1.0, 2.0])) == 5
+    assert jax.numpy.ones(1).dtype == "float32"
+    with jax.enable_x64(True):
+        assert jax.grad(square)(x).tolist() == [2, 4]
+        assert jax.jit(lambda y: y + square(x))(1.0) == 6
+    assert jit(lambda x: square(x) + 1)(x) == 6 and square.trace_count == 1
+
+
+def test_a_frameworks_array_can_be_read_but_not_written(on_jax, jit):
+    assert type(jit(lambda x: x * 2)(on_jax.array([1]))) is np.ndarray
+    with pytest.raises(StagingError, match="writes to `target`"):
+        jit(shift)(np.ones(2), on_jax.array([1, 2]))
+
+
+def test_the_framework_is_checked_at_once_but_not_imported_yet(on_jax):
+    with pytest.raises(ValueError, match='takes "jax", "torch" or "tensorflow"'):
+        function(decay, framework="numba")
+    script = (
+        "import sys, converter\n"
+        "converter.function(converter.decorators.unwrap, framework='jax')\n"
+        "assert 'jax' not in sys.modules\n"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_verify_compares_with_numpy(on_jax):
+    values = np.array([3.0, 2.0])
+    report = verify(decay, [(values, 0.6)], framework="jax", gradients=True)
+    assert not report.untaken and values.tolist() == [3, 2]
+    assert len(verify(ramp, [(1, 3, True)], framework="jax").untaken) == 1
+    memory = np.zeros(4)
+    report = verify(shift, [(memory[:3], memory[1:])], framework="jax")
+    assert "ran uncompiled" in report.text and not memory.any()
+    with pytest.raises(AssertionError, match="in `result`"):
+        verify(lambda n: n**n, [(30,)], framework="jax")
+
+
+def test_verify_finds_a_wrong_gradient_by_finite_differences(on_jax):
+    stop = on_jax.jax.lax.stop_gradient
+    with pytest.raises(AssertionError, match="in the gradient of `x`"):
+        verify(lambda x: x * stop(x), [(np.ones(2),)], framework="jax", gradients=True)
