@@ -109,7 +109,7 @@ def test_a_staging_error_is_shown_with_what_came_before_it(framework):
         "x = x.missing": ["staging failed here"],
         "while x > 5:": ["not reached"],
     }
-    assert "no attribute 'missing'" in explanation.text
+    assert "This raised AttributeError" in explanation.text
     assert explain(halve, framework.array(1.0)).error is None
 
 

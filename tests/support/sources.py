@@ -7,7 +7,7 @@ import textwrap
 _serial = itertools.count()
 
 
-def define(source, name="f", **names):
+def define(source, name="f", /, **names):
     source = textwrap.dedent(source)
     filename = f"<generated {next(_serial)}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename

@@ -4,19 +4,20 @@ import inspect
 import re
 
 import pytest
+from respelling import RESPELLINGS, respelt
 from targets import TARGETS, assert_same, assert_stages, compile_once, on_numpy
 
 from converter import StagingError
 
 
-def on_every_target(gaps=None):
+def on_every_target(gaps=None, targets=tuple(TARGETS)):
     """`gaps` maps the start of a target's name to the reason why the test fails there."""
 
     def marks(name):
         reasons = [reason for prefix, reason in (gaps or {}).items() if name.startswith(prefix)]
         return [pytest.mark.xfail(strict=True, reason=reason) for reason in reasons]
 
-    return pytest.mark.parametrize("target", [pytest.param(n, marks=marks(n)) for n in TARGETS])
+    return pytest.mark.parametrize("target", [pytest.param(n, marks=marks(n)) for n in targets])
 
 
 def _tuples(inputs):
@@ -24,13 +25,15 @@ def _tuples(inputs):
 
 
 def stages(*inputs, gaps=None, **options):
-    """The program is compiled once, and agrees with NumPy on each input."""
+    """The program is compiled once, and agrees with NumPy on each input. So do its respellings."""
 
     def make_test(program):
         def test(target):
-            assert_stages(target, program, _tuples(inputs), **options)
+            target, _, respelling = target.partition("+")
+            spelt = respelt(program, respelling) if respelling else program
+            assert_stages(target, spelt, _tuples(inputs), **options)
 
-        return on_every_target(gaps)(test)
+        return on_every_target(gaps, [*TARGETS, *(f"jax+{name}" for name in RESPELLINGS)])(test)
 
     return make_test
 
