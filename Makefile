@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Python compiles the few modules of the frameworks that get imported, so pip need not compile all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-pythons lint bench clean
+.PHONY: demo test test-pythons test-oldest-jax lint bench clean
 
 demo: $(VENV)/has-jax
 	$(BIN)/python examples/newton.py
@@ -17,6 +17,9 @@ test: $(VENV)/has-dev
 # The tests that need no framework, on each other supported Python that is installed.
 test-pythons:
 	bash .ci/other-pythons
+
+test-oldest-jax:
+	bash .ci/oldest-jax
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ from pathlib import Path
 BENCHMARKS = [
     "staged_jax.py",
     "staged_loops.py",
+    "loop_gradients.py",
     "staged_torch.py",
     "staged_tensorflow.py",
     "cached_calls.py",
