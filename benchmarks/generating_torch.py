@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from measuring import load, ratio, row
+
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 

@@ -5,7 +5,7 @@ import random
 from hypothesis import strategies as st
 
 
-def _indent(lines):
+def indent(lines):
     return ["    " + line for line in lines]
 
 
@@ -20,7 +20,7 @@ class _Writer:
 
     def suite(self, depth, in_loop):
         count = self.rng.randint(1, 3)
-        return _indent([line for _ in range(count) for line in self.statement(depth, in_loop)])
+        return indent([line for _ in range(count) for line in self.statement(depth, in_loop)])
 
     def maybe_else(self, depth, in_loop):
         return ["else:", *self.suite(depth - 1, in_loop)] if self.rng.random() < 0.35 else []
@@ -42,7 +42,7 @@ class Numeric(_Writer):
     def program(self, depth):
         start = ["c, d, box, cells, best = 0, 1, Box(), xp.copy(row), None"]
         body = self.suite(depth, False) + self.suite(depth, False)
-        return ["def f(xp, a, b, row):", *_indent(start), *body, f"    return {self.result()}"]
+        return ["def f(xp, a, b, row):", *indent(start), *body, f"    return {self.result()}"]
 
     def result(self):
         return f"({self.value()}, c, box.n, cells, -1 if best is None else best)"
@@ -110,7 +110,7 @@ class Numeric(_Writer):
         start = f"{fuel} = {self.pick('2', lambda: f'{self.atom()} % 4')}"
         if self.rng.random() < 0.3:
             stop = [f"if {fuel} <= 0:", "    break", f"{fuel} = {fuel} - 1"]
-            return [start, "while True:", *_indent(stop), *self.suite(depth - 1, True)]
+            return [start, "while True:", *indent(stop), *self.suite(depth - 1, True)]
         test = self.pick(f"{fuel} > 0", lambda: f"{fuel} > 0 and {self.comparison()}")
         body = [f"    {fuel} = {fuel} - 1", *self.suite(depth - 1, True)]
         return [start, f"while {test}:", *body, *self.maybe_else(depth, in_loop)]
@@ -122,8 +122,8 @@ class Numeric(_Writer):
             lambda: ["with box:", *body],
             lambda: [
                 f"match {self.atom()}:",
-                *_indent(["case 0 | 1:", *body]),
-                *_indent([f"case 2 if {self.test()}:", *self.suite(depth - 1, in_loop)]),
+                *indent(["case 0 | 1:", *body]),
+                *indent([f"case 2 if {self.test()}:", *self.suite(depth - 1, in_loop)]),
             ],
         )
 
@@ -212,9 +212,7 @@ class Effectful(_Writer):
             lambda: ["try:", *suite(), "except Exception:", *suite(), "else:", *suite()],
             lambda: [
                 f"match {self.probe()}, 1:",
-                *_indent(
-                    [f"case (a, 1) if {self.test()}:", *suite(), "case (_, 2 | 1):", *suite()]
-                ),
+                *indent([f"case (a, 1) if {self.test()}:", *suite(), "case (_, 2 | 1):", *suite()]),
             ],
         )
 

@@ -41,7 +41,9 @@ def split(
         test, sides = left.is_among(frozenset(first)), (lambda: among(first), lambda: among(second))
         return branch(test, *sides) if branch else choose(choice.backend, test, *sides)
 
-    arrays = (getattr(v, "__self__", v) if isroutine(v) else v for v in choice.alternatives.values())
+    arrays = (
+        getattr(v, "__self__", v) if isroutine(v) else v for v in choice.alternatives.values()
+    )
     if not all(choice.backend.owns(type(value)) for value in arrays):
         return among(list(choice.alternatives))
     merged = among(list(choice.alternatives))
