@@ -52,20 +52,33 @@ def _meet(
 
 def plain_data_in(
     container: Any, opens: Callable[[type], bool], is_leaf: Callable[[type], bool]
-) -> set[int] | None:
-    """The ids of `container` and all inside it, if it leads to nothing but leaves. Else None.
+) -> Iterator[Any] | None:
+    """`container` and all inside it, if it leads to nothing but leaves. Else None.
 
     No Python runs for each object, so it is quick on large data.
     """
-    seen, level = {id(container)}, [container]
-    while level:
-        parts = gc.get_referents(*level)
-        kinds = {kind for kind in set(map(type, parts)) if not is_leaf(kind)}
+    shared, levels = {id(container)}, [[container]]
+    while True:
+        parts = gc.get_referents(*levels[-1])
+        present = set(map(type, parts))
+        kinds = {kind for kind in present if not is_leaf(kind)}
         if not all(map(opens, kinds)):
             return None
-        level = list(itertools.compress(parts, map(kinds.__contains__, map(type, parts))))
-        ids = set(map(id, level))
-        if len(ids) < len(level) or not seen.isdisjoint(ids):
-            level = list({id(part): part for part in level if id(part) not in seen}.values())
-        seen |= ids
-    return seen
+        if not kinds:
+            return itertools.chain.from_iterable(levels)
+        if kinds != present:
+            parts = list(itertools.compress(parts, map(kinds.__contains__, map(type, parts))))
+        # What has one holder cannot be met twice, and counts are cheaper than a set of ids.
+        if _most_references(parts) > _LISTED + 1:
+            by_id = dict(zip(map(id, parts), parts, strict=True))
+            parts = [by_id[key] for key in by_id.keys() - shared]
+            shared.update(by_id)
+        levels.append(parts)
+
+
+def _most_references(objects: list[Any]) -> int:
+    return max(map(sys.getrefcount, objects))
+
+
+#: What that gives when the list has the only reference.
+_LISTED = _most_references([object()])

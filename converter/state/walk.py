@@ -206,8 +206,12 @@ class Walk:
         if known is None or type(value) not in references.CONTAINERS or len(value) < _LARGE:
             return False
         if id(value) not in known:
-            known |= references.plain_data_in(value, self._holds_data, _is_leaf) or set()
-        return id(value) in known
+            found = references.plain_data_in(value, self._holds_data, _is_leaf)
+            if found is None:
+                return False
+            if log.journals():
+                known.update(map(id, found))
+        return True
 
     def _holds_data(self, kind: type) -> bool:
         if kind in references.CONTAINERS or kind is SimpleNamespace:

@@ -154,6 +154,8 @@ class Recursion:
             if places:
                 continue
             if returned is UNNEEDED:
+                if not self._arguments.is_settled(step.arguments):
+                    continue  # The first call's Python arguments may rule out the base case.
                 raise self._refuse("no path of it returns without doing so")
             self._result = self._layout([UNNEEDED, step.first_result, returned], body, RETURN_VALUE)
             has_all_results = (

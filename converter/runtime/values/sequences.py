@@ -14,6 +14,7 @@ from converter.backends.registry import Backends
 from converter.errors import StagingError
 from converter.runtime.values import affine, aliases, numbers
 from converter.runtime.values.numbers import cast_to_python, is_numeric
+from converter.state import log
 from converter.state.markers import Record
 
 
@@ -172,6 +173,7 @@ class Cursor:
     def __init__(self, rows: Rows, backend: Backend) -> None:
         self._rows, self.backend = rows, backend
         self.position: int | None = 0
+        log.made(self)
 
     @property
     def length(self) -> Any:
