@@ -2,7 +2,7 @@
 
 Python has no `goto`, so this walks the tree backwards and needs no control-flow graph. A name
 that an inner function mentions counts as read where that function is defined; `Scope.shared`
-says which of them it may also read later.
+says which of them it may also read later. A lambda that is marked `is_never_called` reads nothing.
 """
 
 from __future__ import annotations
@@ -58,6 +58,8 @@ def reads_and_writes(node: gast.AST) -> tuple[Names, Names]:
                 writes.add(node.id)
             elif node.id not in writes:
                 reads.add(node.id)
+        elif getattr(node, "is_never_called", False):
+            continue
         elif isinstance(node, (*FUNCTIONS, gast.Lambda, gast.ClassDef, *COMPREHENSIONS)):
             reads |= _free_names(node) - writes
         else:

@@ -212,7 +212,9 @@ class Lowering(Base):
     def cells_of(self, variables: set[str]) -> gast.expr:
         """A function whose closure has these variables' cells. A frame shows only their values."""
         names = gast.Tuple([self.name(name) for name in sorted(variables)], gast.Load())
-        return self.expression("lambda: names", names=names)
+        function = self.expression("lambda: names", names=names)
+        function.is_never_called = True
+        return function
 
     def add(self, site: SiteT) -> SiteT:
         return self.sites.add(site, getattr(site.node, "lineno", self.line))

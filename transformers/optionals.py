@@ -6,6 +6,7 @@ import gast
 
 from converter.pyct import liveness, scopes, templates
 from converter.pyct.scopes import Scope
+from converter.pyct.walking import walk
 from converter.transformers.lowering import Lowering
 
 
@@ -17,7 +18,8 @@ class OptionalTransformer(Lowering):
     """
 
     def function_body(self, body: list[gast.stmt]) -> list[gast.stmt]:
-        self.sites.optional[self.scope] = _maybe_unassigned(self.scope, body)
+        inherited = frozenset(filter(self._is_optional, self.scope.shared - _own(self.scope)))
+        self.sites.optional[self.scope] = inherited | _maybe_unassigned(self.scope, body)
         return super().function_body(body)
 
     def comparison(self, left: gast.expr, op: gast.cmpop, right: gast.expr) -> gast.expr:
@@ -25,11 +27,17 @@ class OptionalTransformer(Lowering):
         return self.operation(name, left, right) if name else super().comparison(left, op, right)
 
     def visit_Name(self, node: gast.Name) -> gast.expr:
-        function = self.scope.function
-        if type(node.ctx) is gast.Load and node.id in self.sites.optional.get(function, ()):
-            if self.scope.owner_of(node.id) is function:
-                return self.operation("read", node, templates.constant(node.id))
+        if type(node.ctx) is gast.Load and self._is_optional(node.id):
+            return self.operation("read", node, templates.constant(node.id))
         return node
+
+    def _is_optional(self, name: str) -> bool:
+        owner = self.scope.owner_of(name)
+        return owner is not None and name in self.sites.optional.get(owner, ())
+
+
+def _own(function: Scope) -> set[str]:
+    return function.bound - function.globals - function.nonlocals
 
 
 def _maybe_unassigned(function: Scope, body: list[gast.stmt]) -> frozenset[str]:
@@ -38,5 +46,24 @@ def _maybe_unassigned(function: Scope, body: list[gast.stmt]) -> frozenset[str]:
         return frozenset()
     assert function.node is not None
     parameters = {name.id for name in scopes.parameters(function.node.args)}
-    own = function.bound - function.shared - function.globals - function.nonlocals - parameters
-    return liveness.analyse(body)[body[0]].before & own if own else frozenset()
+    own = _own(function) - parameters
+    if not own:
+        return frozenset()
+    unsure = liveness.analyse(body)[body[0]].before & own
+    if unsure & function.shared:
+        # Class bodies are not converted, and `locals()` in an inner function reads directly.
+        for node in walk(body):
+            if type(node) is gast.ClassDef or getattr(node, "id", "") in scopes.INTROSPECTION:
+                unsure -= function.shared
+    return unsure | (_bound_in_operands(body) & own if function.loosely_bound else set())
+
+
+def _bound_in_operands(body: list[gast.stmt]) -> set[str]:
+    """The targets of `:=` in operands that may be skipped, which liveness takes as assigned."""
+    operands = (
+        operand
+        for node in walk(body)
+        if type(node) in (gast.BoolOp, gast.IfExp)
+        for operand in (node.values[1:] if type(node) is gast.BoolOp else [node.body, node.orelse])
+    )
+    return {node.target.id for node in walk(operands) if type(node) is gast.NamedExpr}

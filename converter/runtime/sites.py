@@ -148,6 +148,7 @@ class SiteRuntime(Runtime):
         if (
             log.block() is None
             and choice.origin
+            and not choice.may_be_completed
             and not self.program.is_loop_at(choice.origin.line)
         ):
             first, second = list(choice.alternatives.values())[:2]

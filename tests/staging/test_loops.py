@@ -241,3 +241,11 @@ def test_a_long_range_round_a_staged_loop(xp, values):
             j -= 1
             moves += 1
     return values, moves
+
+
+@stages(([1.0, 2.0], 2), ([1.0, 2.0], 0))
+def test_a_counter_that_a_generator_shares_needs_no_iteration(xp, values, n):
+    total = 0.0
+    for i in range(n):
+        total += sum(values[i] * k for k in range(3))
+    return total if n > 0 else -1.0

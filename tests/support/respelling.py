@@ -78,6 +78,8 @@ def move_suites_into_helpers(function):
         nodes = list(own_nodes(suite))
         if any(isinstance(node, stays) or hasattr(node, "body") for node in nodes):
             continue
+        if "set_loop_options" in names(nodes):
+            continue
         assigned = names(ast.walk(ast.Module(suite, [])), ast.Store | ast.Del) & names(
             own_nodes(function.body), ast.Store | ast.Del
         )

@@ -17,7 +17,7 @@ from converter.runtime.control.appends import Appends
 from converter.runtime.control.branches import named
 from converter.runtime.control.loop_aliases import LoopAliases
 from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
-from converter.runtime.core import catching, checks, conditions, holders
+from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import live_after
 from converter.runtime.core.session import observe, state
@@ -98,6 +98,7 @@ class Carry:
         )
         skipped = live_after(frame.jump, Live(usage.on_exhaustion, between.on_jump))
         self._live_if_skipped = frozenset() if self.starts is True else skipped
+        self._earlier_doubts = len(recording.doubts())
         self._appends = Appends(self.backend, self._journal, self._where)
 
     def settle(self) -> bool:
@@ -138,7 +139,9 @@ class Carry:
         outcome = Recording(self._journal, Typed(self.backend.type_of(True)))
         outcome.changes.values.update(seeded)
         plan = self._plan(outcome, [], {})
+        doubts = recording.doubts()
         for _ in range(_MOST_TRACES):
+            del doubts[self._earlier_doubts :]
             try:
                 outcome, inputs, entering = self._trace(plan)
             except StagingError as error:
@@ -148,6 +151,7 @@ class Carry:
             if self.is_rolled and (outcome.error is not None or outcome.raised is not None):
                 raise CarryError("Its body raises an error.", self._where)
             if outcome.error is not None:
+                self._require_no_doubts()
                 checks.raise_at_run_time(
                     self.backend, self.starts, outcome.error, self.frame.runtime.checks
                 )
@@ -158,6 +162,7 @@ class Carry:
                 (id(value), s.type) for value, s in zip(inputs, previous.join.slots, strict=False)
             ]
             if was_same and not (plan.has_grown or plan.join.is_unsettled):
+                self._require_no_doubts()
                 self._outcome, self._final = outcome, plan
                 self._require_python_numbers_kept()
                 self._remember(entering)
@@ -167,6 +172,12 @@ class Carry:
             "its final shape and dtype before the loop.",
             self._where,
         )
+
+    def _require_no_doubts(self) -> None:
+        """An outer loop may yet be traced again, so it decides."""
+        if state.session.loop_depth == 1 or self.is_rolled:
+            for error, where in recording.doubts()[self._earlier_doubts :]:
+                raise failures.raised_in_block(error, state.session.backends, where) from error
 
     def _trace(self, plan: Plan) -> tuple[Recording, list[Any], dict[Place, Any]]:
         frame, backend, count = self.frame, self.backend, plan.input_count
@@ -192,6 +203,8 @@ class Carry:
                 entering[place] = plan.builders[place](untouched)
                 if entering[place] is not UNNEEDED:
                     log.will_write(place.owner, place.key)
+            for place in plan.readable:
+                if entering[place] is not UNNEEDED:
                     place.set(plan.builders[place](given))
             frame.jump = None
             conditions.assume(backend, inputs[0], True, outside)

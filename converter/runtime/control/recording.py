@@ -147,8 +147,27 @@ def _require_deliberate(error: Exception, where: Location) -> None:
     is_lookup = isinstance(error, LookupError | ZeroDivisionError) and catching.can_stop(error)
     if is_lookup or _reads_what_a_later_iteration_has(error):
         checks.deliberately(error, failures.raised_at(error) or where)
+    elif _may_be_of_the_first_iteration(error):
+        doubts().append((error, where))
+        checks.deliberately(error, failures.raised_at(error) or where)
     if not checks.is_deliberate(error):
         raise failures.raised_in_block(error, state.session.backends, where) from error
+
+
+def doubts() -> list[tuple[Exception, Location]]:
+    """Errors in loops that may go once the loop's state is traced. Those that stay are refused."""
+    return state.session.table(doubts, list)
+
+
+def _may_be_of_the_first_iteration(error: Exception) -> bool:
+    """Such as a division by a count that is still 0, under a traced test of that count."""
+    return (
+        isinstance(error, ArithmeticError | LookupError | AttributeError)
+        and not checks.is_deliberate(error)
+        and state.session.loop_depth > 0
+        and any(is_loop for _, is_loop in _boundaries()[:-1])
+        and failures.caused_by_staging(error, state.session.backends) is None
+    )
 
 
 def _reads_what_a_later_iteration_has(error: Exception) -> bool:

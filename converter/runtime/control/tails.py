@@ -109,8 +109,6 @@ def _merge(join: Join, place: Place, after: Any) -> Builder:
         may_be_missing = bool(is_optional) or isinstance(owner, Attributes | Entries)
         return join.add([before, after], holders.short_name_of(place), None, may_be_missing)
     except Mismatch as mismatch:
-        if need is Need.PERHAPS:
-            return lambda _: after
         mismatch.label = holders.name_of(backends, place)
         raise StagingError(wording.raise_mismatch(mismatch, join.backend), join.where) from None
 

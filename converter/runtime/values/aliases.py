@@ -93,8 +93,10 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
     for buffer in buffers:
         buffer.writes += 1
     _assign(new, buffers)
+    # All are saved first, as one cell is a place in each frame that shares it.
     for place in places:
         log.will_write(place.owner, place.key)
+    for place in places:
         place.set(_replaced(place.owner.get(place.key), old, new))
 
 

@@ -252,6 +252,10 @@ class Join:
             alternatives.append(self._by_kind(members, label) or self._alike(members, label))
         tag = self._tag(values, families)
         origin = next((value.origin for value in values if type(value) is OneOf), self.where)
+        may_be_completed = not any(value is UNBOUND for value in values) and any(
+            type(value) is OneOf and (value.may_be_completed or id(value.tag) not in self.inner)
+            for value in values
+        )
 
         def build(filled: Filled) -> Any:
             built = dict(enumerate(alternative(filled) for alternative in alternatives))
@@ -259,7 +263,7 @@ class Join:
             return (
                 built[chosen]
                 if type(chosen) is int
-                else OneOf(self.backend, chosen, built, label, origin)
+                else OneOf(self.backend, chosen, built, label, origin, may_be_completed)
             )
 
         return build

@@ -31,9 +31,13 @@ class OneOf(Staged):
         alternatives: Mapping[int, Any],
         label: str,
         origin: Location | None,
+        may_be_completed: bool = False,
     ) -> None:
-        """`alternatives` are by the value of the tag. `label` and `origin` are for messages."""
-        self.backend, self.tag = backend, tag
+        """`alternatives` are by the value of the tag. `label` and `origin` are for messages.
+
+        may_be_completed: a later statement may have assigned it wherever it was unassigned.
+        """
+        self.backend, self.tag, self.may_be_completed = backend, tag, may_be_completed
         self.alternatives, self.label, self.origin = dict(alternatives), label, origin
 
     def given(self, narrowed: Mapping[int, frozenset[int]]) -> Any:
@@ -43,7 +47,7 @@ class OneOf(Staged):
             return self
         left = {index: value for index, value in self.alternatives.items() if index in possible}
         if len(left) > 1:
-            return OneOf(self.backend, self.tag, left, self.label, self.origin)
+            return OneOf(self.backend, self.tag, left, self.label, self.origin, self.may_be_completed)
         # With none left the path is never taken, and any will do.
         return next(iter((left or self.alternatives).values()))
 
