@@ -4,6 +4,7 @@ import math
 import re
 import runpy
 import sys
+import zlib
 from types import SimpleNamespace
 
 import pytest
@@ -256,12 +257,12 @@ def test_callees_that_are_left_alone_come_with_the_reason(jax, one):
 
     def calls(x):
         x = marked(x)
-        return jax.numpy.sin(x) * math.comb(4, len([1]))
+        return jax.numpy.sin(x) * zlib.crc32(bytes(len([1])))
 
     explanation = explain(calls, one)
     assert marks(explanation)["x = marked(x)"] == ["left alone: marked"]
     assert sorted(explanation.text.partition("Left alone\n")[2].splitlines()) == [
-        "  comb: it is not written in Python.",
+        "  crc32: it is not written in Python.",
         "  marked: it is marked with do_not_convert.",
         "  sin: it belongs to jax.",
     ]

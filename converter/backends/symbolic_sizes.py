@@ -12,6 +12,12 @@ from typing import Any
 from converter.backends.compiler import NeedsStaticSizes
 
 AS_TEXT = "the code uses a size as a key or as text."
+_KNOWING = (
+    "converter.backends",
+    "converter.compiled",
+    "converter.tracing",
+    "converter.runtime.values.merge",
+)
 
 
 class _Thread(threading.local):
@@ -66,8 +72,7 @@ def watched_type(is_size: Callable[[type], bool]) -> Callable[..., Any] | None:
 def acts_for_user(frame: FrameType | None, *libraries: str) -> bool:
     """False for code that knows about symbolic sizes. The runtime's builtins do not."""
     module = f"{frame and frame.f_globals.get('__name__')}."
-    knowing = (*libraries, "converter.backends", "converter.compiled", "converter.tracing")
-    return not module.startswith(tuple(f"{name}." for name in knowing))
+    return not module.startswith(tuple(f"{name}." for name in (*libraries, *_KNOWING)))
 
 
 def summary(error: BaseException) -> str:

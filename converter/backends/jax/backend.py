@@ -54,8 +54,6 @@ _TRACER_ERRORS = (
     jax.errors.TracerIntegerConversionError,
     jax.errors.UnexpectedTracerError,
 )
-#: Part of the key of JAX's caches, so that a new value has every `jit` traced again.
-_EXPLAINED_CALL = versions.cache_key()
 _CONTROL_FLOW = frozenset(
     map(id, (lax.cond, lax.switch, lax.scan, lax.map, lax.fori_loop, lax.while_loop))
 )
@@ -157,7 +155,7 @@ class JaxBackend(Backend):
             args, kwargs = jax.tree.unflatten(structure, given)
             function(*args, **kwargs)
 
-        with _EXPLAINED_CALL(object()):
+        with versions.cache_key()(object()):  # So that every `jit` is traced again.
             jax.make_jaxpr(call)(arrays)
 
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:

@@ -20,15 +20,14 @@ COMPILER_OPTIONS: dict[str, Any] = {}
 _ALIGNMENT = 64
 #: Bytes. Below this a copy costs less than avoiding it.
 _SMALL = 1 << 16
-#: Part of the key of JAX's caches. What an inner `jit` or `scan` read in another trace is stale.
-_CACHE_KEY = versions.cache_key()
 
 
 def traced_afresh(flat: Flat) -> Flat:
     """A new function, because JAX caches traces by function."""
+    cache_key = versions.cache_key()
 
     def function(*arrays: Any) -> Any:
-        with _CACHE_KEY(object()):
+        with cache_key(object()):  # What an inner `jit` or `scan` read in another trace is stale.
             return flat(*arrays)
 
     return function

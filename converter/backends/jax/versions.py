@@ -45,14 +45,12 @@ def has_escaped(value: Any) -> bool:
     return isinstance(value, core.Tracer) and not value._trace.is_valid()
 
 
+@functools.cache
 def cache_key() -> Callable[[object], contextlib.AbstractContextManager[Any]]:
-    """As `_new_cache_key`, but made when it is first used: making one empties JAX's caches."""
-    setting = functools.cache(_new_cache_key)
-    return lambda value: setting()(value)
+    """A setting that is part of the key of JAX's caches: under a new value, all is traced again.
 
-
-def _new_cache_key() -> Callable[[object], contextlib.AbstractContextManager[Any]]:
-    """A setting that is part of the key of JAX's caches: under a new value, all is traced again."""
+    Making it empties those caches, so that waits until it is needed, and is not done in a trace.
+    """
     if hasattr(jax, "make_user_context"):
         setting: Callable[[object], contextlib.AbstractContextManager[Any]]
         setting = jax.make_user_context()

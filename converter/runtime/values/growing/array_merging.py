@@ -50,7 +50,8 @@ def merged_arrays(join: Join, given: tuple[Any, ...], label: str) -> Builder | N
     if all(value is real[0] for value in real) and not _holds_inner(join, real[0]):
         return None
     shapes = [getattr(value, "shape", ()) for value in real]
-    if len({len(shape) for shape in shapes}) > 1 or not padded and len(set(shapes)) == 1:
+    is_one_shape = all(shape == shapes[0] for shape in shapes)  # A symbolic size is no key.
+    if len({len(shape) for shape in shapes}) > 1 or not padded and is_one_shape:
         return None
     if any(type(value) is arrays.Computed for value in padded):
         raise StagingError(
