@@ -337,6 +337,13 @@ class Backend:
         """Gives what tells, later in the same block, whether an array has been written in place."""
         return lambda: False
 
+    def write_unless(self, flag: Any, until: contextlib.ExitStack) -> Callable[[], bool]:
+        """Make writes in place have no effect where the traced `flag` holds, until `until` closes.
+
+        Gives what tells whether there has been a write for which that could not be done.
+        """
+        return self.watch_writes()
+
     def write_item(self, array: Any, index: Any, value: Any) -> None:
         """`array[index] = value` in place, where arrays are mutable."""
         array[index] = value

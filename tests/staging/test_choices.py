@@ -120,7 +120,7 @@ def test_values_that_one_test_chose_do_not_multiply(xp, x):
     return x, calls
 
 
-@fails_at_run_time("UnboundLocalError.*'half'", good=[4.0, -4.0], bad=-20.0)
+@fails_at_run_time("UnboundLocalError.*half", good=[4.0, -4.0], bad=-20.0)
 def test_a_read_of_what_is_unassigned(xp, x):
     if x > 0:
         half = x / 2
@@ -148,7 +148,7 @@ def test_keys_that_exist_on_some_paths(xp, n, x):
     return len(stats), "square" in stats, stats.get("positive", 0.0), total, stats
 
 
-@fails_at_run_time("KeyError: 'last'", good=[2], bad=0)
+@fails_at_run_time("KeyError: .*last", good=[2], bad=0)
 def test_a_key_that_no_iteration_has_made(xp, n):
     stats = {}
     for k in range(n):

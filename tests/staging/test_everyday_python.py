@@ -104,7 +104,7 @@ def test_an_index_that_may_be_none(xp, a):
     return list(a)[found]
 
 
-@stages(VALUES, gaps={"torch-compile": "It refuses the write."})
+@stages(VALUES)
 def test_a_loop_sees_writes_to_its_array(xp, a):
     a, total = a * 1, 0
     for x in a:
@@ -179,7 +179,7 @@ def test_a_dict_reordered_on_one_path(xp, x):
     return next(iter(recent.values()))
 
 
-@refused("ZeroDivisionError .* would catch it", 2)
+@refused("ZeroDivisionError .* would catch it", 2, right_on=("torch-compile",))
 def test_a_division_in_place_whose_error_is_suppressed(xp, n):
     share = 12
     with contextlib.suppress(ArithmeticError):

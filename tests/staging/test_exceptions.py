@@ -175,7 +175,7 @@ def test_suppress(xp, x):
     return x
 
 
-@refused("written in place", 1.0, -1.0, right_on=("jax", "tensorflow"))
+@stages(1.0, -1.0)
 def test_a_write_in_place_after_a_raise(xp, x):
     values = xp.zeros(2)
     try:

@@ -51,12 +51,12 @@ def test_text_prints_with_its_format_however_it_is_made(target):
     assert out.getvalue() == "x=3.00! /   7% /    7|[7]\n"
 
 
-@refused("The text 'k<traced value>'", 1)
+@stages(1, 2, 11)
 def test_text_as_a_key(xp, n):
     return {"k1": 10}.get(f"k{n}", 0)
 
 
-@refused("`hash` needs the hash of a traced value", 1)
+@refused("`hash` needs the hash of a traced value", 1, right_on=("torch-compile",))
 def test_hashing(xp, n):
     return hash(int(n))
 

@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 import pytest
-from staging_cases import on_every_target, refused
+from staging_cases import on_every_target, refused, stages
 from targets import compile_once
 
 from converter import do_not_convert, set_loop_options
@@ -80,7 +80,7 @@ def test_numpy_random(xp, x):
     return x
 
 
-@refused("changes `table` in place", 1.0)
+@stages(1.0, -1.0)
 def test_numpy_array_changed_in_place(xp, x):
     table = np.zeros(2)
     if x > 0:
@@ -104,7 +104,7 @@ def test_python_error_in_a_branch(xp, x):
     return x
 
 
-@refused("`y` is float32", [1.0, 2.0])
+@refused("`y` is float32", [1.0, 2.0], right_on=("tensorflow",))
 def test_an_except_clause_cannot_swallow_it(xp, values):
     y = values
     try:
@@ -115,7 +115,7 @@ def test_an_except_clause_cannot_swallow_it(xp, values):
         return values
 
 
-@refused("`y` is float32", [1.0, 2.0])
+@refused("`y` is float32", [1.0, 2.0], right_on=("tensorflow",))
 def test_a_context_manager_cannot_swallow_it(xp, values):
     y = values
     with contextlib.suppress(Exception):
@@ -200,8 +200,8 @@ def test_objects_are_as_they_were_after_a_refusal(target):
         while x > 0:
             model.total += x
             model.history.append(x)
-            x = x - 1
+            x = x - random.random()
 
-    with pytest.raises(Exception, match="history"):
+    with pytest.raises(Exception, match="random"):
         compile_once(target, program, (2.0,))
     assert (vars(model), Model.history) == ({}, [1])

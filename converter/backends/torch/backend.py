@@ -320,6 +320,13 @@ class TorchBackend(Backend):
             start = next(session.clock)
         return lambda: any(time > start for time in session.written_at.values())
 
+    def write_unless(self, flag: Any, until: contextlib.ExitStack) -> Callable[[], bool]:
+        session = until.enter_context(staging())
+        session.skips_writes.append(flag)
+        session.is_idle, missed = False, session.writes_not_skipped
+        until.callback(session.skips_writes.pop)
+        return lambda: session.writes_not_skipped > missed
+
     def write_item(self, array: Any, index: Any, value: Any) -> None:
         with staging():
             array[index] = value

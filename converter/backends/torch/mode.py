@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from converter.backends.torch import internals, items, numbers, predicates, scalars, seeds, values
+from converter.backends.torch import (
+    effects,
+    internals,
+    items,
+    numbers,
+    predicates,
+    scalars,
+    seeds,
+    values,
+)
 from converter.backends.torch.session import THREAD, Session
 from converter.errors import StagingError
 
@@ -69,6 +79,9 @@ class Interceptor(TorchFunctionMode):
             result = func(*args, **kwargs)
             session.known.note(func, args, kwargs, result)
             return result
+        may_be_skipped = session.skips_writes and not session.is_skipping
+        if may_be_skipped and (targets := effects.declared_writes(func, args, kwargs)):
+            return _unless_raised(session, targets, lambda: func(*args, **kwargs))
         with session.being_busy():
             if session.picks:
                 args, kwargs = values.map_leaves(
@@ -76,8 +89,25 @@ class Interceptor(TorchFunctionMode):
                 )
             session.last_written = []
             result = _call(session, func, name, args, kwargs)
+            session.writes_not_skipped += bool(may_be_skipped and session.last_written)
             items.put_back(session)
         return result
+
+
+def _unless_raised(session: Session, targets: list[Any], write: Callable[[], Any]) -> Any:
+    """Write, and put the old contents back on the paths where an exception is pending."""
+    targets = [target for target in targets if not values.is_number(target)]
+    session.is_skipping = True
+    try:
+        with Interceptor(session):
+            saved = [target.clone() for target in targets]
+            result = write()
+            for target, old in zip(targets, saved, strict=True):
+                has_raised = functools.reduce(torch.logical_or, session.skips_writes)
+                target.copy_(torch.where(has_raised, old, target))
+    finally:
+        session.is_skipping = False
+    return result
 
 
 def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:

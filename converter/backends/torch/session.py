@@ -64,6 +64,10 @@ class Session:
         self.clock = itertools.count()
         self.written_at: dict[Hashable, int] = {}
         self.last_written: list[torch.Tensor] = []
+        #: Where one of these holds, an exception is pending, so a write must have no effect.
+        self.skips_writes: list[torch.Tensor] = []
+        self.is_skipping = False
+        self.writes_not_skipped = 0
         #: The data-dependent sizes of recordings that have ended.
         self.closed_symbols: set[sympy.Symbol] = set()
         #: By `id`: a value that was cast for a loop to carry, with the type that it is carried as.

@@ -171,7 +171,7 @@ def begin_tail(backend: Backend, raised: Raised, is_certain: bool = False) -> No
             journal.save(saved.owner, key)
     opened.enter_context(log.opened(journal, current.origin))
     flag = is_certain or raised.any(backend)
-    watch = backend.watch_writes()
+    watch = backend.watch_writes() if flag is True else backend.write_unless(flag, opened)
     current.tails.append(Tail(backend, raised, flag, journal, opened, watch, Location.current()))
     if flag is True:
         raise Unwind

@@ -47,7 +47,9 @@ class OneOf(Staged):
             return self
         left = {index: value for index, value in self.alternatives.items() if index in possible}
         if len(left) > 1:
-            return OneOf(self.backend, self.tag, left, self.label, self.origin, self.may_be_completed)
+            return OneOf(
+                self.backend, self.tag, left, self.label, self.origin, self.may_be_completed
+            )
         # With none left the path is never taken, and any will do.
         return next(iter((left or self.alternatives).values()))
 

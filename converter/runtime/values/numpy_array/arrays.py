@@ -17,7 +17,7 @@ from converter.runtime.core import checks
 from converter.runtime.values import kinds, numbers, sequences
 from converter.runtime.values.numpy_array.buffer import Buffer, Contents, Derived
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
-from converter.runtime.values.numpy_array.layout import Layout, inverse, memory_order
+from converter.runtime.values.numpy_array.layout import Layout, dense_strides, inverse, memory_order
 from converter.state import log
 
 READ_ONLY = "assignment destination is read-only"
@@ -302,6 +302,23 @@ def adopt(
         return result_of(framework, value)
     order = () if like.flags.c_contiguous else memory_order(like.strides)
     array = NumpyArray.holding(framework, value, order)
+    if like.size and 0 not in like.strides and not like.transpose(order or None).flags.forc:
+        array = _with_gaps(array, like)
     if not like.flags.writeable:
         array.write_error = ValueError, READ_ONLY
     return array
+
+
+def _with_gaps(array: NumpyArray, like: NDArray[Any]) -> NumpyArray:
+    """A small gap wherever `like` has one, as gaps decide whether `ravel` and `reshape` copy."""
+    order, framework = memory_order(like.strides), array.framework
+    memory = like.transpose(order)[..., None]
+    steps = (*memory.strides[:-1], like.itemsize)
+    gaps = [(0, 0)] + [
+        (0, int(outer != inner * size))
+        for outer, inner, size in zip(steps, steps[1:], memory.shape[1:], strict=False)
+    ]
+    dense = framework.reshape(array.buffer.read(Layout.dense(array.buffer.shape)), memory.shape)
+    buffer = Buffer(Contents(framework, framework.call("pad", dense, gaps, mode="constant")))
+    layout = Layout(memory.shape[:-1], dense_strides(buffer.shape)[:-1])
+    return NumpyArray(buffer, layout.transposed(inverse(order)))
