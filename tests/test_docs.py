@@ -1,5 +1,6 @@
 """Every Python block in the README and the manual runs. A page's blocks make one script."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -43,6 +44,20 @@ def test_links_lead_somewhere(page):
     text = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_errors_page_quotes_messages_that_exist():
+    texts = "\0".join(
+        node.value
+        for path in (ROOT / "converter").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    page = (ROOT / "docs" / "errors.md").read_text("utf-8")
+    tables = re.findall(r"^\| The message says .*\n.*\n((?:\|.*\n)+)", page, re.M)
+    cells = re.findall(r"^\| (.*?) \|", "".join(tables), re.M)
+    quotes = [quote for cell in cells for quote in re.split("; | … ", cell)]
+    assert quotes and [quote for quote in quotes if quote not in texts] == []
 
 
 def test_the_pendulum():
