@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, TypeVar, cast, overload
 
 from converter.backends.protocol import Backend
 from converter.conversion import cache, listing, switch
@@ -113,7 +113,7 @@ def _calling(method: Callable[..., Any]) -> FunctionType:
     def _(*args: Any, **kwargs: Any) -> Any:
         return method(*args, **kwargs)
 
-    return _
+    return cast(FunctionType, _)
 
 
 def _convert_function(function: FunctionType, callees: Callees) -> FunctionType:

@@ -110,7 +110,8 @@ def number_functions(ctx: Context, tree: gast.AST) -> None:
 
 def plain_form(ctx: Context, tree: gast.AST, staged: Callable[[int], gast.AST]) -> gast.AST:
     """A new tree. `staged(number)` gives the staging form of a generator or coroutine inside it."""
-    lowering, tree, in_cells = PlainTransformer(ctx), copy_tree(tree), {}
+    lowering, tree = PlainTransformer(ctx), copy_tree(tree)
+    in_cells: dict[gast.AST, list[str]] = {}
     if sys.version_info >= (3, 14):
         in_cells = reachable.written_through_frames(scopes.analyse(tree, ctx.definition.freevars))
     tree = FunctionBodyTransformer(ctx).visit(lowering.visit(tree))

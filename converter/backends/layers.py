@@ -68,7 +68,7 @@ class LayerMethods:
                 self._users[id(layer)] += 1
                 if self._users[id(layer)] == 1:
                     self._hidden[id(layer)] = vars(layer).get(self._name)
-                    vars(layer)[self._name] = method
+                    layer.__dict__[self._name] = method
         try:
             yield
         finally:
@@ -76,9 +76,9 @@ class LayerMethods:
                 for layer, _ in patches:
                     self._users[id(layer)] -= 1
                     if not self._users[id(layer)]:
-                        del self._users[id(layer)], vars(layer)[self._name]
+                        del self._users[id(layer)], layer.__dict__[self._name]
                         if (own := self._hidden.pop(id(layer))) is not None:
-                            vars(layer)[self._name] = own
+                            layer.__dict__[self._name] = own
 
 
 def twin_of(layer: LayerT, members: Mapping[str, Any]) -> LayerT:

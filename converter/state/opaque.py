@@ -53,7 +53,7 @@ def opaque_owner(value: Any) -> Opaque | None:
     if kind in (io.StringIO, io.BytesIO) and value not in (sys.stdout, sys.stderr):
         return Opaque(value, _HIDDEN, lambda: value.closed or value.tell())
     if kind.__module__.lstrip("_").startswith(("hashlib", "blake2", "sha", "md5", "hmac")):
-        if hasattr(kind, "hexdigest") and getattr(value, "digest_size", 0):
+        if hasattr(kind, "hexdigest") and getattr(value, "digest_size", None):
             return Opaque(value, _HIDDEN, value.hexdigest)
     if kind is contextvars.ContextVar:
         return Opaque(value, _HIDDEN, lambda: id(value.get(None)))

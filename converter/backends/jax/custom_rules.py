@@ -46,7 +46,7 @@ class ChangedRule(Rules):
 
     def in_place_of(self, equation: Equation) -> Equation:
         params = {"quick": jaxprs.of_equation(equation), "rules": self}
-        return equation.replace(primitive=self.primitive, params=params)
+        return jaxprs.replaced(equation, primitive=self.primitive, params=params)
 
     def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
         count = len(quick.out_avals)

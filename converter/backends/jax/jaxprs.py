@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,14 @@ class Rewritable:
 
     def rewritten(self, change: Change) -> Rewritable:
         return self
+
+
+_Part = TypeVar("_Part", Equation, Jaxpr)
+
+
+def replaced(part: _Part, **fields: Any) -> _Part:
+    changed: _Part = part.replace(**fields)
+    return changed
 
 
 def is_float(value: Any) -> bool:
@@ -92,14 +100,14 @@ def rewritten(closed: ClosedJaxpr, change: Change) -> ClosedJaxpr:
             return equation
         for name, value in params.items():
             params[name] = value.rewritten(change) if isinstance(value, Rewritable) else value
-        return equation.replace(params=params, effects=set(equation.effects) - lost)
+        return replaced(equation, params=params, effects=set(equation.effects) - lost)
 
     def in_program(program: Jaxpr) -> Jaxpr:
         equations = [in_equation(equation) for equation in program.eqns]
         if _are_same(equations, program.eqns):
             return program
         kept = [equation for equation in equations if equation is not None]
-        return program.replace(eqns=kept, effects=set(program.effects) - lost)
+        return replaced(program, eqns=kept, effects=set(program.effects) - lost)
 
     result: ClosedJaxpr = in_value(closed)
     return result

@@ -61,7 +61,7 @@ def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Va
     step = jaxprs.trace(flat, *state, *(versions.row_type(jax.typeof(x)) for x in arrays))
     carried = checks.Carried(step) if step.effects or checks.concerns(step) else None
 
-    def iterate(before: Values, items: Values) -> tuple[Values, Values]:
+    def iterate(before: Values, items: Values) -> tuple[list[Any], Values]:
         inputs = *before[:count], *items
         results, failure = (
             carried.step(before[count:], *inputs) if carried else (jaxprs.run(step, *inputs), [])

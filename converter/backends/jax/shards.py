@@ -82,7 +82,7 @@ def _without_sums(axes: Axes) -> Change:
             return equation
         summed = frozenset(equation.params.get("summed") or equation.params["axes"]) - axes
         params = {"axes": versions.varying_axes(equation.outvars[0].aval), "summed": summed}
-        return equation.replace(primitive=_RETYPE, params=params)
+        return jaxprs.replaced(equation, primitive=_RETYPE, params=params)
 
     return change
 

@@ -121,7 +121,9 @@ def vary(value: Any, axes: Iterable[str]) -> Any:
     missing = tuple(sorted(set(axes) - varying_axes(jax.typeof(value)), key=str))
     if not missing:
         return value
-    return lax.pcast(value, missing, to="varying") if _HAS_PCAST else lax.pvary(value, missing)
+    if _HAS_PCAST:
+        return lax.pcast(value, missing, to="varying")
+    return lax.pvary(value, missing)  # type: ignore[attr-defined]
 
 
 _HAS_PCAST = hasattr(lax, "pcast")
@@ -152,14 +154,15 @@ def literal_of(value: Any) -> Any:
     atom = (
         getattr(value, "val", None) if isinstance(value, partial_eval.DynamicJaxprTracer) else None
     )
-    if isinstance(atom, core.Literal) and not atom.aval.shape:
+    if isinstance(atom, core.Literal) and not np.ndim(atom.val):
         return atom.val
     return value if isinstance(value, bool | int | float | np.generic) else None
 
 
 def detached(closed: ClosedJaxpr) -> Jaxpr:
     """What `ClosedJaxpr(jaxpr, constants)` takes, holding none of the present constants."""
-    return without_constants(closed).jaxpr if closed.jaxpr is closed else closed.jaxpr
+    program: Jaxpr = without_constants(closed).jaxpr if closed.jaxpr is closed else closed.jaxpr
+    return program
 
 
 def scan_layout(params: dict[str, Any]) -> tuple[int, int]:
@@ -279,7 +282,7 @@ def lower_ordered_callback(
         call,
         context.tokens_in.get(effect),
         list(operands),
-        context.avals_in,
+        context.avals_in,  # type: ignore[arg-type]
         context.avals_out,
         has_side_effect=True,
         sharding=callback._callback_op_sharding(context.module_context.axis_context, None, []),

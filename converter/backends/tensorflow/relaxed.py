@@ -106,7 +106,7 @@ def of_any_rank(value: Staged) -> Any:
     assert type(value) is OneOf
     (_, result), *others = choices.items()
     for index, tensor in others:
-        sides = (functools.partial(list, [side]) for side in (tensor, result))
+        sides: list[Any] = [functools.partial(list, [side]) for side in (tensor, result)]
         (result,) = control_flow.cond(value.tag == index, *sides)
     return result
 

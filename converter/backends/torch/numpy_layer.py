@@ -21,12 +21,16 @@ _SPECIAL = """
 """.split()
 
 
+_LAYER: Any = torch._numpy
+
+
 def _keeping_nan(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *rest: torch.where(x != x, x, function(x, *rest))
 
 
 def _median(a: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return torch._numpy.quantile(a, a.new_full((), 0.5), axis, keepdims=keepdims).tensor
+    median: Tensor = _LAYER.quantile(a, a.new_full((), 0.5), axis, keepdims=keepdims).tensor
+    return median
 
 
 _ADAPTED: dict[str, Callable[..., Any]] = {
@@ -117,7 +121,7 @@ def _on_one_device(values: Sequence[Any]) -> list[Any]:
 
 
 def _tensors(result: Any) -> Any:
-    if isinstance(result, torch._numpy.ndarray):
+    if isinstance(result, _LAYER.ndarray):
         return result.tensor
     if isinstance(result, tuple | list):
         return tuple(map(_tensors, result))

@@ -62,9 +62,8 @@ def _through_empty_loop(test: torch.Tensor) -> torch.Tensor:
     It then fails with "Opset mismatch", unless that subgraph has a loop too.
     """
     never = torch.zeros((), dtype=torch.bool, device="cpu")
-    results: Sequence[torch.Tensor]
-    results = while_loop(lambda *c: list(map(torch.clone, c)), [never, test], [])
-    return results[1]
+    same: torch.Tensor = while_loop(lambda *c: list(map(torch.clone, c)), [never, test], [])[1]
+    return same
 
 
 def _as_block(block: Block) -> Block:

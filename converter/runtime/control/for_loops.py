@@ -60,13 +60,17 @@ def may_stage_range(site: Loop, iterable: Any, is_rolled_anyway: bool) -> bool:
 
 def declare_independent(iterable: Any) -> Any:
     """The next loop over this range has iterations that do not depend on each other."""
-    state.session.table(declare_independent, dict)[id(iterable)] = iterable
+    _declared()[id(iterable)] = iterable
     return iterable
+
+
+def _declared() -> dict[int, Any]:
+    return state.session.table(declare_independent, dict)
 
 
 def note_declaration(site: Loop, iterable: Any) -> None:
     sites: set[Loop] = state.session.table(note_declaration, set)
-    if state.session.table(declare_independent, dict).pop(id(iterable), None) is None:
+    if _declared().pop(id(iterable), None) is None:
         sites.discard(site)
     else:
         sites.add(site)
@@ -228,7 +232,8 @@ class ForRunner(LoopRunner):
         columns = rows.columns()
         is_whole = starts is True and type(rows.length) is int
         most = None if rows.length is None else affine.bounds(rows.length)[1]
-        lengths, resized = rows.lengths_now(), []
+        lengths = rows.lengths_now()
+        resized: list[Any] = []
 
         def step(values: Values) -> Any:
             for column, value in zip(columns, values, strict=True):

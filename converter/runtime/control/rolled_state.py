@@ -127,11 +127,11 @@ class PythonState:
             if step:
                 course.columns[place] = range(first, first + step * course.iterations, step)
         course.columns, course.finals = columns | course.columns, current
-        for place, column in course.columns.items():
-            if type(column) is range:
-                ends = [column[0], column[-1], current[place]]
+        for place, taken in course.columns.items():
+            if type(taken) is range:
+                ends = [taken[0], taken[-1], current[place]]
             else:
-                ends = [*column, current[place]]
+                ends = [*taken, current[place]]
             if len(set(map(type, ends))) > 1 or type(ends[0]) not in numbers.PYTHON_NUMBERS:
                 raise NotYetTraced("The type of a Python number changes between iterations.")
             if type(ends[0]) in (int, bool):

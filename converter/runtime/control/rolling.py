@@ -212,7 +212,7 @@ class _Indexed:
 
 _ITERATORS = frozenset(
     {zip, enumerate, reversed, type(reversed([]))}
-    | {type(iter(source)) for source in (range(0), [], (), _Indexed())}  # type: ignore[call-overload]
+    | {type(iter(range(0))), type(iter([])), type(iter(())), type(iter(_Indexed()))}
 )
 
 
@@ -281,8 +281,8 @@ def _iterations(
 
 def _exhaust(iterator: Iterator[Any]) -> None:
     """A variable may hold it."""
-    if hasattr(iterator, "__setstate__") and type(iterator) is type(iter(range(0))):
-        iterator.__setstate__(sys.maxsize)
+    if type(iterator) is type(iter(range(0))):
+        iterator.__setstate__(sys.maxsize)  # type: ignore[attr-defined]
     for _ in iterator:
         pass
 

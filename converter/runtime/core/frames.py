@@ -56,7 +56,9 @@ class Frame:
         self.running: list[CodeType] = []
         self._initial = stack.read_variables(origin)
         self._shared = cells_in(shared)
-        self.cells = {name: log.made(CellType(value)) for name, value in self._initial.items()}
+        self.cells: dict[str, CellType] = {
+            name: log.made(CellType(value)) for name, value in self._initial.items()
+        }
         self.cells.update(self._shared)
         self.cells[self.program.ctx.runtime] = CellType(runtime)
         self._jump = self.cells.setdefault(self.program.sites.jump, log.made(CellType(None)))

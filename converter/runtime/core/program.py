@@ -42,7 +42,7 @@ class Program:
         self._flows: dict[Scope, dict[gast.AST, liveness.Flow]] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        compiled = {"_code": {}, "original_constants": (), "original": None}
+        compiled: dict[str, object] = {"_code": {}, "original_constants": (), "original": None}
         return vars(self) | compiled | {"_usage": {}, "_flows": {}}
 
     @property

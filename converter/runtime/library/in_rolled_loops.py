@@ -190,9 +190,9 @@ def _on_item(runtime: Runtime, operation: Operation, whole: Any, index: Any, *re
         return determined.note(determined.from_table(backend, list(whole), row), formula)
     numpy = sys.modules.get("numpy")
     if is_read and numpy is not None and type(whole) is numpy.ndarray:
-        if formula := _formula(lambda *position: whole[position], parts):
+        if read := _formula(lambda *position: whole[position], parts):
             item = _by_others(runtime, operation, (whole, index))
-            return item if _kind_of(item) is None else determined.note(item, formula)
+            return item if _kind_of(item) is None else determined.note(item, read)
     return NotImplemented
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import operator
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from converter.errors import StagingError
@@ -24,8 +25,9 @@ from converter.runtime.values import kinds, numbers, picking, sequences
 from converter.runtime.values.one_of import OneOf
 from converter.state.markers import ATOMS
 
-_SEQUENCES: tuple[type, ...] = (list, tuple, collections.deque, type({}.values()))
-_HASHED: tuple[type, ...] = (set, frozenset, dict, type({}.keys()))
+_SEQUENCES: tuple[type[Collection[Any]], ...] = (list, tuple, collections.deque, type({}.values()))
+_HASHED: tuple[type[Collection[Any]], ...] = (set, frozenset, dict, type({}.keys()))
+_SEARCHED_AT_ONCE: tuple[type[Collection[Any]], ...] = (*_HASHED, str, bytes, range)
 
 
 def is_traced_key(runtime: Runtime, key: Any) -> bool:
@@ -62,7 +64,7 @@ def key(runtime: Runtime, value: Any, use: str = "This key") -> Any:
 
 def contains(runtime: Runtime, container: Any, item: Any) -> Any:
     container, item = kinds.current(container), kinds.current(item)
-    if type(item) in ATOMS and isinstance(container, (*_HASHED, str, bytes, range)):
+    if type(item) in ATOMS and isinstance(container, _SEARCHED_AT_ONCE):
         if type(container).__module__ == "builtins":
             return item in container
     if type(item) is OneOf and _are_constants(item.alternatives.values(), container):

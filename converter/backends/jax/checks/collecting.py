@@ -53,11 +53,15 @@ class _Collected:
         self._program: ClosedJaxpr = traced[0]
         self._structure = jax.tree.structure(traced[1])
         #: The failure with abstract types for its values.
-        self.failure_type: Failure | None = self._structure.unflatten(self._program.out_avals)[1]
+        self.failure_type: Failure | None = jax.tree.unflatten(
+            self._structure, self._program.out_avals
+        )[1]
 
     def __call__(self, failed_before: Any, *inputs: Any) -> Collected:
         flag = [] if failed_before is None else [failed_before]
-        results: Collected = self._structure.unflatten(jaxprs.run(self._program, *flag, *inputs))
+        results: Collected = jax.tree.unflatten(
+            self._structure, jaxprs.run(self._program, *flag, *inputs)
+        )
         return results
 
 
@@ -113,18 +117,18 @@ class Carried:
 
     def step(self, state: Values, *inputs: Any) -> tuple[list[Any], list[Any]]:
         """The body's results, and the new state."""
-        halted, old = self._structure.unflatten(state)
+        halted, old = jax.tree.unflatten(self._structure, state)
         results, new = self._body(halted, *inputs)
         if halted is not None:
             halted = lax.bitwise_or(halted, False if new is None else new.happened)
         return results, jax.tree.leaves((halted, old and old.then_again(new)))
 
     def unless_failed(self, flag: Any, state: Values) -> Any:
-        failure = self._structure.unflatten(state)[1]
+        failure = jax.tree.unflatten(self._structure, state)[1]
         return flag if failure is None else halting.unless_failed(flag, failure.happened)
 
     def finish(self, state: Values) -> None:
-        report(self._structure.unflatten(state)[1])
+        report(jax.tree.unflatten(self._structure, state)[1])
 
 
 def _rule_for(equation: Equation) -> Function | None:
@@ -271,7 +275,7 @@ def gathered(function: Callable[..., Any]) -> Callable[..., Any]:
         if not reporting.is_deferring() or versions.is_in_kernel() or versions.is_jit_disabled():
             return function(*args, **kwargs)
         closed, shapes = jax.make_jaxpr(lambda: function(*args, **kwargs), return_shape=True)()
-        return jax.tree.structure(shapes).unflatten(_run(closed))
+        return jax.tree.unflatten(jax.tree.structure(shapes), _run(closed))
 
     return call
 
@@ -283,7 +287,7 @@ def returning_failure(function: Callable[..., Any]) -> Callable[..., tuple[Any, 
         # As one call, a program that has no check is not traced a second time.
         closed, shapes = jax.make_jaxpr(jax.jit(lambda *x: function(*x)), return_shape=True)(*args)
         results, failure = collect(closed, *jax.tree.leaves(args))
-        return jax.tree.structure(shapes).unflatten(results), failure
+        return jax.tree.unflatten(jax.tree.structure(shapes), results), failure
 
     return call
 

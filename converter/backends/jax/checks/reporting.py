@@ -150,7 +150,7 @@ class _CheckPrimitive(core.Primitive):
                 new, old = Failure(code, tuple(values), rest[-1]["checks"]), collector.failure
                 collector.failure = new if old is None else old.then(new)
                 return []
-        return super().bind_with_trace(trace, operands, *rest)
+        return core.Primitive.bind_with_trace(self, trace, operands, *rest)
 
 
 class CheckEffect(versions.Effect):
@@ -204,7 +204,7 @@ def _batch(axis: Any, operands: Values, dimensions: Values, checks: tuple[Check,
     return [], []
 
 
-CHECK = _CheckPrimitive("check")
+CHECK: core.Primitive = _CheckPrimitive("check")
 CHECK.def_impl(raise_now)
 CHECK.def_effectful_abstract_eval(_effects)
 ad.primitive_jvps[CHECK] = lambda primals, _, checks: (CHECK.bind(*primals, checks=checks), [])

@@ -123,13 +123,13 @@ def _while_loop(test: Callable[[T], jax.Array], body: Callable[[T], T], start: T
     kinds = [types.type_of(value) for value in state]
 
     def step(_: Any, *before: Any) -> Values:
-        after = body(structure.unflatten(before))
+        after = body(jax.tree.unflatten(structure, before))
         values = [test(after), *jax.tree.leaves(after)]
         return [types.cast(value, kind) for value, kind in zip(values, kinds, strict=True)]
 
     program, constants = jaxprs.trace_open(step, *state)
     loop = Loop(functools.partial(jaxprs.run, program), len(constants))
-    final: T = structure.unflatten(loop(*constants, *state)[1:])
+    final: T = jax.tree.unflatten(structure, loop(*constants, *state)[1:])
     return final
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from converter.backends.jax import types
@@ -47,13 +48,13 @@ def _size(step: Step) -> Any:
 
 def _lowest(dtype: Any) -> Any:
     if jnp.issubdtype(dtype, jnp.integer):
-        return dtype.type(jnp.iinfo(dtype).min)
+        return dtype.type(np.iinfo(dtype).min)
     return False if dtype == jnp.bool_ else -math.inf
 
 
 def _highest(dtype: Any) -> Any:
     if jnp.issubdtype(dtype, jnp.integer):
-        return dtype.type(jnp.iinfo(dtype).max)
+        return dtype.type(np.iinfo(dtype).max)
     return True if dtype == jnp.bool_ else math.inf
 
 
@@ -143,7 +144,9 @@ def _fourier(step: Step) -> Any:
 def _random(step: Step) -> Any:
     """The partitionable generator hashes each item's flat position, whatever the total is."""
     shape = step.params["shape"]
-    is_by_position = jax.config.jax_threefry_partitionable and "fry" in str(step.operands[0].dtype)
+    is_by_position = jax.config.values["jax_threefry_partitionable"] and "fry" in str(
+        step.operands[0].dtype
+    )
     if any(map(step.sizes.are_in, shape[1:] if is_by_position else shape)):
         raise step.unsupported()
     return step.bind(*step.operands)

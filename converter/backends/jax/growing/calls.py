@@ -93,7 +93,7 @@ def call(
     leaves, tree = jax.tree.flatten((tuple(args), dict(kwargs)), is_leaf=_is_leaf)
 
     def flat(*given: Any) -> Any:
-        positional, named = tree.unflatten(given)
+        positional, named = jax.tree.unflatten(tree, given)
         return function(*positional, **named)
 
     try:

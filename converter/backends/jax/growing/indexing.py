@@ -50,7 +50,9 @@ class Subscript:
             given.append(Ellipsis)
         elif sum(part is Ellipsis for part in given) > 1:
             raise IndexError("an index can only have a single ellipsis ('...')")
-        self._parts = [p for part in given for p in ([_ALL] * spare if part is ... else [part])]
+        self._parts: list[Any] = [
+            p for part in given for p in ([_ALL] * spare if part is ... else [part])
+        ]
         if any(_is_mask(part) and not part.ndim for part in self._parts):
             if len(given) > 2 or given[-1] is not Ellipsis:
                 raise arrays.refusal("this subscript", "a bool beside other indices")
@@ -119,12 +121,12 @@ class Subscript:
             pairs = zip(values.shape, own, strict=True)
             values = resized(values, [max(size, int(length is not None)) for size, length in pairs])
         kept = [(axis, part) for axis, part in parts if part is None or type(part) is slice]
-        own = [None if part is None else own[axis] for axis, part in kept]
+        own = tuple(None if part is None else own[axis] for axis, part in kept)
         if isinstance(array, Padded):  # A position that the check refuses must still trace.
             rest = [jnp.asarray(part) if type(part) is int else part for part in rest]
         result = arrays.of(backend, values[tuple(rest)], own, getattr(array, "is_window", False))
         for at, (axis, part) in enumerate(kept):
-            if self._is_cut(axis, part):
+            if part is not None and self._is_cut(axis, part):
                 result = cut(backend, result, at, part)
         return result
 
@@ -222,7 +224,7 @@ def cut(backend: Backend, array: Any, axis: int, part: slice) -> Any:
         rows = taken(values, span.start + span.step * jnp.arange(span.most), axis)
     was_window = getattr(array, "is_window", True)
     is_window = span.is_window if own[axis] is None else _keeps_window(part, array, axis, span)
-    own = [*own[:axis], span.length, *own[axis + 1 :]]
+    own = (*own[:axis], span.length, *own[axis + 1 :])
     result = arrays.of(backend, masked(rows, own), own, was_window and is_window)
     if axis == 0 and isinstance(result, Padded) and len(result.sizes) == 1:
         # A loop reads these rows where they are, so that it costs only as many as it takes.

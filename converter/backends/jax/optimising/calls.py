@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jaxlib
+import jaxlib.version
 import numpy as np
 from jax.extend import core
 from jax.extend.mlir import ir
@@ -17,9 +17,11 @@ from converter.backends.jax.jaxprs import Function
 from converter.backends.jax.versions import ClosedJaxpr
 from converter.backends.protocol import Values
 
+#: The dialect's stubs describe the generated classes, and not those that replace them.
+_FUNC: Any = func
 #: The attribute of a kernel is internal to XLA, which aborts on a kernel that it cannot compile.
 #: So it is set only for the releases that the tests have run on.
-HAS_KERNELS = tuple(jaxlib.__version__.split(".")[:2]) in {("0", "10")}
+HAS_KERNELS = jaxlib.version.__version__.startswith("0.10.")
 
 
 def fence(values: Values) -> list[Any]:
@@ -43,15 +45,17 @@ def _call(
 ) -> Sequence[Any]:
     inputs = [operand.type for operand in operands]
     signature = ir.FunctionType.get(inputs, [])
-    function = func.FuncOp(name, signature, ip=context.module_context.ip, visibility="private")
+    function = _FUNC.FuncOp(name, signature, ip=context.module_context.ip, visibility="private")
     context.module_context.symbol_table.insert(function)
     with ir.InsertionPoint(entry := function.add_entry_block()):
         results = list(body(*entry.arguments))
-        func.ReturnOp(results)
+        _FUNC.ReturnOp(results)
     signature = ir.FunctionType.get(inputs, [result.type for result in results])
     function.attributes["function_type"] = ir.TypeAttr.get(signature)
-    call = func.CallOp(function, list(operands))
-    texts = {key: ir.StringAttr.get(text) for key, text in attributes.items()}
+    call = _FUNC.CallOp(function, list(operands))
+    texts: dict[str, ir.Attribute] = {
+        key: ir.StringAttr.get(text) for key, text in attributes.items()
+    }
     call.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get(texts)
     return list(call.results)
 

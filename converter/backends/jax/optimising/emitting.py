@@ -18,6 +18,7 @@ from converter.backends.jax.optimising import calls, cpu
 from converter.backends.jax.optimising.graph import Block, Branch, Loop, Node, Operation, Value
 from converter.backends.jax.optimising.operations import BASIC
 from converter.backends.jax.optimising.policy import Policy
+from converter.backends.protocol import ArrayType
 
 Arrays = list[Any]
 
@@ -55,7 +56,7 @@ def as_type(value: Any, aval: Any) -> Any:
     """`value` with the weak or strong type of `aval`."""
     if jax.typeof(value).weak_type == aval.weak_type:
         return value
-    return types.cast(value, types.ArrayType(aval.shape, str(aval.dtype), aval.weak_type))
+    return types.cast(value, ArrayType(aval.shape, str(aval.dtype), aval.weak_type))
 
 
 def _strong(values: Sequence[Any]) -> Arrays:

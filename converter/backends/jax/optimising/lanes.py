@@ -82,7 +82,7 @@ def scattered(
         inserted_window_dims=tuple(axis for axis, size in enumerate(sizes) if size == 1),
         scatter_dims_to_operand_dims=tuple(range(len(sizes))),
     )
-    starts = jnp.broadcast_arrays(windows.reshape(len(windows), -1)[:, 0], *starts)[1:]
+    starts = tuple(jnp.broadcast_arrays(windows.reshape(len(windows), -1)[:, 0], *starts)[1:])
     scatter = lax.scatter_add if adds else lax.scatter
     return scatter(array, _index_vectors(starts), windows, numbers, mode="clip")
 

@@ -97,7 +97,7 @@ class Lifter:
             return self._while(params, inputs)
         if name == "cond" and len(params["branches"]) == 2 and not params.get("branches_platforms"):
             return self._cond(params, inputs)
-        types = [variable.aval for variable in equation.outvars]
+        types: list[Any] = [variable.aval for variable in equation.outvars]
         if len(types) == 1 and all(value.size for value in inputs) and types[0].size:
             if value := self._operation(equation, inputs):
                 return [value]

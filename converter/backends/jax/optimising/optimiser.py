@@ -148,12 +148,12 @@ class Optimiser(Flattener):
             flat = self._again(loop, Flattener(build, _BRANCH_BUDGET_FOR_LANES))
         if loop.trips.constant is not None:
             plan = self._plan(flat)
-            return plan and self._in_known_length(flat, plan)
+            return None if plan is None else self._in_known_length(flat, plan)
         if not policy.is_final:
             return None
         flat = self._within_its_arrays(flat)
         plan = self._plan(flat)
-        return plan and self._in_unknown_length(loop, flat, plan)
+        return None if plan is None else self._in_unknown_length(loop, flat, plan)
 
     def _plan(self, loop: Loop) -> Plan | None:
         plan = plan_of(loop, bool(loop.origin and loop.origin.is_independent))

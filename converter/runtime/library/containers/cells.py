@@ -84,8 +84,9 @@ def _genexpr_source(iterable: Any) -> Any:
     """What a generator expression that has not begun runs over."""
     if type(iterable) is not GeneratorType or iterable.gi_code.co_name != "<genexpr>":
         return None
-    has_begun = iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running
-    return None if has_begun else iterable.gi_frame.f_locals[".0"]
+    if iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running:
+        return None
+    return iterable.gi_frame.f_locals[".0"]
 
 
 def backend_if_growing(iterable: Any) -> Backend | None:

@@ -127,8 +127,9 @@ def _filter(runtime: Runtime, /, *args: Any) -> Any:
     return iteration.iterable(runtime, made)
 
 
-for _model in ([], ()):
-    registry.first_say(type(_model))(functools.partial(_sequence, _model))
+_kind: type[Any]
+for _kind in (list, tuple):
+    registry.first_say(_kind)(functools.partial(_sequence, _kind()))
 for _kind in (set, frozenset, collections.Counter):
     registry.first_say(_kind)(functools.partial(_keyed, _kind))
 for _kind in (dict, collections.OrderedDict, collections.defaultdict):
@@ -151,7 +152,8 @@ class _TracedKey:
 def key(runtime: Runtime, value: Any) -> Any:
     if promotion.backend_of_key(runtime, value) is None:
         return membership.key(runtime, value)
-    state.session.table(_TracedKey, list).append(None)
+    made: list[None] = state.session.table(_TracedKey, list)
+    made.append(None)
     return _TracedKey(value)
 
 

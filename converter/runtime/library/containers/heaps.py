@@ -81,7 +81,7 @@ def _extremes(is_max: bool, runtime: Runtime, n: Any, iterable: Any, key: Any = 
     return run(loops.first_few, ordered, n)
 
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "heappush": _push,
     "heappop": _pop,
     "heapreplace": _replace,

@@ -168,7 +168,9 @@ def _rule(runtime: Runtime, operation: Any, *operands: Any) -> Any:
             return NotImplemented
         _unless_unrolled(first, count)
         if operation is operator.imul and kind is not tuple:
-            return operation(containers.promoted(backend, first), count)
+            promoted: Any = containers.promoted(backend, first)
+            promoted *= count
+            return promoted
         return containers.copy_of(backend, first) * count
     if operators.SPELLINGS[operation].plain and kind in _MUTABLE:
         backend = cells.backend_if_growing(last)

@@ -57,6 +57,10 @@ class GrowingSequence(Growing):
     def __getitem__(self, index: Any) -> Any:
         return self.item_at(self._position(index, f"{self._name} index out of range"))
 
+    def _sliced(self, index: slice) -> Any:
+        store = self.store
+        return self.holding(store.picked(store.span(index)))
+
     def contains(self, item: Any) -> Any:
         size = self.length()
         return run(loops.position_of, Cells(self), item, 0, size) < size
@@ -201,10 +205,7 @@ def repeated(store: Store, count: Any) -> Store:
 
 class GrowingList(GrowingSequence):
     def __getitem__(self, index: Any) -> Any:
-        if type(index) is not slice:
-            return super().__getitem__(index)
-        store = self.store
-        return self.holding(store.picked(store.span(index)))
+        return self._sliced(index) if type(index) is slice else super().__getitem__(index)
 
     def __setitem__(self, index: Any, item: Any) -> None:
         if type(index) is not slice:
@@ -258,11 +259,7 @@ class GrowingTuple(GrowingSequence):
     """What `tuple()` makes of a growing value."""
 
     def __getitem__(self, index: Any) -> Any:
-        return (
-            GrowingList.__getitem__(self, index)
-            if type(index) is slice
-            else super().__getitem__(index)
-        )  # type: ignore[arg-type]
+        return self._sliced(index) if type(index) is slice else super().__getitem__(index)
 
     def __setitem__(self, index: Any, item: Any) -> None:
         raise TypeError("'tuple' object does not support item assignment")
@@ -276,7 +273,7 @@ class GrowingTuple(GrowingSequence):
         return self.holding(self.store_of(other)) + self if type(other) is tuple else NotImplemented
 
     __iadd__ = __add__
-    __imul__ = GrowingSequence.__mul__  # type: ignore[assignment]
+    __imul__ = GrowingSequence.__mul__
 
 
 class GrowingDeque(GrowingSequence):

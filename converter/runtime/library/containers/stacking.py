@@ -78,6 +78,10 @@ def stacked(store: Store) -> Any:
     return array
 
 
+def _stacked(value: Any) -> Any:
+    return value.stacked() if _is_sequence(value) else value
+
+
 def _is_sequence(value: Any) -> bool:
     return isinstance(value, Growing) and hasattr(value, "stacked")
 
@@ -89,7 +93,7 @@ def call(backend: Backend, callee: Any, args: tuple[Any, ...], kwargs: dict[str,
     use = backend.on_stacked(callee)
     if use is None:
         return NotImplemented
-    first = kinds.current(args[0]) if args else None
+    first: Any = kinds.current(args[0]) if args else None
     if use.joins and _is_sequence(first):
         store = first.store
         checks.require(backend, store.length == 0, ValueError("need at least one array to join"))
@@ -100,9 +104,7 @@ def call(backend: Backend, callee: Any, args: tuple[Any, ...], kwargs: dict[str,
                 return prepared([joined, item], *args[1:], **kwargs)
 
             return loops.run(loops.fold, first[1:], join, first[0])
-    args, kwargs = kinds.replaced_in(
-        (args, kwargs), lambda value: value.stacked() if _is_sequence(value) else value
-    )
+    args, kwargs = kinds.replaced_in((args, kwargs), _stacked)
     return arrays.call(use.function, *args, **kwargs)
 
 
@@ -110,9 +112,5 @@ def _are_ragged(store: Store) -> bool:
     (form, *others) = store.layout.forms or [None]
     if isinstance(form, Leaf) and not others:
         return form.kind.shape is None or None in form.kind.shape
-    return (
-        bool(others)
-        or isinstance(form, Record)
-        and form.key is not list
-        and form.key[0] is arrays.Padded
-    )  # type: ignore[index]
+    key = form.key if isinstance(form, Record) else None
+    return bool(others) or isinstance(key, tuple) and key[0] is arrays.Padded

@@ -67,7 +67,7 @@ def note_update(array: Any, symbol: str, operation_name: str) -> None:
 def _target_in(frame: FrameType, operation_name: str) -> tuple[str, bool] | None:
     """The variable that the running statement updates, and whether it may be read afterwards."""
     program, line = frames.program_of(frame), frame.f_lineno
-    function = program and program.function_at(frame.f_code, line)
+    function = program.function_at(frame.f_code, line) if program else None
     if program is None or function is None:
         return None
     for node, flow in program.flows(function).items():

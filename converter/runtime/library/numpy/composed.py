@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -202,10 +203,11 @@ def reduce(
             array = creation.asarray(framework, array, dtype)
         return mapped.call(framework, _REDUCTIONS[ufunc], array, **options)
     if where is not True:
-        array = np.where(where, as_staged(framework, array), ufunc.identity)
+        array = as_staged(framework, array)
+        array = np.where(where, array, ufunc.identity)
     model = np.broadcast_to(np.ones((), operand_of(framework, array).dtype), np.shape(array))
     with np.errstate(all="ignore"):
-        start = {} if initial is _ABSENT else {"initial": 1}
+        start: dict[str, Any] = {} if initial is _ABSENT else {"initial": 1}
         model = ufunc.reduce(model, axis, dtype, keepdims=keepdims, **start)
     rows = _rows(framework, array, axis, model.dtype, f"np.{ufunc.__name__}.reduce")
     while ufunc.__name__ in _ASSOCIATIVE and len(rows) > 2:
@@ -238,7 +240,7 @@ def accumulate(
     else:
         for at in range(1, len(rows)):
             rows[at] = ufunc(rows[at - 1], rows[at])
-    result = views.dense_copy(np.moveaxis(rows, 0, axis), "C")  # type: ignore[arg-type]
+    result = views.dense_copy(np.moveaxis(rows, 0, axis), "C")
     return (
         result if out is None else ufuncs.write_out(ufuncs.writable(framework, out), result.value)
     )
@@ -295,7 +297,7 @@ def at(framework: Framework, ufunc: np.ufunc, a: Any, indices: Any, b: Any = Non
         ) from None
 
 
-UFUNC_METHODS = {
+UFUNC_METHODS: dict[str, Callable[..., Any]] = {
     "__call__": ufuncs.call,
     "reduce": reduce,
     "accumulate": accumulate,

@@ -60,7 +60,7 @@ def binary(framework: Framework, name: str, first: Any, second: Any) -> Any:
 
 
 def _is_array_like(value: Any) -> bool:
-    known = np.ndarray | np.generic | list | tuple | range | int | float | complex | kinds.Staged
+    known = np.ndarray, np.generic, list, tuple, range, int, float, complex, kinds.Staged
     return isinstance(value, known) or state.session.backends.owner(value) is not None
 
 

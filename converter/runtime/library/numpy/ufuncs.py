@@ -76,7 +76,7 @@ def call(
     results = _computed(framework, name_of(ufunc), operands, dtypes[: ufunc.nin], extra)
     if ufunc.nout == 1:
         results = [results]
-    outputs = []
+    outputs: list[Any] = []
     for value, dtype, target in zip(results, dtypes[ufunc.nin :], targets, strict=True):
         value = framework.astype(value, dtype)
         if ufunc in _LINEAR and dtype == np.intp and not any(shapes):

@@ -70,7 +70,7 @@ def merged_arrays(join: Join, given: tuple[Any, ...], label: str) -> Builder | N
     slots, plans, what = merging.Slots(join, carried), [], lambda: f"the array `{label}`"
     for axis in range(len(shapes[0])):
         bounds = [v if v is UNNEEDED else Extent(_values(v).shape[axis]) for v in given]
-        plans.append(merging.plan_for(join, bounds, carried and carried.plans[axis], what))
+        plans.append(merging.plan_for(join, bounds, carried.plans[axis] if carried else None, what))
         slots.add([v if v is UNNEEDED else v.shape[axis] for v in given], backend.type_of(0))
     shape = tuple(plan.room for plan in plans)
     kind: ArrayType = functools.reduce(

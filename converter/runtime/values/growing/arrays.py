@@ -174,7 +174,7 @@ class Computed(Padded):
         return Padded(self.backend, padding_of(self.backend).padded(values, [length]), [length])
 
     @property
-    def values(self) -> Any:  # type: ignore[override]
+    def values(self) -> Any:
         return self.made().values
 
 

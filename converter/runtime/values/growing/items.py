@@ -137,7 +137,8 @@ class Encoder:
             plain = value.exported()
             is_padded = isinstance(plain, Padded)
             return self._padded(plain, True) if is_padded else self._leaf(plain, Meaning.NUMPY)
-        return value.refuse("putting it in a container of traced size")
+        refused: Row = value.refuse("putting it in a container of traced size")
+        return refused
 
     def _padded(self, array: Padded, is_numpy: bool) -> Row:
         values, own = arrays.parts_of(array)
@@ -197,7 +198,7 @@ def _sort_of(dtype: str) -> str:
     return "" if any(word in dtype for word in ("bool", "int", "float", "complex")) else dtype
 
 
-def _constant(key: Hashable, value: Any) -> Row:
+def _constant(key: object, value: Any) -> Row:
     return Row(Layout.of(Constant((Constant, key), value)), [])
 
 

@@ -139,7 +139,9 @@ def width_of(part: slice, step: Any) -> int | None:
 
 def _is_inside(part: slice, size: Any) -> bool:
     lowest, highest = affine.bounds(part.start)[0], affine.bounds(part.stop)[1]
-    return type(size) is int and None not in (lowest, highest) and lowest >= 0 and highest <= size
+    if lowest is None or highest is None:
+        return False
+    return type(size) is int and lowest >= 0 and highest <= size
 
 
 def _most_picked(start: Any, stop: Any, step: Any, most: int) -> int:

@@ -253,7 +253,7 @@ def _room(
         lists is not None and lists.are_available() and not state.session.options.capacity
     )
     try:
-        plan = plan_for(join, bounds, carried and carried.plans[0], what)
+        plan = plan_for(join, bounds, carried.plans[0] if carried else None, what)
     except StagingError:
         if not prefers_lists:
             raise
@@ -272,7 +272,7 @@ def _contents(join: Join, path: int, value: Any) -> Any:
     if holder is not None and holder.link is not None:
         return (
             holder.contents
-            if type(holder.contents) is Store
+            if isinstance(holder.contents, Store)
             else _Side.of_concrete(join, path, holder.contents.container, holder)
         )
     if holder is not None:

@@ -24,7 +24,7 @@ class Positions(Rows):
         return Positions(Range(backend, 0, 1, length), read)
 
     @property
-    def length(self) -> Any:  # type: ignore[override]
+    def length(self) -> Any:
         return self.positions.length
 
     def columns(self) -> list[Any]:

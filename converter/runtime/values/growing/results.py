@@ -12,7 +12,15 @@ from converter.backends.protocol import Backend
 from converter.runtime.values import scalars
 from converter.runtime.values.growing import tries
 from converter.runtime.values.growing.extents import Extent
-from converter.runtime.values.growing.layouts import Constant, Form, Layout, Leaf, Meaning, Nested
+from converter.runtime.values.growing.layouts import (
+    Constant,
+    Form,
+    Layout,
+    Leaf,
+    Meaning,
+    Nested,
+    Record,
+)
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.kinds import PackedType
 from converter.runtime.values.packed import Packed
@@ -101,8 +109,9 @@ def _values(backend: Backend, form: Form, own: list[Any], count: int) -> list[An
             ordinary(form.key, _items(backend, form.items, [a[at] for a in own[2:]], length))
             for at, length in enumerate(_on_host(own[0])[:count].tolist())
         ]
-    fields = [_items(backend, *row, count) for row in form.split(backend, own)]  # type: ignore[attr-defined]
-    return [form.rebuild([field[at] for field in fields]) for at in range(count)]  # type: ignore[attr-defined]
+    assert isinstance(form, Record)
+    fields = [_items(backend, layout, made, count) for layout, made in form.split(backend, own)]
+    return [form.rebuild([field[at] for field in fields]) for at in range(count)]
 
 
 def ordinary(kind: Any, items: list[Any]) -> Any:

@@ -75,7 +75,7 @@ class Store(Record):
         return self.layout.kinds(self.backend)
 
     @property
-    def _lists(self) -> Lists:
+    def _lists(self) -> Lists[Any]:
         lists = self.backend.lists()
         assert lists is not None
         return lists

@@ -262,7 +262,7 @@ class ArrayRows(sequences.Rows):
     positions: sequences.Range
 
     @property
-    def length(self) -> Any:  # type: ignore[override]
+    def length(self) -> Any:
         return self.positions.length
 
     def columns(self) -> list[Any]:

@@ -75,7 +75,9 @@ class Framework:
     def shape_of(self, array: Tensor) -> tuple[Any, ...]:
         return array.shape if isinstance(array, padded.Padded) else self.layer.shape_of(array)
 
-    def constant(self, value: Any, dtype: DTypeLike = None, is_scratch: bool = False) -> Tensor:
+    def constant(
+        self, value: Any, dtype: DTypeLike | None = None, is_scratch: bool = False
+    ) -> Tensor:
         """A copy of a concrete value. A scratch array may hold the garbage of `np.empty`."""
         array = np.asarray(value, dtype)
         stored = self.stored(array.dtype)

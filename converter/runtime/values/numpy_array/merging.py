@@ -186,7 +186,7 @@ def _placed(layout: Layout, positions: Sequence[Any]) -> Layout:
 def _contents_on(join: Join, path: int, buffer: Buffer) -> Contents:
     if join.is_loop and path == _ENTERING and not _is_outer(buffer):
         return buffer.first  # A write to a linked buffer has reached it since.
-    place = Place(Attributes(buffer.cell, ()), "contents")
+    place = Place(Attributes(buffer.cell, {}), "contents")
     contents: Contents = join.changes[path].values.get(place, buffer.cell.contents)
     return contents
 
@@ -295,7 +295,7 @@ def _positions(join: Join, layouts: Sequence[Layout | None], label: str) -> list
 def _array(
     join: Join, framework: Framework, sides: list[_Side | None], value: Builder, label: str
 ) -> Builder:
-    sources = [side and side.source for side in sides]
+    sources = [side.source if side else None for side in sides]
     shapes = {side.shape for side in sides if side and side.shape and is_static(side.shape)}
     if len(shapes) > 1 or not all(is_static(side.shape) for side in sides if side):
         sources = [source and source._replace(is_exact=False) for source in sources]
@@ -318,7 +318,7 @@ def _array(
     def build(filled: Filled) -> NumpyArray:
         buffer = Buffer(Contents(framework, value(filled), True, is_stale(filled)))
         for target, model, is_shared, positions in links:
-            other = target.build(filled).buffer if type(target) is Merged else target
+            other = target.build(filled).buffer if isinstance(target, Merged) else target
             window = model.window and _placed(model.window, [at(filled) for at in positions])
             link(buffer, other, is_shared(filled), model.relation, window)
         return NumpyArray(buffer, Layout.dense(buffer.shape) if is_static(buffer.shape) else None)

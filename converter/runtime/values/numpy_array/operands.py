@@ -39,7 +39,7 @@ class Operand:
         """What stands for it in `np.result_type`."""
         return self.dtype if self.weak is None else self.weak()
 
-    def lowered(self, dtype: DTypeLike = None) -> Tensor:
+    def lowered(self, dtype: DTypeLike | None = None) -> Tensor:
         """As one of the framework's arrays."""
         framework, source = self.framework, self.source
         dtype = self.dtype if dtype is None else np.dtype(dtype)
@@ -145,7 +145,7 @@ def framework_among(values: Iterable[Any]) -> Framework | None:
             found = framework_among((value.start, value.stop, value.step))
         else:
             backend = state.session.backends.owner(value)
-            found = backend and framework_of(backend)
+            found = framework_of(backend) if backend else None
             if found and not found.layer.is_opaque(value):
                 continue
         if found:
