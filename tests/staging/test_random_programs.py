@@ -2,8 +2,10 @@
 
 import os
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, note, settings
-from random_programs import Box, Numeric, programs
+from random_kinds import NAMES, Mixed
+from random_programs import Numeric, programs
 from sources import define
 from staging_cases import on_every_target
 from targets import assert_stages
@@ -15,11 +17,12 @@ INPUTS = [
     (6, 6, [5, 3, 1]),
     (1, 4, [2, 2, 2]),
 ]
-QUICK = {"jax": 24, "tensorflow": 10, "torch-export": 5, "torch-compile": 3}
+QUICK = {"jax": 16, "tensorflow": 6, "torch-export": 3, "torch-compile": 2}
 
 
 @on_every_target()
-def test_random_programs_agree_with_python(target):
+@pytest.mark.parametrize("writer", [Numeric, Mixed])
+def test_random_programs_agree_with_python(target, writer):
     @settings(
         max_examples=int(os.environ.get("EXAMPLES", QUICK[target])),
         derandomize=True,
@@ -28,9 +31,9 @@ def test_random_programs_agree_with_python(target):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(programs(Numeric, depth=3 if target == "jax" else 2))
+    @given(programs(writer, depth=3 if (target, writer) == ("jax", Numeric) else 2))
     def check(source):
         note(source)
-        assert_stages(target, define(source, Box=Box), INPUTS)
+        assert_stages(target, define(source, **NAMES), INPUTS, capacity=16)
 
     check()
