@@ -132,6 +132,8 @@ def ceilings(size: Int, without: Collection[sympy.Symbol]) -> list[sympy.Expr]:
     known = _ceilings.get(internals.shapes_of(size), {})
 
     def expanded(term: sympy.Expr) -> list[sympy.Expr]:
+        if term.func.__name__ == "Max":  # PyTorch has its own class beside SymPy's.
+            return [ceiling for side in term.args for ceiling in expanded(side)]
         inner = sorted((s for s in term.free_symbols if s in without and s in known), key=str)
         choices = [[c for ceiling in known[s] for c in expanded(ceiling)] for s in inner]
         if math.prod(map(len, choices)) > _MOST_CEILINGS:

@@ -46,6 +46,8 @@ OPERATIONS = {
     "without a rule": lambda x, w: jnp.convolve(x[:, 0], w),
     "other lengths": lambda x, w: x[1:] - x[:-1],
 }
+#: JAX itself can run these only eagerly.
+WITH_MASKS = {"slices", "scatters"}
 
 
 def total(result):
@@ -73,11 +75,12 @@ def test_value_and_gradient_at_every_length(name):
 
     staged = jax.jit(jax.grad(convert(program), (0, 1), has_aux=True))
     plain = jax.grad(program, (0, 1), has_aux=True)
+    jitted = jax.jit(plain, static_argnums=2)
     for n in (0, 1, 3):
         rows = ROWS.copy()
         rows[n:] = np.nan
         try:
-            want = jax.jit(plain, static_argnums=2)(rows, W, n)
+            want = plain(jnp.asarray(rows), W, n) if name in WITH_MASKS else jitted(rows, W, n)
         except (ValueError, IndexError, TypeError, ZeroDivisionError):
             with pytest.raises(Exception, match="Error"):
                 jax.block_until_ready(staged(rows, W, n))

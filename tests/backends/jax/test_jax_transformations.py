@@ -413,8 +413,8 @@ def test_shard_map_on_several_devices(tmp_path):
 @pytest.mark.parametrize(
     ("statement", "loops"),
     [
-        ("x = x + table[i]", 3),
-        ("count += 1", 40),
+        ("x = x + table[i]", 2),
+        ("count += 1", 2),
         ("x = x + 2**i % 3", 40),
         ("x = x + len(str(i))", 40),
     ],

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from converter.backends.jax import types
 from converter.backends.jax.growing.dimensions import masked, taken
 from converter.backends.protocol import Backend
 from converter.runtime.core import checks
@@ -32,7 +33,7 @@ def nonzero(backend: Backend, a: Any) -> tuple[Any, ...]:
     values, own = arrays.parts_of(a)
     if type(values.size) is not int:
         raise arrays.refusal("this mask", "an axis of symbolic size")
-    mask = masked(values.astype(bool), own)
+    mask = masked(types.unsharded(values).astype(bool), own)
     count = lengths.noted(backend, mask.sum(), mask.size, "nonzero", a)
     return tuple(arrays.of(backend, at, [count]) for at in jnp.nonzero(mask, size=mask.size))
 

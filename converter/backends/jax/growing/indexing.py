@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from converter.backends.jax import types
 from converter.backends.jax.growing import functions
 from converter.backends.jax.growing.dimensions import masked, resized, taken
 from converter.backends.protocol import Backend
@@ -115,7 +115,7 @@ class Subscript:
         if any(map(_is_array, rest)):
             for axis, part in cuts:
                 array = cut(backend, array, axis, part)
-            return arrays.call(operator.getitem, array, tuple(rest))
+            return arrays.call(_gathered, array, tuple(rest))
         values, own = arrays.parts_of(array)
         if not values.size and any(type(part) not in (slice, type(None)) for part in rest):
             pairs = zip(values.shape, own, strict=True)
@@ -210,6 +210,11 @@ class Subscript:
         span = lengths.span_of(self._backend, part, self._array.shape[axis], most)
         positions = span.start + span.step * jnp.arange(span.most)
         return arrays.of(self._backend, positions, [span.length], span.is_window)
+
+
+def _gathered(array: Any, index: Any) -> Any:
+    """With explicit sharding JAX gathers along no split axis."""
+    return types.unsharded(array)[index]
 
 
 def cut(backend: Backend, array: Any, axis: int, part: slice) -> Any:

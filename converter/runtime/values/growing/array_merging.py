@@ -50,8 +50,9 @@ def merged_arrays(join: Join, given: tuple[Any, ...], label: str) -> Builder | N
     if all(value is real[0] for value in real) and not _holds_inner(join, real[0]):
         return None
     shapes = [getattr(value, "shape", ()) for value in real]
-    is_one_shape = all(shape == shapes[0] for shape in shapes)  # A symbolic size is no key.
-    if len({len(shape) for shape in shapes}) > 1 or not padded and is_one_shape:
+    if len({len(shape) for shape in shapes}) > 1:
+        return None
+    if not padded and all(shape == shapes[0] for shape in shapes):  # A symbolic size is no key.
         return None
     if any(type(value) is arrays.Computed for value in padded):
         raise StagingError(
