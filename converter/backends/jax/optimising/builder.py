@@ -237,6 +237,8 @@ class Builder:
             state = [self.variable(value.shape, value.dtype) for value in initial]
             block.results = body(counter, state)
         outputs = [self.variable(value.shape, value.dtype) for value in initial]
+        for output, first, last in zip(outputs, initial, block.results[1:], strict=True):
+            output.low, output.high = min(first.low, last.low), max(first.high, last.high)
         inputs = [trips or self.index(0), starts, *initial]
         return Loop(inputs, outputs, self.origin, [block], counter, state)
 

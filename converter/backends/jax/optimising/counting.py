@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from converter.backends.jax.optimising.builder import Builder
-from converter.backends.jax.optimising.graph import Loop, Value, kind_of
-from converter.backends.jax.optimising.simplifying import conjuncts
+from converter.backends.jax.optimising.graph import Loop, Value, conjuncts, kind_of
 
 
 class Count(NamedTuple):

@@ -11,11 +11,11 @@ from converter.backends.jax.optimising.graph import (
     Node,
     Operation,
     Value,
+    conjuncts,
     kind_of,
     users_in,
 )
 from converter.backends.jax.optimising.operations import KNOWN
-from converter.backends.jax.optimising.simplifying import conjuncts
 
 #: The kinds of dtype for which the order of an operation does not matter, or only rounds a sum.
 _REORDERS = {
@@ -57,7 +57,7 @@ class Plan:
 def plan_of(loop: Loop, is_declared_independent: bool) -> Plan | None:
     if not all(isinstance(node, Operation) and node.name in KNOWN for node in loop.body.nodes):
         return None
-    if any(kind_of(value.dtype) not in "biufc" for value in loop.state):
+    if any(not value.size or kind_of(value.dtype) not in "biufc" for value in loop.state):
         return None
     return _Planner(loop, is_declared_independent).plan()
 

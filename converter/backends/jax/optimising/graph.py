@@ -164,6 +164,17 @@ class Loop(Node):
         return self.counter is not None and self.starts.equals(True) and self.goes_on.equals(True)
 
 
+def uniform(value: Value) -> Value:
+    """The scalar that fills the array, or else the array."""
+    source = value.made_by("broadcast")
+    return source[0] if source and not source[0].shape else value
+
+
+def conjuncts(test: Value) -> list[Value]:
+    parts = test.made_by("and")
+    return [each for part in parts for each in conjuncts(part)] if parts else [test]
+
+
 def users_in(block: Block) -> dict[Value, list[Node | None]]:
     """The nodes of this block that use each value. None stands for the block's results."""
     users: dict[Value, list[Node | None]] = defaultdict(list)

@@ -98,7 +98,9 @@ class Lifter:
         if name == "cond" and len(params["branches"]) == 2 and not params.get("branches_platforms"):
             return self._cond(params, inputs)
         types: list[Any] = [variable.aval for variable in equation.outvars]
-        if len(types) == 1 and all(value.size for value in inputs) and types[0].size:
+        # A scatter to a whole array has no indices.
+        sized = inputs[::2] if name.startswith("scatter") and not inputs[1].shape[-1] else inputs
+        if len(types) == 1 and all(value.size for value in sized) and types[0].size:
             if value := self._operation(equation, inputs):
                 return [value]
         outputs = [self.build.variable(aval.shape, aval.dtype) for aval in types]
@@ -179,8 +181,8 @@ class Lifter:
 
 def _can_index(scan: Equation) -> bool:
     """Whether the rows of a scan can be read and written as windows."""
-    count = versions.scan_layout(scan.params)[1]
-    variables: list[Any] = [*scan.invars, *scan.outvars]
+    fixed, count = versions.scan_layout(scan.params)
+    variables: list[Any] = [*scan.invars[fixed + count :], *scan.outvars[count:]]
     stacked: list[Any] = scan.outvars[count:]
     return (
         scan.params["length"] > 0

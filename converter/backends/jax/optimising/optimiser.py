@@ -15,6 +15,7 @@ from converter.backends.jax.optimising.graph import (
     Loop,
     Operation,
     Value,
+    conjuncts,
     kind_of,
     prune,
     users_in,
@@ -23,7 +24,6 @@ from converter.backends.jax.optimising.lifting import Lifter
 from converter.backends.jax.optimising.policy import Policy
 from converter.backends.jax.optimising.predicating import Flattener
 from converter.backends.jax.optimising.promoting import Promotion
-from converter.backends.jax.optimising.simplifying import conjuncts
 from converter.backends.jax.optimising.vectorising import Vectoriser
 
 #: A short loop inside another is unrolled, so that the outer one can be vectorised.

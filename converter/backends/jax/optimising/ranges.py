@@ -49,7 +49,7 @@ def _ends(node: Operation) -> list[int]:
     if name == "convert" and inputs[0].dtype == BOOL:
         return [0, 1]
     if name == "select_n":
-        return [end for value in inputs[1:] for end in (value.low, value.high)]
+        return _ends_of_select(*inputs)
     if not inputs or not all(value.is_index for value in inputs):
         return []
     x, y = inputs[0], inputs[-1]
@@ -73,6 +73,18 @@ def _ends(node: Operation) -> list[int]:
         case "shift_right_arithmetic" | "shift_right_logical" if x.low >= 0 and y.low >= 0:
             return [0, x.high >> min(y.low, 64)]
     return []
+
+
+def _ends_of_select(test: Value, *sides: Value) -> list[int]:
+    """In `x + n if x < 0 else x`, each side has only some of the values of `x`."""
+    ends = [[side.low, side.high] for side in sides]
+    x, bound = test.made_by("lt") or (test, test)
+    if x.is_index and bound.constant is not None:
+        ranges = (max(x.low, bound.low), x.high), (x.low, min(x.high, bound.low - 1))
+        for position, (side, (low, high)) in enumerate(zip(sides, ranges, strict=True)):
+            if not (offset := side.form - x.form).terms:
+                ends[position] = [low + offset.constant, high + offset.constant]
+    return [end for pair in ends for end in pair]
 
 
 def limits_of(trips: Value) -> list[Affine]:

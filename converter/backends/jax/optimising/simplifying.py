@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from converter.backends.jax.optimising import shifts
 from converter.backends.jax.optimising.builder import Builder, Rule
 from converter.backends.jax.optimising.graph import (
     BOOL,
@@ -15,6 +16,7 @@ from converter.backends.jax.optimising.graph import (
     Value,
     kind_of,
     squeezed,
+    uniform,
     writes_behind,
 )
 from converter.backends.jax.optimising.operations import ELEMENTWISE
@@ -36,17 +38,6 @@ def simplify(build: Builder, node: Operation) -> Value | None:
         return value
     rule = _RULES.get(node.name)
     return rule(build, node) if rule else None
-
-
-def uniform(value: Value) -> Value:
-    """The scalar that fills the array, or else the array."""
-    source = value.made_by("broadcast")
-    return source[0] if source and not source[0].shape else value
-
-
-def conjuncts(test: Value) -> list[Value]:
-    parts = test.made_by("and")
-    return [each for part in parts for each in conjuncts(part)] if parts else [test]
 
 
 def _elementwise(build: Builder, node: Operation) -> Value | None:
@@ -80,6 +71,8 @@ def _without_identity(build: Builder, node: Operation) -> Value | None:
 
 def _remainder(build: Builder, node: Operation) -> Value | None:
     x, y = node.inputs
+    if kind_of(x.dtype) in "iu" and uniform(y).equals(1):
+        return build.full(0, node.output.shape, x.dtype)
     return x if node.output.is_index and x.low >= 0 and (y.form - x.form).lowest() > 0 else None
 
 
@@ -176,6 +169,8 @@ def _select(build: Builder, node: Operation) -> Value | None:
         return build.select(opposite[0], otherwise, then)
     if test is not given:
         return build.select(test, then, otherwise)
+    if test.shape and (direct := shifts.unshifted(build, test, then)):
+        return build.select(test, direct, otherwise)
     if then.dtype == BOOL and test.shape == then.shape:
         if flag := _select_of_flags(build, test, then, otherwise):
             return flag
@@ -306,6 +301,8 @@ def _write(build: Builder, node: Operation) -> Value | None:
     array, update = node.inputs[:2]
     if node.sizes == array.shape:
         return build.reshape(update, array.shape)
+    if array.maker and list(array.made_by("write"))[1:] == node.inputs[1:]:
+        return array if array.maker.sizes == node.sizes else None
     if update.maker and list(update.made_by("read")) == [array, *node.starts]:
         return array if update.maker.sizes == node.sizes else None
     return None

@@ -35,7 +35,7 @@ def lifted(build: Builder, equation: core.JaxprEqn, inputs: list[Value]) -> Valu
     if name != "gather" and not name.startswith("scatter"):
         return None
     array, indices = inputs[:2]
-    is_single = indices.size == indices.shape[-1]
+    is_single = all(size == 1 for size in indices.shape[:-1])
     if not is_single or params["dimension_numbers"].operand_batching_dims:
         return None
     if kind_of(array.dtype) not in "biufc":
@@ -51,8 +51,8 @@ def lifted(build: Builder, equation: core.JaxprEqn, inputs: list[Value]) -> Valu
 
 def _starts(build: Builder, array: Value, indices: Value, axes: Sequence[int]) -> list[Value]:
     starts = [build.index(0)] * len(array.shape)
-    vector = build.reshape(indices, (indices.size,))
     for position, axis in enumerate(axes):
+        vector = build.reshape(indices, (indices.size,))
         starts[axis] = build.row(vector, build.index(position))
     return starts
 
