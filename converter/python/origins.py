@@ -14,6 +14,8 @@ FRAMEWORKS = frozenset({
 
 #: Those whose functions take traced values.
 TRACING_FRAMEWORKS = FRAMEWORKS - {"numpy", "scipy"}
+#: Code whose objects are no more than their attributes. None is the user's.
+WITH_PLAIN_OBJECTS = frozenset({None, "scipy"})
 # A rewritten `assert` names these, and they lead to the whole test session.
 _PYTEST = frozenset({"_pytest", "pluggy"})
 

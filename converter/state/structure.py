@@ -114,7 +114,8 @@ def _can_copy(value: Any, owners: list[Owner]) -> bool:
         return True
     # Without attributes it is a sentinel, and an enum member is one too: identity is the point.
     is_member = hasattr(type(type(value)), "__members__")
-    if origins.library_of_class(type(value)) and type(value).__module__ not in _RECORDS:
+    library = origins.library_of_class(type(value))
+    if library not in origins.WITH_PLAIN_OBJECTS and type(value).__module__ not in _RECORDS:
         return False
     is_plain = all(base is object or base.__flags__ & HEAP_TYPE for base in type(value).__mro__)
     return bool(owners[0].read()) and is_plain and not is_member

@@ -104,6 +104,7 @@ def record(
                 checks.raise_at_run_time(backend, True, error, bool(state.session.options.checks))
                 recording.has_always_raised = True
             else:
+                checks.before_leaving_block(backend, error)
                 recording.error = error
         is_over = recording.has_always_raised and last is None
         recording.raised = tails.end(level, last, is_over)

@@ -150,6 +150,14 @@ def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: 
         raise_if(backend, reached, error, where, is_users=where in _statements())
 
 
+def before_leaving_block(backend: Backend, error: Exception) -> None:
+    """Raise `error` here if it holds values that exist only in this block, and then drop them."""
+    values = reports.check_for(backend, error, raised_where(error), False)[1]
+    if any(map(backend.is_local, values)):
+        raise_at_run_time(backend, True, error, bool(state.session.options.checks))
+        reports.forget_values(backend, error)
+
+
 def of_math(backend: Backend, result: Any, arguments: list[Any], errors: list[Exception]) -> None:
     """Where finite arguments give nan, `math` raises the first error; for inf, the last."""
     for error, name in zip((*errors[:1], *errors[-1:]), ("isnan", "isinf"), strict=False):

@@ -52,6 +52,14 @@ def check_for(
     return Check(unknown.message, unknown.error, is_users, len(values), complete), values
 
 
+def forget_values(backend: Backend, error: Exception) -> None:
+    """Put placeholders where `error` holds traced values."""
+    without = check_for(backend, error, Location("", 0, ""), False)[0].error
+    assert without is not None
+    error.args = without.args
+    vars(error).update(vars(without))
+
+
 def _completed(
     template: Exception, where: Location, is_users: bool, contents: Sequence[Any] | None
 ) -> Check:

@@ -394,13 +394,22 @@ def _text_as_str(value: kinds.Staged) -> Any:
     return str(value) if type(value) is Text else value
 
 
+def _as_message(value: kinds.Staged) -> Any:
+    if type(value) is OneOf and all(isinstance(v, str | Text) for v in value.alternatives.values()):
+        return " or ".join(map(str, value.alternatives.values()))
+    return _text_as_str(value)
+
+
 @no_stack_level
 def _by_other_code(
     runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Keywords
 ) -> Any:
     if _takes_messages(callee):
-        args, kwargs = kinds.replaced_in((args, kwargs), _text_as_str)
+        args, kwargs = kinds.replaced_in((args, kwargs), _as_message)
         return target(*args, **kwargs)
+    if not args and isinstance(callee, type) and issubclass(callee, dict):
+        if callee.__init__ is dict.__init__:  # A record, which only keeps its keywords.
+            return target(**kwargs)
 
     def run(args: Arguments, kwargs: Keywords) -> Any:
         given: list[Any] = [getattr(callee, "__self__", None), *args, *kwargs.values()]

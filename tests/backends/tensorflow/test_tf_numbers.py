@@ -114,7 +114,7 @@ def test_a_float_does_not_become_an_integer():
         staged(scale, [tf.constant(1)])
 
 
-@pytest.mark.parametrize("use", [lambda i: "ab" * i, np.sqrt])
+@pytest.mark.parametrize("use", [lambda i: "ab" * i, chr])
 def test_python_cannot_read_a_number(use):
     with pytest.raises((StagingError, TypeError)):
         staged(lambda n: use(int(n)), [tf.constant(1)])

@@ -65,8 +65,7 @@ def test_autograph_does_not_run_the_original_source(caplog, monkeypatch):
     monkeypatch.setattr(logger, "handlers", [caplog.handler])
     for function in (converted, lambda n: converted(n), convert(handed_over), convert(decorated)):
         assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
-        with pytest.raises(Exception, match="`items` is a list of length 0"):
-            tf.function(function)(tf.constant(3))
+        assert tf.function(function)(tf.constant(3)) == 3
 
 
 def test_convert_above_tf_function():

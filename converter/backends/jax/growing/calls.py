@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -104,6 +105,12 @@ def call(
     for when, error in result.failures:
         checks.require(backend, when, error)
     return result.value
+
+
+def _hides_tracers(leaf: Any) -> bool:
+    """Whether this is an object that JAX cannot open, around arrays of the symbolic trace."""
+    held = [*getattr(leaf, "__dict__", {}).values(), *gc.get_referents(leaf)]
+    return any(isinstance(value, jax.core.Tracer) for value in held)
 
 
 def _partitions(groups: list[_Group]) -> Iterator[list[_Group]]:
@@ -264,6 +271,8 @@ class _Call:
 
         for leaf in leaves:
             if not isinstance(leaf, jax.core.Tracer):
+                if _hides_tracers(leaf):
+                    raise Unsupported(f"its result, a {type(leaf).__name__}")
                 yield length_of(leaf) if sizes.are_in(leaf) else leaf
                 continue
             values, kind = next(results)

@@ -168,6 +168,7 @@ def masked(values: Any, lengths: Sequence[Any], fill: Any = 0) -> Any:
     """`values` with `fill` in the padding, where no gradient can flow."""
     if all(length is None for length in lengths):
         return values
+    values = types.unsharded(values)  # Explicit sharding would need a mask that is split alike.
     return lax.select(is_real(values.shape, lengths), values, lax.full_like(values, fill))
 
 

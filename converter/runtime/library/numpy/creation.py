@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from typing import Any
 
@@ -44,6 +45,8 @@ def array(
         result = NumpyArray.holding(framework, operand_of(framework, object).lowered(dtype))
     else:
         result = as_staged(framework, object)
+    if isinstance(copy, enum.Enum):  # NumPy's older way to say True, False or None.
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     is_cast = dtype is not None and framework.stored(dtype) != result.dtype
     layout, backwards = result.layout, range(result.ndim)[::-1]
     is_in_order = (

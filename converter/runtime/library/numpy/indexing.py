@@ -138,7 +138,8 @@ class Subscript:
             found = np.nonzero(mask.source)
             self.parts += [Positions(self.framework.constant(at), at.shape) for at in found]
         else:
-            self.parts.append(Mask(mask.lowered(), len(mask.shape)))
+            value = bool(mask.source) if mask.is_concrete else mask.lowered()
+            self.parts.append(Mask(value, len(mask.shape)))
 
     def basic_view(self) -> tuple[Layout, list[Part]]:
         """The view that the integers and static slices give, and what is left for each axis."""
