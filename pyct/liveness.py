@@ -81,6 +81,11 @@ def _in_running_order(node: gast.AST) -> list[gast.AST]:
 
 def _free_names(nested: gast.AST) -> set[str]:
     """At least the names that a nested scope takes from outside."""
+    if isinstance(nested, gast.Lambda):
+        inside = [node for node in walk([nested.args]) if isinstance(node, gast.Name)]
+        parameters = {node.id for node in inside if isinstance(node.ctx, gast.Param)}
+        of_defaults = {node.id for node in inside if isinstance(node.ctx, gast.Load)}
+        return of_defaults | (reads_and_writes(nested.body)[0] - parameters)
     names = {node.id for node in walk([nested]) if isinstance(node, gast.Name)}
     if isinstance(nested, COMPREHENSIONS):
         targets = walk(generator.target for generator in nested.generators)

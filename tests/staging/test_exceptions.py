@@ -184,3 +184,25 @@ def test_a_write_in_place_after_a_raise(xp, x):
     except ValueError:
         pass
     return values
+
+
+@stages(([1, 2, 3], 1), ([1, 2, 3], -1))
+def test_a_pending_return_sees_what_finally_writes(xp, row, n):
+    cells = xp.copy(row)
+    try:
+        if n > 0:
+            return cells, 1
+    finally:
+        cells[0] = 7
+    try:
+        return cells, 2
+    finally:
+        if n < 0:
+            cells[1] = 8
+
+
+@fails_at_run_time("ValueError: .* after", good=[1.0], bad=-3.0)
+def test_a_message_that_is_computed_in_its_block(xp, x):
+    if x < 0:
+        raise ValueError(f"{2 * x} after {x + 1}")
+    return x

@@ -249,3 +249,16 @@ def test_a_counter_that_a_generator_shares_needs_no_iteration(xp, values, n):
     for i in range(n):
         total += sum(values[i] * k for k in range(3))
     return total if n > 0 else -1.0
+
+
+@stages([-1.0] * 4, [1.0, -1.0, -1.0, -1.0], [1.0] * 4)
+def test_a_constant_beside_float_arithmetic_in_a_branch(xp, values):
+    scale, streak = 1024.0, 0
+    for value in values:
+        if value > 0:
+            scale, streak = max(scale / 2, 1.0), 0
+        else:
+            streak += 1
+            if streak == 3:
+                scale, streak = scale * 2, 0
+    return scale

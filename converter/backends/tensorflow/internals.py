@@ -92,3 +92,9 @@ def wrapped_by(wrapper: Any) -> Any:
 def trust_contents(wrapper: Any) -> None:
     if copy := WRAPPERS[type(wrapper)][1]:
         setattr(wrapper, copy, wrapped_by(wrapper))
+
+
+def as_control_output(tensor: Any) -> Any:
+    """Have whatever waits for the function that is being traced wait for `tensor`."""
+    tensor.graph.control_outputs.append(tensor.op)
+    return tensor

@@ -67,7 +67,9 @@ def _device_types() -> list[str]:
 @functools.cache
 def _branches(operation: Operation, dtypes: tuple[Any, ...]) -> tuple[Any, Any]:
     def exact(*tensors: Any) -> Any:
-        return operation(*tensors)
+        # The optimiser inlines this. What waited for the call must then still wait for its inputs,
+        # or it would run outside the branch that it is in.
+        return internals.as_control_output(operation(*tensors))
 
     def in_32_bits(*tensors: Any) -> Any:
         result = operation(*[_recast(tensor, tf.float64, tf.float32) for tensor in tensors])

@@ -377,6 +377,8 @@ class TorchBackend(Backend):
     ) -> Callable[..., Any] | None:
         if callee is type:
             return watched_type(lambda kind: kind in (torch.SymInt, torch.SymFloat, torch.SymBool))
+        if callee is torch.is_tensor:
+            return values.is_users_tensor
         inner = internals.builtin_behind(callee) or internals.uncompiled(callee)
         if inner is not None:
             staged: Callable[..., Any] = convert(inner)

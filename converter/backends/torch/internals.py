@@ -100,6 +100,19 @@ def traced_tensors() -> Any:
     return {} if mode is None else mode.tracer.tensor_tracker
 
 
+@contextlib.contextmanager
+def module_stack_kept() -> Iterator[None]:
+    """The tracer does not leave a module that raises, so tracing could not go on after that."""
+    mode = get_proxy_mode()
+    stack = getattr(mode and mode.tracer, "module_stack", {})
+    depth = len(stack)
+    try:
+        yield
+    finally:
+        while len(stack) > depth:
+            stack.popitem()
+
+
 def has_declared_ranges() -> bool:
     """Whether export's caller has named a dimension, which no guard may then narrow."""
     inputs = fake_mode().shape_env.tracked_fakes or ()

@@ -28,7 +28,12 @@ def converted_call(module: torch.nn.Module, convert: Convert) -> Callable[..., A
     """What converted code calls in place of `module`."""
     own_call = type(module).__call__ is not torch.nn.Module.__call__
     call = convert(module.__call__) if own_call else module
-    return FORWARDS.around(FORWARDS.patches(module, convert), call)
+    return functools.partial(_call, FORWARDS.around(FORWARDS.patches(module, convert), call))
+
+
+def _call(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with internals.module_stack_kept():
+        return call(*args, **kwargs)
 
 
 def converted_method(method: Any, convert: Convert) -> Callable[..., Any] | None:

@@ -24,6 +24,10 @@ def is_number(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and _NUMBER in value.__dict__
 
 
+def is_users_tensor(obj: Any, /) -> bool:
+    return isinstance(obj, torch.Tensor) and not is_number(obj)
+
+
 def mark_number(tensor: torch.Tensor) -> torch.Tensor:
     tensor.__dict__[_NUMBER] = True
     return tensor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from converter.backends.protocol import Backend
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control import tails
 from converter.runtime.control.branches import Block, SiteBranch, choose, nothing, unless_jumped
-from converter.runtime.core import catching, checks
+from converter.runtime.core import catching, checks, holders
 from converter.runtime.core.catching import Catch, Level, Raised, Unwind
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.jumps import Jump
@@ -132,7 +133,9 @@ def _with_finally(frame: Frame, site: Try) -> None:
     catch = Catch(lambda _: site.finally_jumps, frame, site)
     ending = _attempt(catch, lambda: _with_handlers(frame, site))
     leaving, frame.jump = frame.jump, None
-    _while_raising(ending.error, lambda: frame.run(site, "finally"))
+    with holders.pending(leaving and leaving.value, RETURN_VALUE) as returned:
+        _while_raising(ending.error, lambda: frame.run(site, "finally"))
+    leaving = leaving and dataclasses.replace(leaving, value=returned.cell_contents)
     taken: Jump | None = frame.jump
     frame.jump = overridden(None if ending.error else leaving, taken)
     if taken is not None and taken.is_certain:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from collections.abc import Iterator
-from types import FrameType, FunctionType, GeneratorType, MethodType
+from types import CellType, FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from converter.backends.registry import Backends
 from converter.python import stack
 from converter.runtime.core import frames
 from converter.runtime.core.program import spans
+from converter.runtime.core.session import state
 from converter.state import log
 from converter.state.places import Cell, FrameVariables, Place, Variables
 from converter.state.walk import Walk
@@ -27,6 +29,7 @@ class Holders:
             self._frames.update({id(owner.target): frame for owner in owners})
             self.walk.add(owners)
             self.walk.add_globals(frame.f_globals, frame.f_code.co_names)
+        self.walk.add(_pending())
 
     def all(self) -> Iterator[tuple[Place, Any]]:
         """Each place with its value, and again with each thing in a tuple that it holds."""
@@ -80,6 +83,21 @@ class Holders:
             for node in around
             if node.lineno == start
         )
+
+
+@contextlib.contextmanager
+def pending(value: Any, name: str) -> Iterator[CellType]:
+    """A holder for a value that no variable has, and that item writes must reach meanwhile."""
+    cell, cells = log.made(CellType(value)), _pending()
+    cells.append(Cell(cell, name))
+    try:
+        yield cell
+    finally:
+        cells.pop()
+
+
+def _pending() -> list[Cell]:
+    return state.session.table(_pending, list)
 
 
 def name_of(backends: Backends, place: Place) -> str:
