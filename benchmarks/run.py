@@ -10,6 +10,7 @@ from pathlib import Path
 BENCHMARKS = [
     "staged_jax.py",
     "staged_loops.py",
+    "graph_searches.py",
     "loop_gradients.py",
     "staged_torch.py",
     "staged_tensorflow.py",
@@ -19,6 +20,8 @@ BENCHMARKS = [
     "ordinary_values.py malt",
     "ordinary_values.py autograph",
     "converting.py",
+    "tracing_time.py",
+    "generating_torch.py",  # It downloads a model, so it comes last.
 ]
 
 

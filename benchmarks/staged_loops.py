@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numba
 import numpy as np
 from jax import lax
-from kernels import KERNELS
+from loop_kernels import KERNELS
 from measuring import ratio, row
 
 from converter import convert, function

@@ -41,7 +41,9 @@ class Jax:
         self.xp = _namespace(jnp, zeros=jnp.zeros, int_zeros=int_zeros, sum=jnp.sum, copy=jnp.copy)
 
     def stage(self, function, example):
-        return self.jax.jit(functools.partial(function, self.xp)).lower(*example).compile()
+        lowered = self.jax.jit(functools.partial(function, self.xp)).lower(*example)
+        # Each program runs a few times only, so LLVM's optimiser would be most of a test.
+        return lowered.compile({"xla_backend_optimization_level": 0})
 
 
 class TensorFlow:
