@@ -62,3 +62,13 @@ def test_array_shrinks_in_a_loop(xp, values, n):
     for _ in range(n):
         values = values[1:]
     return xp.sum(values)
+
+
+@stages(3, 0, capacity=8)
+def test_a_sum_of_a_growing_list_in_a_staged_block(xp, n):
+    items, total = [1], 0
+    for k in range(n):
+        items.append(k)
+        if k > 0:
+            total += sum(items)
+    return total

@@ -89,3 +89,8 @@ def test_without_a_capacity(xp, n):
         return k if k < 2 else fib(k - 1) + fib(k - 2)
 
     return fib(n)
+
+
+@stages(4, 0)
+def test_a_python_argument_that_becomes_traced(xp, n):
+    return gcd(n, 1) + gcd(6, n)
