@@ -39,8 +39,8 @@ def beside_numba(names):
         rounds = [[timed(each, arguments)[0] for each in pair] for _ in range(9)]
         ours, theirs = np.median(rounds, axis=0)
         runs[kernel.__name__], firsts[kernel.__name__] = ours / theirs, our_first / first
-    row('`function(framework="jax")`: run time, over Numba', runs)
-    row('`function(framework="jax")`: first call, over Numba', firsts)
+    row("Loop kernels: run time, over Numba", runs)
+    row("Loop kernels: first call, over Numba", firsts)
 
 
 def fill_until_negative(a, n):

@@ -206,3 +206,21 @@ def test_a_message_that_is_computed_in_its_block(xp, x):
     if x < 0:
         raise ValueError(f"{2 * x} after {x + 1}")
     return x
+
+
+@stages(1.0, -1.0)
+def test_finally_reads_what_a_skipped_else_would_assign(xp, x):
+    seen, last = [0.0], x
+    try:
+        try:
+            if x > 0:
+                return seen
+        except KeyError:
+            pass
+        else:
+            last = 5 * x
+        finally:
+            seen[0] = last
+    finally:
+        seen[0] += 1
+    return seen

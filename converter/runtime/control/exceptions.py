@@ -84,7 +84,8 @@ def _with_handlers(frame: Frame, site: Try) -> None:
         if ending.error is not None:
             handle(ending.error)
         elif site.node.orelse:
-            unless_jumped(frame, site, frame.usage(site).after, lambda: frame.run(site, "else"))
+            live = frame.usage(site).after_handling
+            unless_jumped(frame, site, live, lambda: frame.run(site, "else"))
 
     def branch(backend: Backend, test: Any, then: Block, orelse: Block) -> None:
         live = frame.usage(site).after_handling
