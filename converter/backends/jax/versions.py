@@ -25,6 +25,8 @@ Jaxpr = core.Jaxpr
 #: From 0.11 on this is `Jaxpr` itself.
 ClosedJaxpr = jax.extend.core.ClosedJaxpr
 Effect = effects.Effect
+InconclusiveDimensionOperation = core.InconclusiveDimensionOperation
+jaxprs_in_params = core.jaxprs_in_params
 
 #: The names of the primitive of `jax.jit`. The second is that of 0.6.
 JIT_NAMES = ("jit", "pjit")

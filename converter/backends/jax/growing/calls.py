@@ -18,9 +18,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend import core
 
-from converter.backends.jax import types
+from converter.backends.jax import types, versions
 from converter.backends.jax.growing import equations
 from converter.backends.jax.growing.dimensions import Dimensions, Unsupported, is_symbolic, resized
 from converter.backends.protocol import Backend
@@ -35,7 +34,7 @@ _MOST_VARIANTS = 16
 _MOST_GROUPED = 4
 #: What JAX raises when it needs a size that is static, or larger, or equal to another.
 _SHAPE_ERRORS = (
-    core.InconclusiveDimensionOperation,
+    versions.InconclusiveDimensionOperation,
     TypeError,
     ValueError,
     IndexError,
@@ -166,7 +165,7 @@ class _Call:
                     traced = self._traced(chosen, least)
                 except _SHAPE_ERRORS as error:
                     errors.append(error)
-                    if least and not isinstance(error, core.InconclusiveDimensionOperation):
+                    if least and not isinstance(error, versions.InconclusiveDimensionOperation):
                         break
                 else:
                     return self._with_short_lengths(traced(), chosen, least)

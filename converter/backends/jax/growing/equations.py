@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
+from converter.backends.jax import versions
 from converter.backends.jax.growing.dimensions import Dimensions, Unsupported, resized
 
 
@@ -119,6 +120,6 @@ def _sizes_in(equation: Any) -> Iterator[Any]:
             pending += value
         else:
             yield value
-    for inner in core.jaxprs_in_params(equation.params):
+    for inner in versions.jaxprs_in_params(equation.params):
         for each in inner.eqns:
             yield from _sizes_in(each)
