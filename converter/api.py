@@ -182,7 +182,7 @@ def _convert_object(target: Any, callees: Callees) -> Any:
 
 
 def _convert_inside(wrapper: Any, wrapped: Any, callees: Callees) -> Any:
-    """A copy of a library's wrapper object, round the converted target."""
+    """A copy of a library's wrapper object, around the converted target."""
     holders = [name for name, value in vars(wrapper).items() if value is wrapped]
     if type(callables.special_method(type(wrapper), "__call__")) is not FunctionType:
         raise ConversionError(

@@ -7,7 +7,7 @@ which is an identifier and is never parsed, an expression, a statement, or a lis
 also replaces the name of a function, class, attribute, keyword argument or import.
 
 A replacement is inserted as it is where it is first used, and copied for each further use. The
-template's own nodes have no position, so they take that of the code round them.
+template's own nodes have no position, so they take that of the code around them.
 """
 
 import ast

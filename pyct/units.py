@@ -14,7 +14,7 @@ _SUITES = ("body", "handlers", "orelse", "finalbody", "cases")
 
 
 class Site(NamedTuple):
-    """A function's node, and the functions and classes round it, outermost first."""
+    """A function's node, and the functions and classes around it, outermost first."""
 
     node: Any
     scopes: tuple[Any, ...]

@@ -16,7 +16,7 @@ _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 class Base(gast.NodeTransformer):  # type: ignore[misc]
     """A gast transformer that knows its conversion and where in the function it is.
 
-    `enclosing_entities` holds the functions, lambdas and classes round the node being visited,
+    `enclosing_entities` holds the functions, lambdas and classes around the node being visited,
     outermost first, and that node too if it is one. A replacement that has no position takes
     that of the node it replaces.
     """

@@ -205,7 +205,7 @@ class Backend:
     def admit(
         self, objects: Iterable[Any], outside: object, is_loop: bool
     ) -> contextlib.AbstractContextManager[None]:
-        """Entered inside `trace`, round a block that can reach `objects` and may change them.
+        """Entered inside `trace`, around a block that can reach `objects` and may change them.
 
         `outside` is the `trace_identity` from before the trace.
         """
@@ -386,7 +386,7 @@ class Backend:
     # Calls
 
     def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
-        """Entered round the body of each converted function while tracing."""
+        """Entered around the body of each converted function while tracing."""
         return contextlib.nullcontext()
 
     def around_call(self) -> contextlib.AbstractContextManager[Any]:

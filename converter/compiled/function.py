@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -72,6 +73,9 @@ def function(
     return decorate if target is _NOT_GIVEN else decorate(target)
 
 
+function.__module__ = "converter"  # Pickles name it, and only this name is public.
+
+
 class Settings(NamedTuple):
     options: Options
     input_signature: Sequence[Any] | None
@@ -110,6 +114,12 @@ class Function(Decorator):
         #: Why each of the latest traces was needed, but for the first of all.
         self.retraces: list[str] = []
         self._uncompiled_calls = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For one that cannot be found by name. Its traces stay behind."""
+        settings = self._settings._asdict()
+        options = settings.pop("options").as_keywords()
+        return functools.partial(function, **settings, **options), (self._target,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if compiling():

@@ -54,7 +54,7 @@ def _nonlocals(nodes: Iterable[gast.AST]) -> set[str]:
 
 
 def _enclosed(name: str, variables: set[str], body: str) -> str:
-    """A `nonlocal` statement needs a function round it that has the variable."""
+    """A `nonlocal` statement needs a function around it that has the variable."""
     return f"def {name}({', '.join(sorted(variables))}):\n{textwrap.indent(body, _INDENT)}"
 
 
@@ -120,5 +120,5 @@ def of_nested(function: FunctionType) -> str:
                 ):
                     return printer.to_source(node) + "\n"
     raise ConversionError(
-        f"`{code.co_qualname}` was converted as part of the function round it. Ask for that one."
+        f"`{code.co_qualname}` was converted as part of the function around it. Ask for that one."
     )

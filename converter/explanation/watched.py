@@ -50,7 +50,7 @@ class WatchedCallees(Callees):
         if original := api.original_of(callee):
             watched = self.beside(own.options)
             return cache.convert_function(original, watched, cache.Role()), ""
-        return None, "it was converted earlier, with the function round it. Explain that one."
+        return None, "it was converted earlier, with the function around it. Explain that one."
 
     def _met(self, callee: FunctionType, entry: Entry) -> None:
         if entry.reason:

@@ -49,7 +49,7 @@ def _in_file(code: CodeType, filename: str) -> CodeType:
 
 
 def around_converted(wrapper: FunctionType, convert: Callable[[Any], Any]) -> FunctionType | None:
-    """A library's `functools.wraps` wrapper, made again round the converted target, if need be."""
+    """A library's `functools.wraps` wrapper, made again around the converted target, if need be."""
     target = vars(wrapper).get("__wrapped__")
     if type(target) is not FunctionType or not _closes_over(wrapper, target):
         return None

@@ -24,7 +24,7 @@ def functions_in(holder: Any) -> list[Any]:
 
 
 def replacing(holder: Any, replace: Callable[[Any], Any]) -> Any:
-    """`holder` round `replace(function)` for each of its functions; a copy, if any is new."""
+    """`holder` around `replace(function)` for each of its functions; a copy, if any is new."""
     old = functions_in(holder)
     new = list(map(replace, old))
     if all(map(operator.is_, old, new)):

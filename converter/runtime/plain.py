@@ -132,4 +132,4 @@ class _Transposable:
         self._backend, self._array = backend, array
 
     def __getattr__(self, name: str) -> Any:
-        return aliases.may_be(self._backend, getattr(self._array, name), [self._array])
+        return aliases.note_shared_memory(self._backend, getattr(self._array, name), [self._array])

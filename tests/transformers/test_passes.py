@@ -7,9 +7,11 @@ import pytest
 from sources import define
 
 from converter import Base, ConversionError, convert, current_scope, set_loop_options, to_code
-from converter.pyct import templates
+from converter.pyct import printer, templates
 from converter.testing import apply_passes, source_after
 from converter.transformers import pipeline
+from converter.transformers.context import Context
+from converter.transformers.function_body import FunctionBodyTransformer
 
 
 def if_statement(x):
@@ -200,3 +202,10 @@ def test_passes_see_gast():
             return templates.replace_as_expression("-x", x=node) if is_read else node
 
     assert apply_passes(lambda x: x + 1, Negate)(5) == -4
+
+
+def test_the_function_body_pass_works_on_a_parsed_string():
+    ctx = Context.from_source('def f(x):\n    """Doc."""\n    return x\n')
+    docstring, scope = FunctionBodyTransformer(ctx).visit(ctx.definition.node).body
+    assert docstring.value.value == "Doc."
+    assert printer.to_source(scope).split() == "with ag__.function_scope('f'): return x".split()

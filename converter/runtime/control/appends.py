@@ -57,7 +57,9 @@ class Appends:
     def extend_lists(self, stacked: Values, length: int) -> None:
         columns = [list(self._backend.unstack(array)) for array in stacked]
         for rows, array, slot in zip(columns, stacked, self.slots, strict=False):
-            aliases.may_be(self._backend, rows[-1], slot.values)  # A variable may still hold it.
+            aliases.note_shared_memory(
+                self._backend, rows[-1], slot.values
+            )  # A variable may still hold it.
             _stacks()[id(rows[0])] = rows, array
         columns = [self.known_rows.get(position, rows) for position, rows in enumerate(columns)]
         for index in range(length if self._appended else 0):

@@ -193,7 +193,7 @@ class Carry:
                 picking.noted(backend, slot._replace(values=slot.values[:1]), value)
                 variables.merged_from(backend, value, slot.values)
             for item, source in zip(items, self.sources, strict=False):
-                aliases.may_be(backend, item, [source])
+                aliases.note_shared_memory(backend, item, [source])
                 if source is None:
                     numbers.standing_for_python(item)
             guard = LoopAliases(frame, self.site, backend, self._journal, inputs, self.sources)

@@ -141,7 +141,7 @@ class ForRunner(LoopRunner):
         return any(each.shortest_rolled(is_numpy_code) for each in self.frame.backends.tracing())
 
     def _roll_up(self, iterable: Any) -> bool:
-        """Stage the rest of a long Python range round a staged loop, if no code could tell.
+        """Stage the rest of a long Python range around a staged loop, if no code could tell.
 
         Unrolled, the inner loop would be compiled once for every iteration.
         """

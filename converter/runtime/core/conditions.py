@@ -111,7 +111,7 @@ def either(backend: Backend, first: Any, second: Any) -> Any:
 class _Assumption(NamedTuple):
     test: Any
     outcome: bool
-    #: The trace in which it holds, and the one round that in which `test` was made.
+    #: The trace in which it holds, and the one around that in which `test` was made.
     inside: object
     outside: object
 

@@ -48,7 +48,7 @@ def _read(runtime: Runtime, owner: Any, name: str) -> Any:
         value = backend.get_attribute(owner, name)
         if state.reads is not None:
             state.reads.attribute(owner, name)
-        return aliases.may_be(backend, value, [owner]) if name in ("T", "mT") else value
+        return aliases.note_shared_memory(backend, value, [owner]) if name in ("T", "mT") else value
     if state.reads is not None:
         state.reads.attribute(owner, name)
     if kind is ModuleType:

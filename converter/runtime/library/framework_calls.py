@@ -170,13 +170,13 @@ def _track_memory(
     result = callee(*args, **kwargs)
     for part in result if name in _VIEWS and type(result) in (list, tuple) else ():
         if owner := runtime.backends.owner(part):
-            aliases.may_be(owner, part, args[:1])
+            aliases.note_shared_memory(owner, part, args[:1])
     backend = runtime.backends.owner(result)
     if backend is None or not aliases.is_tracked(backend, result):
         return result
     sources = [getattr(callee, "__self__", None), *args[:1]]
     if name in _VIEWS:
-        return aliases.may_be(backend, result, sources)
+        return aliases.note_shared_memory(backend, result, sources)
     sources += args[0] if args and type(args[0]) in (list, tuple) else []
     is_shared = any(result is source for source in sources) and kwargs.get("copy") is not False
     return backend.apply("copy", result) if is_shared and name in _COPIES else result

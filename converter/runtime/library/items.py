@@ -185,7 +185,7 @@ def _read_array(runtime: Runtime, owner: Backend | None, array: Any, given: Any)
             and len(positions) == len(array.shape)
         ):
             affine.note(operator.getitem, [array, *positions], item)
-    return aliases.may_be(owner, item, [array]) if _gives_view(runtime, given) else item
+    return aliases.note_shared_memory(owner, item, [array]) if _gives_view(runtime, given) else item
 
 
 def _selected(runtime: Runtime, backend: Backend, array: Any, index: Any) -> Any:
@@ -194,8 +194,8 @@ def _selected(runtime: Runtime, backend: Backend, array: Any, index: Any) -> Any
     if not _gives_view(runtime, index):
         return item
     if isinstance(item, Padded):
-        aliases.is_view(item, array)
-    return aliases.may_be(backend, item, [array])
+        aliases.mark_as_view(item, array)
+    return aliases.note_shared_memory(backend, item, [array])
 
 
 def _gives_view(runtime: Runtime, index: Any) -> bool:

@@ -48,7 +48,7 @@ def is_tracked(backend: Backend, value: Any) -> bool:
     )
 
 
-def may_be(backend: Backend, array: Any, sources: Iterable[Any]) -> Any:
+def note_shared_memory(backend: Backend, array: Any, sources: Iterable[Any]) -> Any:
     """Note that `array` may share memory with any of `sources`."""
     if is_tracked(backend, array):
         shared = [buffers_of(s) for s in sources if s is not array and is_tracked(backend, s)]
@@ -59,11 +59,11 @@ def may_be(backend: Backend, array: Any, sources: Iterable[Any]) -> Any:
 
 def note_merged(backend: Backend, value: Any, sources: Sequence[Any]) -> None:
     """Note that `value` is one of `sources`, depending on the path."""
-    may_be(backend, value, sources)
+    note_shared_memory(backend, value, sources)
     variables.merged_from(backend, value, sources)
 
 
-def is_view(view: Any, base: Any) -> Any:
+def mark_as_view(view: Any, base: Any) -> Any:
     """Note that an object of the runtime's own stands for a view of `base`."""
     _assign(view, buffers_of(base))
     return view

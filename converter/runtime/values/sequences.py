@@ -119,14 +119,18 @@ class Array(Rows):
         return [self]
 
     def value_at(self, index: Any) -> Any:
-        return aliases.may_be(self.backend, self.backend.get_item(self.array, index), [self.array])
+        return aliases.note_shared_memory(
+            self.backend, self.backend.get_item(self.array, index), [self.array]
+        )
 
     def item_type(self) -> ArrayType:
         kind = self.backend.type_of(self.array)
         return dataclasses.replace(kind, shape=kind.shape and kind.shape[1:])
 
     def part(self, chosen: slice) -> Any:
-        return aliases.may_be(self.backend, self.backend.get_item(self.array, chosen), [self.array])
+        return aliases.note_shared_memory(
+            self.backend, self.backend.get_item(self.array, chosen), [self.array]
+        )
 
     def without_first(self, count: int) -> Array:
         return Array(self.backend, self.part(slice(count, None)), self._shortened(count))
@@ -256,7 +260,8 @@ def elements(backends: Backends, iterable: Any, layout: tuple[Any, ...] = ()) ->
             if type(rows.length) is not int:
                 return Cursor(rows, backend)
             iterable = [
-                aliases.may_be(backend, row, [iterable]) for row in backend.unstack(iterable)
+                aliases.note_shared_memory(backend, row, [iterable])
+                for row in backend.unstack(iterable)
             ]
     if type(iterable) in (tuple, list) and len(iterable) == len(layout):
         pairs = zip(iterable, layout, strict=True)

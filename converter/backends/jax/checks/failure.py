@@ -45,9 +45,6 @@ class Failure:
         values = tuple(lax.select(happened, old, new) for old, new in pairs)
         return Failure(lax.select(happened, self.numbered(), later.numbered()), values, self.checks)
 
-    def only_if(self, test: Any) -> Failure:
-        return replace(self, code=jnp.where(test, self.code, np.zeros((), self.code.dtype)))
-
     def of_first_lane(self) -> Failure:
         """From a failure for each lane, along the first axis, that of the first lane to have one.
 

@@ -218,10 +218,6 @@ class NumpyArray(NumpyValue):
         buffer = Derived(self.buffer, self.layout, get, put)
         return self.viewed(Layout.dense(buffer.shape) if is_static(buffer.shape) else None, buffer)
 
-    def viewed_as(self, view: NDArray[Any], base: NDArray[Any]) -> NumpyArray:
-        """To this array, which was adopted like the dense `base`, what `view` is to `base`."""
-        return self.viewed(Layout.of(view, base))
-
     def view_of(self, base: NDArray[Any]) -> NDArray[Any] | None:
         """The same view of the real array that its buffer was adopted like, if there is one."""
         layout = self.layout
