@@ -257,7 +257,7 @@ def test_callees_that_are_left_alone_come_with_the_reason(jax, one):
 
     def calls(x):
         x = marked(x)
-        return jax.numpy.sin(x) * zlib.crc32(bytes(len([1])))
+        return jax.numpy.sin(x) * (zlib.crc32(bytes(len([1]))) % 7)
 
     explanation = explain(calls, one)
     assert marks(explanation)["x = marked(x)"] == ["left alone: marked"]

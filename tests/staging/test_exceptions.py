@@ -222,5 +222,5 @@ def test_finally_reads_what_a_skipped_else_would_assign(xp, x):
         finally:
             seen[0] = last
     finally:
-        seen[0] += 1
+        seen[0] = seen[0] + 1
     return seen

@@ -61,7 +61,7 @@ RESULTS = {
     "text": "status if row[0] > 1 else None",
     "choices": "mode.value, step(3), found, notes.get('k', -1)",
     "aliases": "other.n, held is box, pair, same[0]",
-    "views": "grid",
+    "views": "grid.tolist()",
     "growth": "len(items), sum(items)",
 }
 
@@ -238,7 +238,8 @@ class Mixed(Numeric):
         return lines + (["finally:", *suite()] if self.rng.random() < 0.35 else [])
 
     def value_of_recursion(self):
-        return self.one_of("gcd(@, @)", "paths(@ % 5)")
+        # A recursion that may raise to a handler outside it is refused, and `gcd` divides.
+        return self.one_of(*["gcd(@, @)"] * (not self.in_try), "paths(@ % 5)")
 
     def value_of_growth(self):
         return self.one_of("len(items) % 7", "items[-1]", "max(items)", "items.count(@) % 7")

@@ -116,7 +116,7 @@ class _Call:
         except dynamo.RESTARTS:
             raise
         except Exception:
-            if not sizes.symbols_in(_examples(self._reach.inputs.values())):
+            if not _has_symbolic_sizes(self._reach):
                 raise
             # What cannot be staged for every size may still be compiled for this one.
             self._reach = Reach(self._frame)
@@ -136,7 +136,8 @@ class _Call:
             before = _hidden_state()
             with _walking_on(reach):
                 result = run()
-            if session.could_guard and not guards_sizes and whole_call.holds_choice(result):
+            could_guard = session.could_guard and not guards_sizes and _has_symbolic_sizes(reach)
+            if could_guard and whole_call.holds_choice(result):
                 raise StagingError("The kind of this result depends on a size.")
             if _hidden_state() != before:
                 raise StagingError(
@@ -251,6 +252,10 @@ def _is_our_own_work(frame: types.FrameType) -> bool:
     """Whether it is an import, or a package that PyTorch or the converter runs on."""
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return package in _DEPENDENCIES or frame.f_code.co_name == "<module>"
+
+
+def _has_symbolic_sizes(reach: Reach) -> bool:
+    return bool(sizes.symbols_in(_examples(reach.inputs.values())))
 
 
 def _examples(entries: Any) -> list[Any]:
