@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType
@@ -11,7 +12,7 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import is_generated
-from converter.python import origins
+from converter.python import origins, stack
 from converter.state import log, opaque
 from converter.state.walk import Walk
 
@@ -65,7 +66,7 @@ def _follow(walk: Walk, frame: FrameType) -> bool:
     """Extend the walk to what a function that has just started can reach, if anything."""
     code = frame.f_code
     library = origins.library_of(frame.f_globals.get("__name__"), code.co_filename)
-    if library == "converter" or code.co_name == "<module>":
+    if library == "converter" or code.co_name == "<module>" or _is_collectors(frame):
         return False
     if code.co_argcount and isinstance(frame.f_locals.get(code.co_varnames[0]), Backend):
         return False
@@ -75,3 +76,10 @@ def _follow(walk: Walk, frame: FrameType) -> bool:
     if library is None:
         walk.add_running(frame)
     return may_draw or library is None
+
+
+def _is_collectors(frame: FrameType) -> bool:
+    """Whether the garbage collector runs it. That may happen anywhere, and is no block's doing."""
+    callbacks = [getattr(callback, "__code__", None) for callback in gc.callbacks]
+    codes = (each.f_code for each in stack.frames_from(frame))
+    return any(code.co_name == "__del__" or any(code is c for c in callbacks) for code in codes)

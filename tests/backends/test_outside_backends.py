@@ -1,6 +1,7 @@
 """Back ends by others, written with public names only."""
 
 import contextlib
+import gc
 import subprocess
 import sys
 import textwrap
@@ -326,3 +327,26 @@ def test_include_opens_a_library_and_takes_a_module():
     convert(indent)()
     convert(indent, include=[textwrap])()
     assert [scope.startswith("indent/indent") for scope in seen] == [False, True]
+
+
+COLLECTIONS = 0
+
+
+def test_what_the_collector_does_during_a_block_is_not_staged():
+    def count(phase, info):
+        global COLLECTIONS
+        COLLECTIONS += 1
+
+    collect = do_not_convert(lambda: gc.collect(0) and None)
+
+    def program(language, signal):
+        if signal:
+            collect()
+
+    before = COLLECTIONS
+    gc.callbacks.append(count)
+    try:
+        assert run(program, Recorder(), Signal("s")) == [("if", "s", [], [])]
+    finally:
+        gc.callbacks.remove(count)
+    assert COLLECTIONS >= before + 2
