@@ -120,6 +120,7 @@ def primitive(name: str) -> core.Primitive:
     made = core.Primitive(name)
     made.multiple_results = True
     made.def_impl(_run)
+    versions.lowers_its_own_program(made)
     made.def_effectful_abstract_eval(lambda *_, quick, rules: (quick.out_avals, quick.effects))
     ad.primitive_jvps[made] = _jvp
     ad.primitive_transposes[made] = _transpose

@@ -313,3 +313,8 @@ def is_in_checkify() -> bool:
     """It traces as `make_jaxpr` does, so only the stack can tell."""
     frames = traceback.walk_stack(None)
     return any(frame.f_globals is vars(checkify) for frame, _ in frames)
+
+
+def lowers_its_own_program(primitive: Any) -> None:
+    """From 0.11 on, some of `jax.numpy` is "high" primitives, which `lower_fun` expands in time."""
+    primitive.is_high = lambda *_, **__: False
