@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from converter.backends.jax import versions
 from converter.backends.jax.growing.dimensions import Dimensions
 from converter.backends.jax.growing.equations import Step, rule, run
 
@@ -48,10 +49,8 @@ def _while(step: Step) -> Any:
 @rule("scan")
 def _scan(step: Step) -> Any:
     params, sizes = step.params, step.sizes
-    if "num_carry" not in params:
-        raise step.unsupported()
-    count, length = params["num_carry"], params["length"]
-    constants, state, arrays = _split(step.operands, params["num_consts"], count)
+    (fixed, count), length = versions.scan_layout(params), params["length"]
+    constants, state, arrays = _split(step.operands, fixed, count)
 
     def iteration(carried: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
         results = run(params["jaxpr"], sizes, *constants, *carried, *rows)
