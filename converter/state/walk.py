@@ -74,7 +74,7 @@ def has_open_attributes(kind: type) -> bool:
     """Whether an instance's attributes are the program's state, and not a library's own."""
     library = origins.library_of_class(kind)
     if library != origins.STANDARD_LIBRARY:
-        return library is None
+        return library in origins.WITH_PLAIN_OBJECTS
     threading = sys.modules["threading"]
     is_thread = issubclass(kind, threading.Thread)
     return kind.__module__.partition(".")[0] not in _CLOSED_MODULES and not is_thread

@@ -6,6 +6,7 @@ from numpy_code import assert_agrees
 
 optimize = pytest.importorskip("scipy.optimize")
 integrate = pytest.importorskip("scipy.integrate")
+linalg = pytest.importorskip("scipy.sparse.linalg")
 
 
 def newton(c):
@@ -24,8 +25,12 @@ def decay(c):
     return integrate.solve_ivp(lambda t, y: -y, (0.0, 1.0), np.array([c, 1.0])).y[:, -1]
 
 
+def least_squares(c):
+    return linalg.lsqr(np.array([[c, 1], [1, 3]]), np.ones(2), atol=1e-12, btol=1e-12)[0]
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("solver", [newton, bounded_minimum, fixed_point, decay])
+@pytest.mark.parametrize("solver", [newton, bounded_minimum, fixed_point, decay, least_squares])
 def test_on_jax(solver):
     inputs = (np.float64(2),), (np.float64(7),)
     assert_agrees("jax", solver, *inputs, include=["scipy"], capacity=16)
