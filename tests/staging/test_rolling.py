@@ -390,3 +390,20 @@ def test_a_traced_key_into_a_large_dict_is_a_search():
     keys = [*few, 2, -(10**8), 10**8, -(4999**2), 4998**2]
     got = jax.jit(jax.vmap(convert(look_up(many))))(np.array(keys, np.int32))
     np.testing.assert_array_equal(np.transpose(got), list(map(look_up(many), keys)))
+
+
+def test_a_state_that_starts_as_an_argument_and_becomes_a_new_array():
+    def rollout(start, steps):
+        state = start
+        for _ in range(steps):
+            state = np.append(state * 0.5, 1.0)[1:]
+        state[0] = 9
+        return state, start
+
+    def traced(steps):
+        return convert(lambda start: rollout(start, steps), numpy=True)
+
+    with jax.enable_x64():
+        short, long = (len(str(jax.make_jaxpr(traced(n))(np.ones(3)))) for n in (100, 400))
+        np.testing.assert_allclose(jax.jit(traced(100))(np.ones(3)), rollout(np.ones(3), 100))
+    assert long < 1.2 * short

@@ -1,3 +1,4 @@
+import types
 from collections import namedtuple
 from dataclasses import dataclass, replace
 
@@ -234,3 +235,13 @@ def test_a_write_to_an_object_that_is_held_indirectly(hold, get):
         return counter.count
 
     assert_stages("jax", program, [(3,), (0,)])
+
+
+@stages((4, [1, 2, 3]))
+def test_a_name_that_moves_to_another_object_after_a_write(xp, step, row):
+    first, second = types.SimpleNamespace(n=2), types.SimpleNamespace(n=2)
+    held = first
+    for _ in row:
+        held.n = held.n + step
+        held = second
+    return first.n, second.n

@@ -165,6 +165,8 @@ class Carry:
                 self._require_no_doubts()
                 self._outcome, self._final = outcome, plan
                 self._require_python_numbers_kept()
+                replaced = [p for p in plan.builders if self.after(p) is not self.before(p)]
+                copies.require_unchanged(plan.join, self._changed_objects, replaced)
                 self._remember(entering)
                 return True
         raise StagingError(
@@ -386,7 +388,7 @@ class Carry:
         for place, value in merged.items():
             place.set(value)
         self._appends.extend_lists(stacked, length)
-        copies.watch(plan.join, filled, self._changed_objects)
+        copies.watch(plan.join, filled)
         if state.observer is not None:
             carried = named(self.frame, merged)
             observe("staged", self._where, site=self.site, form=kind, carried=carried)

@@ -232,6 +232,7 @@ class Roller(ForRunner):
         for slot, operand in zip(carry.appends.slots, appended, strict=True):
             if not (isinstance(operand, Formula) and known.issuperset(operand.variables)):
                 slots.append(slot)
+        slots = [s for s in slots if not s.is_hidden]
         slots = [s for s in slots if not any(s.values[-1] is value for value in computed)]
         if not any(map(is_data, slots)) and carry.body.trace.pure:
             raise NoTracedWork("It does no traced work.")

@@ -14,7 +14,7 @@ from converter.runtime.core.holders import Holders
 from converter.runtime.core.session import state
 from converter.runtime.values.kinds import Filled
 from converter.runtime.values.merge import Join
-from converter.state.places import Contents, Owner
+from converter.state.places import Contents, Owner, Place
 from converter.state.structure import owners_of
 
 
@@ -50,26 +50,36 @@ def require_known_identity(first: Any, second: Any) -> None:
             )
 
 
-def watch(join: Join, filled: Filled, changed: Collection[int] = ()) -> None:
-    """`changed` has the ids of objects that a loop has changed in place."""
+def _other_name(holders: Holders, original: Any, replaced: Collection[Place] = ()) -> str | None:
+    names = [earlier.other_name for earlier in _watched() if earlier.copy is original]
+    names += [
+        holders.walk.label(place)
+        for place, value in holders.all()
+        if value is original and place not in replaced and holders.is_live(place)
+    ]
+    return next(iter(names), None)
+
+
+def require_unchanged(join: Join, changed: Collection[int], replaced: Collection[Place]) -> None:
+    """For a loop, before anything is emitted or assigned, since it may yet be unrolled instead.
+
+    `changed` has the ids of the objects that it changes in place. `replaced` will get copies.
+    """
+    for original, _, label in join.copied:
+        if id(original) in changed:
+            holders = Holders(state.session.backends, of_arrays=False)
+            if name := _other_name(holders, original, replaced):
+                raise Copy(None, original, [], label, name, join.where).error()
+
+
+def watch(join: Join, filled: Filled) -> None:
     holders = Holders(state.session.backends, of_arrays=False) if join.copied else None
     for original, build, label in join.copied:
         assert holders is not None
-        names = [earlier.other_name for earlier in _watched() if earlier.copy is original]
-        names += [
-            holders.walk.label(place)
-            for place, value in holders.all()
-            if value is original and holders.is_live(place)
-        ]
-        if names:
+        if name := _other_name(holders, original):
             copy = build(filled)
-            owners = owners_of(copy) + owners_of(original)
-            watched = Copy(
-                copy, original, [(o, o.read()) for o in owners], label, names[0], join.where
-            )
-            if id(original) in changed:
-                raise watched.error()
-            _watched().append(watched)
+            readings = [(o, o.read()) for o in owners_of(copy) + owners_of(original)]
+            _watched().append(Copy(copy, original, readings, label, name, join.where))
 
 
 def verify() -> None:

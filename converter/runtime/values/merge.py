@@ -36,6 +36,8 @@ class Mismatch(Exception):
 class Slot(NamedTuple):
     values: tuple[Any, ...]
     type: ArrayType
+    #: It is the runtime's own record, which no code of the user's can ask for as a Python value.
+    is_hidden: bool = False
 
 
 def fill(backend: Backend, slot: Slot, value: Any) -> Any:
@@ -135,6 +137,12 @@ class Join:
         self.slots.append(Slot(tuple(values), kind))
         index = len(self.slots) - 1
         return lambda filled: filled.values[index]
+
+    def hidden_flag(self, flags: Sequence[Any], label: str) -> Builder:
+        first = len(self.slots)
+        builder = self.part(flags, label)
+        self.slots[first:] = [slot._replace(is_hidden=True) for slot in self.slots[first:]]
+        return builder
 
     def may_broadcast(self, value: Any) -> bool:
         """Whether this scalar may take the shape that the other paths have."""

@@ -215,7 +215,7 @@ def _contents(join: Join, framework: Framework, values: tuple[Any, ...], label: 
         return _Side(contents, value, framework.shape_of(value), framework.dtype_of(value), value)
 
     value = _items(join, framework, [None if v is UNNEEDED else side(v) for v in values], label)
-    is_stale = join.part([v if v is UNNEEDED else v.is_stale for v in values], label)
+    is_stale = join.hidden_flag([v if v is UNNEEDED else v.is_stale for v in values], label)
     return lambda filled: Contents(framework, value(filled), True, is_stale(filled))
 
 
@@ -299,7 +299,9 @@ def _array(
     shapes = {side.shape for side in sides if side and side.shape and is_static(side.shape)}
     if len(shapes) > 1 or not all(is_static(side.shape) for side in sides if side):
         sources = [source and source._replace(is_exact=False) for source in sources]
-    is_stale = join.part([UNNEEDED if side is None else side.is_stale for side in sides], label)
+    is_stale = join.hidden_flag(
+        [UNNEEDED if side is None else side.is_stale for side in sides], label
+    )
     earlier: list[Merged] = join.notes.setdefault(Merged, [])
     # A merge that failed has given its slots back.
     earlier[:] = [m for m in earlier if any(slot is m.last_slot for slot in join.slots)]
@@ -312,7 +314,7 @@ def _array(
         model = next(iter(by_path.values()))
         windows = [by_path[at].window if at in by_path else None for at in range(len(sides))]
         positions = _positions(join, windows, label) if model.window else []
-        links.append((target, model, join.part(shared, label), positions))
+        links.append((target, model, join.hidden_flag(shared, label), positions))
 
     @_once
     def build(filled: Filled) -> NumpyArray:
