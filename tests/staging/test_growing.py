@@ -72,3 +72,11 @@ def test_a_sum_of_a_growing_list_in_a_staged_block(xp, n):
         if k > 0:
             total += sum(items)
     return total
+
+
+@stages(([1, 5, 0, 3], 2), ([1, 5, 0, 3], 9))
+def test_filter_with_a_traced_test(xp, values, least):
+    def is_large(value):
+        return value > least
+
+    return tuple(filter(is_large, values)), sum(filter(None, values))

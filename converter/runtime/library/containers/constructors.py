@@ -13,7 +13,7 @@ from converter.backends.protocol import Backend
 from converter.runtime.control import splitting
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import iteration, membership, ordering, registry
+from converter.runtime.library import membership, ordering, registry
 from converter.runtime.library.containers import cells, loops, promotion
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import containers
@@ -120,11 +120,14 @@ def _map(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _filter(runtime: Runtime, /, *args: Any) -> Any:
-    if len(args) != 2 or not (backend := cells.backend_if_growing(args[1])):
+    """As a generator expression, which is as lazy, and whose condition may be traced."""
+    if len(args) != 2:
         return NotImplemented
-    made = _empty(backend, [])
-    loops.run(loops.keep, args[1], args[0], made)
-    return iteration.iterable(runtime, made)
+    parts = args[1] if type(args[1]) in (list, tuple) else args[1:]
+    is_traced = any(kinds.is_staged(part) or runtime.backends.tracer(part) for part in parts)
+    if is_traced or cells.backend_if_growing(args[1]):
+        return loops.run(loops.filtered, *args)
+    return NotImplemented
 
 
 _kind: type[Any]

@@ -182,10 +182,8 @@ def first_few(items: Any, count: Any) -> Any:
     return items[: max(count, 0)]
 
 
-def keep(items: Any, test: Key, kept: Any) -> None:
-    for item in items:
-        if item if test is None else test(item):
-            kept.append(item)
+def filtered(test: Key, items: Any) -> Any:
+    return (item for item in items if (item if test is None else test(item)))
 
 
 def unpack_pair(pair: Any) -> tuple[Any, Any]:

@@ -128,7 +128,7 @@ def ordinary_like(model: Any, items: list[Any]) -> Any:
     if isinstance(model, dict):
         for key, value in plain.items():
             made[key] = value
-    elif isinstance(model, set | frozenset):
+    elif isinstance(model, set | frozenset | tuple):
         return plain
     else:
         made.extend(plain)
