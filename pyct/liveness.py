@@ -45,6 +45,11 @@ def analyse(body: list[gast.stmt]) -> dict[gast.AST, Flow]:
     return liveness.flows
 
 
+def read_by(statements: list[gast.stmt]) -> Names:
+    """The names that `statements` may read before they write them."""
+    return _Liveness().suite(statements, NOTHING, Targets())
+
+
 def reads_and_writes(node: gast.AST) -> tuple[Names, Names]:
     """The names that `node` reads before it writes them, and those that it writes."""
     reads: set[str] = set()
@@ -102,6 +107,7 @@ class _Liveness:
     def __init__(self) -> None:
         self.flows: dict[gast.AST, Flow] = {}
         self._effects: dict[gast.AST, tuple[Names, Names]] = {}
+        self._reads: dict[gast.AST, Names] = {}
         self._is_final = True
 
     def suite(self, statements: list[gast.stmt], live: Names, targets: Targets) -> Names:
@@ -169,10 +175,9 @@ class _Liveness:
     def _try(self, node: gast.stmt, live: Names, targets: Targets) -> Names:
         if node.finalbody:
             onward = live.union(*vars(targets).values())
-            targets_inside = targets.through(self._reads_of(node.finalbody))
-            live = live | self._reads_of(node.finalbody)
+            reads = self._reads_of(node.finalbody)
             self.suite(node.finalbody, onward, targets)
-            targets = targets_inside
+            live, targets = live | reads, targets.through(reads)
         on_raise = targets.on_raise
         for handler in node.handlers:
             handled = self._step(handler.name, self.suite(handler.body, live, targets))
@@ -180,9 +185,10 @@ class _Liveness:
         live = self.suite(node.orelse, live, targets)
         return self.suite(node.body, live, replace(targets, on_raise=on_raise))
 
-    @staticmethod
-    def _reads_of(statements: list[gast.stmt]) -> Names:
-        return frozenset(node.id for node in walk(statements) if isinstance(node, gast.Name))
+    def _reads_of(self, statements: list[gast.stmt]) -> Names:
+        if statements[0] not in self._reads:
+            self._reads[statements[0]] = self.suite(statements, NOTHING, Targets())
+        return self._reads[statements[0]]
 
     def _match(self, node: gast.Match, live: Names, targets: Targets) -> Names:
         last = node.cases[-1]

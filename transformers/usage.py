@@ -170,7 +170,7 @@ class Usage:
     @functools.cached_property
     def after_handling(self) -> Live:
         """For a `try`: what is live after a handler or the `else`, so before any `finally`."""
-        final = self.spell(names_in(self._site.node.finalbody))
+        final = self.spell(liveness.read_by(self._site.node.finalbody))
         after = self.after
         return Live(
             after.onward | final, {kind: live | final for kind, live in after.on_jump.items()}

@@ -224,3 +224,15 @@ def test_finally_reads_what_a_skipped_else_would_assign(xp, x):
     finally:
         seen[0] = seen[0] + 1
     return seen
+
+
+@stages((0, [1, 2]), (3, [1, 2]))
+def test_finally_reuses_the_variable_of_a_loop_that_may_not_run(xp, n, row):
+    total = 0
+    try:
+        for k in range(n):
+            total = total + k
+    finally:
+        for k in row:
+            total = total + k
+    return total
