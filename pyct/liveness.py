@@ -45,6 +45,10 @@ def analyse(body: list[gast.stmt]) -> dict[gast.AST, Flow]:
     return liveness.flows
 
 
+def jumps(statements: list[gast.stmt]) -> bool:
+    return any(type(node) in (gast.Break, gast.Continue, gast.Return) for node in walk(statements))
+
+
 def read_by(statements: list[gast.stmt]) -> Names:
     """The names that `statements` may read before they write them."""
     return _Liveness().suite(statements, NOTHING, Targets())
@@ -176,6 +180,8 @@ class _Liveness:
         if node.finalbody:
             onward = live.union(*vars(targets).values())
             reads = self._reads_of(node.finalbody)
+            if jumps(node.finalbody):  # It may go on at any target, whatever was leaving.
+                reads |= targets.on_break | targets.on_continue | targets.on_return
             self.suite(node.finalbody, onward, targets)
             live, targets = live | reads, targets.through(reads)
         on_raise = targets.on_raise

@@ -96,7 +96,11 @@ class Usage:
     @functools.cached_property
     def perhaps_needed(self) -> Names:
         """Variables that liveness cannot be sure of."""
-        return self.spell(self._function.shared | self._function.loosely_bound)
+        unsure = self._function.shared | self._function.loosely_bound
+        for node, flow in self._flows.items() if self._ctx.holds_with else ():
+            if type(node) is gast.With:  # It may swallow an error before its body assigns them.
+                unsure = unsure | (flow.after - flow.before)
+        return self.spell(unsure)
 
     @functools.cached_property
     def optional(self) -> Names:
@@ -172,6 +176,8 @@ class Usage:
         """For a `try`: what is live after a handler or the `else`, so before any `finally`."""
         final = self.spell(liveness.read_by(self._site.node.finalbody))
         after = self.after
+        if liveness.jumps(self._site.node.finalbody):
+            final = final.union(*after.on_jump.values())
         return Live(
             after.onward | final, {kind: live | final for kind, live in after.on_jump.items()}
         )

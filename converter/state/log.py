@@ -140,6 +140,8 @@ class _Thread(threading.local):
         self.plain_data: set[int] = set()
         #: Journals of code that is not staged, but may have to be undone and run again.
         self.others: list[Journal] = []
+        #: How often something has been done that no journal can undo.
+        self.unlogged = 0
         self.guards: dict[int, tuple[Any, Callable[[], None]]] = {}
 
 
@@ -199,6 +201,16 @@ def also_saving(journal: Journal) -> Iterator[None]:
         yield
     finally:
         _thread.others.remove(journal)
+
+
+def note_unlogged() -> None:
+    """Code is about to run that may have an effect, and outside a block nothing saves it."""
+    _thread.unlogged += 1
+
+
+def watch_unlogged() -> Callable[[], bool]:
+    start = _thread.unlogged
+    return lambda: _thread.unlogged > start
 
 
 def made(value: Any, within: Journal | None = None) -> Any:

@@ -236,3 +236,39 @@ def test_finally_reuses_the_variable_of_a_loop_that_may_not_run(xp, n, row):
         for k in row:
             total = total + k
     return total
+
+
+@refused("has no traced form", 3)
+def test_a_try_is_not_run_again_after_an_effect(xp, n):
+    draws, out = iter([1, 2, 3]), []
+    try:
+        first = next(draws)
+        if n > 1:
+            raise ValueError
+        out.append(1)
+    except ValueError:
+        pass
+    return first, len(out)
+
+
+@stages(3, 0)
+def test_a_break_in_finally_keeps_what_a_return_would_drop(xp, n):
+    y = 0
+    for _ in range(3):
+        try:
+            if n > 1:
+                y = 10
+                return -1
+        finally:
+            break  # noqa: B012
+    return y
+
+
+@stages(3, 0)
+def test_a_with_that_swallows_an_error_before_an_assignment(xp, n):
+    y = 0
+    if n > 1:
+        y = 1
+    with contextlib.suppress(KeyError):
+        y = {}["absent"]
+    return y

@@ -9,7 +9,7 @@ from growing_programs import INPUTS, PROGRAMS
 from staging_cases import stages
 from targets import target_named
 
-from converter import convert, to_python
+from converter import StagingError, convert, to_python
 
 
 def ordinary(value):
@@ -80,3 +80,40 @@ def test_filter_with_a_traced_test(xp, values, least):
         return value > least
 
     return tuple(filter(is_large, values)), sum(filter(None, values))
+
+
+def filled_after_its_iterator(xs):
+    items = [x for x in xs if x > 2]
+    numbered = enumerate(items)
+    items.append(9)
+    return [pair for pair in numbered]  # noqa: C416
+
+
+def filled_by_a_generator_that_reads_it(xs):
+    items = [x for x in xs if x > 2]
+    items.extend(x for x in xs if x not in items)
+    return items
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [(filled_after_its_iterator, "has grown"), (filled_by_a_generator_that_reads_it, "it fills")],
+)
+def test_what_laziness_would_change_is_refused(program, message):
+    with pytest.raises(StagingError, match=message):
+        compiled("jax", program, capacity=32)
+
+
+def test_iterators_read_late():
+    def program(xs):
+        def pairs():
+            pair = [0, 0]
+            for pair[0] in range(3):
+                yield pair
+
+        items = [1] + [x for x in xs if x > 2]
+        doubled = map(lambda item: 2 * item, items)  # noqa: C417
+        items[0] = 50
+        return list(doubled), dict(pairs())
+
+    assert_agrees("jax", program, capacity=32)

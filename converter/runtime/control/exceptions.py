@@ -58,12 +58,14 @@ def run_try(frame: Frame, site: Try) -> None:
     while True:
         # Writes are saved so that it can run again, should a container need a traced length.
         journal = frame.journal(site)
+        effects = [log.watch_unlogged(), *(b.watch_writes() for b in frame.backends.tracing())]
         try:
             with log.also_saving(journal):
                 return run()
         except tails.Resized as resized:
             journal.undo()
-            if not any(promote(resized.container) for promote in kinds.PROMOTERS):
+            would_repeat = any(has_happened() for has_happened in effects)
+            if would_repeat or not any(promote(resized.container) for promote in kinds.PROMOTERS):
                 raise resized.refusal.with_traceback(resized.__traceback__) from None
             clear_pending_error()
 

@@ -441,6 +441,7 @@ def _takes_messages(callee: Any) -> bool:
 @contextlib.contextmanager
 def _watching(runtime: Runtime, callee: Any, given: list[Any]) -> Any:
     if log.block() is None:
+        log.note_unlogged()
         yield
         return
     with unconverted.running(runtime.backends, [callee, *given]) as walk:

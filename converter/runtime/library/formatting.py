@@ -187,6 +187,7 @@ def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
             "A function that calls itself under a traced test cannot print, because its steps are "
             "run several times. Print the result afterwards."
         )
+    log.note_unlogged()
     backend = line.backend if isinstance(line, Text) else None
     for tracing in runtime.backends.tracing() if backend is None else ():
         # Whether it prints is traced in a block, though what it prints is not.

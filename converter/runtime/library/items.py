@@ -281,6 +281,8 @@ def write_past_method(
         value = (runtime.elements(value[0]),)
     if type(writer) is type(write) or owner is None and log.block():  # A library's code runs.
         unconverted.hand(runtime.backends, [container], depth=3)
+    elif owner is None:
+        log.note_unlogged()
     writer(container, index, *value)
     return None
 

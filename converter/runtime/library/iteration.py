@@ -97,6 +97,7 @@ def will_advance(runtime: Runtime, value: Any) -> None:
             "cannot be used again. Make a new one."
         )
     block = log.block()
+    log.note_unlogged()
     if block and block.is_outer(value) and not special_methods.is_users(runtime, kind, "__next__"):
         raise StagingError(opaque.ITERATOR.format(holders.name_of_object(runtime.backends, value)))
 

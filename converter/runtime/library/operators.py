@@ -115,6 +115,9 @@ def _will_update(runtime: Runtime, target: Any) -> None:
         log.will_change(owner)
     elif log.block() and not kinds.is_staged(target) and not runtime.backends.owner(target):
         unconverted.hand(runtime.backends, [target])
+    elif hasattr(type(target), "__setitem__") and not kinds.is_staged(target):
+        if not runtime.backends.owner(target):
+            log.note_unlogged()
 
 
 def _has_users_method(runtime: Runtime, operation: Operation, first: Any, last: Any) -> bool:

@@ -177,6 +177,7 @@ class Cursor:
     def __init__(self, rows: Rows, backend: Backend) -> None:
         self._rows, self.backend = rows, backend
         self.position: int | None = 0
+        self._lengths = rows.lengths_now()
         log.made(self)
 
     @property
@@ -202,6 +203,11 @@ class Cursor:
         """Hand over what is left. How much of it gets used may be traced."""
         if self.position is None:
             raise StagingError("A staged loop has used this iterator already. Make a new one.")
+        if any(map(operator.is_not, self._lengths, self._rows.lengths_now())):
+            raise StagingError(
+                "This iterator runs over a list of traced length, which has grown or shrunk since "
+                "the iterator was made. Make the iterator after that change."
+            )
         position, self.position = self.position, None
         return self._rows.without_first(position) if position else self._rows
 

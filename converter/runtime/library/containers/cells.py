@@ -9,6 +9,7 @@ from types import FunctionType, GeneratorType
 from typing import Any
 
 from converter.backends.protocol import Backend
+from converter.errors import StagingError
 from converter.runtime.control.branches import choose
 from converter.runtime.core import frames
 from converter.runtime.core.context import Runtime
@@ -129,6 +130,16 @@ def are_alike(backend: Backend, values: Sequence[Any]) -> bool:
     return len(forms) == 1 and _UNLIKE not in forms
 
 
+def require_apart(container: Any, iterable: Any) -> None:
+    """A generator is run to its end before its items are added, so it must not look at them."""
+    if type(iterable) is GeneratorType and iterable.gi_frame is not None:
+        if any(kinds.current(value) is container for value in iterable.gi_frame.f_locals.values()):
+            raise StagingError(
+                "This generator reads the container of traced size that it fills. Write a `for` "
+                "loop that adds each item."
+            )
+
+
 def for_each(iterable: Any, action: Callable[[Any], object]) -> None:
     runtime = frames.current_runtime()
     if type(iterable) is GeneratorType and backend_if_growing(iterable):
@@ -228,7 +239,9 @@ def joined(parts: list[Any]) -> Any:
 
 
 def mapped(runtime: Runtime, iterable: Any, function: Callable[[Any], Any]) -> Cursor:
-    source = iteration.iterable(runtime, collected(runtime, iterable))
+    is_read_late = hasattr(kinds.current(iterable), "stacked")
+    source = iteration.iterable(runtime, iterable if is_read_late else collected(runtime, iterable))
     rows = source.take_rest()
-    read = lambda position: function(rows.at(position))  # noqa: E731
-    return Cursor(Positions.up_to(source.backend, rows.length, read), source.backend)
+    results = Positions.up_to(source.backend, rows.length, lambda at: function(rows.at(at)))
+    results.live_length = getattr(rows, "live_length", None)
+    return Cursor(results, source.backend)

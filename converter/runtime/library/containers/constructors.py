@@ -7,6 +7,7 @@ import copy
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import Any
 
 from converter.backends.protocol import Backend
@@ -82,7 +83,10 @@ def _mapping(kind: type, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     settings = args[:1] if kind is collections.defaultdict else ()
     if len(args) != len(settings) + 1:
         return NotImplemented
-    source = _listed(runtime, args[-1])
+    source = args[-1]
+    if type(source) is GeneratorType and source.gi_code.co_name != "<genexpr>":
+        source = loops.run(loops.pairs_of, source)  # It may yield one list again and again.
+    source = _listed(runtime, source)
     backend = cells.backend_if_growing(source)
     if type(source) in (list, tuple):
         keys = [pair[0] for pair in source if type(pair) in (list, tuple) and pair]

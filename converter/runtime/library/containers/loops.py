@@ -186,6 +186,10 @@ def filtered(test: Key, items: Any) -> Any:
     return (item for item in items if (item if test is None else test(item)))
 
 
+def pairs_of(items: Any) -> Any:
+    return [(key, value) for key, value in items]
+
+
 def unpack_pair(pair: Any) -> tuple[Any, Any]:
     first, second = pair
     return first, second

@@ -126,7 +126,7 @@ class GrowingDict(Keyed):
         return View(self, "items")
 
     def update(self, other: Any = (), /, **named: Any) -> None:
-        other = kinds.current(other)
+        cells.require_apart(self, other := kinds.current(other))
         for pairs in other.items() if hasattr(other, "keys") else other, named.items():
             cells.for_each(pairs, lambda pair: self.__setitem__(*cells.unpacked_pair(pair)))
 

@@ -112,6 +112,7 @@ class GrowingSequence(Growing):
         self.store = self.store.pushed(row)
 
     def extend(self, iterable: Any, /) -> None:
+        cells.require_apart(self, iterable)
         more = self._from(iterable)
         self.store = self.store.extended(more)
 

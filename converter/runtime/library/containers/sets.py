@@ -62,6 +62,7 @@ class GrowingSet(Keyed):
 
     def update(self, *iterables: Any) -> None:
         for iterable in map(kinds.current, iterables):
+            cells.require_apart(self, iterable)
             members = iterable._members() if isinstance(iterable, GrowingSet) else iterable
             cells.for_each(members, self.add)
 

@@ -98,6 +98,7 @@ def may_write(array: NDArray[Any]) -> bool:
     if buffer is not None and (buffer.is_written or buffer.live_links()):
         return False
     block = log.block()
+    log.note_unlogged()
     return block is None or not block.is_outer(owner_of(array))
 
 
