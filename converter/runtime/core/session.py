@@ -53,6 +53,8 @@ class Session:
     #: Measures of the work so far: iterations of loops over Python values, and traced operations.
     iterations: int = 0
     traced_operations: int = 0
+    #: How often a container of traced size has been changed.
+    container_writes: int = 0
     _tables: dict[Hashable, Any] = field(default_factory=dict)
 
     def table(self, key: Hashable, make: Callable[[], T]) -> T:

@@ -12,6 +12,7 @@ from typing import Any
 from converter.backends.protocol import ArrayType, Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
+from converter.runtime.core.session import state
 from converter.runtime.values import affine, aliases, numbers
 from converter.runtime.values.numbers import cast_to_python, is_numeric
 from converter.state import log
@@ -177,7 +178,7 @@ class Cursor:
     def __init__(self, rows: Rows, backend: Backend) -> None:
         self._rows, self.backend = rows, backend
         self.position: int | None = 0
-        self._lengths = rows.lengths_now()
+        self._lengths, self._writes = rows.lengths_now(), state.session.container_writes
         log.made(self)
 
     @property
@@ -203,7 +204,9 @@ class Cursor:
         """Hand over what is left. How much of it gets used may be traced."""
         if self.position is None:
             raise StagingError("A staged loop has used this iterator already. Make a new one.")
-        if any(map(operator.is_not, self._lengths, self._rows.lengths_now())):
+        # Some lengths are computed anew at each reading, so a write must have happened too.
+        has_written = state.session.container_writes != self._writes
+        if has_written and any(map(operator.is_not, self._lengths, self._rows.lengths_now())):
             raise StagingError(
                 "This iterator runs over a list of traced length, which has grown or shrunk since "
                 "the iterator was made. Make the iterator after that change."

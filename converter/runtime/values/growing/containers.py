@@ -92,6 +92,7 @@ class Growing(Staged):
 
     @store.setter
     def store(self, store: Store) -> None:
+        state.session.container_writes += 1
         self.take_over()
         if self.link is not None:
             self.link.write(type(self)(self.backend, store, self.model))
