@@ -225,6 +225,9 @@ class Reach(CodeReach):
         value, kind = node.value, type(node.value)
         if kind is contextvars.ContextVar:
             self._fixed(node, value.get(None), f"{node.name}.get(None)", node.label)
+        if opaque.is_numbas_data(value):
+            expression = f"{self._constant(opaque.numba_contents)}({node.name})"
+            self._fixed(node, opaque.numba_contents(value), expression, node.label)
         if owner := opaque.opaque_owner(value):
             self.hidden.append((node.label, owner))
         elif kind is not MappingProxyType and (links := links_of(value)) != ():
@@ -256,7 +259,7 @@ class Reach(CodeReach):
         node.holders.append(owner)
         self.loans += [(owner, *pair) for pair in compiler.while_tracing(value).items()]
         contents, namespace = owner.read(), f"d{node.index}"
-        if hasattr(value, "__dict__"):
+        if places.namespace_of(value) is not None:
             self._source.lines.append(f"{namespace} = {node.name}.__dict__")
             self._require(f"tuple({namespace}) == {self._constant(tuple(vars(value)))}")
         for name in slots.keys() - contents.keys() - {"__weakref__"}:

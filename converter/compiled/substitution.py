@@ -143,7 +143,7 @@ class _Logged:
 
 def _identities(target: Any) -> list[int]:
     """An object's attributes can also be written through its `__dict__`."""
-    namespace = None if isinstance(target, type) else getattr(target, "__dict__", None)
+    namespace = None if isinstance(target, type) else places.namespace_of(target)
     return [id(target)] if namespace is None else [id(target), id(namespace)]
 
 
@@ -188,6 +188,6 @@ def _copy(value: Any) -> Any:
 
 def _like(original: tuple[Any, ...], items: list[Any]) -> Any:
     made = structure.tuple_maker(type(original))(items)
-    if hasattr(made, "__dict__"):
+    if places.namespace_of(made) is not None:
         vars(made).update(vars(original))
     return made

@@ -16,6 +16,8 @@ FRAMEWORKS = frozenset({
 TRACING_FRAMEWORKS = FRAMEWORKS - {"numpy", "scipy"}
 #: Code whose objects are no more than their attributes. None is the user's.
 WITH_PLAIN_OBJECTS = frozenset({None, "scipy"})
+# Their objects lead to a whole compiler, whose state changes whenever it compiles.
+_NUMBA = frozenset({"numba", "llvmlite"})
 # A rewritten `assert` names these, and they lead to the whole test session.
 _PYTEST = frozenset({"_pytest", "pluggy"})
 
@@ -31,6 +33,8 @@ def library_of(module_name: object, filename: object) -> str | None:
     package = module_name.partition(".")[0] if isinstance(module_name, str) else ""
     if package in FRAMEWORKS or package == "converter":
         return package
+    if package in _NUMBA:
+        return "numba"
     if package in _PYTEST:
         return "pytest"
     if not isinstance(filename, str):

@@ -10,7 +10,7 @@ import operator
 import pickle
 import sys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import BuiltinMethodType, GeneratorType, MethodType
 from typing import Any
 
@@ -33,6 +33,7 @@ _HIDDEN = (
     "This staged block changes `{}`, which a compiled program cannot hold. "
     f"{_ONCE} Keep the value in a variable, and store it after the block."
 )
+_NUMBAS_DATA = ("numba.typed.", "numba.experimental.jitclass.boxing")
 _LARGEST_COPY = 1 << 22  # Bytes. Above this a checksum finds a change, but cannot undo it.
 
 
@@ -57,6 +58,8 @@ def opaque_owner(value: Any) -> Opaque | None:
             return Opaque(value, _HIDDEN, value.hexdigest)
     if kind is contextvars.ContextVar:
         return Opaque(value, _HIDDEN, lambda: id(value.get(None)))
+    if is_numbas_data(value):
+        return Opaque(value, _HIDDEN, lambda: numba_contents(value))
     if (random := sys.modules.get("random")) and issubclass(kind, random.Random):
         if not issubclass(kind, random.SystemRandom):
             return Opaque(value, _RANDOM, value.getstate, value.setstate)
@@ -71,6 +74,22 @@ def opaque_owner(value: Any) -> Opaque | None:
                 value, lambda: bits.state, lambda old: setattr(bits, "state", old)
             )
     return None
+
+
+def is_numbas_data(value: Any) -> bool:
+    """A typed list or dict, or an instance of a `jitclass`. Its contents are in native memory."""
+    return str(type(value).__module__).startswith(_NUMBAS_DATA) and not callable(value)
+
+
+def numba_contents(value: Any) -> bytes:
+    def plain(part: Any) -> Any:
+        if not is_numbas_data(part):
+            return [*map(plain, part)] if isinstance(part, tuple) else part
+        if isinstance(part, Iterable) and type(part).__module__.startswith("numba.typed"):
+            return [*map(plain, part.items() if isinstance(part, Mapping) else part)]
+        return [plain(getattr(part, name)) for name in part._numba_type_.struct]
+
+    return pickle.dumps(plain(value))
 
 
 def global_random_generators() -> dict[str, Any]:

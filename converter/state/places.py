@@ -209,16 +209,23 @@ class Members(Owner):
         (set.discard if value is UNBOUND else set.add)(self.target, key)
 
 
+def namespace_of(instance: Any) -> dict[str, Any] | None:
+    """Its own `__dict__`. If it has none, a `__getattr__` might answer in its place."""
+    reader = threading.local if issubclass(type(instance), threading.local) else object
+    try:
+        namespace: dict[str, Any] = reader.__getattribute__(instance, "__dict__")
+    except AttributeError:
+        return None
+    return namespace
+
+
 class Attributes(Owner):
     """An instance's `__dict__` and slots, bypassing `__setattr__`, so frozen objects work too."""
 
     def __init__(self, target: Any, slots: dict[str, MemberDescriptorType]) -> None:
         self.target, self._slots = target, slots
-        try:
-            reader = threading.local if issubclass(type(target), threading.local) else object
-            self._namespace: dict[str, Any] = reader.__getattribute__(target, "__dict__")
-        except AttributeError:
-            self._namespace = {}
+        namespace = namespace_of(target)
+        self._namespace = {} if namespace is None else namespace
 
     @property
     def identity(self) -> Hashable:

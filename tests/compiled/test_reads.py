@@ -92,3 +92,16 @@ def test_a_write_that_only_the_log_finds_is_made_once_for_each_call(on_jax, monk
     for value in (1, 2):
         note(on_jax.array(value))
         assert (module.calls, module.last) == (value, 2 * value)
+
+
+def test_an_object_with_slots_whose_getattr_answers_for_any_name(xp):
+    class Defaults:
+        __slots__ = ("rate",)
+
+        def __getattr__(self, name):
+            return 3.0
+
+    settings, x = Defaults(), xp.array(1)
+    compiled = function(lambda x: x * settings.rate * settings.other)
+    for settings.rate in (2.0, 4.0):
+        assert compiled(x) == 3 * settings.rate

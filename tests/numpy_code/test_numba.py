@@ -1,10 +1,12 @@
 """Numba's dispatchers are staged through their Python functions."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy_code import assert_agrees, compiled
 
-from converter import convert
+from converter import StagingError, convert, function
 
 numba = pytest.importorskip("numba")
 V = np.array([3.0, -1.0, 2.0])
@@ -49,3 +51,54 @@ def test_vectorize():
         return larger(small, small[:, None]), larger(small[0], np.float32(5))
 
     assert_agrees("jax", caller, (V,), (-V,))
+
+
+SCALE = 2.0
+
+
+def scaled(x):
+    return x * numba.float64(SCALE)
+
+
+@pytest.mark.parametrize("compiler", ["njit", "vectorize"])
+def test_function_guards_what_a_dispatcher_reads_and_not_numba(compiler, monkeypatch):
+    kernel = getattr(numba, compiler)(scaled)
+    runs = [
+        function(kernel, framework="jax"),
+        function(lambda x: kernel(x), framework="jax"),
+        functools.partial(function(lambda f, x: f(x), framework="jax"), kernel),
+    ]
+    for run in runs:
+        np.testing.assert_array_equal(run(V), V * 2)
+    kernel(V)
+    runs[1](V)
+    assert runs[1].trace_count == 1
+    monkeypatch.setitem(globals(), "SCALE", 3.0)
+    for run in runs:
+        np.testing.assert_array_equal(run(V), V * 3)
+
+
+def test_function_sees_changes_to_numbas_containers():
+    @numba.experimental.jitclass([("rate", numba.float64)])
+    class Settings:
+        def __init__(self):
+            self.rate = 1.0
+
+    rows, table, settings = numba.typed.List([V.copy()]), numba.typed.Dict(), Settings()
+    table[1] = 2.0
+
+    def read(x):
+        return x * rows[0] * table[1] * settings.rate
+
+    run = function(read, framework="jax")
+    for change in (
+        lambda: None,
+        lambda: rows[0].fill(4),
+        lambda: table.update({1: 5.0}),
+        lambda: setattr(settings, "rate", 7.0),
+    ):
+        change()
+        np.testing.assert_array_equal([run(V), run(V)], [read(V)] * 2)
+    assert run.trace_count == 4
+    with pytest.raises(StagingError, match="changes the state of `rows`"):
+        function(lambda x: rows.append(np.ones(3)), framework="jax")(V)

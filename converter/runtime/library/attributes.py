@@ -19,7 +19,7 @@ from converter.runtime.values import aliases, kinds, numbers, packed, picking
 from converter.runtime.values.one_of import OneOf
 from converter.state import log, unconverted
 from converter.state.markers import ATOMS, UNBOUND
-from converter.state.places import ClassAttributes, Global
+from converter.state.places import ClassAttributes, Global, namespace_of
 
 
 def read(runtime: Runtime, owner: Any, name: str) -> Any:
@@ -90,7 +90,7 @@ def _stored(owner: Any, name: str) -> Any:
     is_usual = special_method(kind, "__getattribute__") is object.__getattribute__
     if not is_usual or special_method(kind, name) is not None or kinds.is_staged(owner):
         return UNBOUND
-    return getattr(owner, "__dict__", {}).get(name, UNBOUND)
+    return (namespace_of(owner) or {}).get(name, UNBOUND)
 
 
 def _member(owner: Any, name: str) -> tuple[Any, Any]:
@@ -112,9 +112,7 @@ def _getter(runtime: Runtime, owner: Any, name: str) -> Callable[[], Any] | None
     if special_method(kind, "__get__") is property.__get__:
         is_users = runtime.callees.converts(member.fget, runtime)
         return (lambda: runtime.call(member.fget)(instance)) if is_users else None
-    is_hidden = special_method(kind, "__set__") is None and name in getattr(
-        instance, "__dict__", ()
-    )
+    is_hidden = special_method(kind, "__set__") is None and name in (namespace_of(instance) or ())
     if is_hidden:
         return None
     if kind is functools.cached_property and runtime.callees.converts(member.func, runtime):
