@@ -31,7 +31,8 @@ class Names(NamedTuple):
     attributes: frozenset[str]
     #: Each with its level, which is 0 for an absolute import.
     imports: frozenset[tuple[str, int]]
-    definitions: frozenset[Definition]
+    #: Where it and the functions inside it start. Equal code may be in any file, and shares this.
+    first_lines: frozenset[int]
     #: The globals and closed-over variables that it assigns or deletes.
     assigned: frozenset[str]
 
@@ -43,6 +44,10 @@ class Names(NamedTuple):
 
 def definition_of(code: CodeType) -> Definition:
     return code.co_filename, code.co_firstlineno
+
+
+def definitions_in(code: CodeType) -> set[Definition]:
+    return {(code.co_filename, line) for line in names_in(code).first_lines}
 
 
 def _with_nested(code: CodeType) -> Iterator[CodeType]:
@@ -70,12 +75,11 @@ def names_in(code: CodeType) -> Names:
         for constant in each.co_consts:  # As in `hasattr`, and in class patterns.
             parts = constant if type(constant) is tuple else (constant,)
             attributes.update(part for part in parts if type(part) is str)
-    definitions = frozenset(map(definition_of, _with_nested(code)))
     return Names(
         frozenset(found),
         frozenset(attributes),
         frozenset(imports),
-        definitions,
+        frozenset(each.co_firstlineno for each in _with_nested(code)),
         frozenset(assigned),
     )
 

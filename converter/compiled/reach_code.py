@@ -25,6 +25,7 @@ from converter.compiled.names import (
     BY_NAME,
     REFLECTION,
     Definition,
+    definitions_in,
     inherited_names,
     is_library,
     names_in,
@@ -226,7 +227,7 @@ class CodeReach(DataReach):
     def _code(self, function: FunctionType) -> None:
         names, namespace = names_in(function.__code__), function.__globals__
         self.names |= names.attributes
-        self.definitions |= names.definitions
+        self.definitions |= definitions_in(function.__code__)
         self.assigned |= names.assigned
         self._mentioned |= names.attributes | names.globals
         self._strings |= names.attributes

@@ -20,7 +20,13 @@ from converter.compiled.arrays import Objection
 from converter.compiled.conditions import Conditions
 from converter.compiled.layout import ATOMS
 from converter.compiled.lessons import Lessons, Root
-from converter.compiled.names import ENVIRONMENT, definition_of, is_library, names_in
+from converter.compiled.names import (
+    ENVIRONMENT,
+    definition_of,
+    definitions_in,
+    is_library,
+    names_in,
+)
 from converter.compiled.reach import Reach
 from converter.compiled.substitution import holds_traced
 from converter.errors import is_generated
@@ -37,6 +43,8 @@ _NO_NAMESPACE: dict[str, Any] = {}
 _MOST_ITEMS = 256
 #: Of a cached function: a table of results this long is no place for settings.
 _MOST_RESULTS = 16
+#: How many files may hold the same function before it counts as one that each call compiles.
+_MOST_TWINS = 3
 
 
 @dataclasses.dataclass
@@ -106,11 +114,26 @@ class Reads:
         self._entered.add(definition)
         names = names_in(converted.__code__)
         if definition not in self._definitions and not self._closes_over_traced(converted):
-            self._definitions |= names.definitions
-            self._roots[Root.of(converted.__name__, converted)] = None
+            self._definitions |= definitions_in(converted.__code__)
+            if self._is_made_anew(converted):
+                self.single_use = f"it compiles a new function `{converted.__name__}` in each call"
+            else:
+                self._roots[Root.of(converted.__name__, converted)] = None
         for name in names.globals:
             if node := self._unopened.get(id(converted.__globals__.get(name))):
                 self._note_outer(node.label, node.value)
+
+    def _is_made_anew(self, function: FunctionType) -> bool:
+        """As by `exec` or `sympy.lambdify`. Tracing again would only find yet another."""
+        held = (value for root in self._reach.lessons.roots for value in root.args)
+        twins = {
+            value.__code__.co_filename
+            for value in held
+            if type(value) is FunctionType
+            and value.__code__.co_code == function.__code__.co_code
+            and definition_of(value.__code__) not in self._entered
+        }
+        return len(twins) >= _MOST_TWINS
 
     def _closes_over_traced(self, function: FunctionType) -> bool:
         held = map(places.read_cell, function.__closure__ or ())

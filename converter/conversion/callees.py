@@ -7,7 +7,7 @@ import logging
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, MutableMapping
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
@@ -72,7 +72,8 @@ class Callees:
         self.inert_types: set[int] = set()
         #: What to call instead of each function: its plain form, and its staging form.
         self.table, self._staging_table = Table(), Table()
-        self._refused: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
+        #: Why, by file: equal code from another file may have a source.
+        self._refused: MutableMapping[CodeType, dict[str, str]] = weakref.WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Callees.of, (self.options,)
@@ -223,7 +224,7 @@ class Callees:
         code = callee.__code__
         if is_generated(code):
             return None, ""
-        reason = self._refused.get(code) or self._reason_to_leave(callee)
+        reason = self._refused.get(code, {}).get(code.co_filename) or self._reason_to_leave(callee)
         if reason is None:
             try:
                 return cache.convert_function(callee, self, Role(), is_staging), ""
@@ -237,7 +238,7 @@ class Callees:
                 warnings.warn_explicit(
                     message, ConversionWarning, code.co_filename, code.co_firstlineno
                 )
-            self._refused[code] = reason
+            self._refused.setdefault(code, {})[code.co_filename] = reason
         if origins.library_of_function(callee) is None:
             failures.unconverted[code] = reason
         elif vars(callee).get("_is_torch_compile"):

@@ -1,6 +1,7 @@
 """However a function reads state, it sees a change, and is not traced again without one."""
 
 import importlib
+import linecache
 import os
 import random
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from ways_to_read import WAYS
 
-from converter import function
+from converter import do_not_convert, function
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -105,3 +106,43 @@ def test_an_object_with_slots_whose_getattr_answers_for_any_name(xp):
     compiled = function(lambda x: x * settings.rate * settings.other)
     for settings.rate in (2.0, 4.0):
         assert compiled(x) == 3 * settings.rate
+
+
+CELL = """
+def relu(x):
+    return x * RATE if x > 0 else 0 * x
+
+def doubled(x):
+    return 2 * relu(x)
+"""
+
+
+@do_not_convert
+def run_cell(namespace, has_source=True):
+    """As a notebook does: the same code, in a file of another name each time."""
+    name = f"<cell {uuid.uuid4()}>" if has_source else "<string>"
+    if has_source:
+        linecache.cache[name] = len(CELL), None, CELL.splitlines(True), name
+    exec(compile(CELL, name, "exec"), namespace)
+    return namespace
+
+
+def test_a_cell_that_is_run_again(xp):
+    namespace, kept, x = {"RATE": 1}, [], xp.array(3)
+    for rate in (1, 2, 3):
+        kept.append(function(run_cell(namespace)["doubled"]))
+        assert kept[-1](x) == 6 * namespace["RATE"]
+        namespace["RATE"] = rate + 1
+        assert kept[-1](x) == 6 * (rate + 1) and kept[-1].trace_count == 2
+
+
+def test_a_function_that_each_call_compiles(on_jax):
+    compiled = function(lambda x: run_cell({"RATE": 2})["doubled"](x))
+    assert [compiled(on_jax.array(x)) for x in (3, -1)] == [12, 0]
+    assert compiled.retraces[0].startswith("it compiles a new function")
+
+
+def test_equal_code_is_converted_where_it_has_a_source(on_jax):
+    hidden, shown = run_cell({"RATE": 1}, has_source=False), run_cell({"RATE": 2})
+    compiled = function(lambda x: hidden["relu"](1) + shown["relu"](x))
+    assert compiled(on_jax.array(3)) == 7
