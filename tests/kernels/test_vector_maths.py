@@ -23,8 +23,7 @@ NUMPY_NAMES = {
     "atan2": "arctan2",
 }
 #: The greatest error allowed, in ULP.
-BOUNDS = dict.fromkeys(VECTOR_FUNCTIONS, 0.7) | {"erf": 0.9}
-BOUNDS |= dict.fromkeys(["exp", "exp2", "log", "log2", "log10", "sin", "cos", "pow"], 0.58)
+BOUNDS = dict.fromkeys(VECTOR_FUNCTIONS, 0.6) | {"erf": 0.8}
 
 every_function = pytest.mark.parametrize("name", sorted(VECTOR_FUNCTIONS))
 both_widths = pytest.mark.parametrize("bits", TYPES)
@@ -92,6 +91,15 @@ def compile_text(text, bits):
 @functools.cache
 def compiled(name, bits, lanes=8, has_fma=True):
     return compile_text(module_text(name, bits, lanes, has_fma), bits)
+
+
+@functools.cache
+def rare_lanes(name, bits):
+    """Tells which lanes go to libm, by putting a mark in the place of its result."""
+    mark = f"bitcast i{bits} -1 to {'float' if bits == 32 else 'double'}"
+    text = re.sub(r"call \w+ %function\(.*", mark, module_text(name, bits, 8, True))
+    marked = compile_text(text, bits)
+    return lambda *arguments: marked(*arguments).view(f"i{bits // 8}") == -1
 
 
 def from_libm(name, bits, *arguments):
@@ -168,15 +176,14 @@ def special_values(name, bits):
 
 @both_widths
 @every_function
-def test_error_is_within_the_bound(name, bits):
+def test_each_lane_is_within_the_bound_or_comes_from_libm(name, bits):
     arguments = samples(name, bits, 300 if name == "erf" else 5000)
     actual = compiled(name, bits)(*arguments)
     errors = ulp_errors(actual, reference(name, bits, *arguments))
-    # The rare lanes are as good as libm is.
-    suspects = errors > BOUNDS[name]
-    assert suspects.mean() < 0.002
-    theirs = from_libm(name, bits, *(argument[suspects] for argument in arguments))
-    assert identical(actual[suspects], theirs).all()
+    is_rare = rare_lanes(name, bits)(*arguments)
+    assert errors[~is_rare].max() < BOUNDS[name]
+    theirs = from_libm(name, bits, *(argument[is_rare] for argument in arguments))
+    assert identical(actual[is_rare], theirs).all()
 
 
 @both_widths
@@ -249,14 +256,7 @@ def test_a_lane_depends_neither_on_its_neighbours_nor_on_their_number(name, bits
     ],
 )
 def test_common_arguments_do_not_call_libm(name, arguments, bits):
-    text = re.sub(
-        r"call \w+ %function\(.*",
-        f"bitcast i{bits} 12345 to SCALAR",
-        module_text(name, bits, 4, True),
-    )
-    assert "SCALAR" in text
-    without_libm = compile_text(text.replace("SCALAR", "float" if bits == 32 else "double"), bits)
-    assert identical(without_libm(*arguments), compiled(name, bits)(*arguments)).all()
+    assert not rare_lanes(name, bits)(*arguments).any()
 
 
 @both_widths
@@ -289,6 +289,7 @@ def test_sine_and_cosine_of_one_argument_share_their_work():
         module, _ = optimised("\n".join([*lines, "ret void }"]))
         return str(module).count("@llvm.fma")
 
+    assert "alwaysinline" in vector_function("sin", 64, 4, True)[1][-1]
     assert multiplications("sin", "cos") == multiplications("sin")
 
 

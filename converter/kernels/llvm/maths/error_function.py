@@ -20,7 +20,7 @@ _SATURATION = {32: 4.0, 64: 6.0}
 def erf(x: Floats) -> Result:
     size = at_most(abs(x), _SATURATION[x.format.bits])
     series = odd_series(size, Fraction(-1, 3), coefficients.ERF)
-    inner = series.times_constant(_TWO_OVER_ROOT_PI).rounded()
+    inner = series.normalised().times_constant(_TWO_OVER_ROOT_PI).rounded()
     value = where(size < 1, inner, 1 - _erfc_of_one_plus(size - 1))
     is_tiny = (size > 0) & (size < x.format.smallest_pair)
     return Result(value.flipped_by(x.sign_bit()), is_tiny)

@@ -99,11 +99,12 @@ def _expm1_pair(x: Floats) -> Pair:
 
 
 def _reduced_expm1(r: Pair) -> Pair:
+    # r.low multiplies exp(r.high) by 1 + r.low. Done term by term, that overlaps the polynomial.
     cube = r.high * r.high * r.high
-    series = product_added_to(r.high, r.high * 0.5, r.high)
-    series = series.plus_small_product(cube, polynomial(r.high, coefficients.EXP))
-    slope = (1 + series.high) + series.low
-    return series.plus_small_product(r.low, slope)
+    quadratic = product_added_to(r.high, r.high * 0.5, r.high)
+    quadratic = quadratic.plus_small_product(r.low, 1 + quadratic.high)
+    rest = polynomial(r.high, coefficients.EXP)
+    return quadratic.plus_small_product(fma(cube, r.low, cube), rest)
 
 
 def _exponent_shift(format: Format) -> float:
