@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy_code import FRAMEWORKS, assert_agrees
 
+from converter import StagingError
+
 A = np.array([[4.0, -1.0, 2.0], [1.0, 5.0, -2.0], [0.5, 1.0, 3.0]])
 INPUTS = [(A, np.int64(0)), (A.T.copy(), np.int64(2)), (-A, np.int64(3))]
 
@@ -72,3 +74,56 @@ def test_masks_on_the_other_frameworks(framework):
         return a[a > 0].sum()
 
     assert_agrees(framework, positive_part, *INPUTS)
+
+
+LABELS = [(np.array([1, 1, 2, 2, 2, 0]),), (np.array([3, 3, 0, 0, 1, 3]),), (np.zeros(6, int),)]
+
+
+def counts(x):
+    return np.bincount(x), np.bincount(x, x * 0.5), np.bincount(x[x > 0])
+
+
+def at_selected_indices(x):
+    total, grid, small = np.zeros(4, int), np.ones((4, 3)), np.full(4, 9, np.uint8)
+    chosen = x[x > 0]
+    np.add.at(total, chosen, 1)
+    np.subtract.at(total, -chosen, chosen.astype(np.uint8))
+    np.subtract.at(small, chosen, 1)
+    np.add.at(grid, chosen, np.arange(3))
+    np.add.at(grid, (chosen, chosen % 3), chosen)
+    np.add.at(grid.T, (1, chosen), 0.5)
+    np.add.at(grid, (slice(1, 3), chosen % 2), 2)
+    return total, grid, small
+
+
+def at_on_an_array_of_traced_length(x):
+    rows = np.ones((6, 2))[x < 3]
+    np.add.at(rows, [0, 0, -1], 1)
+    np.add.at(rows, ([1, 1], [0, 0]), [2, 3])
+    return rows
+
+
+def at_with_other_ufuncs(x):
+    product, least, most, grid = np.ones(4), np.full(4, 9), np.zeros(4, int), np.ones((4, 4))
+    chosen = x[x > 0]
+    np.multiply.at(product, chosen, 2)
+    np.minimum.at(least, chosen, np.cumsum(chosen))
+    np.maximum.at(most, chosen, 20 - np.cumsum(chosen))
+    np.add.at(grid, (x, slice(x[0], None)), 1)
+    return product, least, most, grid
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("program", [at_selected_indices, at_on_an_array_of_traced_length])
+def test_a_repeated_index_counts_each_time(framework, program):
+    assert_agrees(framework, program, *LABELS)
+
+
+def test_bincount_of_traced_size():
+    assert_agrees("jax", counts, *LABELS, capacity=8)
+    with pytest.raises(StagingError, match="minlength"):
+        assert_agrees("torch", counts, *LABELS)
+
+
+def test_at_with_other_ufuncs():
+    assert_agrees("jax", at_with_other_ufuncs, *LABELS)

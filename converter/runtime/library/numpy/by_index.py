@@ -314,6 +314,11 @@ def _bincount(framework: Framework, x: Any, weights: Any = None, minlength: int 
         size = minlength
         error = ValueError("a staged np.bincount has `minlength` bins, and a value needs more")
         framework.require((values >= minlength).value, error)
+    elif framework.backend.padding() is None:
+        raise StagingError(
+            "The size of the result of `np.bincount` depends on traced values here. Give the "
+            "number of bins as `minlength`."
+        )
     else:
         size = np.max(values.astype(np.intp), initial=-1) + 1
     counts = as_staged(

@@ -279,16 +279,22 @@ def at(framework: Framework, ufunc: np.ufunc, a: Any, indices: Any, b: Any = Non
     ):  # No item is repeated.
         operands = [indexing.get_item(array, indices), *([] if b is None else [b])]
         return indexing.set_item(array, indices, ufuncs.call(framework, ufunc, *operands))
-    if name == "subtract":
-        name, b = "add", ufuncs.call(framework, np.negative, b)
     is_exact = b is not None and (
         array.dtype.kind in "fc"
         or array.dtype.kind in "iu"
         and operand_of(framework, b).dtype.kind in "biu"
     )
+    if is_exact and name in ("minimum", "maximum") and array.dtype.kind in "iu":
+        other = operand_of(framework, b)  # It is compared before it wraps.
+        is_exact = bool(other.weak) or np.can_cast(other.dtype, array.dtype)
     try:
         if not is_exact:
             raise NotImplementedError
+        if name == "subtract":  # In the array's dtype, since an unsigned one would wrap.
+            name, b = (
+                "add",
+                ufuncs.call(framework, ufunc, 0, b, dtype=array.dtype, casting="unsafe"),
+            )
         indexing.set_item(array, indices, b, name)
     except NotImplementedError:
         raise StagingError(

@@ -265,6 +265,8 @@ def set_item(array: NumpyArray, index: Any, value: Any, combine: str | None = No
     subscript, framework = Subscript(array, index), array.framework
     operand = operand_of(framework, value)
     if subscript.is_selection:
+        if combine is not None:
+            return _combine_selected(subscript, operand, combine)
         return _write_selected(subscript, operand)
     if subscript.is_basic:
         layout = subscript.basic_view()[0]
@@ -303,6 +305,30 @@ def _write_selected(subscript: Subscript, operand: Operand) -> None:
             mask = framework.call("expand_dims", mask, -1)
         return view.write(framework.call("where", mask, value, view.value))
     view.write(_written(framework, view.value, index, value))
+
+
+def _combine_selected(subscript: Subscript, operand: Operand, combine: str) -> None:
+    """The framework's subscript only assigns, so it is asked where each selected item lies."""
+    framework, (array, index) = subscript.framework, subscript.selection()
+    if 0 in [size for size in array.shape if type(size) is int]:
+        return  # Any index has failed its check.
+    if len(index) == array.ndim == 1:
+        positions = [framework.astype(index[0], np.intp)]
+    else:
+        positions = [_read(framework, _coordinates(array, at), index) for at in range(array.ndim)]
+    new = fitted(operand, array.dtype, framework.shape_of(positions[0]))
+    array.write(framework.run(framework.layer.scatter, array.value, positions, new, combine))
+
+
+def _coordinates(array: NumpyArray, axis: int) -> Tensor:
+    """Each item's position along one axis."""
+    framework, shape = array.framework, array.shape
+    if type(shape[axis]) is int:
+        line = np.arange(shape[axis]).reshape(-1, *[1] * (array.ndim - axis - 1))
+        return framework.broadcast_to(framework.constant(line), shape)
+    one = framework.constant(1, np.intp)
+    counts = framework.call("cumsum", framework.broadcast_to(one, shape), axis)
+    return framework.call("subtract", counts, one)
 
 
 def _as_users(framework: Framework, array: Tensor) -> Any:
