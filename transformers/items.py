@@ -54,7 +54,7 @@ class ItemTransformer(Lowering):
         return node
 
     def visit_YieldFrom(self, node: gast.YieldFrom) -> gast.expr:
-        node.value = place(self.operation("elements", self.visit(node.value)), node)
+        node.value = place(self.operation("each", self.visit(node.value)), node)
         return node
 
     def iterable(self, node: gast.expr, target: gast.expr) -> gast.expr:

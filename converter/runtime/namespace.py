@@ -15,6 +15,7 @@ from typing import Any
 from converter.errors import pending_error
 from converter.python import stack
 from converter.runtime import scopes
+from converter.runtime.control import outdated
 from converter.runtime.control.loop_options import set_loop_options
 from converter.runtime.core import conditions, failures
 from converter.runtime.core.catching import SUSPENDS
@@ -167,7 +168,9 @@ class StagingRuntime(SiteRuntime):
     def each(self, iterable: Any, layout: tuple[Any, ...] | None = None) -> Any:
         """What a comprehension runs over. `layout` is that of its target."""
         source = self.elements(iterable)
-        return iteration.unpacking(self, source, layout) if state.scope_depth else source
+        if not state.scope_depth:
+            return source
+        return iteration.unpacking(self, outdated.guarded(source), layout)
 
     def context(self, manager: Any) -> Any:
         return context_managers.converted(self, manager) if state.scope_depth else manager

@@ -11,7 +11,7 @@ from typing import Any
 
 from converter.errors import Location, StagingError
 from converter.runtime import scopes
-from converter.runtime.control import conditionals, exceptions, for_loops, rolling
+from converter.runtime.control import conditionals, exceptions, for_loops, outdated, rolling
 from converter.runtime.control.branches import unless_jumped
 from converter.runtime.control.for_loops import ForRunner
 from converter.runtime.control.loop_aliases import unwritten_rows
@@ -183,11 +183,24 @@ class SiteRuntime(Runtime):
             if not (backend or site.options or for_loops.may_stage_range(site, iterable, rolls)):
                 for_loops.note_declaration(site, iterable)
                 in_frame = functools.partial(self._in_frame, caller, site, cells)
-                source = rolling.watched(self, site, self._kept(caller, site, iterable), in_frame)
+                source = self._watched(site, self._kept(caller, site, iterable), in_frame)
                 return iteration.unpacking(self, source, layout_of(site.node.target))
         self._enter(index, cells, lambda frame, site: _run_statement(frame, site, iterable))
         state.loop_was_staged = bool(site.node.orelse)
         return ()
+
+    def _watched(self, site: Loop, source: Any, in_frame: Callable[..., Any]) -> Any:
+        """The items of a native loop, which end early once the runtime has staged the rest."""
+        if not state.scope_depth or not outdated.may_become(source):
+            return rolling.watched(self, site, source, in_frame)
+
+        def stage_rest(iterator: Any) -> None:
+            in_frame(lambda frame: ForRunner(frame, site).go_on(source, iterator))
+            state.loop_was_staged = bool(site.node.orelse)
+
+        iterator = iter(source)
+        items = rolling.watched(self, site, iterator, in_frame)
+        return outdated.while_current(iterator, items, stage_rest)
 
     def _kept(self, caller: Any, site: Loop, iterable: Any) -> Any:
         """Its iterator is kept, in case a traced jump leaves the rest of the loop to us."""

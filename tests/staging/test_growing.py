@@ -2,14 +2,16 @@
 
 import collections
 import dataclasses
+import functools
+import itertools
 
 import numpy as np
 import pytest
-from growing_programs import INPUTS, PROGRAMS
+from growing_programs import CHANGED_WHILE_READ, INPUTS, PROGRAMS, searches
 from staging_cases import stages
 from targets import target_named
 
-from converter import StagingError, convert, to_python
+from converter import StagingError, convert, set_loop_options, to_python
 
 
 def ordinary(value):
@@ -39,7 +41,7 @@ def assert_agrees(target_name, program, **options):
         assert run(xs) == ordinary(program(list(xs)))
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("program", PROGRAMS + CHANGED_WHILE_READ)
 def test_on_jax(program):
     assert_agrees("jax", program, capacity=32)
 
@@ -117,3 +119,86 @@ def test_iterators_read_late():
         return list(doubled), dict(pairs())
 
     assert_agrees("jax", program, capacity=32)
+
+
+@pytest.mark.parametrize("target", ["tensorflow", "torch-export"])
+def test_a_for_sees_what_its_body_appends(target):
+    assert_agrees(target, searches, capacity=32)
+
+
+def visit(pending, u):
+    if u > 2:
+        pending.append(u - 2)
+    return u
+
+
+def one_by_one(pending):
+    for u in pending:  # noqa: UP028
+        yield u
+
+
+def in_a_comprehension(pending):
+    return [visit(pending, u) for u in pending]
+
+
+def through_a_generator(pending):
+    return sum(visit(pending, u) for u in one_by_one(pending))
+
+
+def through_itertools(pending):
+    for u in itertools.chain(pending, [0]):
+        visit(pending, u)
+
+
+def by_next(pending):
+    rest = iter(pending)
+    visit(pending, next(rest))
+    return list(rest)
+
+
+def by_map(pending):
+    return list(map(functools.partial(visit, pending), pending))
+
+
+def by_yield_from(pending):
+    def items():
+        yield from pending
+
+    return [visit(pending, u) for u in items()]
+
+
+def stacked(pending):
+    for u in pending:
+        set_loop_options(unroll=False)
+        visit(pending, u)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        in_a_comprehension,
+        through_a_generator,
+        through_itertools,
+        by_next,
+        by_map,
+        by_yield_from,
+        stacked,
+    ],
+)
+def test_no_iterator_misses_what_is_appended(program):
+    with pytest.raises(StagingError):
+        compiled("jax", program, capacity=32)
+
+
+def test_a_set_that_changes_size_in_a_loop_over_it():
+    def program(xs):
+        members = {1, 2}
+        for _ in members:
+            if xs[0] > 4:
+                members.add(7)
+        return len(members)
+
+    run = compiled("jax", program)
+    assert run(INPUTS[1]) == 2
+    with pytest.raises(Exception, match="changed size during iteration"):
+        run(INPUTS[0])

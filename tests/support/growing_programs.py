@@ -193,6 +193,98 @@ def looks_up(xs):
     return [SQUARES.get(x, -1) for x in xs[:2]], xs[2] in SQUARES, SQUARES[xs[0] * xs[0]]
 
 
+def searches(xs):
+    pending, total = [xs[0]], 0
+    for u in pending:
+        total += u
+        if u > 2:
+            pending.append(u - 2)
+    else:
+        total += 100
+    return pending, total
+
+
+def searches_with_a_count(xs):
+    pending, total = [(xs[0], 0), (xs[1], 1)], 0
+    for i, (u, depth) in enumerate(pending, 1):
+        total += i * depth
+        if u > 2:
+            pending.append((u - 2, depth + 1))
+    others = [xs[0]]
+    for i, u in zip(range(3), others, strict=False):
+        total += i * u
+        if u > 0:
+            others += [u - 1]
+    return total
+
+
+def searches_until_found(xs):
+    pending = [xs[0], xs[1]]
+    for u in pending:
+        if u == 3:
+            break
+        if u == 0:
+            continue
+        if len(pending) > 8:
+            return -1
+        pending.append(u // 2)
+    return u * len(pending)
+
+
+def searches_from_none(xs):
+    pending, last = [xs[0]], None
+    if xs[1] > 1:
+        pending.pop()
+    for u in pending:
+        if last is None:
+            last = u
+            pending.append(u + 1)
+        last = last + u
+    return 0 if last is None else last
+
+
+def removes_while_it_is_read(xs):
+    forwards, backwards, total = list(xs), list(xs), 0
+    for x in forwards:
+        total = 2 * total + x
+        if x > 3:
+            forwards.remove(x)
+    for x in reversed(backwards):
+        total = 2 * total + x
+        if x > 2:
+            backwards.pop(0)
+    for x in reversed(forwards):
+        total = 2 * total + x
+        if x > 2 and len(forwards) > 1:
+            del forwards[:2]
+    return forwards, backwards, total
+
+
+def writes_ahead_in_a_long_list(xs):
+    table, total = [1] * 40, 0
+    for item in table:
+        total += item
+        table[(total + xs[0]) % 40] = 2
+    return total
+
+
+def changes_keyed_containers_while_they_are_read(xs):
+    weights, members, total = dict.fromkeys(range(20), 1), {1, 2, 3}, 0
+    for key, weight in weights.items():
+        weights[(key + xs[0]) % 20] += weight
+        total += weight
+    for member in members:
+        if member == xs[1]:
+            members.remove(member)
+            break
+    return total, len(members)
+
+
+CHANGED_WHILE_READ = [
+    searches, searches_with_a_count, searches_until_found, searches_from_none,
+    removes_while_it_is_read, writes_ahead_in_a_long_list,
+    changes_keyed_containers_while_they_are_read,
+]  # fmt: skip
 PROGRAMS = [
     appends_pairs, collatz, stack_of_minima, edits, repeats, sorts, comprehends, rebinds,
     grows_while_it_is_read, queue, heap, insorts, visits, combines_sets, first_positions, counts,

@@ -12,7 +12,7 @@ from converter.backends.protocol import Backend, Values
 from converter.backends.registry import Backends
 from converter.errors import StagingError
 from converter.pyct.walking import suspension_in
-from converter.runtime.control import iterators
+from converter.runtime.control import iterators, outdated
 from converter.runtime.control.carry import MOST_UNROLLED, Carry
 from converter.runtime.control.loop_aliases import CurrentRows
 from converter.runtime.control.loops import SETTLES_TYPES, LoopRunner
@@ -94,7 +94,7 @@ class ForRunner(LoopRunner):
         """`watch` gives an iterator in place of Python's, which may roll the rest of the loop."""
         if backend is None and (early := self.backend_to_stage_early()):
             if self.options.unroll is False and type(iterable) in (list, tuple):
-                iterable = self._stacked(early, iterable)
+                return self._run_stacked(early, iterable)
             if self.options.unroll is False or type(iterable) is range:
                 backend = early
         if backend is None:
@@ -105,16 +105,30 @@ class ForRunner(LoopRunner):
         elif sequences.has_rows(backend, iterable) or backend.owns(type(iterable)):
             self._run_rows(backend, sequences.rows_of(backend, iterable))
         else:
+            raise self._cannot_be_staged(iterable)
+        self.finish()
+
+    def _run_stacked(self, backend: Backend, items: Any) -> None:
+        if not all(is_numeric(item, backend) for item in items):
+            raise self._cannot_be_staged(items)
+        before, iterator = list(items), iter(items)
+        stacked = iterators.stack(backend, items) if items else range(0)
+        self._run_rows(backend, sequences.rows_of(backend, stacked))
+        is_same = len(items) == len(before) and all(map(operator.is_, items, before))
+        if not is_same or outdated.is_outdated(iterator):
             raise StagingError(
-                f"This loop has `unroll=False`, but a {type(iterable).__name__} cannot be staged. "
-                "Loop over a range or an array.",
+                "This loop has `unroll=False`, and changes the list that it runs over. Remove "
+                "that option, or loop over a copy of the list.",
                 self.where,
             )
         self.finish()
 
-    def _stacked(self, backend: Backend, items: Any) -> Any:
-        are_numbers = items and all(is_numeric(item, backend) for item in items)
-        return iterators.stack(backend, items) if are_numbers else items or range(0)
+    def _cannot_be_staged(self, iterable: Any) -> StagingError:
+        return StagingError(
+            f"This loop has `unroll=False`, but a {type(iterable).__name__} cannot be staged. "
+            "Loop over a range or an array.",
+            self.where,
+        )
 
     def go_on(
         self, iterable: Any, iterator: Iterator[Any] | None, watched: Iterator[Any] | None = None
@@ -128,6 +142,8 @@ class ForRunner(LoopRunner):
                 and state.session.loops_emitted > loops_before
                 and self._roll_up(iterable)
             ):
+                return self.finish()
+            if self._runs_over_stand_in(iterator):
                 return self.finish()
             if (item := next(iterator if watched is None else watched, UNBOUND)) is UNBOUND:
                 return self.finish()
@@ -164,10 +180,19 @@ class ForRunner(LoopRunner):
         iterators.require_finite(iterable, iterator, self.where)
         assert iterator is not None
         self.note_unrolled("It runs over Python values.")
-        for item in iterator:
+        for item in outdated.while_current(iterator, iterator, self._runs_over_stand_in):
             self.iterate_unless_left(item)
             if self.has_left:
                 break
+
+    def _runs_over_stand_in(self, iterator: Iterator[Any]) -> bool:
+        """Stage the rest of the loop, if its container has changed by a traced amount."""
+        if not outdated.is_outdated(iterator):
+            return False
+        goes_on = self.has_not_left(self.frame.backends.tracing()[0])
+        rest = outdated.rest_of(self.frame.runtime, iterator, goes_on)
+        self._run_rows(rest.backend, rest.take_rest())
+        return True
 
     def _run_rows(self, backend: Backend, rows: Rows) -> None:
         state.session.staged_loops.add(self.site)
@@ -207,15 +232,20 @@ class ForRunner(LoopRunner):
             raise self.refuse_to_unroll()
 
         def starts(rows: Rows) -> Any:
-            has_items = rows.length is None or backend.truth(rows.length > 0)
+            has_items = rows.length is None or backend.truth(
+                rows.has_row(0) if rows.lengths_now() else rows.length > 0
+            )
             return conditions.on_this_path(
                 backend, conditions.both(backend, self.has_not_left(backend), has_items)
             )
 
         def peel() -> None:
+            lengths = rows.lengths_now()
             self.iterate_unless_left(rows.at(0))
             if not self.has_left:
-                self._stage(backend, rest := rows.without_first(1), starts(rest))
+                is_resized = any(map(operator.is_not, lengths, rows.lengths_now()))
+                stage = self._stage_while_rows_last if is_resized else self._stage
+                stage(backend, rest := rows.without_first(1), starts(rest))
 
         first = starts(rows)
         self.stage_or_peel(backend, first, lambda: self._stage(backend, rows, first), peel)

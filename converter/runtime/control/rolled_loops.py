@@ -22,6 +22,7 @@ from converter.runtime.core.frames import Frame
 from converter.runtime.core.session import state
 from converter.runtime.values import affine, determined, numbers
 from converter.runtime.values.determined import Formula, Variable
+from converter.runtime.values.growing.containers import stand_in_of
 from converter.runtime.values.sequences import Range
 from converter.state import log
 from converter.state.places import Place
@@ -74,7 +75,8 @@ class Roller(ForRunner):
         def require_worth_it(carry: Carry) -> None:
             if len(values) * (1 + self._inner_iterations) < least_work:
                 raise TooShort("It is short.")
-            if any(place.owner.target is table for place in carry.places for table in tables):
+            changed = {id(place.owner.target) for place in carry.places}
+            if any(id(t) in changed or stand_in_of(t) is not None for t in tables):
                 raise StagingError("It changes the list that it runs over.")
 
         with _rolling():

@@ -8,6 +8,7 @@ from typing import Any
 
 from converter.errors import StagingError
 from converter.python.callables import special_method
+from converter.runtime.control import outdated
 from converter.runtime.core import holders
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
@@ -96,6 +97,7 @@ def will_advance(runtime: Runtime, value: Any) -> None:
             "How many items have been taken from this iterator depends on a traced value, so it "
             "cannot be used again. Make a new one."
         )
+    outdated.require_current(value)
     block = log.block()
     log.note_unlogged()
     if block and block.is_outer(value) and not special_methods.is_users(runtime, kind, "__next__"):

@@ -13,6 +13,7 @@ from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.python import stack
+from converter.runtime.control import outdated
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.context import Runtime
 from converter.runtime.library import (
@@ -221,7 +222,7 @@ def _iterating(builtin: Callable[..., Any]) -> Overload:
 def _with_callback(builtin: Callable[..., Any]) -> Overload:
     def overload(runtime: Runtime, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         count = len(args) if builtin is map else 1
-        iterables = [runtime.elements(arg) for arg in args[:count]]
+        iterables = [outdated.guarded(runtime.elements(arg)) for arg in args[:count]]
         return builtin(function and runtime.callback(function), *iterables, *args[count:], **kwargs)
 
     return overload

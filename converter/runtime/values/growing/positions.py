@@ -39,10 +39,11 @@ class Positions(Rows):
     def has_row(self, index: Any) -> Any:
         if self.live_length is None:
             return super().has_row(index)
-        return self.positions.value_at(index) < self.live_length()
+        is_there = self.positions.value_at(index) < self.live_length()
+        return is_there if self.positions.step > 0 else is_there & (index < self.length)
 
     def without_first(self, count: int) -> Positions:
         return dataclasses.replace(self, positions=self.positions.without_first(count))
 
     def reversed(self) -> Positions:
-        return Positions(self.positions.reversed(), self.read)
+        return dataclasses.replace(self, positions=self.positions.reversed())
