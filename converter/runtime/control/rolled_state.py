@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.control.carry import Carry, CarryError
-from converter.runtime.values import determined, numbers
+from converter.runtime.values import determined, kinds, numbers
 from converter.runtime.values.determined import Formula, Variable
 from converter.runtime.values.merge import Slot
 from converter.state import log
@@ -49,6 +50,7 @@ class PythonState:
         for place in carry.places:
             value = place.owner.get(place.key)
             is_carried = value is not carry.before(place) and not determined.is_constant(value)
+            is_carried = is_carried and _is_immutable_scalar(carry.backend, value)
             if is_carried and determined.operand_for(carry.before(place)) is not None:
                 self._variables[place] = Variable()
                 determined.note(value, self._variables[place])
@@ -157,6 +159,14 @@ class PythonState:
                 else:
                     is_exact = False
         return is_exact
+
+
+def _is_immutable_scalar(backend: Backend, value: Any) -> bool:
+    """Only that can have a formula. A number may have become an array, which `+=` writes to."""
+    if kinds.is_staged(value):
+        return bool(getattr(value, "is_scalar", False))
+    is_immutable = backend.immutable_arrays and backend.owns(type(value))
+    return bool(numbers.python_type(value)) or is_immutable and backend.type_of(value).shape == ()
 
 
 def _variables_of(operand: Any) -> tuple[Variable, ...]:
