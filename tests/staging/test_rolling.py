@@ -104,6 +104,17 @@ def appends(x):
     return jnp.stack(states) * is_python(times) + (times[29] > 3.0)
 
 
+def appends_constants(x):
+    rates, names = [], ["first"]
+    for _ in range(40):
+        x = x * 0.9
+        rates.append(0.1)
+        for _ in range(5):
+            x = x + 1
+            names.append((None, "step"))
+    return x * sum(rates) + len(names)
+
+
 def starts_with_none(x):
     last = None
     for i in range(300):
@@ -165,6 +176,7 @@ ROLLED = [
     time_steps, counts_on_some_iterations, position_through_a_nest, counter_in_a_while,
     nest_of_whiles, over_a_table, indexes_tables, appends, starts_with_none, traced_break,
     short_loop_around_a_call, an_attribute_counts, training_steps, small_nest_in_a_branch,
+    appends_constants,
 ]  # fmt: skip
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from types import FunctionType
 from typing import Any
 
 from converter.backends.protocol import Backend, Values
 from converter.errors import Location, StagingError
+from converter.python.callables import special_method
 from converter.runtime.control.recording import Recording
 from converter.runtime.core.session import state
 from converter.runtime.values import aliases, kinds
@@ -28,13 +30,16 @@ class Appends:
         #: By position among the slots: the rows that Python has computed, to use as they are.
         self.known_rows: dict[int, list[Any]] = {}
         self._appended: list[tuple[list[Any], list[Builder]]] = []
+        #: By id: the NumPy arrays among the items that the body has made of Python values.
+        self._made: dict[int, Any] = {}
 
     def take_from(self, body: Recording, runs_every_iteration: bool, kept: list[Any]) -> None:
         """Move the appended items out of the body's changes."""
         inner = set(map(id, body.outputs))
         changes = [body.changes]
         join = Join(self._backend, self._journal, changes, self._where, inner, body.hiding, True)
-        self.slots, self._appended = join.slots, []
+        join.unchanged = self._for_each_iteration
+        self.slots, self._appended, self._made = join.slots, [], {}
         for target in self._only_appended_to(body) if runs_every_iteration else ():
             owner = Elements(target)
             contents = body.changes.contents[owner.identity]
@@ -48,6 +53,24 @@ class Appends:
                 )
             builders = [join.add([item], "an appended item") for item in items]
             self._appended.append((target, builders))
+
+    def _for_each_iteration(self, value: Any) -> Builder:
+        """The body has run once, but each iteration makes a mutable object of its own."""
+        kind, numpy = type(value), sys.modules.get("numpy")
+        is_array = numpy is not None and kind is numpy.ndarray
+        memory = value.base if is_array and value.base is not None else value
+        has_identity = special_method(kind, "__hash__") in (None, object.__hash__)
+        is_value = callable(value) or kinds.is_staged(value) or self._backend.owns(kind)
+        if self._journal.is_outer(memory) or is_value or not has_identity:
+            return lambda _: value
+        if not is_array:
+            raise StagingError(
+                f"This loop makes a {kind.__name__} in each iteration, and appends it to a list. "
+                "Append numbers or arrays, or containers of those.",
+                self._where,
+            )
+        self._made[id(value)] = value
+        return lambda filled: filled.built.setdefault(id(value), value.copy("K"))
 
     def _only_appended_to(self, body: Recording) -> list[list[Any]]:
         """The body is traced for one iteration only, so nothing in it may look at the list."""
@@ -64,6 +87,7 @@ class Appends:
         columns = [self.known_rows.get(position, rows) for position, rows in enumerate(columns)]
         for index in range(length if self._appended else 0):
             filled = Filled([rows[index] for rows in columns])
+            filled.built.update(self._made if index == length - 1 else {})  # Variables hold these.
             for target, builders in self._appended:
                 target.extend(build(filled) for build in builders)
 

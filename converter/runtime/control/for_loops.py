@@ -260,7 +260,7 @@ class ForRunner(LoopRunner):
 
     def _stage(self, backend: Backend, rows: Rows, starts: Any, **choices: bool) -> None:
         columns = rows.columns()
-        is_whole = starts is True and type(rows.length) is int
+        is_whole = starts is True and type(rows.length) is int and not self._may_stop(rows.length)
         most = None if rows.length is None else affine.bounds(rows.length)[1]
         lengths = rows.lengths_now()
         resized: list[Any] = []
@@ -293,12 +293,16 @@ class ForRunner(LoopRunner):
         with self.as_declared(backend):
             self._emit_rows(carry, rows, is_whole)
 
+    def _may_stop(self, length: int) -> bool:
+        """Whether its options may end it before that many more iterations, without an error."""
+        limit = self.options.stops_after
+        return limit is not None and (type(limit) is not int or limit < length + self.completed)
+
     def _emit_rows(self, carry: Carry, rows: Rows, is_whole: bool) -> None:
         limit, columns = self.options.maximum_iterations, rows.columns()
         if (
             is_whole
             and carry.always_goes_on
-            and self.frame.backends.tracer(self.options.stops_after) is None
             and (limit is None or rows.length + self.completed <= limit)
         ):
             self._scan(carry, rows)
@@ -324,7 +328,8 @@ class ForRunner(LoopRunner):
         runs, *start = carry.start()
         if isinstance(rows, Range) and (values := rows.as_range()) and not carry.row_types:
             body = lambda item, *carried: carry.iterate([runs, *carried], [item])[0][1:]  # noqa: E731
-            return carry.finish([runs, *backend.for_range(body, start, values, self.where)], "scan")
+            final = backend.for_range(body, start, values, self.where)
+            return carry.finish([runs, *final], "scan", length=length)
         counts = any(isinstance(column, Range) for column in columns)
         counter = [backend.cast(0, backend.type_of(0))] if counts else []
 

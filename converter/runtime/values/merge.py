@@ -78,6 +78,8 @@ class Join:
     is_peeled: bool = False
     #: The loop is unrolled if this fails, and then each of its arrays has a known shape.
     could_unroll: bool = False
+    #: Makes the builder for a value that needs no slot.
+    unchanged: Callable[[Any], Builder] = _Constant
 
     def __post_init__(self) -> None:
         self.slots: list[Slot] = []
@@ -161,7 +163,7 @@ class Join:
         if not real:
             return _Constant(UNNEEDED)
         if self._is_one_value(real):
-            return _Constant(real[0])
+            return self.unchanged(real[0])
         if all(type(value) in PYTHON_NUMBERS for value in real):
             return self.arrays(given, real, label)  # Equal numbers are no sign of sharing.
         key = tuple(map(id, given))
@@ -347,7 +349,7 @@ class Join:
         opened = [parts for parts in sides if parts is not None]
         if len(real) == 1 and not opened:
             self._require_nothing_hidden(real[0], label)
-            return _Constant(real[0])
+            return self.unchanged(real[0])
         _require_alike(real, opened, label)
         model = opened[0]
         children = [

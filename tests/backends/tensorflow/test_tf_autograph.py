@@ -41,6 +41,22 @@ def test_maximum_iterations_ends_a_loop():
     assert_as_autograph(count, (0, 0), (99, 2), (0, 5))
 
 
+def test_a_loop_that_maximum_iterations_ends_keeps_what_it_appends():
+    def collect(xs, limit):
+        first, second = [], []
+        for x in xs:
+            set_loop_options(maximum_iterations=2)
+            first.append(x)
+        for x in xs:
+            set_loop_options(maximum_iterations=limit)
+            second.append(x)
+        return tf.stack(first), tf.stack(second)
+
+    arguments = [tf.constant([1, 2, 3]), tf.constant(1)]
+    got = staged(collect, arguments)(*arguments)
+    assert [part.numpy().tolist() for part in got] == [[1, 2], [1]]
+
+
 def test_maximum_iterations_gives_xla_a_gradient():
     def slope(x):
         with tf.GradientTape() as tape:
