@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -32,10 +32,11 @@ class Host:
         """An output of `compile`, as an array that the caller may keep and write to."""
         return output.copy()
 
-    def compile(self, flat: Flat, examples: Sequence[Any], written: Sequence[int]) -> Flat:
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
         """`flat`, compiled for NumPy's arrays and Python's numbers. Its outputs are NumPy's arrays.
 
-        It is traced now. That fills `written` with the positions of the inputs that it replaces.
+        It is traced now. That fills `written`: by the position of each input that it replaces, the
+        position of the output with the new contents. That output may be the input itself.
         """
         raise NotImplementedError
 

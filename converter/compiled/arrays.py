@@ -20,7 +20,7 @@ class Arrays:
         #: What the compiled program must compute.
         self.outputs: list[Any] = []
         #: The positions of the inputs that are copied back.
-        self.written: list[int] = []
+        self.written: dict[int, int] = {}
 
     def output(self, value: Any) -> str:
         self.outputs.append(value)

@@ -75,7 +75,7 @@ class NumpyArrays(Arrays):
                         f"{self.backend.name}. Only NumPy's arrays are written in place: pass one.",
                         self._where,
                     )
-                self.written.append(position)
+                self.written[position] = len(self.outputs)
                 lines.append(f"values[{node.index}][...] = {self.output(array.exported())}")
         for buffer, arrays in self._results.items():
             lines += self._sharing_one_buffer(buffer, arrays, source)

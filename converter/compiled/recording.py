@@ -40,7 +40,7 @@ class Recording:
     #: It may outgrow a capacity that `function` has chosen. One that the user gives is a limit.
     may_overflow: bool
     #: The positions of the NumPy inputs that it writes to.
-    written: list[int]
+    written: dict[int, int]
     #: Why it can serve this call only.
     single_use: str | None
     #: Raises `NeedsEagerRun` if an array that it writes to overlaps another.

@@ -37,8 +37,8 @@ class Trace:
         #: By that name, for those that have run: what delivers the result.
         self.ready: dict[str, Callable[..., Any]] = {}
         self.layout: Hashable = None
-        #: The positions of the NumPy inputs that it writes to.
-        self.written: list[int] = []
+        #: By the position of each NumPy input that it writes to: that of the output.
+        self.written: dict[int, int] = {}
         self.objection: Objection | None = None
         self.prints = HeldPrints()
         self._checks: list[Check] = []
@@ -46,7 +46,7 @@ class Trace:
 
     def add(self, name: str, recording: Recording) -> None:
         self.recorded[name] = recording
-        self.written[:] = recording.written
+        self.written.update(recording.written)
         self._checks += recording.checks
         self.prints.is_needed = recording.may_overflow
         self._tests = list(filter(None, [recording.changed, recording.require_separate]))

@@ -30,6 +30,7 @@ from converter.backends.jax import (
     loops,
     optimising,
     printing,
+    routines,
     types,
     versions,
 )
@@ -229,7 +230,7 @@ class JaxBackend(Backend):
     def apply(self, name: str, *args: Any) -> Any:
         if name in _ALONG_FIRST_AXIS:
             return getattr(jnp, name)(*args, axis=0)
-        return (getattr(jnp, name, None) or getattr(lax, name))(*args)
+        return (routines.function(name) or getattr(jnp, name, None) or getattr(lax, name))(*args)
 
     def check(self, ok: Any, message: str) -> None:
         self.fail_unless(ok, Check(message))

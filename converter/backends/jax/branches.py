@@ -12,15 +12,19 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend import core
 
-from converter.backends.jax import checkifying, checks, shards, types, versions
+from converter.backends.jax import checkifying, checks, jaxprs, routines, shards, types, versions
+from converter.backends.jax.checks.marks import is_mark, marked
 from converter.backends.jax.frozen import frozen
+from converter.backends.jax.versions import ClosedJaxpr
 from converter.backends.protocol import Values
 
 #: A `cond` in a loop costs as much as a few hundred elementwise operations.
 _SELECT_BUDGET = 512
 _LARGEST_SELECTED_WHOLE = 16
 _FREE = frozenset(
-    "broadcast_in_dim convert_element_type copy copy_p pvary reshape squeeze stop_gradient".split()
+    """
+    broadcast_in_dim check_mark convert_element_type copy copy_p pvary reshape squeeze stop_gradient
+    """.split()
 )
 # These cannot fail or hang on the values of a path that is not taken, and cost what they output.
 _CHEAP = _FREE | frozenset("""
@@ -53,7 +57,7 @@ def _cost(jaxpr: Any) -> float:
             total += _cost(equation.params["jaxpr"].jaxpr)
         elif _is_item_write(equation):
             return math.inf
-        elif equation.primitive is checkifying.BRANCH:
+        elif equation.primitive in (checkifying.BRANCH, routines.ROUTINE):
             total += _cost(equation.params["quick"].jaxpr)
         elif name in _REDUCTIONS:
             total += _size(equation.invars)
@@ -95,5 +99,14 @@ def _run_masked(side: Any, test: Any, outcome: bool) -> Values:
         pair = value, frozen(value)
         return lax.select(test, *(pair if outcome else pair[::-1]))
 
-    outputs: Values = jax.core.eval_jaxpr(side.jaxpr, [mask(value) for value in side.consts])
-    return outputs
+    def only_if_taken(equation: Any) -> jaxprs.Function | None:
+        if not jaxprs.holds(equation, is_mark):
+            return None
+        if not is_mark(equation):
+            inner = equation.params.get("jaxpr") or equation.params["quick"]
+            return functools.partial(jaxprs.run_with, inner, only_if_taken)
+        is_taken = test if outcome else lax.bitwise_not(test)
+        return lambda fails, *shown: [marked(fails & is_taken, shown, **equation.params)]
+
+    masked = ClosedJaxpr(side.jaxpr, [mask(value) for value in side.consts])
+    return jaxprs.run_with(masked, only_if_taken)

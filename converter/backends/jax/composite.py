@@ -104,9 +104,14 @@ def _transpose(cotangents: Values, *inputs: Any, quick: ClosedJaxpr, rules: Rule
     return [result if ad.is_undefined_primal(given) else None for given, result in pairs]
 
 
+def _is_mark(equation: jaxprs.Equation) -> bool:
+    return equation.primitive.name == "check_mark"
+
+
 def _batch(axis: Axis, inputs: Values, dimensions: Values, quick: ClosedJaxpr, rules: Rules) -> Any:
     mapped = [dimension is not None for dimension in dimensions]
-    if not any(mapped) and not quick.effects:  # A collective over the axis is an effect.
+    # A collective over the axis is an effect, and the mark of a check must go.
+    if not (any(mapped) or quick.effects or jaxprs.search(quick, _is_mark)):
         return rules.bind(quick, inputs), [None] * len(quick.out_avals)
     moved = [
         value if dimension is None else versions.lanes_first(value, dimension, axis)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.hosting import Flat, Host, Weighted
-from converter.backends.jax import checks, versions
+from converter.backends.jax import checks, optimising, versions
+from converter.backends.jax.optimising import direct
+from converter.backends.jax.versions import ClosedJaxpr
 
-#: XLA's options for `function(framework="jax")`.
-COMPILER_OPTIONS: dict[str, Any] = {}
 #: XLA reads an array where it is if its address is a multiple of this.
 _ALIGNMENT = 64
 #: Bytes. Below this a copy costs less than avoiding it.
@@ -45,30 +45,56 @@ class JaxHost(Host):
         return np.asarray(jax.random.key_data(array) if is_key else array)
 
     def handed_over(self, output: NDArray[Any]) -> NDArray[Any]:
+        if output.flags.writeable:  # A kernel has made it for this call.
+            return output
         if output.nbytes < _SMALL or output.dtype.kind not in "biufc":
             return output.copy()
         return np.asarray(_Writable(output))
 
-    def compile(self, flat: Flat, examples: Sequence[Any], written: Sequence[int]) -> Flat:
-        function, wide = checks.returning_failure(traced_afresh(flat)), self.wide
-        with wide():
-            jax.jit(function).trace(*examples)
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
+        function = checks.returning_failure(traced_afresh(flat))
+        with self.wide():
+            program, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+            results, failure = shapes
+            report = failure and checks.Report(len(jax.tree.leaves(results)), failure.checks)
+            run = direct.call_of(program, report, written) or self._on_xla(
+                program, report, examples, written
+            )
+        (name,), count = results, len(jax.tree.leaves(results))
+        if failure is None:
+            return lambda *values: {name: run(values)}
+
+        def checked(*values: Any) -> dict[str, Sequence[Any]]:
+            outputs = run(values)
+            checks.raise_now(*outputs[count:], checks=failure.checks)
+            return {name: outputs[:count]}
+
+        return checked
+
+    def _on_xla(
+        self,
+        program: ClosedJaxpr,
+        report: checks.Report | None,
+        examples: Sequence[Any],
+        written: Mapping[int, int],
+    ) -> Callable[[Sequence[Any]], list[Any]]:
+        def function(*inputs: Any) -> list[Any]:
+            return optimising.with_exact_arithmetic(program, inputs, report)
+
         # JAX donates its own copy of a NumPy array, which saves XLA a second one.
-        jitted = jax.jit(function, donate_argnums=written, compiler_options=COMPILER_OPTIONS)
-        checked = checks.raising(jitted)
+        jitted = jax.jit(function, donate_argnums=tuple(written))
         large = [
             position
             for position, example in enumerate(examples)
             if type(example) is np.ndarray and example.nbytes >= _SMALL and position not in written
         ]
 
-        def run(*values: Any) -> dict[str, Sequence[Any]]:
+        def run(values: Sequence[Any]) -> list[Any]:
             inputs = list(values)
             for position in large:
                 inputs[position] = _aligned(inputs[position])
-            with wide():
-                name, outputs = checked(*inputs).popitem()
-            return {name: list(map(np.asarray, outputs))}
+            with self.wide():
+                return list(map(np.asarray, jitted(*inputs)))
 
         return run
 

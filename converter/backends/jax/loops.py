@@ -35,12 +35,18 @@ def while_loop(body: Function, state: Values, bound: int | None) -> Values:
         return [carried.unless_failed(goes_on, failure) if may_spin else goes_on, *after, *failure]
 
     start = [*state, *carried.start]
-    final = _emit(*jaxprs.trace_open(checked, *start), start, bound)
+    final = _emit(*jaxprs.trace_open(checked, *start), start, bound, carried.report_at(count))
     carried.finish(final[count:])
     return final[:count]
 
 
-def _emit(step: ClosedJaxpr, constants: Values, state: Values, bound: int | None) -> Values:
+def _emit(
+    step: ClosedJaxpr,
+    constants: Values,
+    state: Values,
+    bound: int | None,
+    report: checks.Report | None = None,
+) -> Values:
     inputs = [*constants, *state]
     function: Function = functools.partial(jaxprs.run, step)
     if (axes := shards.axes_of(state[0])) and not shards.has_collective(step, axes):
@@ -48,7 +54,7 @@ def _emit(step: ClosedJaxpr, constants: Values, state: Values, bound: int | None
     loop = Loop(function, len(constants), bound)
     if versions.has_state(step):  # It must run once only, so the gradient is JAX's own.
         return loop.as_while(*inputs)
-    return optimising.nest(loop, inputs)
+    return optimising.nest(loop, inputs, report)
 
 
 def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Values, Values]:
@@ -73,7 +79,7 @@ def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Va
         return [*final, *rows]
 
     start = [*state, *(carried.start if carried else ())]
-    results = optimising.nest(whole, start)
+    results = optimising.nest(whole, start, carried and carried.report_at(count))
     final, rows = results[: len(start)], results[len(start) :]
     if carried:
         carried.finish(final[count:])

@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from numpy.typing import NDArray
 
+from converter.backends.jax import routines
 from converter.backends.numpy_layer import NumpyLayer, Tensor
 
 _MODULES = {
@@ -73,6 +74,7 @@ def _scipy_eigh(a: Tensor, lower: bool = True, eigvals_only: bool = False) -> An
 #: Where JAX's function reads other parts of its input than NumPy's, or has other parameters.
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{name: _through_lax(name) for name in _PRIMITIVES},
+    **{name: function for name in routines.ELEMENTWISE if (function := routines.function(name))},
     "linalg.cholesky": _cholesky,
     "linalg.eigh": _eigh,
     "linalg.eigvalsh": lambda a, UPLO="L": _eigh(a, UPLO)[0],

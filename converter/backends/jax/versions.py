@@ -263,6 +263,11 @@ def is_for_export(context: mlir.LoweringRuleContext) -> bool:
     return bool(context.module_context.lowering_parameters.for_export)
 
 
+def is_sharded(context: mlir.LoweringRuleContext) -> bool:
+    """Whether XLA may divide the program among devices. It cannot divide a kernel."""
+    return getattr(context.module_context.axis_context, "num_devices", 1) > 1
+
+
 def lower_each_time(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
     """Register a lowering that holds a callback. On TPU each needs a channel of its own."""
     can_cache = "cacheable" in inspect.signature(mlir.register_lowering).parameters

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class TensorFlowHost(Host):
     def to_numpy(self, array: Any) -> NDArray[Any]:
         return np.asarray(array)
 
-    def compile(self, flat: Flat, examples: Sequence[Any], written: Sequence[int]) -> Flat:
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
         tensors = list(map(self.from_numpy, examples))
         compiled = self._compile(flat, [tuple(tensor.shape) for tensor in tensors], tensors)
 

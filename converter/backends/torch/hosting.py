@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class TorchHost(Host):
     def to_numpy(self, array: torch.Tensor) -> NDArray[Any]:
         return (array.float() if array.dtype is torch.bfloat16 else array).numpy(force=True)
 
-    def compile(self, flat: Flat, examples: Sequence[Any], written: Sequence[int]) -> Flat:
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
         tensors = list(map(self.from_numpy, examples))
         with torch.no_grad():
             _trace(flat, tensors)

@@ -15,11 +15,13 @@ from converter.backends.jax.checks.collecting import (
 )
 from converter.backends.jax.checks.failure import Failure
 from converter.backends.jax.checks.halting import is_counted, unless_failed
+from converter.backends.jax.checks.marks import Report
 from converter.backends.jax.checks.reporting import (
     deferred,
     fail_unless,
     holds_checks,
     is_check,
+    raise_now,
     report,
     undeferred,
 )
@@ -27,6 +29,7 @@ from converter.backends.jax.checks.reporting import (
 __all__ = [
     "Carried",
     "Failure",
+    "Report",
     "collect",
     "concerns",
     "deferred",
@@ -35,6 +38,7 @@ __all__ = [
     "holds_checks",
     "is_check",
     "is_counted",
+    "raise_now",
     "raising",
     "report",
     "returning_failure",

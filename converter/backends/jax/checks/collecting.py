@@ -14,6 +14,7 @@ from jax import lax
 from converter.backends.jax import custom_rules, jaxprs, types, versions
 from converter.backends.jax.checks import halting, reporting
 from converter.backends.jax.checks.failure import Failure
+from converter.backends.jax.checks.marks import Report
 from converter.backends.jax.checks.reporting import Collector, holds_checks, is_check, report
 from converter.backends.jax.gradients import LOOP
 from converter.backends.jax.jaxprs import Change, Equation, Function
@@ -126,6 +127,11 @@ class Carried:
     def unless_failed(self, flag: Any, state: Values) -> Any:
         failure = jax.tree.unflatten(self._structure, state)[1]
         return flag if failure is None else halting.unless_failed(flag, failure.happened)
+
+    def report_at(self, position: int) -> Report | None:
+        """For a loop that has this state among its results, from `position` on."""
+        halted, failure = jax.tree.unflatten(self._structure, self.start)
+        return failure and Report(position + (halted is not None), failure.checks)
 
     def finish(self, state: Values) -> None:
         report(jax.tree.unflatten(self._structure, state)[1])

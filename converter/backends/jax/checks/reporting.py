@@ -17,6 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from converter.backends.failures import Check
 from converter.backends.jax import jaxprs, versions
 from converter.backends.jax.checks.failure import Failure
+from converter.backends.jax.checks.marks import marked
 from converter.backends.jax.jaxprs import Equation
 from converter.backends.jax.versions import ClosedJaxpr, Jaxpr
 from converter.backends.protocol import Values
@@ -110,11 +111,10 @@ def fail_unless(ok: Any, check: Check, values: Values = ()) -> None:
     if not all(map(_can_be_shown, values)):
         check, values = Check(check.message, check.error, check.is_users), ()
     shown = tuple(lax.stop_gradient(jnp.asarray(value)) for value in values)
-    failure = Failure(lax.bitwise_not(ok), shown, (check,))
     if versions.is_in_kernel():
-        _call_back(failure.code, *shown, checks=failure.checks)
+        _call_back(lax.bitwise_not(ok), *shown, checks=(check,))
     else:
-        report(failure)
+        report(Failure(marked(lax.bitwise_not(ok), shown, check), shown, (check,)))
 
 
 def _can_be_shown(value: Any) -> bool:

@@ -276,3 +276,6 @@ class _Cotangent(Rules):
         )
         results = dataclasses.replace(self, loop=loop)(*primals, *inputs[count:])
         return results, [True] * len(results)
+
+
+PRIMITIVES = LOOP, _Linear.primitive, _Cotangent.primitive

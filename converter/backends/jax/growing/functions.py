@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from converter.backends.jax import types
+from converter.backends.jax import routines, types
 from converter.backends.jax.growing.dimensions import masked, taken
 from converter.backends.protocol import Backend
 from converter.runtime.core import checks
@@ -35,7 +35,12 @@ def nonzero(backend: Backend, a: Any) -> tuple[Any, ...]:
         raise arrays.refusal("this mask", "an axis of symbolic size")
     mask = masked(types.unsharded(values).astype(bool), own)
     count = lengths.noted(backend, mask.sum(), mask.size, "nonzero", a)
-    return tuple(arrays.of(backend, at, [count]) for at in jnp.nonzero(mask, size=mask.size))
+    flat = routines.true_positions(mask.ravel(), count)
+    places = [flat]
+    for size in mask.shape[:0:-1]:
+        divisor = flat.dtype.type(max(size, 1))
+        places[:1] = jax.lax.div(places[0], divisor), jax.lax.rem(places[0], divisor)
+    return tuple(arrays.of(backend, at, [count]) for at in places)
 
 
 def flatnonzero(backend: Backend, a: Any) -> Any:

@@ -1,9 +1,13 @@
-"""Makes staged loops fast: writes in place, no needless bounds tests, and array operations.
+"""Makes staged loops fast: as kernels of our own on a CPU, and as array operations elsewhere.
 
 A loop is staged as the equation `loop_nest`, which holds the plain program. When that is lowered,
-it becomes a graph (`lifting`), is rewritten (`optimiser`), and is run as JAX again (`emitting`).
+it becomes a graph (`lifting`, `graphs`), which is divided between kernels and XLA (`segments`).
 """
 
-from converter.backends.jax.optimising.nests import independent_iterations, nest
+from converter.backends.jax.optimising.nests import (
+    independent_iterations,
+    nest,
+    with_exact_arithmetic,
+)
 
-__all__ = ["independent_iterations", "nest"]
+__all__ = ["independent_iterations", "nest", "with_exact_arithmetic"]

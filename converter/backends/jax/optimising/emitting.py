@@ -1,9 +1,8 @@
-"""Runs a graph as JAX's operations, in a form that XLA updates in place."""
+"""Runs a graph as JAX's operations and calls of kernels."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,27 +12,32 @@ import numpy as np
 from jax import lax
 from jax.extend import source_info_util
 
-from converter.backends.jax import jaxprs, types
-from converter.backends.jax.optimising import calls, cpu
-from converter.backends.jax.optimising.graph import Block, Branch, Loop, Node, Operation, Value
-from converter.backends.jax.optimising.operations import BASIC
+from converter.backends.jax import jaxprs, routines, types
+from converter.backends.jax.optimising import ffi
 from converter.backends.jax.optimising.policy import Policy
+from converter.backends.jax.optimising.segments import Segment, divided, whole
 from converter.backends.protocol import ArrayType
+from converter.kernels.ir.graph import Block, Branch, Loop, Node, Operation, Value
+from converter.kernels.ir.operations import BASIC
 
 Arrays = list[Any]
+_BITWISE = "and", "or", "xor", "not"
 
 
 def evaluate(node: Operation, inputs: Sequence[Any]) -> Arrays:
-    name, output = node.name, node.outputs[0]
+    name = node.name
     if name == "opaque":
         assert node.origin is not None
         equation = node.origin.equation
         pairs = zip(inputs, equation.invars, strict=True)
         return jaxprs.run(jaxprs.of_equation(equation), *(as_type(x, v.aval) for x, v in pairs))
+    output = node.output
     if node.primitive is not None:
         return [node.primitive.bind(*inputs, **node.params)]
     if name in BASIC:
-        return [BASIC[name](*inputs)]
+        return [getattr(lax, f"bitwise_{name}" if name in _BITWISE else name)(*inputs)]
+    if name in routines.ELEMENTWISE or name == "true_positions":
+        return [routines.by_jax(name)(*inputs).astype(output.dtype)]
     if name == "convert":
         return [lax.convert_element_type(inputs[0], output.dtype)]
     if name == "reshape":
@@ -67,8 +71,6 @@ def _strong(values: Sequence[Any]) -> Arrays:
 class Emitter:
     def __init__(self, policy: Policy, known: Mapping[Value, Any]) -> None:
         self._policy, self._arrays = policy, dict(known)
-        self._tunes = policy.is_cpu and policy.is_final
-        self._is_in_kernel = False
         #: How many scopes the enclosing node has entered already.
         self._scopes_entered = 0
 
@@ -78,23 +80,25 @@ class Emitter:
     def _all(self, values: Sequence[Value]) -> Arrays:
         return [self._get(value) for value in values]
 
+    def whole(self, block: Block) -> Arrays:
+        """As one kernel. Each result keeps its place, which is where a check reports."""
+        if not block.nodes:
+            return self._all(block.results)
+        segment = whole(block)
+        with self._at(next((node for node in block.nodes if node.blocks), block.nodes[0])):
+            return ffi.call(segment.kernel(), self._all(segment.inputs))
+
     def block(self, block: Block) -> Arrays:
-        fences = cpu.fences(block) if self._tunes else {}
-        fenced_after = cpu.written_and_read(block) if self._tunes else set()
-        outer: dict[Value, Any] = {}
-        for node in block.nodes:
-            with self._at(node):
-                inputs = self._all(node.inputs)
-                if node in fences:
-                    outer = {v: self._arrays[v] for v in fences[node]} | outer
-                    inputs = self._after_fence(node, fences[node])
-                outputs = self._node(node, inputs)
-                if node.outputs[0] in fenced_after:
-                    outputs = calls.fence(outputs)
-                self._arrays.update(zip(node.outputs, outputs, strict=True))
-        results = self._all(block.results)
-        self._arrays.update(outer)
-        return results
+        for part in divided(self._policy, block):
+            if isinstance(part, Segment):
+                with self._at(next((n for n in part.block.nodes if n.blocks), part.block.nodes[0])):
+                    outputs = ffi.call(part.kernel(), self._all(part.inputs))
+                self._arrays.update(zip(part.block.results, outputs, strict=True))
+            else:
+                with self._at(part):
+                    outputs = self._node(part, self._all(part.inputs))
+                self._arrays.update(zip(part.outputs, outputs, strict=True))
+        return self._all(block.results)
 
     @contextlib.contextmanager
     def _at(self, node: Node) -> Iterator[None]:
@@ -111,15 +115,6 @@ class Emitter:
         finally:
             self._scopes_entered = entered
 
-    def _after_fence(self, node: Node, values: list[Value]) -> Arrays:
-        """The node's inputs, once `values` have been computed."""
-        anchor = cpu.anchor_of(node)
-        held, *passed = calls.fence(self._all([node.inputs[anchor], *values]))
-        self._arrays.update(zip(values, passed, strict=True))
-        inputs = self._all(node.inputs)
-        inputs[anchor] = held
-        return inputs
-
     def _node(self, node: Node, inputs: Arrays) -> Arrays:
         if isinstance(node, Operation):
             return evaluate(node, inputs)
@@ -127,13 +122,7 @@ class Emitter:
             sides = [lambda side=side: _strong(self.block(side)) for side in node.blocks]
             return list(lax.cond(inputs[0], *sides))
         assert isinstance(node, Loop)
-        if not self._policy.makes_kernels or self._is_in_kernel or not cpu.is_one_kernel(node):
-            return self._loop(node, *inputs)
-        self._is_in_kernel = True
-        try:
-            return calls.kernel(functools.partial(self._loop, node, *inputs))
-        finally:
-            self._is_in_kernel = False
+        return self._loop(node, *inputs)
 
     def _loop(self, loop: Loop, trips: Any, starts: Any, *initial: Any) -> Arrays:
         has_flag = not loop.runs_to_the_end

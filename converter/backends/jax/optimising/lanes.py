@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from converter.backends.jax.optimising.graph import Shape, squeezed
+from converter.kernels.ir.graph import Shape, squeezed
 
 
 @dataclass(frozen=True)

@@ -9,28 +9,43 @@ import jax
 import numpy as np
 from jax.extend import core, source_info_util
 
+from converter.backends.failures import Check
 from converter.backends.jax import jaxprs, versions
+from converter.backends.jax.checks.marks import Report, is_mark
 from converter.backends.jax.optimising import windows
-from converter.backends.jax.optimising.builder import Builder
-from converter.backends.jax.optimising.graph import Operation, Origin, Value, kind_of
-from converter.backends.jax.optimising.operations import BASIC, KNOWN
+from converter.backends.jax.optimising.expansions import expansion_of
+from converter.backends.jax.optimising.policy import Policy
+from converter.backends.jax.routines import ROUTINE
 from converter.backends.jax.versions import ClosedJaxpr
+from converter.kernels.ir.builder import Builder
+from converter.kernels.ir.graph import Operation, Origin, Value, kind_of
+from converter.kernels.ir.operations import BASIC, KNOWN
 
 Equation = core.JaxprEqn
 #: Primitives that differ from their operand only for `grad`, `vmap` or `checkpoint`.
 _IDENTITIES = {"stop_gradient", "copy", "copy_p", "name"}
+#: The other passes know nothing of them.
+_ONLY_IN_KERNELS = {"cumprod", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"}
 _MIRRORED = {"gt": "lt", "ge": "le"}
 
 
 class Lifter:
-    def __init__(self, build: Builder, is_final: bool) -> None:
-        self.build = build
+    def __init__(
+        self,
+        build: Builder,
+        policy: Policy,
+        report: Report | None,
+        keeps: Callable[[Equation], bool] | None,
+    ) -> None:
+        """A check that `report` lists ends the program. A nest that it `keeps` stays as it is."""
+        self.build, self._policy, self._report = build, policy, report
         #: Whether the result is only run. If not, what has rules of its own stays as it is.
-        self._is_final = is_final
+        self._is_final = policy.is_final
         #: The arrays that the programs hold.
         self.constants: dict[Value, Any] = {}
         self._scopes = source_info_util.new_name_stack()
         self._next_is_independent = False
+        self._keeps = keeps
 
     def nest(
         self, closed: ClosedJaxpr, inputs: Sequence[Value], is_independent: bool
@@ -70,9 +85,10 @@ class Lifter:
         return result
 
     def _held(self, constant: Any, aval: Any) -> Value:
-        if not aval.shape and kind_of(aval.dtype) in "biufc":
+        if aval.size == 1 and kind_of(aval.dtype) in "biufc":
             if not isinstance(constant, jax.core.Tracer):
-                return self.build.constant(constant, aval.dtype)
+                number = self.build.constant(np.asarray(constant).reshape(()), aval.dtype)
+                return self.build.reshape(number, aval.shape)
         value = Value(aval.shape, aval.dtype, 0)
         self.constants[value] = constant
         return value
@@ -81,10 +97,22 @@ class Lifter:
         name, params = equation.primitive.name, equation.params
         if name in versions.JIT_NAMES and versions.is_plain_jit(params):
             return self.call(params["jaxpr"], inputs)
+        if is_mark(equation):
+            return [self._check(params["check"], *inputs)]
         if name == "loop_nest":
+            if self._keeps and self._keeps(equation):
+                return self._opaque(equation, inputs)
             return self.nest(params["quick"], inputs, params["rules"].is_independent)
+        if name == ROUTINE.name and self._policy.makes_kernels:
+            made = params["quick"].out_avals[0]
+            return [self.build.operation(params["rules"].name, inputs, made.shape, made.dtype)]
         if self._is_final and "quick" in params:
             return self.call(params["quick"], inputs)
+        if self._policy.makes_kernels and (expand := expansion_of(equation)):
+            types = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in inputs]
+            return self.call(jaxprs.trace(expand, *types), inputs)
+        if self._policy.makes_kernels and name == "optimization_barrier":
+            return inputs
         if name == "closed_call" or self._is_final and name.startswith("custom_jvp_call"):
             return self.call(params["call_jaxpr"], inputs)
         if self._is_final and name in _IDENTITIES:
@@ -97,16 +125,41 @@ class Lifter:
             return self._while(params, inputs)
         if name == "cond" and len(params["branches"]) == 2 and not params.get("branches_platforms"):
             return self._cond(params, inputs)
-        types: list[Any] = [variable.aval for variable in equation.outvars]
+        results: list[Any] = [variable.aval for variable in equation.outvars]
         # A scatter to a whole array has no indices.
         sized = inputs[::2] if name.startswith("scatter") and not inputs[1].shape[-1] else inputs
-        if len(types) == 1 and all(value.size for value in sized) and types[0].size:
-            if value := self._operation(equation, inputs):
+        if len(results) == 1 and not equation.effects:
+            (result,) = results
+            if result.size and all(value.size for value in sized):
+                if value := self._operation(equation, inputs):
+                    return [value]
+            elif self._policy.makes_kernels and (value := self._with_empty(equation, inputs)):
                 return [value]
-        outputs = [self.build.variable(aval.shape, aval.dtype) for aval in types]
-        return self.build.place(
-            Operation(inputs, outputs, self.build.origin, [], "opaque", {}, None)
-        )
+        return self._opaque(equation, inputs)
+
+    def _opaque(self, equation: Equation, inputs: list[Value]) -> list[Value]:
+        results: list[Any] = [variable.aval for variable in equation.outvars]
+        outputs = [self.build.variable(aval.shape, aval.dtype) for aval in results]
+        # An equation with no results is there for what it does.
+        params = {"called": equation.primitive.name, "has_effects": equation.effects or not outputs}
+        return self.build.place(Operation(inputs, outputs, self.build.origin, [], "opaque", params))
+
+    def _check(self, check: Check, fails: Value, *shown: Value) -> Value:
+        if self._report is None or check not in self._report.checks:
+            return fails
+        code, places = self._report.of(check)
+        self.build.check(fails, places, lambda: [self.build.constant(code, np.int32), *shown])
+        return self.build.false
+
+    def _with_empty(self, equation: Equation, inputs: list[Value]) -> Value | None:
+        name, build = equation.primitive.name, self.build
+        result: Any = equation.outvars[0].aval
+        if name == "dynamic_update_slice" or name.startswith("scatter"):
+            return inputs[0]
+        if not result.size and kind_of(result.dtype) in "biufc":
+            return build.full(0, result.shape, result.dtype)
+        is_defined = name in ("concatenate", "pad", "dot_general") or name.startswith("reduce_")
+        return self._operation(equation, inputs) if is_defined else None
 
     def _operation(self, equation: Equation, inputs: list[Value]) -> Value | None:
         build, name, params = self.build, equation.primitive.name, equation.params
@@ -122,11 +175,17 @@ class Lifter:
             return value
         if name == "clamp" and all(value.is_index for value in inputs):
             return build.apply("min", build.apply("max", inputs[1], inputs[0]), inputs[2])
+        if name == "add_any":
+            name = "add"
+        if name == "bitcast_convert_type" and shape == inputs[0].shape:
+            name = "bitcast"
         if name in _MIRRORED:
             name, inputs = _MIRRORED[name], inputs[::-1]
         if name in BASIC and all(value is None for value in params.values()):
             return build.operation(name, inputs, shape, dtype)
-        if name in KNOWN and name != "reshape" and name not in BASIC:
+        if name == "scatter" and params["update_jaxpr"] is not None:
+            return None
+        if name in KNOWN | _ONLY_IN_KERNELS and name != "reshape" and name not in BASIC:
             return build.operation(name, inputs, shape, dtype, params, equation.primitive)
         return None
 

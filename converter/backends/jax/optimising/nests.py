@@ -19,28 +19,21 @@ from jax.interpreters import ad, mlir
 from jax.interpreters import partial_eval as pe
 
 from converter.backends.jax import composite, jaxprs, versions
-from converter.backends.jax.checks import collecting, reporting
+from converter.backends.jax.checks import Report, collecting, reporting
 from converter.backends.jax.composite import Axis, Changes
+from converter.backends.jax.gradients import loop as gradients
 from converter.backends.jax.jaxprs import Equation, Function
-from converter.backends.jax.optimising import calls
-from converter.backends.jax.optimising.builder import Builder
-from converter.backends.jax.optimising.copying import Copier
 from converter.backends.jax.optimising.emitting import Emitter, as_type
-from converter.backends.jax.optimising.finishing import Finisher
-from converter.backends.jax.optimising.graph import Value, prune
-from converter.backends.jax.optimising.lifting import Lifter
-from converter.backends.jax.optimising.optimiser import Optimiser
+from converter.backends.jax.optimising.graphs import Source
 from converter.backends.jax.optimising.policy import Policy
-from converter.backends.jax.optimising.simplifying import simplify
 from converter.backends.jax.versions import ClosedJaxpr
 from converter.backends.protocol import Values
+from converter.kernels.cpu import machine
 
 NEST = composite.primitive("loop_nest")
 
 _INDEXING = frozenset({"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "loop_nest"})
 _HEAVY = frozenset({"dot_general", "conv_general_dilated"})
-#: A loop without indexing gains too little if it is shorter.
-_LONG = 64
 
 
 _is_declared = contextvars.ContextVar("is_declared_independent", default=False)
@@ -55,34 +48,45 @@ def independent_iterations() -> Iterator[None]:
         _is_declared.reset(token)
 
 
-def nest(loop: Function, inputs: Values, is_independent: bool | None = None) -> list[Any]:
+def nest(
+    loop: Function, inputs: Values, report: Report | None = None, is_independent: bool | None = None
+) -> list[Any]:
     """`loop(*inputs)`, where `loop` emits one loop. `is_independent` is the user's word."""
     is_independent = _is_declared.get() if is_independent is None else is_independent
     if versions.is_in_kernel():
         return list(loop(*inputs))
     program, constants = jaxprs.trace_open(loop, *inputs)
     operands = [*constants, *inputs]
-    if not (_may_gain(program) and _can_optimise(program)):
+    if program.effects or not (_may_gain(program) and is_plain(program)):
         return jaxprs.run(program, *operands)
     known = tuple(map(versions.literal_of, operands))
-    return Nest(known, is_independent, jnp.result_type(int)).bind(program, operands)
+    return Nest(known, jnp.result_type(int), is_independent, report).bind(program, operands)
+
+
+def with_exact_arithmetic(closed: ClosedJaxpr, inputs: Values, report: Report | None) -> list[Any]:
+    """Run a program that has Python's meaning, so that all of it can go into kernels."""
+    if not is_plain(closed):
+        return jaxprs.run(closed, *inputs)
+    program, operands = versions.without_constants(closed), [*closed.consts, *inputs]
+    known = tuple(map(versions.literal_of, operands))
+    return Nest(known, jnp.result_type(int), False, report, is_exact=True).bind(program, operands)
 
 
 def _may_gain(program: ClosedJaxpr) -> bool:
+    """A model's loop over its layers does not."""
     if jaxprs.search(program, lambda equation: equation.primitive.name in _INDEXING):
         return True
-    if jaxprs.search(program, lambda equation: equation.primitive.name in _HEAVY):
-        return False
-    return jaxprs.search(program, lambda equation: equation.params.get("length", 0) >= _LONG)
+    return not jaxprs.search(program, lambda equation: equation.primitive.name in _HEAVY)
 
 
-def _can_optimise(program: ClosedJaxpr) -> bool:
+def is_plain(program: ClosedJaxpr) -> bool:
+    """Whether all its arrays have static shapes, and lie on one device."""
+
     def is_unusual(equation: Equation) -> bool:
         variables: list[Any] = [*equation.invars, *equation.outvars]
-        # An equation with no results is there for what it does.
-        return not equation.outvars or not all(_is_plain(variable.aval) for variable in variables)
+        return not all(_is_plain(variable.aval) for variable in variables)
 
-    return not program.effects and not jaxprs.search(program, is_unusual)
+    return all(map(_is_plain, program.in_avals)) and not jaxprs.search(program, is_unusual)
 
 
 def _is_plain(aval: Any) -> bool:
@@ -98,30 +102,27 @@ def _is_plain(aval: Any) -> bool:
 class Nest(composite.Rules):
     #: For each operand, the scalar that it is known to be, or None.
     known: tuple[Any, ...]
-    is_independent: bool
     index_dtype: np.dtype[Any]
+    is_independent: bool = False
+    report: Report | None = None
+    is_exact: bool = False
     primitive = NEST
 
+    def source(self, program: ClosedJaxpr) -> Source:
+        return Source(program, self.known, self.index_dtype, self.is_independent, self.report)
+
     def optimised(self, policy: Policy, program: ClosedJaxpr, *inputs: Any) -> list[Any]:
-        build = Builder(simplify, self.index_dtype)
-        lifter = Lifter(build, policy.is_final)
-        values = [
-            Value(aval.shape, aval.dtype, 0) if known is None else build.constant(known, aval.dtype)
-            for aval, known in zip(program.in_avals, self.known, strict=True)
-        ]
         with versions.with_64_bits(self.index_dtype.itemsize == 8):
-            build.current.results = lifter.nest(program, values, self.is_independent)
-            passes: list[Copier] = [Optimiser(lifter, policy)]
-            passes += [Finisher(build, unrolls=policy.is_cpu)] if policy.is_final else []
-            for rewrite in passes:
-                graph = prune(build.current)
-                build.start_again()
-                build.current.results = rewrite.block(graph)
-            emitter = Emitter(policy, lifter.constants | dict(zip(values, inputs, strict=True)))
-            results = emitter.block(prune(build.current))
+            graph = self.source(program).graph(policy)
+            emitter = Emitter(
+                policy, graph.constants | dict(zip(graph.inputs, inputs, strict=True))
+            )
+            results = emitter.whole(graph.block) if graph.is_whole else emitter.block(graph.block)
             return list(map(as_type, map(jnp.asarray, results), program.out_avals))
 
     def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
+        if self.is_exact:
+            return composite.jvp(quick, primals, tangents)
         # The gradient of each read in a loop is a whole array, so it gains most from vectorising.
         optimised = functools.partial(self.optimised, Policy(False, is_final=False), quick)
         return composite.jvp(jaxprs.trace(optimised, *quick.in_avals), primals, tangents)
@@ -141,28 +142,45 @@ class Nest(composite.Rules):
         self, quick: ClosedJaxpr, axis: Axis, inputs: Values, mapped: Sequence[bool]
     ) -> tuple[Values, Sequence[bool]]:
         program, outputs = versions.batched(quick, axis, mapped)
-        if not _can_optimise(program):
+        if not is_plain(program):
             return jaxprs.run(program, *inputs), outputs
         known = tuple(None if lanes else x for x, lanes in zip(self.known, mapped, strict=True))
-        return dataclasses.replace(self, known=known).bind(program, inputs), outputs
+        return dataclasses.replace(self, known=known, report=None).bind(program, inputs), outputs
+
+
+def obstacle_to_kernels(context: mlir.LoweringRuleContext) -> str | None:
+    if versions.is_for_export(context):
+        return "another process, which lacks our kernels, may run an exported program"
+    return "it is sharded" if versions.is_sharded(context) else machine.obstacle()
 
 
 def _lower(
-    is_cpu: bool, context: mlir.LoweringRuleContext, *operands: Any, quick: ClosedJaxpr, rules: Nest
+    is_cpu: bool, context: mlir.LoweringRuleContext, *operands: Any, quick: ClosedJaxpr, rules: Any
 ) -> Any:
-    # Another release of XLA may compile an exported program.
-    makes_kernels = is_cpu and calls.HAS_KERNELS and not versions.is_for_export(context)
-    run = functools.partial(rules.optimised, Policy(is_cpu, True, makes_kernels), quick)
+    makes_kernels = is_cpu and not obstacle_to_kernels(context)
+    run: Function = functools.partial(jaxprs.run, quick)
+    if isinstance(rules, Nest) and (makes_kernels or not rules.is_exact):
+        policy = Policy(is_cpu, True, makes_kernels, rules.is_exact)
+        run = functools.partial(rules.optimised, policy, quick)
+    elif makes_kernels:  # What `grad` has made of a loop.
+        run = lambda *inputs: nest(lambda *x: jaxprs.run(quick, *x), inputs, None, False)  # noqa: E731
     return mlir.lower_fun(run, multiple_results=True)(context, *operands)
 
 
 def _without_unused(used: list[bool], equation: Equation) -> tuple[list[bool], Equation | None]:
     """XLA cannot remove the unused results of a kernel."""
-    if all(used) or not any(used):
-        return [any(used)] * len(equation.invars), equation if any(used) else None
-    quick = equation.params["quick"]
+    quick, rules = equation.params["quick"], equation.params["rules"]
+    if not any(used) and not equation.effects:
+        return [False] * len(equation.invars), None
+    if report := rules.report:
+        is_reported = used[report.position]
+        used = [flag or is_reported and at in report.places for at, flag in enumerate(used)]
+        report = report._replace(position=sum(used[: report.position])) if is_reported else None
+    if all(used):
+        return [True] * len(equation.invars), equation
     program = pe.dce_jaxpr(quick.jaxpr, used, instantiate=True)[0]
-    params = equation.params | {"quick": core.ClosedJaxpr(program, quick.consts)}
+    rules = dataclasses.replace(rules, report=report)
+    params = {"quick": core.ClosedJaxpr(program, quick.consts), "rules": rules}
     outputs = list(itertools.compress(equation.outvars, used))
     return [True] * len(equation.invars), equation.replace(outvars=outputs, params=params)
 
@@ -172,12 +190,15 @@ def _after_failure(equation: Equation, *operands: Any) -> Values:
     failed, quick = reporting.has_failed(), equation.params["quick"]
     rules = equation.params["rules"]
     halting = functools.partial(collecting.collect, quick, *operands, failed_before=failed)
-    return nest(lambda: halting()[0], [], rules.is_independent)
+    if rules.is_exact:
+        return with_exact_arithmetic(jaxprs.trace(lambda: halting()[0]), [], rules.report)
+    return nest(lambda: halting()[0], [], rules.report, rules.is_independent)
 
 
 collecting.RULES[NEST.name] = _after_failure
 mlir.register_lowering(NEST, functools.partial(_lower, False))
-mlir.register_lowering(NEST, functools.partial(_lower, True), platform="cpu")
+for _primitive in NEST, *gradients.PRIMITIVES:
+    mlir.register_lowering(_primitive, functools.partial(_lower, True), platform="cpu")
 versions.prune_with(NEST, _without_unused)
 ad.primitive_transposes[NEST] = lambda cotangents, *inputs, quick, rules: rules.transposed(
     quick, inputs, [None if type(each) is ad.Zero else each for each in cotangents]

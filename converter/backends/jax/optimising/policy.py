@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from converter.backends.jax.optimising.graph import Block, Operation
-from converter.backends.jax.optimising.operations import LAYOUT
+from converter.kernels.ir.graph import Block, Operation
+from converter.kernels.ir.operations import LAYOUT
 
 
 @dataclass(frozen=True)
 class Policy:
-    #: Whether XLA compiles a loop to machine code, so that a scalar iteration takes nanoseconds.
+    #: Whether it is for a CPU, where a scalar iteration takes nanoseconds.
     is_cpu: bool
     #: Whether the program is only run. If not, it must have the loop's own gradients.
     is_final: bool
     makes_kernels: bool = False
+    #: Whether it has Python's arithmetic, so that what is outside its loops goes into kernels too.
+    is_exact: bool = False
 
     @property
     def most_elements(self) -> int:

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import functools
-import math
 import string
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from converter.backends.jax.optimising import lanes
-from converter.backends.jax.optimising.accesses import stride_of
-from converter.backends.jax.optimising.copying import Copier
-from converter.backends.jax.optimising.dependence import Contest, Plan
 from converter.backends.jax.optimising.emitting import evaluate
-from converter.backends.jax.optimising.graph import DType, Loop, Operation, Value, kind_of
 from converter.backends.jax.optimising.lifting import Lifter
-from converter.backends.jax.optimising.operations import ELEMENTWISE
+from converter.kernels.analysis.recurrences import Plan
+from converter.kernels.analysis.reductions import Contest, identity
+from converter.kernels.analysis.windows import stride_of
+from converter.kernels.ir.copying import Copier
+from converter.kernels.ir.graph import Loop, Operation, Value, kind_of
+from converter.kernels.ir.operations import ELEMENTWISE
 
 _REDUCE: dict[str, Callable[..., jax.Array]] = {
     "add": lax.reduce_sum,
@@ -33,15 +31,6 @@ _REDUCE: dict[str, Callable[..., jax.Array]] = {
 }
 #: Below this many products, a sum of them is quicker than a call of a matrix routine.
 _SMALLEST_MATRIX_PRODUCT = 2048
-
-
-def _identity(name: str, dtype: DType) -> Any:
-    kind = kind_of(dtype)
-    if name in ("min", "max") and kind == "f":
-        return math.inf if name == "min" else -math.inf
-    if name in ("min", "max"):
-        return np.array(np.iinfo(dtype).max if name == "min" else np.iinfo(dtype).min, dtype)
-    return {"add": -0.0 if kind == "f" else 0, "mul": 1, "and": -1}.get(name, 0)
 
 
 class Vectoriser(Copier):
@@ -81,7 +70,7 @@ class Vectoriser(Copier):
 
     def _start_from(self, slot: int, name: str | None) -> None:
         value = self._loop.state[slot]
-        number = _identity(name, value.dtype) if name else 0
+        number = identity(name, value.dtype) if name else 0
         self.replaced[value] = self.build.full(number, value.shape, value.dtype)
 
     def _decide(self, contest: Contest, state: Sequence[Value], results: list[Value]) -> None:
@@ -127,7 +116,7 @@ class Vectoriser(Copier):
     def operation(self, node: Operation, inputs: list[Value]) -> Value:
         build, output = self.build, node.output
         if node in self._plan.additions:
-            return build.full(_identity("add", output.dtype), output.shape, output.dtype)
+            return build.full(identity("add", output.dtype), output.shape, output.dtype)
         if node.name == "write" and node.inputs[0] in self._shared:
             self._shared.add(output)
             return self._write_shared(node, inputs)

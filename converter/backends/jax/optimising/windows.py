@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from converter.backends.jax.optimising.builder import Builder
-from converter.backends.jax.optimising.graph import Shape, Value, kind_of
+from converter.kernels.ir.builder import Builder
+from converter.kernels.ir.graph import Shape, Value, kind_of
 
 _COMBINED_BY = {
     "scatter-add": "add",

@@ -1,0 +1,1 @@
+"""What can be proved of a loop, and how it should therefore run."""

@@ -1,0 +1,149 @@
+"""Whether the iterations of a lowered loop can run in any order, or else what ties them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from converter.kernels.analysis.reductions import Contest, contests_in, reduction_of
+from converter.kernels.ir.affine import Affine, Unknown
+from converter.kernels.ir.facts import Facts
+from converter.kernels.ir.graph import Block, Check, Loop, Node, Operation, Value, users_in
+
+
+@dataclass
+class Independence:
+    """How each part of the state is put together from groups of iterations."""
+
+    obstacle: str | None = None
+    #: The operation that combines the groups, by slot.
+    reductions: dict[int, str] = field(default_factory=dict)
+    contests: list[Contest] = field(default_factory=list)
+    #: State that no iteration reads, so that the last one decides.
+    overwritten: list[int] = field(default_factory=list)
+
+
+def independence_of(loop: Loop) -> Independence:
+    if loop.counter is None:
+        return Independence("the number of iterations is not known when it starts")
+    found, users = Independence(), users_in(loop.body)
+    found.contests = [contest for contest in contests_in(loop) if contest.wins != "first"]
+    decided = {slot for contest in found.contests for slot in (contest.key, *contest.followers)}
+    for slot, (before, after) in enumerate(zip(loop.state, loop.following, strict=True)):
+        if slot in decided:
+            continue
+        if not users[before]:
+            found.overwritten.append(slot)
+        elif name := reduction_of(loop.body, before, after):
+            found.reductions[slot] = name
+        else:
+            return Independence("an iteration uses a value from the one before")
+    found.obstacle = _conflict(loop)
+    return found
+
+
+def running_nodes(block: Block) -> Iterator[Node]:
+    """All but those that report a failed check."""
+    for node in block.nodes:
+        yield node
+        if not isinstance(node, Check):
+            for inner in node.blocks:
+                yield from running_nodes(inner)
+
+
+def shared_accesses(nodes: Sequence[Node], depth: int) -> dict[Value, list[Operation]]:
+    """The loads and the stores of each buffer from outside `depth`."""
+    accesses: dict[Value, list[Operation]] = defaultdict(list)
+    for node in nodes:
+        if isinstance(node, Operation) and node.name in ("load", "store"):
+            if node.inputs[0].depth < depth:
+                accesses[node.inputs[0]].append(node)
+    return accesses
+
+
+def _conflict(loop: Loop) -> str | None:
+    nodes, depth = list(running_nodes(loop.body)), loop.body.depth
+    for node in nodes:
+        if isinstance(node, Operation) and node.name == "gemm":
+            return "it calls BLAS, which has threads of its own"
+        if isinstance(node, Loop) and any(x.shape and x.depth < depth for x in node.initial):
+            return "an iteration uses an array from the one before"
+    is_declared = bool(loop.origin and loop.origin.is_independent)
+    for accesses in shared_accesses(nodes, depth).values():
+        stores = [node for node in accesses if node.name == "store"]
+        is_one_shape = len({node.params["shape"] for node in accesses}) == 1
+        places = {node: _place(node, is_one_shape) for node in accesses} if stores else {}
+        written, touched = ({places[node] for node in group} for group in (stores, places))
+        if all(_never_meet(loop, first, second) for first in written for second in touched):
+            continue
+        if not (
+            is_declared and stores == accesses and all(_is_irregular(loop, p) for p in written)
+        ):
+            return "two iterations may touch one item of an array"
+    return None
+
+
+def _place(access: Operation, keeps_axes: bool) -> tuple[Affine, ...]:
+    if keeps_axes:
+        return tuple(at.form for at in access.starts)
+    position = Affine()
+    for at, size in zip(access.starts, access.params["shape"], strict=True):
+        position = position * size + at.form
+    return (position,)
+
+
+def _is_irregular(loop: Loop, place: tuple[Affine, ...]) -> bool:
+    """Whether the index comes from data, of which only the user can know that it does not repeat."""
+    return any(
+        isinstance(unknown, Value)
+        and unknown.depth == loop.body.depth
+        and unknown is not loop.counter
+        for form in place
+        for unknown, _ in form.terms
+    )
+
+
+def _never_meet(loop: Loop, first: tuple[Affine, ...], second: tuple[Affine, ...]) -> bool:
+    orders = {(first, second), (second, first)}
+    return all(_is_apart_from_earlier(loop, *order) for order in orders)
+
+
+def _is_apart_from_earlier(loop: Loop, late: tuple[Affine, ...], early: tuple[Affine, ...]) -> bool:
+    earlier, facts = _Earlier(loop), Facts()
+    for own, other in zip(late, early, strict=True):
+        gap = own - earlier.form(other)
+        if facts.proves(gap - 1) or facts.proves(gap * -1 - 1):
+            return True
+        if gap.terms and gap.constant % math.gcd(*(factor for _, factor in gap.terms)):
+            return True
+    return False
+
+
+class _Earlier:
+    """The unknowns of a loop's body, as they were in some earlier iteration."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._twins: dict[Unknown, Unknown] = {}
+
+    def form(self, form: Affine) -> Affine:
+        result = Affine(form.constant)
+        for unknown, factor in form.terms:
+            result += Affine.of(self._twin(unknown)) * factor
+        return result
+
+    def _twin(self, unknown: Unknown) -> Unknown:
+        if not isinstance(unknown, Value) or unknown.depth < self._loop.body.depth:
+            return unknown
+        if unknown not in self._twins:
+            limits = tuple(map(self.form, unknown.limits))
+            kind, options = unknown.choice or ("", ())
+            options = tuple(map(self.form, options)) if len(self._twins) < 32 else ()
+            twin = self._twins[unknown] = Unknown()
+            twin.low, twin.high, twin.limits = unknown.low, unknown.high, limits
+            twin.choice = (kind, options) if options else None
+            if unknown is self._loop.counter:
+                twin.limits = (unknown.form - 1,)
+        return self._twins[unknown]

@@ -1,0 +1,1 @@
+"""Loads and runs LLVM IR on this machine."""

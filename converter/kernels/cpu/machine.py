@@ -1,0 +1,85 @@
+"""Compiles LLVM IR for this processor. Nothing else here uses llvmlite."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import platform
+from typing import Any, NamedTuple
+
+ARCHITECTURE = {"x86_64": "x86", "aarch64": "arm", "arm64": "arm"}.get(platform.machine())
+
+
+@functools.cache
+def obstacle() -> str | None:
+    """Why this machine cannot run kernels."""
+    if importlib.util.find_spec("llvmlite") is None:
+        return "llvmlite is not installed"
+    if os.name != "posix" or ARCHITECTURE is None:
+        return "kernels need Linux or macOS, on x86-64 or ARM64"
+    return None
+
+
+@functools.cache
+def _llvm() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding
+
+
+class Processor(NamedTuple):
+    name: str
+    features: str
+    vector_bytes: int
+    has_fma: bool
+
+
+@functools.cache
+def processor() -> Processor:
+    has = _llvm().get_host_cpu_features()
+    width = 64 if has.get("avx512f") else 32 if has.get("avx2") else 16
+    has_fma = ARCHITECTURE == "arm" or bool(has.get("fma"))
+    return Processor(_llvm().get_host_cpu_name(), has.flatten(), width, has_fma)
+
+
+def define_symbol(name: str, address: int) -> None:
+    """So that code can call a function without holding its address, which changes between runs."""
+    _llvm().add_symbol(name, address)
+
+
+def _optimised(source: str) -> tuple[Any, Any]:
+    llvm, own = _llvm(), processor()
+    target = llvm.Target.from_default_triple()
+    machine = target.create_target_machine(own.name, own.features, opt=2, jit=True)
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    # The kernel's schedule has done this already, and knew more.
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return module, machine
+
+
+def assembly(source: str) -> str:
+    module, machine = _optimised(source)
+    return str(machine.emit_assembly(module))
+
+
+class Library:
+    """Machine code, which stays in memory for as long as this does."""
+
+    def __init__(self, source: str) -> None:
+        self._engine = _llvm().create_mcjit_compiler(*_optimised(source))
+        self._engine.finalize_object()
+
+    def function(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def variable(self, name: str) -> int:
+        return int(self._engine.get_global_value_address(name))

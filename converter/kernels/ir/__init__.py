@@ -1,0 +1,1 @@
+"""The graph, and the builder that keeps it simple."""

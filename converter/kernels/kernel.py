@@ -1,0 +1,39 @@
+"""A program that has been lowered, scheduled and written as LLVM IR."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from converter.kernels.analysis.schedule import has_checks, schedule
+from converter.kernels.cpu import libraries, machine, threads
+from converter.kernels.ir.graph import Block, Value, operations_in
+from converter.kernels.llvm.functions import define_kernel
+from converter.kernels.llvm.scalars import Target
+from converter.kernels.llvm.text import Module
+from converter.kernels.lowering.program import lowered
+
+#: `i32 (ptr)` takes the addresses of the inputs and then of the outputs, and returns a status.
+ENTRY = "kernel"
+
+
+class Kernel:
+    """Each array that it takes or gives is in C order. One that it writes to overlaps no other."""
+
+    def __init__(self, block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) -> None:
+        """`replaces` gives, for some outputs, the input whose memory each takes."""
+        self.inputs, self.outputs, self.replaces = list(inputs), block.results, dict(replaces)
+        program, processor = lowered(block, inputs, replaces), machine.processor()
+        self.ways = schedule(program.block, processor.vector_bytes)
+        self.has_threads = any(way.grain for way in self.ways.values())
+        self.has_checks = has_checks(program.block)
+        self._calls_blas = bool(operations_in(program.block, "gemm"))
+        self.module = Module()
+        target = Target(self.module, self.ways, processor.has_fma)
+        define_kernel(target, ENTRY, program.inputs, program.block)
+
+    def loaded(self) -> machine.Library:
+        if self.has_threads:
+            threads.prepare()
+        if self._calls_blas:
+            libraries.load_blas()
+        return machine.Library(str(self.module))

@@ -1,0 +1,132 @@
+"""Runs a loop's iterations in groups, and puts its state together from theirs in a fixed order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from converter.kernels.analysis.independence import Independence
+from converter.kernels.analysis.reductions import Contest, identity
+from converter.kernels.analysis.schedule import Way, has_checks
+from converter.kernels.ir.graph import Loop
+from converter.kernels.llvm.arithmetic import combined
+from converter.kernels.llvm.scalars import ScalarWriter, held_type
+from converter.kernels.llvm.text import Code, Term, literal, split_type, word
+from converter.kernels.llvm.vectors import VectorWriter, steps
+
+
+def state_of_group(loop: Loop, found: Independence, state: Sequence[Term]) -> list[Term]:
+    """What a group starts from, if the loop starts from `state`."""
+    own = list(state)
+    for slot, name in found.reductions.items():
+        own[slot] = literal(identity(name, loop.state[slot].dtype), own[slot].type)
+    return own
+
+
+def merged(
+    code: Code, loop: Loop, found: Independence, state: Sequence[Term], later: Sequence[Term]
+) -> list[Term]:
+    """The state after a later group."""
+    result = list(later)
+    for slot, name in found.reductions.items():
+        result[slot] = combined(code, name, loop.state[slot].dtype, state[slot], later[slot])
+    for contest in found.contests:
+        wins = _beats(code, loop, contest, later[contest.key], state[contest.key])
+        for slot in contest.key, *contest.followers:
+            result[slot] = code.select(wins, later[slot], state[slot])
+    return result
+
+
+def _beats(code: Code, loop: Loop, contest: Contest, key: Term, other: Term) -> Term:
+    pair = (other, key) if contest.wins == "largest" else (key, other)
+    return combined(code, "lt", loop.state[contest.key].dtype, *pair)
+
+
+def in_lanes(
+    scalars: ScalarWriter, loop: Loop, way: Way, first: Term, stop: Term, state: Sequence[Term]
+) -> list[Term]:
+    code, lanes, found, counter = scalars.code, way.lanes, way.independence, loop.counter
+    strides, count = way.strides, len(state)
+    assert counter is not None and strides is not None
+
+    def has_room(number: Term) -> Term:
+        return code.binary("icmp slt", number, last)
+
+    def body(given: list[Term], leave_if: Callable[[Term], None]) -> list[Term]:
+        number, before, times = given[0], given[1 : count + 1], given[count + 1 :]
+        writer, mask = VectorWriter(scalars, strides, lanes, leave_if), None
+        scalars.terms.update(zip(loop.state, before, strict=True))
+        scalars.terms[counter] = code.cast("trunc", number, held_type(counter))
+        numbers = code.binary("add", code.splat(number, lanes), steps("i64", 1, lanes))
+        if way.is_masked:
+            mask = code.binary("icmp slt", numbers, code.splat(stop, lanes))
+        writer.block(loop.body, mask)
+        if not loop.goes_on.equals(True):
+            writer.leave_unless(loop.goes_on, True, mask)
+        after = [writer.vector(value) for value in loop.following]
+        if mask:
+            after = [code.select(mask, *pair) for pair in zip(after, before, strict=True)]
+        for position, contest in enumerate(found.contests):
+            wins = _beats(code, loop, contest, after[contest.key], before[contest.key])
+            times[position] = code.select(wins, numbers, times[position])
+        number = code.binary("add", number, lanes)
+        return [has_room(number), number, *after, *times]
+
+    last = (
+        stop
+        if way.is_masked
+        else code.binary("sub", code.intrinsic("smax", stop, word(0)), lanes - 1)
+    )
+    own = [code.splat(value, lanes) for value in state_of_group(loop, found, state)]
+    never = [code.splat(word(-1), lanes)] * len(found.contests)
+    starts = code.binary("and", scalars.get(loop.starts), has_room(first))
+    done, *vectors = code.repeat(starts, [first, *own, *never], body)
+    if state:
+        reached = code.intrinsic("smin", done, stop)
+        state = code.choose(
+            code.binary("icmp sgt", done, first),
+            lambda: merged(
+                code,
+                loop,
+                found,
+                state,
+                _of_all_lanes(code, loop, way, vectors, code.binary("sub", reached, first)),
+            ),
+            lambda: state,
+        )
+    is_whole = way.is_masked or loop.trips.constant is not None and not loop.trips.low % lanes
+    if is_whole and loop.goes_on.equals(True) and not has_checks(loop.body):
+        return list(state)
+    return scalars.one_by_one(loop, done, stop, state)
+
+
+def _of_all_lanes(
+    code: Code, loop: Loop, way: Way, vectors: Sequence[Term], count: Term
+) -> list[Term]:
+    """The state of the group of `count` iterations. Each contest's times follow the vectors."""
+    found, results = way.independence, list(vectors[: len(loop.state)])
+    for slot in found.overwritten:
+        last = code.binary("and", code.binary("sub", count, 1), way.lanes - 1)
+        results[slot] = code.lane(vectors[slot], last)
+    for slot, name in found.reductions.items():
+        while split_type(results[slot].type)[1] > 1:
+            pair = _halves(code, results[slot])
+            results[slot] = combined(code, name, loop.state[slot].dtype, *pair)
+    for contest, times in zip(found.contests, vectors[len(loop.state) :], strict=True):
+        while split_type(times.type)[1] > 1:
+            (key, other), (time, other_time) = (
+                _halves(code, x) for x in (results[contest.key], times)
+            )
+            is_tied = code.negated(_beats(code, loop, contest, other, key))
+            is_first = code.binary("and", is_tied, code.binary("icmp sle", time, other_time))
+            wins = code.binary("or", _beats(code, loop, contest, key, other), is_first)
+            times = code.select(wins, time, other_time)
+            for slot in contest.key, *contest.followers:
+                results[slot] = code.select(wins, *_halves(code, results[slot]))
+    return results
+
+
+def _halves(code: Code, vector: Term) -> tuple[Term, Term]:
+    half = split_type(vector.type)[1] // 2
+    if half == 1:
+        return code.lane(vector, word(0)), code.lane(vector, word(1))
+    return code.shuffled(vector, range(half)), code.shuffled(vector, range(half, 2 * half))

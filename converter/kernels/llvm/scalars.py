@@ -1,0 +1,126 @@
+"""Writes the nodes of a lowered block, one iteration at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from converter.kernels.analysis.schedule import Way
+from converter.kernels.ir.graph import INT64, Block, Branch, Check, Loop, Node, Operation, Value
+from converter.kernels.llvm import arithmetic, blas
+from converter.kernels.llvm.text import Code, Module, Term, literal, type_of, word
+
+
+@dataclass
+class Target:
+    """What all the functions of a kernel share."""
+
+    module: Module
+    ways: Mapping[Loop, Way]
+    has_fma: bool
+
+
+def held_type(value: Value) -> str:
+    return "ptr" if value.shape else type_of(value.dtype)
+
+
+def stored_type(item: Value) -> str:
+    return "i8" if item.dtype.kind == "b" else type_of(item.dtype)
+
+
+class ScalarWriter:
+    def __init__(self, target: Target) -> None:
+        self.target, self.code = target, Code(target.module)
+        self.terms: dict[Value, Term] = {}
+
+    def get(self, value: Value) -> Term:
+        if value.constant is None:
+            return self.terms[value]
+        return literal(value.constant, type_of(value.dtype))
+
+    def all(self, values: Sequence[Value]) -> list[Term]:
+        return [self.get(value) for value in values]
+
+    def wide(self, value: Value) -> Term:
+        return arithmetic.converted(self.code, self.get(value), value.dtype, INT64)
+
+    def block(self, block: Block) -> list[Term]:
+        for node in block.nodes:
+            self.node(node)
+        return self.all(block.results)
+
+    def node(self, node: Node) -> None:
+        if isinstance(node, Operation):
+            self.operation(node)
+        elif isinstance(node, Check):
+            self.check(node)
+        elif isinstance(node, Branch):
+            then, otherwise = node.blocks
+            test = self.get(node.inputs[0])
+            outputs = self.code.choose(
+                test, lambda: self.block(then), lambda: self.block(otherwise)
+            )
+            self.terms.update(zip(node.outputs, outputs, strict=True))
+        else:
+            assert isinstance(node, Loop)
+            self.terms.update(zip(node.outputs, self.loop(node), strict=True))
+
+    def check(self, check: Check) -> None:
+        raise NotImplementedError
+
+    def loop(self, loop: Loop) -> list[Term]:
+        raise NotImplementedError
+
+    def before_iteration(self, loop: Loop) -> None:
+        pass
+
+    def operation(self, node: Operation) -> None:
+        code, name = self.code, node.name
+        if name == "load":
+            pointer = self.pointer(node, node.output)
+            item = code.load(stored_type(node.output), pointer)
+            is_flag = node.output.dtype.kind == "b"
+            self.terms[node.output] = code.binary("icmp ne", item, 0) if is_flag else item
+        elif name == "store":
+            item = code.cast("zext", self.get(node.inputs[1]), stored_type(node.inputs[1]))
+            code.store(item, self.pointer(node, node.inputs[1]))
+        elif name == "gemm":
+            blas.multiply(code, node, self.all(node.inputs))
+        elif name != "allocate":
+            operands = self.all(node.inputs)
+            self.terms[node.output] = arithmetic.operation(
+                code, node, operands, self.target.has_fma
+            )
+
+    def pointer(self, access: Operation, item: Value) -> Term:
+        position = flat_position(self.code, access, self.get)
+        return self.code.offset(self.get(access.inputs[0]), stored_type(item), position)
+
+    def one_by_one(self, loop: Loop, first: Term, stop: Term, state: Sequence[Term]) -> list[Term]:
+        code = self.code
+
+        def body(given: list[Term], _: object) -> list[Term]:
+            number = given[0]
+            self.before_iteration(loop)
+            self.terms.update(zip(loop.state, given[1:], strict=True))
+            if loop.counter:
+                self.terms[loop.counter] = code.cast("trunc", number, held_type(loop.counter))
+            goes_on, *following = self.block(loop.body)
+            number = code.binary("add nsw", number, 1)
+            if loop.counter:
+                goes_on = code.binary("and", goes_on, code.binary("icmp slt", number, stop))
+            return [goes_on, number, *following]
+
+        starts = self.get(loop.starts)
+        if loop.counter:
+            starts = code.binary("and", starts, code.binary("icmp slt", first, stop))
+        return code.repeat(starts, [first, *state], body)[1:]
+
+
+def flat_position(code: Code, access: Operation, get: Callable[[Value], Term]) -> Term:
+    if not access.starts:
+        return word(0)
+    position = get(access.starts[0])
+    for at, size in zip(access.starts[1:], access.params["shape"][1:], strict=True):
+        position = code.binary("add", code.binary("mul", position, size), get(at))
+    return position

@@ -1,0 +1,219 @@
+"""Writes a loop's body for several iterations at once. A mask switches lanes off a path."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from converter.kernels.analysis.strides import Strides
+from converter.kernels.ir.graph import INT64, Block, Branch, Check, Loop, Operation, Value
+from converter.kernels.llvm import arithmetic
+from converter.kernels.llvm.scalars import ScalarWriter, flat_position, held_type, stored_type
+from converter.kernels.llvm.text import Term, literal, split_type, suffix, vector_of, word
+
+#: None has every lane on.
+Mask = Term | None
+#: The widest gap between lanes' items at which it is quicker to load all that lies between.
+_WIDEST_INTERLEAVING = 4
+
+
+def steps(kind: str, stride: int, lanes: int) -> Term:
+    items = ", ".join(str(literal(lane * stride, kind)) for lane in range(lanes))
+    return Term(vector_of(kind, lanes), f"<{items}>")
+
+
+class VectorWriter:
+    """A value that does not vary, or that moves by a constant, is held as that of the first lane."""
+
+    def __init__(
+        self, scalars: ScalarWriter, strides: Strides, lanes: int, leave_if: Callable[[Term], None]
+    ) -> None:
+        self._scalars, self._code, self._terms = scalars, scalars.code, scalars.terms
+        self._strides, self._lanes, self._leave_if = strides, lanes, leave_if
+
+    def vector(self, value: Value) -> Term:
+        term, stride = self._scalars.get(value), self._strides.of(value)
+        if stride is None:
+            return term
+        same = self._code.splat(term, self._lanes)
+        return (
+            self._code.binary("add", same, steps(term.type, stride, self._lanes))
+            if stride
+            else same
+        )
+
+    def _as(self, values: Sequence[Value], likes: Sequence[Value]) -> list[Term]:
+        return [
+            self.vector(value) if self._strides.of(like) is None else self._scalars.get(value)
+            for value, like in zip(values, likes, strict=True)
+        ]
+
+    def _both(self, mask: Mask, test: Term) -> Term:
+        return test if mask is None else self._code.select(mask, test, literal(0, test.type))
+
+    def leave_unless(self, test: Value, outcome: bool, mask: Mask) -> None:
+        flags = self.vector(test)
+        flags = self._code.negated(flags) if outcome else flags
+        self._leave_if(self._code.any(self._both(mask, flags)))
+
+    def block(self, block: Block, mask: Mask) -> None:
+        """At least one lane is on, so what does not vary is as in a real iteration."""
+        for node in block.nodes:
+            if isinstance(node, Operation):
+                self._operation(node, mask)
+            elif isinstance(node, Check):
+                self.leave_unless(node.inputs[0], False, mask)
+            elif isinstance(node, Branch):
+                self._terms.update(zip(node.outputs, self._branch(node, mask), strict=True))
+            elif isinstance(node, Loop):
+                self._terms.update(zip(node.outputs, self._loop(node, mask), strict=True))
+
+    def _operation(self, node: Operation, mask: Mask) -> None:
+        code, strides = self._code, self._strides
+        if node.name == "store":
+            self._store(node, mask)
+        elif strides.of(node.output) == 0:
+            self._scalars.operation(node)
+        elif node.name == "load":
+            items = self._load(node, mask)
+            is_flag = node.output.dtype.kind == "b"
+            self._terms[node.output] = code.binary("icmp ne", items, 0) if is_flag else items
+        elif strides.of(node.output) is not None:
+            self._scalars.operation(node)
+        else:
+            operands = [self.vector(value) for value in node.inputs]
+            has_fma = self._scalars.target.has_fma
+            self._terms[node.output] = arithmetic.operation(code, node, operands, has_fma)
+
+    # Memory
+
+    def _first_place(self, access: Operation, kind: str) -> tuple[Term, int] | None:
+        """The first lane's address, and the items from it to the next lane's."""
+        stride, buffer = self._strides.of_place(access), access.inputs[0]
+        is_private = self._strides.is_private(buffer)
+        if stride is None or is_private and stride:
+            return None
+        position = flat_position(self._code, access, self._scalars.get)
+        if is_private:
+            position, stride = self._code.binary("mul", position, self._lanes), 1
+        return self._code.offset(self._terms[buffer], kind, position), stride
+
+    def _places(self, access: Operation, kind: str, mask: Mask) -> Term:
+        """The lanes that are off point to the buffer's first item."""
+        code, buffer, lanes = self._code, access.inputs[0], self._lanes
+        positions = (
+            flat_position(code, access, self.vector) if access.starts else steps("i64", 0, lanes)
+        )
+        if self._strides.is_private(buffer):
+            positions = code.binary(
+                "add", code.binary("mul", positions, lanes), steps("i64", 1, lanes)
+            )
+        if mask is not None:
+            positions = code.select(mask, positions, literal(0, positions.type))
+        return code.offset(self._terms[buffer], kind, positions)
+
+    def _backwards(self, vector: Term) -> Term:
+        return self._code.shuffled(vector, range(self._lanes)[::-1])
+
+    def _load(self, node: Operation, mask: Mask) -> Term:
+        code, lanes, item = self._code, self._lanes, stored_type(node.output)
+        kind = vector_of(item, lanes)
+        pointer, stride = self._first_place(node, item) or (word(0), 0)
+        if abs(stride) == 1:
+            if stride < 0:
+                pointer, mask = (
+                    code.offset(pointer, item, word(1 - lanes)),
+                    mask and self._backwards(mask),
+                )
+            if mask is None:
+                items = code.load(kind, pointer)
+            else:
+                name = f"llvm.masked.load.{suffix(kind)}.p0"
+                items = code.external(kind, name, pointer, Term("i32", "1"), mask, literal(0, kind))
+            return items if stride > 0 else self._backwards(items)
+        if mask is None and 1 < stride <= _WIDEST_INTERLEAVING:
+            span = code.load(vector_of(item, (lanes - 1) * stride + 1), pointer)
+            return code.shuffled(span, range(0, lanes * stride, stride))
+        if mask is None and stride:
+            places = [code.offset(pointer, item, word(lane * stride)) for lane in range(lanes)]
+        else:
+            pointers = self._places(node, item, mask)
+            places = [code.lane(pointers, word(lane)) for lane in range(lanes)]
+        items = Term(kind, "poison")
+        for lane, place in enumerate(places):
+            items = code.let(kind, f"insertelement {items}, {code.load(item, place)}, i64 {lane}")
+        return items
+
+    def _store(self, node: Operation, mask: Mask) -> None:
+        code, lanes, item = self._code, self._lanes, stored_type(node.inputs[1])
+        items = code.cast("zext", self.vector(node.inputs[1]), vector_of(item, lanes))
+        pointer, stride = self._first_place(node, item) or (word(0), 0)
+        if stride == -1:
+            pointer, items = code.offset(pointer, item, word(1 - lanes)), self._backwards(items)
+            mask = mask and self._backwards(mask)
+        if abs(stride) == 1 and mask is None:
+            code.store(items, pointer)
+        elif abs(stride) == 1 and mask:
+            name = f"llvm.masked.store.{suffix(items.type)}.p0"
+            code.external("void", name, items, pointer, Term("i32", "1"), mask)
+        elif mask is None and stride:
+            for lane in range(lanes):
+                code.store(
+                    code.lane(items, word(lane)), code.offset(pointer, item, word(lane * stride))
+                )
+        else:
+            places = self._places(node, item, None)
+            name = f"llvm.masked.scatter.{suffix(items.type)}.{suffix(places.type)}"
+            flags = mask or literal(1, vector_of("i1", lanes))
+            code.external("void", name, items, places, Term("i32", "1"), flags)
+
+    # Control flow
+
+    def _results(self, block: Block, mask: Mask, likes: Sequence[Value]) -> list[Term]:
+        self.block(block, mask)
+        return self._as(block.results, likes)
+
+    def _branch(self, branch: Branch, mask: Mask) -> list[Term]:
+        code, (test,), outputs = self._code, branch.inputs, branch.outputs
+        if not self._strides.diverges(branch):
+            sides = (functools.partial(self._results, x, mask, outputs) for x in branch.blocks)
+            return code.choose(self._scalars.get(test), next(sides), next(sides))
+        flags, found = self.vector(test), []
+        idle = [literal(0, vector_of(held_type(output), self._lanes)) for output in outputs]
+        for side, taken in zip(branch.blocks, (flags, code.negated(flags)), strict=True):
+            own = self._both(mask, taken)
+            run = functools.partial(self._results, side, own, outputs)
+            found.append(code.choose(code.any(own), run, idle.copy) if side.nodes else run())
+        return [code.select(flags, *pair) for pair in zip(*found, strict=True)]
+
+    def _loop(self, loop: Loop, mask: Mask) -> list[Term]:
+        code, diverges = self._code, self._strides.diverges(loop)
+        get = self.vector if diverges else self._scalars.get
+        trips = arithmetic.converted(code, get(loop.trips), loop.trips.dtype, INT64)
+
+        def runs(test: Value, number: Term, on: Mask) -> Term:
+            flags = get(test)
+            if loop.counter:
+                numbers = code.splat(number, self._lanes) if diverges else number
+                flags = code.binary("and", flags, code.binary("icmp slt", numbers, trips))
+            return self._both(on, flags) if diverges else flags
+
+        def in_any(flags: Term) -> Term:
+            return code.any(flags) if split_type(flags.type)[1] > 1 else flags
+
+        def body(given: list[Term], _: object) -> list[Term]:
+            number, on, *state = given
+            self._terms.update(zip(loop.state, state, strict=True))
+            if loop.counter:
+                self._terms[loop.counter] = code.cast("trunc", number, held_type(loop.counter))
+            self.block(loop.body, on if diverges else mask)
+            following = self._as(loop.following, loop.state)
+            if diverges:
+                following = [code.select(on, *x) for x in zip(following, state, strict=True)]
+            number = code.binary("add", number, 1)
+            on = runs(loop.goes_on, number, on)
+            return [in_any(on), number, on, *following]
+
+        first = runs(loop.starts, word(0), mask)
+        initial = self._as(loop.initial, loop.state)
+        return code.repeat(in_any(first), [word(0), first, *initial], body)[2:]

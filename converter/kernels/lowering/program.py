@@ -1,0 +1,62 @@
+"""Lowers a whole program to one that takes and fills buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from converter.kernels.ir.builder import Builder
+from converter.kernels.ir.graph import INT64, Block, Check, Value, prune
+from converter.kernels.ir.simplifying import simplify
+from converter.kernels.lowering import loops, recipes
+from converter.kernels.lowering.arrays import Array, Stored, Uniform
+from converter.kernels.lowering.blocks import Lowering
+from converter.kernels.lowering.memory import allocated
+from converter.kernels.passes.splitting import Splitter
+
+
+@dataclass
+class Lowered:
+    inputs: list[Value]
+    #: Its results are the buffers of the outputs. One that replaces an input is that input's.
+    block: Block
+
+
+def lowered(block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) -> Lowered:
+    """`replaces` gives, for some outputs, the input whose memory each takes."""
+    build = Builder(simplify, INT64)
+    buffers = [build.variable(value.shape or (1,), value.dtype) for value in inputs]
+    arrays: dict[Value, Array] = {}
+    for value, buffer in zip(inputs, buffers, strict=True):
+        arrays[value] = array = Stored(build, buffer, value.shape)
+        if value.size == 1:
+            arrays[value] = Uniform(_in_its_range(build, array, value), value.shape, value.dtype)
+    homes = {slot: buffers[position] for slot, position in replaces.items()}
+    places = sorted({at for node in block.walk() if isinstance(node, Check) for at in node.places})
+    outputs = {place: allocated(build, block.results[place]).buffer for place in places}
+    for buffer in outputs.values():
+        loops.fill(build, Stored(build, buffer, buffer.shape), loops.zero(build, buffer))
+    lowering = Lowering(build, block, arrays, homes, dict(outputs))
+    results = lowering.run()
+    for slot, array in enumerate(results):
+        if slot in outputs or slot in homes:
+            continue
+        if isinstance(array, Stored) and lowering.memory.is_own(array.buffer):
+            if array.buffer not in outputs.values():
+                outputs[slot] = array.buffer
+                continue
+        loops.fill(build, target := allocated(build, array), array)
+        outputs[slot] = target.buffer
+    lowering.memory.send_home(
+        {home: results[slot] for slot, home in homes.items()}, kept=outputs.values()
+    )
+    build.current.results = [(outputs | homes)[slot] for slot in range(len(results))]
+    graph = prune(build.current)
+    build.start_again()
+    build.current.results = Splitter(build).block(graph)
+    return Lowered(buffers, prune(build.current))
+
+
+def _in_its_range(build: Builder, array: Stored, value: Value) -> Value:
+    item = recipes.scalar_of(build, array)
+    return build.clamped(item, value.low, value.high) if value.is_index else item

@@ -1,0 +1,66 @@
+"""Carries the one item that a loop keeps updating, in place of its array: `out[i] += ...`."""
+
+from __future__ import annotations
+
+from converter.kernels.analysis.windows import Accesses
+from converter.kernels.ir.builder import Builder
+from converter.kernels.ir.copying import Copier
+from converter.kernels.ir.graph import Loop, Operation, Value
+
+
+def _is_same_window(first: Operation, second: Operation) -> bool:
+    return (first.starts, first.sizes) == (second.starts, second.sizes)
+
+
+def _fixed_window(loop: Loop, slot: int) -> Accesses | None:
+    accesses = Accesses.of(loop, slot)
+    if accesses is None:
+        return None
+    write = accesses.writes[0]
+    if any(start.depth >= loop.state[slot].depth for start in write.starts):
+        return None
+    for node in accesses.nodes:
+        if not _is_same_window(node, write):
+            if node.name == "write" or not accesses.are_disjoint(node, write):
+                return None
+    return accesses
+
+
+class Promotion(Copier):
+    """`promoted` is the new loop. `results` puts its items back into their arrays."""
+
+    def __init__(self, build: Builder, original: Loop, found: dict[int, Accesses]) -> None:
+        super().__init__(build)
+        self._original = original
+        self._windows = {slot: accesses.writes[0] for slot, accesses in found.items()}
+        self._slots = {node: slot for slot, accesses in found.items() for node in accesses.nodes}
+        initial = list(original.initial)
+        for slot, write in self._windows.items():
+            initial[slot] = build.read(initial[slot], write.starts, write.sizes)
+        self.promoted = build.loop(
+            original.counter and original.trips,
+            original.starts,
+            initial,
+            lambda counter, state: self.iteration(original, counter, state),
+        )
+
+    @staticmethod
+    def of(build: Builder, loop: Loop) -> Promotion | None:
+        slots = range(len(loop.state))
+        found = {slot: accesses for slot in slots if (accesses := _fixed_window(loop, slot))}
+        return Promotion(build, loop, found) if found else None
+
+    def operation(self, node: Operation, inputs: list[Value]) -> Value:
+        if (slot := self._slots.get(node)) is None:
+            return super().operation(node, inputs)
+        # The item has replaced each version of the array.
+        if _is_same_window(node, self._windows[slot]):
+            return inputs[1 if node.name == "write" else 0]
+        return self.build.read(self._original.initial[slot], inputs[1:], node.sizes)
+
+    def results(self, outputs: list[Value]) -> list[Value]:
+        results = list(outputs)
+        for slot, write in self._windows.items():
+            array = self._original.initial[slot]
+            results[slot] = self.build.write(array, outputs[slot], write.starts, write.sizes)
+        return results
