@@ -157,7 +157,8 @@ class JumpTransformer(Lowering):
         native = copy.copy(node)
         jumps = self._jumps_from(lambda: setattr(native, "body", self.suite(node.body)))
         site.options = options and node.body[0].value
-        site.holds_loop = any(type(inner) is Loop for inner in self.sites.all[site.index + 1 :])
+        inner = (each for each in self.sites.all[site.index + 1 :] if type(each) is Loop)
+        site.levels = max((each.levels + 1 for each in inner), default=0)
         site.jumps = frozenset(jumps)
         self._leaving |= jumps & {"return"}
         if jumps:

@@ -70,7 +70,8 @@ class Loop(Site):
     #: Which of "break", "continue" and "return" leave the body.
     jumps: frozenset[str] = frozenset()
     options: gast.Call | None = None
-    holds_loop: bool = False
+    #: How many levels of loops its body holds.
+    levels: int = 0
 
 
 @dataclass(eq=False)

@@ -24,6 +24,7 @@ _LARGEST_SELECTED_WHOLE = 16
 _FREE = frozenset(
     """
     broadcast_in_dim check_mark convert_element_type copy copy_p pvary reshape squeeze stop_gradient
+    trim
     """.split()
 )
 # These cannot fail or hang on the values of a path that is not taken, and cost what they output.

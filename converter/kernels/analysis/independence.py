@@ -12,6 +12,8 @@ from converter.kernels.ir.affine import Affine, Unknown
 from converter.kernels.ir.facts import Facts
 from converter.kernels.ir.graph import Block, Check, Loop, Node, Operation, Value, users_in
 
+_MOST_PAIRS = 2048
+
 
 @dataclass
 class Independence:
@@ -76,6 +78,8 @@ def _conflict(loop: Loop) -> str | None:
         is_one_shape = len({node.params["shape"] for node in accesses}) == 1
         places = {node: _place(node, is_one_shape) for node in accesses} if stores else {}
         written, touched = ({places[node] for node in group} for group in (stores, places))
+        if len(written) * len(touched) > _MOST_PAIRS:
+            return "it has too many accesses of one array to compare"
         if all(_never_meet(loop, first, second) for first in written for second in touched):
             continue
         if not (

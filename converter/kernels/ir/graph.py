@@ -83,6 +83,11 @@ class Block:
             for block in node.blocks:
                 yield from block.walk()
 
+    def uses(self) -> list[Value]:
+        """The values from outside it."""
+        inner = [*(value for node in self.nodes for value in node.uses()), *self.results]
+        return [value for value in dict.fromkeys(inner) if value.depth < self.depth]
+
 
 @dataclass(eq=False)
 class Node:
@@ -93,11 +98,9 @@ class Node:
 
     def uses(self) -> list[Value]:
         """Its inputs, and the values from outside it that its blocks use."""
-        found = dict.fromkeys(self.inputs)
-        for block in self.blocks:
-            inner = [*(value for node in block.nodes for value in node.uses()), *block.results]
-            found.update(dict.fromkeys(v for v in inner if v.depth < block.depth))
-        return list(found)
+        if not self.blocks:
+            return self.inputs
+        return list(dict.fromkeys([*self.inputs, *(x for b in self.blocks for x in b.uses())]))
 
     @property
     def has_effects(self) -> bool:
@@ -111,6 +114,7 @@ class Operation(Node):
     `read(array, *starts)` and `write(array, update, *starts)` take a window of `sizes`, moved to
     lie inside the array. The window's value has no axes of size 1.
     `reshape`, `broadcast` (with `axes`) and `convert` give the type of their output.
+    `trim(array, *lengths)` says that the items past these lengths of its `axes` may be anything.
     `opaque` runs its origin's equation as it stands. Only the framework can.
     `allocate` gives a buffer. `load(buffer, *index)` and `store(buffer, item, *index)` see it as an
     array of `shape`, with no axes of size 1. Their index lies inside that.

@@ -17,7 +17,7 @@ ELEMENTWISE = BASIC | FROM_C | frozenset("""
 """.split())  # fmt: skip
 
 #: They only say where elements are.
-LAYOUT = frozenset({"reshape", "broadcast", "transpose", "iota"})
+LAYOUT = frozenset({"reshape", "broadcast", "transpose", "iota", "trim"})
 MOVES = LAYOUT | {"read", "write", "slice", "rev", "pad", "concatenate", "stack", "gather"}
 REDUCTIONS = frozenset("""
     argmax argmin reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum reduce_xor

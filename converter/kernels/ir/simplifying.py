@@ -38,6 +38,8 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
 }
 _FLOATS = np.float32, np.float64
+#: The largest array that costs about as little to hold, or to select whole, as a scalar.
+LARGEST_HELD = 16
 
 
 def simplify(build: Builder, node: Operation) -> Value | None:
@@ -270,7 +272,8 @@ def _read(build: Builder, node: Operation) -> Value | None:
     if maker is None:
         return None
     if maker.name == "write":
-        return _already_known(build, node)
+        # A large window would have to be kept aside, where reading it again is free.
+        return _already_known(build, node) if node.output.size <= LARGEST_HELD else None
     if maker.name in ("concatenate", "stack") and array.shape == (len(maker.inputs),):
         if sizes == (1,) and starts[0].constant is not None:
             return build.reshape(maker.inputs[starts[0].low], ())

@@ -126,10 +126,18 @@ def converted(code: Code, x: Term, source: DType, target: DType) -> Term:
         )
     # It saturates, and NaN is 0.
     least, most = range_of_dtype(target)
-    result = code.cast("fptosi" if least else "fptoui", x, kind)
-    for test, bound, end in ("oge", most + 1, most), ("ole", least, least), ("uno", 0, 0):
-        result = code.select(code.binary(f"fcmp {test}", x, bound), literal(end, kind), result)
-    return result
+    plain = code.cast("fptosi" if least else "fptoui", x, kind)
+
+    def saturated() -> list[Term]:
+        result = plain
+        for test, bound, end in ("oge", most + 1, most), ("ole", least, least), ("uno", 0, 0):
+            result = code.select(code.binary(f"fcmp {test}", x, bound), literal(end, kind), result)
+        return [result]
+
+    if split_type(kind)[1] > 1 or not least:
+        return saturated()[0]
+    is_outside = code.binary("fcmp uge", code.intrinsic("fabs", x), most + 1)
+    return code.choose(is_outside, saturated, lambda: [plain], is_rare=True)[0]
 
 
 def _from_c(code: Code, node: Operation, operands: Sequence[Term]) -> Term:

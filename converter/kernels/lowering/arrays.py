@@ -21,6 +21,8 @@ class Array:
         self.is_flat = True
         #: Whether positions take part in its items, as they do in a mask.
         self.has_positions = False
+        #: For some axes, the length past which its items may be anything.
+        self.lengths: dict[int, Value] = {}
 
     def item(self, index: Index) -> Value:
         raise NotImplementedError

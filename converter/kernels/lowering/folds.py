@@ -10,7 +10,7 @@ import numpy as np
 
 from converter.kernels.analysis.reductions import identity
 from converter.kernels.ir.builder import Builder
-from converter.kernels.ir.graph import BOOL, FLOAT32, FLOAT64, DType, Operation, Shape, Value
+from converter.kernels.ir.graph import FLOAT32, FLOAT64, DType, Operation, Shape, Value
 from converter.kernels.lowering import halves, items, loops
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, reshaped
 from converter.kernels.lowering.recipes import Recipe
@@ -55,6 +55,7 @@ class Fold:
         """Whether to add whole rows to the result, in the order of memory."""
         is_large = self.result.size * math.prod(self.shape) > _LARGEST_BY_COLUMNS
         is_plain = self.dtype == self.result.dtype and len(self.result.shape) == 1
+        is_plain &= not any(source.has_positions for source in self.sources)
         return self.goes_across and is_large and is_plain and self.result.size >= 64
 
     def start(self, build: Builder) -> Value:
@@ -207,12 +208,15 @@ def accumulate(build: Builder, node: Operation, array: Array, target: Stored) ->
 
 def true_positions(build: Builder, mask: Array, count: Value, target: Stored) -> Array:
     """The places at which the mask holds, and then zeros."""
-    assert mask.dtype == BOOL
+    depth = build.depth
 
     def note(index: Index, state: list[Value]) -> list[Value]:
         # Written whether the mask holds or not, which saves a branch. The count is never ahead.
-        target.set(state, build.convert(index[0], target.dtype))
-        return [build.apply("add", state[0], build.convert(mask.item(index), build.index_dtype))]
+        guard, otherwise = loops.mask_of(build, flag := mask.item(index), index, depth)
+        guard = guard if otherwise is build.false else []
+        loops.set_if(build, guard, target, state, build.convert(index[0], target.dtype))
+        more = build.apply("add", state[0], build.convert(flag, build.index_dtype))
+        return [build.select(loops.holds(build, guard), more, state[0])]
 
     loops.fold(build, mask.shape, [build.index(0)], note)
     count = build.convert(build.clamped(count, 0, mask.size), build.index_dtype)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable
 
-from converter.kernels.ir.graph import Block, Loop, Node, Operation, Value, users_in
+from converter.kernels.ir.graph import Block, Loop, Node, Operation, Value, uniform, users_in
 from converter.kernels.ir.operations import ELEMENTWISE, FROM_C
 from converter.kernels.lowering.folds import FOLDS, SEARCHES
 from converter.kernels.lowering.recipes import RECIPES
@@ -43,16 +44,15 @@ def worth_storing(block: Block) -> set[Value]:
         if each in is_recipe:
             assert isinstance(each, Operation)
             output = each.output
-            if costs[output] > (
-                0 if output in repeated else _CHEAP if len(walks[output]) > 1 else 1e9
-            ):
+            free = 0 if output in repeated else _CHEAP if len(walks[output]) > 1 else math.inf
+            if costs[output] > free and not _rearranges_trimmed(each):
                 stored.add(output)
             if _is_repeated_row(each, users[output], block):
                 stored.add(output)
             if output not in stored:
                 own, again = set(list(walks[output])[:2]), output in repeated
         for value in each.uses():
-            is_in_step = isinstance(each, Operation) and each.name in ELEMENTWISE
+            is_in_step = isinstance(each, Operation) and each.name in ELEMENTWISE | {"trim"}
             walks[value] |= own if is_in_step else {(walk, each) for walk in own}
             is_first_state = isinstance(each, Loop) and value in each.initial
             if again and not is_first_state or _comes_back(each, value):
@@ -65,10 +65,24 @@ def _is_recipe(node: Operation) -> bool:
     return is_lazy and node.output.size > 1
 
 
+def _rearranges_trimmed(node: Operation) -> bool:
+    """It is better to store the trimmed array, of which only the real items are computed."""
+    if node.name == "trim" or _own_cost(node):
+        return False
+    sources = [x for x in node.inputs if x.size > 1 and not _is_of_positions(x, _DEEPEST)]
+    makers = [x.maker for x in sources if uniform(x) is x]
+    return bool(makers) and all(
+        maker and _is_recipe(maker) and (maker.name == "trim" or _rearranges_trimmed(maker))
+        for maker in makers
+    )
+
+
 def _own_cost(node: Operation) -> int:
     if _is_of_positions(node.output, _DEEPEST):
         return 0
-    if node.name in _COSTLY:
+    if node.name.startswith("reduce_") and node.inputs[0].size <= _CHEAP * node.output.size:
+        return 1
+    if node.name in _COSTLY or node.name in ("abs", "mul") and node.inputs[0].dtype.kind == "c":
         return 8
     if node.name in ("concatenate", "stack"):
         return len(node.inputs)

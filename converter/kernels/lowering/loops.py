@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.facts import inequalities
-from converter.kernels.ir.graph import BOOL, Shape, Value, literals, operations_in, prune
+from converter.kernels.ir.graph import Shape, Value, operations_in, prune
 from converter.kernels.lowering import items
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, Uniform, flat_position
-from converter.kernels.passes.narrowing import Literal, guard_of_change, narrowed
+from converter.kernels.passes.narrowing import Literal, guard_of_change, narrowed, tamed
 
 #: So many items are written out one by one.
 _MOST_UNROLLED = 4
@@ -48,7 +48,16 @@ def each(build: Builder, shape: Shape, action: Callable[[Index], object]) -> Non
 
 def walked(array: Array) -> Shape:
     """The shape with the fewest loops that reach all its items."""
-    return (array.size,) if array.is_flat and array.shape else array.shape
+    return (array.size,) if array.is_flat and array.shape and not array.lengths else array.shape
+
+
+def within_lengths(build: Builder, array: Array, index: Index) -> list[Literal]:
+    return [(build.apply("lt", index[axis], n), True) for axis, n in array.lengths.items()]
+
+
+def set_if(build: Builder, guard: Sequence[Literal], target: Stored, at: Index, new: Value) -> None:
+    """The loops around it then leave out the positions that fail the guard."""
+    target.set(at, items.select(build, holds(build, guard), new, target.item(at)) if guard else new)
 
 
 def holds(build: Builder, guard: Sequence[Literal]) -> Value:
@@ -81,8 +90,8 @@ def _tests_in(item: Value, depth: int) -> list[Literal]:
     while pending:
         maker = (value := pending.pop()).maker
         if maker and value.depth > depth and maker.name != "load":
-            if maker.name == "select_n" and maker.inputs[0].dtype == BOOL:
-                tests.update(dict.fromkeys(literals(maker.inputs[0])))
+            if maker.name in ("lt", "le"):
+                tests.update(dict.fromkeys([(value, True), (value, False)]))
             pending += [each for each in maker.inputs if each not in seen]
             seen.update(maker.inputs)
     return list(tests)
@@ -95,10 +104,8 @@ def _unless(
     maker = value.maker
     if value.depth <= depth:
         return value
-    if value.dtype == BOOL and literal in literals(value):
-        return build.false
     if value is literal[0]:
-        return build.true
+        return build.false if literal[1] else build.true
     if maker is None or maker.name == "load":
         return None
     if value not in done:
@@ -106,27 +113,32 @@ def _unless(
         known = [each for each in inputs if each]
         if maker.name == "select_n" and inputs[0] and inputs[0].constant is not None:
             done[value] = inputs[1 + int(inputs[0].constant)]
-        elif maker.name == "and" and build.false in known:
-            done[value] = build.false
+        elif (decisive := {"and": build.false, "or": build.true}.get(maker.name)) in known:
+            done[value] = decisive
         else:
             done[value] = build.like(maker, known) if len(known) == len(inputs) else None
     return done[value]
 
 
 def fill(build: Builder, target: Stored, array: Array) -> None:
-    each(build, walked(array), lambda index: target.set(index, array.item(index)))
+    def copy(at: Index) -> None:
+        set_if(build, within_lengths(build, array, at), target, at, array.item(at))
+
+    each(build, walked(array), copy)
 
 
 def keep(build: Builder, target: Stored, array: Array) -> Array:
     """The same items, from `target`. Those of a traced length's padding are not stored."""
     depth, forms = build.depth, list[Affine]()
-    if array.has_positions:
+    if array.has_positions and not array.lengths:
         with build.block():
             counters = [build.position_below(size) for size in array.shape]
             guard, filler = mask_of(build, array.item(counters), counters, depth)
-            forms = [form for literal in guard for form in inequalities(*literal)]
+            found = [form for literal in guard for form in inequalities(*literal)]
+        forms = [tamed(build, form) for form in found]
     if not forms:
         fill(build, target, array)
+        target.lengths = array.lengths
         return target
 
     def is_real(index: Index) -> Value:
@@ -138,7 +150,7 @@ def keep(build: Builder, target: Stored, array: Array) -> Array:
         return build.all_of(tests)
 
     def store(at: Index) -> None:
-        target.set(at, items.select(build, is_real(at), array.item(at), target.item(at)))
+        set_if(build, [(is_real(at), True)], target, at, array.item(at))
 
     each(build, array.shape, store)
     kept = Computed(
@@ -152,7 +164,7 @@ class Window:
     """A block of a stored array that is about to be replaced. `starts` keep it inside."""
 
     def __init__(self, build: Builder, target: Stored, starts: Index, update: Array) -> None:
-        if update.shape == target.shape and update.is_flat:
+        if update.shape == target.shape and update.is_flat and not update.lengths:
             target, starts = Stored(build, target.buffer, (target.size,)), [build.index(0)]
             self._shape = target.shape
         else:
@@ -168,11 +180,17 @@ class Window:
         pairs = zip(items.parts([new]), items.parts([old]), strict=True)
         first, *others = (guard_of_change(*pair) or [] for pair in pairs)
         shared = [literal for literal in first if all(literal in other for other in others)]
-        return [literal for literal in shared if _is_positional(literal, index, depth)]
+        positional = [literal for literal in shared if _is_positional(literal, index, depth)]
+        return positional + within_lengths(self._build, self._update, index)
 
     def write(self) -> None:
-        target, update = self._target, self._update
-        each(self._build, self._shape, lambda at: target.set(self._place(at), update.item(at)))
+        build, update = self._build, self._update
+
+        def copy(at: Index) -> None:
+            guard = within_lengths(build, update, at)
+            set_if(build, guard, self._target, self._place(at), update.item(at))
+
+        each(build, self._shape, copy)
 
     def write_through(self, buffer: Value) -> None:
         """Find all the new items before any is written."""
@@ -180,13 +198,11 @@ class Window:
         spare = Stored(build, buffer, self._shape)
 
         def first(index: Index) -> None:
-            test = holds(build, self._guard(index, depth))
-            spare.set(index, items.select(build, test, self._update.item(index), spare.item(index)))
+            set_if(build, self._guard(index, depth), spare, index, self._update.item(index))
 
         def second(index: Index) -> None:
-            test, place = holds(build, self._guard(index, depth)), self._place(index)
-            item = items.select(build, test, spare.item(index), self._target.item(place))
-            self._target.set(place, item)
+            guard = self._guard(index, depth)
+            set_if(build, guard, self._target, self._place(index), spare.item(index))
 
         each(build, self._shape, first)
         each(build, self._shape, second)

@@ -9,7 +9,7 @@ from converter.kernels.ir.graph import Block, Branch, Loop, Node, Operation, Val
 from converter.kernels.lowering import loops
 from converter.kernels.lowering.arrays import Array, Stored
 
-_IN_PLACE = frozenset({"write", "reshape"})
+_IN_PLACE = frozenset({"write", "reshape", "trim"})
 
 
 def earlier_version(node: Node, slot: int) -> Value | None:
@@ -134,7 +134,7 @@ class Memory:
         self._taken.add(array.buffer)
         for reader in readers:
             self.arrays[reader] = self.kept(self.arrays[reader], reader)
-        return array
+        return Stored(self._build, array.buffer, array.shape)  # Its padding may now be written.
 
     def writable(self, value: Value, output: Value, done: Collection[Value]) -> Stored:
         """The array in a buffer that may be overwritten, to become `output`."""

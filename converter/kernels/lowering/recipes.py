@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -57,6 +58,19 @@ def _iota(build: Builder, node: Operation, _: list[Array]) -> Array:
     positions = Computed(build, node.output, [], lambda at: items.convert(build, at[axis], dtype))
     positions.has_positions = True
     return positions
+
+
+def _trimmed(build: Builder, node: Operation, operands: list[Array]) -> Array:
+    array, *lengths = operands
+    if isinstance(array, Uniform):
+        return array
+    trimmed = copy.copy(array)
+    pairs = zip(node.params["axes"], lengths, strict=True)
+    trimmed.lengths = {
+        axis: start_within(build, scalar_of(build, length), array.shape[axis])
+        for axis, length in pairs
+    }
+    return trimmed
 
 
 def _read(build: Builder, node: Operation, operands: list[Array]) -> Array:
@@ -188,6 +202,7 @@ RECIPES: dict[str, Recipe] = {
     ),
     "transpose": lambda build, node, x: transposed(build, x[0], node.params["permutation"]),
     "iota": _iota,
+    "trim": _trimmed,
     "read": _read,
     "slice": _slice,
     "rev": _reversed,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from converter.kernels.ir.affine import Affine
+from converter.kernels.ir.affine import Affine, Unknown
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.copying import Copier
 from converter.kernels.ir.facts import inequalities
@@ -82,12 +82,26 @@ def _guard_of_store(store: Operation, item: Value, depth: int) -> Guard:
 def is_bound_on(counter: Value, form: Affine) -> bool:
     """Whether the sum is a multiple of the counter and terms that the loop does not change."""
     others = [unknown for unknown, _ in form.terms if unknown is not counter]
-    magnitude = sum(abs(f) * max(-u.low, u.high) for u, f in form.terms) + abs(form.constant)
+    wide = [(u, f) for u, f in form.terms if _is_wide(u) and abs(f) == 1 and u is not counter][:1]
+    rest = [term for term in form.terms if term not in wide]
+    magnitude = sum(abs(f) * max(-u.low, u.high) for u, f in rest) + abs(form.constant)
     return (
         len(others) < len(form.terms)
         and all(isinstance(each, Value) and each.depth < counter.depth for each in others)
-        and magnitude <= _LARGEST
+        and magnitude < _LARGEST
     )
+
+
+def _is_wide(unknown: Unknown) -> bool:
+    return max(-unknown.low, unknown.high) >= _LARGEST
+
+
+def tamed(build: Builder, form: Affine) -> Affine:
+    """If one term could overflow, it decides the sign just as well when it is clamped."""
+    wide = [unknown for unknown, _ in form.terms if _is_wide(unknown)]
+    if len(wide) != 1 or not isinstance(wide[0], Value):
+        return form
+    return form.substituted(wide[0], build.clamped(wide[0], -_LARGEST, _LARGEST).form)
 
 
 def span_within(
@@ -96,7 +110,7 @@ def span_within(
     """The first iteration in which no form is negative, and the one after the last."""
     first, stop = build.index(0), build.convert(trips, build.index_dtype)
     for form in forms:
-        rest, step = form.substituted(counter, Affine()), form.factor_of(counter)
+        rest, step = tamed(build, form.substituted(counter, Affine())), form.factor_of(counter)
         end = build.of_form(rest * -1 + (step - 1) if step > 0 else rest - step)
         if abs(step) != 1:
             end = build.apply(

@@ -13,9 +13,7 @@ from converter.kernels.ir.graph import (
     writes_behind,
 )
 from converter.kernels.ir.operations import INLINE, LAYOUT
-
-#: The largest array that is cheaper to select whole than to branch for.
-LARGEST_SELECTED = 16
+from converter.kernels.ir.simplifying import LARGEST_HELD
 
 
 def work_of(node: Operation) -> int:
@@ -42,7 +40,7 @@ def flattened(build: Builder, branch: Branch, budget: int) -> list[Value] | None
             continue
         if array is writes_behind(second, depth)[0] and array not in arrays.values():
             arrays[slot] = array
-        elif first.size > LARGEST_SELECTED:
+        elif first.size > LARGEST_HELD:
             return None
     test = branch.inputs[0]
     firsts = _Guarded(build, test, then, list(arrays), {}).block(then)

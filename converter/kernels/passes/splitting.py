@@ -6,6 +6,8 @@ They are decided once, before the loop, and the few iterations outside that span
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.copying import Copier
@@ -49,11 +51,13 @@ class Splitter(Copier):
         count = build.select(usable, count, build.index(0))
         done, forms = build.apply("add", first, count), [*edges, *failures]
         state = self._part(
-            loop, Copier(build, self.replaced), build.index(0), first, [starts, *initial]
+            loop, Copier(build, self.replaced), build.index(0), first, [starts, *initial], True
         )
-        state = self._part(trial, Splitter(build), first, count, state, forms)
+        state = self._part(trial, Splitter(build), first, count, state, False, forms)
         rest = build.apply("sub", build.apply("max", build.convert(trips, done.dtype), done), done)
-        return self._part(loop, Copier(build, self.replaced), done, rest, state)[1:]
+        # Where no check guards it, a clamp may well be in use.
+        is_rare = not failures or any(isinstance(node, Check) for node in loop.body.walk())
+        return self._part(loop, Copier(build, self.replaced), done, rest, state, is_rare)[1:]
 
     def _part(
         self,
@@ -62,7 +66,8 @@ class Splitter(Copier):
         first: Value,
         count: Value,
         state: list[Value],
-        known: list[Affine] | None = None,
+        is_rare: bool,
+        known: Sequence[Affine] = (),
     ) -> list[Value]:
         """Some iterations. The state begins with whether the loop goes on."""
         build, counter = self.build, loop.counter
@@ -73,7 +78,7 @@ class Splitter(Copier):
         def body(number: Value | None, given: list[Value]) -> list[Value]:
             assert number is not None
             moved = build.apply("add", first, number)
-            for form in [*(known or ()), Affine(counter.high) - counter.form] if known else ():
+            for form in [*known, Affine(counter.high) - counter.form] if known else ():
                 build.facts.assume_not_negative(form.substituted(counter, moved.form))
             for limit in counter.limits if known else ():
                 build.facts.assume_not_negative(limit - moved.form)
@@ -81,7 +86,7 @@ class Splitter(Copier):
             return [goes_on, goes_on, *after]
 
         part = build.loop(count, state[0], state, body)
-        part.is_rare = known is None
+        part.is_rare = is_rare
         flag, *outputs = build.place(part)
         return [state[0] if part.goes_on.equals(True) else flag, *outputs]
 

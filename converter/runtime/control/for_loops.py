@@ -45,7 +45,7 @@ def must_stay_native(site: Loop, backend: Backend, iterable: Any) -> bool:
 
 
 def _is_long_nest(site: Loop, iterable: Any) -> bool:
-    return site.holds_loop and type(iterable) is range and bool(iterable[_LONGEST_NEST_TO_UNROLL:])
+    return site.levels > 0 and type(iterable) is range and bool(iterable[_LONGEST_NEST_TO_UNROLL:])
 
 
 def may_stage_range(site: Loop, iterable: Any, is_rolled_anyway: bool) -> bool:

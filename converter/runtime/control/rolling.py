@@ -28,6 +28,8 @@ Host = Frame | Callable[[Callable[[Frame], None]], None]
 
 #: A shorter loop is never rolled. One of this length is, if it is part of a long nest.
 _SHORTEST = 4
+#: Inside a rolled loop, so is any `range` around this many levels of loops, or copies multiply.
+_DEEP = 3
 #: For such a nest: its iterations, as a multiple of those of a single loop that is rolled.
 _NEST_FACTOR = 4
 #: A `while` shows that it may be long by running for this many iterations.
@@ -230,12 +232,17 @@ def watched(runtime: Runtime, site: Loop, source: Any, host: Host) -> Any:
     if not (is_sized or type(source) in _ITERATORS) or not state.scope_depth:
         return source
     iterator = iter(source)
-    if (length := _length_of(iterator)) < _SHORTEST or not _can_be_a_block(site):
+    if (length := _length_of(iterator)) < _shortest(site, iterator) or not _can_be_a_block(site):
         state.session.iterations += length
         return iterator
     if not runtime.backends.tracing():
         return iterator
     return _iterations(runtime, site, iterator, length, host)
+
+
+def _shortest(site: Loop, iterator: Any) -> int:
+    is_range = type(iterator) is type(iter(range(0)))
+    return 2 if is_range and site.levels >= _DEEP and state.session.rolling else _SHORTEST
 
 
 def _iterations(
@@ -248,13 +255,13 @@ def _iterations(
     while True:
         if shortest is not None and attempts.may_retry and done == next_try:
             is_long = length >= shortest or bool(session.rolling)
-            holds_loops = site.holds_loop if done == 0 else session.iterations > iterations + done
+            holds_loops = site.levels > 0 if done == 0 else session.iterations > iterations + done
             has_worked = session.traced_operations > operations
             # After two failures, only traced work in the meantime can make a difference.
             if (
                 (is_long or holds_loops)
                 and (done == 0 or has_worked)
-                and length - done >= _SHORTEST - 1
+                and length - done >= min(length, _SHORTEST - 1)
             ):
                 least = 0 if is_long else shortest * _NEST_FACTOR
                 if items := items_of(runtime, iterator):
@@ -299,7 +306,7 @@ def rolls_while(runtime: Runtime, site: Loop, caller: object, host: Host) -> boo
     if operations > _HUGE and not memory.has_warned and runtime.backends.tracing():
         _Attempts(runtime, site, host).warn_if_huge(operations)
     state.session.iterations += 1
-    is_first_of_long = count == 1 and (site in memory.rolled or site.holds_loop)
+    is_first_of_long = count == 1 and (site in memory.rolled or site.levels > 0)
     if not (is_first_of_long or count in (_WHILE_PATIENCE, _WHILE_PATIENCE + 1)):
         return False
     if (shortest := shortest_rolled(runtime, site)) is None or count > 1 and not operations:

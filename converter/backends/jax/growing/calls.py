@@ -22,6 +22,7 @@ from jax import lax
 from converter.backends.jax import types, versions
 from converter.backends.jax.growing import equations
 from converter.backends.jax.growing.dimensions import Dimensions, Unsupported, is_symbolic, resized
+from converter.backends.jax.growing.trims import trimmed
 from converter.backends.protocol import Backend
 from converter.runtime.core import checks
 from converter.runtime.values.growing import arrays, lengths
@@ -367,7 +368,8 @@ class _Call:
         own = [*map(length_of, *(getattr(v, "shape", ()) for v in (first, second)), shape)]
         kind = types.promote(*(types.type_of(resized(side, shape)) for side in sides))
         values = lax.select(test, *(types.cast(resized(side, shape), kind) for side in sides))
-        return arrays.of(self._backend, values, own, getattr(second, "is_window", False))
+        is_window = getattr(second, "is_window", False)
+        return arrays.of(self._backend, trimmed(values, own), own, is_window)
 
 
 def _static_sizes(leaf: Any) -> list[int]:

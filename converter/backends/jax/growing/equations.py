@@ -16,6 +16,7 @@ from jax.extend import core
 
 from converter.backends.jax import versions
 from converter.backends.jax.growing.dimensions import Dimensions, Unsupported, resized
+from converter.backends.jax.growing.trims import trimmed
 
 
 @dataclass
@@ -105,7 +106,8 @@ def _results(step: Step) -> Sequence[Any]:
     for value, variable in zip(result if are_several else [result], equation.outvars, strict=True):
         shape = variable.aval.shape
         value = resized(value, sizes.padded_shape(shape)) if shape else value
-        fitted.append(sizes.masked(value, shape) if spreads and has_gradient(value) else value)
+        value = sizes.masked(value, shape) if spreads and has_gradient(value) else value
+        fitted.append(trimmed(value, sizes.lengths_of(shape)))
     return fitted
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from converter.backends.jax import types
 from converter.backends.jax.growing import functions
 from converter.backends.jax.growing.dimensions import masked, resized, taken
+from converter.backends.jax.growing.trims import trimmed
 from converter.backends.protocol import Backend
 from converter.runtime.core import checks
 from converter.runtime.values.growing import arrays, lengths
@@ -230,7 +231,7 @@ def cut(backend: Backend, array: Any, axis: int, part: slice) -> Any:
     was_window = getattr(array, "is_window", True)
     is_window = span.is_window if own[axis] is None else _keeps_window(part, array, axis, span)
     own = (*own[:axis], span.length, *own[axis + 1 :])
-    result = arrays.of(backend, masked(rows, own), own, was_window and is_window)
+    result = arrays.of(backend, trimmed(masked(rows, own), own), own, was_window and is_window)
     if axis == 0 and isinstance(result, Padded) and len(result.sizes) == 1:
         # A loop reads these rows where they are, so that it costs only as many as it takes.
         result.row_at = lambda rank: values[span.start + span.step * rank]

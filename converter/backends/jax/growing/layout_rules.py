@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from converter.backends.jax.growing.dimensions import Dimensions, is_real, resized, taken
+from converter.backends.jax.growing.trims import trimmed
 from converter.backends.jax.growing.equations import Step, rule
 
 _MODES = lax.GatherScatterMode
@@ -161,10 +162,12 @@ def _pad(step: Step) -> Any:
 
 def _within(step: Step, axes: Sequence[int], widths: Sequence[Any], mode: Any) -> tuple[Any, Any]:
     """The indices, clipped as the true shape would clip them, and which rows need no clipping."""
-    indices = step.operands[1].astype(int)
+    lengths = step.sizes.lengths_of(step.shapes[1])
+    indices = trimmed(step.operands[1].astype(int), lengths)
     last = [step.sizes.value(step.shapes[0][axis] - widths[axis]) for axis in axes]
-    clipped = jnp.clip(indices, 0, jnp.array(last, int))
-    return clipped, (clipped == indices).all(-1, keepdims=True) | (mode == _MODES.CLIP)
+    clipped = trimmed(jnp.clip(indices, 0, jnp.array(last, int)), lengths)
+    is_inside = (clipped == indices).all(-1, keepdims=True) | (mode == _MODES.CLIP)
+    return clipped, trimmed(is_inside, lengths)
 
 
 @rule("gather")

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend import core, source_info_util
 
 from converter.backends.failures import Check
@@ -26,6 +27,8 @@ Equation = core.JaxprEqn
 _IDENTITIES = {"stop_gradient", "copy", "copy_p", "name"}
 #: The other passes know nothing of them.
 _ONLY_IN_KERNELS = {"cumprod", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"}
+#: The items of so small a constant array become constants of the code.
+_MOST_SPELLED_OUT = 3
 _MIRRORED = {"gt": "lt", "ge": "le"}
 
 
@@ -85,10 +88,15 @@ class Lifter:
         return result
 
     def _held(self, constant: Any, aval: Any) -> Value:
-        if aval.size == 1 and kind_of(aval.dtype) in "biufc":
+        build, most = self.build, _MOST_SPELLED_OUT if self._policy.makes_kernels else 1
+        if 0 < aval.size <= most and kind_of(aval.dtype) in "biufc":
             if not isinstance(constant, jax.core.Tracer):
-                number = self.build.constant(np.asarray(constant).reshape(()), aval.dtype)
-                return self.build.reshape(number, aval.shape)
+                items = [build.constant(x, aval.dtype) for x in np.asarray(constant).flat]
+                if len(items) > 1:
+                    rows, params = [build.reshape(x, (1,)) for x in items], {"dimension": 0}
+                    made = (len(items),), aval.dtype
+                    items = [build.operation("concatenate", rows, *made, params, lax.concatenate_p)]
+                return build.reshape(items[0], aval.shape)
         value = Value(aval.shape, aval.dtype, 0)
         self.constants[value] = constant
         return value
@@ -99,6 +107,12 @@ class Lifter:
             return self.call(params["jaxpr"], inputs)
         if is_mark(equation):
             return [self._check(params["check"], *inputs)]
+        if name == "trim":
+            array = inputs[0]
+            if not self._policy.makes_kernels or array.size <= 1:
+                return [array]
+            made = array.shape, array.dtype
+            return [self.build.operation(name, inputs, *made, params, equation.primitive)]
         if name == "loop_nest":
             if self._keeps and self._keeps(equation):
                 return self._opaque(equation, inputs)
