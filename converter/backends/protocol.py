@@ -77,7 +77,15 @@ Joiner = Callable[[Values, Sequence[ArrayType | None]], ArrayType | None]
 class WholeCall(Protocol):
     """The outermost traced call of a converted function."""
 
+    @property
+    def is_numpy_code(self) -> bool: ...
+
     def __call__(self) -> Any: ...
+
+    def left_behind(
+        self, backend: Backend, result: list[Any]
+    ) -> tuple[Values, Callable[[Values], None]] | None:
+        """The local values that outlive the last call, and what replaces them, if all can be."""
 
     def undo(self) -> None:
         """Take back the last call's writes to Python's objects."""

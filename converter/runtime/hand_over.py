@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from types import CellType, FrameType, FunctionType
 from typing import Any, TypeVar
 
-from converter.backends.protocol import Backend
+from converter.backends.protocol import Backend, Values
 from converter.python import stack
 from converter.python.callables import no_stack_level
 from converter.runtime import scopes
+from converter.runtime.core import left_behind
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, cells_in
 from converter.runtime.core.session import state
@@ -56,6 +57,10 @@ class _Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
+    @property
+    def is_numpy_code(self) -> bool:
+        return self.is_entry and bool(self.runtime.callees.options.numpy)
+
     @no_stack_level
     def __call__(self) -> Any:
         runtime, caller, args, kwargs = self.runtime, self.caller, self.args, self.kwargs
@@ -65,10 +70,9 @@ class _Call:
             try:
                 if entered.is_outermost or scopes.is_frameworks(caller.f_back):
                     arguments.note(runtime.backends, (args, kwargs))
-                is_numpy_code = self.is_entry and runtime.callees.options.numpy
-                if is_numpy_code:
+                if self.is_numpy_code:
                     args, kwargs = arguments.adopted(runtime.backends, (args, kwargs))
-                if rules := is_numpy_code and numpy.rules_in_force():
+                if rules := self.is_numpy_code and numpy.rules_in_force():
                     rules.warn_of_widths(self.function)
                 result = self.function(*args, **kwargs)
                 if rules and entered.is_outermost:
@@ -76,6 +80,11 @@ class _Call:
                 return scopes.for_caller(result, caller, entered.is_outermost)
             finally:
                 state.handing_over.pop()
+
+    def left_behind(
+        self, backend: Backend, result: list[Any]
+    ) -> tuple[Values, Callable[[Values], None]] | None:
+        return left_behind.find(self.runtime.backends, backend, result, self._journal)
 
     def undo(self) -> None:
         self._journal.undo()

@@ -33,11 +33,12 @@ from converter.backends.jax import (
     routines,
     types,
     versions,
+    whole_calls,
 )
 from converter.backends.jax.growing import sized
 from converter.backends.jax.growing.padding import JaxPadding
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
+from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values, WholeCall
 from converter.backends.symbolic_sizes import watched_type
 from converter.errors import Location
 
@@ -254,6 +255,9 @@ class JaxBackend(Backend):
 
     def compiler(self) -> Compiler:
         return compiler.COMPILER
+
+    def trace_whole_call(self, call: WholeCall) -> Any:
+        return whole_calls.trace(self, call)
 
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.hosting import Flat, Host, Weighted
-from converter.backends.jax import checks, optimising, versions
+from converter.backends.jax import checks, optimising, versions, whole_calls
 from converter.backends.jax.optimising import direct
 from converter.backends.jax.versions import ClosedJaxpr
 
@@ -53,10 +53,10 @@ class JaxHost(Host):
 
     def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
         function = checks.returning_failure(traced_afresh(flat))
-        with self.wide():
+        with self.wide(), whole_calls.as_they_are():
             program, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
             results, failure = shapes
-            report = failure and checks.Report(len(jax.tree.leaves(results)), failure.checks)
+            report = checks.report_in(results, failure)
             run = direct.call_of(program, report, written) or self._on_xla(
                 program, report, examples, written
             )

@@ -71,6 +71,21 @@ def _scipy_eigh(a: Tensor, lower: bool = True, eigvals_only: bool = False) -> An
     return values if eigvals_only else (values, vectors)
 
 
+def _power(base: Tensor, exponent: Tensor) -> Tensor:
+    """JAX uses only the low six bits of an integer exponent."""
+    is_small = not isinstance(exponent, jax.core.Tracer) and np.all(exponent < 64)
+    if is_small or jnp.result_type(base, exponent).kind not in "iu":
+        return jnp.power(base, exponent)
+
+    def step(state: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        result, square, bits = state
+        result = jnp.where(bits & 1, result * square, result)
+        return result, square * square, lax.shift_right_logical(bits, jnp.ones_like(bits))
+
+    ones = jnp.ones(jnp.broadcast_shapes(base.shape, exponent.shape), base.dtype)
+    return lax.while_loop(lambda state: jnp.any(state[2] != 0), step, (ones, base, exponent))[0]
+
+
 #: Where JAX's function reads other parts of its input than NumPy's, or has other parameters.
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{name: _through_lax(name) for name in _PRIMITIVES},
@@ -84,6 +99,7 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     ),
     "scipy.linalg.eigh": _scipy_eigh,
     "scipy.special.psi": lax.digamma,
+    "power": _power,
     "complex": lax.complex,
     "view": lambda array, dtype: jnp.asarray(array).view(dtype),
 }

@@ -2,57 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 from jax import lax
 
 from converter.backends.jax import checks, optimising, versions
-from converter.backends.protocol import Values, WholeCall
+from converter.backends.protocol import Backend, Values, WholeCall
+from converter.errors import StagingError
+from converter.kernels.cpu import machine
+
+_is_in_hand = contextvars.ContextVar("is_in_hand", default=False)
 
 
-class _Hidden(Exception):
-    """The call has left traced values where they cannot be replaced."""
+@contextlib.contextmanager
+def as_they_are() -> Iterator[None]:
+    """For one who will make a single equation of the whole program."""
+    token = _is_in_hand.set(True)
+    try:
+        yield
+    finally:
+        _is_in_hand.reset(token)
 
 
-def exactly(function: Callable[..., tuple[Any, checks.Failure | None]]) -> Callable[..., Any]:
-    """For a function that gives its failure beside its result."""
-
-    def call(*inputs: Any) -> Any:
-        program, shapes = jax.make_jaxpr(function, return_shape=True)(*inputs)
-        results = optimising.with_exact_arithmetic(program, inputs, checks.report_in(*shapes))
-        return jax.tree.unflatten(jax.tree.structure(shapes), results)
-
-    return call
-
-
-def trace(call: WholeCall) -> Any:
-    if not call.is_numpy_code or not _is_staging():
+def trace(backend: Backend, call: WholeCall) -> Any:
+    if not call.is_numpy_code or _is_in_hand.get() or machine.obstacle() or not _is_staging():
         return call()
-    result, inner = list[Any](), dict[int, Any]()
-
-    def note(value: Any) -> Any:
-        if versions.is_of_current_trace(value):
-            inner[id(value)] = value
-        return value
+    result, setters = list[Any](), list[Callable[[Values], None]]()
 
     def run() -> Values:
         result.append(call())
-        if not call.replace_left_behind(result, note):
-            raise _Hidden
-        return list(inner.values())
+        if (found := call.left_behind(backend, result)) is None:
+            raise LookupError("A traced value is held where it cannot be replaced.")
+        setters.append(found[1])
+        return found[0]
 
     try:
-        with jax.check_tracer_leaks(False):
-            outer, failure = exactly(checks.returning_failure(run))()
-    except _Hidden:
+        with jax.check_tracer_leaks(False), as_they_are():
+            program, shapes = jax.make_jaxpr(checks.returning_failure(run), return_shape=True)()
+    except StagingError:
+        raise
+    except Exception:  # What it has written so far would belong to a trace that has ended.
         call.undo()
+        program = None
+    if program is None:
         return call()
+    outputs = optimising.with_exact_arithmetic(program, [], checks.report_in(*shapes))
+    values, failure = jax.tree.unflatten(jax.tree.structure(shapes), outputs)
     checks.report(failure)
-    replacements = dict(zip(inner, outer, strict=True))
-    call.replace_left_behind(result, lambda value: replacements.get(id(value), value))
-    return result[0]
+    setters[-1](values)
+    return result[-1]
 
 
 def _is_staging() -> bool:

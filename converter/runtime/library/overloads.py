@@ -23,6 +23,7 @@ from converter.runtime.library import (
     membership,
     operators,
     registry,
+    rounding,
     special_methods,
 )
 from converter.runtime.library.registry import Overload
@@ -110,6 +111,8 @@ def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
         return number
     if ndigits is None:
         return numbers.standing_for_python(scalars.to_int(backend, backend.apply("rint", number)))
+    if numbers.python_type(number) is float:
+        return numbers.standing_for_python(rounding.to_digits(backend, number, ndigits))
     scale = 10.0 ** abs(ndigits)
     if ndigits >= 0:
         return backend.apply("rint", number * scale) / scale

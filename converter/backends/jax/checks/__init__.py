@@ -15,7 +15,7 @@ from converter.backends.jax.checks.collecting import (
 )
 from converter.backends.jax.checks.failure import Failure
 from converter.backends.jax.checks.halting import is_counted, unless_failed
-from converter.backends.jax.checks.marks import Report
+from converter.backends.jax.checks.marks import Report, report_in
 from converter.backends.jax.checks.reporting import (
     deferred,
     fail_unless,
@@ -41,6 +41,7 @@ __all__ = [
     "raise_now",
     "raising",
     "report",
+    "report_in",
     "returning_failure",
     "through_branch",
     "undeferred",

@@ -42,6 +42,11 @@ class Report(NamedTuple):
         return number + 1, (self.position, *range(first, first + check.value_count))
 
 
+def report_in(results: Any, failure: Any) -> Report | None:
+    """For a program that returns these two."""
+    return None if failure is None else Report(len(jax.tree.leaves(results)), failure.checks)
+
+
 def _flag(fails: Any, *_: Any, check: Check) -> Any:
     return fails
 

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from converter.backends.jax.growing.dimensions import Dimensions, is_real, resized, taken
-from converter.backends.jax.growing.trims import trimmed
 from converter.backends.jax.growing.equations import Step, rule
+from converter.backends.jax.growing.trims import trimmed
 
 _MODES = lax.GatherScatterMode
 
