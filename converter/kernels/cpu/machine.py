@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import os
 import platform
+import weakref
 from typing import Any, NamedTuple
 
 ARCHITECTURE = {"x86_64": "x86", "aarch64": "arm", "arm64": "arm"}.get(platform.machine())
@@ -50,11 +51,11 @@ def define_symbol(name: str, address: int) -> None:
     _llvm().add_symbol(name, address)
 
 
-def _optimised(source: str) -> tuple[Any, Any]:
+def _optimised(source: str, context: Any) -> tuple[Any, Any]:
     llvm, own = _llvm(), processor()
     target = llvm.Target.from_default_triple()
     machine = target.create_target_machine(own.name, own.features, opt=2, jit=True)
-    module = llvm.parse_assembly(source, llvm.create_context())
+    module = llvm.parse_assembly(source, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
@@ -67,15 +68,25 @@ def _optimised(source: str) -> tuple[Any, Any]:
 
 
 def assembly(source: str) -> str:
-    module, machine = _optimised(source)
-    return str(machine.emit_assembly(module))
+    with _llvm().create_context() as context:
+        module, machine = _optimised(source, context)
+        with module:
+            return str(machine.emit_assembly(module))
+
+
+def _close(*parts: Any) -> None:
+    for part in parts:
+        part.close()
 
 
 class Library:
     """Machine code, which stays in memory for as long as this does."""
 
     def __init__(self, source: str) -> None:
-        self._engine = _llvm().create_mcjit_compiler(*_optimised(source))
+        context = _llvm().create_context()
+        self._engine = _llvm().create_mcjit_compiler(*_optimised(source, context))
+        # In this order, which the garbage collector would not keep.
+        weakref.finalize(self, _close, self._engine, context).atexit = False
         self._engine.finalize_object()
 
     def function(self, name: str) -> int:
