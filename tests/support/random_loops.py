@@ -15,16 +15,17 @@ def arguments(seed):
     return a, b, c, m, w, np.int32(numbers.integers(-2, SIZE - 3))
 
 
-def source(seed):
+def source(seed, has_slices=False):
     lines = ["def f(a, b, c, m, w, n):", "    s, t, best, at = c[0], c[1], c[2], c[3]"]
-    lines += _Writer(seed).loop({}, 1)
+    lines += _Writer(seed, has_slices).loop({}, 1)
     return "\n".join([*lines, "    return a, b, m, w, s, t, best, at", ""])
 
 
 class _Writer:
     """`counters` maps the name of each loop's variable to its lowest and highest value."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, has_slices):
+        self.has_slices = has_slices
         self.random = random.Random(seed)
         self.pick = self.random.choice
 
@@ -47,6 +48,8 @@ class _Writer:
 
     def statement(self, counters, depth):
         indent, chance = "    " * depth, self.random.random()
+        if self.has_slices and self.random.random() < 0.25:
+            return [indent + self.on_slices(counters)]
         if chance < 0.35 and len(counters) < 3 and depth < 5:
             return self.loop(counters, depth)
         if chance < 0.5 and depth < 5:
@@ -70,6 +73,34 @@ class _Writer:
         target = target if target in "st" else self.item(target, counters)
         sign = self.pick(["=", "=", "+=", "+=", "-=", "^="])
         return [f"{indent}{target} {sign} {self.value(counters)}"]
+
+    def on_slices(self, counters):
+        """Slices of one length, which may overlap, and masks."""
+        i, pick = self.pick(list(counters)), self.pick
+        row, width = f"{i} % {SIDE}", pick(["1", "5", "17", f"{i} % {SIDE - 3}"])
+
+        def vector(arrays):
+            name, start = pick(arrays), pick(["0", "1", "3"])
+            if name in "abc":
+                start = pick([start, f"{i} % 50", f"{i} % 50 + 1"])
+            span = f"{start} : {start} + {width}"
+            parts = [span] if name in "abc" else pick([[row, span], [span, row]])
+            return f"{name}[{', '.join(parts)}]"
+
+        first, second = vector("abcmw"), vector("abcmw")
+        value = pick([first, f"{first} - {second}", f"{first}[::-1]", f"{first} * {self.term(counters)}"])
+        return pick(
+            [
+                f"{vector('aabm')} {pick(['=', '+=', '^='])} {value}",
+                f"{vector('aabm')} {pick(['=', '+=', '^='])} {value}",
+                f"s += np.int32(({value}).sum())",
+                f"t ^= {first} @ {second}",
+                f"b[a > {self.term(counters)}] -= 1",
+                f"t += np.int32(c[b < {self.term(counters)}].sum())",
+                "a[:], b[:] = b + 1, a - b",
+                f"m[{row}] += m[{pick(['0', '-1', row])}] + w[:, {row}]",
+            ]
+        )
 
     def test(self, counters):
         return f"{self.value(counters)} {self.pick(['<', '>', '!='])} {self.pick([-3, 0, 4])}"
