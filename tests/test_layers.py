@@ -15,6 +15,7 @@ LAYERS = [
     "decorators",
     "tracing dispatch",
     "backends",
+    "kernels",
     "options",
     "state",
     "runtime.core",
@@ -105,6 +106,12 @@ def importers_of(packages):
 def test_only_back_ends_import_a_framework():
     importers = importers_of(TRACING_FRAMEWORKS)
     assert {module.partition(".")[0] for module in importers} == {"backends"}
+
+
+def test_kernels_stand_alone_and_one_module_has_llvmlite():
+    used = {other for module in PATHS if module.startswith("kernels") for other in IMPORTS[module]}
+    assert {module.partition(".")[0] for module in used} == {"kernels"}
+    assert importers_of(["llvmlite"]) == ["kernels.cpu.machine"]
 
 
 def test_only_the_command_line_and_explain_import_rich():

@@ -40,6 +40,9 @@ class Host:
         """
         raise NotImplementedError
 
+    def describe(self, compiled: Flat) -> None:
+        """For `explain`: tell the observer where the parts of what `compile` gave would run."""
+
     def copy(self, array: Any) -> Any:
         """An array with the same contents, which a write to `array` does not reach."""
         return array

@@ -207,6 +207,14 @@ def as_given(compiled: Function) -> tuple[Any, Settings]:
     return compiled._target, compiled._settings
 
 
+def describe(compiled: Function, converted: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    """Trace `converted` as `compiled`, which has a `framework`, would trace its own function."""
+    framework, traces = compiled._framework(args, kwargs), Traces(CAPACITY, False)
+    assert framework is not None
+    server = Server(converted, compiled._server.context, compiled._parameters, traces)
+    server.describe(args, kwargs, framework)
+
+
 def uncompiled_calls(compiled: Function) -> int:
     return compiled._uncompiled_calls
 

@@ -92,6 +92,24 @@ class Server:
                 )
                 raise
 
+    def describe(self, args: Any, kwargs: Any, framework: Framework) -> None:
+        """For `explain`: trace a call on NumPy's arrays, and run nothing."""
+        assert framework.host is not None
+        self._parameters.check(args, kwargs)
+        observe("checkpoint", self)
+        while True:
+            reach = self.reach(args, kwargs, framework, self.traces.lessons)
+            try:
+                trace = self._with_needed_numbers(reach, framework.settings(), "")
+                if trace.lessons == reach.lessons:
+                    return framework.host.describe(trace.compiled)
+                self.traces.learn(trace.lessons)
+            except Retrace as retrace:
+                self.traces.learn(retrace.lessons)
+            finally:
+                thread.call = None
+            observe("rewind", self)
+
     def _run(
         self, reach: Reach, settings: Hashable, reason: str
     ) -> tuple[Trace, str, Sequence[Any], list[Any]]:

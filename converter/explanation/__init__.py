@@ -10,6 +10,8 @@ from typing import Any
 from converter import api
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
+from converter.compiled.framework import named_framework
+from converter.compiled.function import Function, as_given, describe
 from converter.conversion.callees import Callees
 from converter.errors import StagingError
 from converter.explanation import notes, values
@@ -29,18 +31,24 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     The arrays among the arguments are traced by their framework, and nothing is compiled. With no
     such array the function simply runs. A `StagingError` is shown in the result, not raised.
     """
+    compiled, args = _for_numpy(function, args)
+    function = compiled.__wrapped__ if compiled else function
     callees = WatchedCallees.beside(api.options_of(function))
     # A back end that can wrap the converted function again knows which arguments are static.
     backend = _rewrapper(function, callees)
     function = function if backend else without_compilers(function)
     backend = backend or _backend_of([*args, *kwargs.values()], callees.backends)
+    if compiled:
+        backend = named_framework(str(as_given(compiled)[1].framework)).backend
     converted = api.convert_for(function, callees)
     name = getattr(function, "__qualname__", type(function).__qualname__)
     call = name.rpartition("<locals>.")[2] + values.arguments(args, kwargs, callees.backends)
     tally, failure = Tally(callees.backends), None
     outer, state.observer = state.observer, tally
     try:
-        if backend:
+        if compiled:
+            describe(compiled, converted, args, kwargs)
+        elif backend:
             backend.trace_call(converted, args, kwargs)
         else:
             converted(*args, **kwargs)
@@ -58,7 +66,17 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
             "explain(lambda x: jax.grad(f)(x), x)"
         ) from failure
     title = f"{call}, traced by {backend.name}" if backend else f"{call}, run as Python"
-    return Explanation(title, passages, notes.left_alone(tally), failure)
+    kernels = [listing for listing, _, _ in tally.events("kernel")]
+    return Explanation(title, passages, notes.left_alone(tally), failure, kernels)
+
+
+def _for_numpy(function: Any, args: tuple[Any, ...]) -> tuple[Function | None, tuple[Any, ...]]:
+    """The `function(framework=...)` that this calls, if it does, and all the arguments."""
+    is_method = isinstance(function, MethodType)
+    inner = function.__func__ if is_method else function
+    if not isinstance(inner, Function) or as_given(inner)[1].framework is None:
+        return None, args
+    return inner, (function.__self__, *args) if is_method else args
 
 
 def _glue_files(function: Any) -> set[str]:

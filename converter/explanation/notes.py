@@ -7,6 +7,7 @@ import linecache
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from converter.backends.placements import Line
 from converter.errors import StagingError
 from converter.explanation.reporting import Construct, Kind, Outline, Spot
 from converter.explanation.tally import Tally
@@ -18,6 +19,8 @@ class Verdict(enum.Enum):
     PYTHON = "Python"
     UNROLLED = "unrolled"
     STAGED = "staged"
+    KERNEL = "kernel"
+    XLA = "XLA"
     LEFT_ALONE = "left alone"
     NOT_REACHED = "not reached"
     NOT_TAKEN = "not taken"
@@ -70,7 +73,8 @@ def left_alone(tally: Tally) -> dict[str, list[str]]:
     """The names of the callees, by the reason."""
     names: dict[str, set[str]] = {}
     for name, skip, _ in tally.events("left alone"):
-        names.setdefault(skip.reason, set()).add(name)
+        if skip.reason != "it belongs to converter.":  # A method of our stand-in for an array.
+            names.setdefault(skip.reason, set()).add(name)
     return {reason: sorted(group) for reason, group in names.items()}
 
 
@@ -93,8 +97,22 @@ class _Wording:
                 yield at.filename, Note(at.line, None, Verdict.LEFT_ALONE, f": {name}")
         for at, form, _ in self._tally.events("recursion"):
             yield at.filename, Note(at.line, None, Verdict.STAGED, f" as a recursion, {form}")
+        yield from dict.fromkeys(self._placed(outlines))
         if at := self._failure and self._failure.location:
             yield at.filename, Note(at.line, None, Verdict.FAILED, " here")
+
+    def _placed(self, outlines: list[Outline]) -> Iterator[tuple[str, Note]]:
+        def line_of(stack: tuple[Line, ...]) -> Line | None:
+            return next((at for at in stack if any(_has(each, *at) for each in outlines)), None)
+
+        placed = [(each, line_of(each.stack)) for each, _, _ in self._tally.events("placed")]
+        loops = {at for placement, at in placed if placement.is_loop}
+        for placement, at in placed:
+            if at and (placement.is_loop or at not in loops):
+                cause = line_of(placement.cause)
+                rest = f": {placement.words}" + (f" (line {cause[1]})" if cause else "")
+                verdict = Verdict.KERNEL if placement.is_kernel else Verdict.XLA
+                yield at[0], Note(at[1], None, verdict, rest)
 
     def _staged(self) -> Iterator[tuple[Spot, Verdict, str]]:
         finished = set()

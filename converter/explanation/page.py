@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.syntax import Syntax
 from rich.text import Text
 
+from converter.backends.placements import Listing
 from converter.errors import StagingError
 from converter.explanation.notes import Note, Passage, Verdict
 from converter.printable import printable
@@ -23,6 +25,8 @@ _STYLES = {
     Verdict.PYTHON: "blue",
     Verdict.UNROLLED: "yellow",
     Verdict.STAGED: "green",
+    Verdict.KERNEL: "cyan",
+    Verdict.XLA: "yellow",
     Verdict.LEFT_ALONE: "magenta",
     Verdict.NOT_REACHED: _QUIET,
     Verdict.NOT_TAKEN: "yellow",
@@ -41,6 +45,8 @@ class Explanation:
 
     text: the explanation without colour.
     error: the `StagingError` that ended the trace, or None.
+    llvm: the LLVM IR of each kernel.
+    assembly: the machine code of each kernel, as text.
     """
 
     def __init__(
@@ -49,6 +55,7 @@ class Explanation:
         passages: list[Passage],
         left_alone: dict[str, list[str]],
         error: StagingError | None,
+        kernels: Sequence[Listing] = (),
     ) -> None:
         # Only ever `Text`: rich would read markup in a `str`.
         sections = [[Text(printable(title), "bold")], *(list(_passage(p)) for p in passages)]
@@ -59,7 +66,12 @@ class Explanation:
             sections.append([_heading("StagingError", Verdict.FAILED), *map(Text, lines)])
         self._page = Text("\n\n").join(Text("\n").join(section) for section in sections)
         self.text: str = self._page.plain
-        self.error = error
+        self.error, self._kernels = error, kernels
+        self.llvm = [kernel.llvm for kernel in kernels]
+
+    @functools.cached_property
+    def assembly(self) -> list[str]:
+        return [kernel.assemble(kernel.llvm) for kernel in self._kernels]
 
     def __repr__(self) -> str:
         if not (sys.stdout and sys.stdout.isatty()):

@@ -37,6 +37,7 @@ from converter.backends.jax import (
 )
 from converter.backends.jax.growing import sized
 from converter.backends.jax.growing.padding import JaxPadding
+from converter.backends.jax.optimising import surveying
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values, WholeCall
 from converter.backends.symbolic_sizes import watched_type
@@ -152,13 +153,14 @@ class JaxBackend(Backend):
         leaves, structure = jax.tree.flatten((args, kwargs))
         arrays = {i: x for i, x in enumerate(leaves) if isinstance(x, jax.Array | np.ndarray)}
 
-        def call(traced: dict[int, Any]) -> None:
+        def call(traced: dict[int, Any]) -> list[Any]:
             given = [traced.get(i, x) for i, x in enumerate(leaves)]
             args, kwargs = jax.tree.unflatten(structure, given)
-            function(*args, **kwargs)
+            results = jax.tree.leaves(function(*args, **kwargs))
+            return [result for result in results if isinstance(result, jax.core.Tracer)]
 
         with versions.cache_key()(object()):  # So that every `jit` is traced again.
-            jax.make_jaxpr(call)(arrays)
+            surveying.survey(jax.make_jaxpr(call)(arrays))
 
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
         return branches.cond(test, then, orelse)

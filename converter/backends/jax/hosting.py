@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 
 from converter.backends.hosting import Flat, Host, Weighted
 from converter.backends.jax import checks, optimising, versions, whole_calls
-from converter.backends.jax.optimising import direct
+from converter.backends.jax.optimising import direct, surveying
+from converter.backends.jax.optimising.graphs import Source
 from converter.backends.jax.versions import ClosedJaxpr
+from converter.kernels.ir.graph import INT64
 
 #: XLA reads an array where it is if its address is a multiple of this.
 _ALIGNMENT = 64
@@ -55,48 +58,12 @@ class JaxHost(Host):
         function = checks.returning_failure(traced_afresh(flat))
         with self.wide(), whole_calls.as_they_are():
             program, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-            results, failure = shapes
-            report = checks.report_in(results, failure)
-            run = direct.call_of(program, report, written) or self._on_xla(
-                program, report, examples, written
-            )
-        (name,), count = results, len(jax.tree.leaves(results))
-        if failure is None:
-            return lambda *values: {name: run(values)}
+        return _Program(program, *shapes, written)
 
-        def checked(*values: Any) -> dict[str, Sequence[Any]]:
-            outputs = run(values)
-            checks.raise_now(*outputs[count:], checks=failure.checks)
-            return {name: outputs[:count]}
-
-        return checked
-
-    def _on_xla(
-        self,
-        program: ClosedJaxpr,
-        report: checks.Report | None,
-        examples: Sequence[Any],
-        written: Mapping[int, int],
-    ) -> Callable[[Sequence[Any]], list[Any]]:
-        def function(*inputs: Any) -> list[Any]:
-            return optimising.with_exact_arithmetic(program, inputs, report)
-
-        # JAX donates its own copy of a NumPy array, which saves XLA a second one.
-        jitted = jax.jit(function, donate_argnums=tuple(written))
-        large = [
-            position
-            for position, example in enumerate(examples)
-            if type(example) is np.ndarray and example.nbytes >= _SMALL and position not in written
-        ]
-
-        def run(values: Sequence[Any]) -> list[Any]:
-            inputs = list(values)
-            for position in large:
-                inputs[position] = _aligned(inputs[position])
-            with self.wide():
-                return list(map(np.asarray, jitted(*inputs)))
-
-        return run
+    def describe(self, compiled: Flat) -> None:
+        assert isinstance(compiled, _Program)
+        with self.wide():
+            surveying.survey_exact(compiled.source)
 
     def is_differentiable(self, array: Any, is_attribute: bool) -> bool:
         return bool(jnp.issubdtype(array.dtype, jnp.floating))
@@ -109,6 +76,57 @@ class JaxHost(Host):
             return sum(terms, jnp.zeros(()))
 
         return list(jax.grad(total)(list(arrays)))
+
+
+class _Program:
+    """It is compiled when it is first called, since a trace may be only a trial."""
+
+    def __init__(
+        self,
+        program: ClosedJaxpr,
+        results: Mapping[str, Sequence[Any]],
+        failure: checks.Failure | None,
+        written: Mapping[int, int],
+    ) -> None:
+        report = checks.report_in(results, failure)
+        self.source = Source(program, [None] * len(program.in_avals), INT64, report=report)
+        (self._name,), self._written = results, written
+
+    def __call__(self, *values: Any) -> dict[str, Sequence[Any]]:
+        outputs = self._run(values)
+        if report := self.source.report:
+            checks.raise_now(*outputs[report.position :], checks=report.checks)
+            del outputs[report.position :]
+        return {self._name: outputs}
+
+    @functools.cached_property
+    def _run(self) -> Callable[[Sequence[Any]], list[Any]]:
+        with versions.with_64_bits():
+            return direct.call_of(self.source, self._written) or self._on_xla()
+
+    def _on_xla(self) -> Callable[[Sequence[Any]], list[Any]]:
+        program, report = self.source.program, self.source.report
+
+        def function(*inputs: Any) -> list[Any]:
+            return optimising.with_exact_arithmetic(program, inputs, report)
+
+        # JAX donates its own copy of a NumPy array, which saves XLA a second one.
+        jitted = jax.jit(function, donate_argnums=tuple(self._written))
+        large = [
+            position
+            for position, kind in enumerate(program.in_avals)
+            if kind.size * kind.dtype.itemsize >= _SMALL and position not in self._written
+        ]
+
+        def run(values: Sequence[Any]) -> list[Any]:
+            inputs = list(values)
+            for position in large:
+                if type(inputs[position]) is np.ndarray:
+                    inputs[position] = _aligned(inputs[position])
+            with versions.with_64_bits():
+                return list(map(np.asarray, jitted(*inputs)))
+
+        return run
 
 
 class _Writable:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
@@ -40,6 +41,12 @@ in_trace: Callable[[Any], contextlib.AbstractContextManager[Any]] = core.set_cur
 def is_of_current_trace(value: Any) -> bool:
     with core.take_current_trace() as trace:
         return getattr(value, "_trace", None) is trace
+
+
+def is_jaxs_own(program: Any) -> bool:
+    """Whether it was traced from one of JAX's functions."""
+    place = program.jaxpr.debug_info.func_src_info or ""
+    return os.path.dirname(jax.__file__) + os.sep in place
 
 
 def has_escaped(value: Any) -> bool:

@@ -66,6 +66,8 @@ class Origin(NamedTuple):
 
     equation: Any
     scopes: Any
+    #: The one that has the user's line: itself, or the call of the library function that it is in.
+    place: Any
     #: Whether it is a loop whose iterations the user has declared to be independent.
     is_independent: bool = False
 

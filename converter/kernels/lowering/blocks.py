@@ -163,6 +163,8 @@ class Lowering:
         """Run the block, and leave its other results in their homes."""
         arrays, results = self.run(), self._block.results
         scalars = items.parts([self._scalar(value) for value in results if value.size == 1])
+        if self._block.nodes and self._block.nodes[-1].blocks:
+            self._build.origin = None
         pending = {home: arrays[slot] for slot, home in self._homes.items()}
         return scalars, self.memory.send_home(pending, rotates)
 
@@ -185,11 +187,12 @@ class Lowering:
         used_inside = {value for node in loop.body.nodes for value in node.uses()}
         ending = memory.ending_at(loop) - used_inside - set(loop.body.results)
         homes: dict[int, Value] = {}
+        build.origin = None  # The loops that fill its arrays are not the user's loop.
         for slot, first in enumerate(loop.initial):
             if first.size > 1:
                 done = ending - set(loop.initial[slot + 1 :])
                 homes[slot] = memory.writable(first, loop.outputs[slot], done).buffer
-        moves: dict[Value, Value] = {}
+        build.origin, moves = loop.origin, dict[Value, Value]()
 
         def body(counter: Value | None, state: list[Value]) -> list[Value]:
             given = dict(zip(loop.state, self._arrays_of(loop.state, state, homes), strict=True))

@@ -39,6 +39,8 @@ def lowered(block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) 
         loops.fill(build, Stored(build, buffer, buffer.shape), loops.zero(build, buffer))
     lowering = Lowering(build, block, arrays, homes, dict(outputs))
     results = lowering.run()
+    if block.nodes and block.nodes[-1].blocks:
+        build.origin = None
     for slot, array in enumerate(results):
         if slot in outputs or slot in homes:
             continue

@@ -45,6 +45,7 @@ def rotating(build: Builder, loop: Loop, moves: dict[Value, Value]) -> list[Valu
 
     initial = [*loop.initial, *real.values(), *[build.index(0)] * len(cycles)]
     outputs = build.place(build.loop(loop.counter and loop.trips, loop.starts, initial, body))
+    build.origin = None
     for cycle, turn in zip(cycles, outputs[count + len(names) :], strict=True):
         for turns in range(1, len(cycle)):
             places = zip(cycle, [*cycle[turns:], *cycle[:turns]], strict=True)

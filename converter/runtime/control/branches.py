@@ -16,11 +16,11 @@ from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import Jump, live_after
 from converter.runtime.core.session import observe, state
 from converter.runtime.values import aliases, copies, determined, picking, wording
-from converter.runtime.values.kinds import Builder, Computed, Filled
+from converter.runtime.values.kinds import Builder, Computed, Filled, Staged, current
 from converter.runtime.values.merge import Join, Mismatch, Slot, fill
 from converter.state.log import Journal
 from converter.state.markers import UNBOUND, UNNEEDED
-from converter.state.places import Entries, Place
+from converter.state.places import Entries, Place, Variables
 from converter.transformers.sites import Site
 from converter.transformers.usage import Live
 
@@ -368,7 +368,17 @@ class SiteBranch(Branch):
 def named(frame: Frame, values: dict[Place, Any]) -> dict[str, Any]:
     """For `explain`."""
     places = (place for place in values if not frame.is_jump(place))
-    return {holders.name_of(frame.backends, place): values[place] for place in places}
+    return dict(_as_written(frame, place, values[place]) for place in places)
+
+
+def _as_written(frame: Frame, place: Place, value: Any) -> tuple[str, Any]:
+    """What is carried for a NumPy array is its contents, which no variable holds itself."""
+    if isinstance(value, Staged) and not isinstance(place.owner, Variables):
+        for holder, held in holders.Holders(frame.backends, of_arrays=False).all():
+            array = isinstance(holder.owner, Variables) and current(held)
+            if isinstance(array, Staged) and array.keeps_contents_in(place.owner.target):
+                return holders.short_name_of(holder), array
+    return holders.name_of(frame.backends, place), value
 
 
 def unless_jumped(frame: Frame, site: Site, live: Live, block: Block, otherwise: Any = None) -> Any:

@@ -96,6 +96,10 @@ class Staged(Record):
         """The back end's scalar, for `int`, `float`, an index or `math`."""
         self.refuse("using it as a number")
 
+    def keeps_contents_in(self, holder: object) -> bool:
+        """For `explain`, which names what a loop carries."""
+        return False
+
     def current(self) -> Any:
         """What it is known to be on the path that is being traced."""
         return self

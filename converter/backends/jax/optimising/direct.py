@@ -8,25 +8,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from converter.backends.jax.checks import Report
 from converter.backends.jax.optimising.graphs import Source
 from converter.backends.jax.optimising.nests import is_plain
 from converter.backends.jax.optimising.policy import Policy
-from converter.backends.jax.versions import ClosedJaxpr
 from converter.kernels.cpu import machine
 from converter.kernels.cpu.calling import Call
-from converter.kernels.ir.graph import INT64
 from converter.kernels.kernel import Kernel
 from converter.kernels.lowering.blocks import can_hold
 
 
 def call_of(
-    program: ClosedJaxpr, report: Report | None, written: Mapping[int, int]
+    source: Source, written: Mapping[int, int]
 ) -> Callable[[Sequence[Any]], list[Any]] | None:
     """`written` gives, for some inputs, the output that is to replace each."""
-    if machine.obstacle() or jax.default_backend() != "cpu" or not is_plain(program):
+    if machine.obstacle() or jax.default_backend() != "cpu" or not is_plain(source.program):
         return None
-    source = Source(program, [None] * len(program.in_avals), INT64, report=report)
+    report = source.report
     graph = source.graph(Policy(is_cpu=True, is_final=True, makes_kernels=True, is_exact=True))
     inputs = [*graph.inputs, *graph.constants]
     if not graph.is_whole or not all(can_hold(x.dtype) for x in (*inputs, *graph.block.results)):

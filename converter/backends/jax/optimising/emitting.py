@@ -105,7 +105,7 @@ class Emitter:
         if node.origin is None:
             yield
             return
-        equation, scopes, _ = node.origin
+        equation, scopes = node.origin.equation, node.origin.scopes
         entered = self._scopes_entered
         stack = source_info_util.current_name_stack() + scopes[entered:]
         self._scopes_entered = max(entered, len(scopes))

@@ -49,6 +49,7 @@ class Lifter:
         self._scopes = source_info_util.new_name_stack()
         self._next_is_independent = False
         self._keeps = keeps
+        self._caller: Equation | None = None
 
     def nest(
         self, closed: ClosedJaxpr, inputs: Sequence[Value], is_independent: bool
@@ -69,14 +70,22 @@ class Lifter:
 
         for equation in program.eqns:
             self._scopes = outer + equation.source_info.name_stack
-            self.build.origin = Origin(equation, self._scopes)
-            if self._next_is_independent and equation.primitive.name in ("scan", "while"):
-                self.build.origin = Origin(equation, self._scopes, is_independent=True)
-                self._next_is_independent = False
+            is_declared = self._next_is_independent and equation.primitive.name in ("scan", "while")
+            self._next_is_independent &= not is_declared
+            self.build.origin = Origin(equation, self._scopes, self._caller or equation, is_declared)
             outputs = self._equation(equation, [get(atom) for atom in equation.invars])
             values.update(zip(equation.outvars, outputs, strict=True))
         self._scopes = outer
         return [get(atom) for atom in program.outvars]
+
+    def _within(
+        self, caller: Equation | None, closed: ClosedJaxpr, inputs: Sequence[Value]
+    ) -> list[Value]:
+        """JAX caches its own functions' programs, with the lines from which each was first called."""
+        outer, self._caller = self._caller, self._caller or caller
+        results = self.call(closed, inputs)
+        self._caller = outer
+        return results
 
     def trace(self, function: Callable[..., jax.Array], *inputs: Value) -> Value:
         """Add the operations of a function that is written with JAX."""
@@ -104,7 +113,8 @@ class Lifter:
     def _equation(self, equation: Equation, inputs: list[Value]) -> list[Value]:
         name, params = equation.primitive.name, equation.params
         if name in versions.JIT_NAMES and versions.is_plain_jit(params):
-            return self.call(params["jaxpr"], inputs)
+            is_jaxs = versions.is_jaxs_own(params["jaxpr"])
+            return self._within(equation if is_jaxs else None, params["jaxpr"], inputs)
         if is_mark(equation):
             return [self._check(params["check"], *inputs)]
         if name == "trim":
@@ -124,7 +134,7 @@ class Lifter:
             return self.call(params["quick"], inputs)
         if self._policy.makes_kernels and (expand := expansion_of(equation)):
             types = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in inputs]
-            return self.call(jaxprs.trace(expand, *types), inputs)
+            return self._within(equation, jaxprs.trace(expand, *types), inputs)
         if self._policy.makes_kernels and name == "optimization_barrier":
             return inputs
         if name == "closed_call" or self._is_final and name.startswith("custom_jvp_call"):

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
+from jax.extend import core, source_info_util
 from jax.interpreters import ad, mlir
 from jax.interpreters import partial_eval as pe
 
@@ -55,9 +55,11 @@ def nest(
     is_independent = _is_declared.get() if is_independent is None else is_independent
     if versions.is_in_kernel():
         return list(loop(*inputs))
-    program, constants = jaxprs.trace_open(loop, *inputs)
+    # JAX would note only the frames inside this trace, none of which is the user's.
+    with source_info_util.user_context(source_info_util.current().traceback):
+        program, constants = jaxprs.trace_open(loop, *inputs)
     operands = [*constants, *inputs]
-    if program.effects or not (_may_gain(program) and is_plain(program)):
+    if obstacle_to_nest(program):
         return jaxprs.run(program, *operands)
     known = tuple(map(versions.literal_of, operands))
     return Nest(known, jnp.result_type(int), is_independent, report).bind(program, operands)
@@ -70,6 +72,14 @@ def with_exact_arithmetic(closed: ClosedJaxpr, inputs: Values, report: Report | 
     program, operands = versions.without_constants(closed), [*closed.consts, *inputs]
     known = tuple(map(versions.literal_of, operands))
     return Nest(known, jnp.result_type(int), False, report, is_exact=True).bind(program, operands)
+
+
+def obstacle_to_nest(program: ClosedJaxpr) -> str | None:
+    if program.effects:
+        return "it prints, or has another effect"
+    if not _may_gain(program):
+        return "it is made of products of whole arrays"
+    return None if is_plain(program) else "it is sharded, or has a symbolic size"
 
 
 def _may_gain(program: ClosedJaxpr) -> bool:

@@ -137,6 +137,9 @@ class NumpyArray(NumpyValue):
         #: For a view that a block has made: its contents at the end of that block.
         self.left: Tensor | None = None
 
+    def keeps_contents_in(self, holder: object) -> bool:
+        return self.buffer.root.cell is holder
+
     def fields(self) -> Iterable[Any]:
         """What a merge may need. Asked at the end of a block, while it is still being traced."""
         root, layout = self.buffer.root, self.layout
