@@ -1,4 +1,4 @@
-"""Roughly how many cycles a lowered block takes, one iteration at a time or in the lanes of vectors."""
+"""Roughly how many cycles a lowered block takes, as scalars or in the lanes of vectors."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from converter.kernels.ir.operations import FROM_C
 from converter.kernels.llvm.maths import VECTOR_FUNCTIONS
 
 _SIMPLE, _ACCESS, _DIVISION, _CALL, _MISPREDICTION = 0.3, 0.5, 4.0, 25.0, 3.0
+#: Bytes, and the cycles that reaching a line outside the cache costs when many are in flight.
+_CACHED, _CACHE_LINE, _MISS = 1 << 18, 64, 3.0
 #: The iterations that a loop is taken to have if its data decide that.
 _BY_DATA, _BY_ARGUMENT = 16, 1000
 
@@ -69,6 +71,21 @@ def _latency(node: Node) -> float:
     if _is_call(node) or _is_division(node):
         return 60 if _is_call(node) else 14
     return 3 if node.name == "load" or node.output.dtype.kind == "f" else 1
+
+
+def misses(loop: Loop) -> float:
+    """The cycles that an iteration loses by going down the columns of large arrays."""
+    accesses = [
+        node
+        for node in loop.body.nodes
+        if isinstance(node, Operation) and node.name in ("load", "store")
+        if node.inputs[0].size * node.inputs[0].dtype.itemsize > _CACHED
+    ]
+    if loop.counter is None or not accesses:
+        return 0
+    strides = Strides(loop)
+    steps = [abs(strides.of_place(x) or 0) * x.inputs[0].dtype.itemsize for x in accesses]
+    return _MISS * sum(step >= _CACHE_LINE for step in steps)
 
 
 def of_scalars(block: Block, of_loop: Callable[[Loop], float]) -> float:
@@ -139,6 +156,8 @@ class VectorCosts:
         registers = max(map(self._registers, (node.output, *node.inputs)))
         if node.name in VECTOR_FUNCTIONS:
             return _CALL * registers
-        if _is_call(node) or node.name in ("div", "rem") and node.output.is_index:
+        if _is_call(node):
             return lanes * (_of_one(node) + 1.5)
+        if node.name in ("div", "rem") and node.output.is_index:
+            return lanes * (1.25 if _is_division(node) else _of_one(node) + 1.5)
         return registers * (_DIVISION * 1.25 if _is_division(node) else _ACCESS)

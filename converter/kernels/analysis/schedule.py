@@ -89,6 +89,7 @@ class _Scheduler:
         way.no_lanes = way.no_lanes or _obstacle_to_lanes(loop)
         if not way.no_lanes:
             self._try_lanes(loop, way, trips)
+        way.cycles += trips * costs.misses(loop)
         return way.cycles
 
     def _try_lanes(self, loop: Loop, way: Way, trips: float) -> None:

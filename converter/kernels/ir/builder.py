@@ -148,8 +148,11 @@ class Builder:
 
     def decided(self, value: Value) -> Value:
         """The outcome of a test, if that is known here. Otherwise the value."""
-        truth = self.facts.outcomes.get(value)
-        return value if truth is None else self.true if truth else self.false
+        outcomes = self.facts.outcomes
+        for test, holds in (value, True), *((x, False) for x in value.made_by("not")):
+            if test in outcomes:
+                return self.true if outcomes[test] == holds else self.false
+        return value
 
     def existing(self, node: Operation, inputs: Sequence[Value]) -> Value | None:
         """The result of the same operation on other inputs, if it has been made."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from converter.kernels.ir.graph import DType, Operation, Value, range_of_dtype
+from converter.kernels.ir.graph import FLOAT64, DType, Operation, Value, range_of_dtype
 from converter.kernels.ir.operations import FROM_C
 from converter.kernels.llvm.maths import VECTOR_FUNCTIONS, vector_function
 from converter.kernels.llvm.text import FALSE, Code, Term, literal, split_type, type_of, word
@@ -109,8 +109,27 @@ def _division(code: Code, name: str, values: Sequence[Value], x: Term, y: Term) 
         overflows = code.binary("and", is_least, code.binary("icmp eq", y, -1))
         traps = code.binary("or", is_zero, overflows)
     safe = code.select(traps, literal(1, y.type), y)
-    result = code.binary(("s" if is_signed else "u") + name, x, safe)
+    if is_one:
+        result = code.binary(("s" if is_signed else "u") + name, x, safe)
+    else:
+        result = _in_floats(code, name, dividend.dtype, x, safe)
     return code.select(is_zero, literal(-1, x.type) if name == "div" else x, result)
+
+
+def _in_floats(code: Code, name: str, dtype: DType, x: Term, y: Term) -> Term:
+    """No processor divides vectors of integers. Floats give the same quotient below 2**52."""
+    sign = "s" if dtype.kind == "i" else "u"
+
+    def quickly() -> list[Term]:
+        exact = [converted(code, each, dtype, FLOAT64) for each in (x, y)]
+        quotient = code.cast(f"fpto{sign}i", code.binary("fdiv", *exact), x.type)
+        return [quotient if name == "div" else code.binary("sub", x, code.binary("mul", quotient, y))]
+
+    if dtype.itemsize < 8:
+        return quickly()[0]
+    sizes = code.binary("or", *(combined(code, "abs", dtype, each) for each in (x, y)))
+    is_large = code.any(code.binary("icmp uge", sizes, 2**52))
+    return code.choose(is_large, lambda: [code.binary(sign + name, x, y)], quickly, is_rare=True)[0]
 
 
 def converted(code: Code, x: Term, source: DType, target: DType) -> Term:

@@ -12,6 +12,7 @@ from converter.kernels.lowering import loops, recipes
 from converter.kernels.lowering.arrays import Array, Stored, Uniform
 from converter.kernels.lowering.blocks import Lowering
 from converter.kernels.lowering.memory import allocated
+from converter.kernels.passes.dead_work import without_dead_work
 from converter.kernels.passes.sinking import sink
 from converter.kernels.passes.splitting import Splitter
 
@@ -54,7 +55,7 @@ def lowered(block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) 
         {home: results[slot] for slot, home in homes.items()}, kept=outputs.values()
     )
     build.current.results = [(outputs | homes)[slot] for slot in range(len(results))]
-    graph = sink(prune(build.current))
+    graph = sink(prune(without_dead_work(prune(build.current))))
     build.start_again()
     build.current.results = Splitter(build).block(graph)
     return Lowered(buffers, sink(prune(build.current)))

@@ -62,7 +62,9 @@ class Branch:
             except Promoted:
                 continue
             except Mismatch as mismatch:
-                raise StagingError(self._word(mismatch), self.where) from None
+                may_grow = mismatch.problem == "size" and not determined.formula_of(test)
+                kind = recording.NotYetGrowing if may_grow and state.session.rolling else StagingError
+                raise kind(self._word(mismatch), self.where) from None
         self._raise_at_run_time()
         filled = Filled(self._emit(self._join.slots))
         picking.relate_flags_to_tags(self._join, filled.values)

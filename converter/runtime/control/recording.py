@@ -204,6 +204,10 @@ class Promoted(Exception):
     """A container has become one of traced length, so the block has to be traced again."""
 
 
+class NotYetGrowing(StagingError):
+    """A loop that is being rolled changes a size. After a real iteration that may be traced."""
+
+
 def require_same_size(
     place: Place,
     values: Sequence[Any],

@@ -15,6 +15,7 @@ from converter.errors import Location, StagingError, clear_pending_error
 from converter.pyct.errors import ConversionWarning
 from converter.pyct.walking import suspension_in
 from converter.runtime.control.carry import CarryError
+from converter.runtime.control.recording import NotYetGrowing
 from converter.runtime.control.rolled_loops import ItemAt, NoTracedWork, Roller, TooShort
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Frame
@@ -114,7 +115,7 @@ class _Attempts:
             _memory().rolled.add(self._site)
             return True
         (error,) = failures
-        self.may_retry = isinstance(error, CarryError)
+        self.may_retry = isinstance(error, CarryError | NotYetGrowing)
         self.reason = (
             "" if isinstance(error, NoTracedWork | TooShort) else _reason(error, self._where)
         )

@@ -12,8 +12,10 @@ from jax import lax
 
 from converter.backends.jax import jaxprs
 from converter.backends.jax.jaxprs import Equation, Function
+from converter.backends.jax.optimising.sorting import in_total_order, sort
 from converter.backends.jax.versions import ClosedJaxpr
 from converter.backends.protocol import Values
+from converter.kernels.ir.graph import kind_of
 
 
 def _split(params: dict[str, Any], array: Any) -> Values:
@@ -67,6 +69,10 @@ def _on_cpu(params: dict[str, Any], _: Any, *operands: Any) -> Values:
 
 
 _EXPANSIONS: dict[str, Callable[..., Values]] = {
+    "eq_to": lambda _, *pair: [lax.eq(*map(in_total_order, pair))],
+    "le_to": lambda _, *pair: [lax.le(*map(in_total_order, pair))],
+    "lt_to": lambda _, *pair: [lax.lt(*map(in_total_order, pair))],
+    "sort": sort,
     "split": _split,
     "unstack": _unstack,
     "tile": _tile,
@@ -76,9 +82,15 @@ _EXPANSIONS: dict[str, Callable[..., Values]] = {
 }
 
 
+def _is_real(variable: Any) -> bool:
+    return kind_of(variable.aval.dtype) in "biuf"
+
+
 def expansion_of(equation: Equation) -> Function | None:
     name, params = equation.primitive.name, equation.params
     expand = _EXPANSIONS.get(name)
+    if name == "sort" and not all(map(_is_real, equation.invars[: params["num_keys"]])):
+        return None
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
         expand = _while_in_lanes
     elif name == "cond" and params.get("branches_platforms"):
