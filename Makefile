@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Python compiles the few modules of the frameworks that get imported, so pip need not compile all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-pythons test-oldest-jax lint bench clean
+.PHONY: demo test test-pythons test-oldest-jax test-newest-jax lint bench clean
 
 demo: $(VENV)/has-jax
 	$(BIN)/python examples/newton.py
@@ -20,6 +20,9 @@ test-pythons:
 
 test-oldest-jax:
 	bash .ci/oldest-jax
+
+test-newest-jax:
+	bash .ci/newest-jax
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -226,6 +226,117 @@ def quadrature(n):
     return total / n
 
 
+def heap_sort(a):
+    n = len(a)
+    for start in range(n // 2 - 1, -1, -1):
+        root = start
+        while 2 * root + 1 < n:
+            child = 2 * root + 1
+            if child + 1 < n and a[child] < a[child + 1]:
+                child += 1
+            if a[root] < a[child]:
+                a[root], a[child] = a[child], a[root]
+                root = child
+            else:
+                break
+    for end in range(n - 1, 0, -1):
+        a[0], a[end] = a[end], a[0]
+        root = 0
+        while 2 * root + 1 < end:
+            child = 2 * root + 1
+            if child + 1 < end and a[child] < a[child + 1]:
+                child += 1
+            if a[root] < a[child]:
+                a[root], a[child] = a[child], a[root]
+                root = child
+            else:
+                break
+    return a
+
+
+def union_find(n, edges):
+    parent = np.arange(n)
+    count = n
+    for k in range(len(edges)):
+        a, b = edges[k, 0], edges[k, 1]
+        while parent[a] != a:
+            parent[a] = parent[parent[a]]
+            a = parent[a]
+        while parent[b] != b:
+            parent[b] = parent[parent[b]]
+            b = parent[b]
+        if a != b:
+            parent[a] = b
+            count -= 1
+    return count
+
+
+def viterbi(obs, trans, emit):
+    T, n = len(obs), len(trans)
+    score = np.zeros((T, n))
+    back = np.zeros((T, n), np.int64)
+    for t in range(1, T):
+        for j in range(n):
+            best, arg = -np.inf, 0
+            for i in range(n):
+                s = score[t - 1, i] + trans[i, j]
+                if s > best:
+                    best, arg = s, i
+            score[t, j] = best + emit[j, obs[t]]
+            back[t, j] = arg
+    path = np.zeros(T, np.int64)
+    path[-1] = np.argmax(score[-1])
+    for t in range(T - 1, 0, -1):
+        path[t - 1] = back[t, path[t]]
+    return path
+
+
+def rolling_median(x, w):
+    out = np.empty(len(x) - w + 1)
+    for i in range(len(out)):
+        out[i] = np.median(x[i : i + w])
+    return out
+
+
+def peaks(x):
+    found = []
+    for i in range(1, len(x) - 1):
+        if x[i] > x[i - 1] and x[i] > x[i + 1]:
+            found.append(i)
+    return np.array(found)
+
+
+def transpose(a):
+    out = np.empty((a.shape[1], a.shape[0]))
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            out[j, i] = a[i, j]
+    return out
+
+
+def gcds(a, b):
+    total = 0
+    for i in range(len(a)):
+        x, y = a[i], b[i]
+        while y:
+            x, y = y, x % y
+        total += x
+    return total
+
+
+def primes(n):
+    count = 0
+    for k in range(2, n):
+        d = 2
+        while d * d <= k:
+            if k % d == 0:
+                break
+            d += 1
+        else:
+            count += 1
+    return count
+
+
 _random = np.random.default_rng(0)
 _square = _random.random((200, 200))
 
@@ -251,4 +362,12 @@ KERNELS = {
     group_sums: (_random.integers(0, 1000, 1_000_000), _random.random(1_000_000)),
     moving_average: (_random.random(500_000), 0.1),
     quadrature: (2_000_000,),
+    heap_sort: (_random.random(50_000),),
+    union_find: (200_000, _random.integers(0, 200_000, (200_000, 2))),
+    viterbi: (_random.integers(0, 5, 5000), _random.random((20, 20)), _random.random((20, 5))),
+    rolling_median: (_random.random(20_000), 21),
+    peaks: (_random.random(1_000_000),),
+    transpose: (_random.random((1000, 1200)),),
+    gcds: tuple(_random.integers(1, 10**6, (2, 100_000))),
+    primes: (100_000,),
 }

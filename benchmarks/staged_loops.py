@@ -1,4 +1,4 @@
-"""Loops at real sizes: beside Numba, and beside the same loop written with `lax`.
+"""Loops at real sizes: beside Numba and NumPy, and beside the same loop written with `lax`.
 
 Arguments name the kernels to run. The default is all of them.
 """
@@ -7,40 +7,61 @@ import copy
 import sys
 import time
 
+import array_programs
 import jax
 import jax.numpy as jnp
+import loop_kernels
 import numba
 import numpy as np
+import wide_kernels
 from jax import lax
-from loop_kernels import KERNELS
 from measuring import ratio, row
 
 from converter import convert, function
 
 
+def ours(kernel):
+    return function(kernel, framework="jax")
+
+
 def timed(compiled, arguments):
+    """By the clock, so that threads count."""
     arguments = copy.deepcopy(arguments)
-    start = time.process_time()
+    start = time.perf_counter()
     result = compiled(*arguments)
-    return time.process_time() - start, result
+    return time.perf_counter() - start, result
 
 
-def beside_numba(names):
-    tools = (lambda kernel: function(kernel, framework="jax")), numba.njit
-    for tool in tools:
-        tool(lambda x: x + 1)(np.ones(1))
+def beside(peer, kernels):
+    """Our run time and our first call, each over the peer's."""
     runs, firsts = {}, {}
-    for kernel, arguments in KERNELS.items():
-        if names and kernel.__name__ not in names:
+    for tool in ours, peer:
+        tool(lambda x: x + 1)(np.ones(1))
+    for kernel, arguments in kernels.items():
+        if sys.argv[1:] and kernel.__name__ not in sys.argv:
             continue
-        pair = [tool(kernel) for tool in tools]
+        pair = ours(kernel), peer(kernel)
         (our_first, got), (first, want) = (timed(each, arguments) for each in pair)
         np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-9)
-        rounds = [[timed(each, arguments)[0] for each in pair] for _ in range(9)]
-        ours, theirs = np.median(rounds, axis=0)
-        runs[kernel.__name__], firsts[kernel.__name__] = ours / theirs, our_first / first
-    row("Loop kernels: run time, over Numba", runs)
-    row("Loop kernels: first call, over Numba", firsts)
+        # Not in turn: after a call, each one's threads spin for a while.
+        our_run, run = (np.median([timed(each, arguments)[0] for _ in range(9)]) for each in pair)
+        runs[kernel.__name__], firsts[kernel.__name__] = our_run / run, our_first / first
+    return runs, firsts
+
+
+def beside_numba_and_numpy():
+    comparisons = [
+        ("Loop kernels", "Numba", numba.njit, loop_kernels),
+        ("Wide kernels", "Numba's threads", numba.njit(parallel=True), wide_kernels),
+        ("Array programs", "Numba", numba.njit, array_programs),
+        ("Array programs", "NumPy", None, array_programs),
+    ]
+    for kind, name, peer, module in comparisons:
+        runs, firsts = beside(peer or (lambda plain: plain), module.KERNELS)
+        if runs:
+            row(f"{kind}: run time, over {name}", runs)
+        if runs and peer:
+            row(f"{kind}: first call, over {name}", firsts)
 
 
 def fill_until_negative(a, n):
@@ -61,12 +82,12 @@ def fill_by_hand(a, n):
 
 def beside_lax():
     a = jnp.zeros(10**6)
-    ours, theirs = jax.jit(convert(fill_until_negative)), jax.jit(fill_by_hand)
-    np.testing.assert_array_equal(ours(a, 1000), theirs(a, 1000))
-    calls = [lambda run=run: run(a, 1000).block_until_ready() for run in (ours, theirs)]
+    staged, by_hand = jax.jit(convert(fill_until_negative)), jax.jit(fill_by_hand)
+    np.testing.assert_array_equal(staged(a, 1000), by_hand(a, 1000))
+    calls = [lambda run=run: run(a, 1000).block_until_ready() for run in (staged, by_hand)]
     row("1,000 item writes after `break`, over `lax`", {"": ratio(*calls)})
 
 
 if __name__ == "__main__":
-    beside_numba(sys.argv[1:])
+    beside_numba_and_numpy()
     beside_lax()

@@ -65,6 +65,20 @@ def test_the_pendulum():
     assert "4096 steps agree" in run(ROOT / "examples" / "pendulum.py")
 
 
+def test_the_shallow_water():
+    pytest.importorskip("numba")
+    assert "It runs as 1 kernel." in run(ROOT / "examples" / "shallow_water.py")
+
+
+def test_the_first_example_runs_on_kernels(tmp_path):
+    pytest.importorskip("scipy")
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
+    program = "jax.jit(jax.vmap(jax.grad(cube_root))).lower(slopes).as_text()"
+    (script := tmp_path / "first.py").write_text(f"{example}print({program})")
+    text = run(script)
+    assert "converter_kernel" in text and "stablehlo.while" not in text
+
+
 def test_the_demo():
     output = run(ROOT / "examples" / "newton.py")
     assert "with ag__.function_scope('newton_sqrt'):" in output and output.count("jitted:") == 4

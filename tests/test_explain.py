@@ -41,7 +41,7 @@ def one(jax):
 
 
 def marks(explanation):
-    """The notes under each line of source that has any."""
+    """The notes under each line of source that has any, but for those on kernels."""
     found, source = {}, None
     for number, text in re.findall(r"^ +(\d*) \|(.*)$", explanation.text, re.MULTILINE):
         if number:
@@ -50,7 +50,7 @@ def marks(explanation):
             found.setdefault(source, []).append(text.strip()[2:])
         else:
             found[source][-1] += " " + text.strip()
-    return found
+    return {line: [n for n in notes if not n.startswith("kernel")] for line, notes in found.items()}
 
 
 def halve(x):

@@ -12,12 +12,11 @@ from converter.backends.protocol import Backend, Values
 from converter.python import stack
 from converter.python.callables import no_stack_level
 from converter.runtime import scopes
-from converter.runtime.core import left_behind
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, cells_in
 from converter.runtime.core.session import state
 from converter.runtime.library import numpy
-from converter.runtime.values import arguments
+from converter.runtime.values import arguments, left_behind
 from converter.state.places import Attributes
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -113,5 +113,6 @@ def test_an_item_is_written_without_touching_the_rest(view):
         return a
 
     program = jax.make_jaxpr(convert(bump, numpy=True, checks=False))(np.zeros((50, 100)), 1)
-    large = [e.primitive.name for e in program.eqns if any(v.aval.size > 1 for v in e.outvars)]
+    equations = program.eqns[-1].params["quick"].eqns[-1].params["jaxpr"].eqns
+    large = [e.primitive.name for e in equations if any(v.aval.size > 1 for v in e.outvars)]
     assert [name for name in large if name != "reshape"] == ["dynamic_update_slice"]

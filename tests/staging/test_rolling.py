@@ -187,6 +187,18 @@ def test_rolled(function):
         assert_same(function)
 
 
+def test_a_loop_that_appends_on_a_traced_test():
+    def function(x):
+        kept = []
+        for i in range(5000):
+            if i > 3 and x[i % 4] * i % 7 < 1:
+                kept.append(i)
+        return len(kept), sum(kept)
+
+    assert size_of(function, X) < 300
+    assert_same(function)
+
+
 def test_a_position_that_runs_through_a_nest():
     want = [X[j % 4] * i + 1 for i in range(40) for j in range(i + 1)]
     np.testing.assert_allclose(jax.jit(convert(position_through_a_nest))(X), want, rtol=1e-6)

@@ -88,7 +88,9 @@ class _Writer:
             return f"{name}[{', '.join(parts)}]"
 
         first, second = vector("abcmw"), vector("abcmw")
-        value = pick([first, f"{first} - {second}", f"{first}[::-1]", f"{first} * {self.term(counters)}"])
+        value = pick(
+            [first, f"{first} - {second}", f"{first}[::-1]", f"{first} * {self.term(counters)}"]
+        )
         return pick(
             [
                 f"{vector('aabm')} {pick(['=', '+=', '^='])} {value}",

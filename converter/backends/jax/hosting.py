@@ -57,8 +57,8 @@ class JaxHost(Host):
     def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
         function = checks.returning_failure(traced_afresh(flat))
         with self.wide(), whole_calls.as_they_are():
-            program, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-        return _Program(program, *shapes, written)
+            program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
+        return _Program(program, results, failure, written)
 
     def describe(self, compiled: Flat) -> None:
         assert isinstance(compiled, _Program)

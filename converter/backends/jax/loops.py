@@ -79,7 +79,7 @@ def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Va
         return [*final, *rows]
 
     start = [*state, *(carried.start if carried else ())]
-    results = optimising.nest(whole, start, carried and carried.report_at(count))
+    results = optimising.nest(whole, start, carried.report_at(count) if carried else None)
     final, rows = results[: len(start)], results[len(start) :]
     if carried:
         carried.finish(final[count:])

@@ -107,7 +107,7 @@ class VectorCosts:
         self._strides, self._lanes, self._vector_bytes = strides, lanes, vector_bytes
 
     def _registers(self, value: Value) -> int:
-        return math.ceil(self._lanes * value.dtype.itemsize / self._vector_bytes)
+        return math.ceil(self._lanes * int(value.dtype.itemsize) / self._vector_bytes)
 
     def of_iteration(self, loop: Loop, is_masked: bool) -> float:
         work = 1 + self._of_block(loop.body, is_masked)

@@ -99,7 +99,7 @@ def _place(access: Operation, keeps_axes: bool) -> tuple[Affine, ...]:
 
 
 def _is_irregular(loop: Loop, place: tuple[Affine, ...]) -> bool:
-    """Whether the index comes from data, of which only the user can know that it does not repeat."""
+    """Whether the index comes from data. Only the user can know that it does not repeat."""
     return any(
         isinstance(unknown, Value)
         and unknown.depth == loop.body.depth

@@ -75,7 +75,7 @@ class _Scheduler:
         self.ways: dict[Loop, Way] = {}
 
     def _inside(self, loop: Loop) -> list[Way]:
-        return [self.ways[node] for node in loop.body.walk() if node in self.ways]  # type: ignore[index]
+        return [self.ways[node] for node in loop.body.walk() if node in self.ways]
 
     def choose_lanes(self, loop: Loop) -> float:
         """Gives the cycles that it then takes."""

@@ -24,7 +24,7 @@ def inequalities(test: Value, truth: bool) -> list[Affine]:
 
 
 class Facts:
-    """They may decide a test. They never narrow a value's range, since values move out of blocks."""
+    """They may decide a test, but never narrow a range, since values move out of blocks."""
 
     def __init__(self) -> None:
         self.outcomes: dict[Value, bool] = {}

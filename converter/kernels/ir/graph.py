@@ -247,7 +247,7 @@ def writes_behind(value: Value, depth: int) -> tuple[Value, list[Operation]]:
 
 
 def prune(block: Block) -> Block:
-    """Remove, in place, the nodes and the state that the block's results and effects do not need."""
+    """Remove, in place, the nodes and the state that its results and effects do not need."""
     needs: dict[Value | Node, list[Value | Node]] = defaultdict(list)
     pending: list[Value | Node] = [*block.results]
     _note_needs(block, [], block.depth, needs, pending)

@@ -123,7 +123,9 @@ def _in_floats(code: Code, name: str, dtype: DType, x: Term, y: Term) -> Term:
     def quickly() -> list[Term]:
         exact = [converted(code, each, dtype, FLOAT64) for each in (x, y)]
         quotient = code.cast(f"fpto{sign}i", code.binary("fdiv", *exact), x.type)
-        return [quotient if name == "div" else code.binary("sub", x, code.binary("mul", quotient, y))]
+        return [
+            quotient if name == "div" else code.binary("sub", x, code.binary("mul", quotient, y))
+        ]
 
     if dtype.itemsize < 8:
         return quickly()[0]

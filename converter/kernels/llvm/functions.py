@@ -1,4 +1,4 @@
-"""The functions of a kernel: its memory, its ways out, and the loops that it shares among threads."""
+"""A kernel's functions: its memory, its ways out, and the loops that it shares among threads."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ def steps(kind: str, stride: int, lanes: int) -> Term:
 
 
 class VectorWriter:
-    """A value that does not vary, or that moves by a constant, is held as that of the first lane."""
+    """A value that does not vary, or that moves by a constant, is held as the first lane's."""
 
     def __init__(
         self, scalars: ScalarWriter, strides: Strides, lanes: int, leave_if: Callable[[Term], None]

@@ -92,7 +92,7 @@ class Transposed(Computed):
 
 def transposed(build: Builder, array: Array, order: Sequence[int]) -> Array:
     if isinstance(array, Transposed):
-        array, order = array.source, [array.order[axis] for axis in order]
+        order, array = [array.order[axis] for axis in order], array.source
     moving = [axis for axis in order if array.shape[axis] != 1]
     if moving == sorted(moving):
         return reshaped(build, array, [array.shape[axis] for axis in order])

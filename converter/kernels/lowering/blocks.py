@@ -17,6 +17,7 @@ from converter.kernels.ir.graph import (
     Value,
     kind_of,
 )
+from converter.kernels.ir.operations import ELEMENTWISE
 from converter.kernels.lowering import complexes, folds, halves, items, loops, products, recipes
 from converter.kernels.lowering.arrays import Array, Stored, Uniform, reshaped
 from converter.kernels.lowering.fusion import worth_storing
@@ -46,7 +47,7 @@ def obstacle(node: Node) -> str | None:
     name = node.name
     if name not in recipes.RECIPES and name not in _WITH_LOOPS:
         return f"`{node.params.get('called', name)}`"
-    computes = name in recipes.ELEMENTWISE or name.endswith(("max", "min"))
+    computes = name in ELEMENTWISE or name.endswith(("max", "min"))
     if computes and node.inputs[0].dtype.kind == "c" and name not in complexes.OPERATIONS:
         return f"`{name}` of complex numbers"
     if name in ("bitcast", "nextafter") and any(value.dtype == halves.HALF for value in values):

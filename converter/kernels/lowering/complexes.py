@@ -12,7 +12,9 @@ from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import FLOAT64, Value
 
 #: C's library has these, with a `c` before the name.
-_FROM_C = frozenset("acos acosh asin asinh atan atanh cos cosh exp log pow sin sinh sqrt tan tanh".split())  # fmt: skip
+_FROM_C = frozenset("""
+    acos acosh asin asinh atan atanh cos cosh exp log pow sin sinh sqrt tan tanh
+""".split())  # fmt: skip
 OPERATIONS = _FROM_C | frozenset("""
     abs add complex conj convert div eq imag integer_pow mul ne neg real select_n square sub
 """.split())  # fmt: skip

@@ -14,6 +14,7 @@ from converter.kernels.ir.graph import FLOAT32, FLOAT64, DType, Operation, Shape
 from converter.kernels.lowering import halves, items, loops
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, reshaped
 from converter.kernels.lowering.recipes import Recipe
+from converter.kernels.passes.narrowing import narrowed
 
 COMBINED_BY = {
     **{f"reduce_{name}": name for name in ("and", "max", "min", "or", "xor")},
@@ -101,7 +102,7 @@ class Fold:
                     target.set(at, action(at))
                     return []
 
-                loops.narrowed(build, build.repeat(count, [], update))
+                narrowed(build, build.repeat(count, [], update))
 
             def row(inner: Index) -> None:
                 across(lambda at: self.step(build, target.item(at), at, inner, depth))

@@ -185,7 +185,7 @@ class Memory:
         return moves
 
     def _cycle(self, pending: dict[Value, Array]) -> dict[Value, Value]:
-        """Homes that can each take over the next one's buffer. The last takes a spare, or the first's."""
+        """Homes that can each take the next one's buffer. The last takes a spare or the first's."""
         for first in pending:
             chain, home = dict[Value, Value](), first
             while home in pending and home not in chain and home.size >= _FEWEST_ROTATED:

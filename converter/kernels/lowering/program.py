@@ -30,9 +30,9 @@ def lowered(block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) 
     buffers = [build.variable(value.shape or (1,), value.dtype) for value in inputs]
     arrays: dict[Value, Array] = {}
     for value, buffer in zip(inputs, buffers, strict=True):
-        arrays[value] = array = Stored(build, buffer, value.shape)
+        arrays[value] = given = Stored(build, buffer, value.shape)
         if value.size == 1:
-            arrays[value] = Uniform(_in_its_range(build, array, value), value.shape, value.dtype)
+            arrays[value] = Uniform(_in_its_range(build, given, value), value.shape, value.dtype)
     homes = {slot: buffers[position] for slot, position in replaces.items()}
     places = sorted({at for node in block.walk() if isinstance(node, Check) for at in node.places})
     outputs = {place: allocated(build, block.results[place]).buffer for place in places}

@@ -135,7 +135,7 @@ def _padded(build: Builder, node: Operation, operands: list[Array]) -> Array:
         return Uniform(filler, node.output.shape, node.output.dtype)
 
     def item(index: Index) -> Value:
-        place, tests = [], []
+        place, tests = [], list[Value]()
         margins = node.params["padding_config"]
         for at, (before, _, between), size in zip(index, margins, array.shape, strict=True):
             at, step, last = build.plus(at, -before), between + 1, (size - 1) * (between + 1)

@@ -47,7 +47,11 @@ def _overwrites(node: Node, buffer: Value) -> bool:
     """Whether it stores to each item, and reads none. After a failed check, nothing is read."""
     for inner in Block(0, [node]).walk():
         is_store = isinstance(inner, Operation) and inner.name == "store"
-        if buffer in inner.inputs and not is_store or any(buffer in b.results for b in inner.blocks):
+        if (
+            buffer in inner.inputs
+            and not is_store
+            or any(buffer in b.results for b in inner.blocks)
+        ):
             return False
     return _covers(node, buffer, [])
 

@@ -122,7 +122,7 @@ def _wide_bases(loop: Loop) -> list[Value]:
 
 
 def _usual_bounds(build: Builder, loop: Loop) -> tuple[list[Affine], list[Affine]]:
-    """Sums that are seldom negative: those that are so at an edge, and those that are on an error."""
+    """Sums that are seldom negative: those that are so at an edge, and those on an error."""
     counter = loop.counter
     assert counter is not None
     prune(loop.body)

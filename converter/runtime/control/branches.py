@@ -63,7 +63,9 @@ class Branch:
                 continue
             except Mismatch as mismatch:
                 may_grow = mismatch.problem == "size" and not determined.formula_of(test)
-                kind = recording.NotYetGrowing if may_grow and state.session.rolling else StagingError
+                kind = (
+                    recording.NotYetGrowing if may_grow and state.session.rolling else StagingError
+                )
                 raise kind(self._word(mismatch), self.where) from None
         self._raise_at_run_time()
         filled = Filled(self._emit(self._join.slots))

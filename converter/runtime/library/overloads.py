@@ -267,9 +267,17 @@ def _divmod(runtime: Runtime, dividend: Any, divisor: Any, /) -> Any:
 
 
 def _complex(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    if kwargs or not any(map(runtime.backends.tracer, args)):
+    if kwargs and {*kwargs} <= {*("real", "imag")[len(args) :]}:
+        args, kwargs = (*(args or [kwargs.get("real", 0)]), kwargs.get("imag", 0)), {}
+    parts = [_scalar(part) for part in args]
+    backend = next(filter(None, map(runtime.backends.tracer, parts)), None)
+    if backend is None or kwargs or len(parts) > 2:
         return complex(*args, **kwargs)
-    return args[0] + 1j * (args[1] if len(args) > 1 else 0)
+    if any("complex" in backend.type_of(part).dtype for part in parts):
+        result = parts[0] + 1j * parts[1] if len(parts) > 1 else parts[0]
+    else:  # Multiplying by 1j would make NaN of an infinity.
+        result = backend.apply("complex", *(scalars.to_float(backend, x) for x in [*parts, 0][:2]))
+    return numbers.standing_for_python(numbers.cast_to_python(backend, result, complex))
 
 
 def _dict(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:

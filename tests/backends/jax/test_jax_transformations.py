@@ -313,8 +313,8 @@ def test_an_array_loop_with_append_is_one_scan():
             outputs.append(total)
         return jnp.stack(outputs)
 
-    text = jax.jit(convert(f)).lower(jnp.ones(2000)).as_text()
-    assert text.count("stablehlo.while") == 1 and text.count("\n") < 100
+    text = jax.export.export(jax.jit(convert(f)))(jnp.ones(2000)).mlir_module()
+    assert text.count("stablehlo.while") == 1 and text.count("stablehlo.") < 100
 
 
 @pytest.mark.parametrize(
@@ -433,6 +433,6 @@ def test_a_long_python_range_is_rolled_up_only_if_nothing_could_tell(statement, 
         jnp=jnp,
     )
     arguments = 9.0, jnp.arange(40.0)
-    lowered = jax.jit(convert(f)).lower(*arguments)
-    assert lowered.as_text().count("stablehlo.while") == loops
-    np.testing.assert_allclose(lowered.compile()(*arguments)[0], f(*arguments)[0], rtol=1e-5)
+    jitted = jax.jit(convert(f))
+    assert jax.export.export(jitted)(*arguments).mlir_module().count("stablehlo.while") == loops
+    np.testing.assert_allclose(jitted(*arguments)[0], f(*arguments)[0], rtol=1e-5)

@@ -31,5 +31,9 @@ def _values(values: Any, *_: Any, axes: tuple[int, ...]) -> Any:
 TRIM.def_impl(_values)
 TRIM.def_abstract_eval(_values)
 ad.primitive_jvps[TRIM] = lambda primals, tangents, axes: (primals[0], tangents[0])
+ad.primitive_transposes[TRIM] = lambda cotangent, _, *lengths, axes: [
+    cotangent,
+    *[None] * len(axes),
+]
 batching.fancy_primitive_batchers[TRIM] = lambda _, operands, at, axes: (operands[0], at[0])
 mlir.register_lowering(TRIM, lambda _, values, *lengths, axes: [values])

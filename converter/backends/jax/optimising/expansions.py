@@ -34,6 +34,10 @@ def _tile(params: dict[str, Any], array: Any) -> Values:
     return [lax.reshape(spread, [count * size for count, size in pairs])]
 
 
+def _one_minus_square(_: dict[str, Any], x: Any) -> Values:
+    return [(1 + x) * (1 - x)]
+
+
 def _while_in_lanes(params: dict[str, Any], *operands: Any) -> Values:
     """`vmap` has given each lane a test of its own."""
     split, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
@@ -76,7 +80,7 @@ _EXPANSIONS: dict[str, Callable[..., Values]] = {
     "split": _split,
     "unstack": _unstack,
     "tile": _tile,
-    "one_minus_square": lambda _, x: [(1 + x) * (1 - x)],
+    "one_minus_square": _one_minus_square,
     "remat2": lambda params, *x: jaxprs.run(ClosedJaxpr(params["jaxpr"], ()), *x),
     "custom_vjp_call": lambda params, *x: jaxprs.run(params["call_jaxpr"], *x),
 }

@@ -72,7 +72,9 @@ class Lifter:
             self._scopes = outer + equation.source_info.name_stack
             is_declared = self._next_is_independent and equation.primitive.name in ("scan", "while")
             self._next_is_independent &= not is_declared
-            self.build.origin = Origin(equation, self._scopes, self._caller or equation, is_declared)
+            self.build.origin = Origin(
+                equation, self._scopes, self._caller or equation, is_declared
+            )
             outputs = self._equation(equation, [get(atom) for atom in equation.invars])
             values.update(zip(equation.outvars, outputs, strict=True))
         self._scopes = outer
@@ -81,7 +83,7 @@ class Lifter:
     def _within(
         self, caller: Equation | None, closed: ClosedJaxpr, inputs: Sequence[Value]
     ) -> list[Value]:
-        """JAX caches its own functions' programs, with the lines from which each was first called."""
+        """JAX caches its own functions' programs, with the lines of each one's first call."""
         outer, self._caller = self._caller, self._caller or caller
         results = self.call(closed, inputs)
         self._caller = outer

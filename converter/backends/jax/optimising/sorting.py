@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from converter.backends.protocol import Values
@@ -15,7 +16,7 @@ def in_total_order(x: Any) -> Any:
     if not jnp.issubdtype(x.dtype, jnp.floating):
         return x
     bits = lax.bitcast_convert_type(x, jnp.dtype(f"int{8 * x.dtype.itemsize}"))
-    return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
+    return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
 def _sorting_key(x: Any) -> Any:
@@ -23,7 +24,7 @@ def _sorting_key(x: Any) -> Any:
     if not jnp.issubdtype(x.dtype, jnp.floating):
         return x
     key = in_total_order(jnp.where(x == 0, jnp.zeros_like(x), x))
-    return jnp.where(x != x, jnp.iinfo(key.dtype).max, key)
+    return jnp.where(x != x, np.iinfo(key.dtype).max, key)
 
 
 def sort(params: dict[str, Any], *arrays: Any) -> Values:

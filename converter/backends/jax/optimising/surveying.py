@@ -117,4 +117,4 @@ def _say(equation: Equation, is_kernel: bool, words: str, cause: tuple[Line, ...
 
 def _lines(equation: Equation) -> tuple[Line, ...]:
     traceback = equation.source_info.traceback
-    return tuple((x.file_name, x.line_num) for x in (traceback.frames if traceback else ()))
+    return tuple((x.file_name, x.line_num) for x in traceback.frames) if traceback else ()

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from converter.backends.protocol import Backend, Values
 from converter.backends.registry import Backends
 from converter.runtime.values import kinds
+from converter.runtime.values.numpy_array.arrays import NumpyValue
+from converter.runtime.values.numpy_array.buffer import Buffer, Cell, Contents
 from converter.state.log import Journal
-from converter.state.places import FrameVariables, Opaque
+from converter.state.places import Attributes, FrameVariables, Opaque, Place
 from converter.state.walk import Walk
 
 
@@ -24,7 +27,7 @@ def find(
     ]
     walk = Walk(backends, seeks_holders=True)
     walk.add_values([result, *(value for _, value in written)])
-    places, found = [*written, *walk.places()], dict[int, Any]()
+    places, found = [*written, *walk.places(), *_in_numpy_values(walk)], dict[int, Any]()
 
     def is_local(value: Any) -> bool:
         return backend.owns(type(value)) and bool(backend.is_local(value))
@@ -33,7 +36,8 @@ def find(
         if backend.owns(type(value)):
             return replace(value)
         if isinstance(value, tuple):
-            old, rebuild = list(value), lambda items: tuple.__new__(type(value), items)
+            old = list(value)
+            rebuild: Callable[[Values], Any] = functools.partial(tuple.__new__, type(value))
         elif flat := kinds.is_staged(value) and backend.flatten(value):
             old, rebuild = list(flat[0]), flat[2]
         else:
@@ -52,3 +56,14 @@ def find(
     if any(is_local(value) and key not in found for key, value in walk.objects.items()):
         return None
     return list(found.values()), put
+
+
+def _in_numpy_values(walk: Walk) -> Iterator[tuple[Place, Any]]:
+    """The walk stops at these, and a closure may still hold one."""
+    pending, seen = list(walk.objects.values()), set[int]()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, NumpyValue | Buffer | Cell | Contents) and id(part) not in seen:
+            seen.add(id(part))
+            pending += vars(part).values()
+            yield from ((Place(Attributes(part, {}), key), x) for key, x in vars(part).items())
