@@ -45,6 +45,15 @@ def elimination(m):
     return m
 
 
+def blocks(m):
+    for k in range(1, 60):
+        m[k:, 2 * k :: 3] += m[k - 1, 0]
+        m[:k, k:] = m[1 : k + 1, k - 1 : -1] / 2
+        m[k : k + 2, :k] -= m[-1, :k]
+        m[k:, :k] = m[k:, k : k + 1] - m[k:, :k]
+    return m
+
+
 def masked_means(x, keys):
     out = np.zeros(70)
     for key in range(70):
@@ -133,6 +142,7 @@ PROGRAMS = {
     swapped_grids: (M,),
     shifted_in_place: (X,),
     elimination: (M,),
+    blocks: (M,),
     masked_means: (X, KEYS),
     transposed: (M,),
     partly_overwritten: (M,),
@@ -142,7 +152,7 @@ PROGRAMS = {
     fibonacci: (np.int64(12),),
     rolling_medians: (X,),
     interpolated: (X, Y),
-    last_state_is_read: (KEYS,),
+    last_state_is_read: (np.arange(100_000, 101_000),),
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from converter.kernels.analysis import costs
 from converter.kernels.analysis.independence import (
@@ -40,6 +40,9 @@ class Way:
     no_lanes: str | None = None
     no_threads: str | None = None
     cycles: float = 0
+    #: For inner loops that each lane leaves when its data say: the cycles of one iteration, as
+    #: scalars and in vectors. If too few lanes are busy for that to pay, the rest run one by one.
+    wagers: dict[Loop, tuple[int, int]] = field(default_factory=dict)
 
 
 def may_not_end(loop: Loop) -> bool:
@@ -97,7 +100,7 @@ class _Scheduler:
         varying = [x for node in nodes for x in node.outputs if strides.of(x) is None]
         varying += [n.inputs[1] for n in nodes if isinstance(n, Operation) and n.name == "store"]
         widest = max((value.dtype.itemsize for value in varying), default=8)
-        one = max(costs.of_scalars(loop.body, _as_scalars), costs.recurrence(loop))
+        one = _of_iteration(loop)
         # An item must not depend on whether it is among the last, which C's library would compute.
         has_functions = any(
             isinstance(node, Operation)
@@ -125,6 +128,13 @@ class _Scheduler:
             way.no_lanes = "a loop inside it has them" if is_inner else "they would not be faster"
             return
         way.lanes, way.is_masked, way.strides, way.cycles = lanes, is_masked, strides, total
+        vector = costs.VectorCosts(strides, lanes, self._vector_bytes)
+        for node in nodes if not has_functions else ():
+            if isinstance(node, Loop) and strides.of(node.goes_on) != 0:
+                way.wagers[node] = (
+                    round(_of_iteration(node)),
+                    round(vector.of_iteration(node, True)),
+                )
         for inner in self._inside(loop):
             inner.lanes, inner.no_lanes = 1, "a loop around it has them"
             inner.no_threads = inner.no_threads or "it runs in the lanes of a loop around it"
@@ -157,9 +167,12 @@ class _Scheduler:
         return way is not None and not way.no_threads and way.cycles >= _WORTH_THREADS
 
 
+def _of_iteration(loop: Loop) -> float:
+    return max(0.5 + costs.of_scalars(loop.body, _as_scalars), costs.recurrence(loop))
+
+
 def _as_scalars(loop: Loop) -> float:
-    one = max(0.5 + costs.of_scalars(loop.body, _as_scalars), costs.recurrence(loop))
-    return 0 if loop.is_rare else costs.expected_trips(loop) * one
+    return 0 if loop.is_rare else costs.expected_trips(loop) * _of_iteration(loop)
 
 
 def _obstacle_to_lanes(loop: Loop) -> str | None:

@@ -13,6 +13,9 @@ from converter.kernels.llvm.scalars import ScalarWriter, held_type
 from converter.kernels.llvm.text import Code, Term, literal, split_type, word
 from converter.kernels.llvm.vectors import VectorWriter, steps
 
+#: The cycles that vectors may lose to idle lanes, before the rest of a span runs one by one.
+_STAKE = 4000
+
 
 def state_of_group(loop: Loop, found: Independence, state: Sequence[Term]) -> list[Term]:
     """What a group starts from, if the loop starts from `state`."""
@@ -45,15 +48,16 @@ def in_lanes(
     scalars: ScalarWriter, loop: Loop, way: Way, first: Term, stop: Term, state: Sequence[Term]
 ) -> list[Term]:
     code, lanes, found, counter = scalars.code, way.lanes, way.independence, loop.counter
-    strides, count = way.strides, len(state)
-    assert counter is not None and strides is not None
+    saved, count = code.stack("i64"), len(state)
+    assert counter is not None
+    code.store(word(_STAKE), saved)
 
     def has_room(number: Term) -> Term:
         return code.binary("icmp slt", number, last)
 
     def body(given: list[Term], leave_if: Callable[[Term], None]) -> list[Term]:
         number, before, times = given[0], given[1 : count + 1], given[count + 1 :]
-        writer, mask = VectorWriter(scalars, strides, lanes, leave_if), None
+        writer, mask = VectorWriter(scalars, way, leave_if, saved), None
         scalars.terms.update(zip(loop.state, before, strict=True))
         scalars.terms[counter] = code.cast("trunc", number, held_type(counter))
         numbers = code.binary("add", code.splat(number, lanes), steps("i64", 1, lanes))
@@ -69,7 +73,8 @@ def in_lanes(
             wins = _beats(code, loop, contest, after[contest.key], before[contest.key])
             times[position] = code.select(wins, numbers, times[position])
         number = code.binary("add", number, lanes)
-        return [has_room(number), number, *after, *times]
+        pays = code.binary("icmp sgt", code.load("i64", saved), 0)
+        return [code.binary("and", has_room(number), pays), number, *after, *times]
 
     last = (
         stop
@@ -94,7 +99,7 @@ def in_lanes(
             lambda: state,
         )
     is_whole = way.is_masked or loop.trips.constant is not None and not loop.trips.low % lanes
-    if is_whole and loop.goes_on.equals(True) and not has_checks(loop.body):
+    if is_whole and not way.wagers and loop.goes_on.equals(True) and not has_checks(loop.body):
         return list(state)
     return scalars.one_by_one(loop, done, stop, state)
 

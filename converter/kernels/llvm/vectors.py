@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from converter.kernels.analysis.strides import Strides
+from converter.kernels.analysis.schedule import Way
 from converter.kernels.ir.graph import INT64, Block, Branch, Check, Loop, Operation, Value
 from converter.kernels.llvm import arithmetic
 from converter.kernels.llvm.scalars import ScalarWriter, flat_position, held_type, stored_type
@@ -26,10 +26,13 @@ class VectorWriter:
     """A value that does not vary, or that moves by a constant, is held as the first lane's."""
 
     def __init__(
-        self, scalars: ScalarWriter, strides: Strides, lanes: int, leave_if: Callable[[Term], None]
+        self, scalars: ScalarWriter, way: Way, leave_if: Callable[[Term], None], saved: Term
     ) -> None:
+        """`saved` points to the cycles that the way's wagers have won."""
+        assert way.strides is not None
         self._scalars, self._code, self._terms = scalars, scalars.code, scalars.terms
-        self._strides, self._lanes, self._leave_if = strides, lanes, leave_if
+        self._strides, self._lanes, self._leave_if = way.strides, way.lanes, leave_if
+        self._wagers, self._saved = way.wagers, saved
 
     def vector(self, value: Value) -> Term:
         term, stride = self._scalars.get(value), self._strides.of(value)
@@ -186,6 +189,14 @@ class VectorWriter:
             found.append(code.choose(code.any(own), run, idle.copy) if side.nodes else run())
         return [code.select(flags, *pair) for pair in zip(*found, strict=True)]
 
+    def _settle(self, on: Term, of_scalar: int, of_vector: int) -> None:
+        code = self._code
+        busy = code.cast("zext", code.cast("bitcast", on, f"i{self._lanes}"), "i64")
+        won = code.binary(
+            "sub", code.binary("mul", code.intrinsic("ctpop", busy), of_scalar), of_vector
+        )
+        code.store(code.binary("add", code.load("i64", self._saved), won), self._saved)
+
     def _loop(self, loop: Loop, mask: Mask) -> list[Term]:
         code, diverges = self._code, self._strides.diverges(loop)
         get = self.vector if diverges else self._scalars.get
@@ -207,6 +218,8 @@ class VectorWriter:
             if loop.counter:
                 self._terms[loop.counter] = code.cast("trunc", number, held_type(loop.counter))
             self.block(loop.body, on if diverges else mask)
+            if loop in self._wagers:
+                self._settle(on, *self._wagers[loop])
             following = self._as(loop.following, loop.state)
             if diverges:
                 following = [code.select(on, *x) for x in zip(following, state, strict=True)]

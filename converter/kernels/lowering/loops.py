@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.facts import inequalities
-from converter.kernels.ir.graph import Shape, Value, operations_in, prune
+from converter.kernels.ir.graph import Operation, Shape, Value, operations_in, prune
 from converter.kernels.lowering import items
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, Uniform, flat_position
 from converter.kernels.passes.narrowing import Literal, guard_of_change, narrowed, tamed
@@ -214,14 +214,17 @@ class Window:
             return False
         with build.block():
             index = [build.position_below(size) for size in self._shape]
-            test = holds(build, self._guard(index, depth))
+            test = holds(build, guard := self._guard(index, depth))
+            bounds = [form for literal in guard for form in inequalities(*literal)]
             with build.block() as block:
                 build.facts.assume(test, True)
                 block.results = items.parts([self._update.item(index)])
                 loads = [x for x in operations_in(prune(block), "load") if x.inputs[0] is buffer]
-                return not all(self._is_harmless(x.starts, x.params["shape"], index) for x in loads)
+                return not all(self._is_harmless(load, index, bounds) for load in loads)
 
-    def _is_harmless(self, read: Index, shape: Shape, index: Index) -> bool:
+    def _is_harmless(self, load: Operation, index: Index, bounds: list[Affine]) -> bool:
+        """An item is replaced only at an index where none of the `bounds` is negative."""
+        read, shape = load.starts, load.params["shape"]
         place, own_shape = self._target.place(self._place(index))
         if self._target.dtype.kind == "c":
             read, shape = read[:-1], shape[:-1]
@@ -230,11 +233,15 @@ class Window:
                 flat_position(self._build, *pair) for pair in ((read, shape), (place, own_shape))
             )
             return next(flat).form == next(flat).form
-        axes = zip(self._starts, self._shape, self._target.shape, strict=True)
-        spans = [(start, size) for start, size, extent in axes if extent != 1]
+        axes = zip(self._starts, self._shape, index, self._target.shape, strict=True)
+        spans = [(start, size, own) for start, size, own, extent in axes if extent != 1]
         proves, is_in_step = self._build.facts.proves, True
-        for at, own, (start, size) in zip(read, place, spans, strict=True):
-            if proves(start.form - at.form - 1) or proves(at.form - start.form - size):
+        for at, own, (start, size, position) in zip(read, place, spans, strict=True):
+            offset = at.form - start.form
+            of_axis = [x for x in bounds if [i for i in index if x.factor_of(i)] == [position]]
+            there = [offset, offset * -1 + size - 1]
+            there += [form.substituted(position, offset) for form in of_axis]
+            if any(proves(form * -1 - 1) for form in there):
                 return True
             is_in_step &= size == 1 or at.form == own.form
         return is_in_step

@@ -7,6 +7,7 @@ from `Loop`, so they have derivatives too.
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import functools
 import itertools
@@ -48,6 +49,10 @@ class Loop(Rules):
         if any(isinstance(value, jax.core.Tracer) and jaxprs.is_float(value) for value in inputs):
             return self.bind(jaxprs.trace(self.as_while, *inputs), inputs)
         return self.as_while(*inputs)
+
+    @property
+    def is_short(self) -> bool:
+        return self.bound is not None and self.bound <= SHORT
 
     def as_while(self, *inputs: Any) -> Values:
         constants, start = inputs[: self.fixed], list(inputs[self.fixed :])
@@ -91,7 +96,7 @@ class Loop(Rules):
         return dataclasses.replace(self, step=step), inputs, wider
 
     def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
-        if self.bound is not None and self.bound <= SHORT:
+        if self.is_short:
             return composite.jvp(jaxprs.trace(self.as_scan, *primals), primals, tangents)
         # The prints belong to the first run alone.
         step = jaxprs.rewritten(jaxprs.trace(self.step, *primals), _unless_report)
@@ -102,6 +107,62 @@ class Loop(Rules):
         tangent = _Linear(len(primals), derivative.pull_back)
         changes = tangent.bind(jaxprs.trace(derivative.push_forward, *operands), operands)
         return results, spread(changes, derivative.moved)
+
+
+def becomes_scan(equation: Equation) -> bool:
+    rules = equation.params.get("rules")
+    return equation.primitive.name == "scan" or isinstance(rules, Loop) and rules.is_short
+
+
+_is_within = contextvars.ContextVar("is_within_a_derivative", default=False)
+#: Whether `tangents_of` is at work on a program around this one, which it will emit whole.
+is_within = _is_within.get
+
+
+def _within(function: Callable[..., T], *args: Any) -> T:
+    token = _is_within.set(True)
+    try:
+        return function(*args)
+    finally:
+        _is_within.reset(token)
+
+
+def tangents_of(
+    program: ClosedJaxpr,
+    primals: Values,
+    tangents: Changes,
+    emit: Callable[[Function, Values], Values],
+) -> Changes:
+    """As one equation, which keeps only the inputs. Its transpose goes through `emit`."""
+    given, count = [tangent is not None for tangent in tangents], len(primals)
+    joint, moved = _within(
+        versions.differentiated, program, given, [False] * len(program.out_avals)
+    )
+    if not any(moved):
+        return [None] * len(moved)
+
+    def pull_back(fixed: Values, cotangents: Changes) -> Changes:
+        wanted = [end is not None for end in spread(cotangents, moved)]
+
+        def both_ways(*operands: Any) -> Values:
+            def of_given(*values: Any) -> Values:
+                pairs = zip(operands, spread(values, given), strict=False)
+                inputs = (old if new is None else new for old, new in pairs)
+                return _chosen(jaxprs.run(program, *inputs), wanted)
+
+            backwards = _within(jax.vjp, of_given, *_chosen(operands[:count], given))[1]
+            return list(backwards(list(operands[count:])))
+
+        if not any(wanted):
+            return [None] * sum(given)
+        return emit(both_ways, [*fixed, *present(cotangents)])
+
+    def push_forward(*operands: Any) -> Values:
+        return emit(lambda *each: jaxprs.run(joint, *each)[len(moved) :], operands)
+
+    operands = [*primals, *present(tangents)]
+    changes = _Linear(count, pull_back).bind(jaxprs.trace(push_forward, *operands), operands)
+    return spread(changes, moved)
 
 
 def _unless_report(equation: Equation) -> Equation | None:

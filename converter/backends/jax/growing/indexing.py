@@ -139,7 +139,7 @@ class Subscript:
         result = None
         if method == "set" and len(args) == 1:  # A select is much quicker than a scatter.
             result = self._under_mask(*args)
-            result = self._under_slice(*args) if result is None else result
+            result = self._under_slices(*args) if result is None else result
         if result is None:
             result = self._scattered(lambda at, *given: getattr(at, method)(*given, **kwargs), args)
         return result[0] if self._is_wrapped else result
@@ -157,35 +157,39 @@ class Subscript:
         result = masked(jnp.where(chosen, jnp.asarray(value).astype(values.dtype), values), own)
         return arrays.of(self._backend, result, own, getattr(array, "is_window", False))
 
-    def _under_slice(self, value: Any) -> Any:
-        """For one long slice of a static array, beside basic indices."""
+    def _under_slices(self, value: Any) -> Any:
+        """For long slices of a static array, beside basic indices."""
         backend, array, parts = self._backend, self._array, self._axes()
-        cuts = [(axis, part) for axis, part in parts if self._is_cut(axis, part)]
+        cuts = {axis: part for axis, part in parts if self._is_cut(axis, part)}
         is_basic = not any(_is_array(part) or part is None for part in self._parts)
-        if len(cuts) != 1 or not is_basic or isinstance(array, Padded):
+        if not is_basic or isinstance(array, Padded):
             return None
-        (axis, part), size = cuts[0], array.shape[cuts[0][0]]
-        if lengths.width_of(part, 1) is not None or type(size) is not int:
+        is_short = all(lengths.width_of(part, 1) is not None for part in cuts.values())
+        if is_short or any(type(array.shape[axis]) is not int for axis in cuts):
             return None
-        index = tuple(_ALL if own == axis else each for own, each in parts)
+        index = tuple(_ALL if axis in cuts else part for axis, part in parts)
         rows = array[index]
-        after = sum(type(later) is slice for later in self._parts[axis + 1 :])
+        later = {axis: sum(type(p) is slice for p in self._parts[axis + 1 :]) for axis in cuts}
         values, own = arrays.parts_of(value if isinstance(value, Padded) else jnp.asarray(value))
-        at = values.ndim - 1 - after
-        if values.ndim > rows.ndim or any(n is not None for i, n in enumerate(own) if i != at):
+        padded = {values.ndim - 1 - at for at, length in enumerate(own) if length is not None}
+        if values.ndim > rows.ndim or not padded <= {*later.values()}:
             return None
-        span = lengths.span_of(backend, part, size, size)
-        ranks, remainders = jnp.divmod(jnp.arange(size) - span.start, span.step)
-        is_chosen = (remainders == 0) & (ranks >= 0) & (ranks < span.length)
-        if at >= 0 and (own[at] is not None or values.shape[at] != 1):
-            count = values.shape[at] if own[at] is None else own[at]
-            if lengths.origin_of(count) != lengths.origin_of(span.length):
-                differs = (count != span.length) & (count != 1)
-                checks.require(backend, differs, ValueError(arrays.DIFFERENT_LENGTHS))
-                ranks = jnp.where(count == 1, 0, ranks)
-            values = taken(values, ranks, at)
-        chosen = jnp.where(is_chosen.reshape(-1, *[1] * after), values.astype(rows.dtype), rows)
-        return array.at[index].set(chosen)
+        masks = []
+        for axis, part in cuts.items():
+            size, at = array.shape[axis], values.ndim - 1 - later[axis]
+            span = lengths.span_of(backend, part, size, size)
+            ranks, remainders = jnp.divmod(jnp.arange(size) - span.start, span.step)
+            is_chosen = (remainders == 0) & (ranks >= 0) & (ranks < span.length)
+            masks.append(is_chosen.reshape(-1, *[1] * later[axis]))
+            if at >= 0 and (own[at] is not None or values.shape[at] != 1):
+                count = values.shape[at] if own[at] is None else own[at]
+                if lengths.origin_of(count) != lengths.origin_of(span.length):
+                    differs = (count != span.length) & (count != 1)
+                    checks.require(backend, differs, ValueError(arrays.DIFFERENT_LENGTHS))
+                    ranks = jnp.where(count == 1, 0, ranks)
+                values = taken(values, ranks, at)
+        mask = functools.reduce(jnp.logical_and, masks)
+        return array.at[index].set(jnp.where(mask, values.astype(rows.dtype), rows))
 
     def _scattered(self, update: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         self._without_masks()

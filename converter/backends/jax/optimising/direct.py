@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from converter.backends.jax.optimising.graphs import Source
-from converter.backends.jax.optimising.nests import is_plain
+from converter.backends.jax.optimising.nests import is_plain, obstacle_on_this_machine
 from converter.backends.jax.optimising.policy import Policy
-from converter.kernels.cpu import machine
 from converter.kernels.cpu.calling import Call
 from converter.kernels.kernel import Kernel
 from converter.kernels.lowering.blocks import can_hold
@@ -21,7 +19,7 @@ def call_of(
     source: Source, written: Mapping[int, int]
 ) -> Callable[[Sequence[Any]], list[Any]] | None:
     """`written` gives, for some inputs, the output that is to replace each."""
-    if machine.obstacle() or jax.default_backend() != "cpu" or not is_plain(source.program):
+    if obstacle_on_this_machine() or not is_plain(source.program):
         return None
     report = source.report
     graph = source.graph(Policy(is_cpu=True, is_final=True, makes_kernels=True, is_exact=True))

@@ -34,6 +34,10 @@ def _tile(params: dict[str, Any], array: Any) -> Values:
     return [lax.reshape(spread, [count * size for count, size in pairs])]
 
 
+def _empty(params: dict[str, Any]) -> Values:
+    return [jnp.zeros(params.get("shape", ()), params["dtype"])]
+
+
 def _one_minus_square(_: dict[str, Any], x: Any) -> Values:
     return [(1 + x) * (1 - x)]
 
@@ -73,6 +77,8 @@ def _on_cpu(params: dict[str, Any], _: Any, *operands: Any) -> Values:
 
 
 _EXPANSIONS: dict[str, Callable[..., Values]] = {
+    "empty": _empty,
+    "empty2": _empty,
     "eq_to": lambda _, *pair: [lax.eq(*map(in_total_order, pair))],
     "le_to": lambda _, *pair: [lax.le(*map(in_total_order, pair))],
     "lt_to": lambda _, *pair: [lax.lt(*map(in_total_order, pair))],

@@ -131,11 +131,16 @@ class Nest(composite.Rules):
             return list(map(as_type, map(jnp.asarray, results), program.out_avals))
 
     def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
-        if self.is_exact:
-            return composite.jvp(quick, primals, tangents)
-        # The gradient of each read in a loop is a whole array, so it gains most from vectorising.
-        optimised = functools.partial(self.optimised, Policy(False, is_final=False), quick)
-        return composite.jvp(jaxprs.trace(optimised, *quick.in_avals), primals, tangents)
+        program = quick
+        if not self.is_exact:  # The gradient of each read in a loop is a whole array.
+            optimised = functools.partial(self.optimised, Policy(False, is_final=False), quick)
+            program = jaxprs.trace(optimised, *quick.in_avals)
+        # JAX would take the program apart, into pieces that no kernel would run.
+        stays_whole = self.is_exact or jaxprs.search(program, gradients.becomes_scan)
+        if not stays_whole or quick.effects or gradients.is_within() or obstacle_on_this_machine():
+            return composite.jvp(program, primals, tangents)
+        emit = functools.partial(_as_nest, is_exact=self.is_exact)
+        return self.bind(quick, primals), gradients.tangents_of(program, primals, tangents, emit)
 
     def transposed(self, quick: ClosedJaxpr, inputs: Values, cotangents: Changes) -> Changes:
         unknown = list(map(ad.is_undefined_primal, inputs))
@@ -158,6 +163,16 @@ class Nest(composite.Rules):
         return dataclasses.replace(self, known=known, report=None).bind(program, inputs), outputs
 
 
+def _as_nest(function: Function, inputs: Values, is_exact: bool = False) -> Values:
+    if is_exact:
+        return with_exact_arithmetic(jaxprs.trace(function, *inputs), inputs, None)
+    return nest(function, inputs, None, False)
+
+
+def obstacle_on_this_machine() -> str | None:
+    return machine.obstacle() if jax.default_backend() == "cpu" else "kernels run only on a CPU"
+
+
 def obstacle_to_kernels(context: mlir.LoweringRuleContext) -> str | None:
     if versions.is_for_export(context):
         return "another process, which lacks our kernels, may run an exported program"
@@ -173,7 +188,7 @@ def _lower(
         policy = Policy(is_cpu, True, makes_kernels, rules.is_exact)
         run = functools.partial(rules.optimised, policy, quick)
     elif makes_kernels:  # What `grad` has made of a loop.
-        run = lambda *inputs: nest(lambda *x: jaxprs.run(quick, *x), inputs, None, False)  # noqa: E731
+        run = lambda *inputs: _as_nest(functools.partial(jaxprs.run, quick), inputs)  # noqa: E731
     return mlir.lower_fun(run, multiple_results=True)(context, *operands)
 
 

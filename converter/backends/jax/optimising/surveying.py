@@ -12,6 +12,7 @@ from converter.backends.jax.gradients import loop as gradients
 from converter.backends.jax.jaxprs import Equation
 from converter.backends.jax.optimising import nests, segments
 from converter.backends.jax.optimising.graphs import Source
+from converter.backends.jax.optimising.nests import obstacle_on_this_machine
 from converter.backends.jax.optimising.policy import Policy
 from converter.backends.jax.versions import ClosedJaxpr
 from converter.backends.placements import Line, Listing, Placement
@@ -31,27 +32,23 @@ def survey(program: ClosedJaxpr) -> None:
 
 def survey_exact(source: Source) -> None:
     """For a program that has Python's arithmetic."""
-    if _obstacle() or not nests.is_plain(source.program):
+    if obstacle_on_this_machine() or not nests.is_plain(source.program):
         survey(source.program)
     else:
         _source(source, is_exact=True)
 
 
-def _obstacle() -> str | None:
-    return machine.obstacle() if jax.default_backend() == "cpu" else "kernels run only on a CPU"
-
-
 def _equation(equation: Equation) -> None:
-    if equation.primitive is nests.NEST and not _obstacle():
+    if equation.primitive is nests.NEST and not obstacle_on_this_machine():
         rules = equation.params["rules"]
         return _source(rules.source(equation.params["quick"]), rules.is_exact)
-    if equation.primitive in gradients.PRIMITIVES and not _obstacle():
+    if equation.primitive in gradients.PRIMITIVES and not obstacle_on_this_machine():
         quick = equation.params["quick"]
         if not nests.obstacle_to_nest(quick):
             index_dtype = jax.dtypes.canonicalize_dtype(int)
             return _source(Source(quick, [None] * len(quick.in_avals), index_dtype), False)
     if equation.primitive.name in _LOOPS:
-        cause = _obstacle() or nests.obstacle_to_nest(jaxprs.of_equation(equation))
+        cause = obstacle_on_this_machine() or nests.obstacle_to_nest(jaxprs.of_equation(equation))
         _say(equation, False, cause or "it is one of JAX's own loops")
     for inner in versions.jaxprs_in_params(equation.params):
         for each in inner.eqns:
