@@ -62,7 +62,9 @@ def recurrence(loop: Loop) -> float:
     for node in loop.body.nodes:
         if before := [waits[value] for value in node.uses() if value in waits]:
             waits.update(dict.fromkeys(node.outputs, max(before) + _latency(node)))
-    return max((waits.get(value, 0) for value in loop.following), default=0)
+    read = {value for node in loop.body.nodes for value in node.uses()}
+    pairs = zip(loop.state, loop.following, strict=True)
+    return max((waits.get(after, 0) for before, after in pairs if before in read), default=0)
 
 
 def _latency(node: Node) -> float:
