@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from converter.explanation import explain as explain
     from converter.pyct.errors import ConversionError as ConversionError
     from converter.pyct.errors import ConversionWarning as ConversionWarning
-    from converter.runtime.control.loop_options import set_loop_options as set_loop_options
+    from converter.runtime.control.looping.loop_options import set_loop_options as set_loop_options
     from converter.runtime.scopes import current_scope as current_scope
     from converter.runtime.scopes import function_scope as function_scope
     from converter.runtime.values.packed import to_python as to_python
@@ -42,7 +42,7 @@ _HOMES = {
     "StagingError": "errors",
     "ConversionError": "pyct.errors",
     "ConversionWarning": "pyct.errors",
-    "set_loop_options": "runtime.control.loop_options",
+    "set_loop_options": "runtime.control.looping.loop_options",
     "current_scope": "runtime.scopes",
     "function_scope": "runtime.scopes",
     "Base": "transformers.base",

@@ -18,7 +18,7 @@ from converter.options import Options
 from converter.pyct.errors import ConversionError
 from converter.python import callables, function_holders, origins
 from converter.runtime.core.context import Runtime
-from converter.runtime.library import numba
+from converter.runtime.library.calling import numba
 from converter.state.places import read_cell
 from converter.transformers.base import Base
 

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from converter.backends.protocol import Backend
 from converter.backends.registry import as_instance
-from converter.transformers import pipeline
 from converter.transformers.base import Base
+from converter.transformers.forms import pipeline
 
 
 @dataclass(frozen=True)

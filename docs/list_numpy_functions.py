@@ -23,7 +23,7 @@ argument that the framework's counterpart lacks. [NumPy and Numba](numpy.md) has
 def page():
     numpy.rules_in_force()
     layers = {
-        title: importlib.import_module(f"converter.backends.{package}").BACKEND.numpy_layer()
+        title: importlib.import_module(f"converter.frameworks.{package}").BACKEND.numpy_layer()
         for title, package in FRAMEWORKS.items()
     }
     rows = []

@@ -1,6 +1,7 @@
 """Imports run one way. Those in functions and under TYPE_CHECKING count too."""
 
 import ast
+import collections
 import graphlib
 from pathlib import Path
 
@@ -28,11 +29,12 @@ LAYERS = [
     "compiled explanation testing",
     "verification",
     "cli __main__",
-    "backends.jax backends.torch backends.tensorflow backends.keras",
+    "frameworks",
+    "backends.torch",
 ]
 RANKS = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
 #: Dynamo interprets this hook, so it must import its target by name.
-HOOK = "runtime.hand_over", "backends.torch.bridge"
+HOOK = "runtime.hand_over", "frameworks.torch.bridge"
 
 
 def name_of(path):
@@ -105,7 +107,12 @@ def importers_of(packages):
 
 def test_only_back_ends_import_a_framework():
     importers = importers_of(TRACING_FRAMEWORKS)
-    assert {module.partition(".")[0] for module in importers} == {"backends"}
+    assert {module.partition(".")[0] for module in importers} == {"frameworks"}
+
+
+def test_no_folder_has_many_files():
+    counts = collections.Counter(path.parent for path in PATHS.values() if path.stem != "__init__")
+    assert [folder.name for folder, count in counts.items() if count > 22] in ([], ["compiled"])
 
 
 def test_kernels_stand_alone_and_one_module_has_llvmlite():

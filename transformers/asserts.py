@@ -6,8 +6,8 @@ import copy
 
 import gast
 
-from converter.transformers.lowering import Lowering, cannot_be_traced
-from converter.transformers.sites import Assertion
+from converter.transformers.analysis.sites import Assertion
+from converter.transformers.forms.lowering import Lowering, cannot_be_traced
 
 
 class AssertTransformer(Lowering):

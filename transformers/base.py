@@ -7,7 +7,7 @@ from typing import Any
 
 import gast
 
-from converter.transformers.context import Context
+from converter.transformers.forms.context import Context
 
 _ENTITIES = frozenset({gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda, gast.ClassDef})
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import gast
 
+from converter.transformers.analysis.sites import Filter
 from converter.transformers.logical import LogicalTransformer
-from converter.transformers.sites import Filter
 
 
 class ComprehensionTransformer(LogicalTransformer):

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import gast
 
+from converter.transformers.analysis.sites import Choice
 from converter.transformers.base import place
-from converter.transformers.lowering import Lowering, cannot_be_traced
-from converter.transformers.sites import Choice
+from converter.transformers.forms.lowering import Lowering, cannot_be_traced
 
 
 class ConditionalExpressionTransformer(Lowering):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gast
 
 from converter.transformers.base import place
-from converter.transformers.lowering import Lowering
+from converter.transformers.forms.lowering import Lowering
 
 
 class WithTransformer(Lowering):

@@ -6,7 +6,7 @@ import gast
 
 from converter.pyct.walking import walk
 from converter.transformers.base import place, without_line_numbers
-from converter.transformers.lowering import Lowering
+from converter.transformers.forms.lowering import Lowering
 
 _SEE_THEIR_FRAME = frozenset("super locals vars dir eval exec _getframe currentframe".split())
 

@@ -12,7 +12,7 @@ from converter.pyct.naming import mangle
 from converter.pyct.scopes import Scope
 from converter.pyct.walking import split_docstring
 from converter.transformers.base import Base, at_line, first_line
-from converter.transformers.context import Context
+from converter.transformers.forms.context import Context
 
 
 def suspends(node: gast.AST, analysed: Mapping[gast.AST, Scope]) -> bool:

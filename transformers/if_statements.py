@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import gast
 
+from converter.transformers.forms.lowering import cannot_be_traced
 from converter.transformers.jumps import JumpTransformer
-from converter.transformers.lowering import cannot_be_traced
 
 
 class IfTransformer(JumpTransformer):

@@ -8,7 +8,7 @@ import gast
 
 from converter.pyct import templates
 from converter.transformers.base import place
-from converter.transformers.lowering import Lowering
+from converter.transformers.forms.lowering import Lowering
 
 #: For each target of an unpacking: None, or the layout of the targets inside it.
 Layout = tuple[Any, ...]

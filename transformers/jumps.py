@@ -10,14 +10,14 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import walk
+from converter.transformers.analysis.sites import Arm, Loop, Match, Rest, Site
 from converter.transformers.base import (
     guard_without_line_numbers,
     place_at_start,
     without_line_numbers,
 )
-from converter.transformers.context import Context
-from converter.transformers.lowering import Lowering
-from converter.transformers.sites import Arm, Loop, Match, Rest, Site
+from converter.transformers.forms.context import Context
+from converter.transformers.forms.lowering import Lowering
 
 JUMPS = {gast.Break: "break", gast.Continue: "continue", gast.Return: "return"}
 

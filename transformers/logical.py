@@ -7,9 +7,9 @@ import copy
 import gast
 
 from converter.pyct import templates
+from converter.transformers.analysis.sites import Choice
 from converter.transformers.base import place
-from converter.transformers.lowering import Lowering, cannot_be_traced
-from converter.transformers.sites import Choice
+from converter.transformers.forms.lowering import Lowering, cannot_be_traced
 
 #: Longer chains are staged as a balanced tree, so that their blocks do not nest too deeply.
 _LONGEST_NESTED_CHAIN = 8

@@ -8,10 +8,10 @@ from converter.pyct import templates
 from converter.pyct.scopes import names_bound_by
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import suspension_in, walk
+from converter.transformers.analysis.sites import Arm, Match
 from converter.transformers.base import place_at_start
 from converter.transformers.jumps import JumpTransformer
 from converter.transformers.logical import LogicalTransformer
-from converter.transformers.sites import Arm, Match
 
 
 class MatchTransformer(LogicalTransformer, JumpTransformer):

@@ -7,7 +7,7 @@ import gast
 from converter.pyct import liveness, scopes, templates
 from converter.pyct.scopes import Scope
 from converter.pyct.walking import walk
-from converter.transformers.lowering import Lowering
+from converter.transformers.forms.lowering import Lowering
 
 
 class OptionalTransformer(Lowering):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import gast
 
 from converter.pyct.walking import suspension_in
+from converter.transformers.analysis.sites import Try
 from converter.transformers.jumps import JumpTransformer
-from converter.transformers.sites import Try
 
 
 class TryTransformer(JumpTransformer):

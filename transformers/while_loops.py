@@ -6,10 +6,10 @@ import gast
 
 from converter.pyct.liveness import is_always_true
 from converter.pyct.walking import suspension_in
+from converter.transformers.analysis.sites import Loop
 from converter.transformers.base import place
+from converter.transformers.forms.lowering import cannot_be_traced
 from converter.transformers.jumps import JumpTransformer
-from converter.transformers.lowering import cannot_be_traced
-from converter.transformers.sites import Loop
 
 
 class WhileTransformer(JumpTransformer):

@@ -52,7 +52,7 @@ def as_instance(backend: Any) -> Backend:
 
 def built_in(name: str) -> Backend:
     """One of `BUILT_IN`. This imports its framework."""
-    backend: Backend = importlib.import_module(f"converter.backends.{name}").BACKEND
+    backend: Backend = importlib.import_module(f"converter.frameworks.{name}").BACKEND
     return backend
 
 

@@ -17,7 +17,7 @@ from converter.printable import printable
 from converter.pyct import printer
 from converter.pyct.definition import Definition
 from converter.transformers.base import Base
-from converter.transformers.pipeline import BUILT_IN
+from converter.transformers.forms.pipeline import BUILT_IN
 
 _PASS_NAMES = [kind.__name__.removesuffix("Transformer") for kind in BUILT_IN]
 

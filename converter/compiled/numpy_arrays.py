@@ -16,7 +16,7 @@ from converter.compiled.layout import Node
 from converter.compiled.reach import Reach
 from converter.compiled.source import Source
 from converter.errors import Location, StagingError
-from converter.runtime.values import numbers
+from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
 
 #: NumPy gives up after this many steps to find whether two arrays share an element.

@@ -22,7 +22,8 @@ from converter.compiled.source import Source, tuple_of
 from converter.compiled.substitution import Write, holds_traced
 from converter.errors import Location, StagingError
 from converter.python import origins
-from converter.runtime.values import kinds, packed, picking
+from converter.runtime.values import kinds, packed
+from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
 from converter.state import places
 from converter.state.markers import UNBOUND

@@ -19,9 +19,10 @@ from converter.pyct.walking import children, suspension_in
 from converter.runtime.core.context import Callees
 from converter.runtime.core.program import Program, compile_form
 from converter.runtime.plain import PlainRuntime
-from converter.transformers import pipeline, reachable
+from converter.transformers.analysis import reachable
 from converter.transformers.base import Base
-from converter.transformers.context import Context
+from converter.transformers.forms import pipeline
+from converter.transformers.forms.context import Context
 from converter.transformers.hand_over import HandOverTransformer
 
 logger = logging.getLogger("converter")

@@ -28,10 +28,11 @@ from converter.python.origins import HEAP_TYPE
 from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import framework_calls, introspection, registry
-from converter.runtime.library.calls import Forwarded
+from converter.runtime.library.calling import framework_calls, registry
+from converter.runtime.library.calling.calls import Forwarded
+from converter.runtime.library.stdlib import introspection
 from converter.runtime.plain import PlainRuntime
-from converter.transformers.context import Rejection
+from converter.transformers.forms.context import Rejection
 
 logger = logging.getLogger("converter")
 

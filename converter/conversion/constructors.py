@@ -15,7 +15,7 @@ from converter.python.callables import no_stack_level, special_method
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.state import log
-from converter.transformers.constructors import ReturnSelfTransformer, Unsuitable
+from converter.transformers.forms.constructors import ReturnSelfTransformer, Unsuitable
 
 Convert = Callable[[FunctionType, Runtime], FunctionType | None]
 _RETURNING_SELF = Role(first_passes=(ReturnSelfTransformer,))

@@ -7,7 +7,7 @@ import sys
 import weakref
 from types import CellType, FunctionType
 
-from converter.runtime.library import framework_calls
+from converter.runtime.library.calling import framework_calls
 from converter.runtime.plain import PlainRuntime
 from converter.state.places import read_cell
 

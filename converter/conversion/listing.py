@@ -22,7 +22,7 @@ from converter.pyct.walking import FUNCTIONS, suspension_in, walk
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.program import Program
 from converter.state.places import read_cell
-from converter.transformers.sites import Choice, Site
+from converter.transformers.analysis.sites import Choice, Site
 
 BLOCKS_FOLLOW = "# The blocks that the runtime runs for each site, once a traced value arrives."
 _INDENT = "    "

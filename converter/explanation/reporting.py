@@ -11,7 +11,7 @@ from converter.pyct import templates
 from converter.pyct.walking import split_docstring
 from converter.runtime.core.session import observe
 from converter.transformers.base import Base, place, place_at_start
-from converter.transformers.context import Context
+from converter.transformers.forms.context import Context
 from converter.transformers.jumps import loop_options
 
 

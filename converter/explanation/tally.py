@@ -12,8 +12,8 @@ from converter.explanation import values
 from converter.explanation.reporting import Outline, Spot
 from converter.runtime.core.session import state
 from converter.state.markers import UNBOUND
-from converter.transformers.blocks import keyword_of
-from converter.transformers.sites import Site
+from converter.transformers.analysis.sites import Site
+from converter.transformers.forms.blocks import keyword_of
 
 
 class Staging(NamedTuple):

@@ -124,6 +124,6 @@ def _to_bridge(*_: Any) -> Callable[..., Any]:
 
 def _by_bridge(*_: Any, **__: Any) -> Any:
     """The result of the call that the caller has just begun. Only dynamo runs this."""
-    from converter.backends.torch.bridge.call import take_over
+    from converter.frameworks.torch.bridge.call import take_over
 
     return take_over()

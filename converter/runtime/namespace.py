@@ -15,29 +15,26 @@ from typing import Any
 from converter.errors import pending_error
 from converter.python import stack
 from converter.runtime import scopes
-from converter.runtime.control import outdated
-from converter.runtime.control.loop_options import set_loop_options
+from converter.runtime.control.looping import outdated
+from converter.runtime.control.looping.loop_options import set_loop_options
 from converter.runtime.core import conditions, failures
 from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.context import Callees
 from converter.runtime.core.frames import Cells, cells_in, frame_running
 from converter.runtime.core.program import Program
 from converter.runtime.core.session import state
-from converter.runtime.library import (
-    all_checks,  # noqa: F401  # It registers its rule.
+from converter.runtime.library import rules  # noqa: F401
+from converter.runtime.library.calling import calls
+from converter.runtime.library.containers import constructors
+from converter.runtime.library.syntax import (
     attributes,
-    calls,
     context_managers,
     formatting,
     items,
     iteration,
     membership,
-    numba,  # noqa: F401  # It registers its overloads.
-    number_rules,  # noqa: F401  # It registers its rule.
     operators,
-    overloads,  # noqa: F401  # Likewise.
 )
-from converter.runtime.library.containers import constructors
 from converter.runtime.sites import SiteRuntime
 from converter.runtime.values import kinds
 from converter.runtime.values.one_of import OneOf

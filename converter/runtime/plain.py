@@ -20,11 +20,11 @@ from converter.runtime import hand_over
 from converter.runtime.core.context import Callees, Runtime
 from converter.runtime.core.frames import Cells
 from converter.runtime.core.program import Program
-from converter.runtime.library import items
+from converter.runtime.library.syntax import items
 from converter.runtime.namespace import StagingRuntime
 from converter.runtime.scopes import IDLE_SCOPE
 from converter.runtime.values import aliases, sequences
-from converter.transformers.plain import INLINE_BUILTINS, PLAIN_TYPES
+from converter.transformers.forms.plain import INLINE_BUILTINS, PLAIN_TYPES
 
 #: The builtins that a loop calls with no call to us. One that has overloads is set to None.
 _BUILTINS = ModuleType("builtins")

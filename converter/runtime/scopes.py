@@ -22,7 +22,8 @@ from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.frames import frame_running
 from converter.runtime.core.session import Session, state
 from converter.runtime.library import numpy
-from converter.runtime.values import arguments, copies, packed
+from converter.runtime.values import arguments, packed
+from converter.runtime.values.merging import copies
 from converter.state import log
 from converter.transformers.function_body import scope_name
 

@@ -11,29 +11,33 @@ from typing import Any
 
 from converter.errors import Location, StagingError
 from converter.runtime import scopes
-from converter.runtime.control import conditionals, exceptions, for_loops, outdated, rolling
-from converter.runtime.control.branches import unless_jumped
-from converter.runtime.control.for_loops import ForRunner
-from converter.runtime.control.loop_aliases import unwritten_rows
-from converter.runtime.control.loops import WhileRunner
-from converter.runtime.control.rolled_loops import Roller
+from converter.runtime.control import exceptions
+from converter.runtime.control.branching import conditionals
+from converter.runtime.control.branching.branches import unless_jumped
+from converter.runtime.control.looping import for_loops, outdated, rolling
+from converter.runtime.control.looping.for_loops import ForRunner
+from converter.runtime.control.looping.loop_aliases import unwritten_rows
+from converter.runtime.control.looping.loops import WhileRunner
+from converter.runtime.control.looping.rolled_loops import Roller
 from converter.runtime.core import catching
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, Frame, frame_running, innermost_frame
 from converter.runtime.core.jumps import Jump, without
 from converter.runtime.core.session import state
-from converter.runtime.library import iteration, reductions
-from converter.runtime.values import kinds, picking, sequences, wording
-from converter.runtime.values.determined import formula_of
+from converter.runtime.library.stdlib import reductions
+from converter.runtime.library.syntax import iteration
+from converter.runtime.values import kinds, sequences
 from converter.runtime.values.masked import length_is_traced
-from converter.runtime.values.merge import RETURN_VALUE, Mismatch
+from converter.runtime.values.merging import picking, wording
+from converter.runtime.values.merging.merge import RETURN_VALUE, Mismatch
+from converter.runtime.values.number.induction import formula_of
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.partial_dicts import PartialDict
 from converter.runtime.values.sequences import Range
 from converter.state import log
 from converter.state.markers import UNBOUND, UNNEEDED
+from converter.transformers.analysis.sites import Arm, Choice, Filter, Loop, Match, Site, Try
 from converter.transformers.items import layout_of
-from converter.transformers.sites import Arm, Choice, Filter, Loop, Match, Site, Try
 
 _NO_SESSION_NEEDED = contextlib.nullcontext()
 

@@ -36,7 +36,7 @@ def test_a_finding_has_its_file_line_and_reason(cli, write):
 
 
 def test_it_compiles_the_blocks_too(cli, write, monkeypatch):
-    from converter.transformers.blocks import Blocks
+    from converter.transformers.forms.blocks import Blocks
 
     monkeypatch.setattr(Blocks, "function", lambda *_: 1 / 0)
     result = cli("check", write("good.py", GOOD))

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import converter
-from converter.transformers.pipeline import BUILT_IN
+from converter.transformers.forms.pipeline import BUILT_IN
 
 SOLVER = '''\
 raise SystemExit("imported")

@@ -12,7 +12,7 @@ from converter import convert
 jax = pytest.importorskip("jax")
 pytest.importorskip("llvmlite")
 
-from converter.backends.jax.versions import with_64_bits  # noqa: E402
+from converter.frameworks.jax.versions import with_64_bits  # noqa: E402
 
 
 def jitted(target):

@@ -13,7 +13,7 @@ jax = pytest.importorskip("jax")
 pytest.importorskip("llvmlite")
 jnp = jax.numpy
 
-from converter.backends.jax import versions  # noqa: E402
+from converter.frameworks.jax import versions  # noqa: E402
 
 X = np.arange(200, dtype=np.float32) % 7
 

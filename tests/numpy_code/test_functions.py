@@ -79,7 +79,7 @@ def test_on_jax(dtype, tmp_path, monkeypatch):
 @pytest.mark.parametrize("dtype", ["float64", "int32"])
 @pytest.mark.parametrize("framework", ["torch", "tensorflow"])
 def test_on_the_other_frameworks(framework, dtype, tmp_path, monkeypatch):
-    backend = pytest.importorskip(f"converter.backends.{framework}").BACKEND
+    backend = pytest.importorskip(f"converter.frameworks.{framework}").BACKEND
     known = {
         n for n, needs in listing.names().items() if listing.is_staged(needs, backend.numpy_layer())
     }

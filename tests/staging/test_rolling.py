@@ -353,7 +353,7 @@ def test_explain_says_why_a_loop_is_unrolled():
 
 
 def test_one_warning_for_a_huge_unrolling(monkeypatch):
-    monkeypatch.setattr("converter.runtime.control.rolling._HUGE", 20)
+    monkeypatch.setattr("converter.runtime.control.looping.rolling._HUGE", 20)
 
     def function(x):
         return needs_a_key(needs_a_key(x))

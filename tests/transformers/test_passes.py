@@ -9,8 +9,8 @@ from sources import define
 from converter import Base, ConversionError, convert, current_scope, set_loop_options, to_code
 from converter.pyct import printer, templates
 from converter.testing import apply_passes, source_after
-from converter.transformers import pipeline
-from converter.transformers.context import Context
+from converter.transformers.forms import pipeline
+from converter.transformers.forms.context import Context
 from converter.transformers.function_body import FunctionBodyTransformer
 
 

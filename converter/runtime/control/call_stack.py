@@ -12,7 +12,7 @@ from converter.backends.protocol import ArrayType, Backend, Values
 from converter.errors import Location
 from converter.runtime.core import capacity, checks, conditions
 from converter.runtime.core.capacity import CapacityExceeded
-from converter.runtime.values import scalars
+from converter.runtime.values.number import scalars
 
 
 class Call(NamedTuple):

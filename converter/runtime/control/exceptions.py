@@ -10,17 +10,24 @@ from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
 from converter.errors import StagingError, clear_pending_error
-from converter.runtime.control import tails
-from converter.runtime.control.branches import Block, SiteBranch, choose, nothing, unless_jumped
+from converter.runtime.control import pending_errors
+from converter.runtime.control.branching.branches import (
+    Block,
+    SiteBranch,
+    choose,
+    nothing,
+    unless_jumped,
+)
 from converter.runtime.core import catching, checks, holders
 from converter.runtime.core.catching import Catch, Level, Raised, Unwind
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.jumps import Jump
 from converter.runtime.core.session import observe, state
-from converter.runtime.values import kinds, picking
-from converter.runtime.values.merge import RETURN_VALUE
+from converter.runtime.values.growing import containers
+from converter.runtime.values.merging import picking
+from converter.runtime.values.merging.merge import RETURN_VALUE
 from converter.state import log
-from converter.transformers.sites import Try
+from converter.transformers.analysis.sites import Try
 
 
 class Ending(NamedTuple):
@@ -38,7 +45,9 @@ class Ending(NamedTuple):
 def ending_of(level: Level, error: BaseException | None) -> Ending:
     backend = level.tails[0].backend if level.tails else None
     is_over = isinstance(error, Unwind)
-    return Ending(backend, tails.end(level, None, is_over), None if is_over else error, is_over)
+    return Ending(
+        backend, pending_errors.end(level, None, is_over), None if is_over else error, is_over
+    )
 
 
 def _attempt(catch: Catch, body: Block) -> Ending:
@@ -62,10 +71,10 @@ def run_try(frame: Frame, site: Try) -> None:
         try:
             with log.also_saving(journal):
                 return run()
-        except tails.Resized as resized:
+        except pending_errors.Resized as resized:
             journal.undo()
             would_repeat = any(has_happened() for has_happened in effects)
-            if would_repeat or not any(promote(resized.container) for promote in kinds.PROMOTERS):
+            if would_repeat or not containers.promote_resized(resized.container):
                 raise resized.refusal.with_traceback(resized.__traceback__) from None
             clear_pending_error()
 

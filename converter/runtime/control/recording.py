@@ -10,13 +10,14 @@ from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend, Trace, Values
 from converter.errors import Location, StagingError
-from converter.runtime.control import tails
+from converter.runtime.control import pending_errors
 from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.catching import Raised, Unwind
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds, partial_dicts
+from converter.runtime.values import partial_dicts
+from converter.runtime.values.growing import containers
 from converter.runtime.values.kinds import Computed
-from converter.runtime.values.merge import Mismatch
+from converter.runtime.values.merging.merge import Mismatch
 from converter.state import log
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNBOUND, UNNEEDED
@@ -99,7 +100,7 @@ def record(
         except Exception as error:
             _require_deliberate(error, where)
             if checks.is_staged_as_jump(error, checks.raised_where(error)):
-                last, recording.has_always_raised = tails.of_error(error), True
+                last, recording.has_always_raised = pending_errors.of_error(error), True
             elif level.tails:
                 checks.raise_at_run_time(backend, True, error, bool(state.session.options.checks))
                 recording.has_always_raised = True
@@ -107,7 +108,7 @@ def record(
                 checks.before_leaving_block(backend, error)
                 recording.error = error
         is_over = recording.has_always_raised and last is None
-        recording.raised = tails.end(level, last, is_over)
+        recording.raised = pending_errors.end(level, last, is_over)
         if inputs and recording.raised is not None:
             has_raised = recording.has_always_raised or recording.raised.any(backend)
             goes_on = conditions.negate(backend, has_raised)
@@ -222,7 +223,7 @@ def require_same_size(
         # A loop that is being rolled may yet be unrolled, and the size then be Python's.
         is_field = type(owner.target) is dict and type(place.key) is str
         may_grow = may_grow and not (is_field or state.session.rolling)
-        if may_grow and any(promote(owner.target) for promote in kinds.PROMOTERS):
+        if may_grow and containers.promote_resized(owner.target):
             raise Promoted
         if type(owner.target) is dict:
             return partial_dicts.allow_missing_keys(owner.target)

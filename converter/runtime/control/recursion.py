@@ -19,14 +19,15 @@ from typing import Any
 from converter.backends.protocol import ArrayType, Backend, Values
 from converter.errors import Location, StagingError
 from converter.python import stack
-from converter.runtime.control import call_stack, tails
+from converter.runtime.control import call_stack, pending_errors
 from converter.runtime.control.recording import Recording, record
 from converter.runtime.core import catching, frames
 from converter.runtime.core.catching import Catch, Raised, Unwind
 from converter.runtime.core.session import observe, state
-from converter.runtime.values import aliases, picking, wording
+from converter.runtime.values import aliases
 from converter.runtime.values.kinds import Builder, Filled
-from converter.runtime.values.merge import RETURN_VALUE, Join, Mismatch, fill
+from converter.runtime.values.merging import picking, wording
+from converter.runtime.values.merging.merge import RETURN_VALUE, Join, Mismatch, fill
 from converter.state import log
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNBOUND, UNNEEDED
@@ -218,7 +219,7 @@ class Recursion:
                 has_written = any(tail.has_written_in_place() for tail in level.tails)
                 if has_written or has_written_in_place():
                     raise self._refuse("writes to a tensor in place")
-                pushed = tails.end(level, None, returned is UNNEEDED, keeps_writes=True)
+                pushed = pending_errors.end(level, None, returned is UNNEEDED, keeps_writes=True)
             targets = [place.owner.target for place in watch.changes().values]
         if pushed and any(type(key) is not int for key in pushed.flags):
             raise self._refuse("raises an exception that a handler outside it catches")

@@ -23,7 +23,7 @@ from converter.state import log
 from converter.state.log import Journal
 from converter.state.markers import Record
 from converter.state.places import Place, Variables
-from converter.transformers.sites import Site
+from converter.transformers.analysis.sites import Site
 
 #: More than this in one block is taken for a loop that only an exception could end.
 _MOST_TAILS = 2000

@@ -19,8 +19,8 @@ from converter.state import log
 from converter.state.log import Journal
 from converter.state.markers import UNBOUND
 from converter.state.places import Cell, FrameVariables, Global, Owner, Place, read_cell
-from converter.transformers.sites import Arm, Loop, Match, Rest, Site, Try
-from converter.transformers.usage import Usage
+from converter.transformers.analysis.sites import Arm, Loop, Match, Rest, Site, Try
+from converter.transformers.analysis.usage import Usage
 
 #: A function whose closure has the cells that a frame shares with other functions.
 Cells = Callable[[], Any] | None

@@ -10,7 +10,7 @@ from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.pyct.liveness import Names
 from converter.state.markers import UNNEEDED, Record
-from converter.transformers.usage import Live
+from converter.transformers.analysis.usage import Live
 
 
 @dataclass(frozen=True, eq=False)

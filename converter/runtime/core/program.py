@@ -17,12 +17,12 @@ from converter.pyct.limits import deep_trees
 from converter.pyct.scopes import Scope
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import FUNCTIONS, suspension_in, walk
-from converter.transformers import pipeline
-from converter.transformers.blocks import Blocks
-from converter.transformers.context import Context
-from converter.transformers.sites import Loop, Site, Sites
-from converter.transformers.tail_calls import tail_calls
-from converter.transformers.usage import Usage
+from converter.transformers.analysis.sites import Loop, Site, Sites
+from converter.transformers.analysis.tail_calls import tail_calls
+from converter.transformers.analysis.usage import Usage
+from converter.transformers.forms import pipeline
+from converter.transformers.forms.blocks import Blocks
+from converter.transformers.forms.context import Context
 
 _lock = threading.RLock()
 

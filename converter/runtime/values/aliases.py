@@ -14,7 +14,7 @@ from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
 from converter.runtime.core.holders import Holders, note_new_frames
-from converter.runtime.values import variables
+from converter.runtime.values.merging import variables
 from converter.state import log
 from converter.state.places import Place
 

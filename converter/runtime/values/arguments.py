@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
-from converter.runtime.values import numbers
-
-#: Under `numpy=True`, each may give an array argument its meaning, or gives None.
-ADOPTERS: list[Callable[[Backend, Any], Any]] = []
+from converter.runtime.values.number import numbers
 
 
 def _leaves(nest: Any, depth: int = 8) -> Iterator[Any]:
@@ -51,5 +48,6 @@ def _adopt(backend: Backend, value: Any) -> Any:
     kind = backend.type_of(value)
     if kind.shape == () and (kind.weak or kind.dtype == "bool"):
         return numbers.as_number(backend, value)
-    found = (adopt(backend, value) for adopt in ADOPTERS)
-    return next((array for array in found if array is not None), value)
+    from converter.runtime.values.numpy_array import arrays  # NumPy is optional.
+
+    return arrays.adopt(backend, value) if arrays.can_adopt(backend, value) else value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
@@ -100,6 +100,10 @@ class Staged(Record):
         """For `explain`, which names what a loop carries."""
         return False
 
+    def sealed_parts(self) -> Iterable[object]:
+        """The objects in whose attributes it keeps arrays, if it `is_sealed`."""
+        return ()
+
     def current(self) -> Any:
         """What it is known to be on the path that is being traced."""
         return self
@@ -136,10 +140,6 @@ LIFTERS: dict[type, Callable[[Any], Any]] = dict.fromkeys(
 )
 #: By the type of a mutable concrete array: the copy that a framework is given, and may keep.
 CAPTURERS: dict[type, Callable[[Any], Any]] = {}
-#: Each may merge values of which none need be Staged, as arrays of different lengths.
-MERGERS: list[Callable[[Any, tuple[Any, ...], str], Builder | None]] = []
-#: Each is given a container whose size differs between paths. True has the block traced again.
-PROMOTERS: list[Callable[[Any], bool]] = []
 
 
 class PackedType(type):

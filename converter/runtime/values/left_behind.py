@@ -9,8 +9,6 @@ from typing import Any
 from converter.backends.protocol import Backend, Values
 from converter.backends.registry import Backends
 from converter.runtime.values import kinds
-from converter.runtime.values.numpy_array.arrays import NumpyValue
-from converter.runtime.values.numpy_array.buffer import Buffer, Cell, Contents
 from converter.state.log import Journal
 from converter.state.places import Attributes, FrameVariables, Opaque, Place
 from converter.state.walk import Walk
@@ -27,7 +25,7 @@ def find(
     ]
     walk = Walk(backends, seeks_holders=True)
     walk.add_values([result, *(value for _, value in written)])
-    places, found = [*written, *walk.places(), *_in_numpy_values(walk)], dict[int, Any]()
+    places, found = [*written, *walk.places(), *_in_sealed_values(walk)], dict[int, Any]()
 
     def is_local(value: Any) -> bool:
         return backend.owns(type(value)) and bool(backend.is_local(value))
@@ -58,12 +56,8 @@ def find(
     return list(found.values()), put
 
 
-def _in_numpy_values(walk: Walk) -> Iterator[tuple[Place, Any]]:
+def _in_sealed_values(walk: Walk) -> Iterator[tuple[Place, Any]]:
     """The walk stops at these, and a closure may still hold one."""
-    pending, seen = list(walk.objects.values()), set[int]()
-    while pending:
-        part = pending.pop()
-        if isinstance(part, NumpyValue | Buffer | Cell | Contents) and id(part) not in seen:
-            seen.add(id(part))
-            pending += vars(part).values()
+    for value in filter(kinds.is_staged, walk.objects.values()):
+        for part in value.sealed_parts():
             yield from ((Place(Attributes(part, {}), key), x) for key, x in vars(part).items())

@@ -14,8 +14,8 @@ from converter.errors import Location, StagingError
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.conditions import Implications, Narrowing
 from converter.runtime.core.session import state
-from converter.runtime.values import numbers
 from converter.runtime.values.kinds import Staged
+from converter.runtime.values.number import numbers
 from converter.state.markers import UNBOUND
 
 #: A merge that would have more alternatives is refused. A loop is traced once more for each.

@@ -10,9 +10,10 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds, picking
+from converter.runtime.values import kinds
 from converter.runtime.values.kinds import PackedType, Staged
-from converter.runtime.values.numbers import PYTHON_NUMBERS, python_type
+from converter.runtime.values.merging import picking
+from converter.runtime.values.number.numbers import PYTHON_NUMBERS, python_type
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
 from converter.state.log import Changes, Journal

@@ -8,8 +8,10 @@ from typing import Any, NoReturn
 from converter.errors import StagingError
 from converter.runtime.core import checks
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds, picking, scalars
+from converter.runtime.values import kinds
 from converter.runtime.values.kinds import Staged
+from converter.runtime.values.merging import picking
+from converter.runtime.values.number import scalars
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
 from converter.state.markers import UNBOUND

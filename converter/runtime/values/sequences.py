@@ -13,8 +13,9 @@ from converter.backends.protocol import ArrayType, Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values import affine, aliases, numbers
-from converter.runtime.values.numbers import cast_to_python, is_numeric
+from converter.runtime.values import aliases
+from converter.runtime.values.number import affine, numbers
+from converter.runtime.values.number.numbers import cast_to_python, is_numeric
 from converter.state import log
 from converter.state.markers import Record
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from converter.backends.protocol import Backend, Field
 from converter.errors import StagingError
 from converter.runtime.values.kinds import Staged
-from converter.runtime.values.numbers import as_number
+from converter.runtime.values.number.numbers import as_number
 
 PLACEHOLDER = "<traced value>"
 

@@ -10,14 +10,15 @@ from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
-from converter.runtime.control.branches import choose
+from converter.runtime.control.branching.branches import choose
 from converter.runtime.core import frames
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import iteration, ordering, reductions
 from converter.runtime.library.containers import loops
 from converter.runtime.library.containers.loops import run
-from converter.runtime.values import kinds, numbers
+from converter.runtime.library.stdlib import ordering, reductions
+from converter.runtime.library.syntax import iteration
+from converter.runtime.values import kinds
 from converter.runtime.values.growing import arrays, containers, items, lengths
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.extents import Extent
@@ -25,6 +26,7 @@ from converter.runtime.values.growing.layouts import Leaf
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.masked import Masked
+from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.sequences import Cursor, Range
 from converter.state import log

@@ -11,11 +11,13 @@ from types import GeneratorType
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.runtime.control import splitting
+from converter.runtime.control.branching import splitting
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import membership, ordering, registry
+from converter.runtime.library.calling import registry
 from converter.runtime.library.containers import cells, loops, promotion
+from converter.runtime.library.stdlib import ordering
+from converter.runtime.library.syntax import membership
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import containers
 from converter.runtime.values.growing.containers import Growing
@@ -136,17 +138,17 @@ def _filter(runtime: Runtime, /, *args: Any) -> Any:
 
 _kind: type[Any]
 for _kind in (list, tuple):
-    registry.first_say(_kind)(functools.partial(_sequence, _kind()))
+    registry.interceptor(_kind)(functools.partial(_sequence, _kind()))
 for _kind in (set, frozenset, collections.Counter):
-    registry.first_say(_kind)(functools.partial(_keyed, _kind))
+    registry.interceptor(_kind)(functools.partial(_keyed, _kind))
 for _kind in (dict, collections.OrderedDict, collections.defaultdict):
-    registry.first_say(_kind)(functools.partial(_mapping, _kind))
+    registry.interceptor(_kind)(functools.partial(_mapping, _kind))
 for _function in (copy.copy, copy.deepcopy):
-    registry.first_say(_function)(functools.partial(_copy, _function))
-registry.first_say(collections.deque)(_deque)
-registry.first_say(sorted)(_sorted)
-registry.first_say(map)(_map)
-registry.first_say(filter)(_filter)
+    registry.interceptor(_function)(functools.partial(_copy, _function))
+registry.interceptor(collections.deque)(_deque)
+registry.interceptor(sorted)(_sorted)
+registry.interceptor(map)(_map)
+registry.interceptor(filter)(_filter)
 
 
 @dataclass(eq=False)

@@ -10,11 +10,12 @@ from typing import Any
 
 from converter.runtime.core import checks
 from converter.runtime.core.context import Runtime
-from converter.runtime.library import ordering, registry
+from converter.runtime.library.calling import registry
 from converter.runtime.library.containers import cells, loops
 from converter.runtime.library.containers.cells import Cells
 from converter.runtime.library.containers.loops import run
 from converter.runtime.library.containers.sequences import GrowingList
+from converter.runtime.library.stdlib import ordering
 from converter.runtime.values.growing import containers
 
 
@@ -89,10 +90,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "heapify": _heapify,
 }
 for _name, _function in _FUNCTIONS.items():
-    registry.first_say(getattr(heapq, _name))(_on_list(functools.partial(_function, False)))
+    registry.interceptor(getattr(heapq, _name))(_on_list(functools.partial(_function, False)))
     if _of_max := getattr(heapq, f"{_name}_max", None):  # Since Python 3.14.
-        registry.first_say(_of_max)(_on_list(functools.partial(_function, True)))
-registry.first_say(bisect.insort_left)(_on_list(functools.partial(_insort, bisect.bisect_left)))
-registry.first_say(bisect.insort_right)(_on_list(functools.partial(_insort, bisect.bisect_right)))
-registry.first_say(heapq.nsmallest)(functools.partial(_extremes, False))
-registry.first_say(heapq.nlargest)(functools.partial(_extremes, True))
+        registry.interceptor(_of_max)(_on_list(functools.partial(_function, True)))
+registry.interceptor(bisect.insort_left)(_on_list(functools.partial(_insort, bisect.bisect_left)))
+registry.interceptor(bisect.insort_right)(_on_list(functools.partial(_insort, bisect.bisect_right)))
+registry.interceptor(heapq.nsmallest)(functools.partial(_extremes, False))
+registry.interceptor(heapq.nlargest)(functools.partial(_extremes, True))

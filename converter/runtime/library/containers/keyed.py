@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from converter.runtime.control.branches import choose
+from converter.runtime.control.branching.branches import choose
 from converter.runtime.core import checks
 from converter.runtime.library.containers import cells
-from converter.runtime.values.growing import items, tries
+from converter.runtime.values.growing import items, search_trees
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.layouts import Row
 from converter.runtime.values.growing.positions import Positions
@@ -19,18 +19,18 @@ class Keyed(Growing):
     def key_row(self, key: Any) -> Row:
         return items.Encoder(self.backend).row(key)
 
-    def find(self, key: Any) -> tries.Place:
-        return tries.find(self.store, self.key_row(key))
+    def find(self, key: Any) -> search_trees.Place:
+        return search_trees.find(self.store, self.key_row(key))
 
     def contains(self, item: Any) -> Any:
         return self.find(item).is_found
 
     def key_at(self, position: Any) -> Any:
-        return items.decode(self.backend, tries.key_at(self.store, position))
+        return items.decode(self.backend, search_trees.key_at(self.store, position))
 
     def remove_at(self, position: Any) -> None:
         self.moves += 1
-        self.store = tries.removed(self.store, position)
+        self.store = search_trees.removed(self.store, position)
 
     def if_found(self, key: Any, then: Callable[[Any], Any], orelse: Callable[[], Any]) -> Any:
         place = self.find(key)
@@ -50,7 +50,9 @@ class Keyed(Growing):
         """The positions of the entries in the order of iteration, unless they lie in that order."""
         store = self.store
         return (
-            None if store.is_ordered else cells.sorting_order(cells.new_list(tries.serials(store)))
+            None
+            if store.is_ordered
+            else cells.sorting_order(cells.new_list(search_trees.serials(store)))
         )
 
     def entries(self, read: Callable[[Any], Any]) -> Positions:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from converter.runtime.core import frames
-from converter.runtime.library import algorithms
+from converter.runtime.library.stdlib import algorithms
 
 Key = Callable[[Any], Any] | None
 

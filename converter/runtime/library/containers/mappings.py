@@ -14,7 +14,7 @@ from converter.runtime.library.containers.cells import Cells
 from converter.runtime.library.containers.keyed import Keyed
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
-from converter.runtime.values.growing import items, tries
+from converter.runtime.values.growing import items, search_trees
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.layouts import Row
 from converter.runtime.values.growing.positions import Positions
@@ -49,7 +49,7 @@ class View(Staged):
             return self.mapping.contains(item)
         if self.name == "items":
             return run(loops.holds_items_of, self.mapping, [item])
-        return cells.new_list(tries.values(self.mapping.store)).contains(item)
+        return cells.new_list(search_trees.values(self.mapping.store)).contains(item)
 
     def _as_set(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
         if self.name == "values":
@@ -65,10 +65,10 @@ for _name in ("and", "or", "sub", "xor", "eq", "ne", "le", "lt", "ge", "gt"):
 
 class GrowingDict(Keyed):
     def row_at(self, position: Any) -> Row:
-        return tries.value_at(self.store, position)
+        return search_trees.value_at(self.store, position)
 
     def set_row(self, position: Any, row: Row) -> None:
-        self.store = tries.with_value(self.store, position, row)
+        self.store = search_trees.with_value(self.store, position, row)
 
     def pair_at(self, position: Any) -> tuple[Any, Any]:
         return self.key_at(position), self.item_at(position)
@@ -82,7 +82,7 @@ class GrowingDict(Keyed):
     def _entry_for(self, key: Any, value: Row) -> Any:
         """The position of the entry for `key`, which gets this value if it is new."""
         row, store = self.key_row(key), self.store
-        self.store, position = tries.added(store, tries.find(store, row), row, value)
+        self.store, position = search_trees.added(store, search_trees.find(store, row), row, value)
         return position
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -109,7 +109,7 @@ class GrowingDict(Keyed):
     def _pop_end(self, is_last: bool) -> tuple[Any, Any]:
         error = KeyError("popitem(): dictionary is empty")
         checks.require(self.backend, self.store.length == 0, error)
-        serials = Cells(cells.new_list(tries.serials(self.store)))
+        serials = Cells(cells.new_list(search_trees.serials(self.store)))
         position = run(loops.position_of_extreme, serials, is_last)
         return self.key_at(position), self._pop_at(position)
 
@@ -177,7 +177,7 @@ class GrowingOrderedDict(GrowingDict):
         return self._pop_end(last)
 
     def move_to_end(self, key: Any, last: bool = True) -> None:
-        self.store = tries.with_newest(self.store, self.position_of(key), last)
+        self.store = search_trees.with_newest(self.store, self.position_of(key), last)
 
     def __eq__(self, other: object) -> Any:
         if getattr(other, "python_type", type(other)) is collections.OrderedDict:

@@ -9,21 +9,22 @@ from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
+from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import membership, operators, registry
+from converter.runtime.library.calling import registry
 from converter.runtime.library.containers import cells
-from converter.runtime.values import affine, kinds, numbers, scalars
-from converter.runtime.values.growing import array_merging, containers, merging
+from converter.runtime.library.syntax import membership, operators
+from converter.runtime.values import kinds
+from converter.runtime.values.growing import containers
 from converter.runtime.values.growing.containers import Growing
+from converter.runtime.values.number import affine, numbers, scalars
 from converter.runtime.values.one_of import OneOf
 from converter.state import structure
 from converter.state.markers import ATOMS
 
 #: Up to this size, a select for each item serves a traced index or key.
 _MOST_SELECTED = 16
-#: A container that is promoted this often is being changed by code that is not converted.
-_MOST_PROMOTIONS = 64
 _SEQUENCES = (list, tuple, collections.deque)
 _MUTABLE = (
     list,
@@ -38,16 +39,6 @@ _WRITING_METHODS = frozenset("""
     append appendleft clear extend insert pop remove reverse sort update setdefault popitem
 """.split())  # fmt: skip
 _KEYED_METHODS = frozenset("add discard move_to_end pop remove setdefault".split())
-
-
-def _size_differs(container: Any) -> bool:
-    tracing = state.session.backends.tracing()
-    if type(container) not in _MUTABLE or not tracing:
-        return False
-    counts = state.session.table(_size_differs, collections.Counter[int])
-    counts[id(container)] += 1
-    containers.promoted(tracing[0], container)
-    return counts[id(container)] <= _MOST_PROMOTIONS
 
 
 def backend_of_key(runtime: Runtime, key: Any) -> Backend | None:
@@ -143,7 +134,7 @@ def _through_link(item: Any, change: Callable[[Any], Any]) -> Any:
     return result
 
 
-@registry.operation_rule
+@precedence.OPERATORS.add("growing containers")
 def _rule(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     first, last, kind = operands[0], operands[-1], type(operands[0])
     if kind not in Growing.classes:
@@ -214,7 +205,7 @@ def backend_of_keys(runtime: Runtime, iterable: Any) -> Backend | None:
     return iterable.backend if is_array else cells.backend_if_growing(iterable)
 
 
-@registry.first_say_on_methods(*_MUTABLE)
+@registry.method_interceptor(*_MUTABLE)
 def _method(runtime: Runtime, container: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     target = containers.lifted(container)
     if isinstance(target, Growing):  # The method was looked up before the container was promoted.
@@ -241,7 +232,5 @@ def _method(runtime: Runtime, container: Any, name: str, /, *args: Any, **kwargs
     return runtime.call(getattr(stand_in, name))(*args, **kwargs)
 
 
-kinds.PROMOTERS.append(_size_differs)
-kinds.MERGERS.extend([merging.merged_containers, array_merging.merged_arrays])
 kinds.LIFTERS.update(dict.fromkeys(_MUTABLE, containers.lifted))
 structure.SUCCESSORS.append(containers.stand_in_of)

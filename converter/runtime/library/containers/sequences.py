@@ -13,7 +13,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library.containers import cells, loops, stacking
 from converter.runtime.library.containers.cells import Cells
 from converter.runtime.library.containers.loops import run
-from converter.runtime.values import kinds, numbers, scalars
+from converter.runtime.values import kinds
 from converter.runtime.values.growing import items, lengths
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.extents import Extent
@@ -21,6 +21,7 @@ from converter.runtime.values.growing.layouts import Row
 from converter.runtime.values.growing.lengths import Span
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.growing.stores import Store, is_zero
+from converter.runtime.values.number import numbers, scalars
 from converter.runtime.values.sequences import Cursor
 
 

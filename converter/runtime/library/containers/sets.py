@@ -10,7 +10,7 @@ from converter.runtime.library.containers import cells, loops
 from converter.runtime.library.containers.keyed import Keyed
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
-from converter.runtime.values.growing import items, tries
+from converter.runtime.values.growing import items, search_trees
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.layouts import Leaf
 from converter.runtime.values.growing.stores import Store
@@ -23,13 +23,13 @@ def _is_set(value: Any) -> bool:
 class GrowingSet(Keyed):
     def order(self) -> Store | None:
         """Python defines none. CPython gives small ints from the least up, so numbers go so."""
-        keys = tries.keys(self.store)
+        keys = search_trees.keys(self.store)
         are_numbers = len(keys.layout.forms) == 1 and isinstance(keys.layout.forms[0], Leaf)
         return cells.sorting_order(cells.new_list(keys)) if are_numbers else None
 
     def _members(self) -> Any:
         """In any order, and as they are now."""
-        return cells.new_list(tries.keys(self.store))
+        return cells.new_list(search_trees.keys(self.store))
 
     def _empty(self) -> Self:
         return type(self)(self.backend, Store.of(self.backend, []), self.model)
@@ -46,7 +46,9 @@ class GrowingSet(Keyed):
 
     def add(self, item: Any, /) -> None:
         key, store = self.key_row(item), self.store
-        self.store = tries.added(store, tries.find(store, key), key, self.key_row(None))[0]
+        self.store = search_trees.added(
+            store, search_trees.find(store, key), key, self.key_row(None)
+        )[0]
 
     def discard(self, item: Any, /) -> None:
         self.if_found(item, self.remove_at, lambda: None)

@@ -11,7 +11,7 @@ import numpy as np
 from converter.errors import StagingError
 from converter.runtime.library.numpy import by_index, creation, indexing, mapped, ufuncs, views
 from converter.runtime.library.numpy.table import handles
-from converter.runtime.values import numbers
+from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import result_of
 from converter.runtime.values.numpy_array.framework import Framework
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among, operand_of

@@ -11,8 +11,8 @@ import numpy as np
 from converter.runtime.core.session import state
 from converter.runtime.library.numpy import mapped, views
 from converter.runtime.library.numpy.table import HANDLERS, handles
-from converter.runtime.values import affine, numbers
 from converter.runtime.values.growing import lengths
+from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.runtime.values.numpy_array.operands import (

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.backends.numpy_layer import Tensor
-from converter.runtime.values import affine, numbers
 from converter.runtime.values.growing import selections
+from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.runtime.values.numpy_array.layout import Layout, memory_order

@@ -13,8 +13,9 @@ import numpy as np
 
 from converter.errors import StagingError
 from converter.runtime.core.context import Runtime
-from converter.runtime.library import algorithms, registry
+from converter.runtime.library.calling import registry
 from converter.runtime.library.numpy import calls
+from converter.runtime.library.stdlib import algorithms
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from converter.errors import StagingError
 from converter.runtime.core.session import state
 from converter.runtime.library.numpy import by_index, calls, indexing, ufuncs, views
-from converter.runtime.values import kinds, numbers, sequences
+from converter.runtime.values import kinds, sequences
+from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import (
     READ_ONLY,
     NumpyArray,

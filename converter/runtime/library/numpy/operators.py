@@ -9,7 +9,8 @@ import numpy as np
 
 from converter.runtime.core.session import state
 from converter.runtime.library.numpy import ufuncs
-from converter.runtime.values import kinds, numbers
+from converter.runtime.values import kinds
+from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,

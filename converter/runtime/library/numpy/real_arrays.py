@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.protocol import Backend
+from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library import registry
 from converter.runtime.library.numpy import indexing, looping, methods, operators
-from converter.runtime.library.operators import SPELLINGS
+from converter.runtime.library.syntax.operators import SPELLINGS
 from converter.runtime.values import kinds
 from converter.runtime.values.numpy_array import concrete
 from converter.runtime.values.numpy_array.arrays import NumpyScalar
@@ -75,7 +75,7 @@ def staged(framework: Framework, value: Any, is_written: bool) -> Any:
     return concrete.lift(framework, value) if is_written else as_staged(framework, value)
 
 
-@registry.operation_rule
+@precedence.OPERATORS.add("real NumPy arrays")
 def _operate(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     first = operands[0]
     if operation is operator.getitem and (first is np.r_ or first is np.c_):

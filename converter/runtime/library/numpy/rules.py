@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from converter.backends.protocol import Backend
+from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
-from converter.runtime.library import registry
+from converter.runtime.library.calling import registry
 from converter.runtime.library.numpy import (
     ambiguity,
     calls,
@@ -25,13 +25,15 @@ from converter.runtime.library.numpy import (
     real_arrays,
 )
 from converter.runtime.library.numpy.table import TABLE, WRITERS
-from converter.runtime.library.operators import SPELLINGS
-from converter.runtime.values import aliases, arguments, kinds
-from converter.runtime.values.numpy_array import concrete, merging
-from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
+from converter.runtime.library.syntax.operators import SPELLINGS
+from converter.runtime.values import aliases, kinds
+from converter.runtime.values.numpy_array import (
+    concrete,
+    merging,  # noqa: F401  # It adds its rule.
+)
+from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.framework import (
     Framework,
-    framework_of,
 )
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among
 from converter.state import structure
@@ -43,15 +45,6 @@ _UNFILLED: dict[int, Callable[..., Any]] = {
 }
 _warned: weakref.WeakSet[CodeType] = weakref.WeakSet()
 _REAL = np.ndarray, np.generic, np.flatiter
-
-
-def _adopted(backend: Backend, value: Any) -> NumpyValue | None:
-    """For `numpy=True`. A random key, a dataset or a variable stays what it is."""
-    framework, kind = framework_of(backend), backend.type_of(value)
-    is_array = kind.shape is not None and (kind.dtype in np.sctypeDict or kind.dtype == "bfloat16")
-    if framework is None or not is_array or backend.is_variable(value):
-        return None
-    return adopt(backend, value)
 
 
 def warn_of_widths(function: FunctionType) -> None:
@@ -91,11 +84,9 @@ kinds.CAPTURERS[np.ndarray] = real_arrays.captured
 structure.STAND_INS[np.ndarray] = lambda array: (
     stand_in if type(stand_in := concrete.current(array)) is NumpyArray else None
 )
-arguments.ADOPTERS.append(_adopted)
-kinds.MERGERS.insert(0, merging.merge)
 
 
-@registry.family
+@precedence.FAMILIES.add("NumPy")
 def _overload_of(callee: Any) -> registry.Overload | None:
     kind = type(callee)
     if kind is BuiltinMethodType and isinstance(callee.__self__, _REAL):
@@ -170,12 +161,10 @@ def _call_method(name: str, receiver: Any, runtime: Runtime, /, *args: Any, **kw
     return getattr(real_arrays.staged(framework, receiver, is_write), name)(*args, **kwargs)
 
 
+@precedence.OPERATORS.add("updates that look like NumPy's")
 def _watch_updates(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     spelling = SPELLINGS.get(operation)
     if spelling and spelling.plain and (backend := runtime.backends.tracer(operands[0])):
         if aliases.is_tracked(backend, operands[0]) and not backend.is_variable(operands[0]):
             ambiguity.note_update(operands[0], spelling.symbol, operation.__name__)
     return NotImplemented
-
-
-registry.RULES.insert(0, _watch_updates)

@@ -13,7 +13,7 @@ import numpy as np
 from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values import affine
+from converter.runtime.values.number import affine
 from converter.runtime.values.numpy_array import concrete
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
 from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name

@@ -11,7 +11,7 @@ import numpy as np
 from converter.errors import StagingError
 from converter.runtime.library.numpy import mapped
 from converter.runtime.library.numpy.table import HANDLERS, handles
-from converter.runtime.values import numbers
+from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import (
     READ_ONLY,
     NumpyArray,

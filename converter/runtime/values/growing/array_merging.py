@@ -8,13 +8,14 @@ from typing import Any
 
 from converter.backends.protocol import ArrayType
 from converter.errors import StagingError
+from converter.runtime.core import precedence
 from converter.runtime.core.session import state
 from converter.runtime.values.growing import arrays, columns, merging
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
-from converter.runtime.values.merge import Join
-from converter.runtime.values.numbers import is_numeric
+from converter.runtime.values.merging.merge import Join
+from converter.runtime.values.number.numbers import is_numeric
 from converter.state.markers import UNNEEDED
 
 
@@ -39,6 +40,7 @@ def _is_worth_padding(join: Join, given: tuple[Any, ...]) -> bool:
     )
 
 
+@precedence.MERGERS.add("arrays of different lengths")
 def merged_arrays(join: Join, given: tuple[Any, ...], label: str) -> Builder | None:
     backend, real = join.backend, [value for value in given if value is not UNNEEDED]
     padded = [value for value in real if isinstance(value, Padded)]

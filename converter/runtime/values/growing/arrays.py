@@ -11,11 +11,11 @@ from converter.backends.growth import Padding
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks, frames
-from converter.runtime.values import numbers
 from converter.runtime.values.growing import lengths
 from converter.runtime.values.growing.lengths import Size
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.kinds import Staged
+from converter.runtime.values.number import numbers
 from converter.runtime.values.sequences import Cursor
 
 OUT_OF_BOUNDS = "index is out of bounds"

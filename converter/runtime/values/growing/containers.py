@@ -16,18 +16,21 @@ from typing import Any, ClassVar, NoReturn, Self
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds, numbers, packed
+from converter.runtime.values import kinds, packed
 from converter.runtime.values.growing import columns, items, lengths, results
 from converter.runtime.values.growing.layouts import Row
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.masked import Masked
+from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
 from converter.state.markers import Record
 from converter.state.places import container_owner
 
 _SEQUENCES = (list, tuple, collections.deque)
+#: A container that is promoted this often is being changed by code that is not converted.
+_MOST_PROMOTIONS = 64
 
 
 @dataclass(eq=False)
@@ -382,6 +385,17 @@ def promoted(backend: Backend, container: Any) -> Any:
     stand_in = latent(backend, container)
     stand_in.take_over()
     return stand_in
+
+
+def promote_resized(container: Any) -> bool:
+    """For a container whose size differs between paths. True has the block traced again."""
+    tracing, kind = state.session.backends.tracing(), type(container)
+    if kind not in Growing.classes or kind in (tuple, frozenset) or not tracing:
+        return False
+    counts = state.session.table(promote_resized, collections.Counter[int])
+    counts[id(container)] += 1
+    promoted(tracing[0], container)
+    return counts[id(container)] <= _MOST_PROMOTIONS
 
 
 def copy_of(backend: Backend, container: Any) -> Any:

@@ -13,8 +13,8 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds, numbers, scalars
-from converter.runtime.values.growing import arrays, columns, layouts, tries
+from converter.runtime.values import kinds
+from converter.runtime.values.growing import arrays, columns, layouts, search_trees
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import (
@@ -29,6 +29,7 @@ from converter.runtime.values.growing.layouts import (
 )
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.masked import Masked
+from converter.runtime.values.number import numbers, scalars
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
 from converter.state.log import Changes
@@ -64,9 +65,11 @@ class Encoder:
     def store(self, kind: type, contents: Iterable[Any]) -> Store:
         """For a concrete container of this type, given its items, or a dict's pairs."""
         if issubclass(kind, dict):
-            return tries.of(self.backend, [(self.row(k), self.row(v)) for k, v in contents])
+            return search_trees.of(self.backend, [(self.row(k), self.row(v)) for k, v in contents])
         if issubclass(kind, set | frozenset):
-            return tries.of(self.backend, [(self.row(key), self.row(None)) for key in contents])
+            return search_trees.of(
+                self.backend, [(self.row(key), self.row(None)) for key in contents]
+            )
         contents = list(contents)
         count = next((n for n, item in enumerate(contents) if type(item) is Masked), len(contents))
         store = Store.of(self.backend, [*map(self.row, contents[:count])])

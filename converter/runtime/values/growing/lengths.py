@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from converter.backends.protocol import Backend
 from converter.runtime.core import capacity, checks
 from converter.runtime.core.session import state
-from converter.runtime.values import affine, kinds, numbers, scalars
+from converter.runtime.values import kinds
+from converter.runtime.values.number import affine, numbers, scalars
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,16 +10,16 @@ from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend
 from converter.errors import StagingError, clear_pending_error
-from converter.runtime.core import capacity, checks, holders
+from converter.runtime.core import capacity, checks, holders, precedence
 from converter.runtime.core.session import state
-from converter.runtime.values import picking
 from converter.runtime.values.growing import columns, containers, extents, items, layouts
 from converter.runtime.values.growing.containers import Growing, Original
 from converter.runtime.values.growing.extents import Extent, Plan
 from converter.runtime.values.growing.layouts import Layout, Nested
 from converter.runtime.values.growing.stores import Store, needs_lists
 from converter.runtime.values.kinds import Builder, Computed, Filled
-from converter.runtime.values.merge import Join, fill
+from converter.runtime.values.merging import picking
+from converter.runtime.values.merging.merge import Join, fill
 from converter.state import log
 from converter.state.log import Changes
 from converter.state.markers import UNNEEDED
@@ -316,6 +316,7 @@ def _size_differs(join: Join, values: Sequence[Any]) -> bool:
     return any(other != found[0] for other in found)
 
 
+@precedence.MERGERS.add("growing containers")
 def merged_containers(join: Join, given: tuple[Any, ...], label: str) -> Builder | None:
     real = [value for value in given if value is not UNNEEDED]
     if all(type(value) in (Store, Original) for value in real):  # The contents of one container.

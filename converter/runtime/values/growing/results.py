@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.runtime.values import scalars
-from converter.runtime.values.growing import tries
+from converter.runtime.values.growing import search_trees
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import (
     Constant,
@@ -23,6 +22,7 @@ from converter.runtime.values.growing.layouts import (
 )
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.kinds import PackedType
+from converter.runtime.values.number import scalars
 from converter.runtime.values.packed import Packed
 
 
@@ -118,7 +118,7 @@ def ordinary(kind: Any, items: list[Any]) -> Any:
     """A container of this type, from the items of its store."""
     if not issubclass(kind, set | frozenset | dict):
         return kind(items)
-    pairs = [(_hashable(key), value) for key, value in tries.in_order(items)]
+    pairs = [(_hashable(key), value) for key, value in search_trees.in_order(items)]
     return dict(pairs) if issubclass(kind, dict) else kind(key for key, _ in pairs)
 
 

@@ -11,11 +11,11 @@ from typing import Any
 from converter.backends.growth import Lists
 from converter.backends.protocol import ArrayType, Backend
 from converter.errors import Location, StagingError
-from converter.runtime.values import scalars
 from converter.runtime.values.growing import columns, layouts, lengths
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import Layout, Row
 from converter.runtime.values.growing.lengths import Span
+from converter.runtime.values.number import scalars
 from converter.state.markers import Record
 
 #: Outside a loop the buffers double, up to this many rows at a time.

@@ -14,8 +14,9 @@ from converter.backends.numpy_layer import Tensor
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks
-from converter.runtime.values import kinds, numbers, sequences
-from converter.runtime.values.numpy_array.buffer import Buffer, Contents, Derived
+from converter.runtime.values import kinds, sequences
+from converter.runtime.values.number import numbers
+from converter.runtime.values.numpy_array.buffer import Buffer, Cell, Contents, Derived
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
 from converter.runtime.values.numpy_array.layout import Layout, dense_strides, inverse, memory_order
 from converter.state import log
@@ -50,6 +51,13 @@ class NumpyValue(kinds.Staged):
         if is_static(self.shape):
             return math.prod(self.shape)
         return numbers.as_number(self.backend, math.prod(self.shape))
+
+    def sealed_parts(self) -> Iterator[object]:
+        pending: list[object] = [self]
+        while pending:
+            if isinstance(part := pending.pop(), NumpyValue | Buffer | Cell | Contents):
+                pending += vars(part).values()
+                yield part
 
     def exported(self) -> Any:
         value = self.value
@@ -287,6 +295,13 @@ def result_of(framework: Framework, value: Tensor, order: Sequence[int] = ()) ->
     if framework.shape_of(value) == ():
         return NumpyScalar(framework, value)
     return NumpyArray.holding(framework, value, order)
+
+
+def can_adopt(backend: Backend, traced: Any) -> bool:
+    """A random key, a dataset or a variable stays what it is."""
+    kind = backend.type_of(traced)
+    is_array = kind.shape is not None and (kind.dtype in np.sctypeDict or kind.dtype == "bfloat16")
+    return is_array and framework_of(backend) is not None and not backend.is_variable(traced)
 
 
 def adopt(

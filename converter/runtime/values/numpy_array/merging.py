@@ -15,9 +15,10 @@ import numpy as np
 
 from converter.backends.protocol import ArrayType
 from converter.errors import StagingError
-from converter.runtime.values import numbers
+from converter.runtime.core import precedence
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
-from converter.runtime.values.merge import Join, Mismatch, Slot
+from converter.runtime.values.merging.merge import Join, Mismatch, Slot
+from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array import access, concrete
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
 from converter.runtime.values.numpy_array.buffer import (
@@ -63,8 +64,8 @@ class Overlap(NamedTuple):
     window: Layout | None
 
 
+@precedence.MERGERS.add("NumPy values")
 def merge(join: Join, values: tuple[Any, ...], label: str) -> Builder | None:
-    """For `kinds.MERGERS`."""
     real = [value for value in values if value is not UNNEEDED]
     if not any(
         isinstance(value, NumpyValue | Contents | np.ndarray | np.generic) for value in real

@@ -13,8 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values import affine, kinds, numbers, packed
+from converter.runtime.values import kinds, packed
 from converter.runtime.values.growing import arrays as padded
+from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
 

@@ -1,5 +1,0 @@
-"""A `while` that has every derivative, with no bound on its iterations."""
-
-from converter.backends.jax.gradients.loop import LOOP, Loop
-
-__all__ = ["LOOP", "Loop"]

@@ -1,5 +1,0 @@
-"""The TensorFlow back end."""
-
-from converter.backends.tensorflow.backend import TensorFlowBackend
-
-BACKEND = TensorFlowBackend()

@@ -1,0 +1,286 @@
+"""JAX's primitives."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend import core, source_info_util
+
+from converter import runtime
+from converter.backends.compiler import Compiler
+from converter.backends.failures import Check
+from converter.backends.growth import OnStacked, Padding
+from converter.backends.numpy_layer import NumpyLayer
+from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values, WholeCall
+from converter.errors import Location
+from converter.frameworks.jax import (
+    checks,
+    compiler,
+    optimising,
+    printing,
+    routines,
+    types,
+    versions,
+    whole_calls,
+)
+from converter.frameworks.jax.callees import custom_rules, flax, jitted
+from converter.frameworks.jax.control import branches, dependence, loops
+from converter.frameworks.jax.growing import sized
+from converter.frameworks.jax.growing.padding import JaxPadding
+from converter.frameworks.jax.optimising import surveying
+from converter.frameworks.symbolic_sizes import watched_type
+
+with jax.core.eval_context():
+    _EAGER = versions.trace_state()
+
+# So that JAX names the user's line for an operation that the runtime passes on.
+source_info_util.register_exclusion(os.path.dirname(runtime.__file__))
+
+_REPETITION = re.compile(r"for \*=?: (?=.*'(list|tuple)').*Tracer'")
+_TRACER_ERRORS = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.UnexpectedTracerError,
+)
+_CONTROL_FLOW = frozenset(
+    map(id, (lax.cond, lax.switch, lax.scan, lax.map, lax.fori_loop, lax.while_loop))
+)
+_ALONG_FIRST_AXIS = frozenset({"sum", "min", "max", "any", "all"})
+
+
+class JaxBackend(Backend):
+    name = "JAX"
+    immutable_arrays = True
+    runs_untaken_paths = True
+    needs_static_shapes = True
+    marks_numbers = False
+
+    def owns(self, kind: type) -> bool:
+        return issubclass(kind, jax.core.Tracer | jax.Array) or types.is_dimension_type(kind)
+
+    def is_traced(self, value: Any) -> bool:
+        if isinstance(value, jax.core.Tracer):
+            return value.to_concrete_value() is None
+        return not isinstance(value, jax.Array)
+
+    def is_tracing(self) -> bool:
+        return not versions.trace_state() == _EAGER
+
+    def trace_identity(self) -> object:
+        return versions.trace_state()
+
+    def is_local(self, value: Any) -> bool | None:
+        return versions.is_of_current_trace(value)
+
+    def alias(self, value: Any) -> Any:
+        if not isinstance(value, jax.core.Tracer):
+            return value
+        return lax.select(True, value, value) if versions.is_in_kernel() else lax.copy_p.bind(value)
+
+    def is_tracer_error(self, error: BaseException) -> bool:
+        repeats_a_sequence = type(error) is TypeError and _REPETITION.search(str(error))
+        return isinstance(error, _TRACER_ERRORS) or bool(repeats_a_sequence)
+
+    def type_of(self, value: Any) -> ArrayType:
+        return types.type_of(value)
+
+    def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
+        return types.promote(first, second)
+
+    def cast(self, value: Any, to: ArrayType) -> Any:
+        return types.cast(value, to)
+
+    def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
+        is_root = iter([False])
+        structure: Any
+        children, structure = jax.tree.flatten(value, is_leaf=lambda _: next(is_root, True))
+        if len(children) == 1 and children[0] is value or value is None:
+            return None
+        return children, structure, structure.unflatten
+
+    def state_of(self, value: Any) -> Values | None:
+        return flax.state_of(value)
+
+    def admit(
+        self, objects: Iterable[Any], outside: object, is_loop: bool
+    ) -> contextlib.AbstractContextManager[None]:
+        return flax.admit(objects, outside, is_loop)
+
+    def convert_object(
+        self, callee: Any, convert: Callable[[Any], Any], explicit: bool
+    ) -> Callable[..., Any] | None:
+        found: Callable[..., Any] | None = jitted.around_converted(callee, convert)
+        found = found or custom_rules.with_converted_functions(callee, convert)
+        return found or flax.with_converted_methods(callee, convert)
+
+    def shortest_rolled(self, is_numpy_code: bool) -> int | None:
+        return None if versions.is_in_kernel() else 32
+
+    def independent_iterations(self) -> contextlib.AbstractContextManager[None]:
+        return optimising.independent_iterations()
+
+    def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
+        # A new function each time, because JAX caches traces by function.
+        def traced(*placeholders: Any) -> Values:
+            with checks.undeferred():
+                return list(block(*placeholders))
+
+        with jax.check_tracer_leaks(False):  # The runtime holds the block's tracers, as labels.
+            jaxpr = jax.make_jaxpr(traced)(*map(types.abstract, inputs))
+        is_pure = not jaxpr.effects and not checks.holds_checks(jaxpr)
+        return Trace(
+            core.jaxpr_as_fun(jaxpr), is_pure, functools.partial(dependence.reached, jaxpr)
+        )
+
+    def trace_call(
+        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
+    ) -> None:
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        arrays = {i: x for i, x in enumerate(leaves) if isinstance(x, jax.Array | np.ndarray)}
+
+        def call(traced: dict[int, Any]) -> list[Any]:
+            given = [traced.get(i, x) for i, x in enumerate(leaves)]
+            args, kwargs = jax.tree.unflatten(structure, given)
+            results = jax.tree.leaves(function(*args, **kwargs))
+            return [result for result in results if isinstance(result, jax.core.Tracer)]
+
+        with versions.cache_key()(object()):  # So that every `jit` is traced again.
+            surveying.survey(jax.make_jaxpr(call)(arrays))
+
+    def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
+        return branches.cond(test, then, orelse)
+
+    def while_loop(
+        self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
+    ) -> Values:
+        return loops.while_loop(body, state, bound)
+
+    def scan(
+        self,
+        body: Callable[[Values, Values], tuple[Values, Values]],
+        state: Values,
+        arrays: Values,
+        length: int,
+        row_types: Sequence[ArrayType],
+        where: Location,
+    ) -> tuple[Values, Values]:
+        return loops.scan(body, state, arrays, length)
+
+    def truth(self, value: Any) -> Any:
+        kind = self.type_of(value)
+        if (kind.shape, kind.dtype) == ((), "bool"):
+            return value
+        if any(size != 1 for size in kind.shape or ()):
+            raise ValueError(
+                f"The truth value of an array of shape {kind.shape} is ambiguous. "
+                "Use a.any() or a.all()"
+            )
+        return jnp.asarray(value).reshape(()).astype(bool)
+
+    def select(self, test: Any, first: Any, second: Any) -> Any:
+        return branches.select(test, first, second)
+
+    def length(self, array: Any) -> Any:
+        if not array.shape:
+            raise TypeError("len() of unsized object")
+        size = array.shape[0]
+        return size if type(size) is int else jnp.asarray(size)
+
+    def get_item(self, array: Any, index: Any) -> Any:
+        try:
+            return array[index]
+        except versions.ShardingTypeError:  # JAX asks how to shard the result.
+            return types.unsharded(array)[jax.tree.map(_unsharded, index)]
+
+    def set_item(self, array: Any, index: Any, value: Any) -> Any:
+        if versions.is_ref(jax.typeof(array)):
+            array[index] = value
+            return array
+        # As in NumPy, the value takes the array's dtype, and a list is an array of indices.
+        parts = index if type(index) is tuple else (index,)
+        parts = tuple(jnp.asarray(part) if type(part) is list else part for part in parts)
+        value = jnp.asarray(value).astype(array.dtype)
+        shapes = [jnp.shape(part) for part in parts if isinstance(part, jax.core.Tracer)]
+        if shapes and len(parts) == 1 and parts[0].dtype == bool and not value.shape:
+            mask = parts[0].reshape(parts[0].shape + (1,) * (array.ndim - parts[0].ndim))
+            return jnp.where(mask, value, array)
+        _require_in_bounds(array, parts)
+        if sharding := types.sharding_of(array):
+            return versions.set_sharded(array, parts, value, sharding)
+        return array.at[parts].set(value)
+
+    def stack(self, arrays: Values) -> Any:
+        return jnp.stack(list(arrays))
+
+    def unstack(self, array: Any) -> Values:
+        return list(types.with_whole_rows(array))
+
+    def apply(self, name: str, *args: Any) -> Any:
+        if name in _ALONG_FIRST_AXIS:
+            return getattr(jnp, name)(*args, axis=0)
+        return (routines.function(name) or getattr(jnp, name, None) or getattr(lax, name))(*args)
+
+    def check(self, ok: Any, message: str) -> None:
+        self.fail_unless(ok, Check(message))
+
+    def fail_unless(self, ok: Any, check: Check, values: Values = ()) -> None:
+        checks.fail_unless(ok, check, values)
+
+    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
+        printing.emit(parts, file, checks.unless_failed(when))
+
+    def numpy_layer(self) -> NumpyLayer:
+        from converter.frameworks.jax.numpy_layer import JaxNumpy
+
+        return JaxNumpy()
+
+    def padding(self) -> Padding:
+        return JaxPadding(self)
+
+    def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
+        return sized.on_stacked(callee)
+
+    def compiler(self) -> Compiler:
+        return compiler.COMPILER
+
+    def trace_whole_call(self, call: WholeCall) -> Any:
+        return whole_calls.trace(self, call)
+
+    def intercept(
+        self, callee: Callable[..., Any], convert: Callable[[Any], Any]
+    ) -> Callable[..., Any] | None:
+        if callee is type:
+            return watched_type(types.is_dimension_type)
+        if id(callee) in _CONTROL_FLOW:
+            return checks.gathered(convert(callee))
+        again = jitted.around_converted(callee, convert)
+        return None if again is None else checks.gathered(again)
+
+    @contextlib.contextmanager
+    def name_scope(self, name: str) -> Iterator[None]:
+        with jax.named_scope(name), checks.deferred():
+            yield
+
+
+def _unsharded(part: Any) -> Any:
+    return types.unsharded(part) if isinstance(part, jax.Array) else part
+
+
+def _require_in_bounds(array: Any, parts: tuple[Any, ...]) -> None:
+    """JAX would drop the write."""
+    for axis, (part, size) in enumerate(zip(parts, array.shape, strict=False)):
+        if part is None or part is Ellipsis:
+            return
+        if type(part) is int and type(size) is int and not -size <= part < size:
+            raise IndexError(f"index {part} is out of bounds for axis {axis} with size {size}")

@@ -1,0 +1,1 @@
+"""The callables of JAX and Flax that hold a function of the user's."""

@@ -1,0 +1,135 @@
+"""Primitives that run a program, and have rules of their own for derivatives and `vmap`.
+
+`custom_jvp` cannot serve: it has no rule for transposing, and `vmap` only maps what it wraps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
+
+from converter.backends.protocol import Values
+from converter.frameworks.jax import jaxprs, versions
+from converter.frameworks.jax.jaxprs import Function
+from converter.frameworks.jax.versions import ClosedJaxpr
+
+#: Tangents or cotangents. None is one that is known to be zero.
+Changes = Sequence[Any | None]
+#: JAX's description of the axis that `vmap` maps.
+Axis = Any
+
+
+class Rules(jaxprs.Rewritable):
+    """How to transform the program `quick`. By default it is transformed as it stands."""
+
+    primitive: core.Primitive
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+    def bind(self, quick: ClosedJaxpr, inputs: Values) -> list[Any]:
+        return list(self.primitive.bind(*inputs, quick=quick, rules=self))
+
+    def for_checkify(self, quick: ClosedJaxpr) -> ClosedJaxpr:
+        return quick
+
+    def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
+        return jvp(quick, primals, tangents)
+
+    def transpose(self, inputs: Values, cotangents: Changes) -> Changes:
+        raise NotImplementedError(f"`{self.primitive.name}` is not linear.")
+
+    def batch(
+        self, quick: ClosedJaxpr, axis: Axis, inputs: Values, mapped: Sequence[bool]
+    ) -> tuple[Values, Sequence[bool]]:
+        """Inputs and results that are `mapped` have their lanes along the first axis."""
+        program, outputs = versions.batched(quick, axis, mapped)
+        return jaxprs.run(program, *inputs), outputs
+
+
+def present(changes: Changes) -> list[Any]:
+    return [change for change in changes if change is not None]
+
+
+def spread(values: Values, places: Sequence[bool]) -> list[Any | None]:
+    """`values` in the places that are true, and None in the others."""
+    remaining = iter(values)
+    return [next(remaining) if place else None for place in places]
+
+
+def jvp(closed: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
+    count = len(closed.out_avals)
+    moving = [tangent is not None for tangent in tangents]
+    program, moved = versions.differentiated(closed, moving, [False] * count)
+    results = jaxprs.run(program, *primals, *present(tangents))
+    return results[:count], spread(results[count:], moved)
+
+
+def vmap(function: Function, axis: Axis, inputs: Any, outputs: Any) -> Callable[..., Any]:
+    """`function` mapped over `axis`. `inputs` and `outputs` are trees of bools: what has lanes."""
+    in_axes, out_axes = jax.tree.map(lambda mapped: 0 if mapped else None, (inputs, outputs))
+    return jax.vmap(function, tuple(in_axes), out_axes, axis.name, axis.size, axis.spmd_name)
+
+
+def _run(*inputs: Any, quick: ClosedJaxpr, rules: Rules) -> Values:
+    return jaxprs.run(quick, *inputs)
+
+
+def _without_zeros(changes: Values) -> Changes:
+    return [
+        None if type(change) is ad.Zero or not jaxprs.is_float(change) else change
+        for change in changes
+    ]
+
+
+def _jvp(primals: Values, tangents: Values, quick: ClosedJaxpr, rules: Rules) -> Any:
+    given = _without_zeros(tangents)
+    if present(given):
+        results, changes = rules.jvp(quick, primals, given)
+    else:
+        results, changes = rules.bind(quick, primals), [None] * len(quick.out_avals)
+    return results, [
+        ad.Zero(jax.typeof(result).to_tangent_aval()) if change is None else change
+        for result, change in zip(results, changes, strict=True)
+    ]
+
+
+def _transpose(cotangents: Values, *inputs: Any, quick: ClosedJaxpr, rules: Rules) -> Changes:
+    results = rules.transpose(inputs, _without_zeros(cotangents))
+    pairs = zip(inputs, results, strict=True)
+    return [result if ad.is_undefined_primal(given) else None for given, result in pairs]
+
+
+def _is_mark(equation: jaxprs.Equation) -> bool:
+    return equation.primitive.name == "check_mark"
+
+
+def _batch(axis: Axis, inputs: Values, dimensions: Values, quick: ClosedJaxpr, rules: Rules) -> Any:
+    mapped = [dimension is not None for dimension in dimensions]
+    # A collective over the axis is an effect, and the mark of a check must go.
+    if not (any(mapped) or quick.effects or jaxprs.search(quick, _is_mark)):
+        return rules.bind(quick, inputs), [None] * len(quick.out_avals)
+    moved = [
+        value if dimension is None else versions.lanes_first(value, dimension, axis)
+        for value, dimension in zip(inputs, dimensions, strict=True)
+    ]
+    results, outputs = rules.batch(quick, axis, moved, mapped)
+    return results, [0 if has_lanes else None for has_lanes in outputs]
+
+
+def primitive(name: str) -> core.Primitive:
+    made = core.Primitive(name)
+    made.multiple_results = True
+    made.def_impl(_run)
+    versions.lowers_its_own_program(made)
+    made.def_effectful_abstract_eval(lambda *_, quick, rules: (quick.out_avals, quick.effects))
+    ad.primitive_jvps[made] = _jvp
+    ad.primitive_transposes[made] = _transpose
+    batching.fancy_primitive_batchers[made] = _batch
+    versions.checkify_as(made, lambda quick, rules: rules.for_checkify(quick))
+    mlir.register_lowering(made, mlir.lower_fun(_run, multiple_results=True))
+    return made

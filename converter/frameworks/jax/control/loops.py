@@ -1,0 +1,87 @@
+"""Loops: their checks become state, and their gradients need no bound."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import lax
+
+from converter.backends.protocol import Values
+from converter.frameworks.jax import checks, jaxprs, optimising, types, versions
+from converter.frameworks.jax.control import shards
+from converter.frameworks.jax.gradients import Loop
+from converter.frameworks.jax.jaxprs import Function
+from converter.frameworks.jax.versions import ClosedJaxpr
+
+ScanBody = Callable[[Values, Values], tuple[Values, Values]]
+
+
+def while_loop(body: Function, state: Values, bound: int | None) -> Values:
+    """`while state[0]: state = body(*state)`."""
+    if versions.is_in_kernel():
+        return lax.while_loop(lambda s: s[0], lambda s: list(body(*s)), list(state))
+    step, constants = jaxprs.trace_open(body, *state)
+    may_spin = bound is None and not checks.is_counted(step, len(constants))
+    if may_spin or checks.concerns(step) and not checks.holds_checks(step):
+        state = [checks.unless_failed(state[0]), *state[1:]]
+    if not checks.holds_checks(step):
+        return _emit(step, constants, state, bound)
+    carried, count = checks.Carried(step), len(state)
+
+    def checked(*before: Any) -> Values:
+        (goes_on, *after), failure = carried.step(before[count:], *constants, *before[:count])
+        return [carried.unless_failed(goes_on, failure) if may_spin else goes_on, *after, *failure]
+
+    start = [*state, *carried.start]
+    final = _emit(*jaxprs.trace_open(checked, *start), start, bound, carried.report_at(count))
+    carried.finish(final[count:])
+    return final[:count]
+
+
+def _emit(
+    step: ClosedJaxpr,
+    constants: Values,
+    state: Values,
+    bound: int | None,
+    report: checks.Report | None = None,
+) -> Values:
+    inputs = [*constants, *state]
+    function: Function = functools.partial(jaxprs.run, step)
+    if (axes := shards.axes_of(state[0])) and not shards.has_collective(step, axes):
+        function, inputs = shards.per_shard(step, axes), shards.varied(inputs, axes)
+    loop = Loop(function, len(constants), bound)
+    if versions.has_state(step):  # It must run once only, so the gradient is JAX's own.
+        return loop.as_while(*inputs)
+    return optimising.nest(loop, inputs, report)
+
+
+def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Values, Values]:
+    count, arrays = len(state), [types.with_whole_rows(array) for array in arrays]
+
+    def flat(*inputs: Any) -> Values:
+        after, rows = body(inputs[:count], inputs[count:])
+        return [*after, *rows]
+
+    step = jaxprs.trace(flat, *state, *(versions.row_type(jax.typeof(x)) for x in arrays))
+    carried = checks.Carried(step) if step.effects or checks.concerns(step) else None
+
+    def iterate(before: Values, items: Values) -> tuple[list[Any], Values]:
+        inputs = *before[:count], *items
+        results, failure = (
+            carried.step(before[count:], *inputs) if carried else (jaxprs.run(step, *inputs), [])
+        )
+        return [*results[:count], *failure], results[count:]
+
+    def whole(*start: Any) -> Values:
+        final, rows = lax.scan(iterate, list(start), arrays, length)
+        return [*final, *rows]
+
+    start = [*state, *(carried.start if carried else ())]
+    results = optimising.nest(whole, start, carried.report_at(count) if carried else None)
+    final, rows = results[: len(start)], results[len(start) :]
+    if carried:
+        carried.finish(final[count:])
+    return final[:count], rows

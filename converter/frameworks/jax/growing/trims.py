@@ -1,0 +1,39 @@
+"""Marks the padding of an array as junk, so that a kernel need not compute or copy it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
+
+from converter.frameworks.jax import versions
+
+TRIM = core.Primitive("trim")
+
+
+def trimmed(values: Any, lengths: Sequence[Any]) -> Any:
+    """`lengths` has None for an axis that has no padding."""
+    axes = tuple(at for at, length in enumerate(lengths) if isinstance(length, jax.core.Tracer))
+    if not axes or not isinstance(values, jax.core.Tracer) or versions.is_in_kernel():
+        return values
+    if any(type(size) is not int for size in values.shape):
+        return values
+    return TRIM.bind(values, *(lengths[axis] for axis in axes), axes=axes)
+
+
+def _values(values: Any, *_: Any, axes: tuple[int, ...]) -> Any:
+    return values
+
+
+TRIM.def_impl(_values)
+TRIM.def_abstract_eval(_values)
+ad.primitive_jvps[TRIM] = lambda primals, tangents, axes: (primals[0], tangents[0])
+ad.primitive_transposes[TRIM] = lambda cotangent, _, *lengths, axes: [
+    cotangent,
+    *[None] * len(axes),
+]
+batching.fancy_primitive_batchers[TRIM] = lambda _, operands, at, axes: (operands[0], at[0])
+mlir.register_lowering(TRIM, lambda _, values, *lengths, axes: [values])

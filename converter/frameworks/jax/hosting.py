@@ -1,0 +1,150 @@
+"""NumPy's arrays into and out of `jax.jit`, in 64 bits and with as few copies as XLA allows."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.backends.hosting import Flat, Host, Weighted
+from converter.frameworks.jax import checks, optimising, versions, whole_calls
+from converter.frameworks.jax.optimising import direct, surveying
+from converter.frameworks.jax.optimising.graphs import Source
+from converter.frameworks.jax.versions import ClosedJaxpr
+from converter.kernels.ir.graph import INT64
+
+#: XLA reads an array where it is if its address is a multiple of this.
+_ALIGNMENT = 64
+#: Bytes. Below this a copy costs less than avoiding it.
+_SMALL = 1 << 16
+
+
+def traced_afresh(flat: Flat) -> Flat:
+    """A new function, because JAX caches traces by function."""
+    cache_key = versions.cache_key()
+
+    def function(*arrays: Any) -> Any:
+        with cache_key(object()):  # What an inner `jit` or `scan` read in another trace is stale.
+            return flat(*arrays)
+
+    return function
+
+
+class JaxHost(Host):
+    def wide(self) -> contextlib.AbstractContextManager[Any]:
+        return versions.with_64_bits()
+
+    def from_numpy(self, value: Any) -> Any:
+        return jnp.asarray(value)
+
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+        return np.asarray(jax.random.key_data(array) if is_key else array)
+
+    def handed_over(self, output: NDArray[Any]) -> NDArray[Any]:
+        if output.flags.writeable:  # A kernel has made it for this call.
+            return output
+        if output.nbytes < _SMALL or output.dtype.kind not in "biufc":
+            return output.copy()
+        return np.asarray(_Writable(output))
+
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
+        function = checks.returning_failure(traced_afresh(flat))
+        with self.wide(), whole_calls.as_they_are():
+            program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
+        return _Program(program, results, failure, written)
+
+    def describe(self, compiled: Flat) -> None:
+        assert isinstance(compiled, _Program)
+        with self.wide():
+            surveying.survey_exact(compiled.source)
+
+    def is_differentiable(self, array: Any, is_attribute: bool) -> bool:
+        return bool(jnp.issubdtype(array.dtype, jnp.floating))
+
+    def gradients(
+        self, function: Weighted, arrays: Sequence[Any], trained: Sequence[Any]
+    ) -> list[Any]:
+        def total(arrays: list[Any]) -> Any:
+            terms = [jnp.sum(result * weights) for result, weights in function(*arrays)]
+            return sum(terms, jnp.zeros(()))
+
+        return list(jax.grad(total)(list(arrays)))
+
+
+class _Program:
+    """It is compiled when it is first called, since a trace may be only a trial."""
+
+    def __init__(
+        self,
+        program: ClosedJaxpr,
+        results: Mapping[str, Sequence[Any]],
+        failure: checks.Failure | None,
+        written: Mapping[int, int],
+    ) -> None:
+        report = checks.report_in(results, failure)
+        self.source = Source(program, [None] * len(program.in_avals), INT64, report=report)
+        (self._name,), self._written = results, written
+
+    def __call__(self, *values: Any) -> dict[str, Sequence[Any]]:
+        outputs = self._run(values)
+        if report := self.source.report:
+            checks.raise_now(*outputs[report.position :], checks=report.checks)
+            del outputs[report.position :]
+        return {self._name: outputs}
+
+    @functools.cached_property
+    def _run(self) -> Callable[[Sequence[Any]], list[Any]]:
+        with versions.with_64_bits():
+            return direct.call_of(self.source, self._written) or self._on_xla()
+
+    def _on_xla(self) -> Callable[[Sequence[Any]], list[Any]]:
+        program, report = self.source.program, self.source.report
+
+        def function(*inputs: Any) -> list[Any]:
+            return optimising.with_exact_arithmetic(program, inputs, report)
+
+        # JAX donates its own copy of a NumPy array, which saves XLA a second one.
+        jitted = jax.jit(function, donate_argnums=tuple(self._written))
+        large = [
+            position
+            for position, kind in enumerate(program.in_avals)
+            if kind.size * kind.dtype.itemsize >= _SMALL and position not in self._written
+        ]
+
+        def run(values: Sequence[Any]) -> list[Any]:
+            inputs = list(values)
+            for position in large:
+                if type(inputs[position]) is np.ndarray:
+                    inputs[position] = _aligned(inputs[position])
+            with versions.with_64_bits():
+                return list(map(np.asarray, jitted(*inputs)))
+
+        return run
+
+
+class _Writable:
+    """Keeps an output's memory alive. Nothing else refers to it, so it is safe to write to."""
+
+    def __init__(self, output: NDArray[Any]) -> None:
+        self._output = output
+        interface = output.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
+
+
+def _aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """JAX would copy a misaligned array itself, into fresh pages, which is several times slower."""
+    if array.flags.c_contiguous and not array.ctypes.data % _ALIGNMENT:
+        return array
+    memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy: NDArray[Any] = np.ndarray(
+        array.shape, array.dtype, memory, -memory.ctypes.data % _ALIGNMENT
+    )
+    copy[...] = array
+    return copy

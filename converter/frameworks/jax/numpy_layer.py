@@ -1,0 +1,218 @@
+"""NumPy's and SciPy's functions on JAX."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from numpy.typing import NDArray
+
+from converter.backends.numpy_layer import NumpyLayer, Tensor
+from converter.frameworks.jax import routines
+
+_MODULES = {
+    "": "jax.numpy",
+    "linalg": "jax.numpy.linalg",
+    "fft": "jax.numpy.fft",
+    "scipy.special": "jax.scipy.special",
+    "scipy.linalg": "jax.scipy.linalg",
+}
+#: Loop kernels are made of these, and `lax` traces them several times faster than `jax.numpy`.
+_PRIMITIVES: dict[str, Callable[..., Any]] = {
+    "add": lax.add,
+    "subtract": lax.sub,
+    "multiply": lax.mul,
+    "divide": lax.div,
+    "equal": lax.eq,
+    "not_equal": lax.ne,
+    "less": lax.lt,
+    "less_equal": lax.le,
+    "greater": lax.gt,
+    "greater_equal": lax.ge,
+}
+_UPDATES = {None: "set", "add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
+
+
+def _through_lax(name: str) -> Callable[[Tensor, Tensor], Tensor]:
+    primitive, general = _PRIMITIVES[name], getattr(jnp, name)
+
+    def apply(first: Tensor, second: Tensor) -> Tensor:
+        is_simple = first.dtype == second.dtype and first.dtype.kind in "iuf"
+        if is_simple and (first.shape == second.shape or not first.shape or not second.shape):
+            return primitive(first, second)
+        return general(first, second)
+
+    return apply
+
+
+def _cholesky(a: Tensor, upper: bool = False) -> Tensor:
+    if upper:
+        return _cholesky(a.conj().mT).conj().mT
+    return lax.linalg.cholesky(a, symmetrize_input=False)
+
+
+def _eigh(a: Tensor, UPLO: str = "L") -> Any:
+    return jnp.linalg.eigh(a, UPLO, symmetrize_input=False)
+
+
+def _lstsq(a: Tensor, b: Tensor, rcond: Any = None) -> Any:
+    solution, residuals, *rest = jnp.linalg.lstsq(a, b, rcond)
+    return solution, residuals.reshape(-1)[: None if a.shape[0] > a.shape[1] else 0], *rest
+
+
+def _scipy_eigh(a: Tensor, lower: bool = True, eigvals_only: bool = False) -> Any:
+    values, vectors = _eigh(a, "L" if lower else "U")
+    return values if eigvals_only else (values, vectors)
+
+
+def _power(base: Tensor, exponent: Tensor) -> Tensor:
+    """JAX uses only the low six bits of an integer exponent."""
+    is_small = not isinstance(exponent, jax.core.Tracer) and np.all(exponent < 64)
+    if is_small or jnp.result_type(base, exponent).kind not in "iu":
+        return jnp.power(base, exponent)
+
+    def step(state: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        result, square, bits = state
+        result = jnp.where(bits & 1, result * square, result)
+        return result, square * square, lax.shift_right_logical(bits, jnp.ones_like(bits))
+
+    ones = jnp.ones(jnp.broadcast_shapes(base.shape, exponent.shape), base.dtype)
+    return lax.while_loop(lambda state: jnp.any(state[2] != 0), step, (ones, base, exponent))[0]
+
+
+#: Where JAX's function reads other parts of its input than NumPy's, or has other parameters.
+_ADAPTED: dict[str, Callable[..., Any]] = {
+    **{name: _through_lax(name) for name in _PRIMITIVES},
+    **{name: function for name in routines.ELEMENTWISE if (function := routines.function(name))},
+    "linalg.cholesky": _cholesky,
+    "linalg.eigh": _eigh,
+    "linalg.eigvalsh": lambda a, UPLO="L": _eigh(a, UPLO)[0],
+    "linalg.lstsq": _lstsq,
+    "linalg.pinv": lambda a, rcond=1e-15, rtol=None, hermitian=False: jnp.linalg.pinv(
+        a, rcond if rtol is None else rtol, hermitian
+    ),
+    "scipy.linalg.eigh": _scipy_eigh,
+    "scipy.special.psi": lax.digamma,
+    "power": _power,
+    "complex": lax.complex,
+    "view": lambda array, dtype: jnp.asarray(array).view(dtype),
+}
+
+
+class JaxNumpy(NumpyLayer):
+    delegated = frozenset("""
+        all amax amin any argmax argmin around clip cumprod cumsum imag max mean min moveaxis prod
+        real repeat reshape round squeeze std sum swapaxes transpose var
+    """.split())  # fmt: skip
+
+    def function(self, name: str) -> Callable[..., Any] | None:
+        return _function(name)
+
+    def is_opaque(self, value: Any) -> bool:
+        return not isinstance(value, jax.Array) or isinstance(value, jax.core.Tracer)
+
+    def stored(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        narrowed: np.dtype[Any] = jax.dtypes.canonicalize_dtype(dtype)
+        return narrowed
+
+    def dtype_of(self, array: Tensor) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = array.dtype
+        return dtype
+
+    def constant(self, array: NDArray[Any]) -> Tensor:
+        if array.size > 1 and not any(array.strides):
+            return lax.full(array.shape, array.flat[0], array.dtype)
+        return array if array.ndim else array[()]
+
+    def imported(self, value: Any) -> Tensor:
+        array = value if isinstance(value, jax.Array) else jnp.asarray(value)
+        return lax.convert_element_type(array, array.dtype) if array.weak_type else array
+
+    def exported(self, array: Tensor) -> Tensor:
+        return array if isinstance(array, jax.Array) else jnp.asarray(array)
+
+    def astype(self, array: Tensor, dtype: np.dtype[Any]) -> Tensor:
+        if dtype.kind == "b":
+            return jnp.not_equal(array, 0)
+        if array.dtype.kind == "c" and dtype.kind != "c":
+            array = lax.real(array)
+        if array.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
+            array = lax.convert_element_type(array, np.int32)  # NumPy wraps where XLA saturates.
+        return lax.convert_element_type(array, dtype)
+
+    def reshape(self, array: Tensor, shape: Sequence[int]) -> Tensor:
+        return lax.reshape(array, shape)
+
+    def transpose(self, array: Tensor, axes: Sequence[int]) -> Tensor:
+        return lax.transpose(array, axes)
+
+    def flip(self, array: Tensor, axes: Sequence[int]) -> Tensor:
+        return lax.rev(array, axes)
+
+    def broadcast_to(self, array: Tensor, shape: Sequence[int]) -> Tensor:
+        return jnp.broadcast_to(array, shape)
+
+    def gather(self, array: Tensor, positions: Sequence[Tensor]) -> Tensor:
+        return jnp.asarray(array).at[tuple(positions)].get(mode="clip")
+
+    def scatter(
+        self, array: Tensor, positions: Sequence[Tensor], values: Tensor, combine: str | None = None
+    ) -> Tensor:
+        if combine not in _UPDATES:
+            raise NotImplementedError(combine)
+        return getattr(jnp.asarray(array).at[tuple(positions)], _UPDATES[combine])(values)
+
+    def read_block(
+        self, array: Tensor, starts: Sequence[Any], sizes: Sequence[int], steps: Sequence[int]
+    ) -> Tensor:
+        spans = [(size - 1) * step + 1 for size, step in zip(sizes, steps, strict=True)]
+        strides = steps if spans != list(sizes) else None
+        if all(type(start) is int for start in starts):
+            stops = [start + span for start, span in zip(starts, spans, strict=True)]
+            return lax.slice(array, starts, stops, strides)
+        block = lax.dynamic_slice(array, _alike(starts), spans, allow_negative_indices=False)
+        return block if strides is None else lax.slice(block, [0] * len(spans), spans, strides)
+
+    def write_block(
+        self, array: Tensor, starts: Sequence[Any], steps: Sequence[int], block: Tensor
+    ) -> Tensor:
+        if any(step != 1 for step in steps):
+            spans = [(size - 1) * step + 1 for size, step in zip(block.shape, steps, strict=True)]
+            around = jnp.asarray(self.read_block(array, starts, spans, [1] * len(spans)))
+            block = around.at[tuple(slice(None, None, step) for step in steps)].set(block)
+        return lax.dynamic_update_slice(array, block, _alike(starts), allow_negative_indices=False)
+
+    def isolated(self, array: Tensor) -> Tensor:
+        # XLA's CPU compiler updates a reshaped array in place even while the new block is being
+        # read from it, which gives wrong values for `a[1:] += a[:-1]`.
+        return lax.optimization_barrier(array)
+
+    def wrapped(self, index: Tensor, size: Any) -> tuple[Tensor, Tensor]:
+        if type(size) is not int:
+            return super().wrapped(index, size)
+        signed, unsigned = index.dtype.type, np.dtype(f"u{index.dtype.itemsize}").type
+        position = lax.select(lax.lt(index, signed(0)), lax.add(index, signed(size)), index)
+        return position, lax.ge(lax.convert_element_type(position, unsigned), unsigned(size))
+
+
+def _alike(starts: Sequence[Any]) -> list[Any]:
+    """`lax` wants one dtype for all the starts."""
+    dtype = next((start.dtype for start in starts if type(start) is not int), np.dtype(np.int32))
+    return [dtype.type(start) if type(start) is int else start for start in starts]
+
+
+@functools.cache
+def _function(name: str) -> Callable[..., Any] | None:
+    if name in _ADAPTED:
+        return _ADAPTED[name]
+    module, _, attribute = name.rpartition(".")
+    found: Callable[..., Any] | None = getattr(
+        importlib.import_module(_MODULES[module]), attribute, None
+    )
+    return found

@@ -1,0 +1,230 @@
+"""The equation that holds a nest of loops until it is lowered or differentiated."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core, source_info_util
+from jax.interpreters import ad, mlir
+from jax.interpreters import partial_eval as pe
+
+from converter.backends.protocol import Values
+from converter.frameworks.jax import composite, jaxprs, versions
+from converter.frameworks.jax.checks import Report, collecting, reporting
+from converter.frameworks.jax.composite import Axis, Changes
+from converter.frameworks.jax.gradients import loop as gradients
+from converter.frameworks.jax.jaxprs import Equation, Function
+from converter.frameworks.jax.optimising.emitting import Emitter, as_type
+from converter.frameworks.jax.optimising.graphs import Source
+from converter.frameworks.jax.optimising.policy import Policy
+from converter.frameworks.jax.versions import ClosedJaxpr
+from converter.kernels.cpu import machine
+
+NEST = composite.primitive("loop_nest")
+
+_INDEXING = frozenset({"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "loop_nest"})
+_HEAVY = frozenset({"dot_general", "conv_general_dilated"})
+
+
+_is_declared = contextvars.ContextVar("is_declared_independent", default=False)
+
+
+@contextlib.contextmanager
+def independent_iterations() -> Iterator[None]:
+    token = _is_declared.set(True)
+    try:
+        yield
+    finally:
+        _is_declared.reset(token)
+
+
+def nest(
+    loop: Function, inputs: Values, report: Report | None = None, is_independent: bool | None = None
+) -> list[Any]:
+    """`loop(*inputs)`, where `loop` emits one loop. `is_independent` is the user's word."""
+    is_independent = _is_declared.get() if is_independent is None else is_independent
+    if versions.is_in_kernel():
+        return list(loop(*inputs))
+    # JAX would note only the frames inside this trace, none of which is the user's.
+    with source_info_util.user_context(source_info_util.current().traceback):
+        program, constants = jaxprs.trace_open(loop, *inputs)
+    operands = [*constants, *inputs]
+    if obstacle_to_nest(program):
+        return jaxprs.run(program, *operands)
+    known = tuple(map(versions.literal_of, operands))
+    return Nest(known, jnp.result_type(int), is_independent, report).bind(program, operands)
+
+
+def with_exact_arithmetic(closed: ClosedJaxpr, inputs: Values, report: Report | None) -> list[Any]:
+    """Run a program that has Python's meaning, so that all of it can go into kernels."""
+    if not is_plain(closed):
+        return jaxprs.run(closed, *inputs)
+    program, operands = versions.without_constants(closed), [*closed.consts, *inputs]
+    known = tuple(map(versions.literal_of, operands))
+    return Nest(known, jnp.result_type(int), False, report, is_exact=True).bind(program, operands)
+
+
+def obstacle_to_nest(program: ClosedJaxpr) -> str | None:
+    if program.effects:
+        return "it prints, or has another effect"
+    if not _may_gain(program):
+        return "it is made of products of whole arrays"
+    return None if is_plain(program) else "it is sharded, or has a symbolic size"
+
+
+def _may_gain(program: ClosedJaxpr) -> bool:
+    """A model's loop over its layers does not."""
+    if jaxprs.search(program, lambda equation: equation.primitive.name in _INDEXING):
+        return True
+    return not jaxprs.search(program, lambda equation: equation.primitive.name in _HEAVY)
+
+
+def is_plain(program: ClosedJaxpr) -> bool:
+    """Whether all its arrays have static shapes, and lie on one device."""
+
+    def is_unusual(equation: Equation) -> bool:
+        variables: list[Any] = [*equation.invars, *equation.outvars]
+        return not all(_is_plain(variable.aval) for variable in variables)
+
+    return all(map(_is_plain, program.in_avals)) and not jaxprs.search(program, is_unusual)
+
+
+def _is_plain(aval: Any) -> bool:
+    return (
+        type(aval) is jax.core.ShapedArray
+        and all(type(size) is int for size in aval.shape)
+        and aval.dtype != jax.dtypes.float0
+        and aval.sharding.mesh.empty
+    )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Nest(composite.Rules):
+    #: For each operand, the scalar that it is known to be, or None.
+    known: tuple[Any, ...]
+    index_dtype: np.dtype[Any]
+    is_independent: bool = False
+    report: Report | None = None
+    is_exact: bool = False
+    primitive = NEST
+
+    def source(self, program: ClosedJaxpr) -> Source:
+        return Source(program, self.known, self.index_dtype, self.is_independent, self.report)
+
+    def optimised(self, policy: Policy, program: ClosedJaxpr, *inputs: Any) -> list[Any]:
+        with versions.with_64_bits(self.index_dtype.itemsize == 8):
+            graph = self.source(program).graph(policy)
+            emitter = Emitter(
+                policy, graph.constants | dict(zip(graph.inputs, inputs, strict=True))
+            )
+            results = emitter.whole(graph.block) if graph.is_whole else emitter.block(graph.block)
+            return list(map(as_type, map(jnp.asarray, results), program.out_avals))
+
+    def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
+        program = quick
+        if not self.is_exact:  # The gradient of each read in a loop is a whole array.
+            optimised = functools.partial(self.optimised, Policy(False, is_final=False), quick)
+            program = jaxprs.trace(optimised, *quick.in_avals)
+        # JAX would take the program apart, into pieces that no kernel would run.
+        stays_whole = self.is_exact or jaxprs.search(program, gradients.becomes_scan)
+        if not stays_whole or quick.effects or gradients.is_within() or obstacle_on_this_machine():
+            return composite.jvp(program, primals, tangents)
+        emit = functools.partial(_as_nest, is_exact=self.is_exact)
+        return self.bind(quick, primals), gradients.tangents_of(program, primals, tangents, emit)
+
+    def transposed(self, quick: ClosedJaxpr, inputs: Values, cotangents: Changes) -> Changes:
+        unknown = list(map(ad.is_undefined_primal, inputs))
+
+        def linear(*values: Any) -> list[Any]:
+            pairs = zip(inputs, composite.spread(values, unknown), strict=True)
+            results = jaxprs.run(quick, *(old if new is None else new for old, new in pairs))
+            return [x for x, given in zip(results, cotangents, strict=True) if given is not None]
+
+        zeros = [jnp.zeros(x.aval.shape, x.aval.dtype) for x in itertools.compress(inputs, unknown)]
+        return composite.spread(jax.vjp(linear, *zeros)[1](composite.present(cotangents)), unknown)
+
+    def batch(
+        self, quick: ClosedJaxpr, axis: Axis, inputs: Values, mapped: Sequence[bool]
+    ) -> tuple[Values, Sequence[bool]]:
+        program, outputs = versions.batched(quick, axis, mapped)
+        if not is_plain(program):
+            return jaxprs.run(program, *inputs), outputs
+        known = tuple(None if lanes else x for x, lanes in zip(self.known, mapped, strict=True))
+        return dataclasses.replace(self, known=known, report=None).bind(program, inputs), outputs
+
+
+def _as_nest(function: Function, inputs: Values, is_exact: bool = False) -> Values:
+    if is_exact:
+        return with_exact_arithmetic(jaxprs.trace(function, *inputs), inputs, None)
+    return nest(function, inputs, None, False)
+
+
+def obstacle_on_this_machine() -> str | None:
+    return machine.obstacle() if jax.default_backend() == "cpu" else "kernels run only on a CPU"
+
+
+def obstacle_to_kernels(context: mlir.LoweringRuleContext) -> str | None:
+    if versions.is_for_export(context):
+        return "another process, which lacks our kernels, may run an exported program"
+    return "it is sharded" if versions.is_sharded(context) else machine.obstacle()
+
+
+def _lower(
+    is_cpu: bool, context: mlir.LoweringRuleContext, *operands: Any, quick: ClosedJaxpr, rules: Any
+) -> Any:
+    makes_kernels = is_cpu and not obstacle_to_kernels(context)
+    run: Function = functools.partial(jaxprs.run, quick)
+    if isinstance(rules, Nest) and (makes_kernels or not rules.is_exact):
+        policy = Policy(is_cpu, True, makes_kernels, rules.is_exact)
+        run = functools.partial(rules.optimised, policy, quick)
+    elif makes_kernels:  # What `grad` has made of a loop.
+        run = lambda *inputs: _as_nest(functools.partial(jaxprs.run, quick), inputs)  # noqa: E731
+    return mlir.lower_fun(run, multiple_results=True)(context, *operands)
+
+
+def _without_unused(used: list[bool], equation: Equation) -> tuple[list[bool], Equation | None]:
+    """XLA cannot remove the unused results of a kernel."""
+    quick, rules = equation.params["quick"], equation.params["rules"]
+    if not any(used) and not equation.effects:
+        return [False] * len(equation.invars), None
+    if report := rules.report:
+        is_reported = used[report.position]
+        used = [flag or is_reported and at in report.places for at, flag in enumerate(used)]
+        report = report._replace(position=sum(used[: report.position])) if is_reported else None
+    if all(used):
+        return [True] * len(equation.invars), equation
+    program = pe.dce_jaxpr(quick.jaxpr, used, instantiate=True)[0]
+    rules = dataclasses.replace(rules, report=report)
+    params = {"quick": core.ClosedJaxpr(program, quick.consts), "rules": rules}
+    outputs = list(itertools.compress(equation.outvars, used))
+    return [True] * len(equation.invars), equation.replace(outvars=outputs, params=params)
+
+
+def _after_failure(equation: Equation, *operands: Any) -> Values:
+    """The nest again, with its endless loops stopped by a check that failed before it."""
+    failed, quick = reporting.has_failed(), equation.params["quick"]
+    rules = equation.params["rules"]
+    halting = functools.partial(collecting.collect, quick, *operands, failed_before=failed)
+    if rules.is_exact:
+        return with_exact_arithmetic(jaxprs.trace(lambda: halting()[0]), [], rules.report)
+    return nest(lambda: halting()[0], [], rules.report, rules.is_independent)
+
+
+collecting.RULES[NEST.name] = _after_failure
+mlir.register_lowering(NEST, functools.partial(_lower, False))
+for _primitive in NEST, *gradients.PRIMITIVES:
+    mlir.register_lowering(_primitive, functools.partial(_lower, True), platform="cpu")
+versions.prune_with(NEST, _without_unused)
+ad.primitive_transposes[NEST] = lambda cotangents, *inputs, quick, rules: rules.transposed(
+    quick, inputs, [None if type(each) is ad.Zero else each for each in cotangents]
+)

@@ -1,0 +1,117 @@
+"""Tells `explain` where each loop of a program would run, without compiling it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import jax
+
+from converter.backends.placements import Line, Listing, Placement
+from converter.frameworks.jax import jaxprs, versions
+from converter.frameworks.jax.gradients import loop as gradients
+from converter.frameworks.jax.jaxprs import Equation
+from converter.frameworks.jax.optimising import nests, segments
+from converter.frameworks.jax.optimising.graphs import Source
+from converter.frameworks.jax.optimising.nests import obstacle_on_this_machine
+from converter.frameworks.jax.optimising.policy import Policy
+from converter.frameworks.jax.versions import ClosedJaxpr
+from converter.kernels.cpu import machine
+from converter.kernels.describing import descriptions
+from converter.kernels.ir.graph import Block, Loop, Node, Operation
+from converter.kernels.kernel import Kernel
+from converter.runtime.core.session import observe
+
+_LOOPS = "scan", "while"
+
+
+def survey(program: ClosedJaxpr) -> None:
+    for equation in program.eqns:
+        _equation(equation)
+
+
+def survey_exact(source: Source) -> None:
+    """For a program that has Python's arithmetic."""
+    if obstacle_on_this_machine() or not nests.is_plain(source.program):
+        survey(source.program)
+    else:
+        _source(source, is_exact=True)
+
+
+def _equation(equation: Equation) -> None:
+    if equation.primitive is nests.NEST and not obstacle_on_this_machine():
+        rules = equation.params["rules"]
+        return _source(rules.source(equation.params["quick"]), rules.is_exact)
+    if equation.primitive in gradients.PRIMITIVES and not obstacle_on_this_machine():
+        quick = equation.params["quick"]
+        if not nests.obstacle_to_nest(quick):
+            index_dtype = jax.dtypes.canonicalize_dtype(int)
+            return _source(Source(quick, [None] * len(quick.in_avals), index_dtype), False)
+    if equation.primitive.name in _LOOPS:
+        cause = obstacle_on_this_machine() or nests.obstacle_to_nest(jaxprs.of_equation(equation))
+        _say(equation, False, cause or "it is one of JAX's own loops")
+    for inner in versions.jaxprs_in_params(equation.params):
+        for each in inner.eqns:
+            _equation(each)
+
+
+def _source(source: Source, is_exact: bool) -> None:
+    policy = Policy(True, True, True, is_exact)
+    graph, said = source.graph(policy), set[int]()
+    if graph.is_whole:
+        _kernel(segments.whole(graph.block).kernel(), said)
+    else:
+        _block(policy, graph.block, said)
+    for loop in (loop for equation in source.program.eqns for loop in _loops_in(equation)):
+        if id(loop) not in said:
+            _say(loop, True, "unrolled, or not needed")
+
+
+def _block(policy: Policy, block: Block, said: set[int]) -> None:
+    for part in segments.divided(policy, block):
+        if isinstance(part, segments.Segment):
+            _kernel(part.kernel(), said)
+        elif part.origin is not None:
+            _node(policy, part, said)
+
+
+def _node(policy: Policy, node: Node, said: set[int]) -> None:
+    assert node.origin is not None
+    equation, place = node.origin.equation, node.origin.place
+    if isinstance(node, Operation) and (inner := list(_loops_in(equation))):
+        said.update(map(id, inner))
+        return _equation(equation)
+    for culprit, cause in itertools.islice(segments.obstacles(policy, [node]), 1):
+        assert culprit.origin is not None
+        if isinstance(node, Loop | Operation):
+            stack = () if culprit is node else _lines(culprit.origin.place)
+            _say(place, False, f"a kernel does not hold {cause}", stack)
+    said.add(id(equation))
+    for block in node.blocks:
+        _block(policy, block, said)
+
+
+def _loops_in(equation: Equation) -> Iterator[Equation]:
+    if equation.primitive.name in _LOOPS:
+        yield equation
+    for program in versions.jaxprs_in_params(equation.params):
+        for inner in program.eqns:
+            yield from _loops_in(inner)
+
+
+def _kernel(kernel: Kernel, said: set[int]) -> None:
+    source = str(kernel.module)
+    observe("kernel", Listing(source, machine.assembly))
+    for place, words in descriptions(kernel):
+        said.add(id(place))
+        _say(place, True, words)
+
+
+def _say(equation: Equation, is_kernel: bool, words: str, cause: tuple[Line, ...] = ()) -> None:
+    is_loop = equation.primitive.name in _LOOPS
+    observe("placed", Placement(_lines(equation), is_loop, is_kernel, words, cause))
+
+
+def _lines(equation: Equation) -> tuple[Line, ...]:
+    traceback = equation.source_info.traceback
+    return tuple((x.file_name, x.line_num) for x in traceback.frames) if traceback else ()

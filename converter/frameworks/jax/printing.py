@@ -1,0 +1,86 @@
+"""`print`: one ordered callback, also for all the lanes of a `vmap`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+import jax
+import numpy as np
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
+
+from converter.backends.protocol import Field, Values
+from converter.frameworks.jax import versions
+
+
+class PrintEffect(versions.Effect):
+    def __str__(self) -> str:
+        return "Print"
+
+
+_EFFECT = PrintEffect()
+versions.allow_everywhere(PrintEffect, is_ordered=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Line:
+    #: The fields have no values: those are the operands.
+    texts: Sequence[str | Field]
+    file: TextIO | None
+
+    def __repr__(self) -> str:
+        return repr("".join(text if isinstance(text, str) else "{}" for text in self.texts))
+
+    def write(self, when: Any, *values: Any) -> None:
+        """`when` has an axis for each `vmap`, and the values start with the same axes."""
+        for lane in map(tuple, np.argwhere(when)):
+            shown = (np.asarray(value)[(*lane, ...)] for value in values)
+            text = "".join(t if isinstance(t, str) else t.written(next(shown)) for t in self.texts)
+            (self.file or sys.stdout).write(text)
+
+
+def emit(parts: Sequence[str | Field], file: TextIO | None, when: Any) -> None:
+    line = _Line([p if isinstance(p, str) else p._replace(value=None) for p in parts], file)
+    values = [_printable(part.value) for part in parts if not isinstance(part, str)]
+    if versions.is_in_kernel():
+        jax.debug.callback(line.write, when, *values)
+    else:
+        PRINT.bind(when, *values, line=line)
+
+
+def _printable(value: Any) -> Any:
+    is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(
+        value.dtype, jax.dtypes.prng_key
+    )
+    return jax.random.key_data(value) if is_key else value
+
+
+def _run(*operands: Any, line: _Line) -> Values:
+    jax.effects_barrier()  # What compiled code prints comes first.
+    line.write(*operands)
+    return []
+
+
+def _batch(axis: Any, operands: Values, dimensions: Values, line: _Line) -> tuple[Values, Values]:
+    if any(dimension is not None for dimension in dimensions):
+        pairs = zip(operands, dimensions, strict=True)
+        operands = [versions.lanes_first(value, dimension, axis) for value, dimension in pairs]
+    return PRINT.bind(*operands, line=line), []
+
+
+def _lower(context: mlir.LoweringRuleContext, *operands: Any, line: _Line) -> Values:
+    versions.lower_ordered_callback(context, _EFFECT, line.write, *operands)
+    return []
+
+
+PRINT = core.Primitive("print")
+PRINT.multiple_results = True
+PRINT.def_impl(_run)
+PRINT.def_effectful_abstract_eval(lambda *_, line: ([], {_EFFECT}))
+ad.primitive_jvps[PRINT] = lambda primals, _, line: (PRINT.bind(*primals, line=line), [])
+ad.primitive_transposes[PRINT] = lambda _, *operands, line: [None] * len(operands)
+batching.fancy_primitive_batchers[PRINT] = _batch
+versions.lower_each_time(PRINT, _lower)

@@ -1,0 +1,38 @@
+"""What the runtime asks about Keras's objects."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from converter.backends.protocol import Backend, Values
+from converter.frameworks.keras import internals, layers, state
+
+
+class KerasBackend(Backend):
+    """It has no values and stages nothing: the framework that Keras runs on does that."""
+
+    name = "Keras"
+
+    def is_tracing(self) -> bool:
+        return False
+
+    def state_of(self, value: Any) -> Values | None:
+        return internals.sublayers(value) if layers.is_layer(value) else None
+
+    def bookkeeping(self, value: Any) -> Callable[[str], bool] | None:
+        return layers.bookkeeping(value)
+
+    def around_call(self) -> contextlib.AbstractContextManager[Any]:
+        return state.logging_writes() if internals.is_supported() else contextlib.nullcontext()
+
+    def convert_object(
+        self, callee: Any, convert: Callable[[Any], Any], explicit: bool
+    ) -> Callable[..., Any] | None:
+        if type(callee) is MethodType:
+            return layers.converted_method(callee, convert)
+        if layers.is_layer(callee):
+            return (layers.converted_layer if explicit else layers.converted_call)(callee, convert)
+        return None

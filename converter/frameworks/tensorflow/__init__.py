@@ -1,0 +1,5 @@
+"""The TensorFlow back end."""
+
+from converter.frameworks.tensorflow.backend import TensorFlowBackend
+
+BACKEND = TensorFlowBackend()

@@ -1,0 +1,94 @@
+"""What holds throughout a converted function: its name scope, and the order of its checks."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import tensorflow as tf
+
+from converter.frameworks.tensorflow import internals, lite
+from converter.frameworks.tensorflow.values import wrappers
+from converter.runtime.core.session import state
+
+_LOOPS = frozenset({"While", "StatelessWhile"})
+_MAY_CHECK = frozenset({"Assert", "If", "While", "StatefulPartitionedCall"})
+_EFFECTS = _MAY_CHECK | {"PyFunc"}
+
+
+class _Open(threading.local):
+    def __init__(self) -> None:
+        #: The graphs to which converted code is adding operations.
+        self.graphs: list[object] = []
+        self.checks_made = 0
+
+
+_open = _Open()
+
+
+def is_in_converted_code() -> bool:
+    return bool(_open.graphs)
+
+
+@dataclass
+class Effects:
+    """What a traced call has added to a graph that is no function's, and so runs only if asked."""
+
+    operations: list[tf.Operation] = field(default_factory=list)
+    has_users_checks: bool = False
+
+
+def effects_of_call() -> Effects:
+    return state.session.table(Effects, Effects)
+
+
+def note_check(is_users: bool) -> None:
+    _open.checks_made += 1
+    effects_of_call().has_users_checks |= is_users
+
+
+@contextlib.contextmanager
+def converted_code() -> Iterator[None]:
+    graph = tf.compat.v1.get_default_graph()
+    is_outermost = graph not in _open.graphs
+    start, checks_made = len(graph.get_operations()) if is_outermost else 0, _open.checks_made
+    _open.graphs.append(graph)
+    try:
+        yield
+    finally:
+        _open.graphs.pop()
+        if is_outermost:
+            wrappers.trust_all()
+        if not _open.graphs:
+            wrappers.forget()
+    if is_outermost and not graph.building_function:  # Nothing else keeps its effects in order.
+        _wait_for(_EFFECTS, added := graph.get_operations()[start:])
+        effects_of_call().operations += [op for op in added if op.type in _EFFECTS]
+    elif is_outermost and checks_made != _open.checks_made:
+        _wait_for(_MAY_CHECK, graph.get_operations()[start:])
+
+
+def _wait_for(kinds: frozenset[str], operations: list[tf.Operation]) -> None:
+    """A graph runs what it can at once, so a later write or loop has to be told to wait."""
+    latest = None
+    for operation in operations:
+        if latest is not None and (lite.has_effects(operation) or operation.type in _LOOPS):
+            internals.run_after(operation, latest)
+        if operation.type in kinds:
+            latest = operation
+
+
+@contextlib.contextmanager
+def name_scope(name: str) -> Iterator[None]:
+    with tf.name_scope(_valid(name)), converted_code():
+        yield
+
+
+def _valid(name: str) -> str:
+    name = re.sub(r"[<>]", "", name).strip("/")
+    name = re.sub(r"[^A-Za-z0-9_./-]", lambda found: f"u{ord(found[0]):04x}", name)
+    is_root = not tf.get_current_name_scope()
+    return f"fn{name}" if not name or is_root and name[0] in "_-" else name

@@ -1,0 +1,1 @@
+"""The values that a block can hand on, and their types."""

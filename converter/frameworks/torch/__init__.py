@@ -1,0 +1,7 @@
+"""The PyTorch back end."""
+
+from converter.frameworks.torch.backend import TorchBackend
+
+BACKEND = TorchBackend()
+
+__all__ = ["BACKEND"]

@@ -1,0 +1,177 @@
+"""`converter.function` on PyTorch: `torch.compile` of a function that hands its call over."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+import threading
+import types
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from converter.api import convert
+from converter.backends.compiler import (
+    Compiler,
+    Flat,
+    NeedsEagerRun,
+    NeedsStaticSizes,
+    Shapes,
+    Unfit,
+)
+from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
+from converter.frameworks.torch import internals
+from converter.frameworks.torch.hosting import TorchHost
+from converter.frameworks.torch.taping.session import THREAD
+
+_HOOKS = [vars(torch.nn.modules.module)[name] for name in internals.GLOBAL_MODULE_HOOKS]
+# PyTorch guards on every other use of a size.
+_WATCHED = {f"Sym{kind}.__repr__" for kind in ("Int", "Float", "Bool")}
+
+
+class TorchCompiler(Compiler):
+    array_attributes = ("requires_grad", "device")
+    takes_numpy = False
+
+    def settings(self) -> Hashable:
+        if THREAD.session is not None or internals.has_tracer() or internals.in_transform():
+            return None
+        mode = "with gradients" if torch.is_grad_enabled() else "without gradients"
+        return f"{mode} and hooks {list(map(list, _HOOKS))}" if any(_HOOKS) else mode
+
+    def is_input(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def is_model(self, value: Any) -> bool:
+        return isinstance(value, torch.nn.Module)
+
+    def host(self) -> TorchHost:
+        return TorchHost(self.compile)
+
+    def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
+        if not isinstance(run, _Compiled):  # Its arrays are NumPy's, and are written afterwards.
+            return None
+        saved = [(tensor, tensor.detach().clone()) for tensor in run.may_write(arrays)]
+        random_state = torch.get_rng_state()
+
+        def undo() -> None:
+            torch.set_rng_state(random_state)
+            for tensor, contents in saved:
+                self.host().assign(tensor, contents)
+
+        return undo
+
+    def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
+        return _Compiled(flat, shapes)
+
+
+class _Thread(threading.local):
+    running: _Compiled | None = None
+    #: What the user's code raised. Dynamo wraps it in an error of its own.
+    error: BaseException | None = None
+
+
+_thread = _Thread()
+_numbers = itertools.count()
+
+
+def _misuse(frame: types.FrameType, _: Any) -> str | None:
+    return AS_TEXT if acts_for_user(frame.f_back, "torch", "logging") else None
+
+
+def _entry(*tensors: Any) -> Any:
+    return _trace(tensors)
+
+
+def _trace(tensors: Sequence[Any]) -> Any:
+    assert _thread.running is not None
+    name, outputs = _thread.running.trace(tensors).popitem()
+    return name, *outputs  # Dynamo builds a tuple faster than a dict.
+
+
+class _Compiled:
+    def __init__(self, flat: Flat, shapes: Shapes) -> None:
+        self._flat, self._shapes = flat, shapes
+        self._is_relaxed = any(None in shape for shape in shapes)
+        self._has_run = self._assumes_overlap = False
+        #: The positions of the tensors that it writes in place.
+        self._written: list[int] = []
+        entry: Any = convert(_entry)
+        # Dynamo limits the graphs of one code object, and makes sizes dynamic for one name.
+        code = entry.__code__.replace(co_name=f"function_{next(_numbers)}")
+        own = types.FunctionType(code, globals(), closure=entry.__closure__)
+        self._run: Callable[..., Any] = torch.compile(own, fullgraph=True)
+
+    def trace(self, tensors: Sequence[Any]) -> Any:
+        # The bridge follows the code that runs, to guard what it reads. That has been done.
+        following = sys.gettrace()
+        sys.settrace(None)
+        try:
+            _thread.error = None
+            if not self._is_relaxed:
+                return self._flat(*tensors)
+            if self._has_run:
+                raise Unfit("PyTorch has guarded on a size or a layout.")
+            with watching_sizes(_WATCHED, _misuse):
+                return self._flat(*tensors)
+        except Exception as error:
+            _thread.error = error
+            raise
+        finally:
+            sys.settrace(following)
+
+    def __call__(self, *tensors: Any) -> Any:
+        _thread.running = self
+        try:
+            name, *outputs = self._again(tensors) if self._has_run else self._first(tensors)
+            return {name: outputs}
+        except torch._dynamo.exc.TorchDynamoException as error:
+            cause, _thread.error = _thread.error or error, None
+            if self._is_relaxed and not self._has_run:
+                raise NeedsStaticSizes(summary(cause)) from cause
+            raise cause from cause.__cause__
+        finally:
+            _thread.running = None
+
+    def _first(self, tensors: Sequence[Any]) -> Any:
+        versions = list(map(internals.version_of, tensors))
+        with _marked_dynamic(tensors, self._shapes):
+            results = self._run(*tensors)
+        pairs = enumerate(zip(versions, map(internals.version_of, tensors), strict=True))
+        self._written = [i for i, (before, now) in pairs if before is None or before != now]
+        self._assumes_overlap, self._has_run = self._overlaps(tensors), True
+        return results
+
+    def _again(self, tensors: Sequence[Any]) -> Any:
+        # Dynamo does not guard on this.
+        if self._written and (self._assumes_overlap or self._overlaps(tensors)):
+            raise NeedsEagerRun("it writes to a tensor that may share memory with another")
+        return self._run(*tensors)
+
+    def may_write(self, tensors: Sequence[Any]) -> Sequence[Any]:
+        return [tensors[position] for position in self._written] if self._has_run else tensors
+
+    def _overlaps(self, tensors: Sequence[Any]) -> bool:
+        storages = Counter(map(internals.storage_of, tensors))
+        return any(storages[internals.storage_of(tensors[i])] > 1 for i in self._written)
+
+
+@contextlib.contextmanager
+def _marked_dynamic(tensors: Sequence[Any], shapes: Shapes) -> Iterator[None]:
+    """The marks are attributes of the caller's tensors, so they are taken off again."""
+    varying = [(x, shape) for x, shape in zip(tensors, shapes, strict=True) if None in shape]
+    before = [dict(vars(tensor)) for tensor, _ in varying]
+    try:
+        for tensor, shape in varying:
+            torch._dynamo.maybe_mark_dynamic(tensor, [i for i, n in enumerate(shape) if n is None])
+        yield
+    finally:
+        for (tensor, _), attributes in zip(varying, before, strict=True):
+            vars(tensor).clear()
+            vars(tensor).update(attributes)
+
+
+COMPILER = TorchCompiler()

@@ -1,0 +1,143 @@
+"""A staged loop, as `while_loop` with its two wrong gradients put right."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+
+from converter.errors import Location
+from converter.frameworks.torch import portable, values
+from converter.frameworks.torch.control import branch, operands, resizing
+from converter.frameworks.torch.control.loop_shapes import CarriedShapes
+from converter.frameworks.torch.taping.tape import Compound, Tape
+
+
+class Loop(Compound):
+    """Called with the state, whose first value is the test, and the operands."""
+
+    def __init__(
+        self, body: Tape, shapes: CarriedShapes, always_starts: bool, location: Location | None
+    ) -> None:
+        self._shapes = shapes
+        self.body = body
+        self.tapes = (body,)
+        self.operands = operands.Operands(self.tapes, location)
+        self._count = len(body.inputs)
+        self._always_starts = always_starts
+        self.written = [self._count + position for position in self.operands.written]
+        self.sources = self._gradient_sources()
+
+    def _gradient_sources(self) -> list[frozenset[int]]:
+        carried = [*range(self._count), *self.written]
+        reached = dict(zip(carried, self.operands.gradient_sources(0), strict=True))
+        floats = {at for at in carried if at >= self._count or _is_float(self.body.inputs[at])}
+        reached = {
+            at: found | {at} if at in floats else frozenset() for at, found in reached.items()
+        }
+        for _ in carried:  # Each iteration takes a gradient one step further.
+            for at, found in reached.items():
+                reached[at] = found.union(*(reached.get(source, ()) for source in found))
+        return list(reached.values())
+
+    def validate(self, *args: Any) -> None:
+        self.operands.refuse_wrong_gradients(self, args, self._all_results(args), may_draw=False)
+
+    def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
+        shapes = self._shapes.examples(args[: self._count])
+        needs = operands.needing_gradients(self, args)
+        return list(map(operands.like, self.body.inputs, shapes, needs))
+
+    def _all_results(self, args: Sequence[Any]) -> list[Any]:
+        return [*args[: self._count], *(args[position] for position in self.written)]
+
+    def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
+        needs = operands.needing_gradients(self, args)
+        differentiable = any(needs)
+        given = args if differentiable else values.map_leaves(operands.without_gradient, args)
+        seen: set[Hashable] = set()
+        packed = self.operands.pack(given[self._count :], seen, differentiable)
+        carried = [operands.fresh(value) for value in self._shapes.start(given[: self._count])]
+        carried += [packed[position].contiguous() for position in self.operands.written]
+        fixed = [value for at, value in enumerate(packed) if at not in self.operands.written]
+
+        if not differentiable:
+            results = self._repeat(carried, fixed, differentiable=False)
+        elif self._always_starts:
+            # Its results are views of what backward has saved.
+            results = [x.clone() for x in self._repeat(_linked(carried, fixed), fixed)]
+        else:
+            results = self._repeat_unless_empty(carried, fixed)
+        if self.operands.has_effects:
+            operands.keep_alive(~results[0])
+        count = self._count + self._shapes.scalar_count
+        results[:count] = self._shapes.finish(results[:count], given[: self._count])
+        results = operands.pruned(results, needs) if differentiable else results
+        self.operands.write_back(args[self._count :], results[self._count :])
+        return results[: self._count]
+
+    def _repeat(
+        self, carried: Sequence[Any], fixed: Sequence[Any], differentiable: bool = True
+    ) -> list[torch.Tensor]:
+        def body(*inside: Any) -> tuple[Any, ...]:
+            count = self._count + self._shapes.scalar_count
+            hidden = iter(inside[count : len(carried)])
+            others = iter(inside[len(carried) :])
+            free = self.operands.unpack(
+                [
+                    next(hidden if position in self.operands.written else others)
+                    for position in range(len(self.operands.values))
+                ],
+                differentiable and bool(self.operands.written),
+            )
+            given = inside[:count]
+            given = tuple(map(operands.with_dense_gradient, given)) if differentiable else given
+            state = self._shapes.enter(given, self.operands.bindings(free))
+            state = [
+                value.clone() if self.body.writes_to(recorded) else value
+                for recorded, value in zip(self.body.inputs, state, strict=True)
+            ]
+            free, state = self.operands.with_own_symbols(free, self.body.inputs, state)
+            outputs = self.body.emit(state, self.operands.split(free)[0])
+            outputs = self._shapes.leave(outputs, given)
+            outputs += [free[position] for position in self.operands.written]
+            outputs = list(map(resizing.resized, outputs, (x.shape for x in inside)))
+            return operands.new_results(outputs, inside)
+
+        return portable.while_loop(body, carried, fixed)
+
+    def _repeat_unless_empty(self, carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:
+        """A loop that runs no iteration gets the gradient of one, unless it is not entered."""
+        count = len(carried)
+
+        def enter(*inside: Any) -> tuple[Any, ...]:
+            dense = [operands.with_dense_gradient(value) for value in inside]
+            results = self._repeat(_linked(dense[:count], dense[count:]), dense[count:])
+            return operands.new_results([branch.as_float(x) for x in results], inside)
+
+        def skip(*inside: Any) -> tuple[Any, ...]:
+            results = map(operands.with_dense_gradient, inside[:count])
+            return operands.new_results([branch.as_float(x) for x in results], inside)
+
+        results = portable.cond(carried[0].clone(), enter, skip, (*carried, *fixed))
+        return [branch.from_float(x, was.dtype) for x, was in zip(results, carried, strict=True)]
+
+
+def _is_float(tensor: torch.Tensor) -> bool:
+    return values.is_differentiable(tensor) and not values.is_number(tensor)
+
+
+def _linked(carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:
+    """Make each carried float depend on every input, without changing it.
+
+    Backward passes no gradient through a carried value that starts without one.
+    """
+    sources = [value for value in (*carried, *fixed) if values.is_differentiable(value)]
+    if not torch.compiler.is_exporting():
+        sources = [value for value in sources if value.requires_grad][:1]
+    zeros = [source.unsqueeze(0)[:0].sum().to("cpu") for source in sources]
+    if not zeros:
+        return list(carried)
+    zero = sum(zeros[1:], zeros[0])
+    return [x - zero.to(x.dtype) if values.is_differentiable(x) else x for x in carried]

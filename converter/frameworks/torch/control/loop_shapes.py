@@ -1,0 +1,183 @@
+"""Carries tensors whose size changes, in flat buffers that are large enough for the whole loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from converter.backends.protocol import ArrayType
+from converter.errors import Location
+from converter.frameworks.torch import internals, sizes
+from converter.frameworks.torch.control import resizing
+from converter.frameworks.torch.sizes import Growing, Int, Varying
+from converter.frameworks.torch.taping.bindings import Bindings
+from converter.frameworks.torch.taping.tape import Tape
+from converter.runtime.core import capacity
+
+#: A result and one of its axes.
+Place = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class _Room:
+    """An axis has room for `max(start + extra, least)` items."""
+
+    extra: int = 0
+    least: int = 0
+    is_proved: bool = False
+
+    def given(self, start: Int) -> Int:
+        return torch.sym_max(start + self.extra, self.least) if self.least else start + self.extra
+
+
+class CarriedShapes:
+    """The loop carries its state, then one scalar for each group of sizes, or for its count."""
+
+    def __init__(
+        self, types: Sequence[ArrayType], body: Tape, bound: int | None, where: Location | None
+    ) -> None:
+        self._body, self._bound, self._where = body, bound, where
+        self._axes: dict[Place, Varying | Growing] = {
+            (at, axis): size
+            for at, kind in enumerate(types)
+            for axis, size in enumerate(kind.shape or ())
+            if isinstance(size, Varying | Growing)
+        }
+        self.flat = {at for at, _ in self._axes}
+        #: Where to read each scalar from. None stands for the count of iterations.
+        self._scalars: dict[Varying | None, Place] = {}
+        for place, size in self._axes.items():
+            self._scalars.setdefault(_scalar_of(size), place)
+        self._rooms = {place: self._room(place, size) for place, size in self._axes.items()}
+
+    def _room(self, place: Place, size: Varying | Growing) -> _Room:
+        at, axis = place
+        entering, leaving = self._body.inputs[at].shape[axis], self._body.outputs[at].shape[axis]
+        if isinstance(size, Growing) and self._bound is not None:
+            return _Room(extra=size.step * self._bound, is_proved=True)
+        inner = self._body.own_symbols - sizes.symbols_in(self._body.inputs).keys()
+        ceilings = sizes.ceilings(leaving, inner)
+        before = sizes.expression(entering)
+        step = max(internals.bounds(ceiling - before, entering)[1] for ceiling in ceilings)
+        if step <= 0:
+            return _Room()
+        largest = max(internals.bounds(ceiling, entering)[1] for ceiling in ceilings)
+        if not math.isinf(largest):
+            return _Room(least=int(largest))
+        if self._bound is not None and not math.isinf(step):
+            return _Room(extra=int(step) * self._bound)
+        shape = ", ".join("n" if n is entering else str(n) for n in self._shown(at, axis, entering))
+        return _Room(least=capacity.given(f"a tensor of shape ({shape}) that this loop carries"))
+
+    def _shown(self, at: int, axis: int, entering: Int) -> list[Int]:
+        return [entering if i == axis else n for i, n in enumerate(self._body.inputs[at].shape)]
+
+    @property
+    def scalar_count(self) -> int:
+        return len(self._scalars)
+
+    def examples(self, start: Sequence[torch.Tensor]) -> list[list[Int]]:
+        """The shapes after the loop, with new symbols."""
+        found = {key: internals.new_size(*self._range(key)) for key in self._scalars}
+        for key, place in self._scalars.items():
+            if key is not None and isinstance(size := found[key], torch.SymInt):
+                room = self._rooms[place].given(start[place[0]].shape[place[1]])
+                sizes.note_ceilings(size, [sizes.expression(room)])
+        return self._shapes([x.shape for x in start], found)
+
+    def _range(self, key: Varying | None) -> tuple[int, int | None]:
+        return (0, self._bound) if key is None else (key.lowest, None)
+
+    def _shapes(
+        self, first: Sequence[Sequence[Int]], found: dict[Varying | None, Int]
+    ) -> list[list[Int]]:
+        shapes = [list(shape) for shape in first]
+        for (at, axis), size in self._axes.items():
+            if isinstance(size, Growing):
+                count = found[None]
+                shapes[at][axis] += count if size.step == 1 else size.step * count
+            else:
+                shapes[at][axis] = found[size]
+        return shapes
+
+    def start(self, state: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        packed = list(state)
+        for at in self.flat:
+            room = [
+                self._rooms[at, axis].given(size) if (at, axis) in self._rooms else size
+                for axis, size in enumerate(state[at].shape)
+            ]
+            packed[at] = resizing.padded(state[at], math.prod(room))
+        return packed + [
+            resizing.as_scalar(0 if key is None else state[at].shape[axis])
+            for key, (at, axis) in self._scalars.items()
+        ]
+
+    def enter(self, carried: Sequence[torch.Tensor], bindings: Bindings) -> list[torch.Tensor]:
+        """The state inside the body. `bindings` has the body's operands."""
+        first = [
+            [
+                self._first_size((at, axis), size, bindings) if at in self.flat else 0
+                for axis, size in enumerate(placeholder.shape)
+            ]
+            for at, placeholder in enumerate(self._body.inputs)
+        ]
+        checked = set()
+        for (at, axis), size in self._axes.items():
+            room = self._rooms[at, axis]
+            if isinstance(size, Growing) and not room.is_proved and (size, room) not in checked:
+                checked.add((size, room))
+                count = carried[len(first) + list(self._scalars).index(None)]
+                start = first[at][axis]
+                self._check(count < (room.given(start) - start) // size.step, room)
+        return self._unpacked(carried, first)
+
+    def _check(self, fits: torch.Tensor, room: _Room) -> None:
+        error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)
+        internals.assert_async(fits, f"{error} ({self._where})")
+
+    def _first_size(self, place: Place, recorded: Int, bindings: Bindings) -> Int:
+        size: Int = bindings.value_of(
+            sizes.first_size(self._axes[place]) if place in self._axes else recorded
+        )
+        return size
+
+    def leave(
+        self, outputs: Sequence[torch.Tensor], carried: Sequence[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        """What the body returns for its outputs."""
+        packed = list(outputs)
+        for at in self.flat:
+            length = carried[at].shape[0]
+            unsure = [p for p, size in self._axes.items() if p[0] == at and type(size) is Varying]
+            if unsure:
+                spare = resizing.as_scalar(length - outputs[at].numel())
+                self._check(spare >= 0, self._rooms[unsure[0]])
+            packed[at] = resizing.padded(outputs[at], length, is_known_to_fit=not unsure)
+        scalars = zip(self._scalars.items(), carried[len(outputs) :], strict=True)
+        return packed + [
+            scalar + 1 if key is None else resizing.as_scalar(outputs[at].shape[axis])
+            for (key, (at, axis)), scalar in scalars
+        ]
+
+    def finish(
+        self, final: Sequence[torch.Tensor], start: Sequence[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        return self._unpacked(final, [x.shape for x in start])
+
+    def _unpacked(
+        self, carried: Sequence[torch.Tensor], first: Sequence[Sequence[Int]]
+    ) -> list[torch.Tensor]:
+        scalars = zip(self._scalars, carried[len(first) :], strict=True)
+        found = {key: resizing.as_size(scalar, *self._range(key)) for key, scalar in scalars}
+        return [
+            resizing.unflattened(carried[at], shape) if at in self.flat else carried[at]
+            for at, shape in enumerate(self._shapes(first, found))
+        ]
+
+
+def _scalar_of(size: Varying | Growing) -> Varying | None:
+    return size if isinstance(size, Varying) else None

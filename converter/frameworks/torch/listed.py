@@ -1,0 +1,82 @@
+"""What `tolist()` gives for a tensor whose length depends on data: a list that can be read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import torch
+
+from converter.backends.protocol import Backend
+from converter.frameworks.torch import sizes
+from converter.runtime.values import sequences
+from converter.runtime.values.kinds import Staged
+from converter.runtime.values.number import numbers
+
+
+def is_wanted(method: object) -> bool:
+    tensor = getattr(method, "__self__", None)
+    is_tolist = isinstance(tensor, torch.Tensor) and getattr(method, "__name__", "") == "tolist"
+    return is_tolist and tensor is not None and sizes.depends_on_data(*tensor.shape[:1])
+
+
+def of(backend: Backend, tensor: torch.Tensor) -> Listed:
+    return Listed(backend, tensor.detach().clone())
+
+
+class Listed(Staged):
+    python_type = list
+    is_mergeable = True
+
+    def __init__(self, backend: Backend, tensor: torch.Tensor) -> None:
+        """Nothing else may hold `tensor`."""
+        self.backend, self.tensor = backend, tensor
+
+    def length(self) -> Any:
+        return self.backend.length(self.tensor)
+
+    def rows(self) -> _Items:
+        return _Items(self.backend, self.tensor, self.length())
+
+    def contains(self, item: Any) -> Any:
+        if self.tensor.dim() > 1 or not numbers.is_numeric(item, self.backend):
+            self.refuse("searching it for this")
+        return self.backend.truth((self.tensor == item).any())
+
+    def __getitem__(self, index: Any) -> Any:
+        part = self.backend.get_item(self.tensor, index)
+        return Listed(self.backend, part) if type(index) is slice else _item(self.backend, part)
+
+    def exported(self) -> torch.Tensor:
+        return self.tensor.clone()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(list, name):
+            raise AttributeError(name)
+        self.refuse(f"`{name}`")
+
+    def _in_another_way(self, *_: object) -> NoReturn:
+        self.refuse("any use but a loop, an index, `len` or `in`")
+
+    __iter__ = __len__ = __setitem__ = __delitem__ = __add__ = __radd__ = _in_another_way
+    __eq__ = __ne__ = __lt__ = __gt__ = __mul__ = __hash__ = _in_another_way
+
+
+@dataclass(eq=False)
+class _Items(sequences.Array):
+    def assemble(self, values: Iterator[Any]) -> Any:
+        return _item(self.backend, next(values))
+
+    def without_first(self, count: int) -> _Items:
+        rest = super().without_first(count)
+        return _Items(self.backend, rest.array, rest.length)
+
+    def reversed(self) -> _Items:
+        return _Items(self.backend, self.array.flip(0), self.length)
+
+
+def _item(backend: Backend, row: torch.Tensor) -> Any:
+    if row.dim() == 0:
+        return numbers.as_number(backend, row)
+    return [_item(backend, part) for part in row.unbind()]

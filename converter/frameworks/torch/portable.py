@@ -1,0 +1,126 @@
+"""Keeps the graph in a form that export's passes, `torch.export.save` and ONNX all take."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+from converter.frameworks.torch import internals
+
+Block = Callable[..., Sequence[torch.Tensor]]
+
+
+class _Emission(threading.local):
+    #: The call has emitted a `cond` or a loop so far, and a loop.
+    has_operators = False
+    has_loop = False
+    #: The block that is being emitted has a loop, or needs none.
+    is_versioned = True
+
+
+_emission = _Emission()
+
+
+def cond(test: torch.Tensor, then: Block, orelse: Block, operands: Sequence[Any]) -> list[Any]:
+    if not _emission.is_versioned and torch.compiler.is_exporting():
+        if _emission.has_loop or torch.onnx.is_in_onnx_export():
+            test = _through_empty_loop(test)
+    with _emitting():
+        return list(internals.cond(test, _as_block(then), _as_block(orelse), tuple(operands)))
+
+
+def while_loop(body: Block, carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:
+    """Runs while the first carried value is true."""
+    _emission.has_loop = _emission.is_versioned = True
+    with _emitting():
+        return list(internals.while_loop(_first, _as_block(body), tuple(carried), tuple(fixed)))
+
+
+def finish() -> None:
+    """A converted call has ended."""
+    graph = internals.traced_graph()
+    if graph is not None and _emission.has_operators:
+        spell_out_sums(graph)
+    _emission.has_loop = _emission.has_operators = False
+
+
+def _first(*carried: torch.Tensor) -> torch.Tensor:
+    return carried[0].clone()
+
+
+def _through_empty_loop(test: torch.Tensor) -> torch.Tensor:
+    """`test`, by way of a loop that never runs.
+
+    The ONNX exporter gives a subgraph with a `cond` one version, and a graph with a loop another.
+    It then fails with "Opset mismatch", unless that subgraph has a loop too.
+    """
+    never = torch.zeros((), dtype=torch.bool, device="cpu")
+    same: torch.Tensor = while_loop(lambda *c: list(map(torch.clone, c)), [never, test], [])[1]
+    return same
+
+
+def _as_block(block: Block) -> Block:
+    def emit(*operands: Any) -> Sequence[torch.Tensor]:
+        outer, _emission.is_versioned = _emission.is_versioned, False
+        try:
+            return tuple(block(*operands))
+        finally:
+            _emission.is_versioned = outer
+
+    return emit
+
+
+@contextlib.contextmanager
+def _emitting() -> Iterator[None]:
+    _emission.has_operators = True
+    root = internals.traced_module()
+    before = set() if root is None else set(root.children())
+    yield
+    for child in () if root is None else set(root.children()) - before:
+        if isinstance(child, fx.GraphModule):
+            if spell_out_sums(child.graph):
+                child.recompile()
+            _keep_subgraphs(child)
+
+
+def spell_out_sums(graph: fx.Graph) -> bool:
+    """Replace sums and maxima of many sizes, which cannot be saved. True if there were any."""
+    binary = {torch.sym_sum: operator.add, **internals.MANY_SIZE_OPERATORS}
+    found = [node for node in graph.nodes if node.op == "call_function" and node.target in binary]
+    for node in found:
+        terms = node.args[0] if isinstance(node.args[0], tuple | list) else node.args
+        with graph.inserting_before(node):
+            combine = functools.partial(_combined, node, binary[node.target])
+            first = functools.reduce(combine, terms[:-1] or [0])
+        node.target, node.args = binary[node.target], (first, terms[-1])
+    return bool(found)
+
+
+def _combined(model: fx.Node, combine: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    with internals.tracer_suspended():
+        value = combine(*(n.meta["val"] if isinstance(n, fx.Node) else n for n in (first, second)))
+    if not isinstance(first, fx.Node) and not isinstance(second, fx.Node):
+        return value
+    node = model.graph.call_function(combine, (first, second))
+    node.meta = {**model.meta, "val": value}
+    return node
+
+
+def _keep_subgraphs(block: fx.GraphModule) -> None:
+    """Export's pass for `no_grad` and `autocast` deletes the subgraphs of subgraphs as unused."""
+
+    def delete_if_unused(self: fx.GraphModule, name: str) -> None:
+        used = {node.target for node in self.graph.find_nodes(op="get_attr")}
+        if name not in used or not isinstance(getattr(self, name), fx.GraphModule):
+            torch.nn.Module.__delattr__(self, name)
+
+    if next(block.children(), None) is not None:
+        # Each graph module has a class of its own.
+        type(block).__delattr__ = delete_if_unused  # type: ignore[method-assign, assignment]

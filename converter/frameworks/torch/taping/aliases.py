@@ -1,0 +1,211 @@
+"""Finds reads that would miss a write.
+
+A staged branch or loop returns copies, where eager code may return a tensor that has another
+name. A write to one then leaves the other *stale*, and reading a stale tensor is refused.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from converter.errors import StagingError
+from converter.frameworks.torch import internals, values
+from converter.frameworks.torch.control.branch import Branch
+from converter.frameworks.torch.control.loop import Loop
+from converter.frameworks.torch.taping.tape import Compound, Role, Step, Tape
+
+
+@dataclass(eq=False)
+class Memory:
+    """A storage of the staged program. Eagerly it could be any of its `origins`."""
+
+    origins: frozenset[object]
+    is_scalar: bool
+
+
+Scope = dict[Hashable, Memory]
+#: The origins of a value that leaves a block, and the write that it has missed.
+Outcome = tuple[frozenset[object], Step | None]
+
+
+def missed_write(write: Step) -> StagingError:
+    return StagingError(
+        "This writes in place to a tensor that may share its memory with another one, depending "
+        "on a traced branch, loop or index. The other is used afterwards, or belongs to the "
+        "caller, and would not see the write. Write `x = x + y` for `x += y`, or `.clone()` the "
+        "tensor where it gets its second name.",
+        write.location,
+    )
+
+
+class Aliases:
+    """Follows steps in the order that they run."""
+
+    def __init__(self) -> None:
+        self._scope: Scope = {}
+        self._sharing: dict[object, list[Memory]] = defaultdict(list)
+        self._stale: dict[Memory, Step] = {}
+        self._last_write: Step | None = None
+
+    def stale_storages(self) -> dict[Hashable, Step]:
+        return {key: self._stale[m] for key, m in self._scope.items() if m in self._stale}
+
+    def follow(self, step: Step) -> None:
+        self._follow(step, self._scope)
+
+    def foresee(self, step: Step) -> list[Outcome]:
+        """Follow a branch or a loop that has no results yet. A refusal changes nothing."""
+        before = dict(self._stale)
+        try:
+            return self._compound(step, self._scope)
+        except StagingError:
+            self._stale = before
+            raise
+
+    def settle(self, results: Sequence[Any], outcomes: Sequence[Outcome]) -> None:
+        self._settle(results, outcomes, self._scope)
+
+    def follow_call(self, tape: Tape, free: Sequence[Any]) -> None:
+        """Follow the tape of a whole call. Its caller may read any result or argument."""
+        for _, write in self._block(tape, [], free, self._scope):
+            if write is not None:
+                raise missed_write(write)
+        self._read(free, self._scope)
+
+    def _follow(self, step: Step, scope: Scope) -> None:
+        if isinstance(step.func, Compound):
+            self._settle(step.result, self._compound(step, scope), scope)
+        elif step.role is Role.PUT_BACK:
+            self._put_back(step, scope)
+        else:
+            self._read((step.args, step.kwargs), scope)
+            for tensor in step.written:
+                self._write(self._memory(tensor, scope), step)
+            if step.role is Role.PICK:
+                origins = self._memory(step.args[0], scope).origins
+                scope[internals.storage_of(step.result)] = self._new(origins, False)
+            elif step.role is Role.SELECT:
+                sides = [self._outcome(side, scope) for side in step.args[1:]]
+                self._settle([step.result], [_either(sides)], scope)
+
+    def _compound(self, step: Step, scope: Scope) -> list[Outcome]:
+        assert isinstance(step.func, Branch | Loop)
+        self._refuse_shared_operands(step, step.func, scope)
+        if isinstance(step.func, Branch):
+            return self._branch(step, step.func, scope)
+        return self._loop(step, step.func, scope)
+
+    def _put_back(self, step: Step, scope: Scope) -> None:
+        # It comes straight after the write to the pick, and makes the whole catch up with it.
+        whole = self._memory(step.args[0], scope)
+        if whole in self._stale and self._stale[whole] is self._last_write:
+            del self._stale[whole]
+        self._read(step.args, scope)
+
+    def _branch(self, step: Step, branch: Branch, scope: Scope) -> list[Outcome]:
+        test, *operands = step.args
+        self._read(test, scope)
+        before, after = self._stale, {}
+        sides = []
+        for tape, free in zip(branch.tapes, branch.operands.split(operands), strict=True):
+            self._stale = dict(before)
+            sides.append(self._block(tape, [], free, scope))
+            after.update(self._stale)
+        self._stale = after
+        return [_either(pair) for pair in zip(*sides, strict=True)]
+
+    def _loop(self, step: Step, loop: Loop, scope: Scope) -> list[Outcome]:
+        count = len(loop.body.inputs)
+        state = [self._outcome(tensor, scope) for tensor in step.args[:count]]
+        (free,) = loop.operands.split(step.args[count:])
+        outer = set(self._sharing)
+        history, patterns = [state], []
+        while (pattern := self._pattern(state, outer, free, scope)) not in patterns:
+            patterns.append(pattern)
+            state = self._block(loop.body, state, free, scope)
+            history.append(state)
+        return [_either(outcomes) for outcomes in zip(*history, strict=True)]
+
+    def _pattern(
+        self, state: list[Outcome], outer: set[object], free: Sequence[Any], scope: Scope
+    ) -> object:
+        """All about the start of an iteration that could change what the iteration reveals."""
+        stale = [self._memory(tensor, scope) in self._stale for tensor in values.tensors(free)]
+        shared = [[bool(a & b) for b, _ in state] for a, _ in state]
+        return stale, shared, [(origins & outer, write is None) for origins, write in state]
+
+    def _block(
+        self, tape: Tape, state: Sequence[Outcome], free: Sequence[Any], outer: Scope
+    ) -> list[Outcome]:
+        scope = {
+            internals.storage_of(stand_in): self._memory(tensor, outer)
+            for stand_in, tensor in zip(tape.lifted, free, strict=True)
+            if isinstance(stand_in, torch.Tensor)
+        }
+        self._settle(tape.inputs, state, scope)
+        for step in tape.steps:
+            self._follow(step, scope)
+        return [self._outcome(output, scope) for output in tape.outputs]
+
+    def _refuse_shared_operands(self, step: Step, compound: Compound, scope: Scope) -> None:
+        first = len(step.func.body.inputs) if isinstance(step.func, Loop) else 1
+        memories = [self._memory(t, scope) for t in values.tensors(step.args[first:])]
+        for position in compound.written:
+            if memories.count(self._memory(step.args[position], scope)) > 1:
+                raise StagingError(
+                    "This staged block writes to a tensor in place and also uses a view of it "
+                    "that was taken before. Take the view inside the block, or `.clone()` it.",
+                    step.location,
+                )
+
+    def _outcome(self, tensor: Any, scope: Scope) -> Outcome:
+        if not isinstance(tensor, torch.Tensor):
+            return frozenset(), None
+        memory = self._memory(tensor, scope)
+        is_element = tensor.dim() == 0 and not memory.is_scalar
+        # `i = parent[i]` carries an index, as in NumPy, and not a view of `parent`.
+        if values.is_number(tensor) or is_element and not values.is_differentiable(tensor):
+            return frozenset([object()]), self._stale.get(memory)
+        return memory.origins, self._stale.get(memory)
+
+    def _settle(self, tensors: Sequence[Any], outcomes: Sequence[Outcome], scope: Scope) -> None:
+        for tensor, (origins, write) in zip(tensors, outcomes, strict=True):
+            memory = scope[internals.storage_of(tensor)] = self._new(origins, tensor.dim() == 0)
+            if write is not None:
+                self._stale[memory] = write
+
+    def _memory(self, tensor: torch.Tensor, scope: Scope) -> Memory:
+        storage = internals.storage_of(tensor)
+        if storage not in scope:
+            is_scalar = internals.base_of(tensor).dim() == 0
+            scope[storage] = self._new(frozenset([object()]), is_scalar)
+        return scope[storage]
+
+    def _new(self, origins: frozenset[object], is_scalar: bool) -> Memory:
+        memory = Memory(origins, is_scalar)
+        for origin in origins:
+            self._sharing[origin].append(memory)
+        return memory
+
+    def _read(self, nest: Any, scope: Scope) -> None:
+        for tensor in values.tensors(nest):
+            write = self._stale.get(self._memory(tensor, scope))
+            if write is not None:
+                raise missed_write(write)
+
+    def _write(self, memory: Memory, step: Step) -> None:
+        self._last_write = step
+        for origin in memory.origins:
+            for other in self._sharing[origin]:
+                if other is not memory:
+                    self._stale.setdefault(other, step)
+
+
+def _either(outcomes: Iterable[Outcome]) -> Outcome:
+    origins, writes = zip(*outcomes, strict=True)
+    return frozenset().union(*origins), next(filter(None, writes), None)

@@ -1,0 +1,1 @@
+"""`if` and its relatives."""

@@ -1,0 +1,1 @@
+"""`while` and `for`: staged on traced values, or rolled on Python's."""

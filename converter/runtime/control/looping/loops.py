@@ -1,0 +1,289 @@
+"""What `while` and `for` loops share, and `while` itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from converter.backends.protocol import Backend, Values
+from converter.errors import StagingError, clear_pending_error
+from converter.runtime.control.branching.branches import SiteBranch, nothing, unless_jumped
+from converter.runtime.control.looping.carry import MOST_UNROLLED, Carry, CarryError
+from converter.runtime.control.looping.loop_options import LoopOptions
+from converter.runtime.core import catching, checks, conditions
+from converter.runtime.core.frames import Frame
+from converter.runtime.core.jumps import Jump, without
+from converter.runtime.core.session import observe, state
+from converter.state.markers import UNBOUND
+from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.usage import Live
+
+SETTLES_TYPES = "The first iteration stands apart, to settle the carried types."
+
+
+class LoopRunner:
+    """Runs a loop as Python for as long as it can, and stages the rest."""
+
+    def __init__(self, frame: Frame, site: Loop) -> None:
+        self.frame, self.site = frame, site
+        self.usage, self.where = frame.usage(site), frame.location(site)
+        options = frame.run(site, "options") if site.options else None
+        self.options = options if isinstance(options, LoopOptions) else LoopOptions()
+        self.completed = 0
+        self._is_attempt = False
+
+    def iterate(self, *item: Any) -> None:
+        self.frame.run(self.site, "body", *item)
+        self.frame.jump = without(self.frame.jump, "continue")
+
+    def iterate_unless_left(self, *item: Any) -> None:
+        """One unrolled iteration."""
+        unless_jumped(
+            self.frame, self.site, self.usage.between_iterations, lambda: self.iterate(*item)
+        )
+        self.completed += 1
+
+    @property
+    def has_left(self) -> bool:
+        return self.frame.jump is not None and self.frame.jump.is_certain
+
+    def has_not_left(self, backend: Backend) -> Any:
+        jump = self.frame.jump
+        return jump is None or conditions.negate(backend, jump.taken(backend))
+
+    def forget_break(self) -> None:
+        """Once the loop's test has taken it in, only an `else` needs to know of a `break`."""
+        if not self.site.node.orelse:
+            self.frame.jump = without(self.frame.jump, "break")
+
+    def note_endless(self) -> None:
+        """A loop that only `return` leaves has returned, once it is over."""
+        if not self.site.jumps - {"continue"} and catching.has_tails():
+            raise catching.Unwind
+        if "break" not in self.site.jumps and (jump := self.frame.jump):
+            self.frame.jump = Jump.of(jump.flags, jump.value, is_certain=True)
+
+    def finish(self) -> None:
+        frame, jump = self.frame, self.frame.jump
+        if jump is not None and "break" in jump.flags:
+            # Renamed, because a `break` in the `else` belongs to the loop outside.
+            flags = {"done" if kind == "break" else kind: f for kind, f in jump.flags.items()}
+            frame.jump = Jump(flags, jump.value, jump.is_certain)
+        if self.site.node.orelse:
+            unless_jumped(frame, self.site, self.usage.after, lambda: frame.run(self.site, "else"))
+        frame.jump = without(frame.jump, "done")
+
+    def note_unrolled(self, reason: str) -> None:
+        observe("unrolled", self.where, site=self.site, detail=reason)
+
+    def backend_to_stage_early(self) -> Backend | None:
+        """The back end, if the loop should be staged though its values are still Python."""
+        # Inside a staged loop, a Python first iteration at each level would double the program.
+        is_repeat = state.session.loop_depth > 0 and self.site in state.session.staged_loops
+        if self.options.unroll is False or is_repeat and self.options.unroll is None:
+            return next(iter(self.frame.backends.tracing()), None)
+        return None
+
+    def attempt(
+        self, stage: Callable[[], None], may_peel: bool = False, over_python_values: bool = True
+    ) -> bool:
+        """Stage a loop that could be unrolled instead. False if it has to be."""
+        counts = self.options.unroll is not False and over_python_values
+        state.session.could_unroll += counts
+        observe("checkpoint", stage)
+        self._is_attempt = True
+        try:
+            stage()
+        except StagingError as error:
+            if self.options.unroll is False and not (may_peel and isinstance(error, CarryError)):
+                raise
+            clear_pending_error()
+            observe("rewind", stage)
+            self.failure = error
+            return False
+        finally:
+            state.session.could_unroll -= counts
+            self._is_attempt = False
+        return True
+
+    def could_unroll(self, length: Any = 0) -> bool:
+        """Whether to keep shapes known by unrolling, where the back end could forget them."""
+        is_free = self.options.unroll is None and not self.options.relaxes_shapes
+        return self._is_attempt and is_free and type(length) is int and length <= MOST_UNROLLED
+
+    def refuse_to_unroll(self) -> StagingError:
+        return StagingError(
+            "This loop has `unroll=True`, but the number of its iterations is traced. Remove "
+            "that option, or loop over a Python range and `break` early.",
+            self.where,
+        )
+
+    def stage_or_peel(
+        self, backend: Backend, starts: Any, stage: Callable[[], None], peel: Callable[[], None]
+    ) -> None:
+        """Stage a loop of traced length. If its state changes type, set one iteration apart."""
+        observe("checkpoint", stage)
+        try:
+            stage()
+        except CarryError as error:
+            clear_pending_error()
+            observe("rewind", stage)
+            self.note_unrolled(SETTLES_TYPES)
+            live = Live(self.usage.on_exhaustion, self.usage.between_iterations.on_jump)
+
+            def first_and_rest() -> None:
+                self.frame.jump = None
+                peel()
+
+            try:
+                SiteBranch(self.frame, self.site, backend, live, enters_loop=True).stage(
+                    starts, first_and_rest, nothing
+                )
+            except StagingError:
+                raise StagingError(error.reason, error.location) from None
+
+    def emit(
+        self,
+        carry: Carry,
+        length: Any = None,
+        items_at: Callable[[Any], Values] | None = None,
+    ) -> None:
+        """Emit a settled loop that ends on its own test, or after `length` iterations."""
+        backend = carry.backend
+        stops = self.options.stops_after is not None
+        limit = self.options.stops_after if stops else self.options.maximum_iterations
+        limit = limit if limit is None else limit - self.completed
+        limit = max(limit, 0) if type(limit) is int else limit
+        bound = min((n for n in (length, limit) if type(n) is int), default=None)
+        if type(length) is type(limit) is int and length <= limit:
+            limit = None
+        start = carry.start()
+        if items_at is None and limit is None:
+            final = backend.while_loop(lambda *s: carry.iterate(s, [])[0], start, None, self.where)
+            return carry.finish(final, "while loop")
+
+        def runs(wanted: Any, count: Any) -> Any:
+            return wanted if limit is None else conditions.both(backend, wanted, count < limit)
+
+        def body(running: Any, count: Any, *carried: Any) -> Values:
+            # Without a limit, slot 0 is `running` itself.
+            state_before = [running, *carried] if limit is None else carried
+            wanted, *others = carry.iterate(state_before, items_at(count) if items_at else [])[0]
+            count = count + 1
+            if length is not None:
+                wanted = (
+                    count < length
+                    if carry.always_goes_on
+                    else backend.logical_and(wanted, count < length)
+                )
+                wanted = backend.cast(wanted, backend.type_of(running))
+            return [runs(wanted, count), count, *([] if limit is None else [wanted]), *others]
+
+        first = backend.cast(runs(start[0], 0), backend.type_of(start[0]))
+        zero = backend.cast(0, backend.type_of(0))
+        carried = start[1:] if limit is None else start
+        running, _, *final = backend.while_loop(body, [first, zero, *carried], bound, self.where)
+        # A loop that only `return` leaves has no result if it is stopped.
+        may_stop = stops and ("break" in self.site.jumps or not self.usage.is_endless)
+        if limit is not None and self.frame.runtime.checks and not may_stop:
+            maximum = self.options.maximum_iterations
+            option = "maximum_iterations" + ("" if maximum is None else f"={maximum}")
+            message = f"This loop reached {option} before it ended"
+            checks.fail_if(backend, final[0], message, self.where, is_users=True)
+        carry.finish(
+            [running, *final] if limit is None else final,
+            "while loop" if bound is None else "bounded loop",
+        )
+
+
+class WhileRunner(LoopRunner):
+    def run(self, test: Any = UNBOUND, rolls: Callable[[], bool] = lambda: False) -> None:
+        """`test` is the traced value of the test, if the native loop has evaluated it.
+
+        `rolls` is asked before each Python iteration. True says that it has staged the rest.
+        """
+        self._is_test_python = test is UNBOUND
+        may_stage = self.options.unroll is not True
+        if test is UNBOUND:
+            test = self._next_test()
+            backend = self.backend_to_stage_early()
+            if backend and test is True and self.attempt(lambda: self._stage(backend, True)):
+                test = False
+        while test is not False:
+            if test is True and self.frame.jump is None and rolls():
+                break
+            if test is not True and not self._unrolls(test, may_stage):
+                break
+            may_stage = may_stage and test is True
+            self.iterate_unless_left()
+            test = self._next_test()
+        self.finish()
+
+    def _unrolls(self, test: Any, may_stage: bool) -> bool:
+        """Stage the rest of the loop, unless Python can still tell when it ends."""
+        backend = self.frame.backends.tracer(test)
+        assert backend is not None
+        test = conditions.truth(self.frame.backends, test)
+        state.session.staged_loops.add(self.site)
+        if self._is_test_python and not self.usage.is_endless and self.completed < MOST_UNROLLED:
+            if may_stage and self.attempt(lambda: self._stage(backend, test)):
+                return False
+            if may_stage:
+                self.note_unrolled(self.failure.reason)
+            return True
+        if self.options.unroll:
+            raise self.refuse_to_unroll()
+
+        def peel() -> None:
+            self.iterate_unless_left()
+            if (following := self._next_test()) is not False:
+                self._stage(backend, following)
+
+        self.stage_or_peel(backend, test, lambda: self._stage(backend, test), peel)
+        if self.usage.is_endless:
+            self.note_endless()
+        return False
+
+    def _next_test(self) -> Any:
+        frame = self.frame
+        if self.usage.is_endless:
+            if self.has_left:
+                return False
+            backend = frame.jump.backend(frame.backends) if frame.jump else None
+            if catching.has_tails():  # An exception may have ended it.
+                backend = backend or frame.backends.tracing()[0]
+                return conditions.both(
+                    backend, self.has_not_left(backend), catching.not_raised(backend)
+                )
+            return backend is None or self.has_not_left(backend)
+
+        def evaluate() -> Any:
+            test = conditions.truth(
+                frame.backends, frame.runtime.truth(frame.run(self.site, "test"))
+            )
+            self._is_test_python = type(test) is bool
+            return test
+
+        live = Live(
+            self.usage.on_iteration | self.usage.on_exhaustion,
+            self.usage.between_iterations.on_jump,
+        )
+        return unless_jumped(frame, self.site, live, evaluate, otherwise=False)
+
+    def _stage(self, backend: Backend, starts: Any) -> None:
+        def step(_: Values) -> Any:
+            self.iterate()
+            goes_on = self._next_test()
+            self.forget_break()
+            return goes_on
+
+        starts, bound = conditions.on_this_path(backend, starts), self.options.maximum_iterations
+        carry = Carry(self.frame, self.site, backend, starts, step, iterations=bound)
+        carry.is_peeled = self.completed > 0
+        carry.could_unroll = self.could_unroll()
+        was_python = self._is_test_python
+        try:
+            if carry.settle():
+                self.emit(carry)
+        finally:
+            self._is_test_python = was_python

@@ -1,0 +1,50 @@
+"""The order in which rules are asked. A rule joins when its module loads, which may be never."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Rules(list[Callable[..., Any]]):
+    def __init__(self, *names: str) -> None:
+        self._names, self._joined = names, dict[int, Callable[..., Any]]()
+
+    def add(self, name: str) -> Callable[[F], F]:
+        def register(rule: F) -> F:
+            self._joined[self._names.index(name)] = rule
+            self[:] = [self._joined[place] for place in sorted(self._joined)]
+            return rule
+
+        return register
+
+
+#: Each takes the runtime, a function of the `operator` module, and its operands. NotImplemented
+#: leaves the operation to the next. The first three only watch, or add to what the others do.
+OPERATORS = Rules(
+    "updates that look like NumPy's",
+    "rolled loops",
+    "all checks",
+    "comparing sequences",
+    "formatting with %",
+    "numbers",
+    "growing containers",
+    "JAX's `at` of traced length",
+    "TensorFlow's ragged tensors",
+    "real NumPy arrays",
+)
+
+#: Each takes a `Join`, one value from each path and a label. None leaves them to the next.
+MERGERS = Rules(
+    "Keras's masks",
+    "NumPy values",
+    "growing containers",
+    "arrays of different lengths",
+    "TensorFlow's relaxed shapes",
+    "TensorFlow's tensor arrays",
+)
+
+#: Each gives an overload or None, for callees that are too many to list.
+FAMILIES = Rules("Numba", "NumPy")

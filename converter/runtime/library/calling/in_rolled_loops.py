@@ -1,0 +1,257 @@
+"""Operators and calls in a loop that is being rolled, which must act as if it were unrolled."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.errors import StagingError
+from converter.runtime.control.looping.rolled_state import NotYetTraced
+from converter.runtime.core import checks, conditions, precedence
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library.syntax import items, operators, tables
+from converter.runtime.library.syntax.operators import SPELLINGS, Operation
+from converter.runtime.values import kinds
+from converter.runtime.values.number import induction, numbers
+from converter.runtime.values.number.induction import Formula
+from converter.runtime.values.sequences import Range
+from converter.runtime.values.text import Text
+
+#: The most values that Python computes for a table. Past the first, a float may round differently.
+_LONGEST_FLOAT_TABLE, _LONGEST_TABLE = 2**14, 2**20
+_DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod, divmod})
+_ITEMS = frozenset({operator.getitem, operator.setitem, operator.delitem})
+
+#: Calling a function of these once has the same effect as calling it for each iteration.
+_PURE_MODULES = frozenset("""
+    _bisect _collections _functools _heapq _operator builtins cmath collections copy dataclasses
+    enum fractions functools itertools math numba operator types typing
+""".split())  # fmt: skip
+#: Not those, such as Flax, that give a layer new parameters or a new key each time it is called.
+_PURE_FRAMEWORKS = frozenset("chex einops equinox jax jaxlib optax tensorflow torch".split())
+_LAYERS = frozenset({"keras", "layers", "modules", "optim", "variables"})
+_IMPURE_BUILTINS = frozenset(map(id, (open, input, id, hash, builtins.__build_class__)))
+_IMPURE_NUMPY = frozenset({"random", "stats", "io"})
+_NUMPY_IO = frozenset("fromfile genfromtxt load loadtxt save savetxt savez tofile".split())
+
+
+@precedence.OPERATORS.add("rolled loops")
+def _rule(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
+    session = state.session
+    if any(kinds.is_staged(value) or runtime.backends.tracer(value) for value in operands):
+        session.traced_operations += 1
+    if not session.rolling:
+        return NotImplemented
+    if induction.rolled().is_passing_on:
+        induction.rolled().is_passing_on = False
+        return NotImplemented
+    if operation in _ITEMS:
+        return _on_item(runtime, operation, *operands)
+    if operation not in SPELLINGS:
+        return NotImplemented
+    plain = SPELLINGS[operation].plain or operation
+    return _computed(runtime, plain, operands, lambda: _by_others(runtime, operation, operands))
+
+
+def _by_others(runtime: Runtime, operation: Operation, operands: Sequence[Any]) -> Any:
+    """The operation, as it is staged outside a rolled loop."""
+    rolled = induction.rolled()
+    rolled.is_passing_on = True
+    try:
+        if operation is operator.getitem:
+            return items.read(runtime, *operands)
+        return operators.operate(runtime, operation, *operands)
+    finally:
+        rolled.is_passing_on = False
+
+
+def _formula(function: Callable[..., Any], values: Sequence[Any]) -> Formula | None:
+    operands = tuple(map(induction.operand_for, values))
+    is_determined = all(operand is not None for operand in operands)
+    is_traced = any(isinstance(operand, Formula) for operand in operands)
+    return Formula(function, operands) if is_determined and is_traced else None
+
+
+def _computed(
+    runtime: Runtime, function: Callable[..., Any], values: Sequence[Any], stage: Callable[[], Any]
+) -> Any:
+    """The result of `stage()`, or NotImplemented if Python does not determine it."""
+    formula = _formula(function, values)
+    if formula is None:
+        return NotImplemented
+    backend, span = runtime.backends.tracing()[0], induction.span_of(formula)
+    if span and span[0] == span[1] and function in operators.COMPARISONS:
+        return bool(span[0])
+    if function in _DIVISIONS:
+        _require_divisor(runtime, backend, values[-1])
+    return _as_python_would(runtime, backend, formula, stage())
+
+
+def _require_divisor(runtime: Runtime, backend: Backend, divisor: Any) -> None:
+    formula = induction.formula_of(divisor)
+    if formula is None or not numbers.python_type(divisor):
+        return
+    span = induction.span_of(formula)
+    if formula.is_open:
+        _trace_again_with(formula)
+    elif span is None or span[0] <= 0 <= span[1]:
+        is_zero = conditions.negate(backend, backend.truth(divisor))
+        checks.require(backend, is_zero, ZeroDivisionError("division by zero"))
+
+
+def _trace_again_with(formula: Formula) -> None:
+    """If Python proves to determine its variables, the body is traced again with their values."""
+    induction.rolled().unproven.append((Formula(None, (formula,)), float))
+
+
+def _kind_of(result: Any) -> type | None:
+    if kinds.is_staged(result):
+        return result.python_type if getattr(result, "is_scalar", False) else None
+    return numbers.python_type(result)
+
+
+def _as_python_would(runtime: Runtime, backend: Backend, formula: Formula, result: Any) -> Any:
+    if type(result) is tuple:  # Such as that of `divmod`.
+        parts = (Formula(operator.itemgetter(place), (formula,)) for place in range(len(result)))
+        return tuple(map(functools.partial(_as_python_would, runtime, backend), parts, result))
+    if type(result) is Range:
+        return induction.note(result, formula)
+    if (kind := _kind_of(result)) is None or induction.formula_of(result):
+        return result
+    if induction.is_exact(backend, formula, kind):
+        return induction.note(result, formula)
+    if formula.is_open:
+        induction.rolled().unproven.append((formula, kind))
+        return induction.note(result, formula)
+    count = induction.count_of(formula)
+    if issubclass(kind, float | complex) and count > _LONGEST_FLOAT_TABLE:
+        return induction.note(result, formula)
+    return _from_table(runtime, backend, formula)
+
+
+def _from_table(runtime: Runtime, backend: Backend, formula: Formula) -> Any:
+    """Python computes the value for each iteration, and the program looks it up."""
+    if induction.count_of(formula) > _LONGEST_TABLE:
+        raise StagingError("It computes a number that the back end might not get as Python does.")
+    column, row = induction.column_of(formula), induction.row_of(backend, formula)
+    errors = [isinstance(value, Exception) for value in column]
+    values = [value for value, is_error in zip(column, errors, strict=True) if not is_error]
+    if len(set(map(type, values))) != 1:
+        raise StagingError("It computes a number whose type depends on the iteration.")
+    if type(values[0]) is int and not induction.fits(backend, (min(values), max(values))):
+        raise StagingError("It computes an int that is too large for the back end.")
+    if any(errors):
+        has_failed = backend.truth(induction.from_table(backend, errors, row))
+        checks.require(backend, has_failed, column[errors.index(True)].with_traceback(None))
+        column = [values[0] if failed else x for x, failed in zip(column, errors, strict=True)]
+    if type(values[0]) is bool and len(set(values)) == 1:
+        return values[0]
+    if type(values[0]) in numbers.PYTHON_NUMBERS:
+        return induction.note(induction.from_table(backend, column, row), formula)
+    table, row = sys.modules["numpy"].array(column), numbers.as_number(backend, row)
+    return induction.note(_by_others(runtime, operator.getitem, (table, row)), formula)
+
+
+def _may_be_python(key: Any) -> bool:
+    """Whether it may be a Python value once the loop is unrolled."""
+    return type(key) is Text or induction.formula_of(key) is not None
+
+
+def _on_item(runtime: Runtime, operation: Operation, whole: Any, index: Any, *rest: Any) -> Any:
+    parts = index if type(index) is tuple else (index,)
+    if not any(map(_may_be_python, parts)):
+        return NotImplemented
+    backend, is_read = runtime.backends.tracing()[0], operation is operator.getitem
+    if runtime.backends.owner(whole):
+        if not is_read and backend.immutable_arrays:
+            _require_in_bounds(backend, whole, parts)
+        return NotImplemented
+    if isinstance(whole, list | tuple | dict | str | range):
+        position = induction.formula_of(index)
+        is_table = type(whole) in (list, tuple, range) and all(map(induction.is_constant, whole))
+        if not (is_read and is_table and position):
+            error = NotYetTraced if position and position.is_open else StagingError
+            raise error(f"It needs a Python index into this {type(whole).__name__}.")
+        formula = Formula(operator.getitem, (tuple(whole), position))
+        if not formula.is_open:
+            return _from_table(runtime, backend, formula)
+        if len(types := set(map(type, whole))) != 1 or types.pop() not in (bool, int, float):
+            raise NotYetTraced(f"It needs a Python index into this {type(whole).__name__}.")
+        _trace_again_with(position)
+        row = tables.position_in(backend, whole, index)
+        return induction.note(induction.from_table(backend, list(whole), row), formula)
+    numpy = sys.modules.get("numpy")
+    if is_read and numpy is not None and type(whole) is numpy.ndarray:
+        if read := _formula(lambda *position: whole[position], parts):
+            item = _by_others(runtime, operation, (whole, index))
+            return item if _kind_of(item) is None else induction.note(item, read)
+    return NotImplemented
+
+
+def _require_in_bounds(backend: Backend, array: Any, parts: Sequence[Any]) -> None:
+    """A Python index outside the array is an error, where a traced one would be dropped."""
+    for part, size in zip(parts, backend.type_of(array).shape or (), strict=False):
+        if part is None or part is Ellipsis:
+            return
+        formula = induction.formula_of(part)
+        span = induction.span_of(formula) if formula and not kinds.is_staged(part) else None
+        if span and type(size) is int and not -size <= span[0] <= span[1] < size:
+            outside = conditions.either(backend, part >= size, part < -size)
+            checks.require(backend, outside, IndexError(f"index is out of bounds for size {size}"))
+
+
+# Calls
+
+
+def through_overload(
+    runtime: Runtime, callee: Any, args: Sequence[Any], stage: Callable[[], Any]
+) -> Any:
+    """A call, with no keywords, of a function that the runtime has its own version of."""
+    if callee is abs or callee in SPELLINGS:
+        return stage()
+    result = _computed(runtime, callee, args, stage)
+    return stage() if result is NotImplemented else result
+
+
+def require_repeatable(
+    runtime: Runtime, callee: Any, library: str | None, arguments: Sequence[Any]
+) -> None:
+    """Refuse to roll a loop before unconverted code does, once, what each iteration should."""
+    name = getattr(callee, "__name__", type(callee).__name__)
+    if callee is print:
+        if not any(_is_data(runtime, value) for value in arguments):
+            raise StagingError("It prints Python values.")
+    elif isinstance(getattr(callee, "__self__", None), dict | set | list):
+        if name != "append" and any(map(_may_be_python, arguments)):
+            raise StagingError(f"`{name}` needs a Python value.")
+    elif not _is_pure(runtime, callee, library):
+        raise StagingError(f"It calls `{name}`, which may do something else in each iteration.")
+
+
+def _is_data(runtime: Runtime, value: Any) -> bool:
+    is_traced = kinds.is_staged(value) or runtime.backends.tracer(value) is not None
+    return is_traced and not induction.formula_of(value)
+
+
+def _is_pure(runtime: Runtime, callee: Any, library: str | None) -> bool:
+    while type(callee) is functools.partial:
+        callee = callee.func
+    owner = getattr(callee, "__self__", None)
+    if owner is not None and (runtime.backends.owner(owner) or kinds.is_staged(owner)):
+        return True
+    is_method = owner is not None and not isinstance(owner, type | ModuleType)
+    subject = type(owner) if is_method else callee
+    module = getattr(subject, "__module__", None) or type(subject).__module__
+    package, *parts = str(module).split(".")
+    if library in _PURE_FRAMEWORKS:
+        return _LAYERS.isdisjoint(parts)
+    if package in ("numpy", "scipy"):
+        return _IMPURE_NUMPY.isdisjoint(parts) and getattr(callee, "__name__", "") not in _NUMPY_IO
+    return package in _PURE_MODULES and id(callee) not in _IMPURE_BUILTINS

@@ -1,0 +1,115 @@
+"""The `math` module's functions on traced scalars."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.python.builtins import POW
+from converter.runtime.core import checks
+from converter.runtime.core.context import Runtime
+from converter.runtime.library.stdlib import algorithms, math_algorithms
+from converter.runtime.values import kinds
+from converter.runtime.values.number import numbers, scalars
+
+Staged = Callable[..., Any]
+
+_SAME_NAME = (
+    "sqrt cbrt exp exp2 expm1 log1p log2 log10 sin cos tan sinh cosh tanh fabs erf erfc lgamma "
+    "isnan isinf isfinite copysign fmod nextafter"
+).split()
+_NUMPY_NAMES = {
+    **{name: name for name in _SAME_NAME},
+    **{name: "arc" + name[1:] for name in "asin acos atan asinh acosh atanh atan2".split()},
+    "pow": "power",
+}
+
+_ALGORITHMS = (
+    "comb dist fma frexp fsum gamma lcm ldexp modf perm prod remainder sumprod ulp".split()
+)
+_HAVE_A_DOMAIN = "sqrt log log1p log2 log10 asin acos acosh atanh pow fmod lgamma".split()
+_OVERFLOW = "exp exp2 expm1 sinh cosh pow".split()
+
+
+_MESSAGES = {ValueError: "math domain error", OverflowError: "math range error"}
+
+
+def _applying(name: str) -> Staged:
+    return lambda backend, *args: backend.apply(name, *args)
+
+
+def _rounding(name: str) -> Staged:
+    return lambda backend, value: scalars.to_int(backend, backend.apply(name, value))
+
+
+def _log(backend: Backend, value: Any, base: Any = None) -> Any:
+    natural = backend.apply("log", value)
+    return natural if base is None else natural / backend.apply("log", base)
+
+
+def _hypot(backend: Backend, *coordinates: Any) -> Any:
+    return functools.reduce(
+        functools.partial(backend.apply, "hypot"), coordinates[1:], abs(coordinates[0])
+    )
+
+
+def _isclose(backend: Backend, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    gap = abs(a - b)
+    near = (gap <= abs(rel_tol * a)) | (gap <= abs(rel_tol * b)) | (gap <= abs_tol)
+    return (a == b) | near & backend.apply("isfinite", gap)
+
+
+_STAGED: dict[str, Staged] = {
+    **{name: _applying(numpy_name) for name, numpy_name in _NUMPY_NAMES.items()},
+    **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
+    "log": _log,
+    "hypot": _hypot,
+    "isclose": _isclose,
+    "degrees": lambda _, angle: angle * (180 / math.pi),
+    "radians": lambda _, angle: angle * (math.pi / 180),
+}
+
+
+def _overload(name: str) -> Staged:
+    function = getattr(math, name)
+    errors = [ValueError] * (name in _HAVE_A_DOMAIN) + [OverflowError] * (name in _OVERFLOW)
+
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(arg.scalar() if kinds.is_staged(arg) else arg for arg in args)
+        backend = next(filter(None, map(runtime.backends.tracer, args)), None)
+        if backend is None:
+            return function(*args, **kwargs)
+        if name in ("floor", "ceil", "trunc") and scalars.is_integral(backend, args[0]):
+            return numbers.as_number(backend, scalars.to_int(backend, *args))
+        floats = [scalars.to_float(backend, arg) for arg in args]
+        result = _STAGED[name](backend, *floats, **kwargs)
+        checks.of_math(backend, result, floats, [kind(_MESSAGES[kind]) for kind in errors])
+        return numbers.as_number(backend, result)
+
+    return overload
+
+
+def _by_algorithm(name: str) -> Staged:
+    function, algorithm = getattr(math, name), getattr(math_algorithms, name)
+
+    def is_staged(runtime: Runtime, value: Any) -> bool:
+        if type(value) in (list, tuple):
+            return any(is_staged(runtime, item) for item in value)
+        return kinds.is_staged(kinds.current(value)) or runtime.backends.tracer(value) is not None
+
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(runtime.call(list)(arg) if isinstance(arg, Iterator) else arg for arg in args)
+        if not is_staged(runtime, [*args, *kwargs.values()]):
+            return function(*args, **kwargs)
+        return algorithms.run(runtime, algorithm, *args, **kwargs)
+
+    return overload
+
+
+OVERLOADS = {POW if name == "pow" else getattr(math, name): _overload(name) for name in _STAGED}
+OVERLOADS |= {
+    getattr(math, name): _by_algorithm(name) for name in _ALGORITHMS if hasattr(math, name)
+}

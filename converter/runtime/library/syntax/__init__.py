@@ -1,0 +1,1 @@
+"""Operators, items, attributes, iteration, `with` and text."""

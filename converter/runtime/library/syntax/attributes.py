@@ -1,0 +1,263 @@
+"""Attribute reads and writes in the staging form."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.python.callables import special_method
+from converter.runtime.control.branching import splitting
+from converter.runtime.core import failures
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library.calling import registry, special_methods
+from converter.runtime.library.stdlib import algorithms
+from converter.runtime.library.syntax.operators import Operand, by_rule
+from converter.runtime.values import aliases, kinds, packed
+from converter.runtime.values.merging import picking
+from converter.runtime.values.number import numbers
+from converter.runtime.values.one_of import OneOf
+from converter.state import log, unconverted
+from converter.state.markers import ATOMS, UNBOUND
+from converter.state.places import ClassAttributes, Global, namespace_of
+
+
+def read(runtime: Runtime, owner: Any, name: str) -> Any:
+    value = log.taken_from(owner, _read(runtime, owner, name))
+    if type(value) is OneOf and type(value := value.current()) is OneOf and value.may_be_missing:
+        return value.present(_missing(owner, name))
+    if value is UNBOUND:
+        raise _missing(owner, name)
+    return value
+
+
+def _missing(owner: Any, name: str) -> AttributeError:
+    return AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
+
+
+def _read(runtime: Runtime, owner: Any, name: str) -> Any:
+    owner = _without_noting(owner) if name == "append" else kinds.current(owner)
+    kind: Any = type(owner)
+    if kind is OneOf:
+        return _read_choice(runtime, owner, name)
+    if kind in ATOMS or kinds.is_staged(owner):
+        return getattr(owner, name)
+    if backend := runtime.backends.owner(owner):
+        if (number := numbers.python_type(owner)) and name in _OF_NUMBERS and number is not complex:
+            return _OF_NUMBERS[name](runtime, owner)
+        value = backend.get_attribute(owner, name)
+        if state.reads is not None:
+            state.reads.attribute(owner, name)
+        return aliases.note_shared_memory(backend, value, [owner]) if name in ("T", "mT") else value
+    if state.reads is not None:
+        state.reads.attribute(owner, name)
+    if kind is ModuleType:
+        return getattr(owner, name)
+    if issubclass(kind, Backend):
+        return log.exempt(getattr(owner, name))
+    if method := special_methods.converted(runtime, owner, "__getattribute__"):
+        lookup: Callable[[], Any] = functools.partial(method, name)
+    else:
+        lookup = _getter(runtime, owner, name) or functools.partial(
+            kind.__getattribute__, owner, name
+        )
+    if special_method(kind, "__getattr__") is None:
+        return lookup()
+    try:
+        return lookup()
+    except AttributeError:
+        pass
+    method = special_methods.converted(runtime, owner, "__getattr__")
+    return method(name) if method else kind.__getattr__(owner, name)
+
+
+def _without_noting(owner: Any) -> Any:
+    """Appending to a list is no read of it."""
+    lift = kinds.LIFTERS.get(list) if type(owner) is list else kinds.current
+    return lift(owner) if lift else owner
+
+
+def _read_choice(runtime: Runtime, choice: OneOf, name: str) -> Any:
+    stored = {i: _stored(value, name) for i, value in choice.alternatives.items()}
+    if any(value is UNBOUND for value in stored.values()) or state.reads is not None:
+        return splitting.split(choice, lambda owner: read(runtime, owner, name))
+    return picking.pick(choice.backend, choice.tag, stored, f"{choice.label}.{name}")
+
+
+def _stored(owner: Any, name: str) -> Any:
+    """The attribute, if reading it is sure to run no code."""
+    kind: Any = type(owner)
+    is_usual = special_method(kind, "__getattribute__") is object.__getattribute__
+    if not is_usual or special_method(kind, name) is not None or kinds.is_staged(owner):
+        return UNBOUND
+    return (namespace_of(owner) or {}).get(name, UNBOUND)
+
+
+def _member(owner: Any, name: str) -> tuple[Any, Any]:
+    """What the class has under this name, and the instance that it would be bound to."""
+    is_super = type(owner) is super
+    if not is_super or isinstance(owner.__self__, type):
+        return special_method(type(owner), name), owner
+    bases = type(owner.__self__).__mro__
+    later = bases[bases.index(owner.__thisclass__) + 1 :]
+    return next((vars(base)[name] for base in later if name in vars(base)), None), owner.__self__
+
+
+def _getter(runtime: Runtime, owner: Any, name: str) -> Callable[[], Any] | None:
+    """Reads the attribute through its descriptor, if that is the user's code."""
+    member, instance = _member(owner, name)
+    kind = type(member)
+    if member is None or kind is FunctionType:
+        return None
+    if special_method(kind, "__get__") is property.__get__:
+        is_users = runtime.callees.converts(member.fget, runtime)
+        return (lambda: runtime.call(member.fget)(instance)) if is_users else None
+    is_hidden = special_method(kind, "__set__") is None and name in (namespace_of(instance) or ())
+    if is_hidden:
+        return None
+    if kind is functools.cached_property and runtime.callees.converts(member.func, runtime):
+        return functools.partial(_cache, runtime, member, instance)
+    method = special_methods.converted(runtime, member, "__get__")
+    return method and functools.partial(method, instance, type(instance))
+
+
+def _cache(runtime: Runtime, member: Any, instance: Any) -> Any:
+    value = runtime.call(member.func)(instance)
+    log.will_set(instance, member.attrname)
+    vars(instance)[member.attrname] = value
+    return value
+
+
+def write(runtime: Runtime, owner: Any, name: str, *value: Any) -> None:
+    """Without a value, the attribute is deleted."""
+    owner = kinds.current(owner)
+    if type(owner) is OneOf:
+        splitting.split(owner, lambda one: write(runtime, one, name, *value))
+        return
+    if value and type(owner) in kinds.CAPTURERS:  # Such as `array.flat = x`.
+        if by_rule(runtime, setattr, owner, name, *value) is not NotImplemented:
+            return
+    special = "__setattr__" if value else "__delattr__"
+    if method := special_methods.converted(runtime, owner, special):
+        method(name, *value)
+    else:
+        write_past_method(runtime, special_method(type(owner), special), owner, name, *value)
+
+
+def write_past_method(runtime: Runtime, writer: Any, owner: Any, name: str, *value: Any) -> None:
+    """`writer(owner, name, *value)`, for a library's `__setattr__` or `__delattr__`."""
+    member = special_method(type(owner), name)
+    if isinstance(member, property) and (accessor := member.fset if value else member.fdel):
+        if runtime.callees.converts(accessor, runtime):
+            runtime.call(accessor)(owner, *value)
+            return
+    if method := special_methods.converted(runtime, member, "__set__" if value else "__delete__"):
+        method(owner, *value)
+        return
+    if issubclass(type(owner), type):
+        log.will_write(ClassAttributes(owner), name)
+    elif issubclass(type(owner), ModuleType):
+        log.will_write(Global(vars(owner), name), name)
+    elif issubclass(type(owner), Backend):
+        pass
+    elif not (kinds.is_staged(owner) or runtime.backends.owner(owner)):
+        has_setter = hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType
+        if has_setter or type(writer) is FunctionType:  # A library's code runs.
+            unconverted.hand(runtime.backends, [owner], None if has_setter else 2)
+            value = tuple(v if type(v) is OneOf else packed.exported(v) for v in value)
+        else:
+            log.will_set(owner, name)
+    elif not kinds.is_staged(owner):
+        value = packed.exported(value)
+    writer(owner, name, *value)
+
+
+class Attributes:
+    """The `x` of `x.name`. It has no attributes of its own to get in the way."""
+
+    __slots__ = ("held",)
+
+    def __init__(self, runtime: Runtime, owner: Any, is_updating: bool = False) -> None:
+        _hold(self, (runtime, owner, is_updating))
+
+    def __getattribute__(self, name: str) -> Any:
+        runtime, owner, is_updating = held_by(self)
+        try:
+            value = read(runtime, owner, name)
+        except Exception as error:
+            failures.blame(error, f"`.{name}`")
+            raise
+        return Operand(runtime, value) if is_updating else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        write(*held_by(self)[:2], name, value)
+
+    def __delattr__(self, name: str) -> None:
+        write(*held_by(self)[:2], name)
+
+
+_hold, held_by = vars(Attributes)["held"].__set__, vars(Attributes)["held"].__get__
+
+_OF_NUMBERS: dict[str, Callable[[Runtime, Any], Any]] = {
+    "real": lambda _, number: number,
+    "numerator": lambda _, number: number,
+    "imag": lambda *_: 0,
+    "denominator": lambda *_: 1,
+    "conjugate": lambda _, number: lambda: number,
+    "is_integer": lambda runtime, number: (
+        lambda: algorithms.run(runtime, algorithms.is_integer, number)
+    ),
+    "bit_length": lambda runtime, number: (
+        lambda: algorithms.run(runtime, algorithms.bit_length, number)
+    ),
+    "bit_count": lambda runtime, number: (
+        lambda: algorithms.run(runtime, algorithms.bit_count, number)
+    ),
+}
+
+
+@registry.overload(getattr)
+def _getattr(runtime: Runtime, owner: Any, name: Any, /, *default: Any) -> Any:
+    if type(name) is not str or len(default) > 1:
+        return getattr(owner, packed.exported(name), *default)
+    if not default:
+        return read(runtime, owner, name)
+    value = _read_if_present(runtime, owner, name)
+    if type(value) is OneOf and value.may_be_missing:
+        return picking.mapped(value, lambda one: default[0] if one is UNBOUND else one)
+    return default[0] if value is UNBOUND else value
+
+
+@registry.overload(hasattr)
+def _hasattr(runtime: Runtime, owner: Any, name: Any, /) -> Any:
+    if type(name) is not str:
+        return hasattr(owner, packed.exported(name))
+    if stands_for := _stands_for(owner):
+        return hasattr(stands_for, name)
+    value = _read_if_present(runtime, owner, name)
+    if type(value) is OneOf:
+        return picking.mapped(value, lambda one: one is not UNBOUND)
+    return value is not UNBOUND
+
+
+def _stands_for(value: Any) -> type | None:
+    return value.python_type if kinds.is_staged(value) else numbers.python_type(value)
+
+
+def _read_if_present(runtime: Runtime, owner: Any, name: str) -> Any:
+    if (stands_for := _stands_for(owner)) and not hasattr(stands_for, name):
+        return UNBOUND
+    try:
+        return kinds.current(_read(runtime, owner, name))
+    except AttributeError:
+        return UNBOUND
+
+
+@registry.overload(setattr, delattr)
+def _setattr(runtime: Runtime, owner: Any, name: Any, /, *value: Any) -> None:
+    if not isinstance(name := packed.exported(name), str):
+        raise TypeError(f"attribute name must be string, not '{type(name).__name__}'")
+    write(runtime, owner, name, *value)

@@ -1,0 +1,211 @@
+"""Making text in the staging form, and `print`, which writes it when the compiled program runs."""
+
+from __future__ import annotations
+
+import operator
+import re
+import string
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from converter.backends.protocol import Field
+from converter.errors import StagingError
+from converter.runtime.control.branching import splitting
+from converter.runtime.control.branching.branches import choose, nothing
+from converter.runtime.core import catching, conditions, precedence
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library.calling import registry, special_methods
+from converter.runtime.library.syntax import iteration
+from converter.runtime.values import kinds, packed, text
+from converter.runtime.values.number import numbers
+from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.text import Text
+from converter.state import log
+from converter.state.markers import ATOMS
+
+_BRACKETS: dict[type, tuple[str, str]] = {list: ("[", "]"), tuple: ("(", ")"), dict: ("{", "}")}
+_CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
+_OLD_FIELD = re.compile(
+    r"%(?:\((?P<key>[^)]*)\))?(?P<format>[#0\- +]*\d*(?:\.\d*)?[hlL]?[a-zA-Z%])"
+)
+#: Deeper than this, a container may hold itself.
+_DEEPEST = 8
+
+
+def field(runtime: Runtime, value: Any, spec: Any = "", conversion: str = "") -> Any:
+    """`f"{value!conversion:spec}"`: a str, a Text, or one of several."""
+    value, spec = kinds.current(value), packed.exported(spec)
+    if type(value) is OneOf:
+        return splitting.split(value, lambda one: field(runtime, one, spec, conversion))
+    if type(value) is Text:
+        if spec or conversion not in ("", "s"):
+            return text.joined(["'", value, "'"]) if not spec else value.refuse("formatting it")
+        return value
+    if _is_traced(runtime, value):
+        conversion = conversion and f"!{conversion}"
+        return _as_text(runtime, value, f"{{{conversion}:{spec}}}")
+    shown = _shown(runtime, value, spec, conversion)
+    if shown is None:
+        return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
+    return field(runtime, shown, spec) if conversion else shown
+
+
+def _shown(runtime: Runtime, value: Any, spec: str, conversion: str) -> Any:
+    """The text of an object that has methods of the user's, or holds traced values. Else None."""
+    kind: Any = type(value)
+    if kind in ATOMS:
+        return None
+    if not conversion and (method := special_methods.converted(runtime, value, "__format__")):
+        return method(spec)
+    if not conversion and (spec or kind.__format__ is not object.__format__):
+        return None
+    wants_str = conversion in ("", "s") and kind.__str__ is not object.__str__
+    if method := special_methods.converted(runtime, value, "__str__" if wants_str else "__repr__"):
+        return method() if conversion != "a" else None
+    if isinstance(value, BaseException) and wants_str and len(value.args) == 1:
+        return (
+            field(runtime, value.args[0], "", "s") if _holds_traced(runtime, value.args) else None
+        )
+    if kind in _BRACKETS and _holds_traced(runtime, value):
+        return joined(runtime, *_pieces_of(runtime, value))
+    return None
+
+
+def _is_traced(runtime: Runtime, value: Any) -> bool:
+    backend = runtime.backends.tracer(value)
+    return kinds.is_staged(value) or backend is not None and not backend.is_stream(value)
+
+
+def _as_text(runtime: Runtime, value: Any, template: str) -> Text:
+    shown = packed.exported(value)
+    backend = runtime.backends.owner(shown)
+    if backend is None:
+        staged: kinds.Staged = value
+        staged.refuse("making text of it")
+    return Text(backend, [Field(shown, template, numbers.python_type(value, True) is not None)])
+
+
+def _holds_traced(runtime: Runtime, value: Any, depth: int = 0) -> bool:
+    value = kinds.current(value)
+    if type(value) in _BRACKETS and depth < _DEEPEST:
+        items = value.values() if type(value) is dict else value
+        return any(_holds_traced(runtime, item, depth + 1) for item in items)
+    return _is_traced(runtime, value)
+
+
+def _pieces_of(runtime: Runtime, container: Any) -> Iterator[Any]:
+    opening, closing = _BRACKETS[type(container)]
+    yield opening
+    for position, item in enumerate(container):
+        yield ", " if position else ""
+        if type(container) is dict:
+            yield f"{item!r}: "
+            item = container[item]
+        yield field(runtime, item, "", "s" if _is_traced(runtime, item) else "r")
+    yield ",)" if type(container) is tuple and len(container) == 1 else closing
+
+
+def joined(runtime: Runtime, *pieces: Any) -> Any:
+    return splitting.over_choices(lambda *known: text.joined(known), list(pieces))
+
+
+def _converting(conversion: str) -> registry.Overload:
+    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs:
+            return field(runtime, args[0], "", conversion)
+        return _CONVERSIONS[conversion](*args, **kwargs)
+
+    return overload
+
+
+for _conversion, _builtin in _CONVERSIONS.items():
+    registry.overload(_builtin)(_converting(_conversion))
+registry.overload(format)(lambda runtime, value, spec="", /: field(runtime, value, spec))
+
+
+@registry.method(str, "format")
+def _format(runtime: Runtime, template: str, /, *args: Any, **kwargs: Any) -> Any:
+    if not _holds_traced(runtime, [args, kwargs]):
+        return template.format(*args, **kwargs)
+    formatter, pieces, automatic = string.Formatter(), [], iter(range(len(template)))
+    for literal, name, spec, conversion in formatter.parse(template):
+        pieces.append(literal)
+        if name is not None:
+            name = name if name[:1] not in ("", ".", "[") else f"{next(automatic)}{name}"
+            value, _ = formatter.get_field(name, args, kwargs)
+            spec = formatter.vformat(spec or "", args, kwargs)
+            pieces.append(field(runtime, value, spec, conversion or ""))
+    return joined(runtime, *pieces)
+
+
+@registry.method(str, "join")
+def _join(runtime: Runtime, separator: str, pieces: Any, /) -> Any:
+    pieces = [kinds.current(piece) for piece in iteration.elements(runtime, pieces)]
+    if not any(map(kinds.is_staged, pieces)):
+        return separator.join(pieces)
+    return joined(runtime, *[part for piece in pieces for part in (separator, piece)][1:])
+
+
+@precedence.OPERATORS.add("formatting with %")
+def _percent(runtime: Runtime, operation: Any, *operands: Any) -> Any:
+    is_format = operation in (operator.mod, operator.imod) and type(operands[0]) is str
+    if not (is_format and _holds_traced(runtime, operands[1])):
+        return NotImplemented
+    template, given = operands
+    values = iter(given if type(given) is tuple else [given])
+    pieces, end = [], 0
+    for found in _OLD_FIELD.finditer(template):
+        pieces.append(template[end : found.start()])
+        end, old_format = found.end(), "%" + found["format"]
+        if old_format == "%%":
+            pieces.append("%")
+            continue
+        value = kinds.current(next(values) if found["key"] is None else given[found["key"]])
+        if old_format in ("%s", "%r"):
+            pieces.append(field(runtime, value, "", old_format[1]))
+        elif _is_traced(runtime, value):
+            pieces.append(_as_text(runtime, value, old_format))
+        else:
+            pieces.append(old_format % (value,))
+    return joined(runtime, *pieces, template[end:])
+
+
+@registry.overload(print)
+def _print(runtime: Runtime, /, *values: Any, **options: Any) -> None:
+    sep, end = options.get("sep"), options.get("end")
+    pieces = [
+        piece
+        for value in values
+        for piece in (" " if sep is None else sep, field(runtime, value, "", "s"))
+    ]
+    line = joined(runtime, *pieces[1:], "\n" if end is None else end)
+    splitting.over_choices(lambda known: _write(runtime, known, options), [line])
+
+
+def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
+    if catching.runs_again():
+        raise StagingError(
+            "A function that calls itself under a traced test cannot print, because its steps are "
+            "run several times. Print the result afterwards."
+        )
+    log.note_unlogged()
+    backend = line.backend if isinstance(line, Text) else None
+    for tracing in runtime.backends.tracing() if backend is None else ():
+        # Whether it prints is traced in a block, though what it prints is not.
+        is_conditional = log.block() is not None
+        if is_conditional or state.is_compiling or tracing.stages_every_print():
+            backend = tracing
+            break
+    if backend is None:
+        print(line, end="", file=options.get("file"), flush=bool(options.get("flush")))
+    else:
+        parts = line.parts if isinstance(line, Text) else [line]
+        when, file = (
+            conditions.on_this_path(backend, True),
+            state.session.outlet(options.get("file")),
+        )
+        if when is True or backend.runs_untaken_paths:
+            backend.print_formatted(parts, file, when)
+        else:
+            choose(backend, when, lambda: backend.print_formatted(parts, file, True), nothing)

@@ -1,0 +1,152 @@
+"""Whatever Python iterates over or unpacks, in the staging form."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from converter.errors import StagingError
+from converter.python.callables import special_method
+from converter.runtime.control.looping import outdated
+from converter.runtime.core import holders
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library.calling import registry, special_methods
+from converter.runtime.values import kinds, sequences
+from converter.runtime.values.merging import picking
+from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.partial_dicts import PartialDict
+from converter.runtime.values.sequences import Cursor
+from converter.state import log, opaque
+from converter.state.markers import ATOMS
+
+_CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
+
+
+def iterable(runtime: Runtime, value: Any) -> Any:
+    """`value` for a loop: an ordinary iterable, a back end's value, or a Cursor over rows."""
+    value = kinds.current(value)
+    kind = type(value)
+    if kind in ATOMS or kind in _CONTAINERS:
+        return value
+    if isinstance(value, PartialDict):
+        return iterable(runtime, value.keys())
+    if kind is OneOf:
+        return _items_of_choice(runtime, value)
+    if kinds.is_staged(value):
+        return Cursor(value.rows(), value.backend)
+    if state.reads is not None:
+        state.reads.unconverted(iter, (value,), {})
+    if method := special_methods.converted(runtime, value, "__iter__"):
+        value = method()
+    elif special_method(kind, "__iter__") is None and runtime.backends.owner(value) is None:
+        if method := special_methods.converted(runtime, value, "__getitem__"):
+            return log.made(_by_position(method))
+    if special_methods.is_users(runtime, type(value), "__next__"):
+        return value if hasattr(type(value), "send") else log.made(_Stepping(runtime, value))
+    will_advance(runtime, value)
+    return value
+
+
+def _by_position(get: Any) -> Iterator[Any]:
+    position = 0
+    while True:
+        try:
+            item = get(position)
+        except (IndexError, StopIteration):
+            return
+        yield item
+        position += 1
+
+
+class _Stepping:
+    """One of the user's iterators, with `__next__` converted."""
+
+    def __init__(self, runtime: Runtime, iterator: Any) -> None:
+        self._runtime, self._iterator = runtime, iterator
+
+    def __iter__(self) -> _Stepping:
+        return self
+
+    def __next__(self) -> Any:
+        return next_(self._runtime, self._iterator)
+
+
+def has_one_length(choice: OneOf) -> bool:
+    rows = list(map(kinds.current, choice.alternatives.values()))
+    return all(isinstance(row, list | tuple) for row in rows) and len(set(map(len, rows))) == 1
+
+
+def _items_of_choice(runtime: Runtime, choice: OneOf) -> list[Any]:
+    """Sequences of one length are taken position by position. An alternative of None is checked."""
+    if has_one_length(choice):
+        rows = [kinds.current(row) for row in choice.alternatives.values()]
+        columns = (dict(zip(choice.alternatives, c, strict=True)) for c in zip(*rows, strict=True))
+        return [picking.pick(choice.backend, choice.tag, c, choice.label) for c in columns]
+    items = kinds.current(runtime.call(tuple)(choice))
+    return list(items) if type(items) is not OneOf else choice.refuse("iterating over it here")
+
+
+def will_advance(runtime: Runtime, value: Any) -> None:
+    """If `value` is an iterator, a staged block is about to draw from it."""
+    kind = type(value)
+    if not hasattr(kind, "__next__") or hasattr(kind, "write"):
+        return
+    if id(value) in spent():
+        raise StagingError(
+            "How many items have been taken from this iterator depends on a traced value, so it "
+            "cannot be used again. Make a new one."
+        )
+    outdated.require_current(value)
+    block = log.block()
+    log.note_unlogged()
+    if block and block.is_outer(value) and not special_methods.is_users(runtime, kind, "__next__"):
+        raise StagingError(opaque.ITERATOR.format(holders.name_of_object(runtime.backends, value)))
+
+
+def spent() -> dict[int, Any]:
+    """By id: the iterators whose position is traced."""
+    return state.session.table(spent, dict)
+
+
+def elements(runtime: Runtime, value: Any, layout: tuple[Any, ...] = ()) -> Any:
+    """`value`, in a form that Python can iterate over, and unpack as `layout` says."""
+    value = sequences.elements(runtime.backends, iterable(runtime, value))
+    if type(value) is Cursor and any(layout):
+        value = list(value)
+    if type(value) in (tuple, list) and len(value) == len(layout):
+        pairs = zip(value, layout, strict=True)
+        return [item if inner is None else elements(runtime, item, inner) for item, inner in pairs]
+    return value
+
+
+def unpacking(runtime: Runtime, source: Any, layout: tuple[Any, ...] | None) -> Any:
+    """An iterable whose items are each unpacked as `layout` says."""
+    if layout is None or type(source) is Cursor:
+        return source
+    return map(functools.partial(elements, runtime, layout=layout), source)
+
+
+def next_(runtime: Runtime, iterator: Any, /, *default: Any) -> Any:
+    method = special_methods.converted(runtime, iterator, "__next__")
+    if method is None:
+        will_advance(runtime, iterator)
+        return next(iterator, *default)
+    try:
+        return method()
+    except StopIteration:
+        if default:
+            return default[0]
+        raise
+
+
+@registry.overload(iter)
+def _iter(runtime: Runtime, source: Any, /, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(runtime.callback(source), *sentinel)
+    if method := special_methods.converted(runtime, source, "__iter__"):
+        return method()
+    if (owner := runtime.backends.owner(source)) and owner.is_stream(source):
+        return iter(source)
+    return source if hasattr(type(source), "__next__") else iter(elements(runtime, source))

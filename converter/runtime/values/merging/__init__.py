@@ -1,0 +1,1 @@
+"""Makes one value of those that a place has on several paths."""

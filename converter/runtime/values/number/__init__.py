@@ -1,0 +1,1 @@
+"""Traced scalars that stand for Python's numbers."""

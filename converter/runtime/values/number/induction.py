@@ -1,0 +1,274 @@
+"""Numbers that Python alone determines, and that are traced only because their loop was rolled.
+
+Each has a formula, from which Python can compute it for any iteration.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from converter.backends.protocol import Backend
+from converter.runtime.core.session import state
+from converter.runtime.values.number import numbers
+from converter.runtime.values.number.numbers import PYTHON_NUMBERS
+
+#: The lowest and the highest value of an int.
+Span = tuple[int, int]
+
+
+@dataclass(eq=False)
+class Formula:
+    """`function(*operands)`. An operand is a constant or a formula."""
+
+    function: Callable[..., Any] | None = None
+    operands: tuple[Any, ...] = ()
+
+    @functools.cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        parts = (part.variables for part in self.operands if isinstance(part, Formula))
+        return tuple(dict.fromkeys(itertools.chain.from_iterable(parts)))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it uses a loop's state, whose values are not known until the body is traced."""
+        return any(variable.values is None for variable in self.variables)
+
+
+@dataclass(eq=False)
+class Variable(Formula):
+    """A loop's counter, or a number that the loop carries."""
+
+    #: For a counter: all the values that it may take, and the traced one.
+    values: range | None = None
+    traced: Any = None
+    span: Span | None = None
+    #: For a carried int of an inner loop: its first value, and the furthest that it moves.
+    within: tuple[Any, int] | None = None
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return (self,)
+
+    @staticmethod
+    def counter(values: range, traced: Any) -> Variable:
+        ends = (values[0], values[-1]) if values else (0, 0)
+        return Variable(values=values, traced=traced, span=(min(ends), max(ends)))
+
+
+@dataclass
+class Rolled:
+    """What is known while loops are being rolled."""
+
+    #: By id: each traced value that has a formula, and the formula.
+    formulas: dict[int, tuple[Any, Formula]] = field(default_factory=dict)
+    #: The results that may differ from Python's, until the ranges of their variables are known.
+    unproven: list[tuple[Formula, type]] = field(default_factory=list)
+    #: The next operation is one that has been looked at already.
+    is_passing_on: bool = False
+
+
+def rolled() -> Rolled:
+    return state.session.table(rolled, Rolled)
+
+
+def note(value: Any, formula: Formula) -> Any:
+    rolled().formulas[id(value)] = value, formula
+    return value
+
+
+def formula_of(value: Any) -> Formula | None:
+    found = rolled().formulas.get(id(value)) if state.session.rolling else None
+    return found and found[1]
+
+
+def is_constant(value: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    is_numpy = numpy is not None and issubclass(type(value), numpy.number | numpy.bool_)
+    return is_numpy or type(value) in PYTHON_NUMBERS
+
+
+def operand_for(value: Any) -> Any:
+    """A number as the operand of a formula. None if Python does not determine it."""
+    return value if is_constant(value) else formula_of(value)
+
+
+def choose(test: Any, first: Any, second: Any) -> Any:
+    return first if test else second
+
+
+def length_of(*bounds: int) -> int:
+    return len(range(*bounds))
+
+
+def note_choice(value: Any, test: Any, sides: Sequence[Any]) -> Any:
+    """`value` is one of two `sides`, by `test`."""
+    if (
+        len(sides) == 2
+        and formula_of(test)
+        and numbers.python_type(value)
+        and not formula_of(value)
+    ):
+        operands = tuple(map(operand_for, (test, *sides)))
+        if all(operand is not None for operand in operands):
+            note(value, Formula(choose, operands))
+    return value
+
+
+# Values
+
+
+def evaluate(operand: Any, known: dict[Formula, Any]) -> Any:
+    """`known` has the variables, and gains what is computed from them."""
+    if not isinstance(operand, Formula):
+        return operand
+    if operand not in known:
+        assert operand.function is not None
+        if operand.function is choose:  # The other side may raise.
+            test, first, second = operand.operands
+            known[operand] = evaluate(first if evaluate(test, known) else second, known)
+        else:
+            known[operand] = operand.function(*[evaluate(x, known) for x in operand.operands])
+    return known[operand]
+
+
+def count_of(formula: Formula) -> int:
+    """How many combinations of values its counters have."""
+    return math.prod(len(variable.values or ()) for variable in formula.variables)
+
+
+def column_of(formula: Formula) -> list[Any]:
+    """Its value, or the error that it raises, for each of those combinations."""
+    column = []
+    for values in itertools.product(*(variable.values or () for variable in formula.variables)):
+        try:
+            column.append(evaluate(formula, dict(zip(formula.variables, values, strict=True))))
+        except (ArithmeticError, ValueError, IndexError) as error:
+            column.append(error)
+    return column
+
+
+def row_of(backend: Backend, formula: Formula) -> Any:
+    """The traced position, in its column, of the iteration that is running."""
+    row: Any = 0
+    for variable in formula.variables:
+        values = variable.values
+        assert values is not None
+        position = variable.traced - values.start if values.start else variable.traced
+        position = position if values.step == 1 else position // values.step
+        row = position if type(row) is int else row * len(values) + position
+    return row
+
+
+def from_table(backend: Backend, values: Sequence[Any], row: Any) -> Any:
+    """`values[row]`, for Python numbers of one type."""
+    if type(values) is range:
+        moved = row if values.step == 1 else row * values.step
+        return numbers.standing_for_python(moved + values.start)
+    kind = type(values[0])
+    table = sys.modules["numpy"].array(values, backend.type_of(kind()).dtype)
+    item = backend.get_item(backend.cast(table, backend.type_of(table)), row)
+    return numbers.standing_for_python(numbers.cast_to_python(backend, item, kind))
+
+
+def offset_from(operand: Any, base: Formula) -> int | None:
+    """The constant int by which `operand` exceeds `base`, if there is one."""
+    if operand is base:
+        return 0
+    if isinstance(operand, Formula) and operand.function in (operator.add, operator.sub):
+        is_sum = operand.function is operator.add
+        for rest, step in [operand.operands, operand.operands[::-1]][: 1 + is_sum]:
+            if type(step) is int and (offset := offset_from(rest, base)) is not None:
+                return offset + (step if is_sum else -step)
+    return None
+
+
+# Ranges
+
+
+def bits_of(backend: Backend, kind: type) -> int:
+    """The width with which the back end computes a Python int or float."""
+    return 64 if backend.type_of(kind()).dtype.endswith("64") else 32
+
+
+def fits(backend: Backend, span: Span) -> bool:
+    limit = 1 << bits_of(backend, int) - 1
+    return -limit <= span[0] and span[1] < limit
+
+
+def span_of(operand: Any, seen: dict[Formula, Span | None] | None = None) -> Span | None:
+    """None for what is not an int, or has no known bounds."""
+    if not isinstance(operand, Formula):
+        return (operand, operand) if type(operand) in (int, bool) else None
+    if isinstance(operand, Variable):
+        if operand.within and (first := span_of(operand.within[0])):
+            return first[0] + min(operand.within[1], 0), first[1] + max(operand.within[1], 0)
+        return operand.span
+    seen = {} if seen is None else seen
+    if operand not in seen:
+        ends = list(_ends(operand, [span_of(part, seen) for part in operand.operands]))
+        seen[operand] = (int(min(ends)), int(max(ends))) if ends else None
+    return seen[operand]
+
+
+#: These are monotonic in each operand, so that their extremes are at the corners.
+_MONOTONIC = {operator.add, operator.sub, operator.mul, operator.neg, operator.pos, min, max, int}
+_ORDERINGS = {operator.lt, operator.le, operator.gt, operator.ge}
+
+
+def _ends(formula: Formula, spans: list[Span | None]) -> Iterable[int]:
+    function = formula.function
+    known = [span for span in spans if span is not None]
+    if function is operator.getitem:
+        if type(table := formula.operands[0]) is range:
+            return table[0], table[-1]
+        return table if all(type(item) is int for item in table) else ()
+    if function is length_of and all(spans):
+        ends = [0, *(end for span in known[:2] for end in span)]
+        return 0, max(ends) - min(ends)
+    if function is choose:
+        return [end for span in spans[1:] for end in span or ()] if all(spans[1:]) else ()
+    if function is None or len(known) < len(spans):
+        return (0, 1) if function in (*_ORDERINGS, operator.eq, operator.ne) else ()
+    (low, high), (other_low, other_high) = known[0], known[-1]
+    if function in _MONOTONIC or function in _ORDERINGS:
+        return itertools.starmap(function, itertools.product(*known))
+    if function in (operator.eq, operator.ne):
+        return [function is operator.ne] if high < other_low or other_high < low else (0, 1)
+    largest, other_largest = max(-low, high), max(-other_low, other_high)
+    rules: Mapping[Any, Callable[[], Iterable[int]]] = {
+        operator.abs: lambda: (0, largest),
+        operator.floordiv: lambda: (
+            itertools.starmap(operator.floordiv, itertools.product(*known))
+            if other_low > 0
+            else (-largest, largest)
+        ),
+        operator.mod: lambda: (min(other_low + 1, 0), max(other_high - 1, 0)),
+        operator.rshift: lambda: (min(low, 0), max(high, 0)),
+    }
+    if function in rules:
+        return rules[function]()
+    if function in (operator.and_, operator.or_, operator.xor):
+        limit = 1 << max(largest, other_largest).bit_length()
+        return (0 if min(low, other_low) >= 0 else -limit, limit - 1)
+    if function in (operator.pow, operator.lshift) and other_low >= 0:
+        limit = function(max(largest, 1), min(other_high, 128))
+        return (0 if low >= 0 else -limit, limit)
+    return ()
+
+
+def is_exact(backend: Backend, formula: Formula, kind: type) -> bool:
+    """Whether the back end computes it as Python does, given that it has the operands right."""
+    spans = [span_of(part) for part in formula.operands]
+    if all(spans) and kind in (int, bool) and (span := span_of(formula)):
+        return fits(backend, span)
+    if min(bits_of(backend, int), bits_of(backend, float)) < 64:
+        return False
+    # An int that was rounded from a float has no known range. Only multiplying can overflow it.
+    return kind is not int or formula.function not in (operator.mul, operator.pow, operator.lshift)

@@ -1,0 +1,240 @@
+"""Checks as values, and ordered prints. PYTEST_DONT_REWRITE: the programs' asserts are a user's."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from converter import StagingError, convert, function
+from converter.backends.failures import Check
+
+jax = pytest.importorskip("jax")
+jnp, lax = jax.numpy, jax.lax
+
+from converter.frameworks.jax import BACKEND  # noqa: E402
+
+FAILED = jax.errors.JaxRuntimeError
+
+
+def callbacks(function, *arguments):
+    return jax.jit(function).lower(*arguments).as_text().count("python_cpu_callback")
+
+
+def raises(message, function, *arguments):
+    with pytest.raises(Exception, match=message):
+        jax.block_until_ready(function(*arguments))
+
+
+def everywhere(x, n):
+    assert x != 1, "at the start"
+    for _ in range(3):
+        assert x != 2, "in a range"
+    for value in jnp.arange(3.0, 5.0):
+        if x > 0:
+            assert x != value, "in a scan"
+    while n > 0:
+        n -= 1
+        if x == 5 + n:
+            raise ValueError("in a while")
+    assert not 0 < x < 9, "at the end"
+    return x * x
+
+
+def test_one_callback_reports_the_first_failure():
+    run = jax.jit(convert(everywhere))
+    assert callbacks(run, 0.0, 2) == 1
+    assert run(10.0, 2) == 100
+    for x, message in enumerate(["start", "range", "scan", "scan", "while", "while", "end"], 1):
+        raises(message, run, float(x), 2)
+
+
+def test_the_program_does_not_grow_with_the_lanes():
+    run = jax.jit(jax.vmap(convert(everywhere), (0, None)))
+    few, many = (run.lower(jnp.zeros(n), 2).as_text() for n in (2, 512))
+    assert few.count("\n") == many.count("\n") and many.count("python_cpu_callback") == 1
+    raises("in a while", run, jnp.array([10.0, 6.0, 1.0]), 2)
+
+
+def test_a_check_survives_a_gradient():
+    for run in (jax.jit(jax.grad(convert(everywhere))), jax.grad(jax.jit(convert(everywhere)))):
+        assert run(10.0, 2) == 20
+        raises("in a scan", run, 3.0, 2)
+
+
+def test_a_jitted_callee_on_a_path_not_taken_does_not_fail():
+    @jax.jit
+    @convert
+    def root(x):
+        assert x >= 0, "negative"
+        return jnp.sqrt(x)
+
+    @convert
+    def f(x):
+        return root(x) if x > -5 else x
+
+    run = jax.jit(jax.vmap(f))
+    assert run(jnp.array([4.0, -9.0])).tolist() == [2, -9]
+    raises("negative", run, jnp.array([4.0, -1.0]))
+
+
+def test_a_loop_does_not_spin_on_what_was_refused():
+    def f(x, step, is_strict):
+        if is_strict:
+            assert step > 0, "before"
+        for _ in jnp.arange(2):
+            while x > 0:
+                assert step != 0, "inside"
+                x -= step
+        if x > -9:
+            while x < 0:
+                x += step
+        return x
+
+    run = jax.jit(convert(f))
+    raises("before", run, 1.0, -1.0, True)
+    raises("inside", run, 1.0, 0.0, False)
+    raises("before", jax.vmap(run, (None, 0, None)), 1.0, jnp.array([1.0, -1.0]), True)
+
+
+def test_a_check_leaves_a_shared_loop_test_shared():
+    def f(x, limit):
+        t = 0.0
+        while t < limit:
+            assert x > 0
+            t, x = t + 0.5, x * 2
+        return t
+
+    assert jax.jit(jax.vmap(convert(f), (0, None), None))(jnp.ones(3), 2.0) == 2
+
+
+def test_function_needs_no_callback_even_inside_jaxs_own_control_flow():
+    @convert
+    def step(x):
+        assert x < 100, "too large"
+        return x * 2
+
+    @function
+    def f(x):
+        x = jax.checkpoint(jax.jit(step))(x)
+        x = lax.cond(x > 0, step, jnp.abs, x)
+        x = lax.scan(lambda x, _: (step(x), None), x, length=2)[0]
+        return lax.while_loop(lambda x: step(x) < 80, step, x)
+
+    assert f(jnp.float32(1)) == 64 and callbacks(f, jnp.float32(1)) == 1
+    for x in (100, 50, 25, 10):
+        with pytest.raises(FAILED, match="too large") as caught:
+            f(jnp.float32(x))
+        assert "callback" not in str(caught.value).lower()
+    raises("too large", jax.jit(jax.jacfwd(f)), jnp.float32(100))
+
+
+def test_a_check_of_our_own_is_left_out_of_an_export():
+    def f(x):
+        BACKEND.fail_unless(x > 0, Check("ours", is_users=False))
+        return x * 2
+
+    run = jax.jit(f)
+    raises("ours", run, -1.0)
+    exported = jax.export.export(run)(1.0)
+    assert exported.call(-1.0) == -2 and not exported.unordered_effects
+
+
+class Rejected(OSError):
+    def __init__(self, code, *, hint):
+        super().__init__(code, "rejected")
+        self.hint = hint
+
+
+def test_the_exception_is_both_the_users_and_the_frameworks():
+    error = Check("where", Rejected(7, hint="retry")).exception(FAILED)
+    assert isinstance(error, Rejected) and isinstance(error, FAILED)
+    assert (error.errno, error.hint, error.__notes__) == (7, "retry", ["where"])
+    copied = pickle.loads(pickle.dumps(Check("where", KeyError("k")).exception(FAILED)))
+    assert type(copied) is KeyError and copied.args == ("k",)
+
+
+def test_prints_come_in_order(capfd):
+    def f(x):
+        n = x[0, 0] * 4
+        while n > 1:
+            n = n / 2
+            print("loop", n)
+        print("done", x[0, 0])
+        return n * x.sum()
+
+    for run in (jax.jit(convert(f)), jax.jit(jax.grad(convert(f)))):
+        run(jnp.ones((3, 3)))
+        jax.effects_barrier()
+        assert capfd.readouterr().out == "loop 2.0\nloop 1.0\ndone 1.0\n"
+    batched = jax.vmap(convert(f))
+    jax.jit(batched)(np.stack([np.full((3, 3), 0.5), np.ones((3, 3))]))
+    jax.effects_barrier()
+    assert capfd.readouterr().out == "loop 1.0\nloop 2.0\nloop 1.0\ndone 0.5\ndone 1.0\n"
+    assert callbacks(batched, jnp.ones((64, 3, 3))) == 2
+
+
+def test_a_constant_print_in_a_differentiated_scan_is_not_hoisted(capfd):
+    def f(xs):
+        total = 0.0
+        for x in xs:
+            print("step")
+            total += x * x
+        return total
+
+    jax.jit(jax.grad(convert(f)))(jnp.ones(3))
+    jax.effects_barrier()
+    assert capfd.readouterr().out == "step\n" * 3
+
+
+class OutOfRange(ValueError):
+    def __init__(self, value, limit):
+        super().__init__(f"{value:.1f} is above {limit}")
+        self.value = value
+
+
+def test_function_raises_the_users_error_with_the_values_of_the_first_failure():
+    def total(xs):
+        result = 0.0
+        for x in xs:
+            if x > 5:
+                raise OutOfRange(x, 5)
+            result += x
+        return result
+
+    xs = jnp.array([1.0, 7.25, 9.0])
+    with pytest.raises(OutOfRange) as caught:
+        function(total)(xs)
+    assert isinstance(caught.value, FAILED)
+    assert (str(caught.value), caught.value.value) == ("7.2 is above 5", 7.25)
+    lanes = jnp.stack([jnp.ones(3), xs[::-1], xs])
+    raises("OutOfRange: 9.0 is above 5", jax.jit(jax.vmap(convert(total))), lanes)
+
+
+def test_only_the_users_checks_stop_an_export():
+    def pick(i):
+        return [4.0, 5.0][i]
+
+    assert jax.export.export(jax.jit(convert(pick)))(0).call(1) == 5
+    raises("IndexError", jax.jit(convert(pick)), 2)
+    with pytest.raises(IndexError):
+        function(pick)(jnp.int32(2))
+    with pytest.raises(StagingError, match=r"(?s)at the start.*checks=False"):
+        jax.export.export(jax.jit(convert(everywhere)))(0.0, 2)
+
+
+def test_checks_in_jitted_callees_and_jaxs_loops_join_the_one_callback():
+    def step(x, _=None):
+        assert x < 100, "too large"
+        return x * 2, None
+
+    jitted = jax.jit(step)
+
+    @convert
+    def f(x):
+        assert x != 200, "first"
+        x = jitted(jitted(x)[0])[0]
+        return lax.scan(step, x, length=3)[0]
+
+    assert jax.jit(f)(1.0) == 32 and callbacks(f, 1.0) == 1
+    raises("first", jax.jit(f), 200.0)
+    raises("too large", jax.jit(f), 10.0)

@@ -1,0 +1,1 @@
+"""Puts the passes together, into a function's plain form, staging form and blocks."""
