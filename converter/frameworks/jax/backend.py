@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend import core, source_info_util
+from jax.extend import source_info_util
 
 from converter import runtime
 from converter.backends.compiler import Compiler
@@ -25,6 +25,8 @@ from converter.errors import Location
 from converter.frameworks.jax import (
     checks,
     compiler,
+    drafts,
+    jaxprs,
     optimising,
     printing,
     routines,
@@ -133,15 +135,13 @@ class JaxBackend(Backend):
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         # A new function each time, because JAX caches traces by function.
         def traced(*placeholders: Any) -> Values:
-            with checks.undeferred():
+            with checks.undeferred(), drafts.drafting(versions.trace_state()):
                 return list(block(*placeholders))
 
         with jax.check_tracer_leaks(False):  # The runtime holds the block's tracers, as labels.
             jaxpr = jax.make_jaxpr(traced)(*map(types.abstract, inputs))
         is_pure = not jaxpr.effects and not checks.holds_checks(jaxpr)
-        return Trace(
-            core.jaxpr_as_fun(jaxpr), is_pure, functools.partial(dependence.reached, jaxpr)
-        )
+        return Trace(drafts.caller(jaxpr), is_pure, functools.partial(dependence.reached, jaxpr))
 
     def trace_call(
         self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
@@ -159,12 +159,12 @@ class JaxBackend(Backend):
             surveying.survey(jax.make_jaxpr(call)(arrays))
 
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
-        return branches.cond(test, then, orelse)
+        return _emitted(lambda: branches.cond(test, then, orelse))
 
     def while_loop(
         self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
     ) -> Values:
-        return loops.while_loop(body, state, bound)
+        return _emitted(lambda: loops.while_loop(body, state, bound))
 
     def scan(
         self,
@@ -175,7 +175,8 @@ class JaxBackend(Backend):
         row_types: Sequence[ArrayType],
         where: Location,
     ) -> tuple[Values, Values]:
-        return loops.scan(body, state, arrays, length)
+        results = _emitted(lambda: loops.scan(body, state, arrays, length))
+        return results[: len(state)], results[len(state) :]
 
     def truth(self, value: Any) -> Any:
         kind = self.type_of(value)
@@ -271,6 +272,20 @@ class JaxBackend(Backend):
     def name_scope(self, name: str) -> Iterator[None]:
         with jax.named_scope(name), checks.deferred():
             yield
+
+
+def _emitted(emit: Callable[[], Values]) -> Values:
+    """Emit a branch or a loop. The outermost one is drafted first."""
+    if drafts.is_draft() or versions.is_in_kernel():
+        with drafts.drafting(drafts.EVERYWHERE if drafts.is_draft() else None):
+            return emit()
+    failed = checks.has_failed()
+
+    def draft() -> Values:
+        with checks.undeferred(failed), drafts.drafting(drafts.EVERYWHERE):
+            return emit()
+
+    return drafts.call(jaxprs.trace(draft))
 
 
 def _unsharded(part: Any) -> Any:

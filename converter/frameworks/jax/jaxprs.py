@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -70,24 +71,34 @@ def holds(equation: Equation, test: Callable[[Equation], bool]) -> bool:
     )
 
 
+_searched: weakref.WeakKeyDictionary[Jaxpr, dict[object, bool]] = weakref.WeakKeyDictionary()
+
+
 def search(program: Jaxpr | ClosedJaxpr, test: Callable[[Equation], bool]) -> bool:
-    return any(holds(equation, test) for equation in program.eqns)
+    """The answer is kept, since each block around a program asks again."""
+    program = program if isinstance(program, Jaxpr) else program.jaxpr
+    answers = _searched.setdefault(program, {})
+    if test not in answers:
+        answers[test] = any(holds(equation, test) for equation in program.eqns)
+    return answers[test]
+
+
+def map_programs(value: Any, change: Callable[[Jaxpr], Jaxpr]) -> Any:
+    """A parameter of an equation, with its programs changed."""
+    if isinstance(value, Jaxpr):
+        return change(value)
+    if isinstance(value, ClosedJaxpr):
+        inner = change(value.jaxpr)
+        return value if inner is value.jaxpr else ClosedJaxpr(inner, value.consts)
+    if type(value) is tuple and any(True for _ in _programs_in(value)):
+        parts = tuple(map_programs(part, change) for part in value)
+        return value if _are_same(parts, value) else parts
+    return value
 
 
 def rewritten(closed: ClosedJaxpr, change: Change) -> ClosedJaxpr:
     """The program with `change` applied to each equation, at every depth."""
     lost: set[object] = set()
-
-    def in_value(value: Any) -> Any:
-        if isinstance(value, Jaxpr):
-            return in_program(value)
-        if isinstance(value, ClosedJaxpr):
-            inner = in_program(value.jaxpr)
-            return value if inner is value.jaxpr else ClosedJaxpr(inner, value.consts)
-        if type(value) is tuple and any(True for _ in _programs_in(value)):
-            parts = tuple(map(in_value, value))
-            return value if _are_same(parts, value) else parts
-        return value
 
     def in_equation(equation: Equation) -> Equation | None:
         changed = change(equation)
@@ -95,7 +106,7 @@ def rewritten(closed: ClosedJaxpr, change: Change) -> ClosedJaxpr:
             lost.update(equation.effects)
         if changed is not equation:
             return changed
-        params = {name: in_value(value) for name, value in equation.params.items()}
+        params = {name: map_programs(x, in_program) for name, x in equation.params.items()}
         if _are_same(params.values(), equation.params.values()):
             return equation
         for name, value in params.items():
@@ -109,7 +120,7 @@ def rewritten(closed: ClosedJaxpr, change: Change) -> ClosedJaxpr:
         kept = [equation for equation in equations if equation is not None]
         return replaced(program, eqns=kept, effects=set(program.effects) - lost)
 
-    result: ClosedJaxpr = in_value(closed)
+    result: ClosedJaxpr = map_programs(closed, in_program)
     return result
 
 

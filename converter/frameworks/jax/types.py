@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -34,6 +35,7 @@ def type_of(value: Any) -> ArrayType:
     return _from_abstract(jax.typeof(0 if type(value) is _DIMENSION else value))
 
 
+@functools.lru_cache(maxsize=4096)
 def _from_abstract(aval: versions.Aval) -> ArrayType:
     aval = aval.inner_aval if versions.is_ref(aval) else aval
     is_extended = jax.dtypes.issubdtype(aval.dtype, jax.dtypes.extended)

@@ -19,6 +19,7 @@ from converter.frameworks.jax.checks.marks import Report, report_in
 from converter.frameworks.jax.checks.reporting import (
     deferred,
     fail_unless,
+    has_failed,
     holds_checks,
     is_check,
     raise_now,
@@ -35,6 +36,7 @@ __all__ = [
     "deferred",
     "fail_unless",
     "gathered",
+    "has_failed",
     "holds_checks",
     "is_check",
     "is_counted",

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from converter.backends.protocol import Values
-from converter.frameworks.jax import jaxprs, types, versions
+from converter.frameworks.jax import drafts, jaxprs, types, versions
 from converter.frameworks.jax.callees import custom_rules
 from converter.frameworks.jax.checks import halting, reporting
 from converter.frameworks.jax.checks.failure import Failure
@@ -62,7 +62,7 @@ class _Collected:
     def __call__(self, failed_before: Any, *inputs: Any) -> Collected:
         flag = [] if failed_before is None else [failed_before]
         results: Collected = jax.tree.unflatten(
-            self._structure, jaxprs.run(self._program, *flag, *inputs)
+            self._structure, drafts.call(self._program, *flag, *inputs)
         )
         return results
 
@@ -170,7 +170,8 @@ def _through_jit(equation: Equation, *operands: Any) -> Values:
         program = weakref.ref(closed)
 
         def checked(failed: Any, *inputs: Any) -> Collected:
-            return collect(cast(ClosedJaxpr, program()), *inputs, failed_before=failed)
+            with drafts.drafting(None):  # JAX keeps this trace.
+                return collect(cast(ClosedJaxpr, program()), *inputs, failed_before=failed)
 
         checked.__name__ = equation.params["name"]
         _calls[closed] = jax.jit(checked)
@@ -264,6 +265,7 @@ def _through_custom(equation: Equation, *operands: Any) -> Values:
 
 #: By primitive, `rule(equation, *operands)`: emits it, and reports its checks as one after it.
 RULES: dict[str, Callable[..., Values]] = {
+    drafts.BLOCK.name: lambda equation, *operands: _run(equation.params["quick"], *operands),
     "cond": _through_cond,
     "scan": _through_scan,
     "while": _through_while,

@@ -11,7 +11,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from converter.backends.protocol import Values
-from converter.frameworks.jax import versions
+from converter.frameworks.jax import drafts, versions
 from converter.frameworks.jax.checks import reporting
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.printing import PRINT
@@ -59,7 +59,7 @@ mlir.register_lowering(UNLESS_FAILED, mlir.lower_fun(_combine, multiple_results=
 
 def is_counted(step: ClosedJaxpr, fixed: int) -> bool:
     """Whether a loop's flag, its first result, is false once a counter reaches a constant."""
-    program = step.jaxpr
+    program = drafts.spliced(step).jaxpr
     made_by = {variable: equation for equation in program.eqns for variable in equation.outvars}
     state = program.invars[fixed:]
     before = {id(new): old for new, old in zip(program.outvars, state, strict=True)}

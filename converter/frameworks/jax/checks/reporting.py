@@ -68,8 +68,8 @@ def opened(collector: Collector) -> Iterator[Collector]:
         collectors.remove(collector)
 
 
-def undeferred() -> contextlib.AbstractContextManager[Collector]:
-    return opened(Collector(is_taking=False))
+def undeferred(failed_outside: Any = None) -> contextlib.AbstractContextManager[Collector]:
+    return opened(Collector(failed_outside, is_taking=False))
 
 
 @contextlib.contextmanager

@@ -10,10 +10,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend import core
 
 from converter.backends.protocol import Values
-from converter.frameworks.jax import checks, jaxprs, routines, types, versions
+from converter.frameworks.jax import checks, drafts, jaxprs, routines, types, versions
 from converter.frameworks.jax.checks.marks import is_mark, marked
 from converter.frameworks.jax.control import checkifying, shards
 from converter.frameworks.jax.control.frozen import frozen
@@ -55,11 +54,13 @@ def _cost(jaxpr: Any) -> float:
     total: float = 0
     for equation in jaxpr.eqns:
         name = equation.primitive.name
+        if total > _SELECT_BUDGET:
+            break
         if name in versions.JIT_NAMES:
             total += _cost(equation.params["jaxpr"].jaxpr)
         elif _is_item_write(equation):
             return math.inf
-        elif equation.primitive in (checkifying.BRANCH, routines.ROUTINE):
+        elif equation.primitive in (drafts.BLOCK, checkifying.BRANCH, routines.ROUTINE):
             total += _cost(equation.params["quick"].jaxpr)
         elif name in _REDUCTIONS:
             total += _size(equation.invars)
@@ -81,7 +82,7 @@ def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) ->
         return shards.cond(test, sides)
     cost = sum(_cost(side.jaxpr) + _size(side.jaxpr.outvars) for side in sides)
     if cost > _SELECT_BUDGET or any(side.effects for side in sides):
-        results: Values = lax.cond(test, *(core.jaxpr_as_fun(side) for side in sides))
+        results: Values = lax.cond(test, *map(drafts.caller, sides))
         return results
     return checkifying.branch(_as_select, test, sides)
 

@@ -14,7 +14,7 @@ from typing import Any
 from jax import lax
 
 from converter.backends.protocol import Values
-from converter.frameworks.jax import composite, jaxprs, versions
+from converter.frameworks.jax import composite, drafts, jaxprs, versions
 from converter.frameworks.jax.composite import Changes, Rules
 from converter.frameworks.jax.jaxprs import Function
 from converter.frameworks.jax.versions import ClosedJaxpr
@@ -46,7 +46,7 @@ def branch(as_select: Emitter, test: Any, sides: Sequence[ClosedJaxpr]) -> Value
 
 
 def _as_cond(test: Any, sides: Sequence[ClosedJaxpr]) -> Values:
-    results: Values = lax.cond(test, *(functools.partial(jaxprs.run, side) for side in sides))
+    results: Values = lax.cond(test, *map(drafts.caller, sides))
     return results
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import jax
 from jax import lax
 
 from converter.backends.protocol import Values
-from converter.frameworks.jax import checks, jaxprs, optimising, types, versions
+from converter.frameworks.jax import checks, drafts, jaxprs, optimising, types, versions
 from converter.frameworks.jax.control import shards
 from converter.frameworks.jax.gradients import Loop
 from converter.frameworks.jax.jaxprs import Function
@@ -49,7 +48,7 @@ def _emit(
     report: checks.Report | None = None,
 ) -> Values:
     inputs = [*constants, *state]
-    function: Function = functools.partial(jaxprs.run, step)
+    function = drafts.caller(step)
     if (axes := shards.axes_of(state[0])) and not shards.has_collective(step, axes):
         function, inputs = shards.per_shard(step, axes), shards.varied(inputs, axes)
     loop = Loop(function, len(constants), bound)
@@ -58,7 +57,8 @@ def _emit(
     return optimising.nest(loop, inputs, report)
 
 
-def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Values, Values]:
+def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> Values:
+    """Gives the final state, and then the stacked rows."""
     count, arrays = len(state), [types.with_whole_rows(array) for array in arrays]
 
     def flat(*inputs: Any) -> Values:
@@ -71,7 +71,7 @@ def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Va
     def iterate(before: Values, items: Values) -> tuple[list[Any], Values]:
         inputs = *before[:count], *items
         results, failure = (
-            carried.step(before[count:], *inputs) if carried else (jaxprs.run(step, *inputs), [])
+            carried.step(before[count:], *inputs) if carried else (drafts.call(step, *inputs), [])
         )
         return [*results[:count], *failure], results[count:]
 
@@ -84,4 +84,4 @@ def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> tuple[Va
     final, rows = results[: len(start)], results[len(start) :]
     if carried:
         carried.finish(final[count:])
-    return final[:count], rows
+    return [*final[:count], *rows]

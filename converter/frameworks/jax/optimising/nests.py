@@ -84,19 +84,27 @@ def obstacle_to_nest(program: ClosedJaxpr) -> str | None:
 
 def _may_gain(program: ClosedJaxpr) -> bool:
     """A model's loop over its layers does not."""
-    if jaxprs.search(program, lambda equation: equation.primitive.name in _INDEXING):
+    if jaxprs.search(program, _indexes):
         return True
-    return not jaxprs.search(program, lambda equation: equation.primitive.name in _HEAVY)
+    return not jaxprs.search(program, _is_heavy)
 
 
 def is_plain(program: ClosedJaxpr) -> bool:
     """Whether all its arrays have static shapes, and lie on one device."""
+    return all(map(_is_plain, program.in_avals)) and not jaxprs.search(program, _is_unusual)
 
-    def is_unusual(equation: Equation) -> bool:
-        variables: list[Any] = [*equation.invars, *equation.outvars]
-        return not all(_is_plain(variable.aval) for variable in variables)
 
-    return all(map(_is_plain, program.in_avals)) and not jaxprs.search(program, is_unusual)
+def _indexes(equation: Equation) -> bool:
+    return equation.primitive.name in _INDEXING
+
+
+def _is_heavy(equation: Equation) -> bool:
+    return equation.primitive.name in _HEAVY
+
+
+def _is_unusual(equation: Equation) -> bool:
+    variables: list[Any] = [*equation.invars, *equation.outvars]
+    return not all(_is_plain(variable.aval) for variable in variables)
 
 
 def _is_plain(aval: Any) -> bool:

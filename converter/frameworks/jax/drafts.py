@@ -1,0 +1,105 @@
+"""Keeps tracing linear: a block is replayed as one equation, and spliced in once, at the end.
+
+Replaying it operation by operation would bind each again for every branch and loop around it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from jax.extend import core
+
+from converter.frameworks.jax import composite, jaxprs, versions
+from converter.frameworks.jax.jaxprs import Equation, Function
+from converter.frameworks.jax.versions import ClosedJaxpr, Jaxpr
+
+#: Any trace that is open is ours, since no code of the user's runs.
+EVERYWHERE = object()
+#: The trace whose program will go through `spliced`, or `EVERYWHERE`, or None.
+_draft = contextvars.ContextVar[object]("draft", default=None)
+
+
+class _Block(composite.Rules):
+    primitive = composite.primitive("block")
+
+
+BLOCK, _RULES = _Block.primitive, _Block()
+
+
+@contextlib.contextmanager
+def drafting(trace: object) -> Iterator[None]:
+    token = _draft.set(trace)
+    try:
+        yield
+    finally:
+        _draft.reset(token)
+
+
+def is_draft() -> bool:
+    trace = _draft.get()
+    return trace is EVERYWHERE or trace is not None and trace == versions.trace_state()
+
+
+def call(closed: ClosedJaxpr, *inputs: Any) -> list[Any]:
+    """As `jaxprs.run`."""
+    if not is_draft():
+        return jaxprs.run(spliced(closed), *inputs)
+    if len(closed.eqns) < 2 or versions.has_state(closed) or versions.is_in_kernel():
+        return jaxprs.run(closed, *inputs)
+    return _RULES.bind(versions.without_constants(closed), [*closed.consts, *inputs])
+
+
+def caller(closed: ClosedJaxpr) -> Function:
+    return functools.partial(call, closed)
+
+
+def _is_block(equation: Equation) -> bool:
+    return equation.primitive is BLOCK
+
+
+def spliced(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """The same program, with each block's equations in its place."""
+    result: ClosedJaxpr = jaxprs.map_programs(closed, _spliced)
+    return result
+
+
+_done: weakref.WeakKeyDictionary[Jaxpr, Jaxpr] = weakref.WeakKeyDictionary()
+
+
+def _spliced(program: Jaxpr) -> Jaxpr:
+    if not jaxprs.search(program, _is_block):
+        return program
+    if program not in _done:
+        equations: list[Equation] = []
+        results = _splice(program, {}, None, equations)
+        _done[program] = jaxprs.replaced(program, eqns=equations, outvars=results)
+    return _done[program]
+
+
+def _splice(
+    program: Jaxpr, renamed: dict[Any, Any], scopes: Any, equations: list[Equation]
+) -> list[Any]:
+    def get(atoms: Any) -> list[Any]:
+        return [x if type(x) is core.Literal else renamed.get(x, x) for x in atoms]
+
+    for equation in program.eqns:
+        source, inputs = equation.source_info, get(equation.invars)
+        if scopes is not None:
+            source = source.replace(name_stack=scopes + source.name_stack)
+        if _is_block(equation):
+            inner = equation.params["quick"].jaxpr
+            given = dict(zip(inner.invars, inputs, strict=True))
+            outputs = _splice(inner, given, source.name_stack, equations)
+        else:  # New variables, since a block may be spliced in twice.
+            outputs = [type(variable)(variable.aval) for variable in equation.outvars]
+            params = {k: jaxprs.map_programs(v, _spliced) for k, v in equation.params.items()}
+            equations.append(
+                equation.replace(invars=inputs, outvars=outputs, params=params, source_info=source)
+            )
+        renamed.update(zip(equation.outvars, outputs, strict=True))
+    return get(program.outvars)
