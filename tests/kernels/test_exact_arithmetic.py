@@ -53,7 +53,7 @@ CASES = {
     "exp2": (lambda x: np.exp2(x), POWERS),
     "math.log2": (lambda n: int(math.log2(n)), 8),
     "square roots": (lambda x: (np.sqrt(abs(x)), 1 / np.sqrt(abs(x))), X),
-    "cube roots": (lambda x: np.cbrt(x), POWERS**3),
+    "cube roots": (lambda x: np.cbrt(x), np.append(POWERS**3, 8**POWERS)),
     "round of a float": (lambda x: (round(x, 1), round(x * 100, -1), round(x + 2.525, 2)), 0.15),
     "np.round": (lambda x: (x.round(3), np.round(x * 1000, -1)), X),
     "a large integer power": (lambda x, n: x**n, np.uint64([3, 2]), np.uint64([100, 64])),

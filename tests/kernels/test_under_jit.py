@@ -58,6 +58,47 @@ def test_gradients_and_batches_keep_working():
     np.testing.assert_array_equal(run(lanes)[:, -4:], [[1 / 4, 1 / 2, 1, 0]] * 2)
 
 
+def test_numpy_code_can_be_a_reducer():
+    times = convert(lambda a, b: a * b, numpy=True)
+    x = jnp.arange(1.0, 5)
+    assert jax.jit(lambda x: jax.lax.reduce(x, 1.0, times, (0,)))(x) == 24
+    assert jax.jit(lambda x: x.at[2].apply(lambda a: times(a, a)))(x)[2] == 9
+
+
+def test_numpy_code_that_raises_runs_once_and_keeps_its_writes():
+    scales, kept = iter([-1, 2]), []
+
+    @convert(numpy=True)
+    def scaled(x):
+        kept.append(x + 1)
+        if (scale := next(scales)) < 0:
+            raise ValueError("negative")
+        return x * scale
+
+    def caller(x):
+        with pytest.raises(ValueError, match="negative"):
+            scaled(x)
+        return jnp.asarray(kept.pop())
+
+    np.testing.assert_array_equal(jax.jit(caller)(X), X + 1)
+
+
+@pytest.mark.parametrize("is_numpy_code", [False, True])
+def test_a_custom_rule_gives_the_value_and_the_second_derivative(is_numpy_code):
+    quantised = jax.custom_vjp(jnp.round)
+    quantised.defvjp(lambda x: (jnp.sin(x), x), lambda x, g: (g * jnp.cos(x),))
+
+    def total(x):
+        for _ in range(40):
+            x = x / 2 + quantised(x)
+        return x.sum()
+
+    converted, x = jax.jit(convert(total, numpy=is_numpy_code)), jnp.array([0.3, 2.0])
+    for transformed in jax.value_and_grad, jax.hessian:
+        for got, want in zip(transformed(converted)(x), transformed(total)(x), strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-6)
+
+
 def run_script(tmp_path, start, end):
     source = f"""
 import numpy as np

@@ -275,6 +275,12 @@ def is_sharded(context: mlir.LoweringRuleContext) -> bool:
     return getattr(context.module_context.axis_context, "num_devices", 1) > 1
 
 
+def is_in_scalar_region() -> bool:
+    """Whether a reducer or a scatter's update is being lowered. XLA aborts on a call in one."""
+    lowering = {f"jax._src.lax.{name}" for name in ("lax", "slicing", "windowed_reductions")}
+    return any(f.f_globals.get("__name__") in lowering for f, _ in traceback.walk_stack(None))
+
+
 def lower_each_time(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
     """Register a lowering that holds a callback. On TPU each needs a channel of its own."""
     can_cache = "cacheable" in inspect.signature(mlir.register_lowering).parameters

@@ -14,6 +14,7 @@ from converter.backends.protocol import Backend, Values, WholeCall
 from converter.errors import StagingError
 from converter.frameworks.jax import checks, optimising, versions
 from converter.kernels.cpu import machine
+from converter.state import log
 
 _is_in_hand = contextvars.ContextVar("is_in_hand", default=False)
 
@@ -31,30 +32,37 @@ def as_they_are() -> Iterator[None]:
 def trace(backend: Backend, call: WholeCall) -> Any:
     if not call.is_numpy_code or _is_in_hand.get() or machine.obstacle() or not _is_staging():
         return call()
-    result, setters = list[Any](), list[Callable[[Values], None]]()
+    outcome, setters = list[Any](), list[Callable[[Values], None]]()
+    has_unlogged_effects = log.watch_unlogged()
 
     def run() -> Values:
-        result.append(call())
-        if (found := call.left_behind(backend, result)) is None:
-            raise LookupError("A traced value is held where it cannot be replaced.")
-        setters.append(found[1])
-        return found[0]
+        try:
+            outcome[:] = call(), None
+        except StagingError:
+            raise
+        except Exception as error:  # It is raised once what the call wrote is in the outer trace.
+            outcome[:] = None, error
+        values, *setters[:] = call.left_behind(backend, outcome) or [[]]
+        return values
 
-    try:
-        with jax.check_tracer_leaks(False), as_they_are():
-            program, shapes = jax.make_jaxpr(checks.returning_failure(run), return_shape=True)()
-    except StagingError:
-        raise
-    except Exception:  # What it has written so far would belong to a trace that has ended.
+    with jax.check_tracer_leaks(False), as_they_are():
+        program, shapes = jax.make_jaxpr(checks.returning_failure(run), return_shape=True)()
+    if setters:
+        outputs = optimising.with_exact_arithmetic(program, [], checks.report_in(*shapes))
+        values, failure = jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+        checks.report(failure)
+        setters[0](values)
+    elif outcome[1] is None:  # A traced value is where it cannot be replaced.
+        if has_unlogged_effects():
+            raise StagingError(
+                "This NumPy code leaves a traced value in an object that cannot be rebuilt, such "
+                "as a set or a `functools.partial`. Keep it in a tuple, a list or an attribute."
+            )
         call.undo()
-        program = None
-    if program is None:
         return call()
-    outputs = optimising.with_exact_arithmetic(program, [], checks.report_in(*shapes))
-    values, failure = jax.tree.unflatten(jax.tree.structure(shapes), outputs)
-    checks.report(failure)
-    setters[-1](values)
-    return result[-1]
+    if outcome[1] is not None:
+        raise outcome.pop()
+    return outcome[0]
 
 
 def _is_staging() -> bool:

@@ -103,10 +103,11 @@ def apply(
         return apply(build, "min", [apply(build, "max", inputs[:2], dtype), inputs[2]], dtype)
     if name == "rsqrt":
         return build.apply("div", build.constant(1, dtype), build.apply("sqrt", first))
-    if name == "cbrt":  # C's is not exact for a cube.
-        root = build.apply("cbrt", first)
-        whole = build.apply("round_to_even", root)
-        return build.select(build.apply("eq", _power(build, whole, 3, dtype), first), whole, root)
+    if name == "cbrt":  # C's is not exact for a cube, whose root has a third of the bits.
+        root, spare = build.apply("cbrt", first), (np.finfo(dtype).nmant + 2) * 2 // 3
+        scaled = build.apply("mul", root, build.constant(2**spare + 1, dtype))
+        short = build.apply("sub", scaled, build.apply("sub", scaled, root))
+        return build.select(build.apply("eq", _power(build, short, 3, dtype), first), short, root)
     if name == "logistic":
         one, falling = build.constant(1, dtype), build.apply("exp", build.apply("neg", first))
         return build.apply("div", one, build.apply("add", one, falling))

@@ -98,6 +98,13 @@ def _indexes(equation: Equation) -> bool:
     return equation.primitive.name in _INDEXING
 
 
+def _has_users_rule(equation: Equation) -> bool:
+    """Under `grad`, the rule gives the function's value too."""
+    is_custom = equation.primitive.name.startswith(("custom_jvp", "custom_vjp"))
+    program = equation.params.get("call_jaxpr")
+    return is_custom and not (program and versions.is_jaxs_own(program))
+
+
 def _is_heavy(equation: Equation) -> bool:
     return equation.primitive.name in _HEAVY
 
@@ -145,6 +152,7 @@ class Nest(composite.Rules):
             program = jaxprs.trace(optimised, *quick.in_avals)
         # JAX would take the program apart, into pieces that no kernel would run.
         stays_whole = self.is_exact or jaxprs.search(program, gradients.becomes_scan)
+        stays_whole &= not jaxprs.search(program, _has_users_rule)
         if not stays_whole or quick.effects or gradients.is_within() or obstacle_on_this_machine():
             return composite.jvp(program, primals, tangents)
         emit = functools.partial(_as_nest, is_exact=self.is_exact)
@@ -184,6 +192,8 @@ def obstacle_on_this_machine() -> str | None:
 def obstacle_to_kernels(context: mlir.LoweringRuleContext) -> str | None:
     if versions.is_for_export(context):
         return "another process, which lacks our kernels, may run an exported program"
+    if versions.is_in_scalar_region():
+        return "it is the function of a reduction or a scatter"
     return "it is sharded" if versions.is_sharded(context) else machine.obstacle()
 
 
