@@ -85,7 +85,7 @@ def test_numpy_code_that_raises_runs_once_and_keeps_its_writes():
 
 @pytest.mark.parametrize("is_numpy_code", [False, True])
 def test_a_custom_rule_gives_the_value_and_the_second_derivative(is_numpy_code):
-    quantised = jax.custom_vjp(jnp.round)
+    quantised = jax.custom_vjp(lambda x: jnp.round(x))
     quantised.defvjp(lambda x: (jnp.sin(x), x), lambda x, g: (g * jnp.cos(x),))
 
     def total(x):

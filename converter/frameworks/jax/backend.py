@@ -285,7 +285,10 @@ def _emitted(emit: Callable[[], Values]) -> Values:
         with checks.undeferred(failed), drafts.drafting(drafts.EVERYWHERE):
             return emit()
 
-    return drafts.call(jaxprs.trace(draft))
+    # JAX would note only the frames inside this trace, none of which is the user's.
+    with source_info_util.user_context(source_info_util.current().traceback):
+        program = jaxprs.trace(draft)
+    return drafts.call(program)
 
 
 def _unsharded(part: Any) -> Any:

@@ -24,8 +24,10 @@ def find(
         if not isinstance(place.owner, Opaque | FrameVariables)
     ]
     walk = Walk(backends, seeks_holders=True)
-    walk.add_values([result, *(value for _, value in written)])
-    places, found = [*written, *walk.places(), *_in_sealed_values(walk)], dict[int, Any]()
+    walk.add_values([result])
+    returned = dict(walk.objects)  # What else it has written to is mostly garbage by now.
+    walk.add_values(value for _, value in written)
+    places, found = [*written, *walk.places(), *_in_staged_values(walk)], dict[int, Any]()
 
     def is_local(value: Any) -> bool:
         return backend.owns(type(value)) and bool(backend.is_local(value))
@@ -51,13 +53,13 @@ def find(
 
     for _, value in places:
         replaced(value, lambda x: found.setdefault(id(x), x) if is_local(x) else x)
-    if any(is_local(value) and key not in found for key, value in walk.objects.items()):
+    if any(is_local(value) and key not in found for key, value in returned.items()):
         return None
     return list(found.values()), put
 
 
-def _in_sealed_values(walk: Walk) -> Iterator[tuple[Place, Any]]:
-    """The walk stops at these, and a closure may still hold one."""
+def _in_staged_values(walk: Walk) -> Iterator[tuple[Place, Any]]:
+    """The walk gives no places inside these, and a closure may still hold one."""
     for value in filter(kinds.is_staged, walk.objects.values()):
-        for part in value.sealed_parts():
+        for part in value.sealed_parts() if value.is_sealed else [value]:
             yield from ((Place(Attributes(part, {}), key), x) for key, x in vars(part).items())
