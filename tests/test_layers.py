@@ -26,6 +26,7 @@ LAYERS = [
     "runtime",
     "conversion",
     "api",
+    "guards",
     "compiled explanation testing",
     "verification",
     "cli __main__",
@@ -112,7 +113,7 @@ def test_only_back_ends_import_a_framework():
 
 def test_no_folder_has_many_files():
     counts = collections.Counter(path.parent for path in PATHS.values() if path.stem != "__init__")
-    assert [folder.name for folder, count in counts.items() if count > 22] in ([], ["compiled"])
+    assert [folder.name for folder, count in counts.items() if count > 22] == []
 
 
 def test_kernels_stand_alone_and_one_module_has_llvmlite():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.compiled.source import Source
+from converter.guards.source import Source
 
 #: Given each node's value, says why a trace cannot serve a call that its type fits.
 Objection = Callable[[Sequence[Any]], str | None]

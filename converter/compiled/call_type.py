@@ -8,22 +8,6 @@ from typing import Any, Self
 from converter.tracing import TensorSpec, TraceType, TypeSpec
 
 
-class Fact(TypeSpec):
-    """Something about a value that a trace depends on, and how to say it."""
-
-    def __init__(self, wording: str, key: Hashable = None) -> None:
-        self.wording, self.key = wording, key
-
-    def serialize(self) -> tuple[Any, ...]:
-        return self.wording, self.key
-
-    def _split(self) -> tuple[Hashable, Sequence[TraceType]]:
-        return (self.wording, self.key), ()
-
-    def __str__(self) -> str:
-        return self.wording
-
-
 class CallType(TypeSpec):
     def __init__(self, labels: Iterable[str], types: Iterable[TraceType], inputs: Iterable[int]):
         self.labels, self.types = tuple(labels), tuple(types)

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, overload
 from converter import api
 from converter.backends.compiler import NeedsEagerRun, Unfit
 from converter.backends.registry import BUILT_IN
-from converter.compiled.framework import Framework, framework_of, named_framework
-from converter.compiled.lessons import Retrace
+from converter.compiled.feedback import Retrace
 from converter.compiled.reach import Reach
 from converter.compiled.recording import Context
 from converter.compiled.serving import Server, thread
@@ -25,6 +24,7 @@ from converter.conversion import switch
 from converter.conversion.callees import Callees
 from converter.decorators import Decorator, unwrap
 from converter.errors import Location
+from converter.guards.framework import Framework, framework_of, named_framework
 from converter.options import Options
 from converter.runtime.core.session import state
 from converter.runtime.hand_over import compiling
@@ -222,4 +222,4 @@ def uncompiled_calls(compiled: Function) -> int:
 def survey(compiled: Function, args: tuple[Any, ...]) -> Reach | None:
     """All that this call could read, or None if no framework would compile it."""
     framework = compiled._framework(args, {})
-    return framework and compiled._server.reach(args, {}, framework, compiled._traces.lessons)
+    return framework and compiled._server.reach(args, {}, framework, compiled._traces.feedback)

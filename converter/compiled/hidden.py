@@ -6,10 +6,10 @@ import dataclasses
 import sys
 from typing import Any, NoReturn
 
-from converter.compiled.layout import Node
-from converter.compiled.lessons import Retrace
+from converter.compiled.feedback import Retrace
 from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
+from converter.guards.paths import Node
 from converter.runtime.values import kinds
 from converter.state import opaque
 from converter.state.log import Journal
@@ -19,12 +19,12 @@ from converter.state.places import Owner
 class HiddenState:
     def __init__(self, reach: Reach, handed: set[int], where: Location | None) -> None:
         self._reach, self._handed, self._where = reach, handed, where
-        self._states = [(label, owner, owner.read()) for label, owner in reach.hidden]
-        self._shared = set(map(id, opaque.global_random_generators().values()))
+        self._states = [(label, owner, owner.read()) for label, owner in reach.walk.hidden]
+        self._shared = {id(owner.target) for owner in opaque.global_generators().values()}
 
     def check(self, journal: Journal) -> str | None:
         """Raises, or says why the trace should not be kept."""
-        written = [node for node, old in self._reach.constants if _is_written(node.value, old)]
+        written = [node for node, old in self._reach.walk.constants if _is_written(node.value, old)]
         if written:
             self._make_inputs(written)
         reason = None
@@ -41,13 +41,13 @@ class HiddenState:
         return is_used or id(owner.target) not in self._shared
 
     def _make_inputs(self, arrays: list[Node]) -> NoReturn:
-        lessons = self._reach.lessons
+        feedback = self._reach.feedback
         for node in arrays:
-            is_out_of_reach = node.is_fixed or node.parameter or node.label in lessons.written
+            is_out_of_reach = node.is_fixed or node.parameter or node.label in feedback.written
             if self._reach.framework.host is None or is_out_of_reach:
                 self._refuse(node.label)
-        labels = lessons.written | {node.label for node in arrays}
-        raise Retrace(dataclasses.replace(lessons, written=labels))
+        labels = feedback.written | {node.label for node in arrays}
+        raise Retrace(dataclasses.replace(feedback, written=labels))
 
     def _refuse(self, label: str) -> NoReturn:
         raise StagingError(
@@ -61,7 +61,7 @@ class HiddenState:
         for _, owner, before in self._states:
             if owner.differs(before, owner.read()) and self._is_ours(owner, journal):
                 owner.reset(before)
-        for node, old in self._reach.constants:
+        for node, old in self._reach.walk.constants:
             array = node.value
             if array.tobytes() != old and array.flags.writeable:
                 array[...] = sys.modules["numpy"].frombuffer(old, array.dtype).reshape(array.shape)

@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from converter.compiled.layout import Node
 from converter.errors import StagingError, is_generated
+from converter.guards.paths import Node
 from converter.runtime.core.session import observe
 
 T = TypeVar("T")

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from converter.backends.compiler import NeedsEagerRun
 from converter.backends.hosting import Host
 from converter.compiled.arrays import Arrays, Objection
-from converter.compiled.layout import Node
 from converter.compiled.reach import Reach
-from converter.compiled.source import Source
 from converter.errors import Location, StagingError
+from converter.guards.paths import Node
+from converter.guards.source import Source
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
 
@@ -108,11 +108,12 @@ class NumpyArrays(Arrays):
         reach = self._reach
         written = [reach.inputs[position] for position in self.written]
         arrays = [node for node in reach.inputs if isinstance(node.value, np.ndarray)]
-        arrays += [node for node, _ in reach.constants]
+        arrays += [node for node, _ in reach.walk.constants]
         if not written or len(arrays) < 2:
             return None
+        twice = [n.index for n in arrays if reach.seen.get(id(n.value)) is not n]
         pairs = [(node.index, node.label) for node in written], [node.index for node in arrays]
-        return functools.partial(_require_separate, *pairs)
+        return functools.partial(_require_separate, *pairs, twice)
 
 
 def _is_plain_argument(node: Node) -> bool:
@@ -127,9 +128,9 @@ def _has_static_shape(array: NumpyArray) -> bool:
 
 
 def _require_separate(
-    written: list[tuple[int, str]], arrays: list[int], values: Sequence[Any]
+    written: list[tuple[int, str]], arrays: list[int], twice: list[int], values: Sequence[Any]
 ) -> None:
-    views = [index for index in arrays if values[index].base is not None]
+    views = [index for index in arrays if values[index].base is not None or index in twice]
     for index, label in written if views else ():
         for other in arrays if index in views else views:
             if other != index and _may_overlap(values[index], values[other]):

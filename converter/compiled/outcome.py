@@ -12,21 +12,20 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.compiled import loans
+from converter.compiled import claims
 from converter.compiled.arrays import Arrays
-from converter.compiled.framework import is_numpy, is_plain
-from converter.compiled.layout import ATOMS, claim_of
-from converter.compiled.names import is_library
-from converter.compiled.reach import Reach
-from converter.compiled.source import Source, tuple_of
+from converter.compiled.reach import Reach, claim_of
 from converter.compiled.substitution import Write, holds_traced
 from converter.errors import Location, StagingError
+from converter.guards.framework import is_numpy, is_plain
+from converter.guards.source import Source, tuple_of
 from converter.python import origins
+from converter.python.names import is_library
 from converter.runtime.values import kinds, packed
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
 from converter.state import places
-from converter.state.markers import UNBOUND
+from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import Owner
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)
@@ -67,7 +66,7 @@ class Outcome:
         self.deliver: Callable[..., Any] = self._source.function("outputs, values", self._lines)
         if writes or grown:
             fixed = {claim_of(write.owner) for write in writes if write.node is reach.root}
-            self.deliver = loans.between_loans(self.deliver, fixed)
+            self.deliver = claims.between_claims(self.deliver, fixed)
         del self._known, self._reach, self._arrays
 
     def _refill_grown(self, values: list[Any]) -> bool:

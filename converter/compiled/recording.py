@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from converter.backends.failures import Check
 from converter.backends.registry import Backends
-from converter.compiled import loans
+from converter.compiled import claims
 from converter.compiled.arrays import Arrays, Objection
+from converter.compiled.discoveries import Discoveries
 from converter.compiled.failures import HeldPrints
+from converter.compiled.feedback import Retrace
 from converter.compiled.hidden import HiddenState
-from converter.compiled.lessons import Lessons, Retrace
 from converter.compiled.outcome import Outcome
 from converter.compiled.reach import Reach
-from converter.compiled.reads import Reads
 from converter.compiled.substitution import Substitution
 from converter.errors import Location
 from converter.options import Options
@@ -53,33 +53,32 @@ def record(
     reach: Reach, stand_ins: Sequence[Any], context: Context, prints: HeldPrints
 ) -> Recording:
     """Raises `Retrace` if the trace shows that the walk was not enough."""
-    reads = Reads(reach)
+    reads = Discoveries(reach)
     hidden = HiddenState(reach, reads.handed, context.where)
     substitution = Substitution(reach, reads.handed)
     failure = None
-    with loans.borrowed(reach.claims()), _apart():
+    with claims.claimed(reach.claims()), _apart():
         entered = Entered(context.backends, context.options)
         try:
             state.reads = reads
-            with entered:
+            with entered, reads.watching():
                 state.session.outlet = prints.outlet
                 recording = _run(reach, stand_ins, context, substitution, hidden, entered)
-        except Exception as error:
+        except Exception as error:  # Raised below, unless a longer walk may cure it.
             failure = error
         finally:
             state.reads = None
             substitution.undo(entered.journal)
             hidden.undo(entered.journal)
-        reads.written(entered.journal)
-        if lessons := _news(reach, reads):
+        if feedback := reads.feedback(entered.journal):
             substitution.undo_the_rest(entered.journal)
-            raise Retrace(lessons)
+            raise Retrace(feedback)
     if failure is not None:
         raise failure
-    if recording.may_overflow and not reach.lessons.may_overflow:
+    if recording.may_overflow and not reach.feedback.may_overflow:
         if not reach.framework.backend.immutable_arrays and reach.framework.host is None:
             # Its inputs must be saved before it first runs.
-            raise Retrace(dataclasses.replace(reach.lessons, may_overflow=True))
+            raise Retrace(dataclasses.replace(reach.feedback, may_overflow=True))
     recording.single_use = recording.single_use or reads.single_use
     recording.changed = reads.changed()
     return recording
@@ -93,9 +92,9 @@ def _run(
     hidden: HiddenState,
     entered: Entered,
 ) -> Recording:
-    session, lessons = state.session, reach.lessons
-    session.capacity = lessons.capacity
-    session.growing_sizes = lessons.growing_sizes if reach.framework.host else None
+    session, feedback = state.session, reach.feedback
+    session.capacity = feedback.capacity
+    session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
     arrays = _arrays(reach, stand_ins, context.where)
     args, kwargs = substitution.put(arrays.stand_ins)
     result = reach.function(*args, **kwargs)
@@ -117,14 +116,6 @@ def _arrays(reach: Reach, stand_ins: Sequence[Any], where: Location | None) -> A
     from converter.compiled.numpy_arrays import NumpyArrays  # It needs NumPy.
 
     return NumpyArrays(reach, reach.framework.host, stand_ins, where)
-
-
-def _news(reach: Reach, reads: Reads) -> Lessons | None:
-    """The lessons of this trace, if they lead the walk to anything more."""
-    lessons = reads.lessons()
-    if lessons == reach.lessons or reach.again(lessons).size == reach.size:
-        return None
-    return lessons
 
 
 @contextmanager

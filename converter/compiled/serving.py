@@ -9,16 +9,16 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from converter.backends.compiler import NeedsStaticSizes, Unfit
-from converter.compiled import loans
+from converter.compiled import claims
 from converter.compiled.call_type import CallType
-from converter.compiled.framework import Framework
-from converter.compiled.lessons import Lessons, Retrace
+from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.needed_numbers import Search
 from converter.compiled.reach import Reach
 from converter.compiled.recording import Context, record
 from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace
 from converter.compiled.traces import Traces
+from converter.guards.framework import Framework
 from converter.runtime.core.capacity import NeedsCapacity
 from converter.runtime.core.session import observe
 
@@ -38,7 +38,7 @@ def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
     if thread.call is None:  # A cached call does not spend the time to note itself.
         raise Unfit("the framework traces it again.")
     server, trace, args, kwargs = thread.call
-    reach = server.reach(args, kwargs, trace.framework, trace.lessons)
+    reach = server.reach(args, kwargs, trace.framework, trace.feedback)
     recording = record(reach, stand_ins, server.context, trace.prints)
     outcome = recording.outcome
     if trace.layout not in (None, outcome.layout):
@@ -60,10 +60,10 @@ class Server:
         self.traces = traces
         self.lock = threading.RLock()
 
-    def reach(self, args: Any, kwargs: Any, framework: Framework, lessons: Lessons) -> Reach:
+    def reach(self, args: Any, kwargs: Any, framework: Framework, feedback: Feedback) -> Reach:
         labels = self._parameters.labels(len(args))
-        return loans.undisturbed(
-            lambda: Reach(self._function, labels, args, kwargs, framework, lessons)
+        return claims.undisturbed(
+            lambda: Reach(self._function, labels, args, kwargs, framework, feedback)
         )
 
     def serve(
@@ -73,9 +73,9 @@ class Server:
 
         None if the call belongs to a trace that is under way.
         """
-        traces, reason, first = self.traces, "", self.traces.lessons
+        traces, reason, first = self.traces, "", self.traces.feedback
         while True:
-            reach = self.reach(args, kwargs, framework, traces.lessons)
+            reach = self.reach(args, kwargs, framework, traces.feedback)
             arrays = [node.value for node in reach.inputs if hasattr(node.value, "shape")]
             if not framework.compiler.can_compile(arrays):
                 return None
@@ -83,12 +83,12 @@ class Server:
             try:
                 return self._run(reach, settings, reason)
             except Retrace as retrace:
-                traces.learn(retrace.lessons)
+                traces.learn(retrace.feedback)
                 reason = retrace.reason or reason
             except Exception:  # One runaway call must not leave later ones its capacity.
                 capacity, outgrown = first.capacity, first.outgrown
                 traces.learn(
-                    dataclasses.replace(traces.lessons, capacity=capacity, outgrown=outgrown)
+                    dataclasses.replace(traces.feedback, capacity=capacity, outgrown=outgrown)
                 )
                 raise
 
@@ -98,14 +98,14 @@ class Server:
         self._parameters.check(args, kwargs)
         observe("checkpoint", self)
         while True:
-            reach = self.reach(args, kwargs, framework, self.traces.lessons)
+            reach = self.reach(args, kwargs, framework, self.traces.feedback)
             try:
                 trace = self._with_needed_numbers(reach, framework.settings(), "")
-                if trace.lessons == reach.lessons:
+                if trace.feedback == reach.feedback:
                     return framework.host.describe(trace.compiled)
-                self.traces.learn(trace.lessons)
+                self.traces.learn(trace.feedback)
             except Retrace as retrace:
-                self.traces.learn(retrace.lessons)
+                self.traces.learn(retrace.feedback)
             finally:
                 thread.call = None
             observe("rewind", self)
@@ -157,13 +157,13 @@ class Server:
         else:
             trace = self._compiled(reach, kind, reason, is_relaxed=kind is not actual)
         self.traces.add(trace)
-        if trace.lessons != reach.lessons:
-            raise Retrace(trace.lessons)  # The next walk finds it.
+        if trace.feedback != reach.feedback:
+            raise Retrace(trace.feedback)  # The next walk finds it.
         return trace
 
     def _compiled(self, reach: Reach, kind: CallType, reason: str, is_relaxed: bool) -> Trace:
         framework, examples = reach.framework, [node.value for node in reach.inputs]
-        trace = Trace(kind, framework, reach.lessons, reason, is_relaxed)
+        trace = Trace(kind, framework, reach.feedback, reason, is_relaxed)
         trace.layout = self.traces.layout_below(kind) if is_relaxed else None
         thread.call = self, trace, reach.args, reach.kwargs
         if framework.host:
@@ -173,23 +173,25 @@ class Server:
         return trace
 
     def _with_needed_numbers(self, reach: Reach, settings: Hashable, reason: str) -> Trace:
-        lessons = reach.lessons
+        feedback = reach.feedback
 
         def attempt(static: frozenset[str]) -> Trace:
             observe("rewind", reach)
-            more = dataclasses.replace(lessons, static=lessons.static | static)
+            more = dataclasses.replace(feedback, static=feedback.static | static)
             again = self.reach(reach.args, reach.kwargs, reach.framework, more) if static else reach
             try:
                 return self._compiled(again, again.call_type(settings), reason, is_relaxed=False)
             except Retrace as retrace:  # These numbers were only a guess.
-                raise Retrace(dataclasses.replace(retrace.lessons, static=lessons.static)) from None
+                raise Retrace(
+                    dataclasses.replace(retrace.feedback, static=feedback.static)
+                ) from None
 
         observe("checkpoint", reach)
         try:
             return Search(attempt).smallest(reach.numbers)
         except NeedsCapacity as error:
-            if not error.is_size or error.location in lessons.growing_sizes:
+            if not error.is_size or error.location in feedback.growing_sizes:
                 raise
-            sizes = lessons.growing_sizes | {error.location}
+            sizes = feedback.growing_sizes | {error.location}
             observe("rewind", reach)
-            raise Retrace(dataclasses.replace(lessons, growing_sizes=sizes)) from None
+            raise Retrace(dataclasses.replace(feedback, growing_sizes=sizes)) from None

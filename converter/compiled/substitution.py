@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from converter.compiled.layout import Node
-from converter.compiled.names import inherited_names
 from converter.compiled.reach import Reach
+from converter.guards.paths import Node
+from converter.python.names import inherited_names
 from converter.runtime.values import kinds
 from converter.state import places, structure
 from converter.state.log import Journal
@@ -45,7 +45,7 @@ class Substitution:
         reach, values = self._reach, self.values
         for node, stand_in in zip(reach.inputs, stand_ins, strict=True):
             values[node.index] = stand_in
-        for node, first in reach.aliases:
+        for node, first in reach.walk.aliases:
             values[node.index] = values[first.index]
         args, kwargs = list(reach.args), dict(reach.kwargs)
         for node in reversed(reach.nodes):  # Children before their parents.
@@ -62,7 +62,7 @@ class Substitution:
                 if values[parent.index] is parent.value and _may_be_copied(parent):
                     values[parent.index] = _copy(parent.value)
                 self._lend(self._owner_now(parent, node.owner), node.key, value)
-        for owner, name, value in reach.loans:
+        for owner, name, value in reach.walk.overrides:
             self._lend(owner, name, value)
         holders = ((n, self._owner_now(n, owner)) for n in reach.nodes for owner in n.holders)
         self._starts = [(node, owner, owner.read()) for node, owner in holders]
@@ -92,7 +92,10 @@ class Substitution:
         return self._writes
 
     def _is_ours(self, owner: Owner, key: Any, now: Contents, logged: _Logged) -> bool:
-        if isinstance(owner, places.Cell | places.Global) and owner.name in self._reach.assigned:
+        if (
+            isinstance(owner, places.Cell | places.Global)
+            and owner.name in self._reach.walk.code.assigned
+        ):
             return True
         if isinstance(owner, places.Attributes) and key in inherited_names(type(owner.target)):
             return True  # A framework's own methods write it, and they are not watched.

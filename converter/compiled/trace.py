@@ -11,10 +11,10 @@ from converter.backends.failures import Check
 from converter.compiled.arrays import Objection
 from converter.compiled.call_type import CallType
 from converter.compiled.failures import HeldPrints, as_users
-from converter.compiled.framework import Framework
-from converter.compiled.lessons import Lessons, Retrace
+from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.reach import Reach
 from converter.compiled.recording import Recording
+from converter.guards.framework import Framework
 from converter.runtime.core.capacity import CapacityExceeded
 
 #: Each attempt costs a compilation, so a capacity grows quickly until memory matters more.
@@ -27,9 +27,14 @@ class Trace:
     run: Flat
 
     def __init__(
-        self, kind: CallType, framework: Framework, lessons: Lessons, reason: str, is_relaxed: bool
+        self,
+        kind: CallType,
+        framework: Framework,
+        feedback: Feedback,
+        reason: str,
+        is_relaxed: bool,
     ) -> None:
-        self.type, self.framework, self.lessons, self.reason = kind, framework, lessons, reason
+        self.type, self.framework, self.feedback, self.reason = kind, framework, feedback, reason
         #: It serves other sizes than those that it was made with.
         self.is_relaxed = is_relaxed
         #: A framework traces again for reasons of its own. Each time has a name.
@@ -76,7 +81,7 @@ class Trace:
 
     def attempt(self, *arrays: Any) -> dict[str, Sequence[Any]]:
         """A run that has no effect, and raises `Retrace`, if it outgrows its capacity."""
-        may_write = self.prints.is_needed or self.lessons.may_overflow
+        may_write = self.prints.is_needed or self.feedback.may_overflow
         undo = may_write and self.framework.compiler.checkpoint(self.compiled, arrays)
         try:
             with self.prints.holding() as held:
@@ -91,14 +96,14 @@ class Trace:
             self.run = self.attempt if self.prints.is_needed else self.compiled
         if undo:
             undo()
-        old = self.lessons.capacity
+        old = self.feedback.capacity
         new = old * (8 if old < _LARGE_CAPACITY else 4)
-        lessons = dataclasses.replace(self.lessons, capacity=new, outgrown=str(outgrown))
-        raise Retrace(lessons, f"it outgrew its capacity of {old}")
+        feedback = dataclasses.replace(self.feedback, capacity=new, outgrown=str(outgrown))
+        raise Retrace(feedback, f"it outgrew its capacity of {old}")
 
     def _is_cured_by_more_room(self, error: Exception) -> bool:
         """The same error after an enlargement comes from a callee with a capacity of its own."""
-        is_new = str(error) != self.lessons.outgrown
+        is_new = str(error) != self.feedback.outgrown
         return self.prints.is_needed and isinstance(error, CapacityExceeded) and is_new
 
     def raise_as_users(self, error: Exception) -> None:

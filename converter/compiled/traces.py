@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from converter.compiled.call_type import CallType
-from converter.compiled.layout import Reader
-from converter.compiled.lessons import Lessons
-from converter.compiled.reach import Reach
+from converter.compiled.feedback import Feedback
+from converter.compiled.reach import Reach, Reader
 from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace
 from converter.tracing.cache import TraceCache
@@ -24,11 +23,11 @@ class Traces:
         #: Latest first. Each reader has the traces that it has led to, by the arrays' types.
         self.readers: list[tuple[Reader, dict[Hashable, Trace]]] = []
         #: Only `learn` changes it.
-        self.lessons = Lessons()
+        self.feedback = Feedback()
 
-    def learn(self, lessons: Lessons) -> None:
-        if lessons != self.lessons:
-            self.readers, self.lessons = [], lessons
+    def learn(self, feedback: Feedback) -> None:
+        if feedback != self.feedback:
+            self.readers, self.feedback = [], feedback
 
     def find(self, kind: CallType) -> Trace | None:
         return self._cache.find(kind)

@@ -10,7 +10,6 @@ from typing import Any
 from converter import api
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
-from converter.compiled.framework import named_framework
 from converter.compiled.function import Function, as_given, describe
 from converter.conversion.callees import Callees
 from converter.errors import StagingError
@@ -18,6 +17,7 @@ from converter.explanation import notes, values
 from converter.explanation.page import Explanation
 from converter.explanation.tally import Tally
 from converter.explanation.watched import WatchedCallees
+from converter.guards.framework import named_framework
 from converter.pyct.errors import ConversionError
 from converter.python import origins
 from converter.runtime.core.session import state

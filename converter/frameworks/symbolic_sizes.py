@@ -15,6 +15,8 @@ AS_TEXT = "the code uses a size as a key or as text."
 _KNOWING = (
     "converter.backends",
     "converter.compiled",
+    "converter.frameworks",
+    "converter.guards",
     "converter.tracing",
     "converter.runtime.values.merging.merge",
 )

@@ -11,7 +11,7 @@ import pickle
 import sys
 import zlib
 from collections.abc import Iterable, Mapping
-from types import BuiltinMethodType, GeneratorType, MethodType
+from types import GeneratorType
 from typing import Any
 
 from converter.state.places import Opaque
@@ -92,21 +92,11 @@ def numba_contents(value: Any) -> bytes:
     return pickle.dumps(plain(value))
 
 
-def global_random_generators() -> dict[str, Any]:
+def global_generators() -> dict[str, Opaque]:
+    """The random generators that any code can draw from without being handed one."""
     modules = {name: sys.modules.get(name) for name in ("random", "numpy.random")}
-    owners = {name: getattr(m.random, "__self__", None) for name, m in modules.items() if m}
-    return {name: owner for name, owner in owners.items() if owner is not None}
-
-
-def names_a_draw(namespace: dict[str, Any], names: Iterable[str]) -> bool:
-    """Whether one of these globals is a global generator's method, as in `from random import`."""
-    generators = list(map(id, global_random_generators().values()))
-    methods = (namespace.get(name) for name in names)
-    return any(
-        type(method) in (MethodType, BuiltinMethodType) and id(method.__self__) in generators
-        for method in methods
-        if method is not None
-    )
+    found = {n: opaque_owner(getattr(m.random, "__self__", None)) for n, m in modules.items() if m}
+    return {name: owner for name, owner in found.items() if owner is not None}
 
 
 def _generator_position(generator: Any) -> Any:

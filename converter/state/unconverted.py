@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
-import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
@@ -12,7 +10,7 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import is_generated
-from converter.python import origins, stack
+from converter.python import starts
 from converter.state import log, opaque
 from converter.state.walk import Walk
 
@@ -39,47 +37,23 @@ def running(backends: Backends, values: Iterable[Any]) -> Iterator[Walk]:
     A function's closure and globals are saved only if it starts to run in this thread. So what
     another thread does with a function that we have handed on is not taken for the block's doing.
     """
-    walk = Walk(backends, opens_functions=sys.getprofile() is not None)
+    walk = Walk(backends, opens_functions=starts.has_profiler())
     walk.add_values(values)
-    if walk.opens_functions:  # A profiler has the hook.
-        walk.add_values(opaque.global_random_generators().values())
-        _save(walk)
-        yield walk
-        return
     _save(walk)
-    seen: set[int] = set()
 
-    def on_event(frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and id(frame.f_code) not in seen:
-            seen.add(id(frame.f_code))
-            if not is_generated(frame.f_code) and _follow(walk, frame):
-                _save(walk)
+    def on_start(frame: FrameType) -> None:
+        if not is_generated(frame.f_code) and not isinstance(starts.receiver_of(frame), Backend):
+            walk.add_running(frame)
+            _save(walk)
 
-    sys.setprofile(on_event)
+    generators = [(owner, owner.read()) for owner in opaque.global_generators().values()]
     try:
-        yield walk
+        with starts.profiling(on_start):
+            yield walk
     finally:
-        sys.setprofile(None)
-
-
-def _follow(walk: Walk, frame: FrameType) -> bool:
-    """Extend the walk to what a function that has just started can reach, if anything."""
-    code = frame.f_code
-    library = origins.library_of(frame.f_globals.get("__name__"), code.co_filename)
-    if library == "converter" or code.co_name == "<module>" or _is_collectors(frame):
-        return False
-    if code.co_argcount and isinstance(frame.f_locals.get(code.co_varnames[0]), Backend):
-        return False
-    may_draw = any("random" in name.lower() for name in (*code.co_names, *code.co_varnames))
-    if may_draw or library is None and opaque.names_a_draw(frame.f_globals, code.co_names):
-        walk.add_values(opaque.global_random_generators().values())
-    if library is None:
-        walk.add_running(frame)
-    return may_draw or library is None
-
-
-def _is_collectors(frame: FrameType) -> bool:
-    """Whether the garbage collector runs it. That may happen anywhere, and is no block's doing."""
-    callbacks = [getattr(callback, "__code__", None) for callback in gc.callbacks]
-    codes = (each.f_code for each in stack.frames_from(frame))
-    return any(code.co_name == "__del__" or any(code is c for c in callbacks) for code in codes)
+        # Only a draw during this call counts, since other threads may draw at any time.
+        for owner, before in generators:
+            if owner.differs(before, now := owner.read()):
+                owner.reset(before)
+                hand(backends, [owner.target])
+                owner.reset(now)

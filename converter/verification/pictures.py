@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.hosting import Host
-from converter.compiled.framework import Framework
-from converter.compiled.layout import ATOMS
-from converter.compiled.names import inherited_names
+from converter.guards.framework import Framework
+from converter.python.names import inherited_names
 from converter.state import places
+from converter.state.markers import ATOMS
 
 _NAMED = (type, ModuleType, FunctionType, MethodType, enum.Enum)
 

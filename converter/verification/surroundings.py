@@ -27,7 +27,7 @@ class Surroundings:
             for owner in node.holders
             if not compiler.while_tracing(node.value)  # Building a layer cannot be undone.
         ]
-        self._hidden = [(owner, owner.read()) for _, owner in reach.hidden]
+        self._hidden = [(owner, owner.read()) for _, owner in reach.walk.hidden]
         self._arrays = [
             (node.label, node.value, saved)
             for node in reach.nodes

@@ -179,6 +179,33 @@ def test_arrays_outside_the_arguments_are_read_and_written(jit):
     assert count(1, weights[:]) == count(1, weights) == 5
 
 
+def test_an_argument_may_be_an_array_that_is_also_read_from_outside(jit):
+    table = np.ones(3)
+
+    def by_closure(x):
+        x += 1
+        return table.sum()
+
+    def by_default(x, other=table):
+        x += 1
+        return other.sum()
+
+    for original in (by_closure, by_default):
+        compiled = jit(original)
+        for x, expected in [(np.ones(3), 3), (table, 6), (np.ones(3), 3), (table, 6)]:
+            table[:] = 1
+            assert compiled(x) == expected and x.tolist() == [2, 2, 2]
+
+
+def test_the_callers_errstate_counts(jit):
+    compiled, x = jit(lambda x: 1 / x), np.zeros(1)
+    for _ in range(2):
+        assert compiled(x) == np.inf
+        with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+            compiled(x)
+    assert compiled.trace_count <= 2
+
+
 def test_containers_of_arrays(jit):
     State = collections.namedtuple("State", "position velocity")
 

@@ -55,6 +55,17 @@ def test_the_clock_and_fresh_seeds_are_read_on_every_call(on_jax):
     assert seeded(x) == seeded(x) and seeded.trace_count == 1
 
 
+def test_the_clock_is_read_in_an_installed_package_but_not_for_a_progress_bar(on_jax, tmp_path):
+    (path := tmp_path / "site-packages" / "timing.py").parent.mkdir()
+    path.write_text("import time\ndef now(x):\n    return str(time.perf_counter_ns())\n")
+    exec(compile(path.read_text(), path, "exec"), namespace := {"__name__": "timing"})
+    compiled, x = function(namespace["now"]), on_jax.array(0)
+    assert compiled(x) != compiled(x)
+    tqdm = pytest.importorskip("tqdm").tqdm
+    compiled = function(lambda x: x + sum(tqdm(range(3), file=sys.stderr)))
+    assert [compiled(x) for _ in range(6)] == [3] * 6 and compiled.trace_count <= 3
+
+
 def test_a_read_by_name_does_not_guard_what_was_not_read(on_jax, monkeypatch):
     class Model:
         pass

@@ -72,6 +72,19 @@ def test_python_random(xp, n):
     return total
 
 
+@do_not_convert
+def noise():
+    return getattr(np, "ran" + "dom").rand()
+
+
+@refused("draws random numbers", 2)
+def test_a_draw_that_unconverted_code_does_not_spell(xp, n):
+    total = 0.0
+    for _ in range(n):
+        total += noise()
+    return total
+
+
 @refused("random numbers from `generator`", 1.0)
 def test_numpy_random(xp, x):
     generator = np.random.default_rng(0)

@@ -229,6 +229,61 @@ def installed_object(patch, folder):
 
 
 @way
+def installed_array(patch, folder):
+    source = "import numpy\nTABLE = numpy.ones(1)\ndef read():\n    return float(TABLE[0])\n"
+    module = _installed(patch, folder, source)
+    return module.read, lambda: module.TABLE.fill(5)
+
+
+@way
+def installed_long_list(patch, folder):
+    source = "ITEMS = [1] + [0] * 999\ndef read():\n    return sum(ITEMS)\n"
+    module = _installed(patch, folder, source)
+    return module.read, lambda: module.ITEMS.__setitem__(500, 4)
+
+
+def _in_a_large_package(wrap, patch, folder):
+    """Past as many functions as the walk assumes to run."""
+    source = "ITEMS = [1]\n" + "".join(f"def a{i}():\n    return a{i + 1}\n" for i in range(150))
+    source = source.replace("return a150", "return ITEMS[0]")
+    source += "def read():\n    f = a0\n    while callable(f):\n        f = f()\n    return f\n"
+    module = _installed(patch, folder, source)
+    return wrap(module.read), lambda: module.ITEMS.insert(0, 5)
+
+
+WAYS["large_package"] = functools.partial(_in_a_large_package, lambda read: read)
+WAYS["large_package_unconverted"] = functools.partial(_in_a_large_package, do_not_convert)
+
+
+def _cleared_cache(calls, patch, folder):
+    rates = [1]
+    rate = functools.lru_cache(lambda *args, **kwargs: rates[0])
+    return lambda: calls(rate), lambda: (rates.insert(0, 5), rate.cache_clear())
+
+
+CACHED_CALLS = {
+    "no_arguments": lambda rate: rate(),
+    "keywords": lambda rate: rate(path=Path("a")),
+    "many_calls": lambda rate: [rate(i) for i in range(20)][-1],
+}
+for _name, _calls in CACHED_CALLS.items():
+    WAYS[f"cleared_cache_with_{_name}"] = functools.partial(_cleared_cache, _calls)
+
+
+@way
+def cached_array(patch, folder):
+    table = functools.cache(lambda: np.ones(1))
+    return lambda: float(table()[0]), lambda: table().fill(5)
+
+
+@way
+def library_attribute_named_like_a_cache(patch, folder):
+    line = np.poly1d([1.0])
+    line.memory = [1]
+    return lambda: eval("line.memory[0]", {"line": line}), lambda: line.memory.insert(0, 5)
+
+
+@way
 def cached_settings(patch, folder):
     @functools.cache
     def settings():

@@ -164,7 +164,7 @@ def _run(
     if state.reads is not None and treat is not _as_it_is:
         state.reads.unconverted(callee, args, kwargs)
     if state.session.rolling and treat is not _as_it_is:
-        in_rolled_loops.require_repeatable(runtime, callee, _library_of(callee), args)
+        in_rolled_loops.require_repeatable(runtime, callee, args)
     state.session.traced_operations += treat is _by_framework
     try:
         box = [treat(runtime, callee, target, args, kwargs)]
@@ -190,24 +190,8 @@ def _name_of(callee: Any) -> str:
     return name if isinstance(name, str) else type(callee).__name__
 
 
-def _library_of(callee: Any) -> str | None:
-    if type(callee) is functools.partial:
-        return _library_of(callee.func)
-    if type(callee) is MethodType:
-        return _library_of(callee.__func__)
-    if type(callee) is FunctionType:
-        return origins.library_of_function(callee)
-    if type(callee) in (BuiltinFunctionType, MethodWrapperType):
-        if module := getattr(callee, "__module__", None):
-            return origins.library_of(module, None)
-        callee = callee.__self__
-    elif type(callee) in _UNBOUND_METHODS:
-        callee = callee.__objclass__
-    return origins.library_of_class(callee if issubclass(type(callee), type) else type(callee))
-
-
 def _treatment_of(runtime: Runtime, callee: Any, target: Any) -> Treatment:
-    kind, library = type(callee), _library_of(callee)
+    kind, library = type(callee), origins.library_of_callee(callee)
     is_back_ends = kind is MethodType and issubclass(type(callee.__self__), Backend)
     if is_back_ends or id(callee) in _ONLY_KEEP or _only_keeps(callee):
         return _as_it_is
@@ -431,7 +415,7 @@ def _takes_messages(callee: Any) -> bool:
     """Logs, warnings and pytest's reports are made while tracing, with a gap for each value."""
     function = callee.__func__ if type(callee) is MethodType else callee
     is_logging = type(function) is FunctionType and function.__globals__ is vars(logging)
-    return is_logging or callee is warnings.warn or _library_of(callee) == "pytest"
+    return is_logging or callee is warnings.warn or origins.library_of_callee(callee) == "pytest"
 
 
 @contextlib.contextmanager

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from types import ModuleType
 from typing import Any
 
 from converter.backends.protocol import Backend
@@ -23,23 +21,12 @@ from converter.runtime.values.number import induction, numbers
 from converter.runtime.values.number.induction import Formula
 from converter.runtime.values.sequences import Range
 from converter.runtime.values.text import Text
+from converter.state import effects
 
 #: The most values that Python computes for a table. Past the first, a float may round differently.
 _LONGEST_FLOAT_TABLE, _LONGEST_TABLE = 2**14, 2**20
 _DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod, divmod})
 _ITEMS = frozenset({operator.getitem, operator.setitem, operator.delitem})
-
-#: Calling a function of these once has the same effect as calling it for each iteration.
-_PURE_MODULES = frozenset("""
-    _bisect _collections _functools _heapq _operator builtins cmath collections copy dataclasses
-    enum fractions functools itertools math numba operator types typing
-""".split())  # fmt: skip
-#: Not those, such as Flax, that give a layer new parameters or a new key each time it is called.
-_PURE_FRAMEWORKS = frozenset("chex einops equinox jax jaxlib optax tensorflow torch".split())
-_LAYERS = frozenset({"keras", "layers", "modules", "optim", "variables"})
-_IMPURE_BUILTINS = frozenset(map(id, (open, input, id, hash, builtins.__build_class__)))
-_IMPURE_NUMPY = frozenset({"random", "stats", "io"})
-_NUMPY_IO = frozenset("fromfile genfromtxt load loadtxt save savetxt savez tofile".split())
 
 
 @precedence.OPERATORS.add("rolled loops")
@@ -220,38 +207,21 @@ def through_overload(
     return stage() if result is NotImplemented else result
 
 
-def require_repeatable(
-    runtime: Runtime, callee: Any, library: str | None, arguments: Sequence[Any]
-) -> None:
+def require_repeatable(runtime: Runtime, callee: Any, arguments: Sequence[Any]) -> None:
     """Refuse to roll a loop before unconverted code does, once, what each iteration should."""
-    name = getattr(callee, "__name__", type(callee).__name__)
+    name, receiver, effect = effects.described(callee)
     if callee is print:
         if not any(_is_data(runtime, value) for value in arguments):
             raise StagingError("It prints Python values.")
     elif isinstance(getattr(callee, "__self__", None), dict | set | list):
         if name != "append" and any(map(_may_be_python, arguments)):
             raise StagingError(f"`{name}` needs a Python value.")
-    elif not _is_pure(runtime, callee, library):
+    elif effect is not effects.Effect.PURE and not (
+        runtime.backends.owner(receiver) or kinds.is_staged(receiver)
+    ):
         raise StagingError(f"It calls `{name}`, which may do something else in each iteration.")
 
 
 def _is_data(runtime: Runtime, value: Any) -> bool:
     is_traced = kinds.is_staged(value) or runtime.backends.tracer(value) is not None
     return is_traced and not induction.formula_of(value)
-
-
-def _is_pure(runtime: Runtime, callee: Any, library: str | None) -> bool:
-    while type(callee) is functools.partial:
-        callee = callee.func
-    owner = getattr(callee, "__self__", None)
-    if owner is not None and (runtime.backends.owner(owner) or kinds.is_staged(owner)):
-        return True
-    is_method = owner is not None and not isinstance(owner, type | ModuleType)
-    subject = type(owner) if is_method else callee
-    module = getattr(subject, "__module__", None) or type(subject).__module__
-    package, *parts = str(module).split(".")
-    if library in _PURE_FRAMEWORKS:
-        return _LAYERS.isdisjoint(parts)
-    if package in ("numpy", "scipy"):
-        return _IMPURE_NUMPY.isdisjoint(parts) and getattr(callee, "__name__", "") not in _NUMPY_IO
-    return package in _PURE_MODULES and id(callee) not in _IMPURE_BUILTINS

@@ -7,9 +7,8 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from converter.compiled.arrays import Objection
-from converter.compiled.layout import ATOMS
-from converter.compiled.source import Source
+from converter.guards.source import Source
+from converter.state.markers import ATOMS
 from converter.tracing.components import split
 
 MISSING = object()
@@ -32,6 +31,11 @@ class Conditions:
         question = _Question(f"`{label}` has changed", ask, (key, MISSING), ask(key, MISSING))
         self._questions.setdefault((id(table), key), question)
 
+    def result(self, reason: str, key: Hashable, ask: Callable[[], object]) -> object:
+        """`ask()` keeps giving what it gives now, which is returned. It runs the user's code."""
+        self._questions[key] = _Question(reason, _outcome, (ask,), answer := _outcome(ask))
+        return answer
+
     def contents(self, label: str, container: Any) -> None:
         """A builtin container keeps the items that it has now."""
         args = container, items_of(container)
@@ -42,10 +46,10 @@ class Conditions:
         question = _Question(reason, _is_answer, (ask, args, _answer(ask, args)), True)
         self._questions.setdefault((reason, id(getattr(ask, "__self__", None))), question)
 
-    def compiled(self) -> Objection | None:
+    def compiled(self) -> Callable[[object], str | None] | None:
         """A function that says which condition no longer holds, if any."""
         source = Source()
-        constant, same = source.constant, source.constant(_are_same)
+        constant, same = source.constant, source.constant(are_same)
         for reason, ask, args, answer in self._questions.values():
             call, was = f"{constant(ask)}({', '.join(map(constant, args))})", constant(answer)
             source.lines.append(
@@ -67,15 +71,27 @@ def items_of(container: Any) -> tuple[Any, ...]:
     return tuple(base.__iter__(container))
 
 
-def _are_same(now: Any, was: Any) -> bool:
-    return now is was or type(was) in ATOMS and split(was, None) == split(now, None)
+def are_same(now: Any, was: Any) -> bool:
+    """Whether they are one object, or equal values that have no identity to speak of."""
+    if now is was or type(now) is not type(was):
+        return now is was
+    if type(was) is tuple:
+        return len(now) == len(was) and all(map(are_same, now, was))
+    return type(was) in ATOMS and split(was, None) == split(now, None)
 
 
 def _holds(container: Any, items: tuple[Any, ...]) -> bool:
     now = items_of(container)
     return len(now) == len(items) and (
-        all(map(operator.is_, now, items)) or all(map(_are_same, now, items))
+        all(map(operator.is_, now, items)) or all(map(are_same, now, items))
     )
+
+
+def _outcome(ask: Callable[[], object]) -> object:
+    try:
+        return ask()
+    except Exception as error:  # The traced call has met it too, and may have handled it.
+        return type(error)
 
 
 def _answer(ask: Callable[..., Any], args: tuple[Any, ...]) -> Any:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import threading
+import weakref
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from converter.compiled.layout import ATOMS
-from converter.compiled.names import is_library
 from converter.python import callables, origins
-from converter.state.markers import UNBOUND
+from converter.python.names import is_library
+from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import read_cell
 from converter.state.walk import has_open_attributes
 
@@ -19,6 +19,8 @@ from converter.state.walk import has_open_attributes
 _SERVICES = frozenset("asyncio contextlib selectors ssl threading weakref".split())
 #: These keep data in private attributes. The others keep notes there, which each trace changes.
 _PLAIN_LIBRARIES = (origins.STANDARD_LIBRARY, "numpy", "scipy")
+#: What a library keeps only for as long as something else does, it can compute again.
+_MEMOS = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
 
 
 def closed_over(function: FunctionType) -> Iterator[tuple[int, str, Any]]:
@@ -29,9 +31,8 @@ def closed_over(function: FunctionType) -> Iterator[tuple[int, str, Any]]:
     for position, name in enumerate(function.__code__.co_freevars):
         assert function.__closure__ is not None
         value = read_cell(function.__closure__[position])
-        if value is not UNBOUND and value is not wrapped and not _is_cache(name):
-            if not _is_inert(value):
-                yield position, name, value
+        if value is not UNBOUND and value is not wrapped and not _is_inert(value):
+            yield position, name, value
 
 
 def state_of(value: Any) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def state_of(value: Any) -> dict[str, Any]:
     return {
         name: part
         for name, part in attributes.items()
-        if not _is_cache(name) and _is_state(name, part, library in _PLAIN_LIBRARIES)
+        if not isinstance(part, _MEMOS) and _is_state(name, part, library in _PLAIN_LIBRARIES)
     }
 
 
@@ -65,10 +66,6 @@ def _is_state(name: str, value: Any, has_private_data: bool) -> bool:
     return has_private_data or is_code or not name.startswith("_")
 
 
-def _is_cache(name: str) -> bool:
-    return "cache" in name or "memo" in name
-
-
 def _is_inert(value: Any) -> bool:
     kind = type(value)
     if kind in (tuple, frozenset):
@@ -77,4 +74,4 @@ def _is_inert(value: Any) -> bool:
         return not value.__closure__ and origins.library_of_function(value) is not None
     if issubclass(kind, type):
         return is_library(value)
-    return kind in ATOMS or kind is ModuleType
+    return kind in ATOMS or kind is ModuleType or issubclass(kind, _MEMOS)

@@ -15,8 +15,8 @@ from converter.backends.compiler import Compiler
 from converter.backends.hosting import Host
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends, built_in
-from converter.compiled.names import is_library
 from converter.python import origins
+from converter.python.names import is_library
 from converter.state import places
 
 _DATA_CLASSES = (SimpleNamespace, threading.local, collections.UserDict, collections.ChainMap)

@@ -2,43 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from converter.errors import Location
+from converter.guards.hints import Hints
 
 #: The capacity that a function starts with, where it needs one and the user gave none.
 FIRST_CAPACITY = 128
 
 
-class Root(NamedTuple):
-    """A value that the code gets from a library, as it does a module from `import_module`."""
-
-    label: str
-    fetch: Callable[..., Any]
-    args: tuple[Any, ...]
-
-    @classmethod
-    def of(cls, label: str, value: Any) -> Root:
-        return cls(label, _itself, (value,))
-
-
-def _itself(value: Any) -> Any:
-    return value
-
-
 @dataclass(frozen=True)
-class Lessons:
-    #: Attributes that were read, though the code does not spell them.
-    names: frozenset[str] = frozenset()
-    roots: tuple[Root, ...] = ()
-    #: The modules whose whole namespace was read.
-    whole_modules: frozenset[str] = frozenset()
-    #: The attributes of modules that were assigned, each with its module's name.
-    stored: frozenset[tuple[str, str]] = frozenset()
-    #: Some of the user's code has run unconverted.
-    has_blind_code: bool = False
+class Feedback(Hints):
     #: The labels of the number arguments whose values the code needs.
     static: frozenset[str] = frozenset()
     #: The labels of the NumPy arrays outside the arguments that the code writes to.
@@ -55,6 +29,6 @@ class Lessons:
 class Retrace(BaseException):
     """The call has had no effect, and must start again. User code must not catch it."""
 
-    def __init__(self, lessons: Lessons, reason: str = "") -> None:
+    def __init__(self, feedback: Feedback, reason: str = "") -> None:
         super().__init__(reason)
-        self.lessons, self.reason = lessons, reason
+        self.feedback, self.reason = feedback, reason

@@ -1,0 +1,89 @@
+"""Finds what the walk of a call has missed, from what its trace reads and runs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Hashable
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from converter.compiled.feedback import Feedback
+from converter.compiled.reach import Reach
+from converter.compiled.substitution import holds_traced
+from converter.guards.hints import Hints, Root
+from converter.guards.reads import Reads
+from converter.python import origins, starts
+from converter.python.names import Definition, definition_of, definitions_in
+from converter.runtime.core.context import Runtime
+from converter.state import places
+from converter.state.log import Journal
+
+#: How many files may hold the same function before it counts as one that each call compiles.
+_MOST_TWINS = 3
+
+
+class Discoveries(Reads):
+    def __init__(self, reach: Reach) -> None:
+        super().__init__(reach.walk)
+        self._reach, self._hints = reach, Hints()
+        self._definitions = set(reach.walk.code.definitions)
+        self._started: set[Definition] = set()
+        #: The converted functions that ran, though no function that was opened leads to them.
+        self._strays: list[FunctionType] = []
+
+    def learn(self, hints: Hints) -> None:
+        self._hints |= hints
+
+    def watching(self) -> contextlib.AbstractContextManager[None]:
+        """The log does not show unconverted code starting. Watching for that costs time."""
+        if not self._reach.walk.code.unopened:
+            return contextlib.nullcontext()
+        return starts.watching(self._on_start)
+
+    def _on_start(self, code: CodeType, _: object) -> None:
+        self._started.add(definition_of(code))
+
+    def function(self, converted: Any) -> None:
+        while type(converted) in (MethodType, functools.partial):
+            converted = converted.__func__ if type(converted) is MethodType else converted.func
+        code = converted.__code__
+        if definition_of(code) in self._definitions or origins.library_of_function(converted):
+            return
+        held = map(places.read_cell, converted.__closure__ or ())
+        if not holds_traced([v for v in held if not isinstance(v, Runtime)], self._reach):
+            self._definitions |= definitions_in(code)
+            self._strays.append(converted)
+
+    def feedback(self, journal: Journal) -> Feedback | None:
+        """What this trace has shown, if that leads the walk further. Its writes must be undone."""
+        reach = self._reach
+        self.note_writes(journal)
+        self.note_cached_calls()
+        feedback = reach.feedback | self._hints | Hints(started=frozenset(self._started))
+        again = reach if feedback == reach.feedback else reach.again(feedback)
+        roots = []
+        for stray in self._strays:
+            if definition_of(stray.__code__) in again.walk.code.definitions:
+                continue
+            if self._is_made_anew(stray):
+                self.single_use = f"it compiles a new function `{stray.__name__}` in each call"
+            else:
+                roots.append(Root(stray.__name__, _itself, (stray,)))
+        if roots:
+            again = reach.again(feedback := feedback | Hints(roots=tuple(roots)))
+        return feedback if again.size != reach.size else None
+
+    def _is_made_anew(self, function: FunctionType) -> bool:
+        """As by `exec` or `sympy.lambdify`. Tracing again would only find yet another."""
+        held = (value for root in self._reach.feedback.roots for value in root.args)
+        twins = {
+            value.__code__.co_filename
+            for value in held
+            if type(value) is FunctionType and value.__code__.co_code == function.__code__.co_code
+        }
+        return len(twins) >= _MOST_TWINS and function.__code__.co_filename not in twins
+
+
+def _itself(value: Hashable) -> object:
+    return value

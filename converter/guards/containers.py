@@ -1,0 +1,108 @@
+"""Follows the items of containers, and guards the bytes of buffers."""
+
+from __future__ import annotations
+
+import collections
+import operator
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from converter.guards.graph import Graph
+from converter.guards.paths import Fact, Guard, Node, Path, Via
+from converter.state import places
+from converter.state.markers import ATOMS
+from converter.tracing.components import split
+
+#: A container of more atoms than this is compared whole.
+_MANY = 8
+
+
+def follow_elements(graph: Graph, node: Node) -> None:
+    value, items = node.value, tuple(node.value)
+    owner = places.container_owner(value)
+    if _guard_whole(graph, node, tuple):
+        items = ()
+    else:
+        node.fact = Fact(f"{type(value).__name__} of {len(items)}", node.fact)
+        graph.guard(node, Guard.LENGTH, len(items))
+    if owner and graph.hold(node, owner):
+        return
+    fields = getattr(value, "_fields", None)
+    for position, item in enumerate(items):
+        label = node.label + (f".{fields[position]}" if fields else f"[{position}]")
+        child = graph.add(node, item, Path(Via.ELEMENT, position), label, owner, position)
+        child.is_fixed |= isinstance(value, set | frozenset)
+
+
+def follow_entries(graph: Graph, node: Node) -> None:
+    value, owner = node.value, places.Entries(node.value)
+    if isinstance(value, collections.defaultdict):
+        graph.add_parts(node, ["default_factory"])
+    contents, name = owner.read(), type(value).__name__
+    keys = tuple(contents)
+    if _guard_whole(graph, node, keys_and_values):
+        contents = {}
+    elif all(type(key) is str for key in keys):
+        wording = f"{name} of {reprlib.repr(keys)}" if keys else f"an empty {name}"
+        node.fact = Fact(wording, (node.fact, keys))
+        graph.guard(node, Guard.KEYS, keys)
+    else:
+        graph.guard(node, Guard.LENGTH, len(keys))
+        graph.add_computed(node, tuple).label = f"list({node.label})"
+    if graph.hold(node, owner):
+        return
+    for position, (key, item) in enumerate(contents.items()):
+        label = f"{node.label}[{repr(key) if type(key) in ATOMS else '...'}]"
+        graph.add(node, item, Path(Via.ITEM, key, position), label, owner, key)
+
+
+def keys_and_values(mapping: Mapping[object, object]) -> tuple[object, ...]:
+    return *mapping, *mapping.values()
+
+
+def _guard_whole(graph: Graph, node: Node, items_of: Callable[[Any], tuple[object, ...]]) -> bool:
+    items = items_of(node.value)
+    if len(items) <= _MANY or not ATOMS.issuperset(map(type, items)):
+        return False
+    key = split(items, None)
+
+    def has_same_items(container: object) -> bool:
+        now = items_of(container)
+        return len(now) == len(items) and (
+            all(map(operator.is_, now, items)) or split(now, None) == key
+        )
+
+    graph.guard(node, Guard.PREDICATE, has_same_items)
+    node.fact = Fact(f"{type(node.value).__name__} of {len(items)} values", (node.fact, key))
+    return True
+
+
+def guard_array(graph: Graph, node: Node) -> bytes:
+    """For a NumPy array that is a constant. Gives its contents."""
+    array = node.value
+    contents = array.dtype, array.shape, array.tobytes()
+
+    def has_same_contents(now: Any) -> bool:
+        return bool((now.dtype, now.shape, now.tobytes()) == contents)
+
+    graph.guard(node, Guard.CLASS)
+    graph.guard(node, Guard.PREDICATE, has_same_contents)
+    node.fact = Fact(f"NumPy {array.dtype}{list(array.shape)}", contents)
+    if array.dtype.hasobject:
+        graph.add_computed(node, lambda now: tuple(now.ravel().tolist()))
+    return bytes(contents[-1])
+
+
+def guard_buffer(graph: Graph, node: Node) -> None:
+    """Guards the bytes of an object that has some, such as an `array.array`."""
+    try:
+        memoryview(node.value).release()
+    except (TypeError, ValueError, BufferError):
+        return
+    graph.add_computed(node, _bytes_of)
+
+
+def _bytes_of(value: Any) -> bytes:
+    with memoryview(value) as view:
+        return view.tobytes()

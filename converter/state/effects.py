@@ -1,0 +1,105 @@
+"""What a callee that is not converted does, besides computing its result from its arguments.
+
+A callee is known by the module that defines it and by its own name there, however the caller spells
+it. One that is not known may have an effect.
+"""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import functools
+import random
+from types import BuiltinMethodType, MethodType, MethodWrapperType, ModuleType
+from typing import Any, NamedTuple
+
+from converter.python import origins
+
+
+class Effect(enum.Enum):
+    #: One call can stand for any number with the same arguments.
+    PURE = enum.auto()
+    #: It reads outside state and changes none, so a guard can ask it again.
+    READS = enum.auto()
+    #: It reads the file that its first path names.
+    READS_FILE = enum.auto()
+    #: It reads the clock or entropy, and gives a new value each time.
+    VARIES = enum.auto()
+    #: It makes a random generator, which reads entropy unless it is given a seed.
+    SEEDS = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+_METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
+_PURE_PACKAGES = """
+    _bisect _collections _functools _heapq _operator builtins cmath collections copy dataclasses
+    enum equinox fractions functools itertools jax jaxlib math numba numpy operator optax scipy
+    tensorflow torch types typing
+"""
+_CLOCKS = "time monotonic perf_counter process_time thread_time clock_gettime"
+#: Packages, the names of their functions or `*` for all, and the effect. A name comes before `*`.
+_TABLE = (
+    (_PURE_PACKAGES, "*", Effect.PURE),
+    ("builtins", "id hash __build_class__", Effect.UNKNOWN),
+    ("numpy scipy", "save savetxt savez savez_compressed tofile", Effect.UNKNOWN),
+    (
+        "os posix nt posixpath ntpath genericpath pathlib",
+        "getenv expandvars expanduser getcwd getpid listdir exists lexists isfile isdir is_file "
+        "is_dir getsize getmtime",
+        Effect.READS,
+    ),
+    ("datetime", "today", Effect.READS),
+    ("*", "open read read_text read_bytes load loadtxt genfromtxt fromfile", Effect.READS_FILE),
+    ("numpy scipy", "loadmat memmap", Effect.READS_FILE),
+    ("time", f"{_CLOCKS} {_CLOCKS.replace(' ', '_ns ')}_ns", Effect.VARIES),
+    ("time", "localtime gmtime ctime asctime strftime", Effect.VARIES),
+    ("datetime", "now utcnow", Effect.VARIES),
+    ("uuid", "uuid1 uuid4 uuid7", Effect.VARIES),
+    ("os posix nt", "urandom", Effect.VARIES),
+    ("secrets", "*", Effect.VARIES),
+    ("builtins", "input", Effect.VARIES),
+    ("random", "Random", Effect.SEEDS),
+    ("numpy", "default_rng RandomState SeedSequence MT19937 PCG64 PCG64DXSM", Effect.SEEDS),
+    ("numpy", "Philox SFC64", Effect.SEEDS),
+)
+_EFFECTS = {
+    (package, name): effect
+    for packages, names, effect in _TABLE
+    for package in packages.split()
+    for name in names.split()
+}
+#: The parts of pure packages that keep state: in generators and files, or in layers and variables.
+_STATEFUL_IN_NUMPY = frozenset({"random", "stats", "io"})
+_STATEFUL_IN_FRAMEWORKS = frozenset({"keras", "layers", "modules", "optim", "variables"})
+
+
+class Callee(NamedTuple):
+    name: str
+    #: The object that it is a method of, if any.
+    receiver: Any
+    effect: Effect
+
+
+def described(callee: Any) -> Callee:
+    while type(callee) is functools.partial:
+        callee = callee.func
+    receiver = callee.__self__ if type(callee) in _METHODS else None
+    receiver = None if isinstance(receiver, ModuleType) else receiver
+    home = (
+        callee if receiver is None else receiver if isinstance(receiver, type) else type(receiver)
+    )
+    module = getattr(home, "__module__", None) or type(home).__module__
+    package, *parts = str(module).split(".")
+    if (library := origins.library_of_callee(callee)) in origins.TRACING_FRAMEWORKS:
+        package = str(library)  # A wrapper such as `jit` has the module of what it wraps.
+    name = getattr(callee, "__name__", None)
+    name = name if isinstance(name, str) else type(callee).__name__
+    if isinstance(receiver, random.SystemRandom) or (
+        receiver is datetime.datetime and name == "today"
+    ):
+        return Callee(name, receiver, Effect.VARIES)
+    if effect := _EFFECTS.get((package, name)) or _EFFECTS.get(("*", name)):
+        return Callee(name, receiver, effect)
+    stateful = _STATEFUL_IN_NUMPY if package in ("numpy", "scipy") else _STATEFUL_IN_FRAMEWORKS
+    effect = _EFFECTS.get((package, "*")) if stateful.isdisjoint(parts) else None
+    return Callee(name, receiver, effect or Effect.UNKNOWN)
