@@ -158,6 +158,13 @@ def without_constants(closed: ClosedJaxpr) -> ClosedJaxpr:
     return ClosedJaxpr(partial_eval.convert_constvars_jaxpr(closed.jaxpr), ())
 
 
+def bind(primitive: core.Primitive, operands: Sequence[Any], params: dict[str, Any]) -> Any:
+    """Apply a primitive with the parameters that one of its equations has."""
+    named: Any = primitive.get_bind_params(params)
+    functions, named = named if type(named) is tuple else ((), named)  # 0.6 gives those apart.
+    return primitive.bind(*functions, *operands, **named)
+
+
 def literal_of(value: Any) -> Any:
     """The scalar that a value of the current trace is known to be, or None."""
     atom = (

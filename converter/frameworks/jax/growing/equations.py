@@ -56,7 +56,7 @@ class Step:
         primitive = self.equation.primitive
         params = {name: padded(value) for name, value in self.params.items()} | changes
         with self.equation.ctx.manager:
-            return primitive.bind(*operands, **primitive.get_bind_params(params))
+            return versions.bind(primitive, operands, params)
 
     def unsupported(self) -> Unsupported:
         return Unsupported(f"the primitive `{self.name}`")

@@ -95,7 +95,7 @@ class _Custom:
         def function(*moving: Any) -> list[Any]:
             given = dict(zip(self.moving, moving, strict=True))
             arguments = [given.get(at, operand) for at, operand in enumerate(operands)]
-            return list(primitive.bind(*arguments, **primitive.get_bind_params(params)))
+            return list(versions.bind(primitive, arguments, params))
 
         return function
 

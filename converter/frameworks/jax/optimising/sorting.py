@@ -36,7 +36,7 @@ def sort(params: dict[str, Any], *arrays: Any) -> Values:
 
     def sort_row(row: Values) -> Values:
         order = _order([*map(_sorting_key, row[:count])])
-        return [array.at[order].get(mode="clip", wrap_negative_indices=False) for array in row]
+        return [jnp.take(array, order, mode="clip") for array in row]
 
     if len(shape) == 1:
         return sort_row(moved)
