@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import enum
-import gc
 import numbers
 import os
 from collections.abc import Callable, Sequence
@@ -19,12 +18,12 @@ from converter.compiled.substitution import Write, holds_traced
 from converter.errors import Location, StagingError
 from converter.guards.framework import is_numpy, is_plain
 from converter.guards.source import Source, tuple_of
-from converter.python import origins
+from converter.python import origins, references
 from converter.python.names import is_library
 from converter.runtime.values import kinds, packed
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
-from converter.state import places
+from converter.state import places, rebuilding
 from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import Owner
 
@@ -133,13 +132,10 @@ class Outcome:
             return self._named(value, self._staged(value))
         if value is UNBOUND:
             return self._constant(value)
-        if issubclass(kind, tuple | frozenset):
-            return self._immutable(value)
-        if kind is slice:
-            return f"slice{tuple_of(map(self._expression, (value.start, value.stop, value.step)))}"
-        if kind is MethodType:
-            parts = map(self._expression, (value.__func__, value.__self__))
-            return f"{self._constant(MethodType)}{tuple_of(parts)}"
+        if kind is tuple:
+            return tuple_of(map(self._expression, value))
+        if issubclass(kind, tuple | frozenset | slice | MethodType):
+            return self._rebuilt(value)
         if is_numpy(value) and not value.dtype.hasobject:
             return self._named(value, f"{self._constant(value.copy())}.copy()")
         if kind is dict:
@@ -158,7 +154,7 @@ class Outcome:
             return self._named(value, f"{self._constant(flat[2])}([{children}])")
         if _is_container(value) or self._framework.opens(value) and is_plain(kind):
             if not issubclass(kind, _CONSTANTS):
-                return self._mutable(value)
+                return self._rebuilt(value)
         return self._opaque(value)
 
     def _staged(self, value: Any) -> str:
@@ -181,45 +177,22 @@ class Outcome:
 
     def _parts(self, exported: Any) -> str:
         if isinstance(exported, tuple):
-            return self._immutable(exported)
+            return self._rebuilt(exported)
         flat = self._framework.backend.flatten(exported)
         if flat is None:
             return self._opaque(exported)
         return f"{self._constant(flat[2])}([{', '.join(map(self._expression, flat[0]))}])"
 
-    def _immutable(self, value: Any) -> str:
-        kind, items = type(value), tuple_of(map(self._expression, value))
-        if kind is tuple:
-            return items
-        if is_library(kind) and not hasattr(kind, "_make") or isinstance(value, frozenset):
-            return f"{self._constant(kind)}({items})"
-        return self._with_attributes(value, f"tuple.__new__({self._constant(kind)}, {items})")
-
-    def _mutable(self, value: Any) -> str:
-        kind = type(value)
-        base = next((b for b in kind.__mro__ if is_library(b) and "__new__" in vars(b)), object)
-        maker = base if _is_container(value) or not is_plain(base) or base is kind else object
-        maker = maker if type(vars(maker)["__new__"]) is not staticmethod else object
-        empty = f"{self._constant(maker)}.__new__({self._constant(kind)})"
-        name = self._with_attributes(value, empty)
-        if isinstance(value, collections.deque):
-            self._lines.append(
-                f"{self._constant(collections.deque)}.__init__({name}, (), {value.maxlen})"
-            )
-        if isinstance(value, collections.defaultdict):
-            self._lines.append(
-                f"{name}.default_factory = {self._expression(value.default_factory)}"
-            )
-        if owner := places.container_owner(value):
-            self._fill(name, type(owner), owner.read())
-        return name
-
-    def _with_attributes(self, value: Any, empty: str) -> str:
-        name = self._named(value, empty)
-        if attributes := places.Attributes(value, places.slots_of(type(value))).read():
-            self._lines.append(
-                f"{self._attributes(name, type(value))}.reset({self._dict(attributes)})"
-            )
+    def _rebuilt(self, value: object) -> str:
+        make, arguments, owners = rebuilding.recipe_of(value)
+        given = tuple_of(map(self._expression, arguments))
+        name = self._named(value, f"{self._constant(make)}{given}")
+        for owner in owners:
+            if contents := owner.read():
+                is_attributes = type(owner) is places.Attributes
+                holder = f"{self._constant(type(owner))}({name})"
+                holder = self._attributes(name, type(value)) if is_attributes else holder
+                self._lines.append(f"{holder}.reset({self._dict(contents)})")
         return name
 
     def _opaque(self, value: Any) -> str:
@@ -273,4 +246,4 @@ def _is_constant(value: Any) -> bool:
         )
     is_value = is_library(kind) and kind.__hash__ not in (None, object.__hash__)
     is_dtype = kind.__name__.lower() in ("dtype", "tensorshape")
-    return issubclass(kind, _CONSTANTS) or is_dtype or is_value and not gc.get_referents(value)
+    return issubclass(kind, _CONSTANTS) or is_dtype or is_value and not references.children(value)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 import enum
-import gc
+import itertools
 import weakref
 from collections.abc import Sequence
-from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from converter.compiled.reach import Reach
 from converter.guards.paths import Node
+from converter.python import references
 from converter.python.names import inherited_names
 from converter.runtime.values import kinds
-from converter.state import places, structure
+from converter.state import places, rebuilding
 from converter.state.log import Journal
 from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import Contents, Owner
@@ -57,10 +56,10 @@ class Substitution:
             elif node.owner is None:
                 items = list(values[parent.index])
                 items[node.key] = value
-                values[parent.index] = _like(parent.value, items)
+                values[parent.index] = rebuilding.copy(parent.value, items)
             else:
                 if values[parent.index] is parent.value and _may_be_copied(parent):
-                    values[parent.index] = _copy(parent.value)
+                    values[parent.index] = rebuilding.copy(parent.value)
                 self._lend(self._owner_now(parent, node.owner), node.key, value)
         for owner, name, value in reach.walk.overrides:
             self._lend(owner, name, value)
@@ -74,11 +73,7 @@ class Substitution:
 
     def _owner_now(self, node: Node, owner: Owner) -> Owner:
         value = self.values[node.index]
-        if value is node.value:
-            return owner
-        if isinstance(owner, places.Attributes):
-            return places.Attributes(value, places.slots_of(type(value)))
-        return type(owner)(value)
+        return owner if value is node.value else owner.on(value)
 
     def writes(self, journal: Journal) -> list[Write]:
         """What this thread has changed. Another's changes are neither repeated nor undone."""
@@ -150,27 +145,21 @@ def _identities(target: Any) -> list[int]:
     return [id(target)] if namespace is None else [id(target), id(namespace)]
 
 
-def holds_traced(value: Any, reach: Reach) -> bool:
+def holds_traced(value: object, reach: Reach) -> bool:
     """Whether a value that the walk has not met is, or leads to, one of this trace's."""
-    backend, seen, pending = reach.framework.backend, set(reach.seen), [value]
-    limit = len(seen) + _MOST_OBJECTS
-    while pending:
-        value = pending.pop()
-        kind = type(value)
-        if kind in ATOMS or issubclass(kind, type | ModuleType | enum.Enum | weakref.ref):
-            continue
-        if backend.owns(kind):
-            if not backend.is_variable(value) and backend.is_traced(value):
-                return True
-        elif kinds.is_staged(value):
-            return True
-        elif id(value) not in seen and len(seen) < limit:
-            seen.add(id(value))
-            if kind is FunctionType:
-                pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
-            else:
-                pending += gc.get_referents(value)
-    return False
+    backend = reach.framework.backend
+
+    def opens(part: object) -> bool:
+        return not (issubclass(type(part), enum.Enum | weakref.ref) or backend.owns(type(part)))
+
+    def is_traced(part: object) -> bool:
+        if backend.owns(type(part)):
+            return not backend.is_variable(part) and backend.is_traced(part)
+        return kinds.is_staged(part)
+
+    parts = references.reachable(value, lambda x: id(x) not in reach.seen and opens(x))
+    objects = (part for part in parts if type(part) not in ATOMS)
+    return any(map(is_traced, itertools.islice(objects, _MOST_OBJECTS)))
 
 
 def _may_be_copied(node: Node) -> bool:
@@ -179,18 +168,3 @@ def _may_be_copied(node: Node) -> bool:
     is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
     is_data = kind in (dict, list) or is_frozen and len(node.holders) == 1
     return is_data and node.parameter is not None and not (node.is_shared or node.is_fixed)
-
-
-def _copy(value: Any) -> Any:
-    if type(value) in (dict, list):
-        return copy.copy(value)
-    twin, slots = object.__new__(type(value)), places.slots_of(type(value))
-    places.Attributes(twin, slots).reset(places.Attributes(value, slots).read())
-    return twin
-
-
-def _like(original: tuple[Any, ...], items: list[Any]) -> Any:
-    made = structure.tuple_maker(type(original))(items)
-    if places.namespace_of(made) is not None:
-        vars(made).update(vars(original))
-    return made

@@ -21,6 +21,7 @@ from converter.guards.framework import named_framework
 from converter.pyct.errors import ConversionError
 from converter.python import origins
 from converter.runtime.core.session import state
+from converter.state import tree
 
 __all__ = ["Explanation", "explain"]
 
@@ -110,11 +111,5 @@ def without_compilers(function: Any) -> Any:
 
 
 def _backend_of(arguments: Iterable[Any], backends: Backends) -> Backend | None:
-    pending, seen = list(arguments), {}
-    for value in pending:
-        if owner := backends.owner(value):
-            return owner
-        if id(value) not in seen:
-            seen[id(value)] = value
-            pending += values.parts(value, backends) or ()
-    return None
+    leaves = tree.leaves(list(arguments), lambda value: values.flatten(value, backends))
+    return next(filter(None, map(backends.owner, leaves)), None)

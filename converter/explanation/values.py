@@ -9,6 +9,7 @@ from typing import Any
 from converter.backends.registry import Backends
 from converter.runtime.values.kinds import is_staged
 from converter.runtime.values.one_of import OneOf
+from converter.state import tree
 from converter.state.markers import UNBOUND
 
 _MOST_PARTS, _DEEPEST = 6, 3
@@ -16,12 +17,10 @@ _LITERALS = (bool, int, float, complex, str, bytes, range, type(None))
 _BRACKETS: dict[type, tuple[str, str]] = {tuple: ("(", ")"), list: ("[", "]"), dict: ("{", "}")}
 
 
-def parts(value: Any, backends: Backends) -> Sequence[Any] | None:
-    """What a container holds, or None if `value` is not one."""
-    if isinstance(value, tuple | list | dict):
-        return list(value.values() if isinstance(value, dict) else value)
-    flattened = (backend.flatten(value) for backend in backends.all())
-    return next((flat[0] for flat in flattened if flat), None)
+def flatten(value: object, backends: Backends) -> tree.Node | None:
+    if backends.owner(value):
+        return None
+    return tree.flatten(value, lambda other: tree.registered(other, backends.all()))
 
 
 def describe(value: Any, backends: Backends, depth: int = 0) -> str:
@@ -40,9 +39,10 @@ def describe(value: Any, backends: Backends, depth: int = 0) -> str:
         return kind.__name__ if owner.is_stream(value) else str(owner.type_of(value).spec)
     if kind.__module__ == "numpy" and hasattr(value, "__array__"):
         return f"{value.dtype}[{', '.join(map(str, value.shape))}]"
-    children = parts(value, backends) if depth < _DEEPEST else None
-    if children is None:
+    node = flatten(value, backends) if depth < _DEEPEST else None
+    if node is None:
         return kind.__name__
+    children = node[0]
     shown = [describe(child, backends, depth + 1) for child in children[:_MOST_PARTS]]
     if isinstance(value, dict):
         shown = [f"{reprlib.repr(key)}: {text}" for key, text in zip(value, shown, strict=False)]

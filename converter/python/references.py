@@ -2,14 +2,53 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 CONTAINERS = frozenset({list, tuple, dict, set, frozenset, deque, defaultdict, OrderedDict})
+_WRAPPERS = (tuple, functools.partial, property, staticmethod, classmethod, CellType, MethodType)
+
+
+def children(value: Any) -> list[Any]:
+    """What `value` holds, found without running its code. Classes and globals are everybody's."""
+    kind = type(value)
+    if kind is FunctionType:
+        named = {**(value.__kwdefaults__ or {}), **vars(value)}
+        return [*(value.__closure__ or ()), *(value.__defaults__ or ()), *named.values()]
+    if issubclass(kind, type | ModuleType):
+        return []
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and kind is numpy.ndarray and value.dtype == object:
+        return list(value.flat)  # The collector does not know of these.
+    return gc.get_referents(value)
+
+
+def is_wrapper(kind: type) -> bool:
+    """Whether instances hold other objects where only `children` can see them."""
+    is_iterator = kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")
+    return is_iterator or issubclass(kind, _WRAPPERS)
+
+
+def reachable(root: object, opens: Callable[[Any], bool]) -> Iterator[Any]:
+    """Each object once, nearest first, through those that `opens` accepts."""
+    seen, found = set(), [root]
+    for value in found:
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield value
+            found += children(value) if opens(value) else ()
+
+
+def names_in(code: CodeType) -> set[str]:
+    """The globals and attributes that `code` names, and the functions inside it."""
+    inner = (names_in(constant) for constant in code.co_consts if type(constant) is CodeType)
+    return set(code.co_names).union(*inner)
 
 
 def _count(box: list[Any]) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import sys
 from collections.abc import Callable, Iterator
@@ -44,14 +45,21 @@ def has_profiler() -> bool:
 
 
 @contextlib.contextmanager
-def profiling(on_start: Callable[[FrameType], None]) -> Iterator[None]:
-    """As `watching`, and inside it too, but on the profiler's hook. Nothing, if that is taken."""
+def profiling(
+    on_start: Callable[[FrameType], None], on_cached: Callable[[object, str, object], None]
+) -> Iterator[None]:
+    """As `watching`, and inside it too, but on the profiler's hook. Nothing, if that is taken.
+
+    `on_cached` gets the object, the name and the value when a `cached_property` has been read.
+    """
     if has_profiler():
         yield
         return
     seen: set[int] = set()
 
-    def on_event(frame: FrameType, event: str, _: object) -> None:
+    def on_event(frame: FrameType, event: str, result: object) -> None:
+        if event == "return" and frame.f_code is functools.cached_property.__get__.__code__:
+            on_cached(frame.f_locals["instance"], frame.f_locals["self"].attrname, result)
         if event == "call" and id(code := frame.f_code) not in seen:
             seen.add(id(code))
             is_users = not origins.library_of(frame.f_globals.get("__name__"), code.co_filename)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from types import MappingProxyType
 from typing import Any
+
+from converter.python import references
 
 _VIEWS = frozenset(
     type(view) for mapping in (dict[Any, Any](), OrderedDict[Any, Any]())
@@ -34,10 +35,10 @@ def links_of(value: Any) -> Iterable[Any]:
     if issubclass(kind, weakref.WeakSet):
         return list(value)
     if kind in _VIEWS:
-        return gc.get_referents(value)
+        return references.children(value)
     if kind is MappingProxyType:
         # Not the dict itself, which may be a class's, and must not be written to.
-        mapping = gc.get_referents(value)[0]
+        mapping = references.children(value)[0]
         return [*mapping, *mapping.values()] if type(mapping) is dict else [mapping]
     with contextlib.suppress(ReferenceError, ValueError):  # It is dead, or released.
         if kind in weakref.ProxyTypes:

@@ -59,6 +59,8 @@ class Journal:
 
     def __init__(self) -> None:
         self.saved: dict[Hashable, Saved] = {}
+        #: What a `cached_property` has stored. That is no change: it is computed again when read.
+        self.cached: dict[Place, object] = {}
         self.start = next(_clock)
         #: While it is open: the frame that opened it.
         self.origin: FrameType | None = None
@@ -108,11 +110,14 @@ class Journal:
                 now = {key: owner.get(key) for key in saved.contents}
                 keys = [key for key, value in now.items() if value is not saved.contents[key]]
             for key in keys:
-                if not _is_cached_property(saved, key):
-                    changes.values[Place(owner, key)] = now.get(key, UNBOUND)
+                changes.values[Place(owner, key)] = now.get(key, UNBOUND)
+        for place, value in self.cached.items():
+            if changes.values.get(place, UNBOUND) is value and self.before(place) is UNBOUND:
+                del changes.values[place]
         return changes
 
     def undo(self) -> None:
+        self.cached.clear()
         for saved in reversed(self.saved.values()):
             owner = saved.owner
             if not saved.is_whole:
@@ -121,13 +126,6 @@ class Journal:
                         owner.write(key, value)
             elif owner.differs(saved.contents, owner.read()):
                 owner.reset(saved.contents)
-
-
-def _is_cached_property(saved: Saved, key: Any) -> bool:
-    """A value that one side has cached is dropped, to be computed again when it is read."""
-    if type(saved.owner) is not Attributes or saved.contents.get(key, UNBOUND) is not UNBOUND:
-        return False
-    return isinstance(getattr(type(saved.owner.target), key, None), functools.cached_property)
 
 
 class _Thread(threading.local):
@@ -289,3 +287,8 @@ def will_change(owner: Owner) -> None:
 def will_set(target: Any, name: str) -> None:
     if _thread.journals:
         will_write(Attributes(target, slots_of(type(target))), name)
+
+
+def note_cached(target: object, name: str, value: object) -> None:
+    for journal in _thread.journals:
+        journal.cached[Place(Attributes(target, {}), name)] = value

@@ -24,6 +24,10 @@ class Owner:
     def identity(self) -> Hashable:
         return id(self.target), type(self).__name__
 
+    def on(self, target: object) -> Owner:
+        """The same part of another object of the target's class."""
+        return type(self)(target)
+
     def get(self, key: Any) -> Any:
         """One entry, or UNBOUND."""
         return self.read().get(key, UNBOUND)
@@ -230,6 +234,9 @@ class Attributes(Owner):
     @property
     def identity(self) -> Hashable:
         return id(self.target), "attributes"
+
+    def on(self, target: object) -> Owner:
+        return Attributes(target, self._slots)
 
     def get(self, key: Any) -> Any:
         return super().get(key) if key in self._slots else self._namespace.get(key, UNBOUND)

@@ -48,7 +48,7 @@ def running(backends: Backends, values: Iterable[Any]) -> Iterator[Walk]:
 
     generators = [(owner, owner.read()) for owner in opaque.global_generators().values()]
     try:
-        with starts.profiling(on_start):
+        with starts.profiling(on_start, log.note_cached):
             yield walk
     finally:
         # Only a draw during this call counts, since other threads may draw at any time.

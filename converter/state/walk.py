@@ -1,18 +1,15 @@
-"""The one walk over what objects lead to: for unconverted code, and to find an array's holders."""
+"""The places that objects lead to: for unconverted code, and to find an array's holders."""
 
 from __future__ import annotations
 
 import functools
-import gc
 import sys
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from types import (
     BuiltinMethodType,
-    CodeType,
     FrameType,
     FunctionType,
-    GeneratorType,
     MethodType,
     MethodWrapperType,
     ModuleType,
@@ -39,6 +36,7 @@ from converter.state.places import (
     Place,
     SomeAttributes,
     container_owner,
+    namespace_of,
     slots_of,
 )
 
@@ -51,11 +49,13 @@ _CLOSED_MODULES = frozenset("""
 #: From this size on it pays to ask first whether a container holds anything but plain data.
 _LARGE = 32
 
-Source = tuple["Entry", Any] | str
+Source = tuple["Reading", Any] | str
 
 
 @dataclass
-class Entry:
+class Reading:
+    """What an owner held when the walk met it."""
+
     owner: Owner
     contents: Contents
     #: How the target was reached: an entry and a key in it, or a name.
@@ -96,7 +96,7 @@ class Walk:
     ) -> None:
         """`skips_plain_data` leaves out large containers that lead to no array or function."""
         self.backends, self.opens_functions = backends, opens_functions
-        self.entries: dict[Hashable, Entry] = {}
+        self.entries: dict[Hashable, Reading] = {}
         #: Every object reached, kept alive so that its id stays its own.
         self.objects: dict[int, Any] = {}
         self._seeks_holders = seeks_holders
@@ -122,7 +122,7 @@ class Walk:
         for value in list(self.objects.values()):
             if type(value) is FunctionType and value.__code__ is frame.f_code:
                 self._pending += [(part, value.__name__) for part in self._open_function(value)]
-        self.add_globals(frame.f_globals, _names_in(frame.f_code))
+        self.add_globals(frame.f_globals, references.names_in(frame.f_code))
 
     def label(self, place: Place) -> str:
         return place.owner.label(self.entries[place.owner.identity].path, place.key)
@@ -137,7 +137,7 @@ class Walk:
     def _enter(self, owner: Owner, source: Source) -> None:
         if owner.identity not in self.entries:
             is_opaque = isinstance(owner, Opaque)
-            entry = Entry(owner, {} if is_opaque else owner.read(), source)
+            entry = Reading(owner, {} if is_opaque else owner.read(), source)
             self.entries[owner.identity] = entry
             contents = entry.contents.items()
             self._pending += [(v, (entry, k)) for k, v in contents if type(v) not in ATOMS]
@@ -197,8 +197,9 @@ class Walk:
                 return [*parts, *held]
         if attributes := attributes_of(value):
             self._enter(attributes, source)
-        if issubclass(kind, tuple | functools.partial | property) or _is_wrapper(kind):
-            parts += gc.get_referents(value)
+        if references.is_wrapper(kind):
+            namespace = namespace_of(value) if attributes else None  # It is entered already.
+            parts += [part for part in references.children(value) if part is not namespace]
         return parts
 
     def _is_plain_data(self, value: Any) -> bool:
@@ -227,7 +228,7 @@ class Walk:
             if not (is_generated(code) and name.startswith("middle_")):  # Our temporary.
                 self._enter(Cell(cell, name), "")
         self._enter(Attributes(function, {}), function.__name__)
-        self._enter_globals(function.__globals__, _names_in(code))
+        self._enter_globals(function.__globals__, references.names_in(code))
         return [function.__defaults__, function.__kwdefaults__]
 
 
@@ -237,18 +238,3 @@ def _is_leaf(kind: type) -> bool:
 
 def _is_users(module: ModuleType) -> bool:
     return origins.library_of(module.__name__, vars(module).get("__file__")) is None
-
-
-def _is_wrapper(kind: type) -> bool:
-    """Whether instances hold other objects where only the garbage collector can see them."""
-    if kind in (staticmethod, classmethod, GeneratorType):
-        return True
-    return kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")
-
-
-def _names_in(code: CodeType) -> set[str]:
-    names = set(code.co_names)
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            names |= _names_in(constant)
-    return names

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from converter.backends.hosting import Host
 from converter.guards.framework import Framework
 from converter.python.names import inherited_names
-from converter.state import places
+from converter.state import places, tree
 from converter.state.markers import ATOMS
 
 _NAMED = (type, ModuleType, FunctionType, MethodType, enum.Enum)
@@ -68,10 +68,8 @@ class Camera:
             return None
         if isinstance(value, dict):
             found = {f"[{_key(key, i)}]": item for i, (key, item) in enumerate(value.items())}
-        elif isinstance(value, tuple) and hasattr(value, "_fields"):
-            found = {f".{name}": item for name, item in zip(value._fields, value, strict=True)}
         elif isinstance(value, tuple | list | collections.deque):
-            found = {f"[{index}]": item for index, item in enumerate(value)}
+            found = dict(zip(tree.suffixes(value), value, strict=True))
         if not self.framework.opens(value):
             return found
         inherited = inherited_names(type(value))

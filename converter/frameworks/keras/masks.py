@@ -13,6 +13,7 @@ from converter.runtime.values.merging.merge import Join
 from converter.state.markers import UNNEEDED
 
 
+@precedence.ATTACHMENTS.add("Keras's masks")
 def attached_to(tensor: Any) -> list[Any]:
     mask = internals.mask_of(tensor)
     return [] if mask is None else [mask]

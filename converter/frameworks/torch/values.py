@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from converter.frameworks.torch import internals
+from converter.state import tree
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 TRACEABLE = (torch.Tensor, *SYMBOLIC)
@@ -83,34 +84,17 @@ def is_differentiable(value: Any) -> bool:
 
 def leaves(nest: Any) -> Iterator[Any]:
     """The tensors and symbolic numbers in the arguments or results of an operation."""
-    if isinstance(nest, TRACEABLE):
-        yield nest
-    else:
-        for child in children(nest):
-            yield from leaves(child)
+    return (leaf for leaf in tree.leaves(nest) if isinstance(leaf, TRACEABLE))
 
 
 def tensors(nest: Any) -> list[torch.Tensor]:
     return [leaf for leaf in leaves(nest) if isinstance(leaf, torch.Tensor)]
 
 
-def children(nest: Any) -> Any:
-    if isinstance(nest, (tuple, list)):
-        return nest
-    if isinstance(nest, dict):
-        return nest.values()
-    return (nest.start, nest.stop, nest.step) if isinstance(nest, slice) else ()
-
-
 def map_leaves(change: Callable[[Any], Any], nest: Any) -> Any:
     """A copy of `nest` with `change` applied to each of its `leaves`."""
-    if isinstance(nest, TRACEABLE):
-        return change(nest)
-    if not isinstance(nest, (tuple, list, dict, slice)):
-        return nest
-    mapped = [map_leaves(change, child) for child in children(nest)]
-    if isinstance(nest, dict):
-        return dict(zip(nest, mapped, strict=True))
-    if isinstance(nest, slice):
-        return slice(*mapped)
-    return type(nest)(*mapped) if hasattr(nest, "_make") else type(nest)(mapped)
+    return tree.mapped(
+        lambda leaf: change(leaf) if isinstance(leaf, TRACEABLE) else leaf,
+        nest,
+        copying=tree.Copying.ALL,
+    )

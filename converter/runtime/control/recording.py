@@ -17,12 +17,12 @@ from converter.runtime.core.session import state
 from converter.runtime.values import partial_dicts
 from converter.runtime.values.growing import containers
 from converter.runtime.values.kinds import Computed
+from converter.runtime.values.made import made_in_block
 from converter.runtime.values.merging.merge import Mismatch
 from converter.state import log
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNBOUND, UNNEEDED
 from converter.state.places import Attributes, Elements, Entries, Members, Opaque, Owner, Place
-from converter.state.structure import made_in_block
 
 
 @dataclass

@@ -46,5 +46,8 @@ MERGERS = Rules(
     "TensorFlow's tensor arrays",
 )
 
+#: Each gives the arrays that a library has hung on an array.
+ATTACHMENTS = Rules("Keras's masks")
+
 #: Each gives an overload or None, for callees that are too many to list.
 FAMILIES = Rules("Numba", "NumPy")

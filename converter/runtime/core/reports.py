@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from converter.backends.failures import Check, copy_of
 from converter.backends.protocol import Backend, Field
 from converter.errors import Location
+from converter.state import tree
 
 PLACEHOLDER = "<traced value>"
 
 
-class _Gap(NamedTuple):
+@dataclass(frozen=True)
+class _Gap:
     """Stands for a traced value, or for a text that has some. Its fields hold no values."""
 
     parts: tuple[str | Field, ...]
@@ -86,15 +89,7 @@ def _completed(
 
 def _changed(error: Exception, change: Callable[[Any], Any]) -> Exception:
     """A copy of `error`, with `change` applied to what its arguments and attributes hold."""
-
-    def visit(value: Any, depth: int = 0) -> Any:
-        if depth < 4 and type(value) in (list, tuple):
-            return type(value)(visit(item, depth + 1) for item in value)
-        if depth < 4 and type(value) is dict:
-            return {key: visit(item, depth + 1) for key, item in value.items()}
-        return change(value)
-
     copy = copy_of(error, type(error))
-    copy.args = visit(copy.args)
-    vars(copy).update(visit(vars(copy)))
+    copy.args, attributes = tree.mapped(change, (copy.args, vars(copy)), copying=tree.Copying.ALL)
+    vars(copy).update(attributes)
     return copy

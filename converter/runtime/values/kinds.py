@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
 from converter.backends.protocol import ArrayType, Backend
 from converter.errors import Location, StagingError
-from converter.python.origins import HEAP_TYPE
 from converter.runtime.core.session import state
+from converter.state import tree
 from converter.state.markers import ATOMS, Record
 
 
@@ -134,12 +134,31 @@ class Staged(Record):
         return None
 
 
-#: By the type of a concrete object: gives its stand-in if it has become staged, or else itself.
-LIFTERS: dict[type, Callable[[Any], Any]] = dict.fromkeys(
-    weakref.ProxyTypes, lambda proxy: current(proxy.__repr__.__self__)
+class Lifting(NamedTuple):
+    """How the concrete objects of one type become staged."""
+
+    #: What an operation on the object applies to: its stand-in, or else itself.
+    current: Callable[[Any], Any]
+    #: The value that holds its traced contents, or None. Asking is no use of the object.
+    stand_in: Callable[[Any], Staged | None] = lambda _: None
+    #: For a mutable array: the copy that a framework is given, and may keep.
+    captured: Callable[[Any], Any] | None = None
+
+
+#: By exact type. The module that defines a kind of stand-in adds its rows.
+LIFTINGS: dict[type, Lifting] = dict.fromkeys(
+    weakref.ProxyTypes, Lifting(lambda proxy: current(proxy.__repr__.__self__))
 )
-#: By the type of a mutable concrete array: the copy that a framework is given, and may keep.
-CAPTURERS: dict[type, Callable[[Any], Any]] = {}
+
+
+def stand_in_of(value: object) -> Staged | None:
+    lifting = LIFTINGS.get(type(value))
+    return lifting.stand_in(value) if lifting else None
+
+
+def is_concrete_array(value: object) -> bool:
+    lifting = LIFTINGS.get(type(value))
+    return lifting is not None and lifting.captured is not None
 
 
 class PackedType(type):
@@ -157,8 +176,8 @@ def current(value: Any) -> Any:
         lists_read().add(id(value))
     if kind is dict and id(value) in state.session.stand_ins:
         return state.session.stand_ins[id(value)]()
-    if lift := LIFTERS.get(kind):
-        return lift(value) if state.scope_depth else value
+    if lifting := LIFTINGS.get(kind):
+        return lifting.current(value) if state.scope_depth else value
     if issubclass(kind, Staged):
         known = value.current()
         return value if known is value else current(known)
@@ -170,65 +189,48 @@ def lists_read() -> set[int]:
     return state.session.table(lists_read, set)
 
 
-def replaced_in(nest: Any, replace: Callable[[Staged], Any], depth: int = 32) -> Any:
-    """`nest` with `replace(value)` for each staged value in it. Containers may be copied."""
-    value = current(nest)
-    kind = type(value)
-    if issubclass(kind, Staged):
-        return replace(value)
-    if kind is slice:
-        return slice(*replaced_in((value.start, value.stop, value.step), replace))
-    is_sequence = kind in (list, tuple) or issubclass(kind, tuple) and hasattr(kind, "_make")
-    if not depth or kind in ATOMS:
-        return value
-    if not (is_sequence or kind is dict):
-        return _replaced_in_node(value, replace, depth)
-    old = value if is_sequence else list(value.values())
-    new = [replaced_in(item, replace, depth - 1) for item in old]
-    if all(first is second for first, second in zip(old, new, strict=True)):
-        return value
-    if kind is dict:
-        return dict(zip(value, new, strict=True))
-    return new if kind is list else tuple.__new__(kind, new)
+def flatten(value: object) -> tree.Node | None:
+    """As `tree.flatten`, with the registries of the frameworks that are tracing."""
+    return tree.flatten(value, _registered)
 
 
-def _replaced_in_node(value: Any, replace: Callable[[Staged], Any], depth: int) -> Any:
-    """The same for a container of a framework's registry."""
+def _registered(value: object) -> tree.Node | None:
     backends = state.session.backends
-    if (
-        not state.session.has_staged
-        or not type(value).__flags__ & HEAP_TYPE
-        or backends.owner(value)
-    ):
-        return value
-    if flat := next(filter(None, (backend.flatten(value) for backend in backends.tracing())), None):
-        old, _, rebuild = flat
-        new = [replaced_in(child, replace, depth - 1) for child in old]
-        if any(first is not second for first, second in zip(old, new, strict=True)):
-            return rebuild(new)
-    return value
+    if issubclass(type(value), Staged | type) or backends.owner(value):
+        return None
+    return tree.registered(value, backends.tracing())
 
 
-def captured(nest: Any, depth: int = 4) -> Any:
+def _may_hold_staged() -> tree.Flatten:
+    return flatten if state.session.has_staged else tree.flatten
+
+
+def replaced_in(nest: Any, replace: Callable[[Staged], Any]) -> Any:
+    """`nest` with `replace(value)` for each staged value in it. Containers may be copied."""
+    if type(nest) in ATOMS:
+        return nest
+    return tree.mapped(
+        lambda leaf: replace(leaf) if is_staged(leaf) else leaf, nest, _may_hold_staged(), current
+    )
+
+
+def staged_in(nest: object) -> list[Staged]:
+    return [leaf for leaf in tree.leaves(nest, _may_hold_staged(), current) if is_staged(leaf)]
+
+
+def captured(nest: Any) -> Any:
     """`nest`, with a copy of each concrete array that might be written before the trace ends."""
-    kind = type(nest)
-    if capture := CAPTURERS.get(kind):
-        return capture(nest)
-    if not depth or kind not in (list, tuple, dict):
+    if not any(map(is_concrete_array, tree.leaves(nest, flatten))):
         return nest
-    old = nest.values() if kind is dict else nest
-    new = [captured(item, depth - 1) for item in old]
-    if all(first is second for first, second in zip(old, new, strict=True)):
-        return nest
-    return dict(zip(nest, new, strict=True)) if kind is dict else kind(new)
+    return tree.mapped(_captured, nest, _flatten_data)
 
 
-def staged_in(nest: Any) -> list[Staged]:
-    found: list[Staged] = []
+def _captured(value: object) -> object:
+    lifting = LIFTINGS.get(type(value))
+    return lifting.captured(value) if lifting and lifting.captured else value
 
-    def note(value: Staged) -> Staged:
-        found.append(value)
-        return value
 
-    replaced_in(nest, note)
-    return found
+def _flatten_data(value: object) -> tree.Node | None:
+    """A framework may write to an object of its own, so that must not be a copy."""
+    has_state = any(b.state_of(value) is not None for b in state.session.backends.all())
+    return None if has_state else flatten(value)

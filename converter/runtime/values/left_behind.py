@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from converter.backends.protocol import Backend, Values
 from converter.backends.registry import Backends
 from converter.runtime.values import kinds
+from converter.state import tree
 from converter.state.log import Journal
 from converter.state.places import Attributes, FrameVariables, Opaque, Place
 from converter.state.walk import Walk
@@ -27,32 +27,24 @@ def find(
     walk.add_values([result])
     returned = dict(walk.objects)  # What else it has written to is mostly garbage by now.
     walk.add_values(value for _, value in written)
-    places, found = [*written, *walk.places(), *_in_staged_values(walk)], dict[int, Any]()
+    places = [*written, *walk.places(), *_in_staged_values(walk)]
 
     def is_local(value: Any) -> bool:
         return backend.owns(type(value)) and bool(backend.is_local(value))
 
-    def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
-        if backend.owns(type(value)):
-            return replace(value)
-        if isinstance(value, tuple):
-            old = list(value)
-            rebuild: Callable[[Values], Any] = functools.partial(tuple.__new__, type(value))
-        elif flat := kinds.is_staged(value) and backend.flatten(value):
-            old, rebuild = list(flat[0]), flat[2]
-        else:
-            return value
-        new = [replaced(item, replace) for item in old]
-        return value if all(x is y for x, y in zip(old, new, strict=True)) else rebuild(new)
+    def flatten(value: object) -> tree.Node | None:
+        """A mutable container has places of its own."""
+        if kinds.is_staged(value) and not backend.owns(type(value)):
+            return tree.registered(value, [backend])
+        return tree.flatten(value) if isinstance(value, tuple) else None
 
     def put(values: Values) -> None:
         others = dict(zip(found, values, strict=True))
         for place, value in places:
-            if (new := replaced(value, lambda x: others.get(id(x), x))) is not value:
+            if (new := tree.mapped(lambda x: others.get(id(x), x), value, flatten)) is not value:
                 place.set(new)
 
-    for _, value in places:
-        replaced(value, lambda x: found.setdefault(id(x), x) if is_local(x) else x)
+    found = {id(x): x for _, value in places for x in tree.leaves(value, flatten) if is_local(x)}
     if any(is_local(value) and key not in found for key, value in returned.items()):
         return None
     return list(found.values()), put

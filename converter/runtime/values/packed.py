@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -15,10 +14,10 @@ from converter.runtime.values.kinds import PackedType, Staged
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, python_type
 from converter.runtime.values.one_of import OneOf
-from converter.state import log
+from converter.state import log, tree
 from converter.state.log import Changes, Journal
-from converter.state.markers import ATOMS, UNBOUND
-from converter.state.places import Attributes, FrameVariables, Opaque, container_owner, slots_of
+from converter.state.markers import ATOMS
+from converter.state.places import FrameVariables, Opaque, container_owner
 from converter.state.structure import take_apart
 from converter.state.walk import attributes_of
 
@@ -76,12 +75,11 @@ def _packed(choice: OneOf) -> Packed:
     return packed
 
 
-def _parts_of(value: Any, backend: Backend) -> tuple[list[Any], Callable[[Any], Any]] | None:
+def _parts_of(value: Any, backend: Backend) -> tree.Node | None:
     if type(value) in ATOMS:
         return None
     if kinds.is_staged(value):
-        flat = backend.flatten(value)
-        return flat and (list(flat[0]), flat[2])
+        return tree.registered(value, [backend])
     parts = take_apart(value, backend, Changes())
     return parts and (list(parts.children.values()), parts.rebuild)
 
@@ -156,23 +154,21 @@ def _export_if_possible(value: Staged) -> Any:
 
 def to_python(result: Any) -> Any:
     """What a compiled function has returned, with its growing and one-of values made ordinary."""
-    kind = type(result)
-    if issubclass(kind, Packed | Staged):
-        return result.to_python()
-    if issubclass(kind, tuple):
-        items = [to_python(item) for item in result]
-        is_same = all(new is old for new, old in zip(items, result, strict=True))
-        return result if is_same else tuple.__new__(kind, items)
-    owner = container_owner(result)
-    if owner is None and hasattr(kind, "__dataclass_fields__"):
-        owner = Attributes(result, slots_of(kind))
-    if owner is None:
-        return result
-    old = owner.read()
-    new = {key: to_python(part) for key, part in old.items()}
-    if all(new[key] is part for key, part in old.items()):
-        return result
-    made = copy.copy(result)
-    twin = container_owner(made) or Attributes(made, slots_of(kind))
-    twin.reset({key: part for key, part in new.items() if part is not UNBOUND})
-    return made
+    return tree.mapped(
+        lambda leaf: leaf.to_python() if _is_ours(leaf) else leaf, result, _flatten_result
+    )
+
+
+def _is_ours(value: object) -> bool:
+    return issubclass(type(value), Packed | Staged)
+
+
+def _flatten_result(value: object) -> tree.Node | None:
+    return None if _is_ours(value) else tree.flatten(value, _record)
+
+
+def _record(value: object) -> tree.Node | None:
+    backends = state.session.backends
+    if isinstance(value, dict) or backends.owner(value):
+        return None
+    return tree.dataclass_fields(value) or tree.registered(value, backends.all())

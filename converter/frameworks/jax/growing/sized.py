@@ -20,6 +20,7 @@ from converter.runtime.library.calling import registry
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import arrays, selections
 from converter.runtime.values.growing.arrays import Padded
+from converter.state import tree
 
 #: By function: the parameters that are a size or a shape.
 _SIZES: dict[Callable[..., Any], str] = {
@@ -66,10 +67,7 @@ def on_stacked(callee: Any) -> OnStacked | None:
 
 def _backend_of(runtime: Runtime, values: Any) -> Backend | None:
     """JAX's back end, if any of `values` is traced. A symbolic dimension is not."""
-    for value in values:
-        value = kinds.current(value)
-        if type(value) in (list, tuple) and (inner := _backend_of(runtime, value)):
-            return inner
+    for value in tree.leaves(list(values), tree.flatten_sequence, kinds.current):
         if kinds.is_staged(value):
             return value.backend if value.backend.padding() else None
         if isinstance(value, jax.core.Tracer) and (backend := runtime.backends.tracer(value)):

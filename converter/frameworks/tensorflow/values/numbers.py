@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from converter.frameworks.tensorflow import lite, scopes
+from converter.state import tree
 
 #: In the order in which they give way.
 WIDE = {bool: tf.bool, int: tf.int64, float: tf.float64, complex: tf.complex128}
@@ -195,9 +196,7 @@ def _to_tensor(number: Number, dtype: Any = None, name: Any = None, as_ref: bool
 
 
 def holds_number(items: Any) -> bool:
-    return any(
-        type(item) is Number or type(item) in (list, tuple) and holds_number(item) for item in items
-    )
+    return Number in map(type, tree.leaves(items, tree.flatten_sequence))
 
 
 def _pack(items: Any, dtype: Any = None, name: Any = None, as_ref: bool = False) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import itertools
 import types
 from typing import Any
 
@@ -14,7 +15,7 @@ from converter.frameworks.torch import values
 from converter.frameworks.torch.bridge import holders
 from converter.frameworks.torch.bridge.dynamo import sources, variables
 from converter.frameworks.torch.bridge.reach import Reach, is_library
-from converter.state import places
+from converter.state import places, rebuilding
 from converter.state.markers import UNBOUND
 
 _CONSTANTS = (type(None), bool, int, float, complex, str, bytes, range, torch.dtype, torch.device)
@@ -84,7 +85,10 @@ class Departures:
                 "compiled code cannot make it again. Return or store tensors, containers and "
                 "plain objects."
             )
-        for part in [*_elements(value), *holders.attributes_of(value).read().values()]:
+        _, arguments, owners = rebuilding.recipe_of(value)
+        for part in itertools.chain(
+            arguments, *(pair for o in owners for pair in o.read().items())
+        ):
             self._collect(part)
 
     def _is_ready(self, value: Any) -> bool:
@@ -112,21 +116,14 @@ class Departures:
         return self._variables[id(value)]
 
     def _build(self, value: Any) -> None:
-        call, kind = self._frame.call, self._variable(type(value))
-        if isinstance(value, (tuple, slice)):
-            spread = isinstance(value, slice) or hasattr(value, "_make")
-            made = call(_spread if spread else _gather, kind, self._tuple(_elements(value)))
-            self._variables[id(value)] = made
-            return
-        base = next((b for b in type(value).__mro__ if b in _CONTAINERS), object)
-        empty = (
-            call(_empty, kind) if type(value) is base else call(_new, self._variable(base), kind)
-        )
-        self._variables[id(value)] = empty
-        if base is not object:
-            self._fill(value, empty, _elements(value))
-        for name, attribute in holders.attributes_of(value).read().items():
-            self._frame.store_attribute(empty, name, self._variable(attribute))
+        make, arguments, owners = rebuilding.recipe_of(value)
+        made = self._variables[id(value)] = self._frame.call(make, *map(self._variable, arguments))
+        for owner in owners:
+            if type(owner) is not places.Attributes:
+                self._fill(value, made, _elements(value))
+                continue
+            for name, attribute in owner.read().items():
+                self._frame.store_attribute(made, name, self._variable(attribute))
 
     def _tuple(self, parts: Any) -> Any:
         return variables.TupleVariable([self._variable(part) for part in parts])
@@ -158,26 +155,10 @@ class Departures:
 def _elements(value: Any) -> list[Any]:
     if isinstance(value, dict):
         return [*value.keys(), *value.values()]
-    return list(value if isinstance(value, set | collections.deque) else values.children(value))
+    return list(value)
 
 
 # Dynamo interprets what follows.
-
-
-def _empty(kind: Any) -> Any:
-    return kind()
-
-
-def _new(base: Any, kind: Any) -> Any:
-    return base.__new__(kind)
-
-
-def _spread(kind: Any, parts: Any) -> Any:
-    return kind(*parts)
-
-
-def _gather(kind: Any, parts: Any) -> Any:
-    return kind(parts)
 
 
 def _set_item(mapping: Any, key: Any, value: Any) -> None:

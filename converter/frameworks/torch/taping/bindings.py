@@ -9,6 +9,7 @@ import torch
 
 from converter.errors import StagingError
 from converter.frameworks.torch import internals, values
+from converter.state import tree
 
 
 class Bindings:
@@ -24,8 +25,8 @@ class Bindings:
                     self.bind(size, actual.shape[axis])
         elif isinstance(recorded, values.SYMBOLIC):
             self._expressions.setdefault(internals.expression_of(recorded), actual)
-        elif recorded_parts := values.children(recorded):
-            for pair in zip(recorded_parts, values.children(actual), strict=True):
+        elif (old := tree.flatten(recorded)) and (new := tree.flatten(actual)):
+            for pair in zip(old[0], new[0], strict=True):
                 self.bind(*pair, sizes=sizes)
 
     def value_of(self, recorded: Any) -> Any:

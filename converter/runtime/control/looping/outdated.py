@@ -17,7 +17,7 @@ from converter.errors import StagingError
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.values.growing import containers, lengths
+from converter.runtime.values.growing import containers, items, lengths
 from converter.runtime.values.number import scalars
 from converter.runtime.values.sequences import Cursor, Range
 from converter.state.markers import UNBOUND
@@ -41,7 +41,7 @@ def _is_builtin_iterator(value: Any) -> bool:
 def may_become(iterable: Any) -> bool:
     """Whether an iterator over this could become outdated."""
     kind = type(iterable)
-    is_container = kind in containers.Growing.classes and issubclass(kind, _MUTABLE)
+    is_container = kind in items.CLASSES and issubclass(kind, _MUTABLE)
     return is_container or issubclass(kind, tuple(_VIEWS)) or _is_builtin_iterator(iterable)
 
 

@@ -15,7 +15,6 @@ from converter.runtime.library.containers.keyed import Keyed
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import items, search_trees
-from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.layouts import Row
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.growing.stores import Store
@@ -263,7 +262,7 @@ def _define_counter_operators() -> None:
 
 
 _define_counter_operators()
-Growing.classes.update(
+items.CLASSES.update(
     {
         dict: GrowingDict,
         collections.defaultdict: GrowingDefaultDict,
@@ -271,4 +270,3 @@ Growing.classes.update(
         collections.Counter: GrowingCounter,
     }
 )
-items.MAKERS[dict] = lambda store: Growing.like({}, store)

@@ -16,11 +16,10 @@ from converter.runtime.library.calling import registry
 from converter.runtime.library.containers import cells
 from converter.runtime.library.syntax import membership, operators
 from converter.runtime.values import kinds
-from converter.runtime.values.growing import containers
+from converter.runtime.values.growing import containers, items
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.number import affine, numbers, scalars
 from converter.runtime.values.one_of import OneOf
-from converter.state import structure
 from converter.state.markers import ATOMS
 
 #: Up to this size, a select for each item serves a traced index or key.
@@ -137,7 +136,7 @@ def _through_link(item: Any, change: Callable[[Any], Any]) -> Any:
 @precedence.OPERATORS.add("growing containers")
 def _rule(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     first, last, kind = operands[0], operands[-1], type(operands[0])
-    if kind not in Growing.classes:
+    if kind not in items.CLASSES:
         is_repeat = operation is operator.mul and type(last) in _SEQUENCES
         return _rule(runtime, operation, last, first) if is_repeat else NotImplemented
     if operation in (operator.getitem, operator.setitem, operator.delitem):
@@ -232,5 +231,6 @@ def _method(runtime: Runtime, container: Any, name: str, /, *args: Any, **kwargs
     return runtime.call(getattr(stand_in, name))(*args, **kwargs)
 
 
-kinds.LIFTERS.update(dict.fromkeys(_MUTABLE, containers.lifted))
-structure.SUCCESSORS.append(containers.stand_in_of)
+kinds.LIFTINGS.update(
+    dict.fromkeys(_MUTABLE, kinds.Lifting(containers.lifted, containers.stand_in_of))
+)

@@ -332,6 +332,4 @@ class GrowingDeque(GrowingSequence):
         self.store = store.with_items(0, 1, store, store.whole, lambda at: (at - steps) % period)
 
 
-Growing.classes.update({list: GrowingList, tuple: GrowingTuple, collections.deque: GrowingDeque})
-items.MAKERS[list] = cells.new_list
-items.MAKERS[collections.deque] = lambda store: Growing.like(collections.deque(), store)
+items.CLASSES.update({list: GrowingList, tuple: GrowingTuple, collections.deque: GrowingDeque})

@@ -11,7 +11,6 @@ from converter.runtime.library.containers.keyed import Keyed
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import items, search_trees
-from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.layouts import Leaf
 from converter.runtime.values.growing.stores import Store
 
@@ -155,5 +154,4 @@ def _define_operators() -> None:
 
 
 _define_operators()
-Growing.classes.update({set: GrowingSet, frozenset: GrowingSet})
-items.MAKERS[set] = lambda store: Growing.like(set(), store)
+items.CLASSES.update({set: GrowingSet, frozenset: GrowingSet})

@@ -18,6 +18,7 @@ from converter.runtime.values import kinds
 from converter.runtime.values.numpy_array.arrays import NumpyArray, result_of
 from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name
 from converter.runtime.values.numpy_array.operands import Operand, framework_among, operand_of
+from converter.state import tree
 
 #: They choose how NumPy computes, not what.
 _IGNORED = frozenset("""
@@ -115,12 +116,7 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def wrapped(results: Any, wrap: Callable[[Tensor], Any]) -> Any:
-    if isinstance(results, tuple | list):
-        parts = [wrapped(part, wrap) for part in results]
-        if hasattr(results, "_fields"):
-            return type(results)(*parts)
-        return parts if isinstance(results, list) else tuple(parts)
-    return wrap(results) if hasattr(results, "shape") else results
+    return tree.mapped(lambda part: wrap(part) if hasattr(part, "shape") else part, results)
 
 
 def _with_precision(own: np.dtype[Any], dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -25,7 +25,7 @@ from converter.runtime.values.numpy_array.framework import (
     shared_copy,
 )
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among
-from converter.state import log
+from converter.state import log, tree
 
 _PLAIN = np.ndarray, np.generic, int, float, complex
 
@@ -50,11 +50,7 @@ def for_writing(targets: Any) -> Framework | None:
 
 
 def arrays_in(nest: Any) -> Iterator[NDArray[Any]]:
-    for value in nest:
-        if type(value) is np.ndarray:
-            yield value
-        elif isinstance(value, list | tuple):
-            yield from arrays_in(value)
+    return (value for value in tree.leaves(nest) if type(value) is np.ndarray)
 
 
 def noting_new(result: Any, given: Any) -> Any:

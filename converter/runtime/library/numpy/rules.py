@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import warnings
 import weakref
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorTyp
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
@@ -36,7 +36,7 @@ from converter.runtime.values.numpy_array.framework import (
     Framework,
 )
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among
-from converter.state import structure
+from converter.state import tree
 
 #: Their garbage would be compiled into the program, where zeros take no room.
 _UNFILLED: dict[int, Callable[..., Any]] = {
@@ -63,26 +63,23 @@ def warn_of_widths(function: FunctionType) -> None:
 
 def with_real_arrays_staged(result: Any) -> Any:
     """For `numpy=True`, since not every framework can return one of NumPy's arrays."""
-    kind, framework = type(result), real_arrays.tracing()
-    if kind in (list, tuple, dict):
-        old = list(result.values() if kind is dict else result)
-        new = list(map(with_real_arrays_staged, old))
-        if all(map(operator.is_, old, new)):
-            return result
-        return dict(zip(result, new, strict=True)) if kind is dict else kind(new)
-    is_real = (
-        kind is np.ndarray or isinstance(result, np.generic)
-    ) and result.dtype.kind in "biufc"
-    return as_staged(framework, result) if framework and is_real else result
+    framework = real_arrays.tracing()
+
+    def staged(value: Any) -> Any:
+        is_real = type(value) is np.ndarray or isinstance(value, np.generic)
+        is_numeric = is_real and value.dtype.kind in "biufc"
+        return as_staged(framework, value) if framework and is_numeric else value
+
+    return tree.mapped(staged, result, kinds.flatten)
 
 
-kinds.LIFTERS[np.ndarray] = concrete.current
-kinds.LIFTERS[np.flatiter] = lambda flat: (
-    methods.Flat(array) if type(array := concrete.current(flat.base)) is NumpyArray else flat
-)
-kinds.CAPTURERS[np.ndarray] = real_arrays.captured
-structure.STAND_INS[np.ndarray] = lambda array: (
-    stand_in if type(stand_in := concrete.current(array)) is NumpyArray else None
+def _stand_in(array: NDArray[Any]) -> NumpyArray | None:
+    return found if type(found := concrete.current(array)) is NumpyArray else None
+
+
+kinds.LIFTINGS[np.ndarray] = kinds.Lifting(concrete.current, _stand_in, real_arrays.captured)
+kinds.LIFTINGS[np.flatiter] = kinds.Lifting(
+    lambda flat: flat if (array := _stand_in(flat.base)) is None else methods.Flat(array)
 )
 
 

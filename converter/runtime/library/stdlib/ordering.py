@@ -17,18 +17,20 @@ from converter.runtime.library.syntax import operators
 from converter.runtime.values import kinds
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number import numbers, scalars
-from converter.state import log
+from converter.state import log, tree
 from converter.state.markers import ATOMS
 from converter.state.places import Elements
 
 _MOST_TO_SORT = 32
 
 
-def tracer_in(backends: Backends, value: Any, depth: int = 0) -> Backend | None:
-    value = kinds.current(value)
-    if isinstance(value, tuple | list) and depth < 4:  # A list may hold itself.
-        return next(filter(None, (tracer_in(backends, item, depth + 1) for item in value)), None)
-    return value.backend if kinds.is_staged(value) else backends.tracer(value)
+def tracer_in(backends: Backends, nest: object) -> Backend | None:
+    """Of a traced value that an ordering of `nest` could look at."""
+    values = tree.leaves(nest, tree.flatten_sequence, kinds.current)
+    found = (
+        value.backend if kinds.is_staged(value) else backends.tracer(value) for value in values
+    )
+    return next(filter(None, found), None)
 
 
 def compare(runtime: Runtime, order: Any, first: Any, second: Any) -> Any:

@@ -39,6 +39,28 @@ def _missing(owner: Any, name: str) -> AttributeError:
 
 
 def _read(runtime: Runtime, owner: Any, name: str) -> Any:
+    """Where the instance has the attribute on some paths only, its class answers on the others."""
+    value = _look_up(runtime, owner, name)
+    if type(value) is not OneOf or not value.may_be_missing:
+        return value
+    owner = kinds.current(owner)
+    namespace = namespace_of(owner) or {}
+    has_answer = any(special_method(type(owner), x) is not None for x in (name, "__getattr__"))
+    if not has_answer or namespace.get(name) is not value:
+        return value
+
+    def known(one: Any) -> Any:
+        if one is not UNBOUND:
+            return one
+        log.will_set(owner, name)
+        del namespace[name]
+        return _look_up(runtime, owner, name)
+
+    now = kinds.current(value)
+    return splitting.split(now, known) if type(now) is OneOf else known(now)
+
+
+def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
     owner = _without_noting(owner) if name == "append" else kinds.current(owner)
     kind: Any = type(owner)
     if kind is OneOf:
@@ -76,8 +98,7 @@ def _read(runtime: Runtime, owner: Any, name: str) -> Any:
 
 def _without_noting(owner: Any) -> Any:
     """Appending to a list is no read of it."""
-    lift = kinds.LIFTERS.get(list) if type(owner) is list else kinds.current
-    return lift(owner) if lift else owner
+    return kinds.LIFTINGS[list].current(owner) if type(owner) is list else kinds.current(owner)
 
 
 def _read_choice(runtime: Runtime, choice: OneOf, name: str) -> Any:
@@ -128,6 +149,7 @@ def _cache(runtime: Runtime, member: Any, instance: Any) -> Any:
     value = runtime.call(member.func)(instance)
     log.will_set(instance, member.attrname)
     vars(instance)[member.attrname] = value
+    log.note_cached(instance, member.attrname, value)
     return value
 
 
@@ -137,7 +159,7 @@ def write(runtime: Runtime, owner: Any, name: str, *value: Any) -> None:
     if type(owner) is OneOf:
         splitting.split(owner, lambda one: write(runtime, one, name, *value))
         return
-    if value and type(owner) in kinds.CAPTURERS:  # Such as `array.flat = x`.
+    if value and kinds.is_concrete_array(owner):  # Such as `array.flat = x`.
         if by_rule(runtime, setattr, owner, name, *value) is not NotImplemented:
             return
     special = "__setattr__" if value else "__delattr__"

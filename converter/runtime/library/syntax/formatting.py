@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import re
 import string
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, NoReturn
 
 from converter.backends.protocol import Field
 from converter.errors import StagingError
+from converter.python import origins
+from converter.python.callables import special_method
 from converter.runtime.control.branching import splitting
 from converter.runtime.control.branching.branches import choose, nothing
 from converter.runtime.core import catching, conditions, precedence
@@ -21,16 +26,13 @@ from converter.runtime.values import kinds, packed, text
 from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.text import Text
-from converter.state import log
+from converter.state import log, tree
 from converter.state.markers import ATOMS
 
-_BRACKETS: dict[type, tuple[str, str]] = {list: ("[", "]"), tuple: ("(", ")"), dict: ("{", "}")}
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
 _OLD_FIELD = re.compile(
     r"%(?:\((?P<key>[^)]*)\))?(?P<format>[#0\- +]*\d*(?:\.\d*)?[hlL]?[a-zA-Z%])"
 )
-#: Deeper than this, a container may hold itself.
-_DEEPEST = 8
 
 
 def field(runtime: Runtime, value: Any, spec: Any = "", conversion: str = "") -> Any:
@@ -67,8 +69,8 @@ def _shown(runtime: Runtime, value: Any, spec: str, conversion: str) -> Any:
         return (
             field(runtime, value.args[0], "", "s") if _holds_traced(runtime, value.args) else None
         )
-    if kind in _BRACKETS and _holds_traced(runtime, value):
-        return joined(runtime, *_pieces_of(runtime, value))
+    if not wants_str and _flatten(value) and _holds_traced(runtime, value):
+        return _container_text(runtime, value)
     return None
 
 
@@ -86,24 +88,41 @@ def _as_text(runtime: Runtime, value: Any, template: str) -> Text:
     return Text(backend, [Field(shown, template, numbers.python_type(value, True) is not None)])
 
 
-def _holds_traced(runtime: Runtime, value: Any, depth: int = 0) -> bool:
-    value = kinds.current(value)
-    if type(value) in _BRACKETS and depth < _DEEPEST:
-        items = value.values() if type(value) is dict else value
-        return any(_holds_traced(runtime, item, depth + 1) for item in items)
-    return _is_traced(runtime, value)
+def _flatten(value: object) -> tree.Node | None:
+    """For the containers whose `repr` is Python's own, and so is made of their items'."""
+    method = special_method(type(value), "__repr__")
+    library = type(method) is FunctionType and origins.library_of_function(method)
+    is_pythons = library in (False, origins.STANDARD_LIBRARY) and method is not object.__repr__
+    return tree.flatten(value, tree.dataclass_fields) if is_pythons else None
 
 
-def _pieces_of(runtime: Runtime, container: Any) -> Iterator[Any]:
-    opening, closing = _BRACKETS[type(container)]
-    yield opening
-    for position, item in enumerate(container):
-        yield ", " if position else ""
-        if type(container) is dict:
-            yield f"{item!r}: "
-            item = container[item]
-        yield field(runtime, item, "", "s" if _is_traced(runtime, item) else "r")
-    yield ",)" if type(container) is tuple and len(container) == 1 else closing
+def _holds_traced(runtime: Runtime, nest: object) -> bool:
+    return any(_is_traced(runtime, leaf) for leaf in tree.leaves(nest, _flatten, kinds.current))
+
+
+@dataclass(eq=False)
+class _Gap:
+    """Stands for an item while Python writes its container."""
+
+    item: object
+    shown: list[object]
+
+    def __repr__(self) -> str:
+        self.shown.append(self.item)
+        return "\0"
+
+    def __lt__(self, _: object) -> NoReturn:
+        raise StagingError("The order of this text depends on traced values. Show a dict of them.")
+
+    __gt__ = __lt__
+
+
+def _container_text(runtime: Runtime, container: object) -> Any:
+    shown: list[object] = []
+    with_gaps = tree.mapped(lambda item: _Gap(item, shown), container, _flatten, kinds.current)
+    *literals, last = repr(with_gaps).split("\0")
+    items = [field(runtime, item, "", "s" if _is_traced(runtime, item) else "r") for item in shown]
+    return joined(runtime, *itertools.chain(*zip(literals, items, strict=True)), last)
 
 
 def joined(runtime: Runtime, *pieces: Any) -> Any:

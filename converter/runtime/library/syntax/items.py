@@ -366,7 +366,7 @@ class Parts:
             owner is not None
             and owner.immutable_arrays
             or _is_numpy(whole)
-            and not kinds.LIFTERS.get(type(whole))
+            and type(whole) not in kinds.LIFTINGS
         ):
             return Part(self._runtime, whole, [index])
         return read(self._runtime, whole, index)

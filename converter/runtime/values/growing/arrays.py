@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from converter.backends.growth import Padding
@@ -17,6 +17,7 @@ from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.number import numbers
 from converter.runtime.values.sequences import Cursor
+from converter.state import tree
 
 OUT_OF_BOUNDS = "index is out of bounds"
 DIFFERENT_LENGTHS = "the lengths of these arrays differ"
@@ -243,17 +244,9 @@ def operand(value: Any) -> Any:
     return value.exported() if isinstance(value, Staged) else value
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if type(value) in (list, tuple, dict):
-        for part in value.values() if type(value) is dict else value:
-            yield from _leaves(part)
-    else:
-        yield value
-
-
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A function of the framework's arrays, on arguments that may be padded or a traced `size`."""
-    for leaf in _leaves((args, kwargs)):
+    for leaf in tree.leaves((args, kwargs)):
         if isinstance(leaf, Padded | Size):
             backend = leaf.backend if isinstance(leaf, Padded) else lengths.backend_of(leaf.length)
             return padding_of(backend).call(function, args, kwargs)

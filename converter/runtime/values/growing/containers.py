@@ -11,7 +11,7 @@ import functools
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
@@ -46,7 +46,6 @@ def contents_of(container: Any) -> list[Any]:
 
 class Growing(Staged):
     #: By the type of a concrete container: the class that stands in for it.
-    classes: ClassVar[dict[type, type[Growing]]] = {}
     has_identity = True
     #: It only serves reads so far, and other operations still go to the concrete container.
     is_latent = False
@@ -66,7 +65,8 @@ class Growing(Staged):
 
     @staticmethod
     def like(model: Any, store: Store) -> Growing:
-        return Growing.classes[type(model)](store.backend, store, model)
+        made: Growing = items.CLASSES[type(model)](store.backend, store, model)
+        return made
 
     def holding(self, store: Store) -> Self:
         """A new container of the same type, which shares any mutable items with this one."""
@@ -365,7 +365,7 @@ def latent(backend: Backend, container: Any) -> Any:
     if known := stand_ins().get(id(container)):
         return known[1]
     link = link_of(container)
-    stand_in = Growing.classes[type(container)](backend, Original(container), emptied(container))
+    stand_in = items.CLASSES[type(container)](backend, Original(container), emptied(container))
     stand_in.link, stand_in.is_latent = link, True
     if link is not None:
         log.allow(stand_in)
@@ -390,7 +390,7 @@ def promoted(backend: Backend, container: Any) -> Any:
 def promote_resized(container: Any) -> bool:
     """For a container whose size differs between paths. True has the block traced again."""
     tracing, kind = state.session.backends.tracing(), type(container)
-    if kind not in Growing.classes or kind in (tuple, frozenset) or not tracing:
+    if kind not in items.CLASSES or kind in (tuple, frozenset) or not tracing:
         return False
     counts = state.session.table(promote_resized, collections.Counter[int])
     counts[id(container)] += 1

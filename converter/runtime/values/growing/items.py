@@ -8,7 +8,7 @@ import functools
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
@@ -40,8 +40,8 @@ from converter.state.structure import take_apart
 _MOST_FIELDS = 16
 _DEEPEST = 12
 NESTABLE = (list, collections.deque, set, dict)
-#: By the Python type that it stands for: makes a growing container around a store.
-MAKERS: dict[Any, Callable[[Store], Any]] = {}
+#: By the Python type that it stands for: the class of a growing container.
+CLASSES: dict[type, Callable[[Backend, Any, Any], Any]] = {}
 
 
 def _ignore(_: Any) -> None:
@@ -237,7 +237,8 @@ def _value(backend: Backend, form: Form, own: list[Any], made: Callable[[Any], N
             return value
         return numbers.as_number(backend, own[0]) if form.meaning is Meaning.PYTHON else own[0]
     if isinstance(form, Nested):
-        value = MAKERS[form.key](nested_store(backend, form, own))
+        kind = cast(type, form.key)
+        value = CLASSES[kind](backend, nested_store(backend, form, own), kind())
     else:
         assert isinstance(form, Record)
         value = form.rebuild([decode(backend, row, made) for row in form.split(backend, own)])

@@ -322,7 +322,7 @@ def merged_containers(join: Join, given: tuple[Any, ...], label: str) -> Builder
     if all(type(value) in (Store, Original) for value in real):  # The contents of one container.
         sides = [_contents(join, *pair) for pair in enumerate(given)]
         return _stores(join, sides, functools.partial(_name_of_holder, join, given))
-    if type(real[0]) not in Growing.classes and not isinstance(real[0], Growing):
+    if type(real[0]) not in items.CLASSES and not isinstance(real[0], Growing):
         return None
     values = [*map(_stand_in, given)]
     real = [value for value in values if value is not UNNEEDED]

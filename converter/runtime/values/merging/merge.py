@@ -23,7 +23,7 @@ from converter.runtime.values.number.numbers import PYTHON_NUMBERS, is_numeric, 
 from converter.runtime.values.one_of import MOST_ALTERNATIVES, MOST_IN_A_LOOP, OneOf
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNBOUND, UNNEEDED, Record
-from converter.state.structure import STAND_INS, Parts, take_apart
+from converter.state.structure import Parts, take_apart
 
 RETURN_VALUE = "the return value"
 
@@ -182,8 +182,8 @@ class Join:
         first = real[0]
         if id(first) in self.inner or not all(_same(value, first) for value in real):
             return False
-        if type(first) in STAND_INS and not self.journal.is_outer(first):
-            return STAND_INS[type(first)](first) is None
+        if kinds.is_concrete_array(first) and not self.journal.is_outer(first):
+            return kinds.stand_in_of(first) is None
         if len(real) > 1 or is_numeric(first, self.backend):
             return True
         # On its own it may be new, and hold inner values.
@@ -436,7 +436,7 @@ class _Sorter:
             return value.merge_family()
         if kind in self._staged:
             is_older = join.allows_choices and not join.is_loop and join.journal.is_outer(value)
-            return ("object", id(value)) if is_older and kind in kinds.LIFTERS else kind
+            return ("object", id(value)) if is_older and kind in kinds.LIFTINGS else kind
         if (key := _key_of(value)) is not None:
             return key
         parts = take_apart(value, join.backend, changes)

@@ -1,0 +1,70 @@
+"""The traced values that a block has made, among all that it leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from converter.backends.protocol import Backend
+from converter.python import references
+from converter.runtime.core import precedence
+from converter.runtime.values import kinds
+from converter.state import log
+from converter.state.log import Changes, Journal
+from converter.state.markers import ATOMS, UNBOUND, Record
+from converter.state.structure import take_apart
+
+
+class Made(NamedTuple):
+    traced: list[Any]
+    #: By id: closures, iterators and other objects that hold its traced values out of our reach.
+    hiding: dict[int, object]
+
+
+def made_in_block(values: Iterable[object], backend: Backend, journal: Journal) -> Made:
+    """Called at the end of the block, inside its trace."""
+    made, unchanged = Made([], {}), Changes()
+    known = {id(v) for saved in journal.saved.values() for v in saved.contents.values()}
+    written = {id(saved.owner.target) for saved in journal.saved.values()}
+
+    def is_local(value: object) -> bool:
+        if not (backend.owns(type(value)) and backend.is_traced(value)):
+            return False
+        answer = backend.is_local(value)
+        return id(value) not in known if answer is None else answer
+
+    def may_hide(value: object) -> bool:
+        is_wrapper = type(value) is FunctionType or references.is_wrapper(type(value))
+        return id(value) not in written and (is_wrapper or not journal.is_outer(value))
+
+    seen: dict[int, object] = {}
+    #: Each value with the objects that it was found in, innermost last.
+    pending: list[tuple[Any, tuple[object, ...]]] = [(value, ()) for value in [*values][::-1]]
+    while pending:
+        value, holders = pending.pop()
+        if type(value) in ATOMS or value is UNBOUND:
+            continue
+        is_seen, seen[id(value)] = id(value) in seen, value
+        if backend.owns(type(value)):
+            if is_local(value):
+                made.traced.extend([] if is_seen else [value])
+                pending += [(part, ()) for find in precedence.ATTACHMENTS for part in find(value)]
+                for holder in holders:  # Nothing older could hold it without a logged write.
+                    log.made(holder)
+        elif is_seen or id(value) in known or isinstance(value, Backend):
+            continue
+        elif isinstance(value, Record):
+            pending += [(part, ()) for part in value.fields()]
+        elif kinds.is_concrete_array(value):
+            pending += [] if journal.is_outer(value) else [(kinds.stand_in_of(value), ())]
+        elif id(value) in written:
+            continue
+        elif parts := take_apart(value, backend, unchanged):
+            if (stand_in := kinds.stand_in_of(value)) is not None:
+                pending += [] if journal.is_outer(stand_in) else [(stand_in, ())]
+            inside = (*holders, value)
+            pending += [(part, inside) for part in reversed(parts.children.values())]
+        elif any(map(is_local, references.reachable(value, may_hide))):
+            made.hiding[id(value)] = value
+    return made
