@@ -11,12 +11,13 @@ from builtins import len  # A user's test may replace the one in `builtins`.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from converter.backends import unsupported
 from converter.backends.protocol import Backend
 from converter.python.origins import HEAP_TYPE
 
 ENTRY_POINT_GROUP = "converter.backends"
-#: The last to be loaded is asked first, and on PyTorch a Keras layer is a module too.
-BUILT_IN = ("jax", "torch", "tensorflow", "keras")
+BUILT_IN = tuple(unsupported.FRAMEWORKS)
+_MISSING_NAME = (ImportError, AttributeError, KeyError, TypeError)
 
 BackendT = TypeVar("BackendT", Backend, type[Backend])
 
@@ -50,10 +51,31 @@ def as_instance(backend: Any) -> Backend:
     return instance
 
 
+@functools.cache
 def built_in(name: str) -> Backend:
-    """One of `BUILT_IN`. This imports its framework."""
-    backend: Backend = importlib.import_module(f"converter.frameworks.{name}").BACKEND
+    """One of `BUILT_IN`, or what stands in for it under a version that it cannot work with.
+
+    This imports its framework.
+    """
+    importlib.import_module(name)
+    if unsupported.is_too_old(name) or unsupported.has_old_numpy():
+        return unsupported.UnsupportedBackend(name)
+    try:
+        backend: Backend = importlib.import_module(f"converter.frameworks.{name}").BACKEND
+        backend.is_tracing()  # Every call asks this, so it must not fail later.
+    except _MISSING_NAME as error:
+        return unsupported.UnsupportedBackend(name, repr(error))
     return backend
+
+
+def require(name: str, part: str) -> None:
+    """Load a module of a back end that has private names of its own, or else refuse to stage."""
+    if isinstance(backend := built_in(name), unsupported.UnsupportedBackend):
+        backend.unsupported(part)
+    try:
+        importlib.import_module(f"converter.frameworks.{name}.{part}")
+    except _MISSING_NAME as error:
+        raise unsupported.refusal(name, repr(error)) from error
 
 
 def _load_imported() -> None:
@@ -65,7 +87,7 @@ def _load_imported() -> None:
             _waiting = [(name, functools.partial(built_in, name)) for name in BUILT_IN]
             for entry in entry_points(group=ENTRY_POINT_GROUP):
                 _waiting.append((entry.module.partition(".")[0], entry.load))
-        for entry_ in [entry for entry in _waiting if entry[0] in sys.modules]:
+        for entry_ in [entry for entry in _waiting if sys.modules.get(entry[0])]:
             if entry_ in _waiting:  # Loading one may run converted code, which comes back here.
                 _waiting.remove(entry_)
                 register_backend(entry_[1]())

@@ -97,8 +97,7 @@ def is_plain(kind: type) -> bool:
 def named_framework(name: str) -> Framework:
     """One of the built-in ones, for NumPy's arrays."""
     backend = built_in(name)
-    compiler = backend.compiler()
-    assert compiler is not None
+    compiler = backend.compiler() or backend.unsupported("compiler")
     return Framework(backend, compiler, compiler.host())
 
 

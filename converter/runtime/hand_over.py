@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import CellType, FrameType, FunctionType
 from typing import Any, TypeVar
 
+from converter.backends import registry
 from converter.backends.protocol import Backend, Values
 from converter.python import stack
 from converter.python.callables import no_stack_level
@@ -122,8 +123,16 @@ def _to_bridge(*_: Any) -> Callable[..., Any]:
     return _by_bridge
 
 
+def _require_bridge() -> None:
+    registry.require("torch", "bridge.call")
+
+
+vars(_require_bridge)["_dynamo_marked_constant"] = True  # Dynamo runs it, instead of reading it.
+
+
 def _by_bridge(*_: Any, **__: Any) -> Any:
     """The result of the call that the caller has just begun. Only dynamo runs this."""
+    _require_bridge()
     from converter.frameworks.torch.bridge.call import take_over
 
     return take_over()

@@ -26,7 +26,7 @@ class KerasBackend(Backend):
         return layers.bookkeeping(value)
 
     def around_call(self) -> contextlib.AbstractContextManager[Any]:
-        return state.logging_writes() if internals.is_supported() else contextlib.nullcontext()
+        return state.logging_writes()
 
     def convert_object(
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
+from keras import Layer
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
+from keras.src.backend.common.stateless_scope import get_stateless_scope
+
 #: The method with which a layer forgets its losses, at the start of each outermost call.
-CLEAR_LOSSES = "_clear_losses"
-_SCOPES = "keras.src.backend.common.stateless_scope"
-_MASKS = "keras.src.backend.common.masking"
+CLEAR_LOSSES: str = Layer._clear_losses.__name__
 
-
-def is_supported() -> bool:
-    """TensorFlow imports Keras unasked, so another version must not stop programs without it."""
-    has_modules = _SCOPES in sys.modules and _MASKS in sys.modules
-    return has_modules and hasattr(getattr(sys.modules["keras"], "Layer", None), CLEAR_LOSSES)
+#: The `keras.StatelessScope` that takes this thread's assignments, or None.
+stateless_scope = get_stateless_scope
+mask_of, set_mask = get_keras_mask, set_keras_mask
 
 
 def sublayers(layer: Any) -> list[Any]:
     return list(layer._flatten_layers(include_self=False, recursive=False))
-
-
-def stateless_scope() -> Any:
-    """The `keras.StatelessScope` that takes this thread's assignments, or None."""
-    return sys.modules[_SCOPES].get_stateless_scope()
 
 
 def stored_value(variable: Any) -> Any:
@@ -33,14 +27,6 @@ def stored_value(variable: Any) -> Any:
 
 def store_value(variable: Any, value: Any) -> None:
     variable._value = value
-
-
-def mask_of(tensor: Any) -> Any:
-    return sys.modules[_MASKS].get_keras_mask(tensor) if _MASKS in sys.modules else None
-
-
-def set_mask(tensor: Any, mask: Any) -> None:
-    sys.modules[_MASKS].set_keras_mask(tensor, mask)
 
 
 def losses_of(layer: Any, scope: Any) -> list[Any]:

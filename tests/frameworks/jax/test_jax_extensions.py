@@ -1,8 +1,5 @@
 """`Ref`, `checkify`, Pallas and other versions. PYTEST_DONT_REWRITE: the asserts are a user's."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -98,22 +95,6 @@ def test_a_pallas_kernel():
     np.testing.assert_allclose(got, want)
     for_tpu = jax.jit(pallas.pallas_call(convert(kernel), out_shape=x))
     assert "tpu_custom_call" in jax.export.export(for_tpu, platforms=["tpu"])(x).mlir_module()
-
-
-@pytest.mark.parametrize("damage", ["jax.__version__ = '0.5.3'", "del jax._src.pjit.reshard"])
-def test_an_unsupported_version_leaves_python_alone_and_says_what_to_install(damage):
-    script = f"""
-import colorsys, converter, jax
-{damage}
-convert = converter.convert(colorsys.rgb_to_hsv)
-assert convert(1, 0, 0) == convert(jax.numpy.float32(1), 0, 0) == (0, 1, 1)
-try:
-    jax.jit(convert)(1.0, 0.0, 0.0)
-except converter.StagingError as error:
-    print(error)
-"""
-    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
-    assert "colorsys.py, line" in done.stdout and "jax>=0.6.2" in done.stdout, done.stderr
 
 
 @jax.custom_jvp

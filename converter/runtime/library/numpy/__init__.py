@@ -6,9 +6,13 @@ import importlib
 import sys
 from types import ModuleType
 
+from converter.backends.unsupported import has_old_numpy
+
 
 def rules_in_force() -> ModuleType | None:
     """Plug NumPy into the runtime, if the program has imported it. NumPy is optional."""
     if sys.modules.get("numpy") is None:
         return None
-    return sys.modules.get(name := f"{__name__}.rules") or importlib.import_module(name)
+    if rules := sys.modules.get(name := f"{__name__}.rules"):
+        return rules
+    return None if has_old_numpy() else importlib.import_module(name)
