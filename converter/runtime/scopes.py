@@ -16,7 +16,7 @@ from typing import Any
 from converter.backends.registry import Backends
 from converter.errors import StagingError, is_generated, pending_error, watch_errors
 from converter.options import Options
-from converter.python import origins, stack
+from converter.python import collector, origins, stack
 from converter.runtime.core import failures
 from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.frames import frame_running
@@ -62,6 +62,7 @@ class Entered:
             numpy.rules_in_force()
             watch_errors(True)
             self._contexts.callback(self._end_session)
+            self._contexts.enter_context(collector.patient())
             self._contexts.enter_context(log.opened(self.journal, sys._getframe(1)))
             for backend in self._backends.all():
                 self._contexts.enter_context(backend.around_call())

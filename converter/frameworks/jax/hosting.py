@@ -18,6 +18,7 @@ from converter.frameworks.jax.optimising import direct, surveying
 from converter.frameworks.jax.optimising.graphs import Source
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.ir.graph import INT64
+from converter.python import collector
 
 #: XLA reads an array where it is if its address is a multiple of this.
 _ALIGNMENT = 64
@@ -101,7 +102,7 @@ class _Program:
 
     @functools.cached_property
     def _run(self) -> Callable[[Sequence[Any]], list[Any]]:
-        with versions.with_64_bits():
+        with versions.with_64_bits(), collector.patient():
             return direct.call_of(self.source, self._written) or self._on_xla()
 
     def _on_xla(self) -> Callable[[Sequence[Any]], list[Any]]:

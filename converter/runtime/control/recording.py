@@ -150,15 +150,15 @@ def _require_deliberate(error: Exception, where: Location) -> None:
     if is_lookup or _reads_what_a_later_iteration_has(error):
         checks.deliberately(error, failures.raised_at(error) or where)
     elif _may_be_of_the_first_iteration(error):
-        doubts().append((error, where))
+        provisional_errors().append((error, where))
         checks.deliberately(error, failures.raised_at(error) or where)
     if not checks.is_deliberate(error):
         raise failures.raised_in_block(error, state.session.backends, where) from error
 
 
-def doubts() -> list[tuple[Exception, Location]]:
+def provisional_errors() -> list[tuple[Exception, Location]]:
     """Errors in loops that may go once the loop's state is traced. Those that stay are refused."""
-    return state.session.table(doubts, list)
+    return state.session.table(provisional_errors, list)
 
 
 def _may_be_of_the_first_iteration(error: Exception) -> bool:

@@ -16,6 +16,14 @@ from converter.options import DEFAULT, Options
 T = TypeVar("T")
 
 
+@dataclass
+class Sketch:
+    """A trace of a loop's body that only shows what it changes. `looping/carry.py` has more."""
+
+    #: How many levels of the loops inside were traced once, though they needed more.
+    depth: int = 0
+
+
 @dataclass(eq=False)
 class Session:
     """One outermost traced call of a converted function. It ends with all that it holds."""
@@ -48,6 +56,7 @@ class Session:
     loop_depth: int = 0
     could_unroll: int = 0
     loops_emitted: int = 0
+    sketch: Sketch | None = None
     #: How many loops over Python values are being rolled.
     rolling: int = 0
     #: Measures of the work so far: iterations of loops over Python values, and traced operations.

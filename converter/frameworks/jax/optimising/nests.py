@@ -29,6 +29,7 @@ from converter.frameworks.jax.optimising.graphs import Source
 from converter.frameworks.jax.optimising.policy import Policy
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.cpu import machine
+from converter.python import collector
 
 NEST = composite.primitive("loop_nest")
 
@@ -137,7 +138,7 @@ class Nest(composite.Rules):
         return Source(program, self.known, self.index_dtype, self.is_independent, self.report)
 
     def optimised(self, policy: Policy, program: ClosedJaxpr, *inputs: Any) -> list[Any]:
-        with versions.with_64_bits(self.index_dtype.itemsize == 8):
+        with versions.with_64_bits(self.index_dtype.itemsize == 8), collector.patient():
             graph = self.source(program).graph(policy)
             emitter = Emitter(
                 policy, graph.constants | dict(zip(graph.inputs, inputs, strict=True))

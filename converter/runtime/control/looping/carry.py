@@ -2,6 +2,12 @@
 
 The body is traced with everything as it is before the loop. Whatever it changes becomes a
 placeholder and it is traced again, until a trace changes nothing that is not carried already.
+That ends because a place only moves up a short lattice: Python's value, a traced scalar, a wider
+type, one of several kinds.
+
+In a nest that would double the traces with each level. So a loop's first traces are *sketches*, in
+which each inner loop is traced only once. A sketch can show too little, never too much, and is not
+emitted: the loop ends on a full trace that changes nothing.
 """
 
 from __future__ import annotations
@@ -21,8 +27,9 @@ from converter.runtime.control.recording import Promoted, Recording, record, req
 from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import live_after
-from converter.runtime.core.session import observe, state
+from converter.runtime.core.session import Sketch, observe, state
 from converter.runtime.values import aliases, kinds
+from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.kinds import Builder, Filled, Typed
 from converter.runtime.values.merging import copies, picking, variables, wording
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot, fill, is_zero
@@ -88,7 +95,11 @@ class Carry:
     #: It runs over Python values, and is staged only if that changes nothing.
     is_rolled: bool = False
 
+    #: Whether one trace of it will do for the sketch of a loop around it.
+    may_be_sketched: Callable[[], bool] = lambda: True
+
     def __post_init__(self) -> None:
+        self._is_sketch = False
         frame, usage = self.frame, self.frame.usage(self.site)
         self._usage, self._where = usage, frame.location(self.site)
         self._journal = frame.journal(self.site)
@@ -101,7 +112,7 @@ class Carry:
         )
         skipped = live_after(frame.jump, Live(usage.on_exhaustion, between.on_jump))
         self._live_if_skipped = frozenset() if self.starts is True else skipped
-        self._earlier_doubts = len(recording.doubts())
+        self._earlier_errors = len(recording.provisional_errors())
         self._appends = Appends(self.backend, self._journal, self._where)
 
     def settle(self) -> bool:
@@ -142,46 +153,75 @@ class Carry:
         outcome = Recording(self._journal, Typed(self.backend.type_of(True)))
         outcome.changes.values.update(seeded)
         plan = self._plan(outcome, [], {})
-        doubts = recording.doubts()
+        around, sketches = state.session.sketch, True
         for _ in range(_MOST_TRACES):
-            del doubts[self._earlier_doubts :]
+            del recording.provisional_errors()[self._earlier_errors :]
+            sketch = state.session.sketch = Sketch() if sketches else None
             try:
-                outcome, inputs, entering = self._trace(plan)
-            except StagingError as error:
-                if not plan.join.has_loose_shape or type(error) is not StagingError:
+                following, is_settled = self._step_up(plan, sketch)
+            except StagingError:
+                if sketch is None or not sketch.depth:
                     raise
-                raise CarryError(error.reason, error.location) from error.__cause__
-            if self.is_rolled and (outcome.error is not None or outcome.raised is not None):
-                raise CarryError("Its body raises an error.", self._where)
-            if outcome.error is not None:
-                self._require_no_doubts()
-                checks.raise_at_run_time(
-                    self.backend, self.starts, outcome.error, self.frame.runtime.checks
-                )
+                clear_pending_error()  # It may come from what the sketch has left out.
+                following, is_settled = plan, True
+            finally:
+                state.session.sketch = around
+            if following is None:
                 return False
-            previous, plan = plan, self._plan(outcome, inputs, entering)
-            slots = plan.join.slots[: plan.input_count]
-            was_same = [(id(s.values[1]), s.type) for s in slots] == [
-                (id(value), s.type) for value, s in zip(inputs, previous.join.slots, strict=False)
-            ]
-            if was_same and not (plan.has_grown or plan.join.is_unsettled):
-                self._require_no_doubts()
-                self._outcome, self._final = outcome, plan
-                self._require_python_numbers_kept()
-                replaced = [p for p in plan.builders if self.after(p) is not self.before(p)]
-                copies.require_unchanged(plan.join, self._changed_objects, replaced)
-                self._remember(entering)
+            left_out, has_plan, plan = (
+                sketch.depth if sketch else 0,
+                following is not plan,
+                following,
+            )
+            if has_plan and is_settled and not left_out:
+                self._finish_settling()
                 return True
+            if has_plan and around and Extent not in plan.join.notes and self.may_be_sketched():
+                around.depth, self._is_sketch = max(around.depth, left_out + 1), True
+                return True
+            # Another sketch is worth its cost only before a full trace of a deep nest.
+            sketches = sketches and not is_settled and left_out > 1
         raise StagingError(
             "The types that this loop carries change with every iteration. Give each variable "
             "its final shape and dtype before the loop.",
             self._where,
         )
 
-    def _require_no_doubts(self) -> None:
+    def _step_up(self, plan: Plan, sketch: Sketch | None) -> tuple[Plan | None, bool]:
+        """The plan after one more trace, and whether it is the same. None if the body raises."""
+        try:
+            outcome, inputs, self._entering = self._trace(plan)
+        except StagingError as error:
+            if not plan.join.has_loose_shape or type(error) is not StagingError:
+                raise
+            raise CarryError(error.reason, error.location) from error.__cause__
+        has_raised = self.is_rolled and outcome.raised is not None or outcome.error is not None
+        if has_raised and (self.is_rolled or sketch and sketch.depth):
+            raise CarryError("Its body raises an error.", self._where)
+        if outcome.error is not None:
+            self._refuse_provisional_errors()
+            checks.raise_at_run_time(
+                self.backend, self.starts, outcome.error, self.frame.runtime.checks
+            )
+            return None, True
+        self._outcome = outcome
+        self._final = new = self._plan(outcome, inputs, self._entering)
+        is_same = [(id(s.values[1]), s.type) for s in new.join.slots[: new.input_count]] == [
+            (id(value), s.type) for value, s in zip(inputs, plan.join.slots, strict=False)
+        ]
+        return new, is_same and not (new.has_grown or new.join.is_unsettled)
+
+    def _finish_settling(self) -> None:
+        self._refuse_provisional_errors()
+        self._require_python_numbers_kept()
+        replaced = [p for p in self._final.builders if self.after(p) is not self.before(p)]
+        copies.require_unchanged(self._final.join, self._changed_objects, replaced)
+        self._remember(self._entering)
+
+    def _refuse_provisional_errors(self) -> None:
         """An outer loop may yet be traced again, so it decides."""
         if state.session.loop_depth == 1 or self.is_rolled:
-            for error, where in recording.doubts()[self._earlier_doubts :]:
+            for error, where in recording.provisional_errors()[self._earlier_errors :]:
                 raise failures.raised_in_block(error, state.session.backends, where) from error
 
     def _trace(self, plan: Plan) -> tuple[Recording, list[Any], dict[Place, Any]]:
@@ -367,6 +407,12 @@ class Carry:
     def iterate(self, carried: Values, items: Values) -> tuple[list[Any], list[Any]]:
         """Emit one iteration. Returns the next state, and what it appends to lists."""
         backend = self.backend
+        if self._is_sketch:
+            unread = self._final.join.slots[self._final.input_count :]
+            rest, rows = (
+                [fill(backend, x, UNNEEDED) for x in xs] for xs in (unread, self._appends.slots)
+            )
+            return [*carried[: self._final.input_count], *rest], rows
         typed_items = [
             backend.cast(v, kind) for v, kind in zip(items, self.item_types, strict=True)
         ]

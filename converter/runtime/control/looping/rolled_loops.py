@@ -12,9 +12,9 @@ from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control.looping.carry import Carry, CarryError
 from converter.runtime.control.looping.for_loops import ForRunner
 from converter.runtime.control.looping.rolled_state import (
-    Course,
     NotYetTraced,
     PythonState,
+    Trajectory,
     depending_on_data,
 )
 from converter.runtime.core import conditions, holders
@@ -112,6 +112,7 @@ class Roller(ForRunner):
 
         with _rolling():
             carry: Carry = self._carry(True, lambda _: watcher.iteration(carry, None, step), [])
+            carry.may_be_sketched = lambda: False
             carry.settle()
             test, formulas = induction.operand_for(carry.body.result), watcher.formulas(carry)
             known = {watcher.reads(place) for place in formulas}
@@ -119,13 +120,15 @@ class Roller(ForRunner):
                 raise StagingError("Its test is not on numbers that Python alone determines.")
             if not watcher.is_self_contained(carry, [test, *formulas.values()]):
                 raise StagingError("Its test depends on the counter of a loop around it.")
-            course = watcher.simulate(carry, formulas, test)
+            trajectory = watcher.simulate(carry, formulas, test)
             watcher.is_exact(carry, formulas)
-            if course.iterations * (1 + self._inner_iterations) < least_iterations:
+            if trajectory.iterations * (1 + self._inner_iterations) < least_iterations:
                 raise TooShort("It is short.")
-            values = range(course.iterations)
+            values = range(trajectory.iterations)
             rows = Range.of(backend, values)
-            self._roll(rows, values, lambda _: step() is not None, lambda _: None, course=course)
+            self._roll(
+                rows, values, lambda _: step() is not None, lambda _: None, trajectory=trajectory
+            )
 
     def _step_with(self, *item: Any) -> Any:
         before = state.session.iterations
@@ -148,10 +151,10 @@ class Roller(ForRunner):
         step: Callable[[Any], Any],
         require: Callable[[Carry], None],
         bounds: Formula | None = None,
-        course: Course | None = None,
+        trajectory: Trajectory | None = None,
     ) -> None:
         """`values` has all that the counter may be. `bounds` gives the range, if that is traced."""
-        backend, watcher, is_whole = self._backend, PythonState(course), bounds is None
+        backend, watcher, is_whole = self._backend, PythonState(trajectory), bounds is None
         has_items = is_whole or conditions.on_this_path(backend, backend.truth(rows.length > 0))
 
         def iteration(items: Sequence[Any]) -> Any:
@@ -169,19 +172,20 @@ class Roller(ForRunner):
             iterations=len(values),
         )
         carry.sources = [None]
+        carry.may_be_sketched = lambda: not self._is_outermost and not watcher.formulas(carry)
         carry.settle()
         require(carry)
         formulas = watcher.formulas(carry) if carry.always_goes_on else {}
         appended = [induction.operand_for(slot.values[-1]) for slot in carry.appends.slots]
         if self._is_outermost:
             self._require_python_kept(carry, watcher, formulas, appended)
-        finals: dict[Place, Any] = dict(course.finals) if course else {}
+        finals: dict[Place, Any] = dict(trajectory.finals) if trajectory else {}
         related: dict[Place, Formula] = {}
         if is_whole and watcher.is_self_contained(carry, list(formulas.values())):
             found = watcher.simulate(carry, formulas)
             is_exact = watcher.is_exact(carry, formulas)
-            if course is None and (not is_exact or any(_is_open(x) for x in appended)):
-                return self._roll(rows, values, step, require, course=found)
+            if trajectory is None and (not is_exact or any(_is_open(x) for x in appended)):
+                return self._roll(rows, values, step, require, trajectory=found)
             finals = found.finals | finals
         else:
             related = self._related(carry, watcher, formulas, bounds or values)

@@ -27,7 +27,7 @@ class NotYetTraced(CarryError):
 
 
 @dataclass
-class Course:
+class Trajectory:
     """The values of some places, through a loop."""
 
     iterations: int
@@ -39,8 +39,8 @@ class Course:
 class PythonState:
     """Watches one `Carry`. With a `course`, the body is given those values, and carries none."""
 
-    def __init__(self, course: Course | None = None) -> None:
-        self.course = course
+    def __init__(self, trajectory: Trajectory | None = None) -> None:
+        self.trajectory = trajectory
         self._variables: dict[Place, Variable] = {}
         self.counter: Variable | None = None
         self._unproven_before = len(induction.rolled().unproven)
@@ -55,11 +55,11 @@ class PythonState:
             if is_carried and induction.operand_for(carry.before(place)) is not None:
                 self._variables[place] = Variable()
                 induction.note(value, self._variables[place])
-        if self.course is None or counter is None:
+        if self.trajectory is None or counter is None:
             return body()
-        before = {place: place.owner.get(place.key) for place in self.course.finals}
+        before = {place: place.owner.get(place.key) for place in self.trajectory.finals}
         row = Formula(counter.values.index, (counter,)) if counter.values else None
-        for place, column in self.course.columns.items():
+        for place, column in self.trajectory.columns.items():
             item = induction.from_table(
                 carry.backend, column, induction.row_of(carry.backend, counter)
             )
@@ -98,17 +98,17 @@ class PythonState:
     def reads(self, place: Place) -> Variable | None:
         return self._variables.get(place)
 
-    def simulate(self, carry: Carry, formulas: dict[Place, Any], test: Any = None) -> Course:
+    def simulate(self, carry: Carry, formulas: dict[Place, Any], test: Any = None) -> Trajectory:
         """Run the formulas for the counter's values, or else for as long as `test` holds."""
         read = {place: v for place, v in self._variables.items() if place in formulas}
         values = self.counter.values if self.counter else None
-        course, current = Course(0), {place: carry.before(place) for place in read}
+        trajectory, current = Trajectory(0), {place: carry.before(place) for place in read}
         columns: dict[Place, list[Any]] = {place: [] for place in read}
         steps = self.steps(formulas, carry)
         if values is not None and steps.keys() == read.keys() and all(steps.values()):
-            course.iterations = len(values) - 1
+            trajectory.iterations = len(values) - 1
             for place, step in steps.items():
-                current[place] += step * course.iterations
+                current[place] += step * trajectory.iterations
             values = values[-1:]
         for item in range(_MOST_SIMULATED + 1) if values is None else values:
             known: dict[Formula, Any] = {variable: current[p] for p, variable in read.items()}
@@ -120,17 +120,17 @@ class PythonState:
                 goes_on = test is None or induction.evaluate(test, known)
             except (ArithmeticError, ValueError, IndexError) as error:
                 raise StagingError(f"An iteration raises {type(error).__name__}.") from None
-            course.iterations += 1
+            trajectory.iterations += 1
             if not goes_on:
                 break
-        if values is None and course.iterations > _MOST_SIMULATED:
+        if values is None and trajectory.iterations > _MOST_SIMULATED:
             raise StagingError("Python cannot tell soon enough when it ends.")
         for place, step in steps.items():
             first = carry.before(place)
             if step:
-                course.columns[place] = range(first, first + step * course.iterations, step)
-        course.columns, course.finals = columns | course.columns, current
-        for place, taken in course.columns.items():
+                trajectory.columns[place] = range(first, first + step * trajectory.iterations, step)
+        trajectory.columns, trajectory.finals = columns | trajectory.columns, current
+        for place, taken in trajectory.columns.items():
             if type(taken) is range:
                 ends = [taken[0], taken[-1], current[place]]
             else:
@@ -141,7 +141,7 @@ class PythonState:
                 read[place].span = min(ends), max(ends)
                 if not induction.fits(carry.backend, (min(ends), max(ends))):
                     raise StagingError("It computes an int that is too large for the back end.")
-        return course
+        return trajectory
 
     def is_exact(self, carry: Carry, formulas: dict[Place, Any]) -> bool:
         """Whether the body, as it was traced, computes those places as Python does."""

@@ -55,6 +55,7 @@ def plan_for(
     if not is_iterating(join, bounds):
         return extents.after_branch([bound for bound in bounds if bound is not UNNEEDED])
     before, entering, after = bounds
+    join.notes[Extent] = True  # Growth that a sketch has missed would count as a revision.
     start = so_far or Plan(entering)
     before = entering if before is UNNEEDED and not so_far else before
     before = Extent(0) if before is UNNEEDED else before
