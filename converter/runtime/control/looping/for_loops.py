@@ -223,7 +223,9 @@ class ForRunner(LoopRunner):
 
     def _attempt(self, backend: Backend, rows: Rows, is_first: bool) -> bool:
         def stage() -> None:
-            self._stage(backend, rows, self.has_not_left(backend), allows_choices=not is_first)
+            # After a traced jump the first iteration may not run, so it would settle no choice.
+            starts = self.has_not_left(backend)
+            self._stage(backend, rows, starts, allows_choices=not is_first or starts is not True)
 
         is_short_range = isinstance(rows, Range) and rows.length <= MOST_UNROLLED
         return self.attempt(stage, may_peel=is_first, over_python_values=is_short_range)
