@@ -16,15 +16,13 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
 def as_users(error: Exception, checks: Sequence[Check]) -> Exception:
-    """For a framework's error that reports a check: one that is also of the class Python raises."""
+    """For a framework's error that reports a check: the one that Python raises."""
     text = str(error)
     text += re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text)
     reported = [check for check in checks if check.error is not None and check.message in text]
     if not reported or any(isinstance(error, type(check.error)) for check in reported):
         return error
-    own = max(reported, key=lambda check: len(check.message)).exception(type(error))
-    vars(own).update(vars(error) | vars(own))
-    return own
+    return max(reported, key=lambda check: len(check.message)).exception(type(error))
 
 
 class HeldPrints:

@@ -94,7 +94,7 @@ def _parts_of_error(error: BaseException) -> Parts:
     names = list(vars(error))
 
     def rebuild(parts: Sequence[Any]) -> BaseException:
-        made = copy_of(error, type(error))
+        made = copy_of(error)
         made.args = parts[0]
         vars(made).update(zip(names, parts[1:], strict=True))
         return log.made(made)  # type: ignore[no-any-return]

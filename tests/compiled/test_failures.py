@@ -12,7 +12,7 @@ class Diverged(ArithmeticError):
         self.stage = stage
 
 
-def test_a_failed_check_has_the_users_class_and_the_frameworks(xp):
+def test_a_failed_check_has_the_users_class(xp):
     @function
     def checked(x):
         if x < 0:
@@ -20,15 +20,10 @@ def test_a_failed_check_has_the_users_class_and_the_frameworks(xp):
         assert x < 10, "too large"
         return x + 1
 
-    released = {
-        "Jax": lambda: xp.jax.errors.JaxRuntimeError,
-        "Torch": lambda: RuntimeError,
-        "TensorFlow": lambda: xp.tf.errors.InvalidArgumentError,
-    }[type(xp).__name__]()
     for _ in range(2):
         with pytest.raises(Diverged) as failure:
             checked(xp.array(-1))
-        assert isinstance(failure.value, released) and failure.value.stage == 2
+        assert type(failure.value) is Diverged and failure.value.stage == 2
         assert str(failure.value) == str(Diverged(2))
         with pytest.raises(AssertionError, match="too large"):
             checked(xp.array(11))

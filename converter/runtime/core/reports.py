@@ -89,7 +89,7 @@ def _completed(
 
 def _changed(error: Exception, change: Callable[[Any], Any]) -> Exception:
     """A copy of `error`, with `change` applied to what its arguments and attributes hold."""
-    copy = copy_of(error, type(error))
+    copy = copy_of(error)
     copy.args, attributes = tree.mapped(change, (copy.args, vars(copy)), copying=tree.Copying.ALL)
     vars(copy).update(attributes)
     return copy

@@ -122,7 +122,7 @@ def test_function_needs_no_callback_even_inside_jaxs_own_control_flow():
 
     assert f(jnp.float32(1)) == 64 and callbacks(f, jnp.float32(1)) == 1
     for x in (100, 50, 25, 10):
-        with pytest.raises(FAILED, match="too large") as caught:
+        with pytest.raises(AssertionError, match="too large") as caught:
             f(jnp.float32(x))
         assert "callback" not in str(caught.value).lower()
     raises("too large", jax.jit(jax.jacfwd(f)), jnp.float32(100))
@@ -145,9 +145,9 @@ class Rejected(OSError):
         self.hint = hint
 
 
-def test_the_exception_is_both_the_users_and_the_frameworks():
+def test_the_exception_is_the_users():
     error = Check("where", Rejected(7, hint="retry")).exception(FAILED)
-    assert isinstance(error, Rejected) and isinstance(error, FAILED)
+    assert type(error) is Rejected
     assert (error.errno, error.hint, error.__notes__) == (7, "retry", ["where"])
     copied = pickle.loads(pickle.dumps(Check("where", KeyError("k")).exception(FAILED)))
     assert type(copied) is KeyError and copied.args == ("k",)
@@ -204,7 +204,6 @@ def test_function_raises_the_users_error_with_the_values_of_the_first_failure():
     xs = jnp.array([1.0, 7.25, 9.0])
     with pytest.raises(OutOfRange) as caught:
         function(total)(xs)
-    assert isinstance(caught.value, FAILED)
     assert (str(caught.value), caught.value.value) == ("7.2 is above 5", 7.25)
     lanes = jnp.stack([jnp.ones(3), xs[::-1], xs])
     raises("OutOfRange: 9.0 is above 5", jax.jit(jax.vmap(convert(total))), lanes)
