@@ -264,7 +264,7 @@ class Callees:
             library == "converter"
             or chosen is None
             and library
-            and not framework_calls.is_container(callee)
+            and not framework_calls.is_converted(callee)
         ):
             return f"it belongs to {library}."
         if chosen is None and not self.options.recursive:

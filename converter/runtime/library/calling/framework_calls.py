@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -16,21 +17,27 @@ from converter.runtime.values import aliases
 from converter.runtime.values.merging import variables
 from converter.runtime.values.number import numbers, scalars
 
-#: These call a function that the user hands them, on traced values.
-_TRANSFORMATIONS = frozenset("""
-    apply_along_axis associative_scan checkpoint cond cond_for_tf_v2 eval_shape filter_checkpoint
-    filter_grad filter_jacfwd filter_jacrev filter_jit filter_jvp filter_pmap
-    filter_value_and_grad filter_vjp filter_vmap foldl foldr fori_loop function grad
-    grad_and_value hessian jacfwd jacobian jacrev jit jvp linearize make_jaxpr map map_fn
-    map_fn_v2 pmap remat scan scan_v2 shard_map switch tree_map value_and_grad vectorize
-    vectorized_map vjp vmap while_loop while_loop_v2
-""".split())  # fmt: skip
-#: The same, on datasets and strategies. Elsewhere these names take callable data, such as a model.
-_TENSORFLOW_METHODS = frozenset("""
-    bucket_by_sequence_length filter flat_map group_by_window interleave reduce run take_while
-""".split())  # fmt: skip
-#: PyTorch's run dynamo on the functions, and it cannot follow a converted callee.
-_READ_BY_DYNAMO = frozenset({"cond", "while_loop", "scan", "associative_scan", "map"})
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a back end knows of one package's functions.
+
+    They go by name, since most are in modules that the program may never import.
+    """
+
+    #: These call a function that the user hands them, on traced values.
+    transformations: frozenset[str] = frozenset()
+    #: These give a new array, where an immutable one may be its own. NumPy's names are known.
+    copies: frozenset[str] = frozenset()
+    #: The starts of the names of the methods that change a variable.
+    assignments: tuple[str, ...] = ()
+    #: Whether a function is converted as the user's are, because it leads to theirs.
+    is_converted: Callable[[FunctionType], bool] = lambda _: False
+
+
+#: By package. Each back end adds those of its framework.
+VOCABULARIES: dict[str, Vocabulary] = {}
+
 #: NumPy gives a view for these, and a copy for those, where an immutable array may be its own.
 _VIEWS = frozenset("""
     array_split atleast_1d atleast_2d atleast_3d broadcast_to diagonal dsplit expand_dims flip
@@ -38,56 +45,45 @@ _VIEWS = frozenset("""
     squeeze swapaxes transpose unstack view vsplit
 """.split())  # fmt: skip
 _COPIES = frozenset("""
-    array astype cast clip concat concatenate conj conjugate copy flatten hstack pad positive repeat
+    array astype clip concat concatenate conj conjugate copy flatten hstack pad positive repeat
     roll round tile vstack
 """.split())  # fmt: skip
 _METHODS = "astype flatten ravel reshape squeeze swapaxes transpose diagonal view".split()
 _TO_PYTHON = ("item", "tolist")
-_ASSIGNMENTS = ("assign", "scatter_")
 _STACKS = frozenset({"stack", "array", "asarray"})
-#: Library code that does little but call the user's layers.
-_CONTAINERS = frozenset(
-    {"Sequential.__call__", "Lambda.__call__", "BoundMethod.__call__", "_ModuleMeta.__call__"}
-)
 _DISPATCHERS = ("singledispatch.<locals>.wrapper", "_method", "_singledispatchmethod_get.__call__")
 
 
-def is_container(function: FunctionType) -> bool:
+def _vocabulary_of(package: str | None) -> Vocabulary | None:
+    if package not in origins.TRACING_FRAMEWORKS:
+        return None
+    state.session.backends.all()  # The running function may have imported it just now.
+    return VOCABULARIES.get(package)
+
+
+def is_converted(function: FunctionType) -> bool:
+    """For a library's function."""
     if function.__globals__ is vars(functools):
         name = function.__code__.co_qualname
         return "singledispatch" in name and name.endswith(_DISPATCHERS)
-    if origins.library_of_function(function) == "torch":
-        # Some optimizers branch on their state.
-        is_optimizer = function.__globals__.get("__name__", "").startswith("torch.optim.")
-        return is_optimizer or function.__code__.co_qualname == "ModuleDict.__getitem__"
-    is_for_jax = origins.library_of_function(function) in ("equinox", "flax")
-    return is_for_jax and function.__code__.co_qualname in _CONTAINERS
-
-
-def _package_of(callee: Any) -> str:
-    function = callee.__func__ if type(callee) is MethodType else callee
-    kind = type(function)
-    module = function.__module__ if kind is FunctionType else getattr(kind, "__module__", None)
-    return module.partition(".")[0] if isinstance(module, str) else ""
+    vocabulary = _vocabulary_of(origins.library_of_function(function))
+    return vocabulary is not None and vocabulary.is_converted(function)
 
 
 def _adapter(callee: Any) -> Callable[..., Any] | None:
-    function, package = (
-        callee.__func__ if type(callee) is MethodType else callee,
-        _package_of(callee),
-    )
-    if package not in origins.FRAMEWORKS or package == "numpy":
+    function = callee.__func__ if type(callee) is MethodType else callee
+    home = function if type(function) is FunctionType else type(function)
+    vocabulary = _vocabulary_of(str(getattr(home, "__module__", "")).partition(".")[0])
+    if vocabulary is None:
         return None
     name = str(getattr(function, "__name__", "")).lstrip("_")
-    if package == "torch" and name in _READ_BY_DYNAMO:
-        return None
-    if name in _TRANSFORMATIONS or package == "tensorflow" and name in _TENSORFLOW_METHODS:
+    if name in vocabulary.transformations:
         return _transform
-    if variables.read_variables() and type(callee) is MethodType and name.startswith(_ASSIGNMENTS):
-        return functools.partial(_assign, name)
+    if type(callee) is MethodType and name.startswith(vocabulary.assignments):
+        return functools.partial(_assign, name) if variables.read_variables() else None
     if name in _VIEWS or name in _COPIES or name in _STACKS and state.scope_depth:
         return functools.partial(_track_memory, name)
-    return None
+    return functools.partial(_track_memory, "copy") if name in vocabulary.copies else None
 
 
 def is_adapted(callee: Any) -> bool:
