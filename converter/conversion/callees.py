@@ -15,7 +15,7 @@ from converter.backends.protocol import Backend
 from converter.backends.registry import Backends, as_instance
 from converter.conversion import cache, constructors
 from converter.conversion.cache import Role
-from converter.conversion.entries import Entry, Table
+from converter.conversion.entries import Replacement, Table
 from converter.decorators import Decorator
 from converter.dispatch import resolver_of
 from converter.dispatch.operations import OVERLOADED, dispatching, on_first_overload
@@ -213,11 +213,11 @@ class Callees:
         self._met(callee, entry)
         return entry.function
 
-    def _met(self, callee: FunctionType, entry: Entry) -> None:
+    def _met(self, callee: FunctionType, entry: Replacement) -> None:
         """For `explain`."""
 
-    def _entry(self, callee: FunctionType, runtime: Runtime, is_staging: bool) -> Entry:
-        return Entry(callee, *self._convert(callee, runtime, is_staging))
+    def _entry(self, callee: FunctionType, runtime: Runtime, is_staging: bool) -> Replacement:
+        return Replacement(callee, *self._convert(callee, runtime, is_staging))
 
     def _convert(
         self, callee: FunctionType, runtime: Runtime, is_staging: bool

@@ -12,6 +12,7 @@ from converter.conversion import cache
 from converter.conversion.cache import Role
 from converter.pyct.errors import ConversionError
 from converter.python.callables import no_stack_level, special_method
+from converter.python.names import any_names_in
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.state import log
@@ -60,7 +61,7 @@ def _construct(kind: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any
 def _with_post_init(kind: type, init: FunctionType, convert: Convert, runtime: Runtime) -> Any:
     """A dataclass's `__init__` has no source, so its call of `__post_init__` is not converted."""
     post_init = special_method(kind, "__post_init__")
-    if type(post_init) is not FunctionType or "__post_init__" not in init.__code__.co_names:
+    if type(post_init) is not FunctionType or "__post_init__" not in any_names_in(init.__code__):
         return kind
     if special_method(kind, "__dataclass_fields__") is None or not kind.__dictoffset__:
         return kind

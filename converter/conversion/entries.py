@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import gc
-import sys
 import weakref
 from types import CellType, FunctionType
 
+from converter.python import references
 from converter.runtime.library.calling import framework_calls
 from converter.runtime.plain import PlainRuntime
 from converter.state.places import read_cell
 
 
-class Entry:
+class Replacement:
     """A callee's converted form, or None if it runs as it is.
 
     The converted form shares the callee's closure and globals, which may lead back to the callee,
@@ -35,7 +34,7 @@ class Entry:
         self.direct = function and _direct_form(function)
         #: A call needs nothing but `direct`, or else the callee itself.
         self.is_final = bool(function) or not framework_calls.is_adapted(callee)
-        self._self: Entry | None = self
+        self._self: Replacement | None = self
 
     def is_current(self, callee: FunctionType) -> bool:
         """Reloading tools replace a function's code and defaults."""
@@ -51,18 +50,18 @@ class Entry:
 
 class Table:
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[weakref.ref[FunctionType], weakref.ref[Entry]]] = {}
+        self._entries: dict[int, tuple[weakref.ref[FunctionType], weakref.ref[Replacement]]] = {}
         #: Three times as quick, but it holds its functions. So it takes only those that hold no
         #: values of their own, and is emptied before each full garbage collection.
-        self.recent: dict[FunctionType, Entry] = {}
+        self.recent: dict[FunctionType, Replacement] = {}
         _tables.add(self)
 
-    def get(self, callee: FunctionType) -> Entry | None:
+    def get(self, callee: FunctionType) -> Replacement | None:
         known = self._entries.get(id(callee))
         entry = known[1]() if known else None
         return entry if entry is not None and entry.is_current(callee) else None
 
-    def final(self, callee: FunctionType) -> Entry | None:
+    def final(self, callee: FunctionType) -> Replacement | None:
         """The entry, if it is all that a call needs while nothing is being traced."""
         entry = self.get(callee)
         if entry is None or not entry.is_final:
@@ -77,11 +76,13 @@ class Table:
         self._entries.pop(id(callee), None)
         self.recent.clear()
 
-    def add(self, callee: FunctionType, entry: Entry) -> None:
+    def add(self, callee: FunctionType, entry: Replacement) -> None:
         key, entries = id(callee), self._entries
 
         # Without a converted form it cannot lead back to the callee, so it need not be garbage.
-        def forget(_: object, _kept: Entry | None = None if entry.function else entry) -> None:
+        def forget(
+            _: object, _kept: Replacement | None = None if entry.function else entry
+        ) -> None:
             if (known := entries.pop(key, None)) and (current := known[1]()):
                 current.release()
 
@@ -89,18 +90,13 @@ class Table:
 
 
 _MOST_RECENT = 4096
-#: A free-threaded Python has one generation, so each of its collections is a full one.
-_OLDEST_GENERATION = 0 if "t" in getattr(sys, "abiflags", "") else 2
 _tables: weakref.WeakSet[Table] = weakref.WeakSet()
 
 
-def _let_go(phase: str, info: dict[str, int]) -> None:
-    if phase == "start" and info["generation"] >= _OLDEST_GENERATION:
-        for table in list(_tables):
-            table.recent.clear()
-
-
-gc.callbacks.append(_let_go)
+@references.before_full_collection
+def _let_go() -> None:
+    for table in list(_tables):
+        table.recent.clear()
 
 
 def _direct_form(function: FunctionType) -> FunctionType:

@@ -11,7 +11,7 @@ from converter import api
 from converter.compiled.function import Function
 from converter.conversion import cache
 from converter.conversion.callees import Callees
-from converter.conversion.entries import Entry
+from converter.conversion.entries import Replacement
 from converter.errors import Location, is_generated
 from converter.explanation.reporting import ReportingTransformer
 from converter.options import Options
@@ -36,7 +36,7 @@ class WatchedCallees(Callees):
         # This, and entries that are not final, keep every call off the runtime's fast path.
         self.special = _Everything()
 
-    def _entry(self, callee: FunctionType, runtime: Runtime, is_staging: bool) -> Entry:
+    def _entry(self, callee: FunctionType, runtime: Runtime, is_staging: bool) -> Replacement:
         entry = super()._entry(callee, runtime, is_staging)
         entry.is_final = False
         return entry
@@ -52,7 +52,7 @@ class WatchedCallees(Callees):
             return cache.convert_function(original, watched, cache.Role()), ""
         return None, "it was converted earlier, with the function around it. Explain that one."
 
-    def _met(self, callee: FunctionType, entry: Entry) -> None:
+    def _met(self, callee: FunctionType, entry: Replacement) -> None:
         if entry.reason:
             is_users = origins.library_of_function(callee) is None
             # A library's class or object is reported under its own name, not as `__call__`.

@@ -50,6 +50,11 @@ def definitions_in(code: CodeType) -> set[Definition]:
     return {(code.co_filename, line) for line in names_in(code).first_lines}
 
 
+def any_names_in(code: CodeType) -> set[str]:
+    """Its globals and attributes together, which is much quicker than `names_in`."""
+    return {name for each in _with_nested(code) for name in each.co_names}
+
+
 def _with_nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:

@@ -8,7 +8,7 @@ import itertools
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 CONTAINERS = frozenset({list, tuple, dict, set, frozenset, deque, defaultdict, OrderedDict})
@@ -45,10 +45,17 @@ def reachable(root: object, opens: Callable[[Any], bool]) -> Iterator[Any]:
             found += children(value) if opens(value) else ()
 
 
-def names_in(code: CodeType) -> set[str]:
-    """The globals and attributes that `code` names, and the functions inside it."""
-    inner = (names_in(constant) for constant in code.co_consts if type(constant) is CodeType)
-    return set(code.co_names).union(*inner)
+def before_full_collection(action: Callable[[], None]) -> Callable[[], None]:
+    """Have the collector call `action` each time before it looks at every object."""
+    # A free-threaded Python has one generation, so each of its collections is a full one.
+    oldest = 0 if "t" in getattr(sys, "abiflags", "") else 2
+
+    def on_phase(phase: str, info: dict[str, int]) -> None:
+        if phase == "start" and info["generation"] >= oldest:
+            action()
+
+    gc.callbacks.append(on_phase)
+    return action
 
 
 def _count(box: list[Any]) -> int:

@@ -43,7 +43,7 @@ def running(backends: Backends, values: Iterable[Any]) -> Iterator[Walk]:
 
     def on_start(frame: FrameType) -> None:
         if not is_generated(frame.f_code) and not isinstance(starts.receiver_of(frame), Backend):
-            walk.add_running(frame)
+            walk.add_running(frame.f_code, frame.f_globals)
             _save(walk)
 
     generators = [(owner, owner.read()) for owner in opaque.global_generators().values()]

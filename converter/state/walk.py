@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from types import (
     BuiltinMethodType,
-    FrameType,
+    CodeType,
     FunctionType,
     MethodType,
     MethodWrapperType,
@@ -22,6 +22,7 @@ from converter.backends.registry import Backends
 from converter.decorators import Decorator
 from converter.errors import is_generated
 from converter.python import origins, references
+from converter.python.names import any_names_in
 from converter.state import log, opaque
 from converter.state.links import links_of
 from converter.state.markers import ATOMS, Record
@@ -117,12 +118,12 @@ class Walk:
         self._enter_globals(namespace, list(names))
         self._walk()
 
-    def add_running(self, frame: FrameType) -> None:
-        """What the function that has just started in `frame` can reach, beyond its arguments."""
+    def add_running(self, code: CodeType, namespace: dict[str, Any]) -> None:
+        """What the function that has just started to run `code` can reach, beyond its arguments."""
         for value in list(self.objects.values()):
-            if type(value) is FunctionType and value.__code__ is frame.f_code:
+            if type(value) is FunctionType and value.__code__ is code:
                 self._pending += [(part, value.__name__) for part in self._open_function(value)]
-        self.add_globals(frame.f_globals, references.names_in(frame.f_code))
+        self.add_globals(namespace, any_names_in(code))
 
     def label(self, place: Place) -> str:
         return place.owner.label(self.entries[place.owner.identity].path, place.key)
@@ -228,7 +229,7 @@ class Walk:
             if not (is_generated(code) and name.startswith("middle_")):  # Our temporary.
                 self._enter(Cell(cell, name), "")
         self._enter(Attributes(function, {}), function.__name__)
-        self._enter_globals(function.__globals__, references.names_in(code))
+        self._enter_globals(function.__globals__, any_names_in(code))
         return [function.__defaults__, function.__kwdefaults__]
 
 

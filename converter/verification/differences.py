@@ -1,4 +1,4 @@
-"""Finds the first place at which two pictures differ."""
+"""Finds the first place at which two snapshots differ."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.verification.pictures import Numbers, Other, Parts, Picture
+from converter.verification.snapshots import Composite, Numbers, Other, Snapshot
 
 #: `rtol` and `atol` by dtype. A compiler may sum in another order, and fuse a product with a sum.
 _SUITED = {
@@ -41,11 +41,15 @@ class Difference(NamedTuple):
 
 
 def differences(
-    part: str, eager: Picture, compiled: Picture, tolerance: Tolerance
+    part: str, eager: Snapshot, compiled: Snapshot, tolerance: Tolerance
 ) -> Iterator[Difference]:
     if isinstance(eager, Numbers) and isinstance(compiled, Numbers):
         yield from _between_numbers(part, eager, compiled, tolerance)
-    elif isinstance(eager, Parts) and isinstance(compiled, Parts) and eager.kind == compiled.kind:
+    elif (
+        isinstance(eager, Composite)
+        and isinstance(compiled, Composite)
+        and eager.kind == compiled.kind
+    ):
         if eager.children.keys() != compiled.children.keys():
             lone = [key for key in eager.children if key not in compiled.children]
             which = "eager" if lone else "compiled"
@@ -102,22 +106,22 @@ def _widened(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(complex if values.dtype.kind == "c" else float)
 
 
-def describe(picture: Picture, depth: int = 0) -> str:
-    if isinstance(picture, Other):
-        return reprlib.repr(picture.value)
-    if isinstance(picture, Numbers):
-        values = picture.values
+def describe(snapshot: Snapshot, depth: int = 0) -> str:
+    if isinstance(snapshot, Other):
+        return reprlib.repr(snapshot.value)
+    if isinstance(snapshot, Numbers):
+        values = snapshot.values
         if not values.ndim:
             return str(values[()])
         shown = " ".join(np.array2string(values, threshold=8, edgeitems=2, separator=", ").split())
-        return f"{picture.dtype}{list(values.shape)} {shown}"
+        return f"{snapshot.dtype}{list(values.shape)} {shown}"
     if depth > 1:
-        return f"{picture.kind}(...)"
-    children = list(picture.children.items())
-    is_sequence = picture.kind in ("list", "tuple", "deque")
+        return f"{snapshot.kind}(...)"
+    children = list(snapshot.children.items())
+    is_sequence = snapshot.kind in ("list", "tuple", "deque")
     items = [
         ("" if is_sequence else f"{suffix.strip('.[]')}: ") + describe(child, depth + 1)
         for suffix, child in children[:6]
     ]
     more = [f"and {len(children) - 6} more"] if len(children) > 6 else []
-    return f"{picture.kind}({', '.join(items + more)})"
+    return f"{snapshot.kind}({', '.join(items + more)})"

@@ -9,14 +9,14 @@ from converter.compiled.reach import Reach
 from converter.errors import StagingError
 from converter.pyct.errors import ConversionError
 from converter.verification.differences import describe
-from converter.verification.pictures import Camera, Picture
+from converter.verification.snapshots import Inspector, Snapshot
 from converter.verification.surroundings import Change, Surroundings
 
 
 class Run(NamedTuple):
-    result: Picture
+    result: Snapshot
     error: Exception | None
-    arguments: dict[str, Picture]
+    arguments: dict[str, Snapshot]
     changes: dict[str, Change]
 
     def __str__(self) -> str:
@@ -26,20 +26,20 @@ class Run(NamedTuple):
 
 
 class Example:
-    def __init__(self, name: str, reach: Reach, labels: list[str], camera: Camera) -> None:
-        self.name, self.camera = name, camera
+    def __init__(self, name: str, reach: Reach, labels: list[str], inspector: Inspector) -> None:
+        self.name, self.inspector = name, inspector
         self.arguments = dict(zip(labels, reach.args, strict=True))
-        self.surroundings = Surroundings(reach, camera)
+        self.surroundings = Surroundings(reach, inspector)
 
     def run(self, target: Callable[..., Any], on_numpy: bool = False) -> Run:
-        camera = self.camera
+        inspector = self.inspector
 
         def replace(array: Any) -> Any:
-            is_replaced = on_numpy and camera.is_frameworks(array)
-            return camera.host.to_numpy(array).copy() if is_replaced else None
+            is_replaced = on_numpy and inspector.is_frameworks(array)
+            return inspector.host.to_numpy(array).copy() if is_replaced else None
 
         try:
-            arguments = camera.copy(self.arguments, replace)
+            arguments = inspector.copy(self.arguments, replace)
         except Exception as error:
             raise TypeError(f"`verify` runs on copies, and cannot copy {self.name}.") from error
         result, failure = None, None
@@ -50,7 +50,7 @@ class Example:
                 raise
             except Exception as error:
                 failure = error
-            after = {label: camera.picture(value) for label, value in arguments.items()}
-            return Run(camera.picture(result), failure, after, self.surroundings.changes())
+            after = {label: inspector.snapshot(value) for label, value in arguments.items()}
+            return Run(inspector.snapshot(result), failure, after, self.surroundings.changes())
         finally:
             self.surroundings.restore()

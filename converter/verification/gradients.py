@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from converter.verification.differences import Difference, Tolerance, differences
 from converter.verification.examples import Example
-from converter.verification.pictures import Numbers, Parts, Picture
+from converter.verification.snapshots import Composite, Numbers, Snapshot
 
 Run = Callable[..., Any]
 #: The step of a central difference, for values near 1, and the tolerances that it can meet.
@@ -21,45 +21,45 @@ _STEP, _RTOL, _ATOL = 1e-6, 1e-4, 1e-6
 def by_framework(
     example: Example, eager: Run, compiled: Run, tolerance: Tolerance
 ) -> Iterator[Difference]:
-    camera, arguments = example.camera, example.arguments
+    inspector, arguments = example.inspector, example.arguments
     found = {
         label: array
         for name, value in arguments.items()
-        for label, array, is_attribute in camera.arrays(value, name)
-        if camera.is_frameworks(array) and camera.host.is_differentiable(array, is_attribute)
+        for label, array, is_attribute in inspector.arrays(value, name)
+        if inspector.is_frameworks(array) and inspector.host.is_differentiable(array, is_attribute)
     }
     arrays = list(found.values())
     sides = [_gradients(example, run, arrays, arrays) for run in (eager, compiled)]
     for label, want, got in zip([*found, *example.surroundings.trained], *sides, strict=True):
-        yield from differences(label, camera.picture(want), camera.picture(got), tolerance)
+        yield from differences(label, inspector.snapshot(want), inspector.snapshot(got), tolerance)
 
 
 def by_finite_differences(
     example: Example, eager: Run, compiled: Run, tolerance: Tolerance
 ) -> Iterator[Difference]:
     """NumPy has no gradients, so each array is moved a little in one direction, in 64 bits."""
-    camera, arguments = example.camera, example.arguments
+    inspector, arguments = example.inspector, example.arguments
     found = {
-        label: (array, picture.values.astype(float))
+        label: (array, snapshot.values.astype(float))
         for name, value in arguments.items()
-        for label, array, _ in camera.arrays(value, name)
-        if _is_real(picture := camera.picture(array)) and isinstance(picture, Numbers)
+        for label, array, _ in inspector.arrays(value, name)
+        if _is_real(snapshot := inspector.snapshot(array)) and isinstance(snapshot, Numbers)
     }
     originals = [array for array, _ in found.values()]
     points = {id(array): point for array, point in found.values()}
-    with camera.host.wide():
-        starts = [camera.host.from_numpy(point) for _, point in found.values()]
+    with inspector.host.wide():
+        starts = [inspector.host.from_numpy(point) for _, point in found.values()]
         gradients = _gradients(example, compiled, originals, starts)[: len(starts)]
 
     def total(moved: dict[int, NDArray[Any]]) -> float:
         def on_numpy(array: Any) -> Any:
             if id(array) in moved:
                 return np.array(moved[id(array)])
-            return camera.host.to_numpy(array).copy() if camera.is_frameworks(array) else None
+            return inspector.host.to_numpy(array).copy() if inspector.is_frameworks(array) else None
 
         try:
-            result = eager(*camera.copy(arguments, on_numpy).values())
-            return _weighted_sum(camera.picture(result), "")
+            result = eager(*inspector.copy(arguments, on_numpy).values())
+            return _weighted_sum(inspector.snapshot(result), "")
         finally:
             example.surroundings.restore()
 
@@ -71,7 +71,7 @@ def by_finite_differences(
         )
         atol = _ATOL * max(1, abs(ahead)) if tolerance.atol is None else tolerance.atol
         want = (ahead - behind) / (2 * _STEP)
-        got = float(np.sum(camera.host.to_numpy(gradient) * direction))
+        got = float(np.sum(inspector.host.to_numpy(gradient) * direction))
         if not np.isclose(got, want, rtol, atol, equal_nan=True):
             detail = (
                 f"These are slopes in one direction. The eager one is a central difference, with "
@@ -81,7 +81,7 @@ def by_finite_differences(
 
 
 def _gradients(example: Example, run: Run, originals: list[Any], starts: list[Any]) -> list[Any]:
-    camera, trained = example.camera, list(example.surroundings.trained.values())
+    inspector, trained = example.inspector, list(example.surroundings.trained.values())
 
     def weighted(*stand_ins: Any) -> list[tuple[Any, NDArray[Any]]]:
         replacements = dict(zip(map(id, originals), stand_ins, strict=True))
@@ -91,27 +91,27 @@ def _gradients(example: Example, run: Run, originals: list[Any], starts: list[An
 
         return [
             (array, _weights(label, tuple(array.shape)))
-            for label, array in camera.leaves(
-                run(*camera.copy(example.arguments, replace).values())
+            for label, array in inspector.leaves(
+                run(*inspector.copy(example.arguments, replace).values())
             )
-            if camera.is_frameworks(array) and camera.host.is_differentiable(array, False)
+            if inspector.is_frameworks(array) and inspector.host.is_differentiable(array, False)
         ]
 
     try:
-        return camera.host.gradients(weighted, starts, trained) if starts or trained else []
+        return inspector.host.gradients(weighted, starts, trained) if starts or trained else []
     finally:
         example.surroundings.restore()
 
 
-def _is_real(picture: Picture) -> bool:
-    return isinstance(picture, Numbers) and "float" in picture.dtype
+def _is_real(snapshot: Snapshot) -> bool:
+    return isinstance(snapshot, Numbers) and "float" in snapshot.dtype
 
 
-def _weighted_sum(picture: Picture, label: str) -> float:
-    if isinstance(picture, Parts):
-        return sum(_weighted_sum(child, label + key) for key, child in picture.children.items())
-    if isinstance(picture, Numbers) and _is_real(picture):
-        return float(np.sum(picture.values * _weights(label, picture.values.shape)))
+def _weighted_sum(snapshot: Snapshot, label: str) -> float:
+    if isinstance(snapshot, Composite):
+        return sum(_weighted_sum(child, label + key) for key, child in snapshot.children.items())
+    if isinstance(snapshot, Numbers) and _is_real(snapshot):
+        return float(np.sum(snapshot.values * _weights(label, snapshot.values.shape)))
     return 0.0
 
 

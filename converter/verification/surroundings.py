@@ -9,17 +9,17 @@ import numpy as np
 
 from converter.compiled.reach import Reach
 from converter.state.markers import UNBOUND
-from converter.verification.pictures import Camera, Picture
+from converter.verification.snapshots import Inspector, Snapshot
 
 
 class Change(NamedTuple):
-    before: Picture
-    after: Picture
+    before: Snapshot
+    after: Snapshot
 
 
 class Surroundings:
-    def __init__(self, reach: Reach, camera: Camera) -> None:
-        self._camera = camera
+    def __init__(self, reach: Reach, inspector: Inspector) -> None:
+        self._inspector = inspector
         compiler = reach.framework.compiler
         self._holders = [
             (node.label, owner, owner.read())
@@ -33,19 +33,19 @@ class Surroundings:
             for node in reach.nodes
             if (saved := self._copy(node.value)) is not node.value
         ]
-        outside = (n for n in reach.nodes if not n.parameter and camera.is_frameworks(n.value))
-        trained = {id(n.value): n for n in outside if camera.host.is_trained(n.value)}
+        outside = (n for n in reach.nodes if not n.parameter and inspector.is_frameworks(n.value))
+        trained = {id(n.value): n for n in outside if inspector.host.is_trained(n.value)}
         #: A model's parameters, by label.
         self.trained = {node.label: node.value for node in trained.values()}
 
     def _copy(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.flags.writeable:
             return value.copy()
-        return self._camera.host.copy(value) if self._camera.is_frameworks(value) else value
+        return self._inspector.host.copy(value) if self._inspector.is_frameworks(value) else value
 
     def changes(self) -> dict[str, Change]:
-        picture = self._camera.picture
-        return {label: Change(picture(old), picture(new)) for label, old, new in self._changed()}
+        snapshot = self._inspector.snapshot
+        return {label: Change(snapshot(old), snapshot(new)) for label, old, new in self._changed()}
 
     def _changed(self) -> Iterator[tuple[str, Any, Any]]:
         for label, owner, before in self._holders:
@@ -58,7 +58,7 @@ class Surroundings:
 
     def _bytes(self, array: Any) -> bytes:
         is_numpy = isinstance(array, np.ndarray)
-        contents: bytes = (array if is_numpy else self._camera.host.to_numpy(array)).tobytes()
+        contents: bytes = (array if is_numpy else self._inspector.host.to_numpy(array)).tobytes()
         return contents
 
     def restore(self) -> None:
@@ -74,4 +74,4 @@ class Surroundings:
             if isinstance(array, np.ndarray):
                 array[...] = saved
             else:
-                self._camera.host.assign(array, saved)
+                self._inspector.host.assign(array, saved)

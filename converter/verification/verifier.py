@@ -29,7 +29,7 @@ from converter.verification import gradients
 from converter.verification.differences import Difference, Tolerance, differences
 from converter.verification.examples import Example, Run
 from converter.verification.paths import Report
-from converter.verification.pictures import Camera, Numbers, Parts, Picture
+from converter.verification.snapshots import Composite, Inspector, Numbers, Snapshot
 
 
 class Verifier:
@@ -61,7 +61,7 @@ class Verifier:
         reference = getattr(self._original, "py_func", self._original)
         with uncompiled():
             eager = example.run(reference, on_numpy)
-            if _is_item_write(eager.error) and example.camera.framework.backend.immutable_arrays:
+            if _is_item_write(eager.error) and example.inspector.framework.backend.immutable_arrays:
                 reference = api.convert_with(reference, self._conversion)
                 eager = example.run(reference)
             with _observed(self._taken):
@@ -71,7 +71,7 @@ class Verifier:
             compiled = example.run(self._compiled)
         if uncompiled_calls(self._compiled) > before:
             self._remarks.append(f"On {example.name} it ran uncompiled.")
-        tolerance = self._tolerance._replace(inputs=_dtypes(example.camera.picture(args)))
+        tolerance = self._tolerance._replace(inputs=_dtypes(example.inspector.snapshot(args)))
         for difference in self._differences(example, eager, compiled, tolerance):
             raise self._failure(example, difference) from compiled.error or eager.error
         if eager.error:
@@ -94,7 +94,7 @@ class Verifier:
                 'compiled. For NumPy code, pass `framework="jax"`.'
             )
         labels = [node.label for node in reach.nodes[: len(args)]]
-        return Example(name, reach, labels, Camera(reach.framework, host))
+        return Example(name, reach, labels, Inspector(reach.framework, host))
 
     def _differences(
         self, example: Example, eager: Run, compiled: Run, tolerance: Tolerance
@@ -133,7 +133,7 @@ class Verifier:
         call = self._name + values.arguments(list(example.arguments.values()), {}, self._backends)
         part = f", in {of}`{difference.part}`" if difference.part else ""
         lines = [
-            f"Compiled by {example.camera.framework.backend.name}, `{self._name}` differs from "
+            f"Compiled by {example.inspector.framework.backend.name}, `{self._name}` differs from "
             f"Python on {example.name}{part}.",
             f"  call:     {call}",
             f"  eager:    {difference.eager}",
@@ -184,10 +184,10 @@ def _is_item_write(error: Exception | None) -> bool:
     return type(error) is TypeError and "item assignment" in str(error)
 
 
-def _dtypes(picture: Picture) -> frozenset[str]:
-    if isinstance(picture, Parts):
-        return frozenset[str]().union(*map(_dtypes, picture.children.values()))
-    return frozenset([picture.dtype] if isinstance(picture, Numbers) else [])
+def _dtypes(snapshot: Snapshot) -> frozenset[str]:
+    if isinstance(snapshot, Composite):
+        return frozenset[str]().union(*map(_dtypes, snapshot.children.values()))
+    return frozenset([snapshot.dtype] if isinstance(snapshot, Numbers) else [])
 
 
 @contextmanager

@@ -93,7 +93,7 @@ def is_wanted(error: Exception) -> bool:
     return state.session.options.checks == "all" or is_expected(error)
 
 
-def of_own_accord(backend: Backend, failed: Any, message: str) -> None:
+def add_implicit(backend: Backend, failed: Any, message: str) -> None:
     """A check for something that Python allows, and that a compiled program would get wrong."""
     if state.session.options.checks and (where := Location.current()):
         fail_if(backend, failed, message, where)

@@ -17,10 +17,10 @@ import torch
 from converter.errors import Location, StagingError, is_generated
 from converter.frameworks.torch import internals, sizes, values, whole_call
 from converter.frameworks.torch.bridge import dynamo, optimizers, routes
-from converter.frameworks.torch.bridge.departures import Departures
 from converter.frameworks.torch.bridge.dynamo import comptime
 from converter.frameworks.torch.bridge.gradients import Gradients
 from converter.frameworks.torch.bridge.reach import Reach, is_library_namespace
+from converter.frameworks.torch.bridge.results import Results
 from converter.frameworks.torch.bridge.routes import Route
 from converter.frameworks.torch.taping.aliases import Aliases
 from converter.frameworks.torch.taping.bindings import Bindings
@@ -112,7 +112,7 @@ class _Call:
 
     def record(self) -> None:
         try:
-            self._tape, self._departures = self._record(self._reach, guards_sizes=False)
+            self._tape, self._results = self._record(self._reach, guards_sizes=False)
         except dynamo.RESTARTS:
             raise
         except Exception:
@@ -120,16 +120,16 @@ class _Call:
                 raise
             # What cannot be staged for every size may still be compiled for this one.
             self._reach = Reach(self._frame)
-            self._tape, self._departures = self._record(self._reach, guards_sizes=True)
+            self._tape, self._results = self._record(self._reach, guards_sizes=True)
 
     def deliver(self) -> Any:
-        return self._departures.deliver(self._add_node(self._tape, self._reach))
+        return self._results.deliver(self._add_node(self._tape, self._reach))
 
     def reached(self, kind: type[T] | tuple[type[T], ...]) -> list[T]:
         return [value for value, _ in self._reach.known.values() if issubclass(type(value), kind)]
 
-    def _record(self, reach: Reach, guards_sizes: bool) -> tuple[Tape, Departures]:
-        found: list[Departures] = []
+    def _record(self, reach: Reach, guards_sizes: bool) -> tuple[Tape, Results]:
+        found: list[Results] = []
         settings, gradients = Settings.current(), Gradients(reach)
 
         def block() -> Sequence[Any]:
@@ -145,7 +145,7 @@ class _Call:
                     "changed, and compiled code would not do that again. Use `torch.rand` and "
                     "`with torch.no_grad()`."
                 )
-            found.append(Departures(reach, result, gradients.changes()))
+            found.append(Results(reach, result, gradients.changes()))
             return found[0].computed
 
         try:

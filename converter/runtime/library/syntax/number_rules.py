@@ -43,7 +43,7 @@ def _on_scalars(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
     elif (
         operation is operator.pow and type(operands[0]) is int and _is_integer(backend, operands[1])
     ):
-        checks.of_own_accord(backend, backend.truth(operands[1] < 0), _NEGATIVE_EXPONENT)
+        checks.add_implicit(backend, backend.truth(operands[1] < 0), _NEGATIVE_EXPONENT)
         return NotImplemented
     elif backend.immutable_arrays and all(_is_integer(backend, x) for x in operands):
         result = operation(*operands)
@@ -96,7 +96,7 @@ def _integer_power(backend: Backend, exponent: Any) -> tuple[type, Any]:
     if affine.is_negated(exponent):
         return float, exponent
     if numbers.python_type(exponent, True) is int:
-        checks.of_own_accord(backend, backend.truth(exponent < 0), _NEGATIVE_EXPONENT)
+        checks.add_implicit(backend, backend.truth(exponent < 0), _NEGATIVE_EXPONENT)
     return int, exponent
 
 

@@ -31,10 +31,10 @@ class Numbers(NamedTuple):
     origin: str
 
 
-class Parts(NamedTuple):
+class Composite(NamedTuple):
     kind: str
     #: By the suffix that names each, such as `.mean` or `[0]`.
-    children: dict[str, Picture]
+    children: dict[str, Snapshot]
 
 
 class Other(NamedTuple):
@@ -43,11 +43,11 @@ class Other(NamedTuple):
     value: object
 
 
-Picture = Numbers | Parts | Other
+Snapshot = Numbers | Composite | Other
 
 
-class Camera:
-    """Takes apart, pictures and copies the values of one framework and of NumPy."""
+class Inspector:
+    """Takes snapshots and copies of the values of one framework and of NumPy."""
 
     def __init__(self, framework: Framework, host: Host) -> None:
         self.framework, self.host = framework, host
@@ -81,13 +81,13 @@ class Camera:
         }
         return {**(found or {}), **attributes} if attributes else found
 
-    def picture(self, value: Any, enclosing: tuple[int, ...] = ()) -> Picture:
+    def snapshot(self, value: Any, enclosing: tuple[int, ...] = ()) -> Snapshot:
         if id(value) in enclosing:
             return Other(f"what holds it, {len(enclosing) - enclosing.index(id(value))} up")
         if (children := self._children(value)) is not None:
             inside = (*enclosing, id(value))
-            parts = {suffix: self.picture(child, inside) for suffix, child in children.items()}
-            return Parts(type(value).__name__, parts)
+            parts = {suffix: self.snapshot(child, inside) for suffix, child in children.items()}
+            return Composite(type(value).__name__, parts)
         if self.is_frameworks(value):
             dtype = getattr(value.dtype, "name", str(value.dtype).removeprefix("torch."))
             return Numbers(self.host.to_numpy(value).copy(), dtype, self.framework.backend.name)
@@ -119,7 +119,7 @@ class Camera:
     def leaves(
         self, value: Any, label: str = "", enclosing: tuple[int, ...] = ()
     ) -> Iterator[tuple[str, Any]]:
-        """Each part that has none of its own, once for each place that it has in a picture."""
+        """Each part that has none of its own, once for each place that it has in a snapshot."""
         children = self._children(value)
         if children is None:
             yield label, value

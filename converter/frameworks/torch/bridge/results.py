@@ -23,7 +23,7 @@ _SHARED = (type, types.ModuleType, enum.Enum, types.BuiltinFunctionType)
 _CONTAINERS = (tuple, list, set, dict, collections.OrderedDict, slice, torch.Size)
 
 
-class Departures:
+class Results:
     """Made while the call's writes are in the heap. `deliver` runs once they have been undone."""
 
     def __init__(
