@@ -39,7 +39,7 @@ class Outcome:
         reach: Reach,
         values: list[Any],
         arrays: Arrays,
-        result: Any,
+        result: object,
         writes: list[Write],
         where: Location | None,
     ) -> None:
@@ -110,13 +110,13 @@ class Outcome:
         pairs = (f"{self._expression(k)}: {self._expression(v)}" for k, v in contents.items())
         return f"{{{', '.join(pairs)}}}"
 
-    def _named(self, value: Any, expression: str) -> str:
+    def _named(self, value: object, expression: str) -> str:
         name = f"n{len(self._lines)}"
         self._lines.append(f"{name} = {expression}")
         self._known[id(value)] = name, value
         return name
 
-    def _expression(self, value: Any) -> str:
+    def _expression(self, value: object) -> str:
         kind, backend = type(value), self._framework.backend
         if kind in ATOMS:
             return self._constant(value)
@@ -175,7 +175,7 @@ class Outcome:
         arrays = f"outputs[{first}:{len(self.outputs)}]"
         return f"{self._constant(_ordinary)}({backend}, {parts}, {arrays})"
 
-    def _parts(self, exported: Any) -> str:
+    def _parts(self, exported: object) -> str:
         if isinstance(exported, tuple):
             return self._rebuilt(exported)
         flat = self._framework.backend.flatten(exported)
@@ -195,7 +195,7 @@ class Outcome:
                 self._lines.append(f"{holder}.reset({self._dict(contents)})")
         return name
 
-    def _opaque(self, value: Any) -> str:
+    def _opaque(self, value: object) -> str:
         if not _is_constant(value):
             if holds_traced(value, self._reach):
                 raise StagingError(
@@ -207,7 +207,7 @@ class Outcome:
         return self._constant(value)
 
 
-def _is_traced(backend: Backend, value: Any) -> bool:
+def _is_traced(backend: Backend, value: object) -> bool:
     return backend.owns(type(value)) and backend.is_traced(value)
 
 
@@ -217,12 +217,12 @@ def _chosen(backend: Backend, tag: Any, alternatives: dict[int, Any], label: str
     return alternatives[int(tag)]
 
 
-def _ordinary(backend: Backend, value: Any, arrays: Sequence[Any]) -> Any:
+def _ordinary(backend: Backend, value: object, arrays: Sequence[Any]) -> Any:
     is_traced = any(_is_traced(backend, array) for array in arrays)
     return value if is_traced else packed.to_python(value)
 
 
-def _refill(container: Any, contents: Any) -> None:
+def _refill(container: object, contents: object) -> None:
     owner, source = places.container_owner(container), places.container_owner(contents)
     if owner is None or source is None:
         raise StagingError(
@@ -232,7 +232,7 @@ def _refill(container: Any, contents: Any) -> None:
     owner.reset(source.read())
 
 
-def _is_container(value: Any) -> bool:
+def _is_container(value: object) -> bool:
     return issubclass(type(value), _CONTAINERS)
 
 

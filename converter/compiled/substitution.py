@@ -67,7 +67,7 @@ class Substitution:
         self._starts = [(node, owner, owner.read()) for node, owner in holders]
         return args, kwargs
 
-    def _lend(self, owner: Owner, key: Any, value: Any) -> None:
+    def _lend(self, owner: Owner, key: object, value: object) -> None:
         self._lent.append((owner, key, value, owner.get(key)))
         owner.write(key, value)
 
@@ -86,7 +86,7 @@ class Substitution:
                     self._writes.append(Write(node, owner, ours, start, now))
         return self._writes
 
-    def _is_ours(self, owner: Owner, key: Any, now: Contents, logged: _Logged) -> bool:
+    def _is_ours(self, owner: Owner, key: object, now: Contents, logged: _Logged) -> bool:
         if (
             isinstance(owner, places.Cell | places.Global)
             and owner.name in self._reach.walk.code.assigned
@@ -134,12 +134,12 @@ class _Logged:
                 else:
                     self._places.update((target, key) for key in saved.contents)
 
-    def has(self, owner: Owner, key: Any) -> bool:
+    def has(self, owner: Owner, key: object) -> bool:
         targets = _identities(owner.target)
         return any(target in self._whole or (target, key) in self._places for target in targets)
 
 
-def _identities(target: Any) -> list[int]:
+def _identities(target: object) -> list[int]:
     """An object's attributes can also be written through its `__dict__`."""
     namespace = None if isinstance(target, type) else places.namespace_of(target)
     return [id(target)] if namespace is None else [id(target), id(namespace)]

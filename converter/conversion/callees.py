@@ -125,7 +125,7 @@ class Callees:
 
         return call
 
-    def converts(self, function: Any, runtime: Runtime) -> bool:
+    def converts(self, function: object, runtime: Runtime) -> bool:
         """Whether calling `function` from converted code runs converted code."""
         if type(function) is not FunctionType:
             return False
@@ -134,14 +134,14 @@ class Callees:
         return self._reason_to_leave(function) is None and bool(self._function(function, runtime))
 
     @staticmethod
-    def is_overloaded(callee: Any) -> bool:
+    def is_overloaded(callee: object) -> bool:
         return id(callee) in _SPECIAL or registry.overload_of(callee) is not None
 
     def own(self, function: Any) -> FunctionType:
         """One of the runtime's own functions, converted."""
         return cache.convert_function(function, self, Role(), is_staging=True)
 
-    def callback(self, callee: Any, runtime: Runtime) -> Any:
+    def callback(self, callee: object, runtime: Runtime) -> Any:
         """What to call, any number of times, instead of `callee`."""
         if id(callee) in _INTROSPECTION:  # It looks at its caller's frame.
             return self.resolve(callee, runtime)
@@ -188,7 +188,7 @@ class Callees:
             self.inert_types.add(id(kind))
         return framework_calls.adapt(callee, runtime)
 
-    def _by_backend(self, callee: Any, runtime: Runtime) -> Any:
+    def _by_backend(self, callee: object, runtime: Runtime) -> Any:
         for backend in self.backends.all():
             if replacement := backend.convert_object(callee, runtime.callback, explicit=False):
                 return replacement

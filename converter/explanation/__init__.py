@@ -26,7 +26,7 @@ from converter.state import tree
 __all__ = ["Explanation", "explain"]
 
 
-def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Explanation:
     """Trace one call, and return the source with each branch, loop and callee marked.
 
     The arrays among the arguments are traced by their framework, and nothing is compiled. With no
@@ -88,13 +88,13 @@ def _glue_files(function: Any) -> set[str]:
     return {api.__file__}
 
 
-def _rewrapper(function: Any, callees: Callees) -> Backend | None:
+def _rewrapper(function: object, callees: Callees) -> Backend | None:
     convert = functools.partial(api.convert_for, callees=callees)
     backends = callees.backends.all() if hasattr(function, "__wrapped__") else ()
     return next((b for b in backends if b.convert_object(function, convert, explicit=True)), None)
 
 
-def without_compilers(function: Any) -> Any:
+def without_compilers(function: object) -> Any:
     """What `torch.compile`, `tf.function` or the like wraps. They might answer from a cache."""
     if isinstance(function, MethodType):
         return MethodType(without_compilers(function.__func__), function.__self__)

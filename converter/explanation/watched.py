@@ -59,7 +59,7 @@ class WatchedCallees(Callees):
             if is_users or not callee.__name__.startswith("__"):
                 _report(callee, entry.reason, is_users)
 
-    def resolve(self, callee: Any, runtime: Runtime) -> Any:
+    def resolve(self, callee: object, runtime: Runtime) -> Any:
         callee = _as_python(callee)
         inner = callee
         while isinstance(inner, functools.partial | MethodType):
@@ -70,7 +70,7 @@ class WatchedCallees(Callees):
         return replacement
 
 
-def _as_python(callee: Any) -> Any:
+def _as_python(callee: object) -> Any:
     """What a `function` or a Numba dispatcher was made from. Compiled code cannot report."""
     if type(callee) is MethodType and isinstance(callee.__func__, Function):
         return MethodType(_as_python(callee.__func__), callee.__self__)
@@ -101,7 +101,7 @@ def _report_object(callee: Any, is_replaced: bool) -> None:
         _report(callee, f"it belongs to {owner or library}.", is_users=False)
 
 
-def _report(callee: Any, reason: str, is_users: bool) -> None:
+def _report(callee: object, reason: str, is_users: bool) -> None:
     is_library_call = not is_users and isinstance(callee, BuiltinFunctionType | FunctionType)
     name = getattr(callee, "__name__" if is_library_call else "__qualname__", None)
     name = name or getattr(callee, "__name__", type(callee).__name__)

@@ -15,13 +15,13 @@ _left_alone: dict[int, weakref.ref[Any]] = {}
 _bases_of, _namespace_of = (vars(type)[name].__get__ for name in ("__mro__", "__dict__"))
 
 
-def leave_alone(target: Any) -> None:
+def leave_alone(target: object) -> None:
     """By identity, not by an attribute, which `functools.wraps` would copy to a wrapper."""
     forget: Any = functools.partial(_left_alone.pop, id(target))
     _left_alone[id(target)] = weakref.ref(target, forget)
 
 
-def is_left_alone(target: Any) -> bool:
+def is_left_alone(target: object) -> bool:
     return id(target) in _left_alone or id(type(target)) in _left_alone
 
 
@@ -60,7 +60,7 @@ def around_converted(wrapper: FunctionType, convert: Callable[[Any], Any]) -> Fu
     return rebuilt
 
 
-def _closes_over(value: Any, target: FunctionType, depth: int = 3) -> bool:
+def _closes_over(value: object, target: FunctionType, depth: int = 3) -> bool:
     """A library may stack several closures, of which only the outermost names the target."""
     if value is target or type(value) is not FunctionType or not depth:
         return value is target

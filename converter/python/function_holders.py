@@ -10,7 +10,7 @@ from typing import Any
 _LRU_CACHE = type(functools.cache(len))
 
 
-def functions_in(holder: Any) -> list[Any]:
+def functions_in(holder: object) -> list[Any]:
     """Nothing, if `holder` is not one of these."""
     if isinstance(holder, staticmethod | classmethod):
         return [holder.__func__]
@@ -23,7 +23,7 @@ def functions_in(holder: Any) -> list[Any]:
     return [holder.__wrapped__] if isinstance(holder, _LRU_CACHE) else []
 
 
-def replacing(holder: Any, replace: Callable[[Any], Any]) -> Any:
+def replacing(holder: object, replace: Callable[[Any], Any]) -> Any:
     """`holder` around `replace(function)` for each of its functions; a copy, if any is new."""
     old = functions_in(holder)
     new = list(map(replace, old))

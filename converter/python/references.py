@@ -84,7 +84,7 @@ def held_only_by(box: list[Any], opens: Callable[[type], bool]) -> Iterator[Any]
 
 
 def _meet(
-    holder: Any, met: dict[int, tuple[list[Any], int]], opens: Callable[[type], bool]
+    holder: object, met: dict[int, tuple[list[Any], int]], opens: Callable[[type], bool]
 ) -> set[int]:
     """A function of its own, so that no variable holds a part while its references are counted."""
     keys = set()
@@ -97,7 +97,7 @@ def _meet(
 
 
 def plain_data_in(
-    container: Any, opens: Callable[[type], bool], is_leaf: Callable[[type], bool]
+    container: object, opens: Callable[[type], bool], is_leaf: Callable[[type], bool]
 ) -> Iterator[Any] | None:
     """`container` and all inside it, if it leads to nothing but leaves. Else None.
 

@@ -28,7 +28,7 @@ class Parts(NamedTuple):
     is_mutable: bool
 
 
-def owners_of(value: Any) -> list[Owner]:
+def owners_of(value: object) -> list[Owner]:
     found = [
         container_owner(value),
         None if type(value) in _PLAIN else attributes_of(value),
@@ -103,7 +103,7 @@ def _parts_of_error(error: BaseException) -> Parts:
     return Parts(type(error), children, rebuild, False)
 
 
-def _can_copy(value: Any, owners: list[Owner]) -> bool:
+def _can_copy(value: object, owners: list[Owner]) -> bool:
     if type(owners[0]) is not Attributes:
         return True
     # Without attributes it is a sentinel, and an enum member is one too: identity is the point.
@@ -116,7 +116,7 @@ def _can_copy(value: Any, owners: list[Owner]) -> bool:
 
 
 class _Key:
-    def __init__(self, owner: Owner, key: Any) -> None:
+    def __init__(self, owner: Owner, key: object) -> None:
         self._owner, self._key = owner, key
 
     def __hash__(self) -> int:

@@ -81,7 +81,7 @@ def has_open_attributes(kind: type) -> bool:
     return kind.__module__.partition(".")[0] not in _CLOSED_MODULES and not is_thread
 
 
-def attributes_of(value: Any) -> Attributes | None:
+def attributes_of(value: object) -> Attributes | None:
     kind = type(value)
     return Attributes(value, slots_of(kind)) if has_open_attributes(kind) else None
 

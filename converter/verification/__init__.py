@@ -18,7 +18,7 @@ def verify(
     rtol: float | None = None,
     atol: float | None = None,
     gradients: bool = False,
-    **options: Any,
+    **options: object,
 ) -> Report:
     """Run each example eagerly and compiled, and raise AssertionError at the first difference.
 

@@ -34,7 +34,7 @@ class Example:
     def run(self, target: Callable[..., Any], on_numpy: bool = False) -> Run:
         inspector = self.inspector
 
-        def replace(array: Any) -> Any:
+        def replace(array: object) -> Any:
             is_replaced = on_numpy and inspector.is_frameworks(array)
             return inspector.host.to_numpy(array).copy() if is_replaced else None
 

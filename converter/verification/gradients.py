@@ -52,7 +52,7 @@ def by_finite_differences(
         gradients = _gradients(example, compiled, originals, starts)[: len(starts)]
 
     def total(moved: dict[int, NDArray[Any]]) -> float:
-        def on_numpy(array: Any) -> Any:
+        def on_numpy(array: object) -> Any:
             if id(array) in moved:
                 return np.array(moved[id(array)])
             return inspector.host.to_numpy(array).copy() if inspector.is_frameworks(array) else None
@@ -83,10 +83,10 @@ def by_finite_differences(
 def _gradients(example: Example, run: Run, originals: list[Any], starts: list[Any]) -> list[Any]:
     inspector, trained = example.inspector, list(example.surroundings.trained.values())
 
-    def weighted(*stand_ins: Any) -> list[tuple[Any, NDArray[Any]]]:
+    def weighted(*stand_ins: object) -> list[tuple[Any, NDArray[Any]]]:
         replacements = dict(zip(map(id, originals), stand_ins, strict=True))
 
-        def replace(array: Any) -> Any:
+        def replace(array: object) -> Any:
             return replacements.get(id(array))
 
         return [

@@ -58,7 +58,7 @@ class Inspector:
     def _is_array(self, value: object) -> bool:
         return self.is_frameworks(value) or isinstance(value, np.ndarray | np.generic)
 
-    def _children(self, value: Any) -> dict[str, Any] | None:
+    def _children(self, value: object) -> dict[str, Any] | None:
         compiler, found = self.framework.compiler, None
         if type(value) in ATOMS or isinstance(value, _NAMED):
             return None
@@ -102,7 +102,7 @@ class Inspector:
         has_equality = isinstance(value, _NAMED) or _has_equality(value)
         return Other(value if has_equality or value is None else f"a {type(value).__name__}")
 
-    def arrays(self, root: Any, label: str = "") -> Iterator[tuple[str, Any, bool]]:
+    def arrays(self, root: object, label: str = "") -> Iterator[tuple[str, Any, bool]]:
         """Each array in `root` once, with its label and whether an object's attribute holds it."""
         pending, seen = collections.deque([(label, root, False)]), {}
         while pending:
@@ -117,7 +117,7 @@ class Inspector:
                 yield label, value, is_attribute
 
     def leaves(
-        self, value: Any, label: str = "", enclosing: tuple[int, ...] = ()
+        self, value: object, label: str = "", enclosing: tuple[int, ...] = ()
     ) -> Iterator[tuple[str, Any]]:
         """Each part that has none of its own, once for each place that it has in a snapshot."""
         children = self._children(value)
@@ -127,7 +127,7 @@ class Inspector:
             for suffix, child in children.items():
                 yield from self.leaves(child, label + suffix, (*enclosing, id(value)))
 
-    def copy(self, root: Any, replace: Callable[[Any], Any] = lambda array: None) -> Any:
+    def copy(self, root: object, replace: Callable[[Any], Any] = lambda array: None) -> Any:
         """A deep copy, in which `replace` may give other arrays. NumPy's views stay views."""
         memo: dict[int, Any] = {}
         bases: dict[int, NDArray[Any]] = {}

@@ -38,7 +38,7 @@ class Surroundings:
         #: A model's parameters, by label.
         self.trained = {node.label: node.value for node in trained.values()}
 
-    def _copy(self, value: Any) -> Any:
+    def _copy(self, value: object) -> Any:
         if isinstance(value, np.ndarray) and value.flags.writeable:
             return value.copy()
         return self._inspector.host.copy(value) if self._inspector.is_frameworks(value) else value

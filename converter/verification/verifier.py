@@ -34,7 +34,7 @@ from converter.verification.snapshots import Composite, Inspector, Numbers, Snap
 
 class Verifier:
     def __init__(
-        self, fn: Any, options: dict[str, Any], tolerance: Tolerance, with_gradients: bool
+        self, fn: object, options: dict[str, Any], tolerance: Tolerance, with_gradients: bool
     ) -> None:
         if not switch.is_enabled():
             raise RuntimeError(f"`verify` has nothing to compare while {switch.VARIABLE} is set.")
@@ -143,19 +143,19 @@ class Verifier:
         return AssertionError("\n".join(filter(None, lines)))
 
 
-def _uncompiled(target: Callable[..., Any], *args: Any) -> Any:
+def _uncompiled(target: Callable[..., Any], *args: object) -> Any:
     with uncompiled():
         return target(*args)
 
 
 def _with_arguments(target: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> Any:
         return target(*args), args
 
     return call
 
 
-def _unconverted(fn: Any) -> tuple[Any, dict[str, Any]]:
+def _unconverted(fn: object) -> tuple[Any, dict[str, Any]]:
     """What the user wrote, and the options that it has been converted or compiled with."""
     if isinstance(fn, MethodType):
         original, options = _unconverted(fn.__func__)

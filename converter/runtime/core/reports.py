@@ -39,7 +39,7 @@ def check_for(
         values.append(field.value)
         return field._replace(value=None)
 
-    def gap_for(value: Any) -> Any:
+    def gap_for(value: object) -> Any:
         if getattr(type(value), "python_type", None) is str and hasattr(value, "parts"):
             parts = (p if isinstance(p, str) else without_value(p) for p in value.parts)
             return _Gap(tuple(parts), is_text=True)
@@ -71,7 +71,7 @@ def _completed(
     def written(field: Field) -> str:
         return PLACEHOLDER if contents is None else field.written(next(remaining))
 
-    def filled(value: Any) -> Any:
+    def filled(value: object) -> Any:
         if type(value) is not _Gap:
             return value
         if value.is_text or contents is None:

@@ -10,7 +10,7 @@ from converter.runtime.values.number import numbers
 from converter.state import tree
 
 
-def note(backends: Backends, arguments: Any) -> None:
+def note(backends: Backends, arguments: object) -> None:
     """The caller may have passed Python numbers, which the framework has made traced."""
     if all(backend.marks_numbers for backend in backends.tracing()):
         return
@@ -19,7 +19,7 @@ def note(backends: Backends, arguments: Any) -> None:
             numbers.note_arguments(backend, [value])
 
 
-def adopted(backends: Backends, nest: Any) -> Any:
+def adopted(backends: Backends, nest: object) -> Any:
     """The arguments as `numpy=True` takes them: NumPy's arrays, and Python's numbers."""
 
     def adopt(value: object) -> object:
@@ -32,7 +32,7 @@ def adopted(backends: Backends, nest: Any) -> Any:
     return tree.mapped(adopt, nest, copying=tree.Copying.IMMUTABLE)
 
 
-def _adopt(backend: Backend, value: Any) -> Any:
+def _adopt(backend: Backend, value: object) -> Any:
     kind = backend.type_of(value)
     if kind.shape == () and (kind.weak or kind.dtype == "bool"):
         return numbers.as_number(backend, value)

@@ -68,7 +68,7 @@ class Staged(Record):
     has_identity = False
     __array_priority__ = 1000  # So that an array on the left leaves the operator to this.
 
-    def __new__(cls, *_: Any, **__: Any) -> Self:
+    def __new__(cls, *_: object, **__: object) -> Self:
         if state.scope_depth:
             state.session.has_staged = True
         return object.__new__(cls)
@@ -85,7 +85,7 @@ class Staged(Record):
     def length(self) -> Any:
         self.refuse("taking its length")
 
-    def contains(self, item: Any) -> Any:
+    def contains(self, item: object) -> Any:
         self.refuse("searching it")
 
     def rows(self) -> Any:
@@ -108,7 +108,7 @@ class Staged(Record):
         """What it is known to be on the path that is being traced."""
         return self
 
-    def passed_to(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def passed_to(self, callee: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result of an unconverted call with this among its arguments, if it knows better."""
         return NotImplemented
 
@@ -126,7 +126,7 @@ class Staged(Record):
         return self.python_type if rank is None else ("array", rank)
 
     @classmethod
-    def merged(cls, join: Any, values: tuple[Any, ...], label: str) -> Builder | None:
+    def merged(cls, join: object, values: tuple[Any, ...], label: str) -> Builder | None:
         """Merge one value from each path, of which some are of this class. `join` is a `Merging`.
 
         None leaves it to the merge field by field, if the class `is_mergeable`.
@@ -165,7 +165,7 @@ class PackedType(type):
     """The classes of "one of several" values in the form that frameworks pass on."""
 
 
-def is_staged(value: Any) -> bool:
+def is_staged(value: object) -> bool:
     return issubclass(type(value), Staged)  # `isinstance` would run a user's `__class__`.
 
 
@@ -205,7 +205,7 @@ def _may_hold_staged() -> tree.Flatten:
     return flatten if state.session.has_staged else tree.flatten
 
 
-def replaced_in(nest: Any, replace: Callable[[Staged], Any]) -> Any:
+def replaced_in(nest: object, replace: Callable[[Staged], Any]) -> Any:
     """`nest` with `replace(value)` for each staged value in it. Containers may be copied."""
     if type(nest) in ATOMS:
         return nest
@@ -218,7 +218,7 @@ def staged_in(nest: object) -> list[Staged]:
     return [leaf for leaf in tree.leaves(nest, _may_hold_staged(), current) if is_staged(leaf)]
 
 
-def captured(nest: Any) -> Any:
+def captured(nest: object) -> Any:
     """`nest`, with a copy of each concrete array that might be written before the trace ends."""
     if not any(map(is_concrete_array, tree.leaves(nest, flatten))):
         return nest

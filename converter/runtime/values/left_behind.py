@@ -29,7 +29,7 @@ def find(
     walk.add_values(value for _, value in written)
     places = [*written, *walk.places(), *_in_staged_values(walk)]
 
-    def is_local(value: Any) -> bool:
+    def is_local(value: object) -> bool:
         return backend.owns(type(value)) and bool(backend.is_local(value))
 
     def flatten(value: object) -> tree.Node | None:

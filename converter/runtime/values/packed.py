@@ -22,7 +22,7 @@ from converter.state.structure import take_apart
 from converter.state.walk import attributes_of
 
 #: Makes a value from the arrays that a program has returned for it.
-_Recipe = Callable[[tuple[Any, ...]], Any]
+_Builder = Callable[[tuple[Any, ...]], Any]
 _Fields = collections.namedtuple("_Fields", ["tag", "arrays"])
 _DEEPEST = 32
 
@@ -36,17 +36,17 @@ class Packed(_Fields, metaclass=PackedType):
     __slots__ = ()
     backend: Backend
     label: str
-    recipes: dict[int, _Recipe]
+    builders: dict[int, _Builder]
 
     def unpacked(self) -> OneOf:
-        alternatives = {index: recipe(self.arrays) for index, recipe in self.recipes.items()}
+        alternatives = {index: builder(self.arrays) for index, builder in self.builders.items()}
         return OneOf(self.backend, self.tag, alternatives, self.label, None)
 
     def to_python(self) -> Any:
         if shape := tuple(self.tag.shape):  # Under `vmap` each lane has its own.
             lanes = ((self.tag[i], tuple(a[i] for a in self.arrays)) for i in range(shape[0]))
             return [type(self)(*lane).to_python() for lane in lanes]
-        return to_python(self.recipes[int(self.tag)](self.arrays))
+        return to_python(self.builders[int(self.tag)](self.arrays))
 
     def __bool__(self) -> bool:
         raise TypeError("This result is one of several values. Pass it to `converter.to_python`.")
@@ -55,7 +55,7 @@ class Packed(_Fields, metaclass=PackedType):
 def _packed(choice: OneOf) -> Packed:
     arrays: list[Any] = []
 
-    def recipe_of(value: Any, depth: int = 0) -> _Recipe:
+    def builder_of(value: object, depth: int = 0) -> _Builder:
         value = exported(value)
         if choice.backend.owns(type(value)):
             arrays.append(value)
@@ -63,19 +63,19 @@ def _packed(choice: OneOf) -> Packed:
             return lambda given: _as_number(given[position], kind)
         count = len(arrays)
         parts = None if depth > _DEEPEST else _parts_of(value, choice.backend)
-        recipes = [recipe_of(child, depth + 1) for child in parts[0]] if parts else []
+        builders = [builder_of(child, depth + 1) for child in parts[0]] if parts else []
         if parts is None or count == len(arrays):
             return lambda _: value
-        return lambda given: parts[1]([recipe(given) for recipe in recipes])
+        return lambda given: parts[1]([builder(given) for builder in builders])
 
-    recipes = {index: recipe_of(value) for index, value in choice.alternatives.items()}
+    builders = {index: builder_of(value) for index, value in choice.alternatives.items()}
     members = {"__slots__": (), "backend": choice.backend, "label": choice.label}
-    kind = PackedType("OneOf", (Packed,), members | {"recipes": recipes})
+    kind = PackedType("OneOf", (Packed,), members | {"builders": builders})
     packed: Packed = kind(choice.tag, tuple(arrays))
     return packed
 
 
-def _parts_of(value: Any, backend: Backend) -> tree.Node | None:
+def _parts_of(value: object, backend: Backend) -> tree.Node | None:
     if type(value) in ATOMS:
         return None
     if kinds.is_staged(value):
@@ -100,7 +100,7 @@ def _export(value: Staged) -> Any:
     return _packed(value) if whole is value else exported(whole)
 
 
-def exported(nest: Any, keeps_choices: bool = False) -> Any:
+def exported(nest: object, keeps_choices: bool = False) -> Any:
     """`nest` as code that knows nothing of our kinds can use it."""
 
     def export(value: Staged) -> Any:
@@ -109,7 +109,7 @@ def exported(nest: Any, keeps_choices: bool = False) -> Any:
     return kinds.replaced_in(nest, export)
 
 
-def exported_for_good(result: Any) -> Any:
+def exported_for_good(result: object) -> Any:
     """As `exported`, at the end of the traced call, when objects can be changed in place."""
     return _export_inside(exported(result), set())
 
@@ -152,7 +152,7 @@ def _export_if_possible(value: Staged) -> Any:
         return value
 
 
-def to_python(result: Any) -> Any:
+def to_python(result: object) -> Any:
     """What a compiled function has returned, with its growing and one-of values made ordinary."""
     return tree.mapped(
         lambda leaf: leaf.to_python() if _is_ours(leaf) else leaf, result, _flatten_result

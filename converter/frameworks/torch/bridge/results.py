@@ -27,7 +27,7 @@ class Results:
     """Made while the call's writes are in the heap. `deliver` runs once they have been undone."""
 
     def __init__(
-        self, reach: Reach, result: Any, gradients: list[tuple[torch.Tensor, object]]
+        self, reach: Reach, result: object, gradients: list[tuple[torch.Tensor, object]]
     ) -> None:
         self._gradients = gradients
         self._reach = reach
@@ -71,7 +71,7 @@ class Results:
             self._frame.call(_set_grad, self._variable(tensor), self._variable(gradient))
         return self._variable(self._result)
 
-    def _collect(self, value: Any) -> None:
+    def _collect(self, value: object) -> None:
         if self._is_ready(value) or id(value) in self._seen:
             return
         self._seen[id(value)] = value
@@ -91,7 +91,7 @@ class Results:
         ):
             self._collect(part)
 
-    def _is_ready(self, value: Any) -> bool:
+    def _is_ready(self, value: object) -> bool:
         return (
             type(value) in _CONSTANTS
             or isinstance(value, _SHARED)
@@ -99,7 +99,7 @@ class Results:
             or id(value) in self._reach.inputs
         )
 
-    def _variable(self, value: Any) -> Any:
+    def _variable(self, value: object) -> Any:
         if type(value) in _CONSTANTS:
             return self._frame.variable(value)
         if id(value) in self._reach.inputs:
@@ -115,7 +115,7 @@ class Results:
             self._build(value)
         return self._variables[id(value)]
 
-    def _build(self, value: Any) -> None:
+    def _build(self, value: object) -> None:
         make, arguments, owners = rebuilding.recipe_of(value)
         made = self._variables[id(value)] = self._frame.call(make, *map(self._variable, arguments))
         for owner in owners:

@@ -70,7 +70,7 @@ def is_converted(function: FunctionType) -> bool:
     return vocabulary is not None and vocabulary.is_converted(function)
 
 
-def _adapter(callee: Any) -> Callable[..., Any] | None:
+def _adapter(callee: object) -> Callable[..., Any] | None:
     function = callee.__func__ if type(callee) is MethodType else callee
     home = function if type(function) is FunctionType else type(function)
     vocabulary = _vocabulary_of(str(getattr(home, "__module__", "")).partition(".")[0])
@@ -86,11 +86,11 @@ def _adapter(callee: Any) -> Callable[..., Any] | None:
     return functools.partial(_track_memory, "copy") if name in vocabulary.copies else None
 
 
-def is_adapted(callee: Any) -> bool:
+def is_adapted(callee: object) -> bool:
     return _adapter(callee) is not None
 
 
-def adapt(callee: Any, runtime: Runtime) -> Any:
+def adapt(callee: object, runtime: Runtime) -> Any:
     adapter = _adapter(callee)
     return functools.partial(adapter, callee, runtime) if adapter else callee
 
@@ -115,7 +115,7 @@ def _to_python(name: str, method: Any, runtime: Runtime, /, *args: Any) -> Any:
     backend = runtime.backends.owner(whole := method.__self__)
     assert backend is not None
 
-    def convert(array: Any) -> Any:
+    def convert(array: object) -> Any:
         kind = backend.type_of(array)
         if kind.shape != ():
             return [convert(row) for row in backend.unstack(array)]
@@ -139,13 +139,15 @@ def _transform(callee: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> A
     return callee(*arguments, **{name: convert(value) for name, value in kwargs.items()})
 
 
-def _assign(name: str, method: MethodType, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+def _assign(
+    name: str, method: MethodType, runtime: Runtime, /, *args: object, **kwargs: object
+) -> Any:
     assigned = args[0] if args and name == "assign" else None
     variables.before_assigning(runtime.backends, method.__self__, assigned)
     return method(*args, **kwargs)
 
 
-def _spared(callback: Any) -> Any:
+def _spared(callback: object) -> Any:
     """TensorFlow's AutoGraph would read the original source again, and run that."""
     function = callback
     while isinstance(function, MethodType | functools.partial):
