@@ -10,7 +10,7 @@ from typing import Any
 from converter.backends.compiler import Compiler
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback
-from converter.guards.as_python import WIDEST, PythonPrinter, variable_of
+from converter.guards.as_python import MISSES, WIDEST, PythonPrinter, variable_of
 from converter.guards.framework import Framework, is_numpy, is_numpy_number, is_stageable
 from converter.guards.paths import Fact, Node, Path, Via
 from converter.guards.source import tuple_of
@@ -140,7 +140,7 @@ class Reach:
         arrays, values = (map(variable_of, nodes) for nodes in (self.inputs, self.nodes))
         lines.append(f"return {tuple_of(key)}, {tuple_of(arrays)}, {tuple_of(values)}")
         body = ["try:", *(f"    {line}" for line in lines)]
-        body.append("except (LookupError, AttributeError, ValueError): return None")
+        body.append(f"except {MISSES}: return None")
         return source.function("args, kwargs", body)
 
     def _key_attributes(self, value: Any) -> Sequence[str]:

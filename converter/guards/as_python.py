@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Container, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import Any
 
 from converter.guards.paths import Guard, Node, Via
@@ -13,6 +13,8 @@ from converter.tracing.components import split
 
 #: An int that is an input has 64 bits.
 WIDEST = 2**63
+#: What a path raises if it leads nowhere.
+MISSES = "(LookupError, AttributeError, ValueError, TypeError)"
 
 
 def variable_of(node: Node) -> str:
@@ -20,6 +22,8 @@ def variable_of(node: Node) -> str:
 
 
 class PythonPrinter:
+    most_atoms = 8
+
     def __init__(self) -> None:
         self.source = Source()
         self._distinct: list[str] = []
@@ -31,7 +35,7 @@ class PythonPrinter:
         if guard is Guard.DISTINCT:
             self._distinct.append(variable_of(node))
         elif node.path.via is not Via.CONSTANT or guard not in (Guard.CLASS, Guard.CODE):
-            self.require(condition(node, guard, expected, self.source))
+            self.require(_condition(node, guard, expected, self.source))
 
     def hold(self, node: Node, owner: Owner) -> Container[Hashable]:
         return ()
@@ -78,7 +82,14 @@ def _expression(node: Node, source: Source) -> str:
             return f"{constant(key)}({parent})"
 
 
-def condition(node: Node, guard: Guard, expected: Any, source: Source) -> str:
+def predicate(node: Node, guard: Guard, expected: object) -> Callable[[object], bool]:
+    """One guard, as a function of the node's value."""
+    source = Source()
+    body = f"try: return bool({_condition(node, guard, expected, source)})"
+    return source.function(variable_of(node), [body, f"except {MISSES}: return False"])
+
+
+def _condition(node: Node, guard: Guard, expected: Any, source: Source) -> str:
     """An expression on the node's variable. A length also names the items, for the children."""
     name, value, constant = variable_of(node), node.value, source.constant
     match guard:

@@ -14,9 +14,6 @@ from converter.state import places
 from converter.state.markers import ATOMS
 from converter.tracing.components import split
 
-#: A container of more atoms than this is compared whole.
-_MANY = 8
-
 
 def follow_elements(graph: Graph, node: Node) -> None:
     value, items = node.value, tuple(node.value)
@@ -63,7 +60,7 @@ def keys_and_values(mapping: Mapping[object, object]) -> tuple[object, ...]:
 
 def _guard_whole(graph: Graph, node: Node, items_of: Callable[[Any], tuple[object, ...]]) -> bool:
     items = items_of(node.value)
-    if len(items) <= _MANY or not ATOMS.issuperset(map(type, items)):
+    if len(items) <= graph.printer.most_atoms or not ATOMS.issuperset(map(type, items)):
         return False
     key = split(items, None)
 

@@ -20,7 +20,7 @@ class Graph:
     root: Node
 
     def __init__(self, printer: Printer) -> None:
-        self._printer = printer
+        self.printer = printer
         self.nodes: list[Node] = []
         self.queue: collections.deque[Node] = collections.deque()
         #: The first node of each object that has an identity, by `id`.
@@ -42,7 +42,7 @@ class Graph:
             node.is_in_library = parent.is_in_library and parent is not self.root
         self.nodes.append(node)
         self.queue.append(node)
-        self._printer.path(node)
+        self.printer.path(node)
         return node
 
     def add_fixed(self, parent: Node | None, value: object, path: Path, label: str) -> Node:
@@ -62,10 +62,10 @@ class Graph:
     def hold(self, node: Node, owner: Owner) -> Container[Hashable]:
         """Gives the keys that must not be followed."""
         node.holders.append(owner)
-        return self._printer.hold(node, owner)
+        return self.printer.hold(node, owner)
 
     def guard(self, node: Node, guard: Guard, expected: object = None) -> None:
-        self._printer.guard(node, guard, expected)
+        self.printer.guard(node, guard, expected)
 
     def is_alias(self, node: Node) -> bool:
         """Whether its object has been met before. It is then guarded to stay that one."""

@@ -101,6 +101,9 @@ class Node:
 class Printer(Protocol):
     """Told of each node before its guards, and of its guards before its children."""
 
+    #: A container of more atoms than this is compared whole.
+    most_atoms: int
+
     def path(self, node: Node) -> None: ...
 
     def guard(self, node: Node, guard: Guard, expected: Any) -> None: ...

@@ -92,6 +92,11 @@ def numba_contents(value: Any) -> bytes:
     return pickle.dumps(plain(value))
 
 
+def is_generator(value: object) -> bool:
+    """Whether it is one of Python's or NumPy's random generators."""
+    return (owner := opaque_owner(value)) is not None and owner.complaint is _RANDOM
+
+
 def global_generators() -> dict[str, Opaque]:
     """The random generators that any code can draw from without being handed one."""
     modules = {name: sys.modules.get(name) for name in ("random", "numpy.random")}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import sys
 import threading
 import types
 from collections import Counter
@@ -26,6 +25,7 @@ from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary,
 from converter.frameworks.torch import internals
 from converter.frameworks.torch.hosting import TorchHost
 from converter.frameworks.torch.taping.session import THREAD
+from converter.python import starts
 
 _HOOKS = [vars(torch.nn.modules.module)[name] for name in internals.GLOBAL_MODULE_HOOKS]
 # PyTorch guards on every other use of a size.
@@ -106,22 +106,19 @@ class _Compiled:
         self._run: Callable[..., Any] = torch.compile(own, fullgraph=True)
 
     def trace(self, tensors: Sequence[Any]) -> Any:
-        # The bridge follows the code that runs, to guard what it reads. That has been done.
-        following = sys.gettrace()
-        sys.settrace(None)
         try:
             _thread.error = None
-            if not self._is_relaxed:
-                return self._flat(*tensors)
-            if self._has_run:
+            if self._is_relaxed and self._has_run:
                 raise Unfit("PyTorch has guarded on a size or a layout.")
-            with watching_sizes(_WATCHED, _misuse):
+            sizes = (
+                watching_sizes(_WATCHED, _misuse) if self._is_relaxed else contextlib.nullcontext()
+            )
+            # The bridge follows the code that runs, to guard what it reads. That has been done.
+            with starts.unwatched(), sizes:
                 return self._flat(*tensors)
         except Exception as error:
             _thread.error = error
             raise
-        finally:
-            sys.settrace(following)
 
     def __call__(self, *tensors: Any) -> Any:
         _thread.running = self

@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 import threading
+import time
 import types
 
 import numpy as np
@@ -17,6 +18,7 @@ from indirect_holders import Held, every_route
 from torch import nn
 from torch._dynamo.testing import CompileCounter
 from torch_tracers import assert_same, assert_stages, compiled
+from ways_to_read import WAYS
 
 from converter import StagingError, convert
 
@@ -147,6 +149,24 @@ def test_state_in_library_objects_is_guarded():
     ):
         change()
         assert_same(run(X), f(X))
+
+
+#: These need JAX, or the value of a number that dynamo has made symbolic.
+OTHER_WAYS = """
+    custom_vjp_rule custom_jvp_rule bound_format object_by_format object_by_formatter
+    module_by_format module_by_formatter deepcopy pickle
+""".split()
+
+
+@pytest.mark.parametrize("way", sorted(WAYS.keys() - OTHER_WAYS))
+def test_no_way_to_read_goes_stale(way, monkeypatch, tmp_path):
+    read, change = WAYS[way](monkeypatch, tmp_path)
+    counter = CompileCounter()
+    run = compiled(convert(lambda x: x * float(read()) if x.sum() > 0 else x), backend=counter)
+    assert_same([run(X), run(X)], [X, X])
+    assert counter.frame_count == 1
+    change()
+    assert_same(run(X), X * 5)
 
 
 def test_a_module_imported_in_the_call_is_guarded(monkeypatch):
@@ -346,6 +366,7 @@ def returns_a_closure(x):
     [
         (draws, "draws from `random`"),
         (advances, "NUMBERS"),
+        (lambda x: x * time.perf_counter(), "a new value each time"),
         (writes_an_array, "NumPy array"),
         (returns_a_closure, "makes a function"),
     ],

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
-import random
-import sys
 import traceback
 import types
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -19,7 +15,7 @@ from converter.frameworks.torch import internals, sizes, values, whole_call
 from converter.frameworks.torch.bridge import dynamo, optimizers, routes
 from converter.frameworks.torch.bridge.dynamo import comptime
 from converter.frameworks.torch.bridge.gradients import Gradients
-from converter.frameworks.torch.bridge.reach import Reach, is_library_namespace
+from converter.frameworks.torch.bridge.reach import Reach
 from converter.frameworks.torch.bridge.results import Results
 from converter.frameworks.torch.bridge.routes import Route
 from converter.frameworks.torch.taping.aliases import Aliases
@@ -30,7 +26,6 @@ from converter.frameworks.torch.taping.tape import Compound, Settings, Tape
 
 T = TypeVar("T")
 _WEAK_CONTAINERS = (weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
-_DEPENDENCIES = frozenset("sympy mpmath gast optree typing_extensions".split())
 
 
 def take_over() -> Any:
@@ -50,7 +45,7 @@ def _stage(context: Any) -> None:
         return frame.finish(routes.trace_original(frame, original, choice))
     if choice.refusal is not None:
         raise frame.refusal(choice.refusal) from choice.refusal.__cause__
-    call = _Call(frame)
+    call = _BridgedCall(frame)
     try:
         call.record()
         # Dynamo follows a weak container, and then fails where we can no longer step in.
@@ -103,7 +98,7 @@ def _explained(error: Exception, frame: dynamo.Frame) -> StagingError:
     return StagingError(f"Compiling this raised {type(error).__name__}: {summary}", start)
 
 
-class _Call:
+class _BridgedCall:
     def __init__(self, frame: dynamo.Frame) -> None:
         self._frame = frame
         self._reach = Reach(frame)
@@ -123,6 +118,7 @@ class _Call:
             self._tape, self._results = self._record(self._reach, guards_sizes=True)
 
     def deliver(self) -> Any:
+        self._reach.finish()
         return self._results.deliver(self._add_node(self._tape, self._reach))
 
     def reached(self, kind: type[T] | tuple[type[T], ...]) -> list[T]:
@@ -133,17 +129,16 @@ class _Call:
         settings, gradients = Settings.current(), Gradients(reach)
 
         def block() -> Sequence[Any]:
-            before = _hidden_state()
-            with _walking_on(reach):
+            before = Settings.current()
+            with reach.following():
                 result = run()
             could_guard = session.could_guard and not guards_sizes and _has_symbolic_sizes(reach)
             if could_guard and whole_call.holds_choice(result):
                 raise StagingError("The kind of this result depends on a size.")
-            if _hidden_state() != before:
+            if Settings.current() != before:
                 raise StagingError(
-                    "The function draws from `random` or `numpy.random`, or leaves the grad mode "
-                    "changed, and compiled code would not do that again. Use `torch.rand` and "
-                    "`with torch.no_grad()`."
+                    "The function leaves the grad mode changed, and compiled code would not do "
+                    "that again. Use `with torch.no_grad()`."
                 )
             found.append(Results(reach, result, gradients.changes()))
             return found[0].computed
@@ -153,7 +148,7 @@ class _Call:
             reach.walk()
             with staging() as session:
                 session.is_handed_over, session.guards_sizes = True, guards_sizes
-                session.models, session.gradients = reach.models, gradients
+                session.models, session.gradients = reach.materialiser.models, gradients
                 tape = record(block, [])
                 self.has_staged = session.staged_count > 1 or _is_rewritten(tape)  # 1 is `record`.
                 return tape, found[0]
@@ -162,16 +157,16 @@ class _Call:
             torch.set_grad_enabled(settings.grad)
 
     def _bind(self, reach: Reach) -> Callable[[], Any]:
-        code, value_of = self._frame.code, reach.arrivals.value_of
+        code, value_of = self._frame.code, reach.materialiser.value_of
         cells = [self._frame.free_cell(name) for name in code.co_freevars]
-        function = reach.arrivals.function(code, self._frame.globals, cells)
+        function = reach.materialiser.function(code, self._frame.globals, cells)
         positional, keywords, more, more_keywords = self._frame.arguments()
         args = list(map(value_of, positional))
         kwargs = {name: value_of(variable) for name, variable in keywords.items()}
         if more is not None:
-            args += reach.arrivals.elements_of(more)
+            args += reach.materialiser.elements_of(more)
         if more_keywords is not None:
-            kwargs |= reach.arrivals.items_of(more_keywords)
+            kwargs |= reach.materialiser.items_of(more_keywords)
         return lambda: function(*args, **kwargs)
 
     def _add_node(self, tape: Tape, reach: Reach) -> list[Any]:
@@ -209,63 +204,12 @@ class _Call:
         return self._frame.add_node(converted_function, inputs, tape.outputs)[:count]
 
 
-@contextlib.contextmanager
-def _walking_on(reach: Reach) -> Iterator[None]:
-    """Show `reach` each piece of the user's code as it starts to run."""
-    seen: dict[int, types.CodeType] = {}
-    failures: list[Exception] = []
-    other = sys.gettrace()
-
-    def on_call(frame: types.FrameType, event: Any, argument: Any) -> Any:
-        if id(frame.f_code) not in seen:
-            seen[id(frame.f_code)] = frame.f_code
-            if not is_library_namespace(frame.f_globals) and not _is_our_own_work(frame):
-                try:
-                    if not reach.frame.is_current():
-                        raise StagingError(
-                            "This starts dynamo again, inside a call that it has handed over. "
-                            "Move it out of the converted function."
-                        )
-                    with internals.tracer_suspended():
-                        reach.enter(frame.f_code, frame.f_globals)
-                except Exception as error:
-                    failures.append(error)
-                    raise
-        if other is None:
-            return None
-        traces_lines = other(frame, event, argument)
-        sys.settrace(on_call)  # A coverage tool puts itself back when it is called.
-        return traces_lines
-
-    with contextlib.ExitStack() as stack:
-        if gc.isenabled():  # Finalizers and the collector's callbacks are no part of the call.
-            gc.disable()
-            stack.callback(gc.enable)
-        stack.callback(sys.settrace, other)
-        sys.settrace(on_call)
-        yield
-    if failures:  # The user's code has caught it.
-        raise failures[0]
-
-
-def _is_our_own_work(frame: types.FrameType) -> bool:
-    """Whether it is an import, or a package that PyTorch or the converter runs on."""
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package in _DEPENDENCIES or frame.f_code.co_name == "<module>"
-
-
 def _has_symbolic_sizes(reach: Reach) -> bool:
     return bool(sizes.symbols_in(_examples(reach.inputs.values())))
 
 
 def _examples(entries: Any) -> list[Any]:
     return [dynamo.example_of(variable) for _, variable in entries]
-
-
-def _hidden_state() -> Any:
-    numpy = sys.modules.get("numpy.random")
-    _, keys, *rest = numpy.get_state() if numpy else (None, ())
-    return random.getstate(), list(keys), rest, Settings.current()
 
 
 def _not_an_input(tape: Tape, tensor: torch.Tensor) -> StagingError:

@@ -9,7 +9,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import torch._dynamo
 import torch._functorch.config
@@ -30,6 +30,9 @@ from torch._dynamo.variables.builder import SourcelessBuilder, wrap_fx_proxy
 
 from converter.errors import StagingError, is_generated
 
+#: Their classes differ from one version of PyTorch to the next.
+Source: TypeAlias = Any
+Variable: TypeAlias = Any
 sources: Any = _sources
 variables: Any = _variables
 #: Dynamo raises these to start the frame again.
@@ -46,14 +49,14 @@ class Refusal(StagingError, Unsupported):
         self.args = error.args
 
 
-def guard(source: Any, kind: str) -> None:
+def guard(source: Source, kind: str) -> None:
     """Compile again when the value's `TYPE_MATCH`, `ID_MATCH`, ... no longer holds."""
     install_guard(source.make_guard(getattr(GuardBuilder, kind)))
 
 
-def guard_by(source: Any, holds: Callable[[Any], bool], what: str) -> None:
+def guard_by(source: Source, holds: Callable[[Any], object], what: str) -> None:
     def install(builder: Any, made: Any) -> None:
-        text = [f"{source.name} has the same {what}"]
+        text = [f"{what} is the same"]
         builder.get_guard_manager(made).add_lambda_guard(holds, text, made.user_stack)
 
     install_guard(source.make_guard(install))
@@ -147,13 +150,13 @@ class Frame:
 
     # From values to variables
 
-    def resolve(self, source: Any) -> Any:
+    def resolve(self, source: Source) -> Any:
         return self._output.resolve_source_value(source)
 
-    def variable(self, value: Any, source: Any = None) -> Any:
+    def variable(self, value: Any, source: Source = None) -> Any:
         return variables.VariableTracker.build(self._tx, value, source).realize()
 
-    def number(self, value: Any, source: Any) -> Any:
+    def number(self, value: Any, source: Source) -> Any:
         """A constant at first. Symbolic once the number has been seen to change."""
         with torch._dynamo.config.patch(assume_static_by_default=True):
             return self.variable(value, source)
@@ -204,20 +207,20 @@ class Frame:
     def tracked(self, value: Any) -> Any:
         return self._effects[value] if value in self._effects else None
 
-    def object_of(self, variable: Any) -> Any:
+    def object_of(self, variable: Variable) -> Any:
         """The object that a variable stands for, if it was there before the compiled call."""
         if variable.source is not None:
             kept = self._effects.keepalive
             return next((value for value in kept if self.tracked(value) is variable), None)
         return None
 
-    def is_modified(self, variable: Any) -> bool:
+    def is_modified(self, variable: Variable) -> bool:
         return variable is not None and bool(self._effects.is_modified(variable))
 
-    def pending_attributes(self, variable: Any) -> dict[str, Any]:
+    def pending_attributes(self, variable: Variable) -> dict[str, Any]:
         return dict(self._effects.store_attr_mutations.get(variable, {}))
 
-    def cell_variable(self, cell: types.CellType, source: Any, name: str) -> Any:
+    def cell_variable(self, cell: types.CellType, source: Source, name: str) -> Any:
         if cell in self._effects:
             return self._effects[cell]
         try:
@@ -239,7 +242,8 @@ class Frame:
         module = _module_of(namespace)
         if module is None:
             return sources.DictGetItemSource(self.pinned(namespace), name)
-        return sources.AttrSource(self._tx.import_source(module.__name__), name)
+        # Dynamo's own source for a module would lead to the first that had this name.
+        return sources.AttrSource(self.pinned(module), name)
 
     def pending_globals(self, namespace: dict[str, Any]) -> dict[str, Any]:
         pending = self.pending_attributes(self.tracked(_module_of(namespace)))
@@ -255,7 +259,7 @@ class Frame:
             holder = self._effects.track_global_existing(sources.GlobalSource(name), key)
             self._effects.store_global(holder, name, value)
         elif module is not None:
-            holder = self.variable(module, self._tx.import_source(module.__name__))
+            holder = self.variable(module, self.pinned(module))
             self._effects.store_attr(holder, name, value)
         else:
             holder = self.variable(namespace, self.pinned(namespace))
@@ -270,20 +274,20 @@ def _module_of(namespace: dict[str, Any]) -> types.ModuleType | None:
     return module if getattr(module, "__dict__", None) is namespace else None
 
 
-def example_of(variable: Any) -> Any:
+def example_of(variable: Variable) -> Any:
     """The fake tensor or symbolic number that a variable of the graph stands for."""
     return variable.as_proxy().node.meta["example_value"]
 
 
-def is_graph_input(variable: Any) -> bool:
+def is_graph_input(variable: Variable) -> bool:
     return variable.source is not None and variable.as_proxy().node.op == "placeholder"
 
 
-def is_new(variable: Any) -> bool:
+def is_new(variable: Variable) -> bool:
     """Whether the compiled code made the object."""
     return isinstance(variable.mutation_type, (AttributeMutationNew, ValueMutationNew))
 
 
-def builtin_part(variable: Any) -> Any:
+def builtin_part(variable: Variable) -> Any:
     """The list, tuple or dict inside an instance of a subclass of one."""
     return getattr(variable, "_base_vt", None)

@@ -52,7 +52,9 @@ class Gradients:
         if id(tensor) not in self._known:
             _, variable = self._reach.inputs[id(tensor)]
             with internals.tracer_suspended():  # Dynamo makes it an input, and guards on it.
-                value = self._reach.arrivals.value_of(self._reach.frame.call(_grad_of, variable))
+                value = self._reach.materialiser.value_of(
+                    self._reach.frame.call(_grad_of, variable)
+                )
                 self._reach.walk()
             self._known[id(tensor)] = _Gradient(tensor, value)
         return self._known[id(tensor)]

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
-import threading
-import types
 from typing import Any
 
 from converter.state import places
@@ -55,36 +52,6 @@ class Globals(Owner):
 
     def write(self, key: Any, value: Any) -> None:
         places.Global(self.target, key).write(key, value)
-
-
-class Array(Owner):
-    """A NumPy array."""
-
-    def read(self) -> Contents:
-        return {None: self.target.copy()}
-
-    def write(self, key: Any, value: Any) -> None:
-        self.target[...] = value
-
-    def differs(self, first: Contents, second: Contents) -> list[Any]:
-        return [] if first[None].tobytes() == second[None].tobytes() else [None]
-
-
-class Sealed(Owner):
-    """A holder that dynamo has no path into. We can only see whether it has changed."""
-
-    KINDS = (threading.local, contextvars.ContextVar, types.MappingProxyType)
-
-    def read(self) -> Contents:
-        if isinstance(self.target, contextvars.ContextVar):
-            return {None: self.target.get(None)}
-        return dict(vars(self.target) if isinstance(self.target, threading.local) else self.target)
-
-    def write(self, key: Any, value: Any) -> None:
-        if isinstance(self.target, contextvars.ContextVar):
-            self.target.set(value)
-        elif isinstance(self.target, threading.local):
-            places.Entries(vars(self.target)).write(key, value)
 
 
 def attributes_of(value: Any) -> Owner:

@@ -14,7 +14,8 @@ from converter.errors import StagingError
 from converter.frameworks.torch import values
 from converter.frameworks.torch.bridge import holders
 from converter.frameworks.torch.bridge.dynamo import sources, variables
-from converter.frameworks.torch.bridge.reach import Reach, is_library
+from converter.frameworks.torch.bridge.reach import Reach
+from converter.python.names import is_library
 from converter.state import places, rebuilding
 from converter.state.markers import UNBOUND
 
@@ -45,17 +46,7 @@ class Results:
         self.computed: list[Any] = []
         self._seen: dict[int, Any] = {}
         self._collect([result, gradients, [elements for _, elements in self._refills]])
-        for owner, changes in self._changes:
-            if isinstance(owner, holders.Array):
-                raise StagingError(
-                    "The function writes to a NumPy array from outside it, which compiled code "
-                    "would not do again. Use a tensor."
-                )
-            if isinstance(owner, holders.Sealed):
-                raise StagingError(
-                    f"The function changes a {type(owner.target).__name__}, which compiled code "
-                    "would not do again. Keep that state in an attribute."
-                )
+        for _, changes in self._changes:
             for key, value in changes.items():
                 self._collect([key, None if value is UNBOUND else value])
 

@@ -52,5 +52,5 @@ def trace_original(frame: dynamo.Frame, original: CodeType, choice: Choice) -> A
         choice.route = Route.TAPE
         frame.restart()
     if tables := choice.empty_hooks:
-        dynamo.guard_by(frame.pinned(tables), lambda _: not any(tables), "callbacks")
+        dynamo.guard_by(frame.pinned(tables), lambda _: not any(tables), "the set of callbacks")
     return result

@@ -5,48 +5,62 @@ from __future__ import annotations
 import collections
 import functools
 import types
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from converter.errors import StagingError
 from converter.frameworks.torch.bridge import dynamo, holders
-from converter.frameworks.torch.bridge.dynamo import variables
+from converter.frameworks.torch.bridge.dynamo import Source, Variable, variables
+from converter.frameworks.torch.bridge.holders import Holder
+from converter.guards.paths import Path, Via
+from converter.guards.walk import Walk
 from converter.state import places
+from converter.state.markers import UNBOUND
 
 
-class Walk(Protocol):
-    """What must hear of each value that arrives."""
+class Materialiser:
+    def __init__(self, frame: dynamo.Frame, walk: Callable[[], Walk]) -> None:
+        self._frame, self._walk = frame, walk
+        self._made: dict[Variable, Any] = {}
+        self.holders: list[Holder] = []
+        #: By `id`: the object, and its source or else its variable.
+        self.known: dict[int, tuple[Any, Source | Variable]] = {}
+        #: By `id`: a tensor or symbolic number, and its variable in the graph.
+        self.inputs: dict[int, tuple[Any, Variable]] = {}
+        self.models: dict[int, Any] = {}
 
-    frame: dynamo.Frame
+    def add_input(self, value: Any, variable: Variable) -> Any:
+        self.inputs[id(value)] = value, variable
+        self.models[id(value)] = dynamo.example_of(variable)
+        return value
 
-    def add(self, value: Any, source: Any) -> None: ...
-    def add_input(self, value: Any, variable: Any) -> Any: ...
-    def add_cell(self, cell: types.CellType, variable: Any) -> None: ...
-    def add_class(self, kind: type) -> None: ...
-    def remember(self, value: Any, place: Any) -> None: ...
-    def hold(self, owner: places.Owner) -> holders.Holder: ...
-    def put(self, holder: holders.Holder, key: Any, variable: Any) -> None: ...
+    def hold(self, owner: places.Owner) -> Holder:
+        self.holders.append(Holder(owner))
+        return self.holders[-1]
 
+    def put(self, holder: Holder, writes: Mapping[Any, Variable]) -> set[Any]:
+        for key, variable in writes.items():
+            is_deleted = variable is None or type(variable) is variables.DeletedVariable
+            holder.owner.write(key, UNBOUND if is_deleted else self.value_of(variable))
+        return set(writes)
 
-class Arrivals:
-    def __init__(self, reach: Walk) -> None:
-        self._reach = reach
-        self._frame = reach.frame
-        self._made: dict[Any, Any] = {}
+    def _follow(self, value: object, source: Source) -> None:
+        self._walk().graph.add(None, value, Path(Via.GIVEN, source), source.name)
 
-    def value_of(self, variable: Any) -> Any:
+    def value_of(self, variable: Variable) -> Any:
         variable = variable.unwrap()
         if not variable.is_realized() and variable.peek_type() not in (int, float):
-            self._reach.add(variable.peek_value(), variable.source)
+            self._follow(variable.peek_value(), variable.source)
             return variable.peek_value()
         variable = variable.realize()
         if variable not in self._made:
             self._made[variable] = self._make(variable)
         return self._made[variable]
 
-    def elements_of(self, variable: Any) -> list[Any]:
+    def elements_of(self, variable: Variable) -> list[Any]:
         return [self.value_of(getattr(item, "vt", item)) for item in _contents(variable).items]
 
-    def items_of(self, variable: Any) -> dict[Any, Any]:
+    def items_of(self, variable: Variable) -> dict[Any, Any]:
         items = _contents(variable).items.items()
         return {self.value_of(key.vt): self.value_of(value) for key, value in items}
 
@@ -58,45 +72,46 @@ class Arrivals:
         return dict.fromkeys(elements, True) if issubclass(kind, set) else dict(enumerate(elements))
 
     def function(self, code: types.CodeType, namespace: dict[str, Any], cells: Any) -> Any:
-        closure = tuple(self._cell(cell) for cell in cells)
+        closure = tuple(map(self._cell, cells, code.co_freevars))
         return types.FunctionType(code, namespace, None, None, closure)
 
-    def _cell(self, variable: Any) -> types.CellType:
+    def _cell(self, variable: Variable, name: str) -> types.CellType:
         if variable not in self._made:
             cell = self._made[variable] = self._frame.object_of(variable) or types.CellType()
-            self._reach.add_cell(cell, variable)
+            walk = self._walk()
+            walk.code.follow_cell(walk.graph.root, cell, Path(Via.GIVEN, variable), name)
         made: types.CellType = self._made[variable]
         return made
 
-    def _make(self, variable: Any) -> Any:
+    def _make(self, variable: Variable) -> Any:
         if type(variable) is variables.SymNodeVariable:
-            return self._reach.add_input(variable.sym_num, variable)
+            return self.add_input(variable.sym_num, variable)
         if isinstance(variable, variables.NumpyNdarrayVariable) and variable.source is None:
             raise _cannot_pass("NumPy array")
         if isinstance(variable, variables.TensorVariable):
             if dynamo.is_graph_input(variable):  # It may also be reached as an attribute.
-                return self._reach.add_input(self._frame.resolve(variable.source), variable)
-            return self._reach.add_input(dynamo.example_of(variable), variable)
+                return self.add_input(self._frame.resolve(variable.source), variable)
+            return self.add_input(dynamo.example_of(variable), variable)
         if isinstance(variable, variables.ConstantVariable):
             return variable.value
         if isinstance(variable, variables.UserMethodVariable):
-            self._reach.add(variable.fn, self._frame.pinned(variable.fn))
+            self._follow(variable.fn, self._frame.pinned(variable.fn))
             return types.MethodType(variable.fn, self.value_of(variable.obj))
         if variable.source is not None and not dynamo.is_new(variable):
             value = self._frame.resolve(variable.source)
-            self._reach.add(value, variable.source)
+            self._follow(value, variable.source)
             return value
         value = self._build(variable)
         if (
             isinstance(value, (type, types.ModuleType))
             or type(variable) is variables.UserFunctionVariable
         ):
-            self._reach.add(value, self._frame.pinned(value))
+            self._follow(value, self._frame.pinned(value))
         else:
-            self._reach.remember(value, variable)
+            self.known[id(value)] = value, variable
         return value
 
-    def _build(self, variable: Any) -> Any:
+    def _build(self, variable: Variable) -> Any:
         if isinstance(variable, variables.NestedUserFunctionVariable):
             cells = variable.closure.items if variable.closure else ()
             function = self.function(variable.get_code(), variable.f_globals, cells)
@@ -119,24 +134,23 @@ class Arrivals:
             return variable.as_python_constant()
         raise _cannot_pass(kind.__name__)
 
-    def _build_mutable(self, variable: Any, kind: type) -> Any:
+    def _build_mutable(self, variable: Variable, kind: type) -> Any:
         bases = (collections.OrderedDict, collections.defaultdict, dict, list, set, object)
         base: Any = next(base for base in bases if issubclass(kind, base))
         if base is collections.defaultdict:
             raise _cannot_pass(kind.__name__)
         value = self._made[variable] = base.__new__(kind)
         if owner := places.container_owner(value):
-            self._reach.hold(owner)
+            self.hold(owner)
             owner.reset(self.contents_of(variable))
         if kind is not base:
-            self._reach.add_class(kind)
-            holder = self._reach.hold(holders.attributes_of(value))
-            for name, attribute in self._frame.pending_attributes(variable).items():
-                self._reach.put(holder, name, attribute)
+            self._walk().code.follow_class(kind)
+            holder = self.hold(holders.attributes_of(value))
+            self.put(holder, self._frame.pending_attributes(variable))
         return value
 
 
-def _contents(variable: Any) -> Any:
+def _contents(variable: Variable) -> Any:
     return dynamo.builtin_part(variable) or variable
 
 
