@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "pyct",
     "transformers",
-    "errors python printable",
+    "errors python printable progress",
     "decorators",
     "tracing dispatch",
     "backends",

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import Any, NamedTuple, overload
 
-from converter import api
+from converter import api, progress
 from converter.backends.compiler import NeedsEagerRun, Unfit
 from converter.backends.registry import BUILT_IN
 from converter.compiled.feedback import Retrace
@@ -165,7 +165,8 @@ class Function(Decorator):
             return self._inline(args, kwargs)
         with self._server.lock:
             try:
-                served = self._server.serve(args, kwargs, framework, settings)
+                with progress.shown(self.__qualname__):
+                    served = self._server.serve(args, kwargs, framework, settings)
             except NeedsEagerRun as why:
                 served, self._uncompiled_calls = None, self._uncompiled_calls + 1
                 self._count(f"{why}, so this call ran uncompiled")

@@ -1,16 +1,20 @@
-"""Finds the number arguments whose values the code needs, by tracing with some of them static."""
+"""Finds a needed number argument that no one operation refuses, by tracing with some static.
+
+A flag that chooses between two shapes is one. A trace finds sizes and axes by itself.
+"""
 
 from __future__ import annotations
 
 import bisect
 import linecache
 import re
-import traceback
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from converter.errors import StagingError, is_generated
+from converter.errors import StagingError
 from converter.guards.paths import Node
+from converter.python import stack
+from converter.runtime.core.number_arguments import REFUSALS
 from converter.runtime.core.session import observe
 
 T = TypeVar("T")
@@ -60,7 +64,7 @@ class Search(Generic[T]):
             try:
                 self._results[static] = self._attempt(static)
                 observe("checkpoint", self._results[static])
-            except Exception as error:
+            except REFUSALS as error:
                 self._errors[static] = error
         return static in self._results
 
@@ -74,8 +78,7 @@ def _rank(node: Node, words: set[str]) -> tuple[int, bool]:
 
 def _words_at(error: Exception) -> set[str]:
     """The words of the user's lines that were running when it was raised."""
-    frames = traceback.walk_tb(error.__traceback__)
-    places = [(f.f_code.co_filename, line) for f, line in frames if is_generated(f.f_code)]
+    places = stack.generated_lines(error)
     if isinstance(error, StagingError) and error.location:
         places.append(error.location[:2])
     return {word for place in places for word in re.findall(r"\w+", linecache.getline(*place))}

@@ -22,6 +22,7 @@ from converter.errors import Location
 from converter.options import Options
 from converter.runtime.core import checks
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.core.number_arguments import NumberArguments
 from converter.runtime.core.session import state
 from converter.runtime.scopes import Entered
 from converter.state import log
@@ -56,21 +57,27 @@ def record(
     reads = Discoveries(reach)
     hidden = HiddenState(reach, reads.handed, context.where)
     substitution = Substitution(reach, reads.handed)
-    failure = None
+    failure = numbers = None
     with claims.claimed(reach.claims()), _apart():
         entered = Entered(context.backends, context.options)
         try:
             state.reads = reads
             with entered, reads.watching():
                 state.session.outlet = prints.outlet
-                recording = _run(reach, stand_ins, context, substitution, hidden, entered)
+                arrays = _arrays(reach, stand_ins, context.where)
+                numbers = state.session.number_arguments = _numbers(reach, arrays)
+                recording = _run(reach, arrays, context, substitution, hidden, entered)
         except Exception as error:  # Raised below, unless a longer walk may cure it.
             failure = error
         finally:
             state.reads = None
             substitution.undo(entered.journal)
             hidden.undo(entered.journal)
-        if feedback := reads.feedback(entered.journal):
+        feedback = reads.feedback(entered.journal)
+        if numbers and numbers.needed:
+            static = reach.feedback.static | numbers.needed
+            feedback = dataclasses.replace(feedback or reach.feedback, static=static)
+        if feedback:
             substitution.undo_the_rest(entered.journal)
             raise Retrace(feedback)
     if failure is not None:
@@ -86,7 +93,7 @@ def record(
 
 def _run(
     reach: Reach,
-    stand_ins: Sequence[Any],
+    arrays: Arrays,
     context: Context,
     substitution: Substitution,
     hidden: HiddenState,
@@ -95,7 +102,6 @@ def _run(
     session, feedback = state.session, reach.feedback
     session.capacity = feedback.capacity
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
-    arrays = _arrays(reach, stand_ins, context.where)
     args, kwargs = substitution.put(arrays.stand_ins)
     result = reach.function(*args, **kwargs)
     single_use = hidden.check(entered.journal)
@@ -108,6 +114,12 @@ def _run(
     return Recording(
         outcome, checks.made(), may_overflow, arrays.written, single_use, arrays.overlap_test()
     )
+
+
+def _numbers(reach: Reach, arrays: Arrays) -> NumberArguments | None:
+    stand_ins = dict(zip(reach.inputs, arrays.stand_ins, strict=True))
+    numbers = [(node.label, stand_ins[node], node.value) for node in reach.numbers]
+    return NumberArguments(numbers) if numbers else None
 
 
 def _arrays(reach: Reach, stand_ins: Sequence[Any], where: Location | None) -> Arrays:

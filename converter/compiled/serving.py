@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from converter import progress
 from converter.backends.compiler import NeedsStaticSizes, Unfit
 from converter.compiled import claims
 from converter.compiled.call_type import CallType
@@ -38,6 +39,7 @@ def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
     if thread.call is None:  # A cached call does not spend the time to note itself.
         raise Unfit("the framework traces it again.")
     server, trace, args, kwargs = thread.call
+    progress.now("tracing")
     reach = server.reach(args, kwargs, trace.framework, trace.feedback)
     recording = record(reach, stand_ins, server.context, trace.prints)
     outcome = recording.outcome
@@ -45,6 +47,7 @@ def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
         raise NeedsStaticSizes("a size is among the results.")
     outputs, outcome.outputs = outcome.outputs, []
     trace.add(name := next(_names), recording)
+    progress.now("compiling and running")
     return {name: outputs}
 
 
@@ -182,9 +185,8 @@ class Server:
             try:
                 return self._compiled(again, again.call_type(settings), reason, is_relaxed=False)
             except Retrace as retrace:  # These numbers were only a guess.
-                raise Retrace(
-                    dataclasses.replace(retrace.feedback, static=feedback.static)
-                ) from None
+                known = retrace.feedback.static - static
+                raise Retrace(dataclasses.replace(retrace.feedback, static=known)) from None
 
         observe("checkpoint", reach)
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from types import CellType, FrameType
 from typing import Any
@@ -44,6 +45,12 @@ def is_mostly_used() -> bool:
 def generated_frames() -> Iterator[FrameType]:
     """The frames of converted code on this thread's stack, innermost first."""
     return (frame for frame in frames_from(sys._getframe(1)) if is_generated(frame.f_code))
+
+
+def generated_lines(error: BaseException) -> list[tuple[str, int]]:
+    """The file and line of each converted function that was running when `error` was raised."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return [(f.f_code.co_filename, line) for f, line in frames if is_generated(f.f_code)]
 
 
 def read_cell(cell: CellType, if_empty: Any = None) -> Any:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import CellType, FrameType, FunctionType
 from typing import Any, TypeVar
 
+from converter import progress
 from converter.backends import registry
 from converter.backends.protocol import Backend, Values
 from converter.python import stack
@@ -43,9 +44,12 @@ def _run(
 ) -> Any:
     call = _Call(runtime, function, caller, is_entry, args, kwargs)
     backend = None if state.scope_depth else next(iter(runtime.backends.tracing()), None)
-    if backend is None or type(backend).trace_whole_call is Backend.trace_whole_call:
+    if backend is None:
         return call()
-    return backend.trace_whole_call(call)
+    with progress.shown(function.__qualname__, "tracing"):
+        if type(backend).trace_whole_call is Backend.trace_whole_call:
+            return call()
+        return backend.trace_whole_call(call)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import logging
 import subprocess
 import sys
 
@@ -76,6 +77,19 @@ def test_only_the_needed_numbers_are_static_wherever_they_are_held(jit):
     assert (compiled.trace_count, grid.count, type(grid.count)) == (1, 3, int)
     grid.axis = 1
     assert compiled(grid, scale=1).shape == (2,)
+
+
+def test_all_sizes_are_found_in_one_retry(framework, caplog):
+    def spread(x, fill, a, b, c, axis):
+        logging.warning("tracing")
+        grid = np.full((a, 2 * b + 1), fill) + np.ones(max(c, 1) // 2).sum()
+        return grid.sum(axis=axis) * x
+
+    compiled, calls = function(spread, framework=framework), [(1, 2), (3, 4)]
+    results = [compiled(*numbers, 2, 3, 4, 1) for numbers in calls]
+    assert caplog.messages.count("tracing") == 2 and compiled.trace_count == 1
+    assert_array_equal(results, [spread(*numbers, 2, 3, 4, 1) for numbers in calls])
+    assert_array_equal(compiled(1, 2, 3, 1, 6, 0), spread(1, 2, 3, 1, 6, 0))
 
 
 def test_an_error_that_no_number_causes_is_the_users_own(jit):

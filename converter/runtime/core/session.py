@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar, cast
 from converter.backends.registry import Backends
 from converter.errors import Location
 from converter.options import DEFAULT, Options
+from converter.runtime.core.number_arguments import NumberArguments
 
 T = TypeVar("T")
 
@@ -36,6 +37,8 @@ class Session:
     capacity: int | None = None
     #: The only lines at which that capacity may serve as the size of a new array. None is all.
     growing_sizes: frozenset[Location | None] | None = None
+    #: The numbers that `function` has traced, though it knows their values.
+    number_arguments: NumberArguments | None = None
     #: Gives what a staged `print` writes to in place of its file.
     outlet: Callable[[Any], Any] = lambda file: file
     #: A `Staged` value has been made, so objects that leave converted code may hold one.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 import types
 import weakref
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from converter.errors import Location, StagingError, is_generated
+from converter.errors import Location, StagingError
 from converter.frameworks.torch import internals, sizes, values, whole_call
 from converter.frameworks.torch.bridge import dynamo, optimizers, routes
 from converter.frameworks.torch.bridge.dynamo import comptime
@@ -23,6 +22,7 @@ from converter.frameworks.torch.taping.bindings import Bindings
 from converter.frameworks.torch.taping.blocks import record
 from converter.frameworks.torch.taping.mode import staging
 from converter.frameworks.torch.taping.tape import Compound, Settings, Tape
+from converter.runtime.core import failures
 
 T = TypeVar("T")
 _WEAK_CONTAINERS = (weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
@@ -88,10 +88,7 @@ def _original_of(frame: dynamo.Frame) -> types.CodeType | None:
 
 
 def _explained(error: Exception, frame: dynamo.Frame) -> StagingError:
-    start = Location.of(frame.code, None)
-    for running, line in traceback.walk_tb(error.__traceback__):
-        if is_generated(running.f_code):
-            start = Location.of(running.f_code, line)
+    start = failures.raised_at(error) or Location.of(frame.code, None)
     if isinstance(error, StagingError):
         return StagingError(error.reason, error.location or start)
     summary = str(error).partition("\n")[0]

@@ -166,11 +166,17 @@ def _run(
     if state.session.rolling and treat is not _as_it_is:
         in_rolled_loops.require_repeatable(runtime, callee, args)
     state.session.traced_operations += treat is _by_framework
+    arguments = state.session.number_arguments
     try:
         box = [treat(runtime, callee, target, args, kwargs)]
     except Exception as error:
         failures.blame(error, f"`{_name_of(callee)}`")
-        raise
+        if arguments is None:
+            raise
+        run = functools.partial(treat, runtime, callee, target)
+        return arguments.retry(error, run, args, kwargs)
+    if arguments is not None and not kwargs:
+        arguments.note(callee, args, box[0])
     if log.block() and _may_be_written(runtime, type(box[0])):
         # What nothing else holds has been made by the call.
         for made in references.held_only_by(box, functools.partial(_may_be_written, runtime)):

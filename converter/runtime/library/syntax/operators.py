@@ -62,12 +62,20 @@ def operate(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
         return operation(*operands)
     if OneOf in types:
         return _on_choice(runtime, operation, operands)
+    arguments = state.session.number_arguments
     try:
         result = by_rule(runtime, operation, *operands)
-        return _by_protocol(runtime, operation, operands) if result is NotImplemented else result
+        result = _by_protocol(runtime, operation, operands) if result is NotImplemented else result
     except Exception as error:
         failures.blame(error, f"This `{SPELLINGS[operation].symbol}`")
-        raise
+        if arguments is None:
+            raise
+        return arguments.retry(
+            error, lambda ours, _: operate(runtime, operation, *ours), operands, {}
+        )
+    if arguments is not None:
+        arguments.note(operation, operands, result)
+    return result
 
 
 def by_rule(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
