@@ -14,7 +14,7 @@ from converter import api, progress
 from converter.backends.compiler import NeedsEagerRun, Unfit
 from converter.backends.registry import BUILT_IN
 from converter.compiled.feedback import Retrace
-from converter.compiled.reach import Reach
+from converter.compiled.reach import Args, Kwargs, Reach
 from converter.compiled.recording import Context
 from converter.compiled.serving import Server, thread
 from converter.compiled.signature import Parameters
@@ -150,16 +150,16 @@ class Function(Decorator):
         """`torch.export` asks a `forward` for it."""
         return self.__wrapped__.__code__
 
-    def _inline(self, args: Any, kwargs: Any) -> Any:
+    def _inline(self, args: Args, kwargs: Kwargs) -> Any:
         self._parameters.check(args, kwargs, is_traced=True)
         return self.__wrapped__(*args, **kwargs)
 
-    def _framework(self, args: Any, kwargs: Any) -> Framework | None:
+    def _framework(self, args: Args, kwargs: Kwargs) -> Framework | None:
         if self._settings.framework is not None:
             return named_framework(self._settings.framework)
         return framework_of((*args, *kwargs.values()), self._backends)
 
-    def _miss(self, args: Any, kwargs: Any) -> Any:
+    def _miss(self, args: Args, kwargs: Kwargs) -> Any:
         framework = self._is_enabled and not state.is_compiling and self._framework(args, kwargs)
         if not framework or (settings := framework.settings()) is None:
             return self._inline(args, kwargs)
@@ -208,7 +208,7 @@ def as_given(compiled: Function) -> tuple[Any, Settings]:
     return compiled._target, compiled._settings
 
 
-def describe(compiled: Function, converted: Callable[..., Any], args: Any, kwargs: Any) -> None:
+def describe(compiled: Function, converted: Callable[..., Any], args: Args, kwargs: Kwargs) -> None:
     """Trace `converted` as `compiled`, which has a `framework`, would trace its own function."""
     framework, traces = compiled._framework(args, kwargs), Traces(CAPACITY, False)
     assert framework is not None

@@ -14,7 +14,7 @@ from converter.compiled import claims
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.needed_numbers import Search
-from converter.compiled.reach import Reach
+from converter.compiled.reach import Args, Kwargs, Reach
 from converter.compiled.recording import Context, record
 from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace
@@ -26,7 +26,7 @@ from converter.runtime.core.session import observe
 
 class _Thread(threading.local):
     #: The call that is under way, in case the framework wants to trace it.
-    call: tuple[Server, Trace, Any, Any] | None = None
+    call: tuple[Server, Trace, Args, Kwargs] | None = None
     #: Each `function` runs what it was given.
     is_uncompiled = False
 
@@ -63,14 +63,14 @@ class Server:
         self.traces = traces
         self.lock = threading.RLock()
 
-    def reach(self, args: Any, kwargs: Any, framework: Framework, feedback: Feedback) -> Reach:
+    def reach(self, args: Args, kwargs: Kwargs, framework: Framework, feedback: Feedback) -> Reach:
         labels = self._parameters.labels(len(args))
         return claims.undisturbed(
             lambda: Reach(self._function, labels, args, kwargs, framework, feedback)
         )
 
     def serve(
-        self, args: Any, kwargs: Any, framework: Framework, settings: Hashable
+        self, args: Args, kwargs: Kwargs, framework: Framework, settings: Hashable
     ) -> tuple[Trace, str, Sequence[Any], list[Any]] | None:
         """Runs the call. Gives the trace, the name and outputs of its run, and each node's value.
 
@@ -95,7 +95,7 @@ class Server:
                 )
                 raise
 
-    def describe(self, args: Any, kwargs: Any, framework: Framework) -> None:
+    def describe(self, args: Args, kwargs: Kwargs, framework: Framework) -> None:
         """For `explain`: trace a call on NumPy's arrays, and run nothing."""
         assert framework.host is not None
         self._parameters.check(args, kwargs)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from converter.compiled.reach import Reach
+from converter.compiled.reach import Args, Kwargs, Reach
 from converter.tracing import TensorSpec, TraceType, type_of
 from converter.tracing.values import ContainerType, contents_of
 
@@ -41,13 +41,13 @@ class Parameters:
         extra = range(count - len(self._positional))
         return [*self._positional[:count], *(f"{self._rest}[{index}]" for index in extra)]
 
-    def _typed(self, args: Any, kwargs: Any) -> Iterator[tuple[str, Any, Any]]:
+    def _typed(self, args: Args, kwargs: Kwargs) -> Iterator[tuple[str, Any, Any]]:
         given = (
             dict(zip(self.labels(len(args)), args, strict=True), **kwargs) if self._types else {}
         )
         return ((name, given[name], kind) for name, kind in self._types.items() if name in given)
 
-    def check(self, args: Any, kwargs: Any, is_traced: bool = False) -> None:
+    def check(self, args: Args, kwargs: Kwargs, is_traced: bool = False) -> None:
         for name, value, expected in self._typed(args, kwargs):
             actual = type_of(value)
             if not (actual._overlaps(expected) if is_traced else actual.is_subtype_of(expected)):

@@ -55,7 +55,7 @@ class _Namespace:
 class Code:
     def __init__(self, graph: Graph, assumed: int) -> None:
         """`assumed` is how many functions are taken to run before they have been seen to."""
-        self._graph, self._assumed = graph, assumed
+        self._graph, self._assumed, self._left = graph, assumed, assumed
         self.hints = Hints()
         #: The attributes that are followed.
         self.names: set[str] = set()
@@ -201,8 +201,8 @@ class Code:
         definition = definition_of(code)
         if definition in self.definitions or definition in self.hints.started:
             self._open(node)
-        elif self._assumed:
-            self._assumed -= 1
+        elif self._left > 0 or self._assumed and node.is_in_library:
+            self._left -= 1  # A library may run one after the trace, as it does a derivative rule.
             self._open(node)
         else:
             self.unopened.setdefault(definition, []).append(node)

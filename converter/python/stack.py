@@ -6,7 +6,7 @@ import dis
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from types import CellType, FrameType
+from types import CellType, FrameType, GeneratorType
 from typing import Any
 
 from converter.errors import is_generated
@@ -51,6 +51,14 @@ def generated_lines(error: BaseException) -> list[tuple[str, int]]:
     """The file and line of each converted function that was running when `error` was raised."""
     frames = traceback.walk_tb(error.__traceback__)
     return [(f.f_code.co_filename, line) for f, line in frames if is_generated(f.f_code)]
+
+
+def position_of(generator: GeneratorType[Any, Any, Any]) -> tuple[int, list[int]] | None:
+    """It changes when the generator advances. None if it is running or has ended."""
+    frame = generator.gi_frame
+    if frame is None or generator.gi_running:
+        return None
+    return frame.f_lasti, [id(value) for value in frame.f_locals.values()]
 
 
 def read_cell(cell: CellType, if_empty: Any = None) -> Any:

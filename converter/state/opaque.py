@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 from types import GeneratorType
 from typing import Any
 
+from converter.python import stack
 from converter.state.places import Opaque
 
 _ONCE = "A staged block's Python runs once, while it is traced, however often the block runs later."
@@ -40,7 +41,7 @@ _LARGEST_COPY = 1 << 22  # Bytes. Above this a checksum finds a change, but cann
 def opaque_owner(value: Any) -> Opaque | None:
     kind = type(value)
     if kind is GeneratorType:
-        return Opaque(value, ITERATOR, lambda: _generator_position(value))
+        return Opaque(value, ITERATOR, lambda: stack.position_of(value))
     if kind is itertools.count:
         return Opaque(value, ITERATOR, value.__repr__)
     if kind.__module__ in ("builtins", "itertools", "collections") and "__length_hint__" in vars(
@@ -102,13 +103,6 @@ def global_generators() -> dict[str, Opaque]:
     modules = {name: sys.modules.get(name) for name in ("random", "numpy.random")}
     found = {n: opaque_owner(getattr(m.random, "__self__", None)) for n, m in modules.items() if m}
     return {name: owner for name, owner in found.items() if owner is not None}
-
-
-def _generator_position(generator: Any) -> Any:
-    frame = generator.gi_frame
-    if frame is None or generator.gi_running:
-        return None
-    return frame.f_lasti, [id(value) for value in frame.f_locals.values()]
 
 
 def _pickled_state(value: Any, get: Any, put: Any) -> Opaque:

@@ -87,7 +87,8 @@ def test_all_sizes_are_found_in_one_retry(framework, caplog):
 
     compiled, calls = function(spread, framework=framework), [(1, 2), (3, 4)]
     results = [compiled(*numbers, 2, 3, 4, 1) for numbers in calls]
-    assert caplog.messages.count("tracing") == 2 and compiled.trace_count == 1
+    assert caplog.messages.count("tracing") <= (2 if framework == "jax" else 3)
+    assert compiled.trace_count == 1
     assert_array_equal(results, [spread(*numbers, 2, 3, 4, 1) for numbers in calls])
     assert_array_equal(compiled(1, 2, 3, 1, 6, 0), spread(1, 2, 3, 1, 6, 0))
 

@@ -7,7 +7,6 @@ It is also worth a try where we have failed.
 from __future__ import annotations
 
 import enum
-import weakref
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
@@ -33,15 +32,9 @@ class Choice:
     empty_hooks: list[dict[int, Any]] = field(default_factory=list)
 
 
-_choices: dict[int, dict[CodeType, Choice]] = {}
-
-
 def choice_for(frame: dynamo.Frame) -> Choice:
-    key = id(frame.compilation)
-    if key not in _choices:
-        _choices[key] = {}
-        weakref.finalize(frame.compilation, _choices.pop, key)
-    return _choices[key].setdefault(frame.code, Choice())
+    choices: dict[CodeType, Choice] = vars(frame.compilation).setdefault("converter_choices", {})
+    return choices.setdefault(frame.code, Choice())
 
 
 def trace_original(frame: dynamo.Frame, original: CodeType, choice: Choice) -> Any:
