@@ -70,6 +70,26 @@ class Field(NamedTuple):
         return self.template % (contents,) if is_old_style else self.template.format(contents)
 
 
+class Line(list[Any]):
+    """Strings and traced values. `formatted` has each value with its format."""
+
+    def __init__(self, formatted: Sequence[str | Field]) -> None:
+        super().__init__(part if isinstance(part, str) else part.value for part in formatted)
+        self.formatted = formatted
+
+
+class Message(str):
+    """What a failed check says. A back end may raise Python's own error, which shows `values`."""
+
+    check: Check
+    values: Values
+
+    def __new__(cls, check: Check, values: Values = ()) -> Message:
+        message = super().__new__(cls, check.message)
+        message.check, message.values = check, values
+        return message
+
+
 #: Given each path's value and its type, which is None where the path needs no value.
 Joiner = Callable[[Values, Sequence[ArrayType | None]], ArrayType | None]
 
@@ -112,11 +132,9 @@ class Backend:
     #: Code in a branch or iteration that is not taken may still run, as under `jax.vmap`.
     #: Checks, prints and loop tests are then combined with the conditions that lead to them.
     runs_untaken_paths = False
-    #: No shape can be traced. `padding` stages `a[:n]` and `a[mask]`.
-    needs_static_shapes = False
 
     #: A weak scalar always stands for a Python number. If not, the runtime notes which do.
-    marks_numbers = True
+    marks_numbers = False
 
     #: A staged number is none of the framework's own values, so its functions may refuse one.
     wraps_numbers = False
@@ -368,24 +386,16 @@ class Backend:
         `zip`."""
         self.unsupported(f"apply({name!r})")
 
-    def check(self, ok: Any, message: str) -> None:
+    def check(self, ok: Any, message: Message) -> None:
         """Fail with `message` at run time unless `ok`."""
         self.unsupported("check")
 
-    def fail_unless(self, ok: Any, check: Check, values: Values = ()) -> None:
-        """As `check`, for a back end that can raise Python's own error, and show `values` in it."""
-        self.check(ok, check.message)
-
-    def print(self, parts: Sequence[Any], file: Any, when: Any) -> None:
+    def print(self, parts: Line, file: Any, when: Any) -> None:
         """Write strings and traced values, with nothing between them, at run time.
 
         `when` is True, unless the back end `runs_untaken_paths`.
         """
         self.unsupported("print")
-
-    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
-        """As `print`, with each value in its format. The default drops the formats."""
-        self.print([part if isinstance(part, str) else part.value for part in parts], file, when)
 
     def stages_every_print(self) -> bool:
         """Whether a `print` of Python values outside any block should happen at run time too."""

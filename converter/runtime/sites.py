@@ -183,8 +183,7 @@ class SiteRuntime(Runtime):
             if backend and not site.options and for_loops.must_stay_native(site, backend, iterable):
                 rows = sequences.rows_of(backend, iterable)
                 return unwritten_rows(backend, rows, self.program.location(site))
-            rolls = not backend and rolling.shortest_rolled(self, site) is not None
-            if not (backend or site.options or for_loops.may_stage_range(site, iterable, rolls)):
+            if not (backend or site.options or for_loops.is_staged_again(site, iterable)):
                 for_loops.note_declaration(site, iterable)
                 in_frame = functools.partial(self._in_frame, caller, site, cells)
                 source = self._watched(site, self._kept(caller, site, iterable), in_frame)

@@ -12,7 +12,7 @@ import gast
 from converter.pyct import liveness, scopes
 from converter.pyct.liveness import NOTHING, Flow, Names
 from converter.pyct.naming import mangle
-from converter.pyct.walking import children, walk
+from converter.pyct.walking import walk
 from converter.transformers.analysis.sites import Arm, Choice, Filter, Rest, Site
 from converter.transformers.arithmetic import BINARY
 from converter.transformers.forms.blocks import names_in
@@ -21,8 +21,6 @@ from converter.transformers.forms.context import Context
 _ELEMENTWISE = frozenset(
     spelt for name in BINARY.values() if name != "matmul" for spelt in (name, "i" + name.strip("_"))
 )
-_COMPARISONS = frozenset("eq ne lt le gt ge".split())
-_KEEP_POSITIONS = frozenset("add sub iadd isub floordiv mod read".split())
 
 
 @dataclass(frozen=True)
@@ -119,28 +117,6 @@ class Usage:
                         uses[name] += 2
         return self._used_only(uses)
 
-    @functools.cached_property
-    def only_counts(self) -> bool:
-        """For a `for`: its target is not read after it, and inside it is used as a position only.
-
-        Such a value is small and is never asked for its type, so staging it changes nothing.
-        """
-        target = self._site.node.target
-        if type(target) is not gast.Name or self.spell([target.id]) & self.after.onward:
-            return False
-        parents = {child: node for node in self._every_node for child in children(node)}
-        positions, pending = {target.id}, [target.id]
-        while pending:
-            name = pending.pop()
-            for node in self._every_node:
-                if type(node) is gast.Name and node.id == name and type(node.ctx) is gast.Load:
-                    derived = _positions_derived_from(node, parents, self._ctx.runtime)
-                    if derived is None or derived & self._function.shared:
-                        return False
-                    pending += derived - positions
-                    positions |= derived
-        return target.id not in self._function.shared
-
     def _used_only(self, uses: Counter[str]) -> Names:
         every = Counter(node.id for node in self._every_node if type(node) is gast.Name)
         private = uses.keys() - self._function.shared
@@ -219,25 +195,3 @@ def _operation_of(call: gast.Call, runtime: str) -> str | None:
         case gast.Attribute(value=gast.Name(id=owner), attr=name) if owner == runtime:
             return str(name)
     return None
-
-
-def _positions_derived_from(
-    use: gast.AST, parents: dict[gast.AST, gast.AST], runtime: str
-) -> set[str] | None:
-    """The variables that one use of a position flows into. None if it is used as anything else."""
-    while True:
-        match parent := parents[use]:
-            case gast.Subscript():
-                return set()
-            case gast.Assign(targets=[gast.Name(id=name)]) | gast.For(target=gast.Name(id=name)):
-                return {name}
-            case gast.Call() if _operation_of(parent, runtime) in _COMPARISONS:
-                return set()
-            case gast.Call() if _operation_of(parent, runtime) in _KEEP_POSITIONS:
-                use = parent
-            case gast.Call(func=func) if names_in([func]) & {"range", "min", "max"}:
-                use = parent
-            case gast.Tuple():
-                use = parent
-            case _:
-                return None

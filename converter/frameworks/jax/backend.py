@@ -17,10 +17,17 @@ from jax.extend import source_info_util
 
 from converter import runtime
 from converter.backends.compiler import Compiler
-from converter.backends.failures import Check
 from converter.backends.growth import OnStacked, Padding
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values, WholeCall
+from converter.backends.protocol import (
+    ArrayType,
+    Backend,
+    Line,
+    Message,
+    Trace,
+    Values,
+    WholeCall,
+)
 from converter.errors import Location
 from converter.frameworks.jax import (
     checks,
@@ -40,6 +47,7 @@ from converter.frameworks.jax.growing import sized
 from converter.frameworks.jax.growing.padding import JaxPadding
 from converter.frameworks.jax.optimising import surveying
 from converter.frameworks.symbolic_sizes import watched_type
+from converter.state.markers import ATOMS
 
 with jax.core.eval_context():
     _EAGER = versions.trace_state()
@@ -58,6 +66,7 @@ _TRACER_ERRORS = (
 _CONTROL_FLOW = frozenset(
     map(id, (lax.cond, lax.switch, lax.scan, lax.map, lax.fori_loop, lax.while_loop))
 )
+_ARRAYS, _OWN = (jax.core.Tracer, jax.Array), set[type]()
 _ALONG_FIRST_AXIS = frozenset({"sum", "min", "max", "any", "all"})
 
 
@@ -65,11 +74,9 @@ class JaxBackend(Backend):
     name = "JAX"
     immutable_arrays = True
     runs_untaken_paths = True
-    needs_static_shapes = True
-    marks_numbers = False
 
     def owns(self, kind: type) -> bool:
-        return issubclass(kind, jax.core.Tracer | jax.Array) or types.is_dimension_type(kind)
+        return kind in _OWN or kind not in ATOMS and _note_if_own(kind)
 
     def is_traced(self, value: Any) -> bool:
         if isinstance(value, jax.core.Tracer):
@@ -133,13 +140,12 @@ class JaxBackend(Backend):
         return optimising.independent_iterations()
 
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
-        # A new function each time, because JAX caches traces by function.
         def traced(*placeholders: Any) -> Values:
             with checks.undeferred(), drafts.drafting(versions.trace_state()):
                 return list(block(*placeholders))
 
         with jax.check_tracer_leaks(False):  # The runtime holds the block's tracers, as labels.
-            jaxpr = jax.make_jaxpr(traced)(*map(types.abstract, inputs))
+            jaxpr = jaxprs.trace(traced, *map(types.abstract, inputs))
         is_pure = not jaxpr.effects and not checks.holds_checks(jaxpr)
         return Trace(drafts.caller(jaxpr), is_pure, functools.partial(dependence.reached, jaxpr))
 
@@ -189,6 +195,15 @@ class JaxBackend(Backend):
             )
         return jnp.asarray(value).reshape(()).astype(bool)
 
+    def logical_not(self, value: Any) -> Any:
+        return lax.bitwise_not(value)
+
+    def logical_and(self, first: Any, second: Any) -> Any:
+        return lax.bitwise_and(first, second) if _are_flags(first, second) else first & second
+
+    def logical_or(self, first: Any, second: Any) -> Any:
+        return lax.bitwise_or(first, second) if _are_flags(first, second) else first | second
+
     def select(self, test: Any, first: Any, second: Any) -> Any:
         return branches.select(test, first, second)
 
@@ -232,14 +247,11 @@ class JaxBackend(Backend):
             return getattr(jnp, name)(*args, axis=0)
         return (routines.function(name) or getattr(jnp, name, None) or getattr(lax, name))(*args)
 
-    def check(self, ok: Any, message: str) -> None:
-        self.fail_unless(ok, Check(message))
+    def check(self, ok: Any, message: Message) -> None:
+        checks.fail_unless(ok, message.check, message.values)
 
-    def fail_unless(self, ok: Any, check: Check, values: Values = ()) -> None:
-        checks.fail_unless(ok, check, values)
-
-    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
-        printing.emit(parts, file, checks.unless_failed(when))
+    def print(self, parts: Line, file: Any, when: Any) -> None:
+        printing.emit(parts.formatted, file, checks.unless_failed(when))
 
     def numpy_layer(self) -> NumpyLayer:
         from converter.frameworks.jax.numpy_layer import JaxNumpy
@@ -272,6 +284,17 @@ class JaxBackend(Backend):
     def name_scope(self, name: str) -> Iterator[None]:
         with jax.named_scope(name), checks.deferred():
             yield
+
+
+def _are_flags(*values: Any) -> bool:
+    """`lax` traces several times faster than the operators, but neither promotes nor broadcasts."""
+    return all(isinstance(x, jax.core.Tracer) and x.dtype == bool and not x.shape for x in values)
+
+
+def _note_if_own(kind: type) -> bool:
+    if issubclass(kind, _ARRAYS) or types.is_dimension_type(kind):
+        _OWN.add(kind)
+    return kind in _OWN
 
 
 def _emitted(emit: Callable[[], Values]) -> Values:

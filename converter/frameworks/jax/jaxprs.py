@@ -41,9 +41,7 @@ def is_float(value: Any) -> bool:
 
 def trace(function: Function, *inputs: Any) -> ClosedJaxpr:
     """`inputs` are values or their abstract types."""
-    # A new function each time, because JAX caches traces by function.
-    closed: ClosedJaxpr = jax.make_jaxpr(lambda *values: list(function(*values)))(*inputs)
-    return closed
+    return versions.traced(function, inputs)
 
 
 def trace_open(function: Function, *inputs: Any) -> tuple[ClosedJaxpr, list[Any]]:

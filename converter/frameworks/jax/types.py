@@ -15,6 +15,7 @@ from jax.extend.core import primitives
 from converter.backends.protocol import ArrayType
 from converter.frameworks.jax import versions
 
+_CONVERT = primitives.convert_element_type_p
 _DIMENSION = type(jax.export.symbolic_shape("n")[0])
 
 
@@ -25,6 +26,9 @@ class Detail(NamedTuple):
     varying: frozenset[str] = frozenset()
     #: With explicit sharding, its sharding. None if no axis is split.
     sharding: jax.sharding.NamedSharding | None = None
+
+
+_PLAIN = Detail()
 
 
 def is_dimension_type(kind: type) -> bool:
@@ -46,6 +50,10 @@ def _from_abstract(aval: versions.Aval) -> ArrayType:
 
 def _detail(kind: ArrayType) -> Detail:
     return kind.detail if isinstance(kind.detail, Detail) else Detail()
+
+
+def is_plain(kind: ArrayType) -> bool:
+    return _detail(kind) == _PLAIN
 
 
 def sharding_of(value: Any) -> jax.sharding.NamedSharding | None:
@@ -70,6 +78,8 @@ def _dtype(kind: ArrayType) -> Any:
 
 
 def promote(first: ArrayType, second: ArrayType) -> ArrayType:
+    if first == second:
+        return first
     varying = _detail(first).varying | _detail(second).varying
     sharding = _detail(first).sharding or _detail(second).sharding
     detail = _detail(first)._replace(varying=varying, sharding=sharding)
@@ -86,12 +96,17 @@ def cast(value: Any, to: ArrayType) -> Any:
     if _detail(to).extended_dtype is not None and type(value) is bool:
         value = jnp.zeros(shape, dtype)
     elif not isinstance(value, jax.Array):
-        value = jnp.asarray(value, dtype)
+        is_small = type(value) is bool or type(value) is int and 0 <= value < 128
+        if is_small and is_plain(to):  # Much quicker than `asarray`.
+            value = _CONVERT.bind(
+                dtype.type(value), new_dtype=dtype, weak_type=to.weak, sharding=None
+            )
+        else:
+            value = jnp.asarray(value, dtype)
     own = type_of(value)
     if (own.dtype, own.weak) != (to.dtype, to.weak):
         # Only the primitive can make a value weakly typed.
-        convert = primitives.convert_element_type_p
-        value = convert.bind(value, new_dtype=dtype, weak_type=to.weak, sharding=None)
+        value = _CONVERT.bind(value, new_dtype=dtype, weak_type=to.weak, sharding=None)
     if own.shape != shape:
         value = lax.broadcast(value, shape)
     if _detail(own).sharding != _detail(to).sharding or _lacks_mesh(value):

@@ -16,7 +16,7 @@ import jax.export  # 0.6 does not import it.
 import jax.extend.core
 import numpy as np
 from jax import lax
-from jax._src import callback, checkify, config, core, effects, pjit
+from jax._src import callback, checkify, config, core, effects, linear_util, pjit
 from jax._src.interpreters import ad, batching, partial_eval
 from jax._src.state.types import AbstractRef
 from jax.interpreters import mlir
@@ -151,6 +151,15 @@ def set_sharded(array: Any, index: tuple[Any, ...], value: Any, sharding: Any) -
 
 
 # Programs
+
+
+def traced(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> ClosedJaxpr:
+    """As `jax.make_jaxpr` on flat values, in a tenth of its time."""
+    info = core.DebugInfo("converter", "block", ("",) * len(inputs), None)
+    wrapped = linear_util.wrap_init(lambda *values: list(function(*values)), debug_info=info)
+    types = [core.shaped_abstractify(value) for value in inputs]
+    program, _, constants, *_ = partial_eval.trace_to_jaxpr_dynamic(wrapped, types)
+    return ClosedJaxpr(program, constants)
 
 
 def without_constants(closed: ClosedJaxpr) -> ClosedJaxpr:

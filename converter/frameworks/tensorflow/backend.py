@@ -9,10 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from converter.backends.compiler import Compiler
-from converter.backends.failures import Check
 from converter.backends.growth import Lists, OnStacked
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values
+from converter.backends.protocol import ArrayType, Backend, Line, Message, Trace, Values
 from converter.errors import Location
 from converter.frameworks.layers import private_names
 from converter.frameworks.tensorflow import (
@@ -48,7 +47,7 @@ _TRACER_NAMES = ("SymbolicTensor", "symbolic tf.Tensor", "symbolic Tensor", "sym
 class TensorFlowBackend(Backend):
     name = "TensorFlow"
     immutable_arrays = True
-    wraps_numbers = True
+    marks_numbers = wraps_numbers = True
 
     def owns(self, kind: type) -> bool:
         # By `__mro__`, because `issubclass` of an abstract class runs the user's hooks.
@@ -217,14 +216,11 @@ class TensorFlowBackend(Backend):
             return streams.Zip([streams.Count(args[1]), args[0]])
         return streams.Zip(args) if name == "zip" else functions.apply(name, *args)
 
-    def check(self, ok: Any, message: str) -> None:
-        effects.check(ok, message)
+    def check(self, ok: Any, message: Message) -> None:
+        effects.check(ok, str(message), message.check.is_users)
 
-    def fail_unless(self, ok: Any, check: Check, values: Values = ()) -> None:
-        effects.check(ok, check.message, check.is_users)
-
-    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
-        effects.print_(parts, file)
+    def print(self, parts: Line, file: Any, when: Any) -> None:
+        effects.print_(parts.formatted, file)
 
     def numpy_layer(self) -> NumpyLayer:
         from converter.frameworks.tensorflow.numpy_layer import TensorFlowNumpy

@@ -13,7 +13,15 @@ import torch.fx.traceback
 from converter.backends.compiler import Compiler
 from converter.backends.growth import OnStacked
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Field, Trace, Values, WholeCall
+from converter.backends.protocol import (
+    ArrayType,
+    Backend,
+    Line,
+    Message,
+    Trace,
+    Values,
+    WholeCall,
+)
 from converter.errors import Location, StagingError
 from converter.frameworks.symbolic_sizes import watched_type
 from converter.frameworks.torch import (
@@ -51,6 +59,7 @@ _KEEP_INTEGERS = frozenset(
 
 class TorchBackend(Backend):
     name = "PyTorch"
+    marks_numbers = True
 
     def owns(self, kind: type) -> bool:
         return issubclass(kind, values.TRACEABLE)
@@ -350,14 +359,14 @@ class TorchBackend(Backend):
                 given = [self.cast(value, self.type_of(0.0)) for value in given]
             return _keeping_numbers(func, *given)
 
-    def check(self, ok: Any, message: str) -> None:
+    def check(self, ok: Any, message: Message) -> None:
         with busy() as session:
-            session.run(internals.assert_async, self.truth(ok), message, role=Role.EFFECT)
+            session.run(internals.assert_async, self.truth(ok), str(message), role=Role.EFFECT)
 
-    def print_formatted(self, parts: Sequence[str | Field], file: Any, when: Any) -> None:
+    def print(self, parts: Line, file: Any, when: Any) -> None:
         with busy() as session:
-            traced = self._as_tensors(*(part.value for part in parts if not isinstance(part, str)))
-            kinds = [part if isinstance(part, str) else part[1:] for part in parts]
+            traced = self._as_tensors(*(part for part in parts if not isinstance(part, str)))
+            kinds = [part if isinstance(part, str) else part[1:] for part in parts.formatted]
             session.run(printing.emit, traced, printing.layout_of(kinds, file), role=Role.EFFECT)
 
     @contextlib.contextmanager

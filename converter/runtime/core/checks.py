@@ -10,7 +10,7 @@ from typing import Any
 import gast
 
 from converter.backends.failures import Check
-from converter.backends.protocol import Backend, Values
+from converter.backends.protocol import Backend, Message, Values
 from converter.errors import Location, StagingError, is_generated
 from converter.pyct.trees import to_ast
 from converter.python import stack
@@ -44,7 +44,7 @@ def _check(backend: Backend, failed: Any, check: Check, values: Values = ()) -> 
     ok = conditions.negate(backend, conditions.on_this_path(backend, failed))
     if ok is not True:
         made().append(check)
-        backend.fail_unless(backend.cast(ok, backend.type_of(ok)), check, values)
+        backend.check(backend.cast(ok, backend.type_of(ok)), Message(check, values))
         # A later loop must not spin on the values that were refused.
         conditions.assume(backend, failed, False, backend.trace_identity())
 

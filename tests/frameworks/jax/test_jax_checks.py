@@ -7,6 +7,7 @@ import pytest
 
 from converter import StagingError, convert, function
 from converter.backends.failures import Check
+from converter.backends.protocol import Message
 
 jax = pytest.importorskip("jax")
 jnp, lax = jax.numpy, jax.lax
@@ -130,7 +131,7 @@ def test_function_needs_no_callback_even_inside_jaxs_own_control_flow():
 
 def test_a_check_of_our_own_is_left_out_of_an_export():
     def f(x):
-        BACKEND.fail_unless(x > 0, Check("ours", is_users=False))
+        BACKEND.check(x > 0, Message(Check("ours", is_users=False)))
         return x * 2
 
     run = jax.jit(f)

@@ -70,12 +70,15 @@ def _cost(jaxpr: Any) -> float:
 
 
 def select(test: Any, first: Any, second: Any) -> Any:
+    kind, flag = types.type_of(first), types.type_of(test)
+    if kind == types.type_of(second) and flag == types.type_of(True) and not kind.shape:
+        return types.cast(lax.select_n(test, second, first), kind)  # It is much quicker to trace.
     chosen = jnp.where(test, first, second)
     return types.cast(chosen, types.promote(types.type_of(chosen), types.type_of(first)))
 
 
 def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
-    sides = [jax.make_jaxpr(lambda side=side: list(side()))() for side in (then, orelse)]
+    sides = [jaxprs.trace(then), jaxprs.trace(orelse)]
     if any(map(checks.concerns, sides)):
         return checks.through_branch(sides, functools.partial(cond, test))
     if shards.axes_of(test):

@@ -86,8 +86,6 @@ class Carry:
     iterations: int | None = None
     #: It may run no times even if `starts` holds, so that nothing can be left to a check of that.
     may_be_empty: bool = False
-    #: Refuse to make a traced value of a Python number, which later code may need as it is.
-    keeps_python_numbers: bool = False
     #: Its first iteration has been set apart.
     is_peeled: bool = False
     #: The loop is unrolled if it cannot be staged.
@@ -213,7 +211,6 @@ class Carry:
 
     def _finish_settling(self) -> None:
         self._refuse_provisional_errors()
-        self._require_python_numbers_kept()
         replaced = [p for p in self._final.builders if self.after(p) is not self.before(p)]
         copies.require_unchanged(self._final.join, self._changed_objects, replaced)
         self._remember(self._entering)
@@ -343,15 +340,6 @@ class Carry:
             self._dropped.add(place)
             plan.has_grown |= is_readable and during is not UNBOUND
             return lambda _: UNBOUND
-
-    def _require_python_numbers_kept(self) -> None:
-        plan = self._final
-        firsts = [
-            *map(self._journal.before, plan.builders),
-            *(s.values[0] for s in plan.join.slots),
-        ]
-        if self.keeps_python_numbers and any(type(value) in (int, float) for value in firsts):
-            raise StagingError("The loop changes a Python number.", self._where)
 
     def _remember(self, entering: dict[Place, Any]) -> None:
         carried = {self.frame.variable_at(place): value for place, value in entering.items()}

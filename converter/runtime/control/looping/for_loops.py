@@ -25,8 +25,6 @@ from converter.runtime.values.sequences import Array, Cursor, Range, Rows
 from converter.state.markers import UNBOUND
 from converter.transformers.analysis.sites import Loop
 
-_LONGEST_NEST_TO_UNROLL = 32
-
 
 def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]:
     """The back end that stages a loop over `iterable`, if any, and what to loop over."""
@@ -45,18 +43,10 @@ def must_stay_native(site: Loop, backend: Backend, iterable: Any) -> bool:
     return type(rows.length) is int and rows.length <= MOST_UNROLLED
 
 
-def _is_long_nest(site: Loop, iterable: Any) -> bool:
-    return site.levels > 0 and type(iterable) is range and bool(iterable[_LONGEST_NEST_TO_UNROLL:])
-
-
-def may_stage_range(site: Loop, iterable: Any, is_rolled_anyway: bool) -> bool:
-    """Whether the runtime may find a reason to stage a loop over this Python range."""
-    is_repeat = (
-        state.session.loop_depth > 0
-        and site in state.session.staged_loops
-        and type(iterable) is range
-    )
-    return is_repeat or not is_rolled_anyway and _is_long_nest(site, iterable)
+def is_staged_again(site: Loop, iterable: Any) -> bool:
+    """Inside a staged loop, a range that was staged once is so from its first iteration."""
+    session = state.session
+    return session.loop_depth > 0 and site in session.staged_loops and type(iterable) is range
 
 
 def declare_independent(iterable: Any) -> Any:
@@ -135,15 +125,7 @@ class ForRunner(LoopRunner):
         self, iterable: Any, iterator: Iterator[Any] | None, watched: Iterator[Any] | None = None
     ) -> None:
         """Run a loop over Python values, until a traced jump leaves it."""
-        loops_before = state.session.loops_emitted
         while self.frame.jump is None and iterator is not None:
-            if (
-                self.completed == 1
-                and not self._is_rolled_anyway()
-                and state.session.loops_emitted > loops_before
-                and self._roll_up(iterable)
-            ):
-                return self.finish()
             if self._runs_over_stand_in(iterator):
                 return self.finish()
             if (item := next(iterator if watched is None else watched, UNBOUND)) is UNBOUND:
@@ -152,22 +134,6 @@ class ForRunner(LoopRunner):
         if (jump := self.frame.jump) and not jump.is_certain:
             self._run_rest(jump.backend(self.frame.backends), iterable, iterator)
         self.finish()
-
-    def _is_rolled_anyway(self) -> bool:
-        is_numpy_code = state.session.options.numpy
-        return any(each.shortest_rolled(is_numpy_code) for each in self.frame.backends.tracing())
-
-    def _roll_up(self, iterable: Any) -> bool:
-        """Stage the rest of a long Python range around a staged loop, if no code could tell.
-
-        Unrolled, the inner loop would be compiled once for every iteration.
-        """
-        is_free = self.options.unroll is None and _is_long_nest(self.site, iterable)
-        if not (is_free and self.usage.only_counts):
-            return False
-        backend = self.frame.backends.tracing()[0]
-        rows = Range.of(backend, iterable[1:])
-        return self.attempt(lambda: self._stage(backend, rows, True, keeps_python_numbers=True))
 
     def _run_rest(self, backend: Backend, iterable: Any, iterator: Iterator[Any] | None) -> None:
         if type(iterable) is range and iterator is not None:

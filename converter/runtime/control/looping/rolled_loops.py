@@ -49,8 +49,7 @@ def _rolling() -> Iterator[None]:
     finally:
         session.rolling -= 1
         if not session.rolling:
-            induction.rolled().formulas.clear()
-            induction.rolled().unproven.clear()
+            induction.forget()
 
 
 class Roller(ForRunner):

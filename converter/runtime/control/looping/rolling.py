@@ -33,6 +33,8 @@ _SHORTEST = 4
 _DEEP = 3
 #: For such a nest: its iterations, as a multiple of those of a single loop that is rolled.
 _NEST_FACTOR = 4
+#: Where the back end rolls nothing else, a longer loop around a staged one is rolled.
+_AROUND_STAGED = 32
 #: A `while` shows that it may be long by running for this many iterations.
 _WHILE_PATIENCE = 8
 #: A program of this many operations takes a minute or so to compile.
@@ -252,8 +254,11 @@ def _iterations(
     session, attempts = state.session, _Attempts(runtime, site, host)
     shortest = shortest_rolled(runtime, site)
     operations, iterations = session.traced_operations, session.iterations
-    done = next_try = 0
+    done, next_try, loops_before = 0, 0, session.loops_emitted
     while True:
+        if shortest is None and done == 1 and session.loops_emitted > loops_before:
+            # Unrolled, the staged loop inside it would be compiled once for every iteration.
+            shortest, next_try = _AROUND_STAGED if length > _AROUND_STAGED else None, 1
         if shortest is not None and attempts.may_retry and done == next_try:
             is_long = length >= shortest or bool(session.rolling)
             holds_loops = site.levels > 0 if done == 0 else session.iterations > iterations + done

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NoReturn
 
-from converter.backends.protocol import Field
+from converter.backends.protocol import Field, Line
 from converter.errors import StagingError
 from converter.python import origins
 from converter.python.callables import special_method
@@ -219,12 +219,12 @@ def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
     if backend is None:
         print(line, end="", file=options.get("file"), flush=bool(options.get("flush")))
     else:
-        parts = line.parts if isinstance(line, Text) else [line]
+        parts = Line(line.parts if isinstance(line, Text) else [line])
         when, file = (
             conditions.on_this_path(backend, True),
             state.session.outlet(options.get("file")),
         )
         if when is True or backend.runs_untaken_paths:
-            backend.print_formatted(parts, file, when)
+            backend.print(parts, file, when)
         else:
-            choose(backend, when, lambda: backend.print_formatted(parts, file, True), nothing)
+            choose(backend, when, lambda: backend.print(parts, file, True), nothing)

@@ -11,6 +11,7 @@ from converter.backends.growth import Padding
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks, frames
+from converter.runtime.core.session import state
 from converter.runtime.values.growing import lengths
 from converter.runtime.values.growing.lengths import Size
 from converter.runtime.values.growing.positions import Positions
@@ -248,7 +249,12 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A function of the framework's arrays, on arguments that may be padded or a traced `size`."""
     for leaf in tree.leaves((args, kwargs)):
         if isinstance(leaf, Padded | Size):
-            backend = leaf.backend if isinstance(leaf, Padded) else lengths.backend_of(leaf.length)
+            backend = (
+                leaf.backend
+                if isinstance(leaf, Padded)
+                else state.session.backends.owner(leaf.length)
+            )
+            assert backend is not None
             return padding_of(backend).call(function, args, kwargs)
     return function(*args, **kwargs)
 

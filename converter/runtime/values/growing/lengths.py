@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
 from converter.runtime.core import capacity, checks
-from converter.runtime.core.session import state
 from converter.runtime.values import kinds
 from converter.runtime.values.number import affine, numbers, scalars
 
@@ -25,42 +24,26 @@ class Size:
         return iter((self.length, self.most))
 
 
-class _Facts(NamedTuple):
-    backend: Backend
-    length: Any
-    most: int
-    origin: Hashable
-    #: Keeps the values whose ids are in `origin` alive.
-    inputs: tuple[Any, ...]
-
-
-def _table() -> dict[int, _Facts]:
-    table: dict[int, _Facts] = state.session.table(_Facts, dict)
-    return table
-
-
 def noted(backend: Backend, length: Any, most: int, *inputs: Any) -> Any:
     """`length` as a Python int. Lengths that were computed from the same `inputs` are equal."""
-    if type(length) is int or (known := _table().get(id(length))) and known.most <= most:
+    if type(length) is int or (known := numbers.known_of(length).length) and known[0] <= most:
         return length
     length = affine.bounded(numbers.as_number(backend, scalars.to_int(backend, length)), 0, most)
     origin = tuple(map(origin_of, inputs)) if inputs else origin_of(length)
-    _table()[id(length)] = _Facts(backend, length, most, origin, inputs)
+    numbers.number_of(length).length = most, origin
     return length
 
 
 def origin_of(value: Any) -> Hashable:
     if value is None or type(value) in (int, str):
         return (value,)
-    known = _table().get(id(value))
-    return known.origin if known else frozenset(affine.form_of(value).items())
+    known = numbers.known_of(value).length
+    return known[1] if known else affine.form_of(value)
 
 
 def most_of(length: Any) -> int | None:
-    if type(length) is int:
-        return length
-    known = _table().get(id(length))
-    return known.most if known else affine.bounds(length)[1]
+    known = numbers.known_of(length).length
+    return known[0] if known else affine.bounds(length)[1]
 
 
 def sized(backend: Backend, count: Any, what: str) -> Size:
@@ -175,14 +158,10 @@ def position_in(backend: Backend, index: Any, size: Any, error: IndexError) -> A
 
 def is_known(value: Any) -> bool:
     """Whether `value` is the length of something, so that it is not negative."""
-    return id(value) in _table()
+    return numbers.known_of(value).length is not None
 
 
 def static_count(start: Any, stop: Any, step: Any) -> int | None:
     """`len(range(start, stop, step))`, if the bounds are a static distance apart."""
     distance = affine.difference(stop, start) if type(step) is int and step else None
     return None if distance is None else len(range(0, distance, step))
-
-
-def backend_of(length: Any) -> Backend:
-    return _table()[id(length)].backend

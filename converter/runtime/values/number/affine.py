@@ -3,94 +3,75 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from converter.runtime.core.session import state
+from converter.kernels.ir.affine import Affine
+from converter.runtime.values.number.numbers import UNBOUNDED, Number, number_of
 
-#: The coefficient of each term. The term `()` is the constant, and another is a value or an
-#: operation that is not linear.
-Form = dict[Hashable, int]
+Bounds = tuple[int | None, int | None]
 
 _SIGNS: dict[Any, int] = {operator.add: 1, operator.iadd: 1, operator.sub: -1, operator.isub: -1}
 #: A sum of more terms than this is taken as one new term, which keeps each step cheap.
 _MOST_TERMS = 8
 
 
-def _forms() -> dict[int, tuple[Any, Form]]:
-    return state.session.table(_forms, dict)
-
-
-def form_of(value: Any) -> Form:
+def form_of(value: Any) -> Affine:
     if type(value) is int:
-        return {(): value} if value else {}
-    return _forms().setdefault(id(value), (value, {id(value): 1}))[1]
+        return Affine(value)
+    number = number_of(value)
+    number.form = number.form or Affine.of(number)
+    return number.form
 
 
 def note(operation: Callable[..., Any], operands: Sequence[Any], result: Any) -> None:
     """`result` is an integer scalar that cannot be written to, and neither can the operands."""
-    forms = list(map(form_of, operands))
+    forms, number = list(map(form_of, operands)), number_of(result)
+    if number.form is not None:
+        return
     if operation in _SIGNS:
-        form = _sum(forms[0], _scaled(forms[1], _SIGNS[operation]))
+        form = forms[0] + forms[1] * _SIGNS[operation]
     elif operation is operator.neg:
-        form = _scaled(forms[0], -1)
+        form = forms[0] * -1
     elif operation in (operator.mul, operator.imul) and int in map(type, operands):
         constant = list(map(type, operands)).index(int)
-        form = _scaled(forms[1 - constant], operands[constant])
+        form = forms[1 - constant] * operands[constant]
     else:
-        key = operation, *(frozenset(form.items()) for form in forms)
-        terms: dict[Hashable, object] = state.session.table(note, dict)
-        form = {terms.setdefault(key, object()): 1}
-        _bounds()[terms[key]] = _bounds_of(operation, operands)
-    if len(form) <= _MOST_TERMS:
-        _forms().setdefault(id(result), (result, form))
-
-
-def _scaled(form: Form, factor: int) -> Form:
-    return {term: coefficient * factor for term, coefficient in form.items() if factor}
-
-
-def _sum(first: Form, second: Form) -> Form:
-    totals = {term: first.get(term, 0) + second.get(term, 0) for term in first | second}
-    return {term: total for term, total in totals.items() if total}
+        source = next((term for form in forms for term, _ in form.terms), number)
+        assert isinstance(source, Number)
+        form = Affine.of(source.results.setdefault((operation, *forms), number))
+        bounded(result, *_bounds_of(operation, operands), form)
+    number.form = form if len(form.terms) <= _MOST_TERMS else None
 
 
 def difference(first: Any, second: Any) -> int | None:
     """`first - second`, if that is the same whatever the traced values are."""
-    form = _sum(form_of(first), _scaled(form_of(second), -1))
-    return form.get((), 0) if form.keys() <= {()} else None
+    form = form_of(first) - form_of(second)
+    return None if form.terms else form.constant
 
 
 def is_negated(value: Any) -> bool:
     """Whether `value` is made by subtracting alone, as `-k` and `-2 * k - 1` are."""
-    return all(coefficient < 0 for coefficient in form_of(value).values())
-
-
-Bounds = tuple[int | None, int | None]
-
-
-def _bounds() -> dict[Hashable, Bounds]:
-    """By term."""
-    return state.session.table(_bounds, dict)
-
-
-def bounded(value: Any, lowest: int | None, highest: int | None) -> Any:
-    """Note the least and the most that a new traced integer can be. None means no bound."""
     form = form_of(value)
-    if list(form.values()) == [1] and () not in form:
-        _bounds()[next(iter(form))] = lowest, highest
+    return form.constant <= 0 and all(factor < 0 for _, factor in form.terms)
+
+
+def bounded(value: Any, lowest: int | None, highest: int | None, form: Affine | None = None) -> Any:
+    """Note the least and the most that a new traced integer can be. None means no bound."""
+    form = form or form_of(value)
+    if form.terms and form == Affine.of(term := form.terms[0][0]):
+        term.low = -UNBOUNDED if lowest is None else lowest
+        term.high = UNBOUNDED if highest is None else highest
     return value
 
 
 def bounds(value: Any) -> Bounds:
     """The least and the most that an integer can be, each None if it is not known."""
-    totals: list[int | None] = [0, 0]
-    for term, coefficient in form_of(value).items():
-        ends = (1, 1) if term == () else _bounds().get(term, (None, None))
-        for side, end in enumerate(ends if coefficient > 0 else ends[::-1]):
-            total = totals[side]
-            totals[side] = None if end is None or total is None else total + coefficient * end
-    return totals[0], totals[1]
+    form = form_of(value)
+    lowest, highest = (
+        x if abs(x) < UNBOUNDED // 2 else None for x in (form.lowest(), form.highest())
+    )
+    return lowest, highest
 
 
 def _bounds_of(operation: Callable[..., Any], operands: Sequence[Any]) -> Bounds:

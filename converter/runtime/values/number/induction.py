@@ -66,8 +66,7 @@ class Variable(Formula):
 class Rolled:
     """What is known while loops are being rolled."""
 
-    #: By id: each traced value that has a formula, and the formula.
-    formulas: dict[int, tuple[Any, Formula]] = field(default_factory=dict)
+    with_formulas: list[numbers.Number] = field(default_factory=list)
     #: The results that may differ from Python's, until the ranges of their variables are known.
     unproven: list[tuple[Formula, type]] = field(default_factory=list)
     #: The next operation is one that has been looked at already.
@@ -79,13 +78,20 @@ def rolled() -> Rolled:
 
 
 def note(value: Any, formula: Formula) -> Any:
-    rolled().formulas[id(value)] = value, formula
+    rolled().with_formulas.append(number := numbers.number_of(value))
+    number.formula = formula
     return value
 
 
 def formula_of(value: Any) -> Formula | None:
-    found = rolled().formulas.get(id(value)) if state.session.rolling else None
-    return found and found[1]
+    return numbers.known_of(value).formula if state.session.rolling else None
+
+
+def forget() -> None:
+    """The outermost rolled loop has ended."""
+    while rolled().with_formulas:
+        rolled().with_formulas.pop().formula = None
+    rolled().unproven.clear()
 
 
 def is_constant(value: Any) -> bool:

@@ -8,11 +8,12 @@ from __future__ import annotations
 import dataclasses
 import math
 import sys
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 from converter.backends.protocol import ArrayType, Backend
 from converter.errors import StagingError
+from converter.kernels.ir.affine import Affine, Unknown
 from converter.runtime.core.session import state
 from converter.runtime.values.kinds import Computed, Typed
 from converter.state.markers import UNNEEDED
@@ -25,14 +26,44 @@ _NARROW = {
 }  # fmt: skip
 
 
-class _Fact(NamedTuple):
-    value: Any
-    #: False for a weak argument, which the caller may have passed as a number or as an array.
-    is_certain: bool
+#: The end of a range that has no known end.
+UNBOUNDED = 1 << 1024
 
 
-def _facts() -> dict[int, _Fact]:
-    return state.session.table(_facts, dict)
+class Number(Unknown):
+    """All that is known of one traced scalar. As an `Unknown` it has a range."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__()
+        self.value, self.low, self.high = value, -UNBOUNDED, UNBOUNDED
+        #: Whether it stands for a Python number, and whether that is certain. A weak argument is
+        #: not: the caller may have passed a number or an array.
+        self.is_python = self.is_certain = False
+        #: For an integer: the sum that it equals. `affine.py` keeps these two.
+        self.form: Affine | None = None
+        self.results: dict[Hashable, Number] = {}
+        #: While its loop is being rolled: how Python computes it. See `induction.py`.
+        self.formula: Any = None
+        #: For a length: the most that it can be, and what the lengths that equal it share.
+        self.length: tuple[int, Hashable] | None = None
+
+
+_UNKNOWN = Number(None)
+
+
+def _numbers() -> dict[int, Number]:
+    """By id, because JAX's tracers take no attributes."""
+    return state.session.table(Number, dict)
+
+
+def known_of(value: Any) -> Number:
+    """For reading only."""
+    return _numbers().get(id(value), _UNKNOWN)
+
+
+def number_of(value: Any) -> Number:
+    table = _numbers()
+    return table.get(id(value)) or table.setdefault(id(value), Number(value))
 
 
 def is_numeric(value: Any, backend: Backend) -> bool:
@@ -58,7 +89,7 @@ def python_type(value: Any, or_perhaps: bool = False) -> type | None:
     backend = state.session.backends.owner(value)
     if backend is None:
         return None
-    if fact := _facts().get(id(value)):
+    if (fact := known_of(value)).is_python:
         return python_type_of(backend.type_of(value)) if fact.is_certain or or_perhaps else None
     if (backend.marks_numbers or is_size(value)) and backend.is_traced(value):
         kind = backend.type_of(value)
@@ -74,7 +105,8 @@ def is_size(value: Any) -> bool:
 def standing_for_python(value: Any, is_certain: bool = True) -> Any:
     """Note that `value`, which nothing else holds, stands for a Python number."""
     if type(value) not in PYTHON_NUMBERS:
-        _facts()[id(value)] = _Fact(value, is_certain)
+        number = number_of(value)
+        number.is_python, number.is_certain = True, is_certain
     return value
 
 
@@ -97,7 +129,7 @@ def cast_to_python(backend: Backend, value: Any, kind: type) -> Any:
 def note_arguments(backend: Backend, values: Iterable[Any]) -> None:
     """A framework that does not mark numbers makes a weak scalar of each that it is passed."""
     for value in values:
-        if id(value) not in _facts() and not is_size(value):
+        if not known_of(value).is_python and not is_size(value):
             kind = backend.type_of(value)
             if kind.weak and kind.shape == ():
                 standing_for_python(value, is_certain=False)
@@ -108,11 +140,12 @@ def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> Any:
     real = [s for s in sources if s is not UNNEEDED and type(s) is not Computed]
     if backend.marks_numbers or not real or type(value) in PYTHON_NUMBERS:
         return value
-    facts = [_Fact(s, True) if type(s) in PYTHON_NUMBERS else _facts().get(id(s)) for s in real]
+    facts = [known_of(source) for source in real if type(source) not in PYTHON_NUMBERS]
     kind = backend.type_of(value)
-    if not all(facts) or kind.shape != () or not (kind.weak or kind.dtype == "bool"):
+    is_number = kind.shape == () and (kind.weak or kind.dtype == "bool")
+    if not is_number or not all(fact.is_python for fact in facts):
         return value
-    return standing_for_python(value, any(fact and fact.is_certain for fact in facts))
+    return standing_for_python(value, len(facts) < len(real) or any(x.is_certain for x in facts))
 
 
 def wide_enough(backend: Backend, kind: ArrayType, values: Iterable[Any]) -> ArrayType:
