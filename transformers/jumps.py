@@ -10,7 +10,7 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.walking import walk
-from converter.transformers.analysis.sites import Arm, Loop, Match, Rest, Site
+from converter.transformers.analysis.sites import Arm, LoopSite, Match, Rest, Site
 from converter.transformers.base import (
     guard_without_line_numbers,
     place_at_start,
@@ -152,12 +152,12 @@ class JumpTransformer(Lowering):
     visit_AsyncFor = visit_For
 
     def _loop(self, node: gast.stmt) -> gast.stmt:
-        site = self.sites.of_statement[node] = self.add(Loop(node, self.scope))
+        site = self.sites.of_statement[node] = self.add(LoopSite(node, self.scope))
         options = loop_options(node.body[0])
         native = copy.copy(node)
         jumps = self._jumps_from(lambda: setattr(native, "body", self.suite(node.body)))
         site.options = options and node.body[0].value
-        inner = (each for each in self.sites.all[site.index + 1 :] if type(each) is Loop)
+        inner = (each for each in self.sites.all[site.index + 1 :] if type(each) is LoopSite)
         site.levels = max((each.levels + 1 for each in inner), default=0)
         site.jumps = frozenset(jumps)
         self._leaving |= jumps & {"return"}

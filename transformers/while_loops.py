@@ -6,7 +6,7 @@ import gast
 
 from converter.pyct.liveness import is_always_true
 from converter.pyct.walking import suspension_in
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 from converter.transformers.base import place
 from converter.transformers.forms.lowering import cannot_be_traced
 from converter.transformers.jumps import JumpTransformer
@@ -21,7 +21,7 @@ class WhileTransformer(JumpTransformer):
     def visit_While(self, node: gast.While) -> gast.stmt:
         native = super().visit_While(node)
         site = self.sites.of_statement[node]
-        assert isinstance(site, Loop)
+        assert isinstance(site, LoopSite)
         if not cannot_be_traced(node.test):
             native.test = self.true_or_staged(node, site)
             native.orelse = self.unless_staged(native.orelse)

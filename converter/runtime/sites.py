@@ -36,7 +36,7 @@ from converter.runtime.values.partial_dicts import PartialDict
 from converter.runtime.values.sequences import Range
 from converter.state import log
 from converter.state.markers import UNBOUND, UNNEEDED
-from converter.transformers.analysis.sites import Arm, Choice, Filter, Loop, Match, Site, Try
+from converter.transformers.analysis.sites import Arm, Choice, Filter, LoopSite, Match, Site, Try
 from converter.transformers.items import layout_of
 
 _NO_SESSION_NEEDED = contextlib.nullcontext()
@@ -75,7 +75,7 @@ class SiteRuntime(Runtime):
         """The truth of the test of an `if` or a `while`, or None once that has been staged."""
         test = value if type(value) is bool else self.truth(value)
         if type(test) is bool:
-            if not state.scope_depth or type(site := self.program.sites.all[index]) is not Loop:
+            if not state.scope_depth or type(site := self.program.sites.all[index]) is not LoopSite:
                 return test
             caller = sys._getframe(1)
             if not test:
@@ -87,7 +87,7 @@ class SiteRuntime(Runtime):
 
     def goes_on(self, index: int, cells: Cells = None) -> bool:
         """The test of a `while True`, which an exception may have left on some traced paths."""
-        if not (state.scope_depth and catching.has_tails()):
+        if not (state.scope_depth and catching.is_pending()):
             return True
         self._enter(index, cells, lambda frame, site: _run_statement(frame, site, UNBOUND))
         return False
@@ -174,7 +174,7 @@ class SiteRuntime(Runtime):
             if is_ordinary or not self.backends.is_tracing():
                 return self.elements(iterable)
         site, caller = self.program.sites.all[index], sys._getframe(1)
-        assert isinstance(site, Loop)
+        assert isinstance(site, LoopSite)
         if isinstance(table := kinds.current(iterable), PartialDict):
             iterable = table.keys()
         if type(kinds.current(iterable)) is not OneOf:
@@ -192,7 +192,7 @@ class SiteRuntime(Runtime):
         state.loop_was_staged = bool(site.node.orelse)
         return ()
 
-    def _watched(self, site: Loop, source: Any, in_frame: Callable[..., Any]) -> Any:
+    def _watched(self, site: LoopSite, source: Any, in_frame: Callable[..., Any]) -> Any:
         """The items of a native loop, which end early once the runtime has staged the rest."""
         if not state.scope_depth or not outdated.may_become(source):
             return rolling.watched(self, site, source, in_frame)
@@ -205,7 +205,7 @@ class SiteRuntime(Runtime):
         items = rolling.watched(self, site, iterator, in_frame)
         return outdated.while_current(iterator, items, stage_rest)
 
-    def _kept(self, caller: Any, site: Loop, iterable: Any) -> Any:
+    def _kept(self, caller: Any, site: LoopSite, iterable: Any) -> Any:
         """Its iterator is kept, in case a traced jump leaves the rest of the loop to us."""
         source, kept = sequences.elements(self.backends, iterable), state.session.iterators
         if not site.jumps - {"continue"} or not state.scope_depth or hasattr(source, "gi_frame"):
@@ -231,7 +231,7 @@ class SiteRuntime(Runtime):
     def finish_loop(self, index: int, cells: Cells = None) -> bool:
         """A staged block has jumped in an iteration of a native loop. True if the loop is over."""
 
-        def run(frame: Frame, site: Loop) -> bool:
+        def run(frame: Frame, site: LoopSite) -> bool:
             frame.jump = without(frame.jump, "continue")
             if frame.jump is None:
                 return False
@@ -268,16 +268,16 @@ def _run_statement(frame: Frame, site: Site, value: Any) -> None:
         exceptions.run_try(frame, site)
     elif isinstance(site, Match):
         conditionals.run_match(frame, site, value)
-    elif isinstance(site, Loop) and hasattr(site.node, "test"):
+    elif isinstance(site, LoopSite) and hasattr(site.node, "test"):
         runner = WhileRunner(frame, site)
         rolls = functools.partial(rolling.rolls_while, frame.runtime, site, runner, frame)
         runner.run(value, rolls)
         rolling.while_has_ended(site, runner)
-    elif isinstance(site, Loop):
+    elif isinstance(site, LoopSite):
         _run_for(frame, site, kinds.current(value))
 
 
-def _run_for(frame: Frame, site: Loop, iterable: Any) -> None:
+def _run_for(frame: Frame, site: LoopSite, iterable: Any) -> None:
     for_loops.note_declaration(site, iterable)
     if type(iterable) is OneOf and not iteration.has_one_length(iterable):
         conditionals.for_each_alternative(

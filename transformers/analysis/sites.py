@@ -66,7 +66,7 @@ class Match(Site):
 
 
 @dataclass(eq=False)
-class Loop(Site):
+class LoopSite(Site):
     #: Which of "break", "continue" and "return" leave the body.
     jumps: frozenset[str] = frozenset()
     options: gast.Call | None = None

@@ -21,7 +21,7 @@ from converter.transformers.analysis.sites import (
     Assertion,
     Choice,
     Filter,
-    Loop,
+    LoopSite,
     Match,
     Rest,
     Site,
@@ -41,7 +41,7 @@ def keyword_of(site: Site) -> str:
         return site.keyword
     if isinstance(site, Arm):
         return "case" if isinstance(site.node, gast.match_case) else "if"
-    if isinstance(site, Loop):
+    if isinstance(site, LoopSite):
         return "while" if isinstance(site.node, gast.While) else "for"
     return {Assertion: "assert", Filter: "if", Match: "match", Try: "try", Rest: "line"}[type(site)]
 
@@ -93,7 +93,7 @@ class Blocks:
                 roles["types"] = functools.partial(self._caught_types, node)
                 roles["handlers"] = functools.partial(self._handlers, node)
             return dict(roles)
-        elif isinstance(site, Loop):
+        elif isinstance(site, LoopSite):
             test = getattr(node, "test", None)
             found = {
                 "options": self._options(site),
@@ -115,7 +115,7 @@ class Blocks:
         dispatch.orelse, dispatch.finalbody = [], []
         return [self._compound(dispatch)]
 
-    def _options(self, site: Loop) -> gast.expr | None:
+    def _options(self, site: LoopSite) -> gast.expr | None:
         """Evaluates the loop's first statement, if its callee proves to be `set_loop_options`."""
         if site.options is None:
             return None

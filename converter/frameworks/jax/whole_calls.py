@@ -42,8 +42,9 @@ def trace(backend: Backend, call: WholeCall) -> Any:
             raise
         except Exception as error:  # It is raised once what the call wrote is in the outer trace.
             outcome[:] = None, error
-        values, *setters[:] = call.left_behind(backend, outcome) or [[]]
-        return values
+        found = call.left_behind(backend, outcome)
+        setters[:] = found[1:] if found else ()
+        return found[0] if found else []
 
     with jax.check_tracer_leaks(False), as_they_are():
         program, shapes = jax.make_jaxpr(checks.returning_failure(run), return_shape=True)()

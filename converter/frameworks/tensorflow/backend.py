@@ -184,7 +184,7 @@ class TensorFlowBackend(Backend):
     def length(self, array: Any) -> Any:
         if isinstance(array, tf.data.Dataset):
             size = array.cardinality()
-            self.check(size >= 0, "TypeError: The dataset's length is infinite or unknown.")
+            effects.check(size >= 0, "TypeError: The dataset's length is infinite or unknown.")
             return Number(size)
         shape = self.type_of(array).shape
         if shape == ():

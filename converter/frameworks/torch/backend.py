@@ -11,6 +11,7 @@ import torch
 import torch.fx.traceback
 
 from converter.backends.compiler import Compiler
+from converter.backends.failures import Check
 from converter.backends.growth import OnStacked
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import (
@@ -40,8 +41,8 @@ from converter.frameworks.torch import (
     whole_call,
 )
 from converter.frameworks.torch.control import branch, explicit_flow
-from converter.frameworks.torch.control.branch import Branch
-from converter.frameworks.torch.control.loop import Loop
+from converter.frameworks.torch.control.branch import TapedBranch
+from converter.frameworks.torch.control.loop import TapedLoop
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
 from converter.frameworks.torch.taping import seeds
 from converter.frameworks.torch.taping.blocks import busy, record
@@ -192,7 +193,7 @@ class TorchBackend(Backend):
         with busy() as session:
             tapes = record(then, []), record(orelse, [])
             with internals.tracer_suspended():
-                staged = Branch(*tapes, Location.current())
+                staged = TapedBranch(*tapes, Location.current())
             outputs = [tape.outputs for tape in staged.tapes]
             if not (outputs[0] or staged.written or staged.operands.has_effects):
                 return []
@@ -215,7 +216,7 @@ class TorchBackend(Backend):
         with busy() as session:
             kinds = list(map(self._carried_type, state))
             tape = record(body, kinds)
-            loop = Loop(tape, CarriedShapes(kinds, tape, bound, where), always_starts, where)
+            loop = TapedLoop(tape, CarriedShapes(kinds, tape, bound, where), always_starts, where)
             start = self._as_tensors(*state)
             results = session.run(loop, *start, *loop.operands.values)
             return list(map(values.mark_either, results, ([x] for x in tape.inputs)))
@@ -412,11 +413,13 @@ class TorchBackend(Backend):
         with busy() as session:
             if args and isinstance(args[0], torch.Tensor):  # A carried number has been compared.
                 message = args[1] if len(args) > 1 else kwargs.get("message")
-                self.check(args[0], str(message() if message else "torch._check failed"))
+                text = str(message() if message else "torch._check failed")
+                self.check(args[0], Message(Check(text)))
             else:
                 session.run(check, *args, role=Role.EFFECT, **kwargs)
                 if session.recorder is not None and args and self.owns(type(args[0])):
-                    self.check(args[0], "torch._check failed")  # Compile drops it from a block.
+                    # Compile drops it from a block.
+                    self.check(args[0], Message(Check("torch._check failed")))
 
     def numpy_layer(self) -> NumpyLayer:
         from converter.frameworks.torch.numpy_layer import TorchNumpy

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from converter.kernels.analysis.reductions import Contest, contests_in, reduction_of
+from converter.kernels.analysis.reductions import ArgExtreme, arg_extremes_in, reduction_of
 from converter.kernels.ir.affine import Affine, Unknown
 from converter.kernels.ir.facts import Facts
 from converter.kernels.ir.graph import Block, Check, Loop, Node, Operation, Value, users_in
@@ -22,7 +22,7 @@ class Independence:
     obstacle: str | None = None
     #: The operation that combines the groups, by slot.
     reductions: dict[int, str] = field(default_factory=dict)
-    contests: list[Contest] = field(default_factory=list)
+    arg_extremes: list[ArgExtreme] = field(default_factory=list)
     #: State that no iteration reads, so that the last one decides.
     overwritten: list[int] = field(default_factory=list)
 
@@ -31,8 +31,8 @@ def independence_of(loop: Loop) -> Independence:
     if loop.counter is None:
         return Independence("the number of iterations is not known when it starts")
     found, users = Independence(), users_in(loop.body)
-    found.contests = [contest for contest in contests_in(loop) if contest.wins != "first"]
-    decided = {slot for contest in found.contests for slot in (contest.key, *contest.followers)}
+    found.arg_extremes = [extreme for extreme in arg_extremes_in(loop) if extreme.wins != "first"]
+    decided = {slot for extreme in found.arg_extremes for slot in (extreme.key, *extreme.followers)}
     for slot, (before, after) in enumerate(zip(loop.state, loop.following, strict=True)):
         if slot in decided:
             continue

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from converter.kernels.analysis.reductions import Contest, contests_in, reduction_of
+from converter.kernels.analysis.reductions import ArgExtreme, arg_extremes_in, reduction_of
 from converter.kernels.analysis.windows import Accesses, stride_of
 from converter.kernels.ir.graph import Loop, Operation, kind_of, users_in
 from converter.kernels.ir.operations import KNOWN
 
 
 @dataclass
-class Plan:
+class Recurrence:
     #: Arrays of which each iteration has its own items.
     arrays: list[int] = field(default_factory=list)
     #: The operation that combines the iterations, by slot.
@@ -19,12 +19,12 @@ class Plan:
     #: Arrays whose items are only added to: the read and the write of each addition.
     additions: dict[Operation, Operation] = field(default_factory=dict)
     added_to: list[int] = field(default_factory=list)
-    contests: list[Contest] = field(default_factory=list)
+    arg_extremes: list[ArgExtreme] = field(default_factory=list)
     #: State that no iteration reads, so that the last one decides.
     overwritten: list[int] = field(default_factory=list)
 
 
-def plan_of(loop: Loop, is_declared_independent: bool) -> Plan | None:
+def plan_of(loop: Loop, is_declared_independent: bool) -> Recurrence | None:
     if not all(isinstance(node, Operation) and node.name in KNOWN for node in loop.body.nodes):
         return None
     if any(not value.size or kind_of(value.dtype) not in "biufc" for value in loop.state):
@@ -37,11 +37,13 @@ class _Planner:
         self._loop, self._is_declared_independent = loop, is_declared_independent
         self._users = users_in(loop.body)
 
-    def plan(self) -> Plan | None:
-        loop, plan = self._loop, Plan()
+    def plan(self) -> Recurrence | None:
+        loop, plan = self._loop, Recurrence()
         slots = range(len(loop.state))
-        plan.contests = contests_in(loop)
-        decided = {slot for contest in plan.contests for slot in (contest.key, *contest.followers)}
+        plan.arg_extremes = arg_extremes_in(loop)
+        decided = {
+            slot for extreme in plan.arg_extremes for slot in (extreme.key, *extreme.followers)
+        }
         for slot in (slot for slot in slots if slot not in decided):
             before, after = loop.state[slot], loop.following[slot]
             if not self._users[before]:
@@ -55,7 +57,7 @@ class _Planner:
                 return None
         return plan
 
-    def _add_array(self, plan: Plan, slot: int, accesses: Accesses) -> bool:
+    def _add_array(self, plan: Recurrence, slot: int, accesses: Accesses) -> bool:
         if accesses.can_run_in_step():
             plan.arrays.append(slot)
         elif additions := self._additions(accesses):

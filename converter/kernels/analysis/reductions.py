@@ -34,7 +34,7 @@ _REORDERS = {
 
 
 @dataclass
-class Contest:
+class ArgExtreme:
     """State that one iteration decides: a best value and its place, or the first failure."""
 
     #: "largest", "smallest", or "first" for the first value other than zero.
@@ -116,8 +116,8 @@ def _step(node: Node, running: set[Value], size: int) -> tuple[Value, set[str]] 
     return None
 
 
-def contests_in(loop: Loop) -> list[Contest]:
-    return [contest for slot in range(len(loop.state)) if (contest := _contest(loop, slot))]
+def arg_extremes_in(loop: Loop) -> list[ArgExtreme]:
+    return [extreme for slot in range(len(loop.state)) if (extreme := _arg_extreme(loop, slot))]
 
 
 def _depending_on(block: Block, value: Value) -> set[Value]:
@@ -140,7 +140,7 @@ def _steps(loop: Loop, slot: int) -> list[Operation] | None:
     return steps[::-1]
 
 
-def _contest(loop: Loop, key: int) -> Contest | None:
+def _arg_extreme(loop: Loop, key: int) -> ArgExtreme | None:
     steps = _steps(loop, key)
     if not steps or loop.state[key].shape or kind_of(loop.state[key].dtype) not in "iuf":
         return None
@@ -166,7 +166,7 @@ def _contest(loop: Loop, key: int) -> Contest | None:
         return None
     if len(rules) != 1 or (wins := rules.pop()) is None or results != len(chains):
         return None
-    return Contest(wins, key, [slot for slot in chains if slot != key])
+    return ArgExtreme(wins, key, [slot for slot in chains if slot != key])
 
 
 def _conjunctions(test: Value) -> list[Value]:

@@ -14,7 +14,7 @@ from converter.kernels.kernel import ENTRY, Kernel
 from converter.kernels.llvm.functions import OUT_OF_MEMORY
 
 
-class Call:
+class DirectCall:
     def __init__(self, kernel: Kernel) -> None:
         self._library, self._has_threads = kernel.loaded(), kernel.has_threads
         self._inputs = [(value.shape, value.dtype) for value in kernel.inputs]

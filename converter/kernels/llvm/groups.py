@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from converter.kernels.analysis.independence import Independence
-from converter.kernels.analysis.reductions import Contest, identity
+from converter.kernels.analysis.reductions import ArgExtreme, identity
 from converter.kernels.analysis.schedule import Way, has_checks
 from converter.kernels.ir.graph import Loop
 from converter.kernels.llvm.arithmetic import combined
@@ -32,16 +32,16 @@ def merged(
     result = list(later)
     for slot, name in found.reductions.items():
         result[slot] = combined(code, name, loop.state[slot].dtype, state[slot], later[slot])
-    for contest in found.contests:
-        wins = _beats(code, loop, contest, later[contest.key], state[contest.key])
-        for slot in contest.key, *contest.followers:
+    for extreme in found.arg_extremes:
+        wins = _beats(code, loop, extreme, later[extreme.key], state[extreme.key])
+        for slot in extreme.key, *extreme.followers:
             result[slot] = code.select(wins, later[slot], state[slot])
     return result
 
 
-def _beats(code: Code, loop: Loop, contest: Contest, key: Term, other: Term) -> Term:
-    pair = (other, key) if contest.wins == "largest" else (key, other)
-    return combined(code, "lt", loop.state[contest.key].dtype, *pair)
+def _beats(code: Code, loop: Loop, extreme: ArgExtreme, key: Term, other: Term) -> Term:
+    pair = (other, key) if extreme.wins == "largest" else (key, other)
+    return combined(code, "lt", loop.state[extreme.key].dtype, *pair)
 
 
 def in_lanes(
@@ -69,8 +69,8 @@ def in_lanes(
         after = [writer.vector(value) for value in loop.following]
         if mask:
             after = [code.select(mask, *pair) for pair in zip(after, before, strict=True)]
-        for position, contest in enumerate(found.contests):
-            wins = _beats(code, loop, contest, after[contest.key], before[contest.key])
+        for position, extreme in enumerate(found.arg_extremes):
+            wins = _beats(code, loop, extreme, after[extreme.key], before[extreme.key])
             times[position] = code.select(wins, numbers, times[position])
         number = code.binary("add", number, lanes)
         pays = code.binary("icmp sgt", code.load("i64", saved), 0)
@@ -82,7 +82,7 @@ def in_lanes(
         else code.binary("sub", code.intrinsic("smax", stop, word(0)), lanes - 1)
     )
     own = [code.splat(value, lanes) for value in state_of_group(loop, found, state)]
-    never = [code.splat(word(-1), lanes)] * len(found.contests)
+    never = [code.splat(word(-1), lanes)] * len(found.arg_extremes)
     starts = code.binary("and", scalars.get(loop.starts), has_room(first))
     done, *vectors = code.repeat(starts, [first, *own, *never], body)
     if state:
@@ -107,7 +107,7 @@ def in_lanes(
 def _of_all_lanes(
     code: Code, loop: Loop, way: Way, vectors: Sequence[Term], count: Term
 ) -> list[Term]:
-    """The state of the group of `count` iterations. Each contest's times follow the vectors."""
+    """The state of the group of `count` iterations. Each extreme's times follow the vectors."""
     found, results = way.independence, list(vectors[: len(loop.state)])
     for slot in found.overwritten:
         last = code.binary("and", code.binary("sub", count, 1), way.lanes - 1)
@@ -116,16 +116,16 @@ def _of_all_lanes(
         while split_type(results[slot].type)[1] > 1:
             pair = _halves(code, results[slot])
             results[slot] = combined(code, name, loop.state[slot].dtype, *pair)
-    for contest, times in zip(found.contests, vectors[len(loop.state) :], strict=True):
+    for extreme, times in zip(found.arg_extremes, vectors[len(loop.state) :], strict=True):
         while split_type(times.type)[1] > 1:
             (key, other), (time, other_time) = (
-                _halves(code, x) for x in (results[contest.key], times)
+                _halves(code, x) for x in (results[extreme.key], times)
             )
-            is_tied = code.negated(_beats(code, loop, contest, other, key))
+            is_tied = code.negated(_beats(code, loop, extreme, other, key))
             is_first = code.binary("and", is_tied, code.binary("icmp sle", time, other_time))
-            wins = code.binary("or", _beats(code, loop, contest, key, other), is_first)
+            wins = code.binary("or", _beats(code, loop, extreme, key, other), is_first)
             times = code.select(wins, time, other_time)
-            for slot in contest.key, *contest.followers:
+            for slot in extreme.key, *extreme.followers:
                 results[slot] = code.select(wins, *_halves(code, results[slot]))
     return results
 

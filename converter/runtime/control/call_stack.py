@@ -15,7 +15,7 @@ from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.values.number import scalars
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     """One of the recursive calls in the function."""
 
     number: int
@@ -25,14 +25,14 @@ class Call(NamedTuple):
     is_tail: bool
 
 
-class Step(NamedTuple):
-    calls: list[Call]
+class Transition(NamedTuple):
+    calls: list[Invocation]
     #: The function's result, if no call is made.
     returned: Values
 
 
 #: Takes a level's arguments, whether each call has a result, and each call's result.
-Stepper = Callable[[Values, Values, list[Values]], Step]
+Stepper = Callable[[Values, Values, list[Values]], Transition]
 
 
 @dataclasses.dataclass
@@ -121,14 +121,14 @@ class Machine:
         )
         return arguments, waiting, has_result, [take(len(self.result_types)) for _ in has_result]
 
-    def _arguments_of(self, taken: Step, otherwise: Values) -> Values:
+    def _arguments_of(self, taken: Transition, otherwise: Values) -> Values:
         arguments = list(otherwise)
         for call in taken.calls:
             choose = functools.partial(self.backend.select, call.is_made)
             arguments = list(map(choose, call.arguments, arguments))
         return arguments
 
-    def _any(self, calls: list[Call]) -> Any:
+    def _any(self, calls: list[Invocation]) -> Any:
         either = functools.partial(conditions.either, self.backend)
         return self.backend.cast(
             functools.reduce(either, (c.is_made for c in calls), False), self._flag

@@ -43,7 +43,7 @@ class Ending(NamedTuple):
 
 
 def ending_of(level: Level, error: BaseException | None) -> Ending:
-    backend = level.tails[0].backend if level.tails else None
+    backend = level.continuations[0].backend if level.continuations else None
     is_over = isinstance(error, Unwind)
     return Ending(
         backend, pending_errors.end(level, None, is_over), None if is_over else error, is_over

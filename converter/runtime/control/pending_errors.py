@@ -7,7 +7,7 @@ from typing import Any
 
 from converter.errors import Location, StagingError
 from converter.runtime.core import catching, checks, conditions, holders
-from converter.runtime.core.catching import Level, Raised, Tail
+from converter.runtime.core.catching import Continuation, Level, Raised
 from converter.runtime.core.frames import Need
 from converter.runtime.core.session import state
 from converter.runtime.values import partial_dicts
@@ -48,39 +48,39 @@ def of_error(error: Exception) -> Raised:
 def end(
     level: Level, last: Raised | None, is_over: bool, keeps_writes: bool = False
 ) -> Raised | None:
-    """What is pending once the tails have been ended.
+    """What is pending once the continuations have been ended.
 
     `last` is what the paths that were left have raised. With `is_over`, the program stops on them.
     With `keeps_writes`, nothing reads the state of a path that has raised, so it is not put back.
     """
     current: Any = UNNEEDED if is_over else last
-    while level.tails:
-        tail = level.tails.pop()
-        current = _end(tail, current, keeps_writes)
+    while level.continuations:
+        continuation = level.continuations.pop()
+        current = _end(continuation, current, keeps_writes)
     raised: Raised | None = None if current is UNNEEDED else current
     return raised
 
 
-def _end(tail: Tail, later: Raised | None, keeps_writes: bool) -> Raised | None:
-    backend, journal = tail.backend, tail.journal
-    where = tail.where or Location("<unknown>", 0, "")
+def _end(continuation: Continuation, later: Raised | None, keeps_writes: bool) -> Raised | None:
+    backend, journal = continuation.backend, continuation.journal
+    where = continuation.where or Location("<unknown>", 0, "")
     changes = journal.changes()
     changes.narrowed = conditions.narrowed()
-    tail.opened.close()
-    if tail.has_written_in_place():
+    continuation.opened.close()
+    if continuation.has_written_in_place():
         raise _cannot_undo("an array is written in place", where)
     if keeps_writes:
         changes.values.clear()
     else:
         journal.undo()
-    if tail.flag is True or later is UNNEEDED:
-        return tail.raised
+    if continuation.flag is True or later is UNNEEDED:
+        return continuation.raised
     join = Join(backend, journal, [Changes(), changes], where)
     builders = {place: _merge(join, place, after) for place, after in changes.values.items()}
-    raised = merged(join, [tail.raised, later])
+    raised = merged(join, [continuation.raised, later])
     slots = join.slots
     filled = Filled(
-        [picking.noted(backend, s, picking.selected(backend, tail.flag, s)) for s in slots]
+        [picking.noted(backend, s, picking.selected(backend, continuation.flag, s)) for s in slots]
     )
     for place, build in builders.items():
         place.set(build(filled))
@@ -115,7 +115,7 @@ def _merge(join: Join, place: Place, after: Any) -> Builder:
 
 
 class Resized(catching.Restart):
-    """A container has grown in a tail. The `try` may run again, once that has a traced length."""
+    """A container has grown in a continuation. The `try` may run again, with a traced length."""
 
     def __init__(self, container: Any, refusal: StagingError) -> None:
         self.container, self.refusal = container, refusal

@@ -101,7 +101,7 @@ def record(
             _require_deliberate(error, where)
             if checks.is_staged_as_jump(error, checks.raised_where(error)):
                 last, recording.has_always_raised = pending_errors.of_error(error), True
-            elif level.tails:
+            elif level.continuations:
                 checks.raise_at_run_time(backend, True, error, bool(state.session.options.checks))
                 recording.has_always_raised = True
             else:

@@ -216,7 +216,7 @@ class Recursion:
                     returned = self._function(*args, **kwargs), self._state()
                 except Unwind:
                     returned = UNNEEDED
-                has_written = any(tail.has_written_in_place() for tail in level.tails)
+                has_written = any(x.has_written_in_place() for x in level.continuations)
                 if has_written or has_written_in_place():
                     raise self._refuse("writes to a tensor in place")
                 pushed = pending_errors.end(level, None, returned is UNNEEDED, keeps_writes=True)
@@ -276,7 +276,7 @@ class Recursion:
         has_result = index < len(step.results) and index not in step.tail_calls
         is_needed = self._backend.logical_not(step.has_result[index]) if has_result else True
         pushed = Raised({index: is_needed}, {index: (arguments, self._state())})
-        catching.begin_tail(self._backend, pushed)
+        catching.begin_continuation(self._backend, pushed)
         assert self._result is not None
         result, written = self._result.from_values(step.results[index])
         self._set_state(written)
@@ -293,10 +293,10 @@ class Recursion:
         assert result is not None
         flags = body.result[1].flags if body.result[1] else {}
 
-        def step(given: Values, has_result: Values, results: list[Values]) -> call_stack.Step:
+        def step(given: Values, has_result: Values, results: list[Values]) -> call_stack.Transition:
             emitted = body.replay(*given, *has_result, *itertools.chain(*results))
             calls = [
-                call_stack.Call(
+                call_stack.Invocation(
                     index,
                     backend.cast(emitted(flag), backend.type_of(True)),
                     [fill(backend, slot, emitted(slot.values[2 + at])) for slot in arguments],
@@ -305,7 +305,7 @@ class Recursion:
                 for at, (index, flag) in enumerate(flags.items())
             ]
             returned = [fill(backend, slot, emitted(slot.values[2])) for slot in result.join.slots]
-            return call_stack.Step(calls, returned)
+            return call_stack.Transition(calls, returned)
 
         first = [fill(backend, slot, slot.values[0]) for slot in arguments]
         what = f"the recursion of `{self._function.__name__}`"

@@ -1,8 +1,8 @@
 """Exceptions that are raised on some traced paths only, on the way to their handler.
 
 Python cannot leave an expression on some paths and go on with it on others. So it goes on, and the
-rest of the block becomes a *tail*: its writes are logged, and at the block's end each place gets
-back its earlier value on the paths that have raised. `control.tails` does that.
+rest of the block becomes a *continuation*: its writes are logged, and at the block's end each
+place gets back its earlier value on the paths that have raised, in `control/pending_errors.py`.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from converter.state.places import Place, Variables
 from converter.transformers.analysis.sites import Site
 
 #: More than this in one block is taken for a loop that only an exception could end.
-_MOST_TAILS = 2000
+_MOST_CONTINUATIONS = 2000
 #: The code flags of generators and coroutines.
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -53,7 +53,7 @@ class Restart(BaseException):
 
 
 @dataclass
-class Tail:
+class Continuation:
     backend: Backend
     raised: Raised
     #: The paths that have raised: True, or traced.
@@ -85,7 +85,7 @@ class Level:
     #: Each back end's `trace_identity` around it, and in it.
     outside: list[object]
     inside: list[object]
-    tails: list[Tail] = field(default_factory=list)
+    continuations: list[Continuation] = field(default_factory=list)
 
 
 def _levels() -> list[Level]:
@@ -107,8 +107,8 @@ def level(
         yield entered
     finally:
         levels.remove(entered)
-        for tail in reversed(entered.tails):
-            tail.opened.close()
+        for continuation in reversed(entered.continuations):
+            continuation.opened.close()
 
 
 def _reachable() -> Iterator[Level]:
@@ -140,24 +140,24 @@ def runs_again() -> bool:
     return any(each.catch.runs_again for each in _levels() if each.catch)
 
 
-def has_tails() -> bool:
-    return any(each.tails for each in _levels()[-1:])
+def is_pending() -> bool:
+    return any(each.continuations for each in _levels()[-1:])
 
 
 def not_raised(backend: Backend) -> Any:
     """Whether no exception is pending: a bool, or traced."""
-    if not any(each.tails for each in _levels()):
+    if not any(each.continuations for each in _levels()):
         return True
-    flags = [tail.flag for each in _reachable() for tail in each.tails]
+    flags = [continuation.flag for each in _reachable() for continuation in each.continuations]
     if not flags or any(flag is True for flag in flags):
         return not flags
     return backend.logical_not(functools.reduce(backend.logical_or, flags))
 
 
-def begin_tail(backend: Backend, raised: Raised, is_certain: bool = False) -> None:
+def begin_continuation(backend: Backend, raised: Raised, is_certain: bool = False) -> None:
     """From here to the end of the innermost block, only the paths that have not raised count."""
     current, journal, opened = _levels()[-1], Journal(), contextlib.ExitStack()
-    if len(current.tails) >= _MOST_TAILS:
+    if len(current.continuations) >= _MOST_CONTINUATIONS:
         raise StagingError(
             "This loop may be endless: only an exception that depends on a traced value ends it. "
             "Give it a bound, or leave it with `break`."
@@ -172,7 +172,9 @@ def begin_tail(backend: Backend, raised: Raised, is_certain: bool = False) -> No
     opened.enter_context(log.opened(journal, current.origin))
     flag = is_certain or raised.any(backend)
     watch = backend.watch_writes() if flag is True else backend.write_unless(flag, opened)
-    current.tails.append(Tail(backend, raised, flag, journal, opened, watch, Location.current()))
+    current.continuations.append(
+        Continuation(backend, raised, flag, journal, opened, watch, Location.current())
+    )
     if flag is True:
         raise Unwind
 

@@ -62,7 +62,7 @@ def require(backend: Backend, failed: Any, error: Exception) -> None:
         # Python would not raise that one, so no handler may take it for its own.
         if not isinstance(error, CapacityExceeded) and is_staged_as_jump(error, where):
             key = where, type(error)
-            catching.begin_tail(backend, Raised({key: backend.truth(failed)}, {key: error}))
+            catching.begin_continuation(backend, Raised({key: backend.truth(failed)}, {key: error}))
         elif state.session.options.checks:
             raise_if(backend, failed, error, where)
 

@@ -19,7 +19,7 @@ from converter.state import log
 from converter.state.log import Journal
 from converter.state.markers import UNBOUND
 from converter.state.places import Cell, FrameVariables, Global, Owner, Place, read_cell
-from converter.transformers.analysis.sites import Arm, Loop, Match, Rest, Site, Try
+from converter.transformers.analysis.sites import Arm, LoopSite, Match, Rest, Site, Try
 from converter.transformers.analysis.usage import Usage
 
 #: A function whose closure has the cells that a frame shares with other functions.
@@ -89,7 +89,7 @@ class Frame:
 
     def _refuse_to_unbind(self, name: str) -> None:
         """A running frame's variable can be set but not deleted, which matters if it is read."""
-        if isinstance(self._site, Arm | Loop | Match | Rest | Try):
+        if isinstance(self._site, Arm | LoopSite | Match | Rest | Try):
             if name not in live_after(self.jump, self.usage(self._site).after):
                 return
         if name in state.session.unbound:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Rules(list[Callable[..., Any]]):
+class InOrder(list[Callable[..., Any]]):
     def __init__(self, *names: str) -> None:
         self._names, self._joined = names, dict[int, Callable[..., Any]]()
 
@@ -23,7 +23,7 @@ class Rules(list[Callable[..., Any]]):
 
 #: Each takes the runtime, a function of the `operator` module, and its operands. NotImplemented
 #: leaves the operation to the next. The first three only watch, or add to what the others do.
-OPERATORS = Rules(
+OPERATORS = InOrder(
     "updates that look like NumPy's",
     "rolled loops",
     "all checks",
@@ -37,7 +37,7 @@ OPERATORS = Rules(
 )
 
 #: Each takes a `Join`, one value from each path and a label. None leaves them to the next.
-MERGERS = Rules(
+MERGERS = InOrder(
     "Keras's masks",
     "NumPy values",
     "growing containers",
@@ -47,7 +47,7 @@ MERGERS = Rules(
 )
 
 #: Each gives the arrays that a library has hung on an array.
-ATTACHMENTS = Rules("Keras's masks")
+ATTACHMENTS = InOrder("Keras's masks")
 
 #: Each gives an overload or None, for callees that are too many to list.
-FAMILIES = Rules("Numba", "NumPy")
+FAMILIES = InOrder("Numba", "NumPy")

@@ -17,7 +17,7 @@ from converter.pyct.limits import deep_trees
 from converter.pyct.scopes import Scope
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import FUNCTIONS, suspension_in, walk
-from converter.transformers.analysis.sites import Loop, Site, Sites
+from converter.transformers.analysis.sites import LoopSite, Site, Sites
 from converter.transformers.analysis.tail_calls import tail_calls
 from converter.transformers.analysis.usage import Usage
 from converter.transformers.forms import pipeline
@@ -142,7 +142,7 @@ class Program:
         return {(call.end_lineno, call.end_col_offset) for call in calls if hasattr(call, "lineno")}
 
     def is_loop_at(self, line: int) -> bool:
-        return any(type(site) is Loop and site.line == line for site in self.sites.all)
+        return any(type(site) is LoopSite and site.line == line for site in self.sites.all)
 
     def function_at(self, code: CodeType, line: int) -> Scope | None:
         """The innermost function of that name that has this line."""

@@ -59,6 +59,7 @@ class Session:
     loop_depth: int = 0
     could_unroll: int = 0
     loops_emitted: int = 0
+    branches_emitted: int = 0
     sketch: Sketch | None = None
     #: How many loops over Python values are being rolled.
     rolling: int = 0

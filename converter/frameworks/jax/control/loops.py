@@ -11,7 +11,7 @@ from jax import lax
 from converter.backends.protocol import Values
 from converter.frameworks.jax import checks, drafts, jaxprs, optimising, types, versions
 from converter.frameworks.jax.control import shards
-from converter.frameworks.jax.gradients import Loop
+from converter.frameworks.jax.gradients import WhileLoop
 from converter.frameworks.jax.jaxprs import Function
 from converter.frameworks.jax.versions import ClosedJaxpr
 
@@ -51,7 +51,7 @@ def _emit(
     function = drafts.caller(step)
     if (axes := shards.axes_of(state[0])) and not shards.has_collective(step, axes):
         function, inputs = shards.per_shard(step, axes), shards.varied(inputs, axes)
-    loop = Loop(function, len(constants), bound)
+    loop = WhileLoop(function, len(constants), bound)
     if versions.has_state(step):  # It must run once only, so the gradient is JAX's own.
         return loop.as_while(*inputs)
     return optimising.nest(loop, inputs, report)

@@ -1,5 +1,5 @@
 """A `while` that has every derivative, with no bound on its iterations."""
 
-from converter.frameworks.jax.gradients.loop import LOOP, Loop
+from converter.frameworks.jax.gradients.loop import LOOP, WhileLoop
 
-__all__ = ["LOOP", "Loop"]
+__all__ = ["LOOP", "WhileLoop"]

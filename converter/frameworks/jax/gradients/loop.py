@@ -2,7 +2,7 @@
 
 The tangent runs the loop again with its derivative, and keeps nothing but the loop's inputs.
 Reverse mode transposes it into the cotangent, which walks the iterations backwards. Both are built
-from `Loop`, so they have derivatives too.
+from `WhileLoop`, so they have derivatives too.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _REPORTS = frozenset({"check", "print", "debug_callback", "debug_print"})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Loop(Rules):
+class WhileLoop(Rules):
     """`while any(state[0]): state = step(*constants, *state)`. `step` closes over no tracer."""
 
     step: Function
@@ -67,7 +67,7 @@ class Loop(Rules):
 
         return lax.scan(maybe, list(inputs[self.fixed :]), length=self.bound)[0]
 
-    def rewritten(self, change: Change) -> Loop:
+    def rewritten(self, change: Change) -> WhileLoop:
         def step(*inputs: Any) -> Values:
             return jaxprs.run(jaxprs.rewritten(jaxprs.trace(self.step, *inputs), change), *inputs)
 
@@ -88,7 +88,7 @@ class Loop(Rules):
         mapped: Sequence[bool],
         outputs: Sequence[bool],
         has_effects: bool,
-    ) -> tuple[Loop, Values, Sequence[bool]]:
+    ) -> tuple[WhileLoop, Values, Sequence[bool]]:
         """One loop for all lanes, its inputs, and which have lanes: all of the state that will."""
         wider = [*mapped[: self.fixed], *outputs]
         step = lanes.step_of_all(self.step, self.fixed, axis, wider, has_effects)
@@ -111,7 +111,7 @@ class Loop(Rules):
 
 def becomes_scan(equation: Equation) -> bool:
     rules = equation.params.get("rules")
-    return equation.primitive.name == "scan" or isinstance(rules, Loop) and rules.is_short
+    return equation.primitive.name == "scan" or isinstance(rules, WhileLoop) and rules.is_short
 
 
 _is_within = contextvars.ContextVar("is_within_a_derivative", default=False)
@@ -178,7 +178,7 @@ def _chosen(values: Sequence[T], places: Sequence[bool]) -> list[T]:
 
 
 def _while_loop(test: Callable[[T], jax.Array], body: Callable[[T], T], start: T) -> T:
-    """`lax.while_loop`, as a `Loop`."""
+    """`lax.while_loop`, as a `WhileLoop`."""
     leaves, structure = jax.tree.flatten(start)
     state = [test(start), *leaves]
     kinds = [types.type_of(value) for value in state]
@@ -189,7 +189,7 @@ def _while_loop(test: Callable[[T], jax.Array], body: Callable[[T], T], start: T
         return [types.cast(value, kind) for value, kind in zip(values, kinds, strict=True)]
 
     program, constants = jaxprs.trace_open(step, *state)
-    loop = Loop(functools.partial(jaxprs.run, program), len(constants))
+    loop = WhileLoop(functools.partial(jaxprs.run, program), len(constants))
     final: T = jax.tree.unflatten(structure, loop(*constants, *state)[1:])
     return final
 
@@ -227,7 +227,7 @@ class _Derivative:
             state, changes = inputs[split : split + size], inputs[split + size :]
             return jaxprs.run(self._joint, *inputs[:fixed], *state, *inputs[fixed:split], *changes)
 
-        return Loop(step, split)(*constants, *primals[fixed:], *changes)[size:]
+        return WhileLoop(step, split)(*constants, *primals[fixed:], *changes)[size:]
 
     def pull_back(self, primals: Values, cotangents: Changes) -> Changes:
         fixed, given = self._fixed, spread(cotangents, self.moved)
@@ -236,7 +236,7 @@ class _Derivative:
             return [None] * sum(self._given)
         pairs = _chosen(list(zip(primals[fixed:], given, strict=True)), wanted[fixed:])
         ends = [_zero_like(value) if end is None else end for value, end in pairs]
-        loop = Loop(functools.partial(jaxprs.run, self._step), fixed)
+        loop = WhileLoop(functools.partial(jaxprs.run, self._step), fixed)
         results = _Cotangent(loop, wanted, bool(self._step.effects))(*primals, *ends)
         return _chosen(spread(results, wanted), self._given)
 
@@ -289,7 +289,7 @@ class _Linear(Rules):
 class _Cotangent(Rules):
     """From a loop's inputs and its `wanted` results' cotangents, those of the `wanted` inputs."""
 
-    loop: Loop
+    loop: WhileLoop
     wanted: Sequence[bool]
     has_effects: bool
     primitive = composite.primitive("loop_cotangent")

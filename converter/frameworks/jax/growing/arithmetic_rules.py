@@ -12,7 +12,7 @@ from jax import lax
 
 from converter.frameworks.jax import types
 from converter.frameworks.jax.growing.dimensions import is_real
-from converter.frameworks.jax.growing.equations import Step, has_gradient, rule
+from converter.frameworks.jax.growing.equations import PaddedEquation, has_gradient, rule
 
 _ELEMENTWISE = """
     abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e cbrt ceil clamp
@@ -26,7 +26,7 @@ _ELEMENTWISE = """
 
 
 @rule(_ELEMENTWISE, spreads=False)
-def _elementwise(step: Step) -> Any:
+def _elementwise(step: PaddedEquation) -> Any:
     sizes, shape = step.sizes, step.result_shape
 
     def prepared(value: Any, own: tuple[Any, ...]) -> Any:
@@ -40,7 +40,7 @@ def _elementwise(step: Step) -> Any:
 
 
 @rule("dim_as_value")
-def _size(step: Step) -> Any:
+def _size(step: PaddedEquation) -> Any:
     like = types.type_of(jnp.zeros_like(0, step.equation.outvars[0].aval.dtype))
     value = step.sizes.value(step.params["dim"])
     return types.cast(value, types.type_of(0) if step.equation.outvars[0].aval.weak_type else like)
@@ -74,19 +74,19 @@ def _neutral(name: str, dtype: Any) -> Any:
     argmax argmin cumlogsumexp cummax cummin cumprod cumsum reduce_and reduce_max reduce_min
     reduce_or reduce_prod reduce_sum reduce_xor top_k
 """)
-def _reduction(step: Step) -> Any:
+def _reduction(step: PaddedEquation) -> Any:
     if step.sizes.are_in(step.params.get("k")):
         raise step.unsupported()
     return step.bind(step.masked(0, _neutral(step.name, step.operands[0].dtype)))
 
 
 @rule("dot_general")
-def _product(step: Step) -> Any:
+def _product(step: PaddedEquation) -> Any:
     return step.bind(step.masked(0), step.masked(1))
 
 
 @rule("conv_general_dilated")
-def _convolution(step: Step) -> Any:
+def _convolution(step: PaddedEquation) -> Any:
     params, are_in = step.params, step.sizes.are_in
     margins = [margin for pair in params["padding"] for margin in pair]
     kernel = [step.shapes[1][axis] for axis in params["dimension_numbers"].rhs_spec[2:]]
@@ -96,7 +96,7 @@ def _convolution(step: Step) -> Any:
 
 
 @rule("reduce_window_max reduce_window_min reduce_window_sum")
-def _pooling(step: Step) -> Any:
+def _pooling(step: PaddedEquation) -> Any:
     margins = [margin for pair in step.params["padding"] for margin in pair]
     if any(map(step.sizes.are_in, [*margins, *step.params["window_dimensions"]])):
         raise step.unsupported()
@@ -104,7 +104,7 @@ def _pooling(step: Step) -> Any:
 
 
 @rule("sort")
-def _sort(step: Step) -> Any:
+def _sort(step: PaddedEquation) -> Any:
     axis, shape = step.params["dimension"], step.shapes[0]
     if not step.sizes.are_in(shape[axis]):
         return step.bind(*step.operands)
@@ -114,16 +114,16 @@ def _sort(step: Step) -> Any:
 
 
 @rule("cholesky")
-def _cholesky(step: Step) -> Any:
+def _cholesky(step: PaddedEquation) -> Any:
     return step.bind(_beside_identity(step))
 
 
 @rule("triangular_solve")
-def _triangular_solve(step: Step) -> Any:
+def _triangular_solve(step: PaddedEquation) -> Any:
     return step.bind(_beside_identity(step), step.masked(1))
 
 
-def _beside_identity(step: Step) -> Any:
+def _beside_identity(step: PaddedEquation) -> Any:
     """The first operand as a block-diagonal matrix, whose other block is the identity."""
     matrix, lengths = step.operands[0], step.sizes.lengths_of(step.shapes[0])
     if all(length is None for length in lengths):
@@ -133,7 +133,7 @@ def _beside_identity(step: Step) -> Any:
 
 
 @rule("fft")
-def _fourier(step: Step) -> Any:
+def _fourier(step: PaddedEquation) -> Any:
     transformed = step.shapes[0][-len(step.params["fft_lengths"]) :]
     if any(map(step.sizes.are_in, [*transformed, *step.params["fft_lengths"]])):
         raise step.unsupported()
@@ -141,7 +141,7 @@ def _fourier(step: Step) -> Any:
 
 
 @rule("random_bits random_split")
-def _random(step: Step) -> Any:
+def _random(step: PaddedEquation) -> Any:
     """The partitionable generator hashes each item's flat position, whatever the total is."""
     shape = step.params["shape"]
     is_by_position = jax.config.values["jax_threefry_partitionable"] and "fry" in str(

@@ -20,7 +20,7 @@ from converter.frameworks.jax.growing.trims import trimmed
 
 
 @dataclass
-class Step:
+class PaddedEquation:
     """One equation, and the padded values of its operands."""
 
     equation: Any
@@ -62,7 +62,7 @@ class Step:
         return Unsupported(f"the primitive `{self.name}`")
 
 
-Rule = Callable[[Step], Any]
+Rule = Callable[[PaddedEquation], Any]
 #: By a primitive's name: its rule, and whether the rule may copy real items into the padding.
 _RULES: dict[str, tuple[Rule, bool]] = {}
 
@@ -88,12 +88,12 @@ def run(jaxpr: Any, sizes: Dimensions, *arguments: Any) -> list[Any]:
         return variable.val if isinstance(variable, core.Literal) else values[variable]
 
     for equation in jaxpr.eqns:
-        results = _results(Step(equation, [*map(read, equation.invars)], sizes))
+        results = _results(PaddedEquation(equation, [*map(read, equation.invars)], sizes))
         values.update(zip(equation.outvars, results, strict=True))
     return [*map(read, jaxpr.outvars)]
 
 
-def _results(step: Step) -> Sequence[Any]:
+def _results(step: PaddedEquation) -> Sequence[Any]:
     equation, sizes = step.equation, step.sizes
     are_several = equation.primitive.multiple_results
     if not any(map(sizes.are_in, _sizes_in(equation))):

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from converter.frameworks.jax.growing.dimensions import Dimensions, is_real, resized, taken
-from converter.frameworks.jax.growing.equations import Step, rule
+from converter.frameworks.jax.growing.equations import PaddedEquation, rule
 from converter.frameworks.jax.growing.trims import trimmed
 
 _MODES = lax.GatherScatterMode
@@ -23,7 +23,7 @@ _MODES = lax.GatherScatterMode
     spreads=False,
 )
 @rule("broadcast_in_dim")
-def _unchanged(step: Step) -> Any:
+def _unchanged(step: PaddedEquation) -> Any:
     return step.bind(*step.operands)
 
 
@@ -31,7 +31,7 @@ def _along(axis: int, rank: int, positions: Any) -> Any:
     return positions.reshape([-1 if at == axis else 1 for at in range(rank)])
 
 
-def _ranks(step: Step, size: Any) -> Any:
+def _ranks(step: PaddedEquation, size: Any) -> Any:
     return jnp.arange(step.sizes.capacity(size))
 
 
@@ -42,7 +42,7 @@ def _runs(sizes: Dimensions, shape: Sequence[Any]) -> list[tuple[Any, int]]:
 
 
 @rule("reshape")
-def _reshape(step: Step) -> Any:
+def _reshape(step: PaddedEquation) -> Any:
     sizes, (values,), old, new = step.sizes, step.operands, step.shapes[0], step.result_shape
     if (order := step.params["dimensions"]) is not None:
         values, old = lax.transpose(values, order), tuple(old[axis] for axis in order)
@@ -59,7 +59,7 @@ def _reshape(step: Step) -> Any:
 
 
 @rule("rev")
-def _reverse(step: Step) -> Any:
+def _reverse(step: PaddedEquation) -> Any:
     (values,) = step.operands
     for axis in step.params["dimensions"]:
         size = step.shapes[0][axis]
@@ -68,7 +68,7 @@ def _reverse(step: Step) -> Any:
 
 
 @rule("tile")
-def _tile(step: Step) -> Any:
+def _tile(step: PaddedEquation) -> Any:
     (values,) = step.operands
     for axis, (old, new) in enumerate(zip(step.shapes[0], step.result_shape, strict=True)):
         if old != new:
@@ -76,14 +76,16 @@ def _tile(step: Step) -> Any:
     return values
 
 
-def _part(step: Step, values: Any, axis: int, start: Any, size: Any, stride: Any = 1) -> Any:
+def _part(
+    step: PaddedEquation, values: Any, axis: int, start: Any, size: Any, stride: Any = 1
+) -> Any:
     if type(start) is int and start == 0 and type(stride) is int and stride == 1:
         return values  # It is cut to size afterwards.
     return taken(values, start + stride * _ranks(step, size), axis)
 
 
 @rule("slice")
-def _slice(step: Step) -> Any:
+def _slice(step: PaddedEquation) -> Any:
     (values,), value = step.operands, step.sizes.value
     strides = step.params["strides"] or [1] * values.ndim
     for axis, start in enumerate(step.params["start_indices"]):
@@ -93,7 +95,7 @@ def _slice(step: Step) -> Any:
 
 
 @rule("split")
-def _split(step: Step) -> Any:
+def _split(step: PaddedEquation) -> Any:
     parts, start, axis = [], 0, step.params["axis"]
     for size in step.params["sizes"]:
         parts.append(_part(step, step.operands[0], axis, step.sizes.value(start), size))
@@ -101,12 +103,12 @@ def _split(step: Step) -> Any:
     return parts
 
 
-def _clamped(step: Step, starts: Sequence[Any], widths: Sequence[Any]) -> list[Any]:
+def _clamped(step: PaddedEquation, starts: Sequence[Any], widths: Sequence[Any]) -> list[Any]:
     last = [step.sizes.value(n - width) for n, width in zip(step.shapes[0], widths, strict=True)]
     return [jnp.clip(start.astype(int), 0, end) for start, end in zip(starts, last, strict=True)]
 
 
-def _with_room(step: Step, widths: Sequence[Any], axes: Sequence[int]) -> Any:
+def _with_room(step: PaddedEquation, widths: Sequence[Any], axes: Sequence[int]) -> Any:
     """The first operand, long enough that a padded window is not moved to make it fit."""
     values, sizes = step.operands[0], step.sizes
     shape = list(values.shape)
@@ -117,14 +119,14 @@ def _with_room(step: Step, widths: Sequence[Any], axes: Sequence[int]) -> Any:
 
 
 @rule("dynamic_slice")
-def _dynamic_slice(step: Step) -> Any:
+def _dynamic_slice(step: PaddedEquation) -> Any:
     widths = step.params["slice_sizes"]
     starts = _clamped(step, [*map(jnp.asarray, step.operands[1:])], widths)
     return step.bind(_with_room(step, widths, range(len(widths))), *starts)
 
 
 @rule("dynamic_update_slice")
-def _dynamic_update_slice(step: Step) -> Any:
+def _dynamic_update_slice(step: PaddedEquation) -> Any:
     update, widths = step.operands[1], step.shapes[1]
     starts = _clamped(step, [*map(jnp.asarray, step.operands[2:])], widths)
     values = _with_room(step, widths, range(len(widths)))
@@ -135,7 +137,7 @@ def _dynamic_update_slice(step: Step) -> Any:
 
 
 @rule("concatenate")
-def _concatenate(step: Step) -> Any:
+def _concatenate(step: PaddedEquation) -> Any:
     axis, sizes = step.params["dimension"], step.sizes
     joined = step.bind(*step.operands)
     if not any(sizes.are_in(shape[axis]) for shape in step.shapes[:-1]):
@@ -148,7 +150,7 @@ def _concatenate(step: Step) -> Any:
 
 
 @rule("pad")
-def _pad(step: Step) -> Any:
+def _pad(step: PaddedEquation) -> Any:
     (values, fill), value = step.operands, step.sizes.value
     is_inside: Any = True
     for axis, (before, _, between) in enumerate(step.params["padding_config"]):
@@ -160,7 +162,9 @@ def _pad(step: Step) -> Any:
     return jnp.where(is_inside, values, fill)
 
 
-def _within(step: Step, axes: Sequence[int], widths: Sequence[Any], mode: Any) -> tuple[Any, Any]:
+def _within(
+    step: PaddedEquation, axes: Sequence[int], widths: Sequence[Any], mode: Any
+) -> tuple[Any, Any]:
     """The indices, clipped as the true shape would clip them, and which rows need no clipping."""
     lengths = step.sizes.lengths_of(step.shapes[1])
     indices = trimmed(step.operands[1].astype(int), lengths)
@@ -171,7 +175,7 @@ def _within(step: Step, axes: Sequence[int], widths: Sequence[Any], mode: Any) -
 
 
 @rule("gather")
-def _gather(step: Step) -> Any:
+def _gather(step: PaddedEquation) -> Any:
     widths, axes = step.params["slice_sizes"], step.params["dimension_numbers"].start_index_map
     mode = _MODES.FILL_OR_DROP if step.params["mode"] == _MODES.FILL_OR_DROP else _MODES.CLIP
     indices, is_inside = _within(step, axes, widths, mode)
@@ -185,7 +189,7 @@ def _gather(step: Step) -> Any:
 
 
 @rule("scatter scatter-add scatter-sub scatter-mul scatter-min scatter-max")
-def _scatter(step: Step) -> Any:
+def _scatter(step: PaddedEquation) -> Any:
     sizes, numbers = step.sizes, step.params["dimension_numbers"]
     shape, index_shape, update_shape = step.shapes
     single = {*numbers.inserted_window_dims, *numbers.operand_batching_dims}

@@ -13,16 +13,16 @@ from jax import lax
 
 from converter.frameworks.jax import versions
 from converter.frameworks.jax.growing.dimensions import Dimensions
-from converter.frameworks.jax.growing.equations import Step, rule, run
+from converter.frameworks.jax.growing.equations import PaddedEquation, rule, run
 
 
 @rule("closed_call jit remat2", spreads=False)
-def _inline(step: Step) -> Any:
+def _inline(step: PaddedEquation) -> Any:
     return run(step.params.get("jaxpr") or step.params["call_jaxpr"], step.sizes, *step.operands)
 
 
 @rule("cond", spreads=False)
-def _cond(step: Step) -> Any:
+def _cond(step: PaddedEquation) -> Any:
     branches = [functools.partial(run, branch, step.sizes) for branch in step.params["branches"]]
     if step.params.get("branches_platforms") is not None:
         raise step.unsupported()
@@ -34,7 +34,7 @@ def _split(values: Sequence[Any], first: int, second: int) -> tuple[list[Any], .
 
 
 @rule("while", spreads=False)
-def _while(step: Step) -> Any:
+def _while(step: PaddedEquation) -> Any:
     params, sizes = step.params, step.sizes
     for_test, for_body, state = _split(
         step.operands, params["cond_nconsts"], params["body_nconsts"]
@@ -47,7 +47,7 @@ def _while(step: Step) -> Any:
 
 
 @rule("scan")
-def _scan(step: Step) -> Any:
+def _scan(step: PaddedEquation) -> Any:
     params, sizes = step.params, step.sizes
     (fixed, count), length = versions.scan_layout(params), params["length"]
     constants, state, arrays = _split(step.operands, fixed, count)
@@ -73,7 +73,7 @@ def _scan(step: Step) -> Any:
 class _Custom:
     """A call with a derivative of its own, as a function of its inexact operands."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: PaddedEquation) -> None:
         self._step, equation = step, step.equation
         self.kinds = [variable.aval for variable in equation.invars]
         fixed = step.params["num_consts"]
@@ -120,7 +120,7 @@ def _is_float(kind: Any) -> bool:
 
 
 @rule("custom_jvp_call")
-def _custom_forward(step: Step) -> Any:
+def _custom_forward(step: PaddedEquation) -> Any:
     custom = _Custom(step)
     if not all(map(_is_float, custom.results)):
         raise step.unsupported()
@@ -140,7 +140,7 @@ def _custom_forward(step: Step) -> Any:
 
 
 @rule("custom_vjp_call")
-def _custom_reverse(step: Step) -> Any:
+def _custom_reverse(step: PaddedEquation) -> Any:
     custom = _Custom(step)
     if not all(map(_is_float, custom.results)):
         raise step.unsupported()

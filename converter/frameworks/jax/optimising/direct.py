@@ -10,7 +10,7 @@ import numpy as np
 from converter.frameworks.jax.optimising.graphs import Source
 from converter.frameworks.jax.optimising.nests import is_plain, obstacle_on_this_machine
 from converter.frameworks.jax.optimising.policy import Policy
-from converter.kernels.cpu.calling import Call
+from converter.kernels.cpu.calling import DirectCall
 from converter.kernels.kernel import Kernel
 from converter.kernels.lowering.blocks import can_hold
 
@@ -33,6 +33,6 @@ def call_of(
         for position, slot in written.items()
         if inputs[position].size > 1 and not may_fail_late
     }
-    call = Call(Kernel(graph.block, inputs, replaces))
+    call = DirectCall(Kernel(graph.block, inputs, replaces))
     constants = [np.array(constant, order="C") for constant in graph.constants.values()]
     return lambda values: call([*values, *constants])

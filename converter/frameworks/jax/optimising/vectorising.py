@@ -13,8 +13,8 @@ from jax import lax
 from converter.frameworks.jax.optimising import lanes
 from converter.frameworks.jax.optimising.emitting import evaluate
 from converter.frameworks.jax.optimising.lifting import Lifter
-from converter.kernels.analysis.recurrences import Plan
-from converter.kernels.analysis.reductions import Contest, identity
+from converter.kernels.analysis.recurrences import Recurrence
+from converter.kernels.analysis.reductions import ArgExtreme, identity
 from converter.kernels.analysis.windows import stride_of
 from converter.kernels.ir.copying import Copier
 from converter.kernels.ir.graph import Loop, Operation, Value, kind_of
@@ -36,7 +36,9 @@ _SMALLEST_MATRIX_PRODUCT = 2048
 class Vectoriser(Copier):
     """Emits `count` iterations, from number `first` on."""
 
-    def __init__(self, lifter: Lifter, loop: Loop, plan: Plan, first: Value, count: int) -> None:
+    def __init__(
+        self, lifter: Lifter, loop: Loop, plan: Recurrence, first: Value, count: int
+    ) -> None:
         super().__init__(lifter.build)
         self._trace, self._loop, self._plan = lifter.trace, loop, plan
         self._first, self._count = first, count
@@ -54,9 +56,9 @@ class Vectoriser(Copier):
         self._varying.add(loop.counter)
         for slot, name in plan.reductions.items():
             self._start_from(slot, name)
-        for contest in plan.contests:
-            self._start_from(contest.key, {"largest": "max", "smallest": "min"}.get(contest.wins))
-            for slot in contest.followers:
+        for extreme in plan.arg_extremes:
+            self._start_from(extreme.key, {"largest": "max", "smallest": "min"}.get(extreme.wins))
+            for slot in extreme.followers:
                 self._start_from(slot, None)
         results = self.block(loop.body)[1:]
         for slot in plan.overwritten:
@@ -64,8 +66,8 @@ class Vectoriser(Copier):
         for slot, name in plan.reductions.items():
             total = self._reduced(name, self._with_lanes(loop.following[slot]), (0,))
             results[slot] = build.apply(name, state[slot], total)
-        for contest in plan.contests:
-            self._decide(contest, state, results)
+        for extreme in plan.arg_extremes:
+            self._decide(extreme, state, results)
         return results
 
     def _start_from(self, slot: int, name: str | None) -> None:
@@ -73,17 +75,17 @@ class Vectoriser(Copier):
         number = identity(name, value.dtype) if name else 0
         self.replaced[value] = self.build.full(number, value.shape, value.dtype)
 
-    def _decide(self, contest: Contest, state: Sequence[Value], results: list[Value]) -> None:
-        build, following, old = self.build, self._loop.following, state[contest.key]
-        keys = self._with_lanes(following[contest.key])
-        lane = self._trace(functools.partial(lanes.winner, contest.wins), keys)
+    def _decide(self, extreme: ArgExtreme, state: Sequence[Value], results: list[Value]) -> None:
+        build, following, old = self.build, self._loop.following, state[extreme.key]
+        keys = self._with_lanes(following[extreme.key])
+        lane = self._trace(functools.partial(lanes.winner, extreme.wins), keys)
         new = build.row(keys, lane)
-        if contest.wins == "first":
+        if extreme.wins == "first":
             takes = build.apply("eq", old, build.constant(0, old.dtype))
         else:
-            takes = build.apply("lt", *((old, new) if contest.wins == "largest" else (new, old)))
-        results[contest.key] = build.select(takes, new, old)
-        for slot in contest.followers:
+            takes = build.apply("lt", *((old, new) if extreme.wins == "largest" else (new, old)))
+        results[extreme.key] = build.select(takes, new, old)
+        for slot in extreme.followers:
             results[slot] = build.select(takes, self._lane(following[slot], lane), state[slot])
 
     def _lane(self, value: Value, lane: Value) -> Value:

@@ -7,7 +7,7 @@ import functools
 from converter.frameworks.jax.optimising.lifting import Lifter
 from converter.frameworks.jax.optimising.policy import Policy
 from converter.frameworks.jax.optimising.vectorising import Vectoriser
-from converter.kernels.analysis.recurrences import Plan, plan_of
+from converter.kernels.analysis.recurrences import Recurrence, plan_of
 from converter.kernels.analysis.windows import stride_of
 from converter.kernels.ir.copying import Copier
 from converter.kernels.ir.graph import Block, Branch, Loop, Operation, Value, kind_of, prune
@@ -53,7 +53,7 @@ class Widener(Optimiser):
         plan = self._plan(flat)
         return None if plan is None else self._in_unknown_length(loop, flat, plan)
 
-    def _plan(self, loop: Loop) -> Plan | None:
+    def _plan(self, loop: Loop) -> Recurrence | None:
         plan = plan_of(loop, bool(loop.origin and loop.origin.is_independent))
         if plan and not self._policy.is_final:
             # A chain of maxima shares a gradient among equal items in another way.
@@ -62,13 +62,13 @@ class Widener(Optimiser):
                     return None
         return plan
 
-    def _trial(self, loop: Loop, plan: Plan, lanes: int) -> Block:
+    def _trial(self, loop: Loop, plan: Recurrence, lanes: int) -> Block:
         with self.build.block() as block:
             vectoriser = Vectoriser(self._lifter, loop, plan, self.build.index(0), lanes)
             block.results = vectoriser.run(loop.initial)
         return prune(block)
 
-    def _in_known_length(self, loop: Loop, plan: Plan) -> list[Value] | None:
+    def _in_known_length(self, loop: Loop, plan: Recurrence) -> list[Value] | None:
         build, policy, trips = self.build, self._policy, loop.trips.low
         whole = self._trial(loop, plan, tried := min(trips, _MOST_LANES))
         lanes = policy.lanes_that_fit(whole, tried)
@@ -81,7 +81,7 @@ class Widener(Optimiser):
         state, done = self._in_parts(loop, plan, lanes, build.index(0), loop.initial)
         return state if done.low == trips else self._rest(loop, done, state)
 
-    def _in_unknown_length(self, loop: Loop, part: Loop, plan: Plan) -> list[Value] | None:
+    def _in_unknown_length(self, loop: Loop, part: Loop, plan: Recurrence) -> list[Value] | None:
         """`part` is the iterations of `loop` that `plan` holds for."""
         assert part.counter is not None
         policy = self._policy
@@ -101,7 +101,7 @@ class Widener(Optimiser):
         return self._rest(loop, done, state)
 
     def _in_parts(
-        self, loop: Loop, plan: Plan, lanes: int, done: Value, state: list[Value]
+        self, loop: Loop, plan: Recurrence, lanes: int, done: Value, state: list[Value]
     ) -> tuple[list[Value], Value]:
         """Run on from iteration `done`, `lanes` at a time. Also gives how many are then done."""
         build = self.build

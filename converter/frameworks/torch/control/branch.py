@@ -12,7 +12,7 @@ from converter.errors import Location
 from converter.frameworks.torch import portable, values
 from converter.frameworks.torch.control import operands
 from converter.frameworks.torch.control.branch_shapes import ResultShapes
-from converter.frameworks.torch.taping.tape import Compound, Role, Step, Tape
+from converter.frameworks.torch.taping.tape import Compound, Role, Tape, TapedCall
 
 # Elementwise, and unable to fail on any values. Integer division and powers can fail.
 _HARMLESS = frozenset(
@@ -27,7 +27,7 @@ _MOST_STEPS_IN_A_SELECT = 16
 _HALF = 2**32
 
 
-class Branch(Compound):
+class TapedBranch(Compound):
     """Called with the test and the operands."""
 
     def __init__(self, then: Tape, orelse: Tape, location: Location | None) -> None:
@@ -128,8 +128,8 @@ def select(test: torch.Tensor, first: torch.Tensor, second: torch.Tensor) -> tor
     return torch.where(test, first, second)
 
 
-def _cost(step: Step) -> float:
-    if isinstance(step.func, Branch):
+def _cost(step: TapedCall) -> float:
+    if isinstance(step.func, TapedBranch):
         return step.func.cost + 1
     name = getattr(step.func, "__name__", "").strip("_")
     if name in _DIVISIONS:

@@ -14,7 +14,7 @@ from converter.frameworks.torch.control.loop_shapes import CarriedShapes
 from converter.frameworks.torch.taping.tape import Compound, Tape
 
 
-class Loop(Compound):
+class TapedLoop(Compound):
     """Called with the state, whose first value is the test, and the operands."""
 
     def __init__(

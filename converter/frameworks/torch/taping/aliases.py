@@ -15,9 +15,9 @@ import torch
 
 from converter.errors import StagingError
 from converter.frameworks.torch import internals, values
-from converter.frameworks.torch.control.branch import Branch
-from converter.frameworks.torch.control.loop import Loop
-from converter.frameworks.torch.taping.tape import Compound, Role, Step, Tape
+from converter.frameworks.torch.control.branch import TapedBranch
+from converter.frameworks.torch.control.loop import TapedLoop
+from converter.frameworks.torch.taping.tape import Compound, Role, Tape, TapedCall
 
 
 @dataclass(eq=False)
@@ -30,10 +30,10 @@ class Memory:
 
 Scope = dict[Hashable, Memory]
 #: The origins of a value that leaves a block, and the write that it has missed.
-Outcome = tuple[frozenset[object], Step | None]
+Outcome = tuple[frozenset[object], TapedCall | None]
 
 
-def missed_write(write: Step) -> StagingError:
+def missed_write(write: TapedCall) -> StagingError:
     return StagingError(
         "This writes in place to a tensor that may share its memory with another one, depending "
         "on a traced branch, loop or index. The other is used afterwards, or belongs to the "
@@ -49,16 +49,16 @@ class Aliases:
     def __init__(self) -> None:
         self._scope: Scope = {}
         self._sharing: dict[object, list[Memory]] = defaultdict(list)
-        self._stale: dict[Memory, Step] = {}
-        self._last_write: Step | None = None
+        self._stale: dict[Memory, TapedCall] = {}
+        self._last_write: TapedCall | None = None
 
-    def stale_storages(self) -> dict[Hashable, Step]:
+    def stale_storages(self) -> dict[Hashable, TapedCall]:
         return {key: self._stale[m] for key, m in self._scope.items() if m in self._stale}
 
-    def follow(self, step: Step) -> None:
+    def follow(self, step: TapedCall) -> None:
         self._follow(step, self._scope)
 
-    def foresee(self, step: Step) -> list[Outcome]:
+    def foresee(self, step: TapedCall) -> list[Outcome]:
         """Follow a branch or a loop that has no results yet. A refusal changes nothing."""
         before = dict(self._stale)
         try:
@@ -77,7 +77,7 @@ class Aliases:
                 raise missed_write(write)
         self._read(free, self._scope)
 
-    def _follow(self, step: Step, scope: Scope) -> None:
+    def _follow(self, step: TapedCall, scope: Scope) -> None:
         if isinstance(step.func, Compound):
             self._settle(step.result, self._compound(step, scope), scope)
         elif step.role is Role.PUT_BACK:
@@ -93,21 +93,21 @@ class Aliases:
                 sides = [self._outcome(side, scope) for side in step.args[1:]]
                 self._settle([step.result], [_either(sides)], scope)
 
-    def _compound(self, step: Step, scope: Scope) -> list[Outcome]:
-        assert isinstance(step.func, Branch | Loop)
+    def _compound(self, step: TapedCall, scope: Scope) -> list[Outcome]:
+        assert isinstance(step.func, TapedBranch | TapedLoop)
         self._refuse_shared_operands(step, step.func, scope)
-        if isinstance(step.func, Branch):
+        if isinstance(step.func, TapedBranch):
             return self._branch(step, step.func, scope)
         return self._loop(step, step.func, scope)
 
-    def _put_back(self, step: Step, scope: Scope) -> None:
+    def _put_back(self, step: TapedCall, scope: Scope) -> None:
         # It comes straight after the write to the pick, and makes the whole catch up with it.
         whole = self._memory(step.args[0], scope)
         if whole in self._stale and self._stale[whole] is self._last_write:
             del self._stale[whole]
         self._read(step.args, scope)
 
-    def _branch(self, step: Step, branch: Branch, scope: Scope) -> list[Outcome]:
+    def _branch(self, step: TapedCall, branch: TapedBranch, scope: Scope) -> list[Outcome]:
         test, *operands = step.args
         self._read(test, scope)
         before, after = self._stale, {}
@@ -119,7 +119,7 @@ class Aliases:
         self._stale = after
         return [_either(pair) for pair in zip(*sides, strict=True)]
 
-    def _loop(self, step: Step, loop: Loop, scope: Scope) -> list[Outcome]:
+    def _loop(self, step: TapedCall, loop: TapedLoop, scope: Scope) -> list[Outcome]:
         count = len(loop.body.inputs)
         state = [self._outcome(tensor, scope) for tensor in step.args[:count]]
         (free,) = loop.operands.split(step.args[count:])
@@ -152,8 +152,8 @@ class Aliases:
             self._follow(step, scope)
         return [self._outcome(output, scope) for output in tape.outputs]
 
-    def _refuse_shared_operands(self, step: Step, compound: Compound, scope: Scope) -> None:
-        first = len(step.func.body.inputs) if isinstance(step.func, Loop) else 1
+    def _refuse_shared_operands(self, step: TapedCall, compound: Compound, scope: Scope) -> None:
+        first = len(step.func.body.inputs) if isinstance(step.func, TapedLoop) else 1
         memories = [self._memory(t, scope) for t in values.tensors(step.args[first:])]
         for position in compound.written:
             if memories.count(self._memory(step.args[position], scope)) > 1:
@@ -198,7 +198,7 @@ class Aliases:
             if write is not None:
                 raise missed_write(write)
 
-    def _write(self, memory: Memory, step: Step) -> None:
+    def _write(self, memory: Memory, step: TapedCall) -> None:
         self._last_write = step
         for origin in memory.origins:
             for other in self._sharing[origin]:

@@ -13,7 +13,7 @@ from converter.errors import StagingError
 from converter.frameworks.torch import internals, sizes, values
 from converter.frameworks.torch.sizes import symbols_in
 from converter.frameworks.torch.taping import effects
-from converter.frameworks.torch.taping.tape import Compound, Role, Settings, Step, Tape
+from converter.frameworks.torch.taping.tape import Compound, Role, Settings, Tape, TapedCall
 
 # These give at most as many items as their mask, or else their first argument, has.
 _SELECTIONS = frozenset(
@@ -21,7 +21,7 @@ _SELECTIONS = frozenset(
 )
 
 
-def perform(step: Step) -> None:
+def perform(step: TapedCall) -> None:
     """Call the step's function, and note its result and the tensors that it wrote."""
     operands = values.tensors((step.args, step.kwargs))
     versions = [internals.version_of(tensor) for tensor in operands]
@@ -50,7 +50,7 @@ class Recorder:
         self._settings = Settings.current()
         self._in_custom_function = internals.in_custom_function()
         self._inputs: list[torch.Tensor] = []
-        self._steps: list[Step] = []
+        self._steps: list[TapedCall] = []
         self._own: dict[int, torch.Tensor] = {}
         self.own_symbols: set[sympy.Symbol] = set()
         self._loop_sizes: dict[sizes.Varying | None, torch.SymInt] = {}
@@ -91,7 +91,7 @@ class Recorder:
     def has_made(self, tensor: torch.Tensor) -> bool:
         return id(tensor) in self._own
 
-    def run(self, step: Step) -> Any:
+    def run(self, step: TapedCall) -> Any:
         if self._settings.grad and internals.in_custom_function() > self._in_custom_function:
             raise StagingError(
                 "Code that is not converted applies a `torch.autograd.Function` here, and its "
@@ -144,7 +144,7 @@ class Recorder:
         steps, symbols_of = self._steps, (self.own_symbols, constrained)
         return Tape(self._inputs, stand_ins, free, steps, outputs, self._settings, *symbols_of)
 
-    def _perform(self, step: Step) -> None:
+    def _perform(self, step: TapedCall) -> None:
         operands = values.tensors((step.args, step.kwargs))
         outer = [tensor for tensor in operands if id(tensor) in self._originals]
         before = [_geometry(tensor) for tensor in outer]
@@ -163,7 +163,7 @@ class Recorder:
                 "the staged code. Use the method without the trailing underscore."
             )
 
-    def _adopt(self, step: Step, made: Sequence[Any]) -> None:
+    def _adopt(self, step: TapedCall, made: Sequence[Any]) -> None:
         symbols = symbols_in(made)
         if symbols:
             unbacked = self.fake_mode.shape_env.is_unbacked_symint
@@ -217,7 +217,7 @@ def _geometry(tensor: torch.Tensor) -> list[Any]:
     return [n if isinstance(n, int) else internals.expression_of(n) for n in sizes]
 
 
-def _note_ceilings(step: Step, fresh: set[sympy.Symbol]) -> None:
+def _note_ceilings(step: TapedCall, fresh: set[sympy.Symbol]) -> None:
     operands = values.tensors((step.args, step.kwargs))
     masks = [x for x in operands[1:] if x.dtype == torch.bool] or operands[:1]
     for size in values.leaves([x.shape for x in values.tensors(step.result)]):

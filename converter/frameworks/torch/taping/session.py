@@ -20,7 +20,7 @@ from converter.frameworks.torch.taping import recorder
 from converter.frameworks.torch.taping.aliases import Aliases, missed_write
 from converter.frameworks.torch.taping.known import Known
 from converter.frameworks.torch.taping.recorder import Recorder
-from converter.frameworks.torch.taping.tape import Compound, Role, Settings, Step, Tape
+from converter.frameworks.torch.taping.tape import Compound, Role, Settings, Tape, TapedCall
 
 
 @dataclass
@@ -125,9 +125,11 @@ class Session:
         self, func: Callable[..., Any], *args: Any, role: Role = Role.PLAIN, **kwargs: Any
     ) -> Any:
         """Make one call, as one step."""
-        return self.run_step(Step(func, args, kwargs, role, Location.current(), Settings.current()))
+        return self.run_step(
+            TapedCall(func, args, kwargs, role, Location.current(), Settings.current())
+        )
 
-    def run_step(self, step: Step) -> Any:
+    def run_step(self, step: TapedCall) -> Any:
         self.is_idle = (
             self.is_idle and step.role is Role.PLAIN and not isinstance(step.func, Compound)
         )
@@ -143,7 +145,7 @@ class Session:
                 self.written_at[self.storage_of(tensor)] = next(self.clock)
         return result
 
-    def _trace(self, step: Step) -> Any:
+    def _trace(self, step: TapedCall) -> Any:
         step.args, step.kwargs = values.map_leaves(values.admit, (step.args, step.kwargs))
         if isinstance(step.func, Compound):
             if not all(map(internals.is_known_to_tracer, values.tensors(step.args))):
@@ -178,9 +180,11 @@ class Session:
                 self.recorder, self.known.loop = outer, loop
 
     def replay(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
-        def perform(step: Step, args: Any, kwargs: Any) -> Any:
+        def perform(step: TapedCall, args: Any, kwargs: Any) -> Any:
             with step.settings.applied_over(tape.settings):
-                again = Step(step.func, args, kwargs, step.role, step.location, Settings.current())
+                again = TapedCall(
+                    step.func, args, kwargs, step.role, step.location, Settings.current()
+                )
                 result = self.run_step(again)
             for recorded, made in zip(
                 values.tensors(step.result), values.tensors(result), strict=True

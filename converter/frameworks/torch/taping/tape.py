@@ -64,7 +64,7 @@ _AUTOCAST_DEVICES = ("cpu", "cuda", "xpu", "mps")
 
 
 @dataclass(eq=False)
-class Step:
+class TapedCall:
     """One call, on the fake tensors of its tape."""
 
     func: Callable[..., Any]
@@ -111,7 +111,7 @@ class Tape:
     inputs: list[torch.Tensor]
     lifted: list[Any]
     free: list[Any]
-    steps: list[Step]
+    steps: list[TapedCall]
     outputs: list[Any]
     settings: Settings
     #: The data-dependent sizes that the block made.
@@ -168,7 +168,10 @@ class Tape:
         return [sources(tensor) for tensor in wanted]
 
     def play(
-        self, inputs: Sequence[Any], free: Sequence[Any], perform: Callable[[Step, Any, Any], Any]
+        self,
+        inputs: Sequence[Any],
+        free: Sequence[Any],
+        perform: Callable[[TapedCall, Any, Any], Any],
     ) -> list[Any]:
         bindings = Bindings()
         bindings.bind(self.lifted, free)
@@ -182,7 +185,7 @@ class Tape:
         """Make the calls for real, or for PyTorch's tracer."""
         return self.play(inputs, free, self._emit_step)
 
-    def _is_needless(self, copy: Step) -> bool:
+    def _is_needless(self, copy: TapedCall) -> bool:
         """Whether nothing can write to the copy or to its source, or the two share memory."""
         source, storage = copy.args[0], internals.storage_of(copy.args[0])
         if self.is_whole_call or storage == internals.storage_of(copy.result):
@@ -190,7 +193,7 @@ class Tape:
         outer = map(internals.storage_of, values.tensors(self.lifted))
         return not (storage in outer or self.writes_to(source) or self.writes_to(copy.result))
 
-    def _emit_step(self, step: Step, args: Any, kwargs: Any) -> Any:
+    def _emit_step(self, step: TapedCall, args: Any, kwargs: Any) -> Any:
         if step.role is Role.COPY and self._is_needless(step):
             return args[0]
         func = step.func if self.is_whole_call else effects.without_list_writes(step.func)

@@ -38,12 +38,12 @@ def nothing() -> None:
 
 def choose(backend: Backend, test: Any, then: Block, orelse: Block) -> Any:
     """`then() if test else orelse()`, for the runtime's own code. Their writes are merged too."""
-    return Branch(backend, Location.current() or Location("<unknown>", 0, "")).stage(
+    return TwoWay(backend, Location.current() or Location("<unknown>", 0, "")).stage(
         test, then, orelse
     )
 
 
-class Branch:
+class TwoWay:
     """A branch between two callables, all of whose writes may be read afterwards."""
 
     def __init__(self, backend: Backend, where: Location) -> None:
@@ -70,6 +70,7 @@ class Branch:
                 )
                 raise kind(self._word(mismatch), self.where) from None
         self._raise_at_run_time()
+        state.session.branches_emitted += self._is_users
         filled = Filled(self._emit(self._join.slots))
         picking.relate_flags_to_tags(self._join, filled.values)
         merged = {place: build(filled) for place, build in builders.items()}
@@ -80,10 +81,12 @@ class Branch:
         self._report(merged)
         if (raised := self._raised(filled)) is not None:
             is_certain = all(side.error or side.has_always_raised for side in self._sides)
-            catching.begin_tail(self.backend, raised, is_certain)
+            catching.begin_continuation(self.backend, raised, is_certain)
         return result(filled)
 
     # What a branch of the user's does differently
+
+    _is_users = False
 
     def _new_journal(self) -> Journal:
         return Journal()
@@ -186,7 +189,7 @@ class Branch:
         if then.error and orelse.error:
             raise orelse.error
         found = conditions.implications(self._test)
-        Branch._begin_side(self, found.when_false if then.error else found.when_true)
+        TwoWay._begin_side(self, found.when_false if then.error else found.when_true)
 
     @property
     def _has_checks(self) -> bool:
@@ -244,7 +247,7 @@ class _Recursing(catching.Restart):
         self.site = site
 
 
-class SiteBranch(Branch):
+class SiteBranch(TwoWay):
     """A branch between blocks of the user's code, which share a frame's variables."""
 
     def __init__(
@@ -270,6 +273,8 @@ class SiteBranch(Branch):
         self.binds_for_test = binds_for_test
         #: Names bound on one side only, with that side.
         self._one_sided: dict[str, bool] = {}
+
+    _is_users = True
 
     @property
     def _has_checks(self) -> bool:

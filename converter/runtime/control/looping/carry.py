@@ -39,7 +39,7 @@ from converter.state import log
 from converter.state.log import Changes
 from converter.state.markers import UNBOUND, UNNEEDED
 from converter.state.places import Elements, Place
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 from converter.transformers.analysis.usage import Live
 
 _MOST_TRACES = 64
@@ -70,7 +70,7 @@ class Plan:
 @dataclass
 class Carry:
     frame: Frame
-    site: Loop
+    site: LoopSite
     backend: Backend
     #: Whether the first iteration runs: True, or traced.
     starts: Any
@@ -430,7 +430,7 @@ class Carry:
             carried = named(self.frame, merged)
             observe("staged", self._where, site=self.site, form=kind, carried=carried)
         if (raised := plan.raised(filled)) is not None:
-            catching.begin_tail(self.backend, raised)
+            catching.begin_continuation(self.backend, raised)
 
     def _require_an_iteration(self, name: str) -> None:
         problem = f"`{name}` is assigned only inside this loop and is read after it"

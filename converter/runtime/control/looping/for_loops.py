@@ -23,7 +23,7 @@ from converter.runtime.values.number import affine
 from converter.runtime.values.number.numbers import is_numeric
 from converter.runtime.values.sequences import Array, Cursor, Range, Rows
 from converter.state.markers import UNBOUND
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 
 
 def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]:
@@ -35,7 +35,7 @@ def backend_for(backends: Backends, iterable: Any) -> tuple[Backend | None, Any]
     return sequences.backend_of_traced(backends, iterable), iterable
 
 
-def must_stay_native(site: Loop, backend: Backend, iterable: Any) -> bool:
+def must_stay_native(site: LoopSite, backend: Backend, iterable: Any) -> bool:
     """No block can `yield`, but Python can run over a known number of rows itself."""
     if suspension_in(site.node.body) is None or not sequences.has_rows(backend, iterable):
         return False
@@ -43,7 +43,7 @@ def must_stay_native(site: Loop, backend: Backend, iterable: Any) -> bool:
     return type(rows.length) is int and rows.length <= MOST_UNROLLED
 
 
-def is_staged_again(site: Loop, iterable: Any) -> bool:
+def is_staged_again(site: LoopSite, iterable: Any) -> bool:
     """Inside a staged loop, a range that was staged once is so from its first iteration."""
     session = state.session
     return session.loop_depth > 0 and site in session.staged_loops and type(iterable) is range
@@ -59,8 +59,8 @@ def _declared() -> dict[int, Any]:
     return state.session.table(declare_independent, dict)
 
 
-def note_declaration(site: Loop, iterable: Any) -> None:
-    sites: set[Loop] = state.session.table(note_declaration, set)
+def note_declaration(site: LoopSite, iterable: Any) -> None:
+    sites: set[LoopSite] = state.session.table(note_declaration, set)
     if _declared().pop(id(iterable), None) is None:
         sites.discard(site)
     else:
@@ -227,7 +227,9 @@ class ForRunner(LoopRunner):
         self.forget_break()
         return goes_on
 
-    def _stage(self, backend: Backend, rows: Rows, starts: Any, **choices: bool) -> None:
+    def _stage(
+        self, backend: Backend, rows: Rows, starts: Any, allows_choices: bool = True
+    ) -> None:
         columns = rows.columns()
         is_whole = starts is True and type(rows.length) is int and not self._may_stop(rows.length)
         most = None if rows.length is None else affine.bounds(rows.length)[1]
@@ -253,7 +255,7 @@ class ForRunner(LoopRunner):
             is_peeled=self.completed > 0,
             iterations=self.options.maximum_iterations if most is None else max(most, 0),
             could_unroll=self.could_unroll(rows.length),
-            **choices,
+            allows_choices=allows_choices,
         )
         if not carry.settle():
             return

@@ -12,10 +12,10 @@ from converter.backends.protocol import ArrayType, Backend
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.session import state
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, is_numeric
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 
 
-def seeds(frame: Frame, site: Loop, backend: Backend) -> dict[str, ArrayType]:
+def seeds(frame: Frame, site: LoopSite, backend: Backend) -> dict[str, ArrayType]:
     found = {}
     if backend.immutable_arrays:
         values = _rebound(frame, site)
@@ -29,11 +29,11 @@ def seeds(frame: Frame, site: Loop, backend: Backend) -> dict[str, ArrayType]:
     return found
 
 
-def remember(frame: Frame, site: Loop, backend: Backend, types: dict[str, ArrayType]) -> None:
+def remember(frame: Frame, site: LoopSite, backend: Backend, types: dict[str, ArrayType]) -> None:
     _carried_types().setdefault(site, []).append((_situation(frame, site, backend), types))
 
 
-def rebound_numbers(frame: Frame, site: Loop, backend: Backend) -> dict[str, ArrayType]:
+def rebound_numbers(frame: Frame, site: LoopSite, backend: Backend) -> dict[str, ArrayType]:
     values = _rebound(frame, site).items()
     return {name: backend.type_of(v) for name, v in values if type(v) in PYTHON_NUMBERS}
 
@@ -42,11 +42,11 @@ def forget() -> None:
     _carried_types().clear()
 
 
-def _carried_types() -> dict[Loop, list[tuple[dict[str, Any], dict[str, ArrayType]]]]:
+def _carried_types() -> dict[LoopSite, list[tuple[dict[str, Any], dict[str, ArrayType]]]]:
     return state.session.table(_carried_types, dict)
 
 
-def _rebound(frame: Frame, site: Loop) -> dict[str, Any]:
+def _rebound(frame: Frame, site: LoopSite) -> dict[str, Any]:
     usage = frame.usage(site)
     return {
         name: frame.get(name)
@@ -54,7 +54,7 @@ def _rebound(frame: Frame, site: Loop) -> dict[str, Any]:
     }
 
 
-def _situation(frame: Frame, site: Loop, backend: Backend) -> dict[str, Any]:
+def _situation(frame: Frame, site: LoopSite, backend: Backend) -> dict[str, Any]:
     usage = frame.usage(site)
     values = {name: frame.get(name) for name in usage.on_iteration & usage.variables}
     return {

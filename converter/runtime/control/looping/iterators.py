@@ -13,7 +13,7 @@ from converter.errors import Location, StagingError
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.holders import Holders
 from converter.runtime.values.sequences import Cursor
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 
 # These hold their items, or draw them from containers that they were given whole.
 _FINITE = (itertools.product, itertools.permutations, itertools.combinations, Cursor)
@@ -49,7 +49,7 @@ def require_finite(iterable: Any, iterator: Any, where: Location) -> None:
         )
 
 
-def require_own(frame: Frame, site: Loop, iterator: Any) -> None:
+def require_own(frame: Frame, site: LoopSite, iterator: Any) -> None:
     drawn_from, pending = set(), [iterator] if iterator is not None else []
     while pending:
         drawn_from.add(id(source := pending.pop()))

@@ -14,7 +14,7 @@ from converter.runtime.values import aliases
 from converter.runtime.values.sequences import Array, Rows
 from converter.state.log import Journal
 from converter.state.places import Place
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 
 _WRITES_ITS_SOURCE = (
     "This loop writes to the array that it runs over. Loop over `range(len(...))` and index the "
@@ -25,7 +25,7 @@ _WRITES_ITS_SOURCE = (
 class CurrentRows:
     """The items of an unrolled loop, which in NumPy show the body's writes to their array."""
 
-    def __init__(self, frame: Frame, site: Loop, backend: Backend, rows: Rows) -> None:
+    def __init__(self, frame: Frame, site: LoopSite, backend: Backend, rows: Rows) -> None:
         self._frame, self._site, self._rows = frame, site, rows
         arrays = [c for c in rows.columns() if type(c) is Array]
         self._writes = {c: _writes(c) for c in arrays if aliases.is_tracked(backend, c.array)}
@@ -69,7 +69,7 @@ class LoopAliases:
     def __init__(
         self,
         frame: Frame,
-        site: Loop,
+        site: LoopSite,
         backend: Backend,
         journal: Journal,
         carried: Sequence[Any],

@@ -15,7 +15,7 @@ from converter.runtime.core.frames import Frame
 from converter.runtime.core.jumps import Jump, without
 from converter.runtime.core.session import observe, state
 from converter.state.markers import UNBOUND
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 from converter.transformers.analysis.usage import Live
 
 SETTLES_TYPES = "The first iteration stands apart, to settle the carried types."
@@ -24,7 +24,7 @@ SETTLES_TYPES = "The first iteration stands apart, to settle the carried types."
 class LoopRunner:
     """Runs a loop as Python for as long as it can, and stages the rest."""
 
-    def __init__(self, frame: Frame, site: Loop) -> None:
+    def __init__(self, frame: Frame, site: LoopSite) -> None:
         self.frame, self.site = frame, site
         self.usage, self.where = frame.usage(site), frame.location(site)
         options = frame.run(site, "options") if site.options else None
@@ -58,7 +58,7 @@ class LoopRunner:
 
     def note_endless(self) -> None:
         """A loop that only `return` leaves has returned, once it is over."""
-        if not self.site.jumps - {"continue"} and catching.has_tails():
+        if not self.site.jumps - {"continue"} and catching.is_pending():
             raise catching.Unwind
         if "break" not in self.site.jumps and (jump := self.frame.jump):
             self.frame.jump = Jump.of(jump.flags, jump.value, is_certain=True)
@@ -250,7 +250,7 @@ class WhileRunner(LoopRunner):
             if self.has_left:
                 return False
             backend = frame.jump.backend(frame.backends) if frame.jump else None
-            if catching.has_tails():  # An exception may have ended it.
+            if catching.is_pending():  # An exception may have ended it.
                 backend = backend or frame.backends.tracing()[0]
                 return conditions.both(
                     backend, self.has_not_left(backend), catching.not_raised(backend)

@@ -26,7 +26,7 @@ from converter.runtime.values.number.induction import Formula, Variable
 from converter.runtime.values.sequences import Range
 from converter.state import log
 from converter.state.places import Place
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 
 #: Makes the loop's item from its counter.
 ItemAt = Callable[[Any], Any]
@@ -55,7 +55,7 @@ def _rolling() -> Iterator[None]:
 class Roller(ForRunner):
     """Each way to roll raises, with nothing changed, if the loop has to be unrolled."""
 
-    def __init__(self, frame: Frame, site: Loop, backend: Backend) -> None:
+    def __init__(self, frame: Frame, site: LoopSite, backend: Backend) -> None:
         super().__init__(frame, site)
         self._backend = backend
         #: Inside another rolled loop, that one sees to it that Python values stay so.

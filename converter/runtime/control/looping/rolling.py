@@ -21,7 +21,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.session import observe, state
 from converter.runtime.values.number import induction
-from converter.transformers.analysis.sites import Loop
+from converter.transformers.analysis.sites import LoopSite
 
 #: Where a loop runs: in the runtime, which has its frame and runs its `else`, or natively. For a
 #: native loop this calls a function with the frame.
@@ -33,6 +33,8 @@ _SHORTEST = 4
 _DEEP = 3
 #: For such a nest: its iterations, as a multiple of those of a single loop that is rolled.
 _NEST_FACTOR = 4
+#: A staged branch is slow to build, so NumPy code that has one is rolled from this length.
+_WITH_BRANCHES = 8
 #: Where the back end rolls nothing else, a longer loop around a staged one is rolled.
 _AROUND_STAGED = 32
 #: A `while` shows that it may be long by running for this many iterations.
@@ -53,11 +55,11 @@ class Items(NamedTuple):
 @dataclasses.dataclass
 class _Memory:
     #: The loops that cannot be rolled, each with whether it was inside a rolled one, and why.
-    failed: dict[tuple[Loop, bool], str] = dataclasses.field(default_factory=dict)
-    rolled: set[Loop] = dataclasses.field(default_factory=set)
+    failed: dict[tuple[LoopSite, bool], str] = dataclasses.field(default_factory=dict)
+    rolled: set[LoopSite] = dataclasses.field(default_factory=set)
     #: For each running `while`, by its frame's id: how many times its test has held, and the
     #: number of traced operations before it.
-    tests: dict[tuple[int, Loop], tuple[int, int]] = dataclasses.field(default_factory=dict)
+    tests: dict[tuple[int, LoopSite], tuple[int, int]] = dataclasses.field(default_factory=dict)
     has_warned: bool = False
 
 
@@ -66,11 +68,11 @@ def _memory() -> _Memory:
 
 
 @functools.lru_cache(maxsize=1024)
-def _can_be_a_block(site: Loop) -> bool:
+def _can_be_a_block(site: LoopSite) -> bool:
     return not site.options and suspension_in([site.node]) is None
 
 
-def shortest_rolled(runtime: Runtime, site: Loop) -> int | None:
+def shortest_rolled(runtime: Runtime, site: LoopSite) -> int | None:
     """The length from which a single loop is rolled here. None if this one never is."""
     tracing = runtime.backends.tracing()
     if len(tracing) != 1 or not state.scope_depth or not _can_be_a_block(site):
@@ -81,7 +83,7 @@ def shortest_rolled(runtime: Runtime, site: Loop) -> int | None:
 class _Attempts:
     """The tries to roll one run of a loop."""
 
-    def __init__(self, runtime: Runtime, site: Loop, host: Host) -> None:
+    def __init__(self, runtime: Runtime, site: LoopSite, host: Host) -> None:
         self.backend: Backend = runtime.backends.tracing()[0]
         self._site, self._host, self._where = site, host, runtime.program.location(site)
         self._key = site, bool(state.session.rolling)
@@ -90,7 +92,7 @@ class _Attempts:
         self.may_retry = self.reason is None
 
     def succeeds(self, roll: Callable[[Roller], None]) -> bool:
-        failures: list[Exception] = []
+        failures: list[StagingError] = []
 
         def attempt(frame: Frame) -> None:
             session, jump = state.session, frame.jump
@@ -99,7 +101,7 @@ class _Attempts:
             roller = Roller(frame, self._site, self.backend)
             try:
                 roll(roller)
-            except Exception as error:  # Unrolled, the loop raises whatever is the user's.
+            except StagingError as error:  # Unrolled, the loop raises whatever is the user's.
                 clear_pending_error()
                 observe("rewind", self)
                 frame.jump = jump
@@ -143,9 +145,7 @@ class _Attempts:
             warnings.warn_explicit(message, ConversionWarning, where.filename, where.line)
 
 
-def _reason(error: Exception, loop: Location) -> str:
-    if not isinstance(error, StagingError):
-        return f"It cannot be rolled: {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+def _reason(error: StagingError, loop: Location) -> str:
     line = error.location.line if error.location else loop.line
     place = "" if line == loop.line else f" (line {line})"
     return f"It cannot be rolled{place}: {error.reason.splitlines()[0]}"
@@ -229,7 +229,7 @@ def _length_of(iterator: Any) -> int:
     return operator.length_hint(iterator) if type(iterator) in _ITERATORS else 0
 
 
-def watched(runtime: Runtime, site: Loop, source: Any, host: Host) -> Any:
+def watched(runtime: Runtime, site: LoopSite, source: Any, host: Host) -> Any:
     """`source`, or an iterator over it that ends early once it has rolled the rest of the loop."""
     is_sized = type(source) in (range, list, tuple) or type(source).__name__ == "ndarray"
     if not (is_sized or type(source) in _ITERATORS) or not state.scope_depth:
@@ -243,24 +243,26 @@ def watched(runtime: Runtime, site: Loop, source: Any, host: Host) -> Any:
     return _iterations(runtime, site, iterator, length, host)
 
 
-def _shortest(site: Loop, iterator: Any) -> int:
+def _shortest(site: LoopSite, iterator: Any) -> int:
     is_range = type(iterator) is type(iter(range(0)))
     return 2 if is_range and site.levels >= _DEEP and state.session.rolling else _SHORTEST
 
 
 def _iterations(
-    runtime: Runtime, site: Loop, iterator: Iterator[Any], length: int, host: Host
+    runtime: Runtime, site: LoopSite, iterator: Iterator[Any], length: int, host: Host
 ) -> Iterator[Any]:
     session, attempts = state.session, _Attempts(runtime, site, host)
     shortest = shortest_rolled(runtime, site)
     operations, iterations = session.traced_operations, session.iterations
-    done, next_try, loops_before = 0, 0, session.loops_emitted
+    loops_before, branches_before = session.loops_emitted, session.branches_emitted
+    done = next_try = 0
     while True:
         if shortest is None and done == 1 and session.loops_emitted > loops_before:
             # Unrolled, the staged loop inside it would be compiled once for every iteration.
             shortest, next_try = _AROUND_STAGED if length > _AROUND_STAGED else None, 1
         if shortest is not None and attempts.may_retry and done == next_try:
-            is_long = length >= shortest or bool(session.rolling)
+            branches = session.options.numpy and session.branches_emitted > branches_before
+            is_long = length >= (_WITH_BRANCHES if branches else shortest) or bool(session.rolling)
             holds_loops = site.levels > 0 if done == 0 else session.iterations > iterations + done
             has_worked = session.traced_operations > operations
             # After two failures, only traced work in the meantime can make a difference.
@@ -303,7 +305,7 @@ def _exhaust(iterator: Iterator[Any]) -> None:
 # while
 
 
-def rolls_while(runtime: Runtime, site: Loop, caller: object, host: Host) -> bool:
+def rolls_while(runtime: Runtime, site: LoopSite, caller: object, host: Host) -> bool:
     """The test of a `while` holds. True if the rest of the loop has now been staged."""
     memory, key = _memory(), (id(caller), site)
     count, before = memory.tests.get(key, (0, state.session.traced_operations))
@@ -327,5 +329,5 @@ def rolls_while(runtime: Runtime, site: Loop, caller: object, host: Host) -> boo
     return False
 
 
-def while_has_ended(site: Loop, caller: object) -> None:
+def while_has_ended(site: LoopSite, caller: object) -> None:
     _memory().tests.pop((id(caller), site), None)

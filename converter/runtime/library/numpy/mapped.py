@@ -126,7 +126,7 @@ def _with_precision(own: np.dtype[Any], dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _data(
-    framework: Framework, entry: table.Entry, signature: inspect.Signature, given: dict[str, Any]
+    framework: Framework, entry: table.Listed, signature: inspect.Signature, given: dict[str, Any]
 ) -> dict[str, Any]:
     """The parameters that are promoted together, as operands or nested lists of them."""
 
@@ -169,7 +169,7 @@ def _map(change: Callable[[Operand], Any], nest: Any) -> Any:
 
 def _arguments(
     framework: Framework,
-    entry: table.Entry,
+    entry: table.Listed,
     signature: inspect.Signature,
     given: dict[str, Any],
     lowered: dict[str, Any],

@@ -14,7 +14,7 @@ Rule = Callable[[np.dtype[Any]], np.dtype[Any]]
 HandlerT = TypeVar("HandlerT", bound=Callable[..., Any])
 
 
-class Entry(NamedTuple):
+class Listed(NamedTuple):
     name: str
     #: The parameters that are promoted together: so many leading ones, and these others.
     leading: int
@@ -49,13 +49,13 @@ def _smallest_float(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.promote_types(dtype, np.float16)
 
 
-def _entries(rule: Rule, keeps_dtype: bool, text: str, module: str = "") -> dict[str, Entry]:
+def _entries(rule: Rule, keeps_dtype: bool, text: str, module: str = "") -> dict[str, Listed]:
     """`dot:2` promotes two leading parameters, and `cov+y` the first one and `y`."""
     entries = {}
     for word in text.split():
         head, *others = word.split("+")
         name, _, leading = (module + head).partition(":")
-        entries[name] = Entry(name, int(leading or 1), tuple(others), rule, keeps_dtype)
+        entries[name] = Listed(name, int(leading or 1), tuple(others), rule, keeps_dtype)
     return entries
 
 

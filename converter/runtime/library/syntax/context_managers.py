@@ -66,7 +66,7 @@ class _Converted:
         with self._opened:
             is_staged = (
                 self._level
-                and self._level.tails
+                and self._level.continuations
                 and not isinstance(error, StagingError | catching.Restart)
             )
             ending = exceptions.ending_of(self._level, error) if self._level and is_staged else None

@@ -29,7 +29,7 @@ class Extent:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Allotment:
     """The bound that a merged value gets, and what a loop has shown of its growth so far."""
 
     extent: Extent
@@ -44,9 +44,9 @@ class Plan:
         return self.extent.most + self.step
 
 
-def after_branch(extents: Sequence[Extent]) -> Plan:
+def after_branch(extents: Sequence[Extent]) -> Allotment:
     origin = extents[0].origin
-    return Plan(
+    return Allotment(
         Extent(
             max(extent.most for extent in extents),
             origin if all(extent.origin is origin for extent in extents) else object(),
@@ -56,8 +56,12 @@ def after_branch(extents: Sequence[Extent]) -> Plan:
 
 
 def through_loop(
-    so_far: Plan, after: Extent, iterations: int | None, what: Callable[[], str], before: Extent
-) -> Plan:
+    so_far: Allotment,
+    after: Extent,
+    iterations: int | None,
+    what: Callable[[], str],
+    before: Extent,
+) -> Allotment:
     """Revise a plan, now that an iteration that began within its bound has ended within `after`."""
     entering = so_far.extent
     step = after.most - entering.most
@@ -70,12 +74,14 @@ def through_loop(
         return dataclasses.replace(so_far, step=step)
     if not so_far.revisions and not is_shift:
         # The body may set the length, and not add to it. Then this is all the room it needs.
-        return Plan(Extent(after.most, object(), after.is_limited), revisions=1)
+        return Allotment(Extent(after.most, object(), after.is_limited), revisions=1)
     if iterations is not None and so_far.revisions <= _MOST_REVISIONS and not after.is_limited:
         start = before.most if is_shift and not so_far.revisions else entering.most
         most = start + step * iterations
         if most <= _MOST_INFERRED or capacity.available() is None:
             extent = Extent(most, entering.origin if is_shift else object(), before.is_limited)
-            return Plan(extent, step, so_far.revisions + 1)
+            return Allotment(extent, step, so_far.revisions + 1)
     most = max(capacity.given(what()), before.most)
-    return Plan(Extent(most, object(), is_limited=True), step, so_far.revisions, is_checked=True)
+    return Allotment(
+        Extent(most, object(), is_limited=True), step, so_far.revisions, is_checked=True
+    )

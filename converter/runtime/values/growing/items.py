@@ -20,7 +20,7 @@ from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import (
     Constant,
     Form,
-    Layout,
+    ItemLayout,
     Leaf,
     Meaning,
     Nested,
@@ -105,12 +105,12 @@ class Encoder:
         # Tensor lists hold arrays of any size, so only the rank sets those apart.
         is_by_rank = kind.shape is not None and self.backend.lists() is not None
         key = "array", len(kind.shape or ()) if is_by_rank else kind.shape, _sort_of(kind.dtype)
-        return Row(Layout.of(Leaf(key, kind, meaning)), [value])
+        return Row(ItemLayout.of(Leaf(key, kind, meaning)), [value])
 
     def _record(self, key: Hashable, parts: Iterable[Any], rebuild: Callable[..., Any]) -> Row:
         rows = [*map(self.row, parts)]
         form = Record(key, tuple(row.layout for row in rows), rebuild)
-        return Row(Layout.of(form), [array for row in rows for array in row.arrays])
+        return Row(ItemLayout.of(form), [array for row in rows for array in row.arrays])
 
     def _choice(self, choice: OneOf) -> Row:
         backend = self.backend
@@ -159,7 +159,7 @@ class Encoder:
         store = store.fitted(store.layout, min(store.extent.most, store.room or 0))
         fixed = store.length if type(store.length) is int else None
         form = Nested(kind, store.layout, store.room or 0, fixed, is_ordered=store.is_ordered)
-        return Row(Layout.of(form), [store.length, store.serial, *store.columns])
+        return Row(ItemLayout.of(form), [store.length, store.serial, *store.columns])
 
     def _concrete(self, value: Any) -> Row:
         backend, kind = self.backend, type(value)
@@ -202,7 +202,7 @@ def _sort_of(dtype: str) -> str:
 
 
 def _constant(key: object, value: Any) -> Row:
-    return Row(Layout.of(Constant((Constant, key), value)), [])
+    return Row(ItemLayout.of(Constant((Constant, key), value)), [])
 
 
 def _padded_from(backend: Backend, is_numpy: bool, parts: Sequence[Any]) -> Any:

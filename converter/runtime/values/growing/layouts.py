@@ -82,7 +82,7 @@ class Leaf(Form):
 class Record(Form):
     """A tuple, a short list, or an object with named fields."""
 
-    fields: tuple[Layout, ...]
+    fields: tuple[ItemLayout, ...]
     rebuild: Callable[[list[Any]], Any] = field(compare=False)
 
     def kinds(self, backend: Backend) -> list[ArrayType]:
@@ -111,7 +111,7 @@ class Record(Form):
 class Nested(Form):
     """A growing container inside another. Its arrays: a length, a serial number, and columns."""
 
-    items: Layout
+    items: ItemLayout
     room: int
     #: The length, if it is the same static one in every item.
     fixed: int | None = None
@@ -170,12 +170,12 @@ def _take(arrays: Iterator[Any], kinds: Sequence[ArrayType]) -> list[Any]:
 class Row(NamedTuple):
     """One item as arrays. With leading axes on the arrays, many items."""
 
-    layout: Layout
+    layout: ItemLayout
     arrays: list[Any]
 
 
 @dataclass(frozen=True)
-class Layout:
+class ItemLayout:
     """Every form that an item may take. With none, there is no item yet."""
 
     forms: tuple[Form, ...] = ()
@@ -183,15 +183,15 @@ class Layout:
     codes: tuple[int, ...] = ()
 
     @staticmethod
-    def of(form: Form) -> Layout:
+    def of(form: Form) -> ItemLayout:
         # By a hash, so that a container that one program returns can be passed to another.
-        return Layout((form,), (hash(form.key) % 2**31,))
+        return ItemLayout((form,), (hash(form.key) % 2**31,))
 
     def kinds(self, backend: Backend) -> list[ArrayType]:
         tag = [index_type(backend)] * (len(self.forms) > 1)
         return tag + [kind for form in self.forms for kind in form.kinds(backend)]
 
-    def common(self, backend: Backend, other: Layout) -> Layout:
+    def common(self, backend: Backend, other: ItemLayout) -> ItemLayout:
         if self == other:
             return self
         forms = dict(zip(self.codes, self.forms, strict=True))
@@ -203,7 +203,7 @@ class Layout:
                 "forms: different strings, objects or shapes. Store an index for each instead."
             )
         codes = sorted(forms)
-        return Layout(tuple(forms[code] for code in codes), tuple(codes))
+        return ItemLayout(tuple(forms[code] for code in codes), tuple(codes))
 
     def split(self, backend: Backend, arrays: Sequence[Any]) -> tuple[Any, list[list[Any]]]:
         """The tag, or None if there is no need of one, and the arrays of each form."""
@@ -230,11 +230,11 @@ class Layout:
                 arrays += [columns.filled(backend, False, k, lead) for k in form.kinds(backend)]
         return arrays
 
-    def with_nested(self, change: Callable[[tuple[Any, ...], Nested], Nested]) -> Layout:
+    def with_nested(self, change: Callable[[tuple[Any, ...], Nested], Nested]) -> ItemLayout:
         """A copy in which `change` has been applied to each nested form, given its path."""
 
-        def visit(layout: Layout, path: tuple[Any, ...]) -> Layout:
-            return Layout(tuple(changed(f, (*path, f.key)) for f in layout.forms), layout.codes)
+        def visit(layout: ItemLayout, path: tuple[Any, ...]) -> ItemLayout:
+            return ItemLayout(tuple(changed(f, (*path, f.key)) for f in layout.forms), layout.codes)
 
         def changed(form: Form, path: tuple[Any, ...]) -> Form:
             if isinstance(form, Record):
@@ -247,5 +247,5 @@ class Layout:
         return visit(self, ())
 
 
-def common(backend: Backend, layouts: Iterable[Layout]) -> Layout:
-    return functools.reduce(lambda a, b: a.common(backend, b), layouts, Layout())
+def common(backend: Backend, layouts: Iterable[ItemLayout]) -> ItemLayout:
+    return functools.reduce(lambda a, b: a.common(backend, b), layouts, ItemLayout())

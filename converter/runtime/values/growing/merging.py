@@ -14,8 +14,8 @@ from converter.runtime.core import capacity, checks, holders, precedence
 from converter.runtime.core.session import state
 from converter.runtime.values.growing import columns, containers, extents, items, layouts
 from converter.runtime.values.growing.containers import Growing, Original
-from converter.runtime.values.growing.extents import Extent, Plan
-from converter.runtime.values.growing.layouts import Layout, Nested
+from converter.runtime.values.growing.extents import Allotment, Extent
+from converter.runtime.values.growing.layouts import ItemLayout, Nested
 from converter.runtime.values.growing.stores import Store, needs_lists
 from converter.runtime.values.kinds import Builder, Computed, Filled
 from converter.runtime.values.merging import picking
@@ -32,7 +32,7 @@ class Carried:
 
     #: Identifies the loop.
     journal: object
-    plans: tuple[Plan, ...]
+    plans: tuple[Allotment, ...]
     #: The values of its slots, which the next merge must name to show that they are carried.
     inputs: tuple[Any, ...]
     rounds: int = 0
@@ -49,14 +49,14 @@ def is_iterating(join: Join, values: Sequence[Any]) -> bool:
 
 
 def plan_for(
-    join: Join, bounds: Sequence[Any], so_far: Plan | None, what: Callable[[], str]
-) -> Plan:
+    join: Join, bounds: Sequence[Any], so_far: Allotment | None, what: Callable[[], str]
+) -> Allotment:
     """`bounds` has an Extent, or UNNEEDED, for each path."""
     if not is_iterating(join, bounds):
         return extents.after_branch([bound for bound in bounds if bound is not UNNEEDED])
     before, entering, after = bounds
     join.notes[Extent] = True  # Growth that a sketch has missed would count as a revision.
-    start = so_far or Plan(entering)
+    start = so_far or Allotment(entering)
     before = entering if before is UNNEEDED and not so_far else before
     before = Extent(0) if before is UNNEEDED else before
     plan = extents.through_loop(start, after, join.iterations, what, before)
@@ -65,7 +65,7 @@ def plan_for(
     return plan
 
 
-def within(backend: Backend, length: Any, plan: Plan, what: Callable[[], str]) -> Any:
+def within(backend: Backend, length: Any, plan: Allotment, what: Callable[[], str]) -> Any:
     """`length`, checked against a capacity if the plan rests on one."""
     if not plan.is_checked:
         return length
@@ -144,7 +144,7 @@ class _Side:
         backend.trace(outline, [slot.type for slot in alone.slots])
         return _Side(outlines[0], tuple(slot.values[0] for slot in alone.slots), make)
 
-    def columns_in(self, layout: Layout, room: int | None, is_made: bool) -> list[Any]:
+    def columns_in(self, layout: ItemLayout, room: int | None, is_made: bool) -> list[Any]:
         store = self.outline
         if is_made and (store.layout, store.room) == (layout, room):
             if not any(map(columns.is_on_host, store.columns)):
@@ -164,7 +164,7 @@ def _must_not_change(value: Any) -> None:
     log.forbid(value, containers.refuse_write_to_stored)
 
 
-def _limited(join: Join, layout: Layout, entering: Layout, rounds: int) -> Layout:
+def _limited(join: Join, layout: ItemLayout, entering: ItemLayout, rounds: int) -> ItemLayout:
     """Give a capacity to each inner container that is still growing after a few traces."""
     rooms: dict[tuple[Any, ...], int] = {}
 
@@ -245,9 +245,9 @@ def _room(
     stores: list[Store],
     carried: Carried | None,
     what: Callable[[], str],
-) -> tuple[Plan, int | None]:
+) -> tuple[Allotment, int | None]:
     lists, rooms = join.backend.lists(), [store.room for store in stores]
-    unbounded = Plan(Extent(0, object(), is_limited=True)), None
+    unbounded = Allotment(Extent(0, object(), is_limited=True)), None
     if None in rooms:
         return unbounded
     prefers_lists = (

@@ -14,7 +14,7 @@ from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import (
     Constant,
     Form,
-    Layout,
+    ItemLayout,
     Leaf,
     Meaning,
     Nested,
@@ -30,7 +30,7 @@ class PackedContainer(Packed):
     """Its `tag` is the length. Its arrays are the serial number, and then the columns."""
 
     __slots__ = ()
-    layout: Layout
+    layout: ItemLayout
     most: int
     is_ordered: bool
     #: Makes the growing container from a store, and the ordinary one from its items.
@@ -81,7 +81,7 @@ def _on_host(array: Any) -> Any:
     return sys.modules["numpy"].asarray(array.detach().cpu() if hasattr(array, "detach") else array)
 
 
-def _items(backend: Backend, layout: Layout, made: Sequence[Any], count: int) -> list[Any]:
+def _items(backend: Backend, layout: ItemLayout, made: Sequence[Any], count: int) -> list[Any]:
     if not count:
         return []
     tag, parts = layout.split(backend, made)

@@ -16,7 +16,7 @@ from converter.backends.protocol import ArrayType, Backend
 from converter.errors import StagingError
 from converter.runtime.core import conditions
 from converter.runtime.values.growing import columns, layouts
-from converter.runtime.values.growing.layouts import Layout, Leaf, Meaning, Record, Row
+from converter.runtime.values.growing.layouts import ItemLayout, Leaf, Meaning, Record, Row
 from converter.runtime.values.growing.stores import Store, here, is_zero
 from converter.runtime.values.number import scalars
 
@@ -31,8 +31,8 @@ _KEY, _VALUE = 3, 4
 def _entry(backend: Backend, parent: Any, serial: Any, key: Row, value: Row, below: Any) -> Row:
     index = layouts.index_type(backend)
     kinds = [columns.with_lead(index, (_FAN,)), index, index]
-    links = [Layout.of(Leaf(("link", kind.shape), kind, Meaning.PYTHON)) for kind in kinds]
-    layout = Layout.of(Record("entry", (*links, key.layout, value.layout), tuple))
+    links = [ItemLayout.of(Leaf(("link", kind.shape), kind, Meaning.PYTHON)) for kind in kinds]
+    layout = ItemLayout.of(Record("entry", (*links, key.layout, value.layout), tuple))
     return Row(layout, [below, parent, serial, *key.arrays, *value.arrays])
 
 

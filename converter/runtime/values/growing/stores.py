@@ -13,7 +13,7 @@ from converter.backends.protocol import ArrayType, Backend
 from converter.errors import Location, StagingError
 from converter.runtime.values.growing import columns, layouts, lengths
 from converter.runtime.values.growing.extents import Extent
-from converter.runtime.values.growing.layouts import Layout, Row
+from converter.runtime.values.growing.layouts import ItemLayout, Row
 from converter.runtime.values.growing.lengths import Span
 from converter.runtime.values.number import scalars
 from converter.state.markers import Record
@@ -28,7 +28,7 @@ class Store(Record):
     """Item `i` is in row `(head + i) % room`, so that both ends can change without a copy."""
 
     backend: Backend
-    layout: Layout
+    layout: ItemLayout
     columns: tuple[Any, ...]
     length: Any
     extent: Extent
@@ -134,7 +134,7 @@ class Store(Record):
 
     # Growing and shrinking
 
-    def holding(self, layout: Layout, extra: int = 0) -> Store:
+    def holding(self, layout: ItemLayout, extra: int = 0) -> Store:
         """With a place for items of this layout, and for `extra` more of them."""
         layout, room = self.layout.common(self.backend, layout), self.room
         if room is not None and self.extent.most + extra > room:
@@ -236,7 +236,7 @@ class Store(Record):
 
     # Other buffers
 
-    def fitted(self, layout: Layout, room: int | None) -> Store:
+    def fitted(self, layout: ItemLayout, room: int | None) -> Store:
         """The same items in columns of this layout and size."""
         if layout == self.layout and room == self.room:
             return self
@@ -252,7 +252,7 @@ class Store(Record):
         made = [columns.resized(backend, *pair, (), self.room, room) for pair in pairs]
         return store.but(layout=layout, columns=tuple(made), room=room)
 
-    def head_in(self, layout: Layout, room: int | None) -> Any:
+    def head_in(self, layout: ItemLayout, room: int | None) -> Any:
         """The head of `self.fitted(layout, room)`."""
         is_kept = room == self.room and (room is not None or layout == self.layout)
         return self.head if is_kept else 0
@@ -265,7 +265,7 @@ class Store(Record):
         made = [self.backend.get_item(column, order) for column in self.staged().columns]
         return self.but(columns=tuple(made), head=0)
 
-    def _as_lists(self, layout: Layout) -> Store:
+    def _as_lists(self, layout: ItemLayout) -> Store:
         lists = self._lists
         if is_zero(self.length) or not self.room:
             made = [lists.empty(kind) for kind in layout.kinds(self.backend)]
@@ -273,7 +273,7 @@ class Store(Record):
         made = [*map(lists.of_rows, self.staged().columns, self.kinds)]
         return self.but(columns=tuple(made), room=None).fitted(layout, None)
 
-    def _with_lists_in(self, layout: Layout) -> Store:
+    def _with_lists_in(self, layout: ItemLayout) -> Store:
         backend, lists, kinds = self.backend, self._lists, layout.kinds(self.backend)
 
         def step(_: Any, at: Any, *made: Any) -> list[Any]:
@@ -306,7 +306,7 @@ def here() -> Location:
     return Location.current() or Location("<unknown>", 0, "<unknown>")
 
 
-def needs_lists(backend: Backend, layout: Layout) -> bool:
+def needs_lists(backend: Backend, layout: ItemLayout) -> bool:
     """Whether the items have sizes that are not known, so that no buffer can be made for them."""
     if not any(kind.shape is None or None in kind.shape for kind in layout.kinds(backend)):
         return False
