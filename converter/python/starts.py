@@ -6,7 +6,7 @@ import contextlib
 import functools
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
@@ -47,28 +47,29 @@ def has_profiler() -> bool:
 @contextlib.contextmanager
 def profiling(
     on_start: Callable[[FrameType], None], on_cached: Callable[[object, str, object], None]
-) -> Iterator[None]:
+) -> Iterator[Iterable[tuple[CodeType, dict[str, Any]]]]:
     """As `watching`, and inside it too, but on the profiler's hook. Nothing, if that is taken.
 
     `on_cached` gets the object, the name and the value when a `cached_property` has been read.
+    Gives all the code that starts, a library's too, each with its globals.
     """
     if has_profiler():
-        yield
+        yield ()
         return
-    seen: set[int] = set()
+    seen: dict[int, tuple[CodeType, dict[str, Any]]] = {}
 
     def on_event(frame: FrameType, event: str, result: object) -> None:
         if event == "return" and frame.f_code is functools.cached_property.__get__.__code__:
             on_cached(frame.f_locals["instance"], frame.f_locals["self"].attrname, result)
         if event == "call" and id(code := frame.f_code) not in seen:
-            seen.add(id(code))
+            seen[id(code)] = code, frame.f_globals
             is_users = not origins.library_of(frame.f_globals.get("__name__"), code.co_filename)
             if is_users and code.co_name != "<module>" and not _is_collectors(frame):
                 on_start(frame)
 
     sys.setprofile(on_event)
     try:
-        yield
+        yield seen.values()
     finally:
         sys.setprofile(None)
 

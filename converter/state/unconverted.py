@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import sys
+import threading
 from collections.abc import Iterable, Iterator
-from types import FrameType
-from typing import Any
+from types import BuiltinMethodType, CodeType, FrameType, MethodType, ModuleType
+from typing import Any, cast
 
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import is_generated
-from converter.python import starts
+from converter.python import origins, starts
+from converter.python.names import names_in
 from converter.state import log, opaque
 from converter.state.walk import Walk
+
+_Started = Iterable[tuple[CodeType, dict[str, Any]]]
 
 
 def hand(backends: Backends, values: Iterable[Any], depth: int | None = None) -> Walk:
@@ -47,13 +52,39 @@ def running(backends: Backends, values: Iterable[Any]) -> Iterator[Walk]:
             _save(walk)
 
     generators = [(owner, owner.read()) for owner in opaque.global_generators().values()]
+    is_alone, started = threading.active_count() == 1, cast(_Started, ())
     try:
-        with starts.profiling(on_start, log.note_cached):
+        with starts.profiling(on_start, log.note_cached) as started:
             yield walk
     finally:
-        # Only a draw during this call counts, since other threads may draw at any time.
         for owner, before in generators:
-            if owner.differs(before, now := owner.read()):
+            if not owner.differs(before, now := owner.read()):
+                continue
+            # Another thread may draw at any time.
+            is_alone &= all(code is not threading.Thread.start.__code__ for code, _ in started)
+            if is_alone or walk.opens_functions or _can_reach(owner.target, walk, started):
                 owner.reset(before)
                 hand(backends, [owner.target])
                 owner.reset(now)
+
+
+def _can_reach(generator: object, walk: Walk, started: _Started) -> bool:
+    """Whether what was handed, or a name in the code that ran, leads through modules to it."""
+    for code, namespace in started:
+        if origins.library_of_namespace(namespace) == "converter":
+            continue
+        names = names_in(code)
+        pending: list[Any] = [*walk.objects.values(), *map(namespace.get, names.globals)]
+        pending += [sys.modules.get(n) for n, _ in names.imports]
+        pending += [sys.modules.get(n.partition(".")[0]) for n, _ in names.imports]
+        modules: set[ModuleType] = set()
+        while pending:
+            value = pending.pop()
+            if type(value) in (MethodType, BuiltinMethodType):
+                value = value.__self__
+            if value is generator:
+                return True
+            if type(value) is ModuleType and value not in modules:
+                modules.add(value)
+                pending += map(vars(value).get, names.attributes)
+    return False

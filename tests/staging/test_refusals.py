@@ -1,5 +1,6 @@
 """What cannot be staged is refused, with the place and the reason."""
 
+import concurrent.futures
 import contextlib
 import itertools
 import random
@@ -9,8 +10,9 @@ import pytest
 from staging_cases import on_every_target, refused, stages
 from targets import compile_once
 
-from converter import do_not_convert, set_loop_options
+from converter import StagingError, convert, do_not_convert, set_loop_options
 
+sampling = np.random
 MUTABLE = ("torch",)
 
 
@@ -74,7 +76,7 @@ def test_python_random(xp, n):
 
 @do_not_convert
 def noise():
-    return getattr(np, "ran" + "dom").rand()
+    return sampling.rand()
 
 
 @refused("draws random numbers", 2)
@@ -83,6 +85,16 @@ def test_a_draw_that_unconverted_code_does_not_spell(xp, n):
     for _ in range(n):
         total += noise()
     return total
+
+
+def test_another_threads_draw_is_not_the_blocks():
+    jax = pytest.importorskip("jax")
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        pause = do_not_convert(lambda: pool.submit(noise).result())
+        assert jax.jit(convert(lambda x: (pause(), x * 2)[1] if x > 0 else x))(1.0) == 2
+        with pytest.raises(StagingError, match="draws random numbers"):
+            jax.jit(convert(lambda x: x * noise() if x > 0 else x))(1.0)
 
 
 @refused("random numbers from `generator`", 1.0)
