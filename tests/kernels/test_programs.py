@@ -54,6 +54,12 @@ def blocks(m):
     return m
 
 
+def windows(x, keys):
+    for i in range(40):
+        x[i : i + 3] = x[keys[i] % 46 : keys[i] % 46 + 3]
+    return x
+
+
 def masked_means(x, keys):
     out = np.zeros(70)
     for key in range(70):
@@ -143,6 +149,7 @@ PROGRAMS = {
     shifted_in_place: (X,),
     elimination: (M,),
     blocks: (M,),
+    windows: (X, KEYS),
     masked_means: (X, KEYS),
     transposed: (M,),
     partly_overwritten: (M,),
@@ -201,6 +208,15 @@ def test_sorting(code, length):
 
     special = [np.nan, -np.nan, -0.0, np.inf, -np.inf, -1.5] if code in "efd" else []
     assert_like_python(orders, RANDOM.choice([0, 1, 2, 100, *special], (3, length)).astype(code))
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 3, 4])
+def test_a_slice_of_traced_length_fills_one_of_known_length(length):
+    def fill(x, m, ends):
+        x[4:7] = x[ends[0] : ends[1]]
+        m[:3, :5] = m[ends[0] : ends[1], 8:9]
+
+    assert_like_python(fill, X, M, np.array([9, 9 + length]))
 
 
 def test_a_large_product_in_a_loop_is_a_library_call():

@@ -7,7 +7,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from converter import convert, explain
+from converter import convert, explain, to_python
 
 jax = pytest.importorskip("jax")
 pytest.importorskip("llvmlite")
@@ -63,6 +63,15 @@ def test_numpy_code_can_be_a_reducer():
     x = jnp.arange(1.0, 5)
     assert jax.jit(lambda x: jax.lax.reduce(x, 1.0, times, (0,)))(x) == 24
     assert jax.jit(lambda x: x.at[2].apply(lambda a: times(a, a)))(x)[2] == 9
+
+
+def test_numpy_code_can_return_and_fill_a_list_that_grows():
+    def positive(x, kept):
+        kept += [item for item in x if item > 3]
+        return kept, sorted(kept)
+
+    got = to_python(jax.jit(convert(positive, numpy=True))(X[:9], []))
+    assert got == positive(X[:9], [])
 
 
 def test_numpy_code_that_raises_runs_once_and_keeps_its_writes():

@@ -324,9 +324,11 @@ def test_an_array_loop_with_append_is_one_scan():
         "i{0} = 0\nwhile i{0} < n:\n    i{0} += 1",
         "i{0} = 0\nwhile True:\n    i{0} += 1\n    if i{0} > n: break",
         "for i{0} in range(9):\n    if i{0} >= n: break",
+        "old{0} = None\nfor i{0} in range(n):\n    old{0} = x if old{0} is None else old{0} + x",
     ],
 )
-def test_tracing_does_not_double_with_each_level(header):
+@pytest.mark.parametrize("is_numpy_code", [False, True])
+def test_tracing_does_not_double_with_each_level(header, is_numpy_code):
     def traces(depth):
         body = "inner = x * counted(" + " + ".join(f"i{level}" for level in range(depth)) + ")"
         for level in range(depth):
@@ -336,11 +338,41 @@ def test_tracing_does_not_double_with_each_level(header):
         counted = functools.partial(count.write, b"x")
         source = f"def f(x, n):\n{textwrap.indent(body, '    ')}\n    return inner"
         f = define(source.replace("counted(", "int(counted()) * ("), counted=counted)
-        np.testing.assert_allclose(jax.jit(convert(f))(jnp.ones(3), 2), f(np.ones(3), 2))
+        got = jax.jit(convert(f, numpy=is_numpy_code))(jnp.ones(3), 2)
+        np.testing.assert_allclose(got, f(np.ones(3), 2))
         with count:
             return count.tell() - 2**depth  # The others are from the run on NumPy.
 
     assert 0 < traces(6) <= 2.5 * traces(4)
+
+
+def test_a_sketch_that_misses_a_write_or_raises_changes_nothing():
+    def f(x, n):
+        total, late = 0, 0
+        for _ in range(n):
+            is_second, divisor = False, 0
+            for _ in range(n):
+                if is_second:
+                    late, divisor = late + x, 2
+                is_second = True
+            total += 8 / divisor + late
+        return total, late
+
+    assert jax.jit(convert(f))(0.5, 3) == f(0.5, 3)
+
+
+def test_an_operation_is_bound_as_often_under_many_tests_as_under_one(monkeypatch):
+    binds, bind = [], jax.lax.cbrt_p.bind_with_trace
+    monkeypatch.setattr(jax.lax.cbrt_p, "bind_with_trace", lambda *x: binds.append(x) or bind(*x))
+
+    def binds_under(depth):
+        tests = "".join(f"{' ' * (k + 1)}if x > {k}:\n" for k in range(depth))
+        source = f"def f(x):\n{tests}{' ' * (depth + 1)}x = jax.lax.cbrt(x + 1) + 1\n return x"
+        binds.clear()
+        assert "block" not in str(jax.make_jaxpr(convert(define(source, jax=jax)))(1.0))
+        return len(binds)
+
+    assert 0 < binds_under(12) <= binds_under(1)
 
 
 def test_scopes_name_the_operations():

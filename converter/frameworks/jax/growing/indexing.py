@@ -164,8 +164,14 @@ class Subscript:
         is_basic = not any(_is_array(part) or part is None for part in self._parts)
         if not is_basic or isinstance(array, Padded):
             return None
+        is_ragged = isinstance(value, Padded) and not value.is_window
         is_short = all(lengths.width_of(part, 1) is not None for part in cuts.values())
-        if is_short or any(type(array.shape[axis]) is not int for axis in cuts):
+        if (
+            not cuts
+            or is_short
+            and not is_ragged
+            or any(type(array.shape[axis]) is not int for axis in cuts)
+        ):
             return None
         index = tuple(_ALL if axis in cuts else part for axis, part in parts)
         rows = array[index]

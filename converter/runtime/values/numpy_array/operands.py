@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
+from converter.runtime.core import checks
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds, packed
 from converter.runtime.values.growing import arrays as padded
@@ -196,4 +197,10 @@ def fitted(operand: Operand, dtype: np.dtype[Any], shape: tuple[Any, ...]) -> Te
         raise ValueError(f"could not broadcast input array from shape {own} into shape {shape}")
     if extra:
         value = framework.reshape(value, own[extra:])
+    for axis, (size, wanted) in enumerate(pairs[: len(own) - extra], 1):
+        if type(size) is not int and type(wanted) is int and framework.backend.padding():
+            error = ValueError(f"could not broadcast input array into shape {shape}")
+            checks.require(framework.backend, (size != wanted) & (size != 1), error)
+            rows = framework.call("multiply", framework.constant(np.arange(wanted)), size != 1)
+            value = framework.call("take", value, rows, -axis)
     return framework.broadcast_to(value, shape)
