@@ -142,7 +142,10 @@ def test_a_merged_tuple_keeps_its_attributes(xp, x):
 
 @on_every_target(targets=["torch-compile"])
 def test_a_returned_tuple_is_not_constructed_twice(target):
-    assert compile_once(target, lambda xp, x: Doubled(x, x), [1.0])(3.0) == [6, 3]
+    def f(xp, x):
+        return Doubled(x if x > 0 else -x, x)  # Without a traced test dynamo runs the original.
+
+    assert compile_once(target, f, [1.0])(3.0) == [6, 3]
 
 
 def test_an_error_shows_a_traced_value_in_a_named_tuple():
