@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 HERE = Path(__file__).parent
-ROW, LEFT, PER_DOUBLING, TICKS = 18, 170, 56, (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16)
+ROW, LEFT, PER_DOUBLING, TICKS = 18, 170, 56, (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 
 
 def x_of(ratio):
@@ -21,7 +21,7 @@ def main():
     for tick in TICKS:
         x, colour = x_of(tick), "#333" if tick == 1 else "#ddd"
         shapes.append(f'<path d="M{x} 32V{bottom}" stroke="{colour}"/>')
-        shapes.append(f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{tick:g}x</text>')
+        shapes.append(f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{tick:.2g}x</text>')
     for row, (ratio, name) in enumerate(kernels):
         y, colour = 44 + ROW * row, "#2a7f62" if ratio <= 1 else "#4a6fa5"
         shapes.append(f'<text x="{LEFT - 12}" y="{y + 4}" text-anchor="end">{name}</text>')
