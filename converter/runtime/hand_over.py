@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from converter import progress
 from converter.backends import registry
-from converter.backends.protocol import Backend, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import Values
 from converter.python import stack
 from converter.python.callables import no_stack_level
 from converter.runtime import scopes

@@ -18,16 +18,10 @@ from jax.extend import source_info_util
 from converter import runtime
 from converter.backends.compiler import Compiler
 from converter.backends.growth import OnStacked, Padding
+from converter.backends.hooks import WholeCall
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import (
-    ArrayType,
-    Backend,
-    Line,
-    Message,
-    Trace,
-    Values,
-    WholeCall,
-)
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType, Line, Message, Trace, Values
 from converter.errors import Location
 from converter.frameworks.jax import (
     checks,

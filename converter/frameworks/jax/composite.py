@@ -12,7 +12,7 @@ import jax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.jaxprs import Function
 from converter.frameworks.jax.versions import ClosedJaxpr

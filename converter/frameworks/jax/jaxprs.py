@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import versions
 from converter.frameworks.jax.versions import ClosedJaxpr, Jaxpr
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from converter.backends.protocol import Field, Values
+from converter.backends.values import Field, Values
 from converter.frameworks.jax import versions
 
 

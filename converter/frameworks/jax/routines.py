@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, versions
 from converter.frameworks.jax.composite import Axis
 from converter.frameworks.jax.versions import ClosedJaxpr

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import primitives
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.frameworks.jax import versions
 
 _CONVERT = primitives.convert_element_type_p

@@ -10,7 +10,9 @@ from typing import Any
 import jax
 from jax import lax
 
-from converter.backends.protocol import Backend, Values, WholeCall
+from converter.backends.hooks import WholeCall
+from converter.backends.protocol import Backend
+from converter.backends.values import Values
 from converter.errors import StagingError
 from converter.frameworks.jax import checks, optimising, versions
 from converter.kernels.cpu import machine

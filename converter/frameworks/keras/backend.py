@@ -7,7 +7,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from converter.backends.protocol import Backend, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import Values
 from converter.frameworks.keras import internals, layers, state
 
 

@@ -11,7 +11,8 @@ import tensorflow as tf
 from converter.backends.compiler import Compiler
 from converter.backends.growth import Lists, OnStacked
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import ArrayType, Backend, Line, Message, Trace, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType, Line, Message, Trace, Values
 from converter.errors import Location
 from converter.frameworks.layers import private_names
 from converter.frameworks.tensorflow import (

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from converter.backends.protocol import ArrayType, Trace, Values
+from converter.backends.values import ArrayType, Trace, Values
 from converter.errors import Location, StagingError
 from converter.frameworks.tensorflow import internals, lite, scopes
 from converter.frameworks.tensorflow.values.types import lift, lift_all, lower, spec_of, type_of

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from converter.backends.protocol import Field
+from converter.backends.values import Field
 from converter.errors import StagingError
 from converter.frameworks.tensorflow import internals, scopes
 from converter.frameworks.tensorflow.values import types

@@ -10,7 +10,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 
 _numpy = tf.experimental.numpy
 

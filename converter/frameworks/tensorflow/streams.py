@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from converter.backends.protocol import ArrayType, Values
+from converter.backends.values import ArrayType, Values
 from converter.errors import Location
 from converter.frameworks.tensorflow import control_flow
 from converter.frameworks.tensorflow.values import types

@@ -13,16 +13,10 @@ import torch.fx.traceback
 from converter.backends.compiler import Compiler
 from converter.backends.failures import Check
 from converter.backends.growth import OnStacked
+from converter.backends.hooks import WholeCall
 from converter.backends.numpy_layer import NumpyLayer
-from converter.backends.protocol import (
-    ArrayType,
-    Backend,
-    Line,
-    Message,
-    Trace,
-    Values,
-    WholeCall,
-)
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType, Line, Message, Trace, Values
 from converter.errors import Location, StagingError
 from converter.frameworks.symbolic_sizes import watched_type
 from converter.frameworks.torch import (

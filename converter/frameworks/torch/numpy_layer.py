@@ -13,7 +13,8 @@ import torch._numpy
 from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 
 _SPECIAL = """
     digamma entr erf erfc erfcx erfinv expit gammainc gammaincc gammaln i0 i0e i1 i1e log_ndtr logit

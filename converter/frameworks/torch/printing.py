@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from converter.backends.protocol import Field
+from converter.backends.values import Field
 from converter.frameworks.torch.control import operands
 
 _files: list[Any] = [None]

@@ -10,7 +10,7 @@ from typing import Any
 import sympy
 import torch
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.frameworks.torch import numbers, sizes, values
 from converter.frameworks.torch.sizes import Growing, Int, Size, Varying
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from converter.backends.protocol import WholeCall
+from converter.backends.hooks import WholeCall
 from converter.frameworks.torch import internals, values
 from converter.frameworks.torch.taping.mode import staging
 from converter.frameworks.torch.taping.session import THREAD, Session

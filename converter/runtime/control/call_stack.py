@@ -8,7 +8,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from converter.backends.protocol import ArrayType, Backend, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType, Values
 from converter.errors import Location
 from converter.runtime.core import capacity, checks, conditions
 from converter.runtime.core.capacity import CapacityExceeded

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from converter.backends.protocol import ArrayType, Backend, Trace, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType, Trace, Values
 from converter.errors import Location, StagingError
 from converter.runtime.control import pending_errors
 from converter.runtime.core import catching, checks, conditions, failures, holders

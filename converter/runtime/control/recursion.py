@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from converter.backends.protocol import ArrayType, Backend, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType, Values
 from converter.errors import Location, StagingError
 from converter.python import stack
 from converter.runtime.control import call_stack, pending_errors

@@ -10,7 +10,8 @@ from typing import Any
 import gast
 
 from converter.backends.failures import Check
-from converter.backends.protocol import Backend, Message, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import Message, Values
 from converter.errors import Location, StagingError, is_generated
 from converter.pyct.trees import to_ast
 from converter.python import stack

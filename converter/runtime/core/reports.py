@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from converter.backends.failures import Check, copy_of
-from converter.backends.protocol import Backend, Field
+from converter.backends.protocol import Backend
+from converter.backends.values import Field
 from converter.errors import Location
 from converter.state import tree
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.runtime.core.session import state
 from converter.state import tree

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from converter.backends.protocol import Backend, Values
+from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
+from converter.backends.values import Values
 from converter.runtime.values import kinds
 from converter.state import tree
 from converter.state.log import Journal

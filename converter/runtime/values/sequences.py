@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
+from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.runtime.core.session import state
 from converter.runtime.values import aliases

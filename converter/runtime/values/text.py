@@ -6,7 +6,8 @@ import re
 from collections.abc import Hashable, Iterable
 from typing import Any, NoReturn
 
-from converter.backends.protocol import Backend, Field
+from converter.backends.protocol import Backend
+from converter.backends.values import Field
 from converter.errors import StagingError
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.number.numbers import as_number

@@ -7,7 +7,7 @@ import pytest
 
 from converter import StagingError, convert, function
 from converter.backends.failures import Check
-from converter.backends.protocol import Message
+from converter.backends.values import Message
 
 jax = pytest.importorskip("jax")
 jnp, lax = jax.numpy, jax.lax

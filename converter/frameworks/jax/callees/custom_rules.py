@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, versions
 from converter.frameworks.jax.composite import Axis, Changes, Rules
 from converter.frameworks.jax.jaxprs import Change, Equation

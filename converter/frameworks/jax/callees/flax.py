@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.errors import StagingError
 
 #: NNX refuses to change a variable in any trace but the one that this attribute names.

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import drafts, jaxprs, types, versions
 from converter.frameworks.jax.callees import custom_rules
 from converter.frameworks.jax.checks import halting, reporting

@@ -10,7 +10,7 @@ from jax import lax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import drafts, versions
 from converter.frameworks.jax.checks import reporting
 from converter.frameworks.jax.jaxprs import Equation

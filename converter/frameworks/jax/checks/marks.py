@@ -12,7 +12,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from converter.backends.failures import Check
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 
 MARK = core.Primitive("check_mark")
 

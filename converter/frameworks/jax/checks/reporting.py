@@ -15,7 +15,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from converter.backends.failures import Check
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.errors import StagingError
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.checks.failure import Failure

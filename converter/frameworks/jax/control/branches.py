@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import checks, drafts, jaxprs, routines, types, versions
 from converter.frameworks.jax.checks.marks import is_mark, marked
 from converter.frameworks.jax.control import checkifying, shards

@@ -13,7 +13,7 @@ from typing import Any
 
 from jax import lax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import composite, drafts, jaxprs, versions
 from converter.frameworks.jax.composite import Changes, Rules
 from converter.frameworks.jax.jaxprs import Function

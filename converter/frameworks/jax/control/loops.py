@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax import lax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import checks, drafts, jaxprs, optimising, types, versions
 from converter.frameworks.jax.control import shards
 from converter.frameworks.jax.gradients import WhileLoop

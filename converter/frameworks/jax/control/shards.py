@@ -16,7 +16,7 @@ from jax import lax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.callees import custom_rules
 from converter.frameworks.jax.jaxprs import Change, Equation, Function

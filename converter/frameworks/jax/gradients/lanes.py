@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, versions
 from converter.frameworks.jax.composite import Axis
 from converter.frameworks.jax.jaxprs import Function

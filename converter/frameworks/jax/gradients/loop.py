@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import jax
 from jax import lax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, types, versions
 from converter.frameworks.jax.composite import Axis, Changes, Rules, present, spread
 from converter.frameworks.jax.gradients import lanes

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.extend import source_info_util
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.frameworks.jax import jaxprs, routines, types
 from converter.frameworks.jax.optimising import ffi
 from converter.frameworks.jax.optimising.policy import Policy

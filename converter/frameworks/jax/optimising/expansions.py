@@ -10,7 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import jaxprs
 from converter.frameworks.jax.jaxprs import Equation, Function
 from converter.frameworks.jax.optimising.sorting import in_total_order, sort

@@ -18,7 +18,7 @@ from jax.extend import core, source_info_util
 from jax.interpreters import ad, mlir
 from jax.interpreters import partial_eval as pe
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, versions
 from converter.frameworks.jax.checks import Report, collecting, reporting
 from converter.frameworks.jax.composite import Axis, Changes

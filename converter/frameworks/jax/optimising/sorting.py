@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 
 
 def in_total_order(x: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from converter.backends.growth import OnStacked
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.frameworks.tensorflow import internals
 from converter.frameworks.tensorflow.values import types
 

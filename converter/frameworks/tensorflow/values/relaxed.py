@@ -14,7 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.frameworks.tensorflow import control_flow, internals
 from converter.frameworks.tensorflow.values import types

@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.tensorflow import internals
 from converter.python import stack
 from converter.runtime.core import precedence

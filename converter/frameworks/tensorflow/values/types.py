@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from converter.backends.protocol import ArrayType, Values
+from converter.backends.values import ArrayType, Values
 from converter.errors import StagingError
 from converter.frameworks.tensorflow import internals
 from converter.frameworks.tensorflow.values.numbers import WIDE, Number, rank_of

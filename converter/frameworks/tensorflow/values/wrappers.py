@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from converter.backends.protocol import Values
+from converter.backends.values import Values
 from converter.frameworks.tensorflow import internals
 
 

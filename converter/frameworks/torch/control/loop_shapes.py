@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.errors import Location
 from converter.frameworks.torch import internals, sizes
 from converter.frameworks.torch.control import resizing

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
-from converter.backends.protocol import ArrayType, Values
+from converter.backends.values import ArrayType, Values
 from converter.errors import StagingError
 from converter.frameworks.torch import internals, items, types, values
 from converter.frameworks.torch.taping.mode import Interceptor, staging

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import sympy
 import torch
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.frameworks.torch import internals, portable, sizes, values
 from converter.frameworks.torch.taping import recorder

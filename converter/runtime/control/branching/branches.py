@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from converter.backends.protocol import Backend, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import Values
 from converter.errors import Location, StagingError
 from converter.python import stack
 from converter.runtime.control import pending_errors, recording, recursion

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.runtime.control.branching import splitting
 from converter.runtime.control.branching.branches import Block, SiteBranch, nothing, unless_jumped
 from converter.runtime.core import conditions

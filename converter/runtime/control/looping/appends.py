@@ -6,7 +6,8 @@ import sys
 from types import FunctionType
 from typing import Any
 
-from converter.backends.protocol import Backend, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import Values
 from converter.errors import Location, StagingError
 from converter.python.callables import special_method
 from converter.runtime.control.recording import Recording

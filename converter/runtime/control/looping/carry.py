@@ -16,7 +16,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from converter.backends.protocol import ArrayType, Backend, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType, Values
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control import pending_errors, recording
 from converter.runtime.control.branching.branches import named

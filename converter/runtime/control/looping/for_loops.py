@@ -8,8 +8,9 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from converter.backends.protocol import Backend, Values
+from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
+from converter.backends.values import Values
 from converter.errors import StagingError
 from converter.pyct.walking import suspension_in
 from converter.runtime.control.looping import iterators, outdated

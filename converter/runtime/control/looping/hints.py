@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.session import state
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, is_numeric

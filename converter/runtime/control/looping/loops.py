@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from converter.backends.protocol import Backend, Values
+from converter.backends.protocol import Backend
+from converter.backends.values import Values
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control.branching.branches import SiteBranch, nothing, unless_jumped
 from converter.runtime.control.looping.carry import MOST_UNROLLED, Carry, CarryError

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NoReturn
 
-from converter.backends.protocol import Field, Line
+from converter.backends.values import Field, Line
 from converter.errors import StagingError
 from converter.python import origins
 from converter.python.callables import special_method

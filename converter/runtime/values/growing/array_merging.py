@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from typing import Any
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.runtime.core import precedence
 from converter.runtime.core.session import state

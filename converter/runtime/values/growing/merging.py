@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.core import capacity, checks, holders, precedence
 from converter.runtime.core.session import state

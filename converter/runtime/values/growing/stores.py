@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from converter.backends.growth import Lists
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.runtime.values.growing import columns, layouts, lengths
 from converter.runtime.values.growing.extents import Extent

@@ -12,7 +12,8 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.runtime.core import precedence
 from converter.runtime.core.jumps import Jump

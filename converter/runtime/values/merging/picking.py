@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.runtime.core import conditions
 from converter.runtime.core.conditions import Narrowing

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from converter.backends.protocol import ArrayType, Backend
+from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.kernels.ir.affine import Affine, Unknown
 from converter.runtime.core.session import state

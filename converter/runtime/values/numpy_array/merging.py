@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converter.backends.protocol import ArrayType
+from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.runtime.core import precedence
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
