@@ -22,6 +22,7 @@ class Feedback(Hints):
     outgrown: str = ""
     #: Where the size of a new array or list is traced even when all number arguments are static.
     growing_sizes: frozenset[Location | None] = frozenset()
+    reversed_guesses: frozenset[Location] = frozenset()
     #: It may outgrow its capacity after it has written to an input in place.
     may_overflow: bool = False
 

@@ -22,6 +22,7 @@ from converter.errors import Location
 from converter.options import Options
 from converter.runtime.core import checks
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.core.guesses import WrongGuess
 from converter.runtime.core.number_arguments import NumberArguments
 from converter.runtime.core.session import state
 from converter.runtime.scopes import Entered
@@ -100,7 +101,7 @@ def _run(
     entered: Entered,
 ) -> Recording:
     session, feedback = state.session, reach.feedback
-    session.capacity = feedback.capacity
+    session.capacity, session.reversed_guesses = feedback.capacity, feedback.reversed_guesses
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
     args, kwargs = substitution.put(arrays.stand_ins)
     result = reach.function(*args, **kwargs)
@@ -109,8 +110,8 @@ def _run(
     outcome = Outcome(reach, substitution.values, arrays, result, writes, context.where)
     if outcome.irreplaceable:
         single_use = f"it makes a {outcome.irreplaceable}, which a trace cannot make again"
-    errors = (check.error for check in checks.made() if context.options.capacity is None)
-    may_overflow = any(isinstance(error, CapacityExceeded) for error in errors)
+    curable = (WrongGuess,) if context.options.capacity else (WrongGuess, CapacityExceeded)
+    may_overflow = any(isinstance(check.error, curable) for check in checks.made())
     return Recording(
         outcome, checks.made(), may_overflow, arrays.written, single_use, arrays.overlap_test()
     )

@@ -21,6 +21,7 @@ from converter.compiled.trace import Trace
 from converter.compiled.traces import Traces
 from converter.guards.framework import Framework
 from converter.runtime.core.capacity import NeedsCapacity
+from converter.runtime.core.guesses import WrongGuess
 from converter.runtime.core.session import observe
 
 
@@ -77,7 +78,9 @@ class Server:
         None if the call belongs to a trace that is under way.
         """
         traces, reason, first = self.traces, "", self.traces.feedback
+        guessed = set[object]()
         while True:
+            guessed.add(traces.feedback.reversed_guesses)
             reach = self.reach(args, kwargs, framework, traces.feedback)
             arrays = [node.value for node in reach.inputs if hasattr(node.value, "shape")]
             if not framework.compiler.can_compile(arrays):
@@ -86,6 +89,9 @@ class Server:
             try:
                 return self._run(reach, settings, reason)
             except Retrace as retrace:
+                cause = retrace.__cause__
+                if type(cause) is WrongGuess and retrace.feedback.reversed_guesses in guessed:
+                    raise cause from None
                 traces.learn(retrace.feedback)
                 reason = retrace.reason or reason
             except Exception:  # One runaway call must not leave later ones its capacity.

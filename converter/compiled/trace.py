@@ -16,6 +16,7 @@ from converter.compiled.reach import Reach
 from converter.compiled.recording import Recording
 from converter.guards.framework import Framework
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.core.guesses import WrongGuess
 
 #: Each attempt costs a compilation, so a capacity grows quickly until memory matters more.
 _LARGE_CAPACITY = 1 << 19
@@ -80,7 +81,7 @@ class Trace:
         return not self.recorded or self.single_use is not None or not reach.is_current()
 
     def attempt(self, *arrays: Any) -> dict[str, Sequence[Any]]:
-        """A run that has no effect, and raises `Retrace`, if it outgrows its capacity."""
+        """A run that has no effect, and raises `Retrace`, if another trace may do better."""
         may_write = self.prints.is_needed or self.feedback.may_overflow
         undo = may_write and self.framework.compiler.checkpoint(self.compiled, arrays)
         try:
@@ -89,19 +90,23 @@ class Trace:
                     return self.compiled(*arrays)
                 except Exception as error:
                     outgrown = as_users(error, self._checks)
-                    if not self._is_cured_by_more_room(outgrown):
+                    if type(outgrown) is not WrongGuess and not self._is_cured_by_room(outgrown):
                         raise
                     held.clear()
         finally:
             self.run = self.attempt if self.prints.is_needed else self.compiled
         if undo:
             undo()
+        if type(outgrown) is WrongGuess:
+            lines = self.feedback.reversed_guesses ^ {outgrown.where}
+            feedback = dataclasses.replace(self.feedback, reversed_guesses=lines)
+            raise Retrace(feedback, "a result has another type") from outgrown
         old = self.feedback.capacity
         new = old * (8 if old < _LARGE_CAPACITY else 4)
         feedback = dataclasses.replace(self.feedback, capacity=new, outgrown=str(outgrown))
         raise Retrace(feedback, f"it outgrew its capacity of {old}")
 
-    def _is_cured_by_more_room(self, error: Exception) -> bool:
+    def _is_cured_by_room(self, error: Exception) -> bool:
         """The same error after an enlargement comes from a callee with a capacity of its own."""
         is_new = str(error) != self.feedback.outgrown
         return self.prints.is_needed and isinstance(error, CapacityExceeded) and is_new

@@ -94,12 +94,6 @@ def is_wanted(error: Exception) -> bool:
     return state.session.options.checks == "all" or is_expected(error)
 
 
-def add_implicit(backend: Backend, failed: Any, message: str) -> None:
-    """A check for something that Python allows, and that a compiled program would get wrong."""
-    if state.session.options.checks and (where := Location.current()):
-        fail_if(backend, failed, message, where)
-
-
 def as_if_raised(error: Exception) -> Exception:
     """For an error that Python would raise on this path, whatever the traced values are."""
     where = Location.current()

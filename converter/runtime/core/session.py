@@ -39,6 +39,8 @@ class Session:
     growing_sizes: frozenset[Location | None] | None = None
     #: The numbers that `function` has traced, though it knows their values.
     number_arguments: NumberArguments | None = None
+    #: The lines at which `function` has seen the first guess of a type fail.
+    reversed_guesses: frozenset[Location] = frozenset()
     #: Gives what a staged `print` writes to in place of its file.
     outlet: Callable[[Any], Any] = lambda file: file
     #: A `Staged` value has been made, so objects that leave converted code may hold one.

@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 from converter.backends.protocol import Backend
-from converter.runtime.core import checks, conditions, precedence
+from converter.runtime.core import checks, conditions, guesses, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.syntax.operators import COMPARISONS, SPELLINGS, Operation
 from converter.runtime.values.number import affine, numbers, scalars
@@ -23,6 +23,7 @@ _COMPUTES_IN: dict[Operation, type] = {
 }
 _DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod})
 _NEGATIVE_EXPONENT = "An int has a negative traced exponent. Make the base a float, as in 2.0"
+_LOST_DIGITS = "A float cannot hold this power of an int. Test the sign of the exponent first"
 
 
 @precedence.OPERATORS.add("numbers")
@@ -43,7 +44,7 @@ def _on_scalars(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
     elif (
         operation is operator.pow and type(operands[0]) is int and _is_integer(backend, operands[1])
     ):
-        checks.add_implicit(backend, backend.truth(operands[1] < 0), _NEGATIVE_EXPONENT)
+        checks.require(backend, backend.truth(operands[1] < 0), ValueError(_NEGATIVE_EXPONENT))
         return NotImplemented
     elif backend.immutable_arrays and all(_is_integer(backend, x) for x in operands):
         result = operation(*operands)
@@ -75,9 +76,9 @@ def _unshared(backend: Backend, result: Any, operands: tuple[Any, ...]) -> Any:
 def _between_numbers(
     backend: Backend, operation: Operation, operands: list[Any], types: list[Any]
 ) -> Any:
-    least = _COMPUTES_IN.get(operation, bool)
+    least, exponent = _COMPUTES_IN.get(operation, bool), operands[-1]
     if operation is operator.pow and max(types, key=PYTHON_NUMBERS.index) in (bool, int):
-        least, operands[1] = _integer_power(backend, operands[1])
+        least = _type_of_power(backend, operands[1])
     if operation in _DIVISIONS:
         operands[1] = divisor(backend, operands[1])
     for position, (value, kind) in enumerate(zip(operands, types, strict=True)):
@@ -86,18 +87,26 @@ def _between_numbers(
             operands[position] = (
                 least(value) if is_python else numbers.cast_to_python(backend, value, least)
             )
-    return operation(*operands)
+    result = operation(*operands)
+    if operation is operator.pow and least is float and type(exponent) is not int:
+        exact = 2.0 ** (53 if backend.type_of(result).dtype == "float64" else 24)
+        guesses.check(
+            backend, conditions.both(backend, exponent > 0, abs(result) >= exact), _LOST_DIGITS
+        )
+    return result
 
 
-def _integer_power(backend: Backend, exponent: Any) -> tuple[type, Any]:
-    """The type of an int's power, a float if the exponent is negative, and the exponent."""
-    if type(exponent) in PYTHON_NUMBERS:
-        return (float if exponent < 0 else int), exponent
-    if affine.is_negated(exponent):
-        return float, exponent
-    if numbers.python_type(exponent, True) is int:
-        checks.add_implicit(backend, backend.truth(exponent < 0), _NEGATIVE_EXPONENT)
-    return int, exponent
+def _type_of_power(backend: Backend, exponent: Any) -> type:
+    """An int's power is a float if the exponent is negative."""
+    if numbers.python_type(exponent, True) is not int:
+        return float if type(exponent) is int and exponent < 0 else int
+    lowest, highest = affine.bounds(exponent)
+    if lowest is not None and lowest >= 0:
+        return int
+    if highest is not None and highest < 0 or guesses.guess(affine.is_negated(exponent)):
+        return float
+    guesses.check(backend, exponent < 0, _NEGATIVE_EXPONENT)
+    return int
 
 
 def divisor(backend: Backend, value: Any) -> Any:
