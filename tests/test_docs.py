@@ -46,6 +46,14 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", ["architecture.md", "versions.md"])
+def test_the_files_that_a_page_names_exist(page):
+    folders = "converter", "pyct", "transformers", "tests"
+    paths = [f"/{path.as_posix()}/" for name in folders for path in (ROOT / name).rglob("*")]
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs" / page).read_text("utf-8"))
+    assert named and [x for x in named if not any(f"/{x.rstrip('/')}/" in p for p in paths)] == []
+
+
 def test_the_errors_page_quotes_messages_that_exist():
     texts = "\0".join(
         node.value

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from converter.errors import StagingError, clear_pending_error
+from converter.state import tree
 from converter.state.markers import ATOMS
 
 #: How Python, NumPy and the frameworks refuse a traced value in place of a number.
@@ -82,17 +83,13 @@ class NumberArguments:
         clear_pending_error()
         return result[0]
 
-    def _labels_in(self, nest: Any) -> Iterator[str]:
-        if origin := self._origins.get(id(nest)):
-            yield from origin.labels
-        elif type(nest) in (tuple, list, dict):
-            for part in nest.values() if type(nest) is dict else nest:
-                yield from self._labels_in(part)
+    def _labels_in(self, nest: object) -> Iterator[str]:
+        for leaf in tree.leaves(nest):
+            yield from origin.labels if (origin := self._origins.get(id(leaf))) else ()
 
     def _with_values(self, nest: Any, labels: Set[str]) -> Any:
-        if (origin := self._origins.get(id(nest))) and origin.labels <= labels:
-            return origin.value()
-        if type(nest) is dict:
-            return {key: self._with_values(part, labels) for key, part in nest.items()}
-        is_sequence = type(nest) in (tuple, list)
-        return type(nest)(self._with_values(part, labels) for part in nest) if is_sequence else nest
+        def known(leaf: object) -> object:
+            origin = self._origins.get(id(leaf))
+            return origin.value() if origin and origin.labels <= labels else leaf
+
+        return tree.mapped(known, nest)
