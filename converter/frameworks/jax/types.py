@@ -36,7 +36,7 @@ def is_dimension_type(kind: type) -> bool:
 
 
 def type_of(value: Any) -> ArrayType:
-    return _from_abstract(jax.typeof(0 if type(value) is _DIMENSION else value))
+    return _from_abstract(jax.typeof(0 if type(value) in (int, _DIMENSION) else value))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -277,7 +277,8 @@ def allow_everywhere(kind: type[Effect], is_ordered: bool) -> None:
 def has_state(closed: ClosedJaxpr) -> bool:
     """Whether the program uses a `Ref` or does I/O, so that it cannot be run a second time."""
     stateful = core.InternalMutableArrayEffect, callback.IOEffect, callback.OrderedIOEffect
-    return any(map(is_ref, closed.in_avals)) or any(
+    inputs = *closed.jaxpr.constvars, *closed.jaxpr.invars
+    return any(is_ref(x.aval) for x in inputs) or any(
         isinstance(effect, stateful) for effect in closed.effects
     )
 
