@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -17,18 +17,16 @@ from jax.extend import source_info_util
 
 from converter import runtime
 from converter.backends.compiler import Compiler
-from converter.backends.growth import OnStacked, Padding
+from converter.backends.growth import Padding
 from converter.backends.hooks import WholeCall
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType, Line, Message, Trace, Values
 from converter.errors import Location
 from converter.frameworks.jax import (
-    checks,
     compiler,
     drafts,
     jaxprs,
-    optimising,
     printing,
     routines,
     types,
@@ -36,10 +34,11 @@ from converter.frameworks.jax import (
     whole_calls,
 )
 from converter.frameworks.jax.callees import custom_rules, flax, jitted
+from converter.frameworks.jax.checks import collecting, halting, reporting
 from converter.frameworks.jax.control import branches, dependence, loops
 from converter.frameworks.jax.growing import sized
 from converter.frameworks.jax.growing.padding import JaxPadding
-from converter.frameworks.jax.optimising import surveying
+from converter.frameworks.jax.optimising import nests, surveying
 from converter.frameworks.symbolic_sizes import watched_type
 from converter.state.markers import ATOMS
 
@@ -69,6 +68,17 @@ class JaxBackend(Backend):
     immutable_arrays = True
     runs_untaken_paths = True
 
+    trace_identity = staticmethod(versions.trace_state)
+    is_local = staticmethod(versions.is_of_current_trace)
+    type_of = staticmethod(types.type_of)
+    promote = staticmethod(types.promote)
+    cast = staticmethod(types.cast)
+    state_of = staticmethod(flax.state_of)
+    admit = staticmethod(flax.admit)
+    independent_iterations = staticmethod(nests.independent_iterations)
+    select = staticmethod(branches.select)
+    on_stacked = staticmethod(sized.on_stacked)
+
     def owns(self, kind: type) -> bool:
         return kind in _OWN or kind not in ATOMS and _note_if_own(kind)
 
@@ -80,12 +90,6 @@ class JaxBackend(Backend):
     def is_tracing(self) -> bool:
         return not versions.trace_state() == _EAGER
 
-    def trace_identity(self) -> object:
-        return versions.trace_state()
-
-    def is_local(self, value: Any) -> bool | None:
-        return versions.is_of_current_trace(value)
-
     def alias(self, value: Any) -> Any:
         if not isinstance(value, jax.core.Tracer):
             return value
@@ -95,15 +99,6 @@ class JaxBackend(Backend):
         repeats_a_sequence = type(error) is TypeError and _REPETITION.search(str(error))
         return isinstance(error, _TRACER_ERRORS) or bool(repeats_a_sequence)
 
-    def type_of(self, value: Any) -> ArrayType:
-        return types.type_of(value)
-
-    def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
-        return types.promote(first, second)
-
-    def cast(self, value: Any, to: ArrayType) -> Any:
-        return types.cast(value, to)
-
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
         is_root = iter([False])
         structure: Any
@@ -111,14 +106,6 @@ class JaxBackend(Backend):
         if len(children) == 1 and children[0] is value or value is None:
             return None
         return children, structure, structure.unflatten
-
-    def state_of(self, value: Any) -> Values | None:
-        return flax.state_of(value)
-
-    def admit(
-        self, objects: Iterable[Any], outside: object, is_loop: bool
-    ) -> contextlib.AbstractContextManager[None]:
-        return flax.admit(objects, outside, is_loop)
 
     def convert_object(
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool
@@ -130,17 +117,14 @@ class JaxBackend(Backend):
     def shortest_rolled(self, is_numpy_code: bool) -> int | None:
         return None if versions.is_in_kernel() else 32
 
-    def independent_iterations(self) -> contextlib.AbstractContextManager[None]:
-        return optimising.independent_iterations()
-
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         def traced(*placeholders: Any) -> Values:
-            with checks.undeferred(), drafts.drafting(versions.trace_state()):
+            with reporting.undeferred(), drafts.drafting(versions.trace_state()):
                 return list(block(*placeholders))
 
         with jax.check_tracer_leaks(False):  # The runtime holds the block's tracers, as labels.
             jaxpr = jaxprs.trace(traced, *map(types.abstract, inputs))
-        is_pure = not jaxpr.effects and not checks.holds_checks(jaxpr)
+        is_pure = not jaxpr.effects and not reporting.holds_checks(jaxpr)
         return Trace(drafts.caller(jaxpr), is_pure, functools.partial(dependence.reached, jaxpr))
 
     def trace_call(
@@ -198,9 +182,6 @@ class JaxBackend(Backend):
     def logical_or(self, first: Any, second: Any) -> Any:
         return lax.bitwise_or(first, second) if _are_flags(first, second) else first | second
 
-    def select(self, test: Any, first: Any, second: Any) -> Any:
-        return branches.select(test, first, second)
-
     def length(self, array: Any) -> Any:
         if not array.shape:
             raise TypeError("len() of unsized object")
@@ -242,10 +223,10 @@ class JaxBackend(Backend):
         return (routines.function(name) or getattr(jnp, name, None) or getattr(lax, name))(*args)
 
     def check(self, ok: Any, message: Message) -> None:
-        checks.fail_unless(ok, message.check, message.values)
+        reporting.fail_unless(ok, message.check, message.values)
 
     def print(self, parts: Line, file: Any, when: Any) -> None:
-        printing.emit(parts.formatted, file, checks.unless_failed(when))
+        printing.emit(parts.formatted, file, halting.unless_failed(when))
 
     def numpy_layer(self) -> NumpyLayer:
         from converter.frameworks.jax.numpy_layer import JaxNumpy
@@ -254,9 +235,6 @@ class JaxBackend(Backend):
 
     def padding(self) -> Padding:
         return JaxPadding(self)
-
-    def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
-        return sized.on_stacked(callee)
 
     def compiler(self) -> Compiler:
         return compiler.COMPILER
@@ -270,13 +248,13 @@ class JaxBackend(Backend):
         if callee is type:
             return watched_type(types.is_dimension_type)
         if id(callee) in _CONTROL_FLOW:
-            return checks.gathered(convert(callee))
+            return collecting.gathered(convert(callee))
         again = jitted.around_converted(callee, convert)
-        return None if again is None else checks.gathered(again)
+        return None if again is None else collecting.gathered(again)
 
     @contextlib.contextmanager
     def name_scope(self, name: str) -> Iterator[None]:
-        with jax.named_scope(name), checks.deferred():
+        with jax.named_scope(name), reporting.deferred():
             yield
 
 
@@ -296,10 +274,10 @@ def _emitted(emit: Callable[[], Values]) -> Values:
     if drafts.is_draft() or versions.is_in_kernel():
         with drafts.drafting(drafts.EVERYWHERE if drafts.is_draft() else None):
             return emit()
-    failed = checks.has_failed()
+    failed = reporting.has_failed()
 
     def draft() -> Values:
-        with checks.undeferred(failed), drafts.drafting(drafts.EVERYWHERE):
+        with reporting.undeferred(failed), drafts.drafting(drafts.EVERYWHERE):
             return emit()
 
     # JAX would note only the frames inside this trace, none of which is the user's.

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 
 from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
-from converter.frameworks.jax import checks, types
+from converter.frameworks.jax import types
+from converter.frameworks.jax.checks import collecting
 from converter.frameworks.jax.hosting import JaxHost, traced_afresh
 from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 
@@ -40,10 +41,10 @@ class JaxCompiler(Compiler):
         return JaxHost()
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
-        function = checks.returning_failure(traced_afresh(flat))
+        function = collecting.returning_failure(traced_afresh(flat))
         if any(None in shape for shape in shapes):
-            return checks.raising(_AnySize(function, shapes, examples))
-        return checks.raising(jax.jit(function))
+            return collecting.raising(_AnySize(function, shapes, examples))
+        return collecting.raising(jax.jit(function))
 
 
 class _AnySize:

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,8 @@ from jax.interpreters import ad, batching, mlir
 
 from converter.backends.values import Values
 from converter.frameworks.jax import jaxprs, versions
-from converter.frameworks.jax.jaxprs import Function
+from converter.frameworks.jax.checks.marks import is_mark
+from converter.frameworks.jax.jaxprs import Change, Function
 from converter.frameworks.jax.versions import ClosedJaxpr
 
 #: Tangents or cotangents. None is one that is known to be zero.
@@ -40,7 +42,7 @@ class Rules(jaxprs.Rewritable):
     def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
         return jvp(quick, primals, tangents)
 
-    def transpose(self, inputs: Values, cotangents: Changes) -> Changes:
+    def transpose(self, quick: ClosedJaxpr, inputs: Values, cotangents: Changes) -> Changes:
         raise NotImplementedError(f"`{self.primitive.name}` is not linear.")
 
     def batch(
@@ -61,12 +63,30 @@ def spread(values: Values, places: Sequence[bool]) -> list[Any | None]:
     return [next(remaining) if place else None for place in places]
 
 
-def jvp(closed: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
+def jvp(
+    closed: ClosedJaxpr, primals: Values, tangents: Changes, change: Change | None = None
+) -> tuple[Values, Changes]:
+    """`change` is applied to the derivative's equations."""
     count = len(closed.out_avals)
-    moving = [tangent is not None for tangent in tangents]
-    program, moved = versions.differentiated(closed, moving, [False] * count)
+    program, moved = versions.differentiated(closed, [each is not None for each in tangents])
+    program = jaxprs.rewritten(program, change) if change else program
     results = jaxprs.run(program, *primals, *present(tangents))
     return results[:count], spread(results[count:], moved)
+
+
+def pullback(
+    function: Function, inputs: Values, moving: Sequence[bool], wanted: Sequence[bool]
+) -> Callable[[Values], Values]:
+    """Takes the cotangents of the `wanted` results, and gives those of the `moving` inputs."""
+
+    def of_moving(*values: Any) -> Values:
+        pairs = zip(inputs, spread(values, moving), strict=True)
+        results = function(*(old if new is None else new for old, new in pairs))
+        return list(itertools.compress(results, wanted))
+
+    backwards: Callable[[Values], Values]
+    _, backwards = jax.vjp(of_moving, *itertools.compress(inputs, moving))
+    return backwards
 
 
 def vmap(function: Function, axis: Axis, inputs: Any, outputs: Any) -> Callable[..., Any]:
@@ -93,25 +113,21 @@ def _jvp(primals: Values, tangents: Values, quick: ClosedJaxpr, rules: Rules) ->
     else:
         results, changes = rules.bind(quick, primals), [None] * len(quick.out_avals)
     return results, [
-        ad.Zero(jax.typeof(result).to_tangent_aval()) if change is None else change
+        jaxprs.no_tangent(result) if change is None else change
         for result, change in zip(results, changes, strict=True)
     ]
 
 
 def _transpose(cotangents: Values, *inputs: Any, quick: ClosedJaxpr, rules: Rules) -> Changes:
-    results = rules.transpose(inputs, _without_zeros(cotangents))
+    results = rules.transpose(quick, inputs, _without_zeros(cotangents))
     pairs = zip(inputs, results, strict=True)
     return [result if ad.is_undefined_primal(given) else None for given, result in pairs]
-
-
-def _is_mark(equation: jaxprs.Equation) -> bool:
-    return equation.primitive.name == "check_mark"
 
 
 def _batch(axis: Axis, inputs: Values, dimensions: Values, quick: ClosedJaxpr, rules: Rules) -> Any:
     mapped = [dimension is not None for dimension in dimensions]
     # A collective over the axis is an effect, and the mark of a check must go.
-    if not (any(mapped) or quick.effects or jaxprs.search(quick, _is_mark)):
+    if not (any(mapped) or quick.effects or jaxprs.search(quick, is_mark)):
         return rules.bind(quick, inputs), [None] * len(quick.out_avals)
     moved = [
         value if dimension is None else versions.lanes_first(value, dimension, axis)

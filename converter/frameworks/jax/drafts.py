@@ -5,23 +5,21 @@ Replaying it operation by operation would bind each again for every branch and l
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import functools
 import weakref
-from collections.abc import Iterator
 from typing import Any
-
-from jax.extend import core
 
 from converter.frameworks.jax import composite, jaxprs, versions
 from converter.frameworks.jax.jaxprs import Equation, Function
 from converter.frameworks.jax.versions import ClosedJaxpr, Jaxpr
+from converter.python.context import setting
 
 #: Any trace that is open is ours, since no code of the user's runs.
 EVERYWHERE = object()
 #: The trace whose program will go through `spliced`, or `EVERYWHERE`, or None.
 _draft = contextvars.ContextVar[object]("draft", default=None)
+drafting = functools.partial(setting, _draft)
 
 
 class _Block(composite.Rules):
@@ -29,15 +27,7 @@ class _Block(composite.Rules):
 
 
 BLOCK, _RULES = _Block.primitive, _Block()
-
-
-@contextlib.contextmanager
-def drafting(trace: object) -> Iterator[None]:
-    token = _draft.set(trace)
-    try:
-        yield
-    finally:
-        _draft.reset(token)
+_is_block = jaxprs.named(BLOCK.name)
 
 
 def is_draft() -> bool:
@@ -58,10 +48,6 @@ def caller(closed: ClosedJaxpr) -> Function:
     return functools.partial(call, closed)
 
 
-def _is_block(equation: Equation) -> bool:
-    return equation.primitive is BLOCK
-
-
 def spliced(closed: ClosedJaxpr) -> ClosedJaxpr:
     """The same program, with each block's equations in its place."""
     result: ClosedJaxpr = jaxprs.map_programs(closed, _spliced)
@@ -76,30 +62,24 @@ def _spliced(program: Jaxpr) -> Jaxpr:
         return program
     if program not in _done:
         equations: list[Equation] = []
-        results = _splice(program, {}, None, equations)
-        _done[program] = jaxprs.replaced(program, eqns=equations, outvars=results)
+        results = _splice(program, [*program.constvars, *program.invars], None, equations)
+        _done[program] = program.replace(eqns=equations, outvars=results)
     return _done[program]
 
 
-def _splice(
-    program: Jaxpr, renamed: dict[Any, Any], scopes: Any, equations: list[Equation]
-) -> list[Any]:
-    def get(atoms: Any) -> list[Any]:
-        return [x if type(x) is core.Literal else renamed.get(x, x) for x in atoms]
-
-    for equation in program.eqns:
-        source, inputs = equation.source_info, get(equation.invars)
+def _splice(program: Jaxpr, given: list[Any], scopes: Any, equations: list[Equation]) -> list[Any]:
+    def add(equation: Equation, inputs: list[Any]) -> list[Any]:
+        source = equation.source_info
         if scopes is not None:
             source = source.replace(name_stack=scopes + source.name_stack)
         if _is_block(equation):
-            inner = equation.params["quick"].jaxpr
-            given = dict(zip(inner.invars, inputs, strict=True))
-            outputs = _splice(inner, given, source.name_stack, equations)
-        else:  # New variables, since a block may be spliced in twice.
-            outputs = [type(variable)(variable.aval) for variable in equation.outvars]
-            params = {k: jaxprs.map_programs(v, _spliced) for k, v in equation.params.items()}
-            equations.append(
-                equation.replace(invars=inputs, outvars=outputs, params=params, source_info=source)
-            )
-        renamed.update(zip(equation.outvars, outputs, strict=True))
-    return get(program.outvars)
+            return _splice(equation.params["quick"].jaxpr, inputs, source.name_stack, equations)
+        # New variables, since a block may be spliced in twice.
+        outputs = [type(variable)(variable.aval) for variable in equation.outvars]
+        params = {k: jaxprs.map_programs(v, _spliced) for k, v in equation.params.items()}
+        equations.append(
+            equation.replace(invars=inputs, outvars=outputs, params=params, source_info=source)
+        )
+        return outputs
+
+    return jaxprs.interpret(program, given, add, lambda literal: literal)

@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.hosting import Flat, Host, Weighted
-from converter.frameworks.jax import checks, optimising, versions, whole_calls
-from converter.frameworks.jax.optimising import direct, surveying
+from converter.frameworks.jax import versions, whole_calls
+from converter.frameworks.jax.checks import collecting, marks, reporting
+from converter.frameworks.jax.checks.failure import Failure
+from converter.frameworks.jax.optimising import direct, nests, surveying
 from converter.frameworks.jax.optimising.graphs import Source
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.ir.graph import INT64
@@ -56,7 +58,7 @@ class JaxHost(Host):
         return np.asarray(_Writable(output))
 
     def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
-        function = checks.returning_failure(traced_afresh(flat))
+        function = collecting.returning_failure(traced_afresh(flat))
         with self.wide(), whole_calls.as_they_are():
             program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
         return _Program(program, results, failure, written)
@@ -86,17 +88,17 @@ class _Program:
         self,
         program: ClosedJaxpr,
         results: Mapping[str, Sequence[Any]],
-        failure: checks.Failure | None,
+        failure: Failure | None,
         written: Mapping[int, int],
     ) -> None:
-        report = checks.report_in(results, failure)
+        report = marks.report_in(results, failure)
         self.source = Source(program, [None] * len(program.in_avals), INT64, report=report)
         (self._name,), self._written = results, written
 
     def __call__(self, *values: Any) -> dict[str, Sequence[Any]]:
         outputs = self._run(values)
         if report := self.source.report:
-            checks.raise_now(*outputs[report.position :], checks=report.checks)
+            reporting.raise_now(*outputs[report.position :], checks=report.checks)
             del outputs[report.position :]
         return {self._name: outputs}
 
@@ -109,7 +111,7 @@ class _Program:
         program, report = self.source.program, self.source.report
 
         def function(*inputs: Any) -> list[Any]:
-            return optimising.with_exact_arithmetic(program, inputs, report)
+            return nests.with_exact_arithmetic(program, inputs, report)
 
         # JAX donates its own copy of a NumPy array, which saves XLA a second one.
         jitted = jax.jit(function, donate_argnums=tuple(self._written))

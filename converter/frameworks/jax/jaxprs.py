@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.extend import core
+from jax.interpreters import ad, mlir
 
 from converter.backends.values import Values
 from converter.frameworks.jax import versions
 from converter.frameworks.jax.versions import ClosedJaxpr, Jaxpr
 
+T = TypeVar("T")
 Function = Callable[..., Values]
 Equation = core.JaxprEqn
 #: Gives an equation, one with the same types to take its place, or None to remove it.
@@ -39,9 +41,24 @@ def is_float(value: Any) -> bool:
     return bool(jax.dtypes.issubdtype(jax.typeof(value).dtype, jnp.inexact))
 
 
-def trace(function: Function, *inputs: Any) -> ClosedJaxpr:
-    """`inputs` are values or their abstract types."""
-    return versions.traced(function, inputs)
+def has_gradient(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer) and jax.dtypes.issubdtype(value.dtype, jnp.inexact)
+
+
+trace = versions.traced
+
+
+def no_tangent(value: Any) -> ad.Zero:
+    return ad.Zero(jax.typeof(value).to_tangent_aval())
+
+
+def identity(name: str) -> core.Primitive:
+    """A primitive that gives back its first operand, and is there for its other rules."""
+    made = core.Primitive(name)
+    made.def_impl(lambda value, *others, **params: value)
+    made.def_abstract_eval(lambda aval, *others, **params: aval)
+    mlir.register_lowering(made, lambda context, value, *others, **params: [value])
+    return made
 
 
 def trace_open(function: Function, *inputs: Any) -> tuple[ClosedJaxpr, list[Any]]:
@@ -54,19 +71,53 @@ def run(closed: ClosedJaxpr, *inputs: Any) -> list[Any]:
     return list(core.jaxpr_as_fun(closed)(*inputs))
 
 
-def _programs_in(value: object) -> Iterator[Jaxpr]:
-    for part in value if type(value) is tuple else (value,):
-        if isinstance(part, ClosedJaxpr):
-            yield part.jaxpr
-        elif isinstance(part, Jaxpr):
-            yield part
+def interpret(
+    program: Jaxpr,
+    given: Sequence[T],
+    apply: Callable[[Equation, list[T]], Sequence[T]],
+    literal: Callable[[core.Literal], T],
+) -> list[T]:
+    """Run a program on values of any kind. `given` has its constants, and then its inputs."""
+    values = dict(zip([*program.constvars, *program.invars], given, strict=True))
+
+    def get(atoms: Sequence[Any]) -> list[T]:
+        return [literal(atom) if type(atom) is core.Literal else values[atom] for atom in atoms]
+
+    for equation in program.eqns:
+        values.update(zip(equation.outvars, apply(equation, get(equation.invars)), strict=True))
+    return get(program.outvars)
+
+
+def split_operands(params: dict[str, Any], operands: Sequence[T]) -> tuple[list[T], ...]:
+    """In three parts.
+
+    For a `scan`: its constants, its state and its arrays. For a `while`: the constants of its test,
+    those of its body, and its state.
+    """
+    if "cond_nconsts" in params:
+        first, second = params["cond_nconsts"], params["body_nconsts"]
+    else:
+        first, second = versions.scan_layout(params)
+    return [*operands[:first]], [*operands[first : first + second]], [*operands[first + second :]]
+
+
+def walk(equation: Equation) -> Iterator[Equation]:
+    """The equation, and those at any depth inside it."""
+    yield equation
+    for program in versions.jaxprs_in_params(equation.params):
+        for inner in program.eqns:
+            yield from walk(inner)
+
+
+def named(*names: str) -> Callable[[Equation], bool]:
+    """A test for the equations of these primitives. `search` keeps its answers by the test."""
+    return lambda equation: equation.primitive.name in names
 
 
 def holds(equation: Equation, test: Callable[[Equation], bool]) -> bool:
     """Whether the equation passes the test, or one at any depth inside it does."""
-    return test(equation) or any(
-        search(inner, test) for value in equation.params.values() for inner in _programs_in(value)
-    )
+    programs = versions.jaxprs_in_params(equation.params)
+    return test(equation) or any(search(inner, test) for inner in programs)
 
 
 _searched: weakref.WeakKeyDictionary[Jaxpr, dict[object, bool]] = weakref.WeakKeyDictionary()
@@ -88,7 +139,7 @@ def map_programs(value: Any, change: Callable[[Jaxpr], Jaxpr]) -> Any:
     if isinstance(value, ClosedJaxpr):
         inner = change(value.jaxpr)
         return value if inner is value.jaxpr else ClosedJaxpr(inner, value.consts)
-    if type(value) is tuple and any(True for _ in _programs_in(value)):
+    if type(value) is tuple and any(isinstance(part, Jaxpr | ClosedJaxpr) for part in value):
         parts = tuple(map_programs(part, change) for part in value)
         return value if _are_same(parts, value) else parts
     return value

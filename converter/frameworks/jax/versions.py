@@ -153,8 +153,8 @@ def set_sharded(array: Any, index: tuple[Any, ...], value: Any, sharding: Any) -
 # Programs
 
 
-def traced(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> ClosedJaxpr:
-    """As `jax.make_jaxpr` on flat values, in a tenth of its time."""
+def traced(function: Callable[..., Sequence[Any]], *inputs: Any) -> ClosedJaxpr:
+    """As `jax.make_jaxpr` on flat values or their types, in a tenth of its time."""
     info = core.DebugInfo("converter", "block", ("",) * len(inputs), None)
     wrapped = linear_util.wrap_init(lambda *values: list(function(*values)), debug_info=info)
     types = [core.shaped_abstractify(value) for value in inputs]
@@ -216,10 +216,10 @@ def jit_like(jitted: Any, function: Callable[..., Any]) -> Any:
 
 
 def differentiated(
-    closed: ClosedJaxpr, moving: Sequence[bool], wanted: Sequence[bool]
+    closed: ClosedJaxpr, moving: Sequence[bool], wanted: list[bool] | bool = False
 ) -> tuple[ClosedJaxpr, list[bool]]:
     """The forward derivative, and which outputs have a tangent: at least those `wanted`."""
-    return ad.jvp_jaxpr(closed, list(moving), list(wanted))
+    return ad.jvp_jaxpr(closed, list(moving), wanted)
 
 
 def batched(closed: ClosedJaxpr, axis: Any, mapped: Sequence[bool]) -> tuple[Any, list[bool]]:

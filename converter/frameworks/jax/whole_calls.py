@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,21 +14,16 @@ from converter.backends.hooks import WholeCall
 from converter.backends.protocol import Backend
 from converter.backends.values import Values
 from converter.errors import StagingError
-from converter.frameworks.jax import checks, optimising, versions
+from converter.frameworks.jax import versions
+from converter.frameworks.jax.checks import collecting, marks, reporting
+from converter.frameworks.jax.optimising import nests
 from converter.kernels.cpu import machine
+from converter.python.context import setting
 from converter.state import log
 
 _is_in_hand = contextvars.ContextVar("is_in_hand", default=False)
-
-
-@contextlib.contextmanager
-def as_they_are() -> Iterator[None]:
-    """For one who will make a single equation of the whole program."""
-    token = _is_in_hand.set(True)
-    try:
-        yield
-    finally:
-        _is_in_hand.reset(token)
+#: For one who will make a single equation of the whole program.
+as_they_are = functools.partial(setting, _is_in_hand, True)
 
 
 def trace(backend: Backend, call: WholeCall) -> Any:
@@ -49,11 +44,11 @@ def trace(backend: Backend, call: WholeCall) -> Any:
         return found[0] if found else []
 
     with jax.check_tracer_leaks(False), as_they_are():
-        program, shapes = jax.make_jaxpr(checks.returning_failure(run), return_shape=True)()
+        program, shapes = jax.make_jaxpr(collecting.returning_failure(run), return_shape=True)()
     if setters:
-        outputs = optimising.with_exact_arithmetic(program, [], checks.report_in(*shapes))
+        outputs = nests.with_exact_arithmetic(program, [], marks.report_in(*shapes))
         values, failure = jax.tree.unflatten(jax.tree.structure(shapes), outputs)
-        checks.report(failure)
+        reporting.report(failure)
         setters[0](values)
     elif outcome[1] is None:  # A traced value is where it cannot be replaced.
         if has_unlogged_effects():

@@ -14,7 +14,6 @@ jnp = jax.numpy
 
 from jax.experimental import checkify  # noqa: E402
 
-from converter.frameworks.jax.control import loops  # noqa: E402
 from converter.frameworks.jax.optimising import nests  # noqa: E402
 
 N = 96
@@ -264,5 +263,5 @@ def test_a_kernel_compiles_each_kind_of_operation(dtype, monkeypatch):
 
     m, keys = jnp.asarray(np.abs(M) % 3, dtype), jnp.asarray(KEYS)
     got = jax.jit(convert(function))(m, keys)
-    monkeypatch.setattr(loops.optimising, "nest", lambda loop, inputs, *_: loop(*inputs))
+    monkeypatch.setattr(nests, "nest", lambda loop, inputs, *_: loop(*inputs))
     np.testing.assert_array_equal(got, jax.jit(lambda *given: convert(function)(*given))(m, keys))

@@ -49,12 +49,7 @@ class ChangedRule(Rules):
         return jaxprs.replaced(equation, primitive=self.primitive, params=params)
 
     def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
-        count = len(quick.out_avals)
-        moving = [tangent is not None for tangent in tangents]
-        program, moved = versions.differentiated(quick, moving, [False] * count)
-        changed = jaxprs.rewritten(program, self.change)
-        results = jaxprs.run(changed, *primals, *composite.present(tangents))
-        return results[:count], composite.spread(results[count:], moved)
+        return composite.jvp(quick, primals, tangents, self.change)
 
     def batch(
         self, quick: ClosedJaxpr, axis: Axis, inputs: Values, mapped: Sequence[bool]

@@ -18,7 +18,7 @@ from converter.frameworks.jax.checks import halting, reporting
 from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.checks.marks import Report
 from converter.frameworks.jax.checks.reporting import Collector, holds_checks, is_check, report
-from converter.frameworks.jax.gradients import LOOP
+from converter.frameworks.jax.gradients.loop import LOOP
 from converter.frameworks.jax.jaxprs import Change, Equation, Function
 from converter.frameworks.jax.printing import PRINT
 from converter.frameworks.jax.versions import ClosedJaxpr
@@ -209,16 +209,16 @@ def _through_cond(equation: Equation, index: Any, *operands: Any) -> Values:
 
 def _through_scan(equation: Equation, *operands: Any) -> Values:
     params = equation.params
-    fixed, count = versions.scan_layout(params)
-    body = Carried(params["jaxpr"])
+    constants, state, arrays = jaxprs.split_operands(params, operands)
+    body, count = Carried(params["jaxpr"]), len(state)
 
-    def step(state: tuple[Values, Values], items: Values) -> tuple[tuple[Values, Values], Values]:
-        results, failure = body.step(state[1], *operands[:fixed], *state[0], *items)
+    def step(before: tuple[Values, Values], items: Values) -> tuple[tuple[Values, Values], Values]:
+        results, failure = body.step(before[1], *constants, *before[0], *items)
         return (results[:count], failure), results[count:]
 
-    start: tuple[Values, Values] = list(operands[fixed : fixed + count]), body.start
+    start: tuple[Values, Values] = state, body.start
     options = params["length"], params["reverse"], params["unroll"]
-    (final, failure), rows = lax.scan(step, start, operands[fixed + count :], *options)
+    (final, failure), rows = lax.scan(step, start, arrays, *options)
     body.finish(failure)
     return [*final, *rows]
 
@@ -230,20 +230,20 @@ def _through_while(equation: Equation, *operands: Any) -> Values:
         return _halted(flag, equation, *operands)
     if test.out_avals[0].shape:  # `vmap` has given each lane a test of its own.
         return jaxprs.bind(equation, *operands)
-    split, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    for_test, for_body, initial = jaxprs.split_operands(params, operands)
 
     def step_and_test(*state: Any) -> Values:
-        after = jaxprs.run(step, *operands[split:fixed], *state)
-        return [*jaxprs.run(test, *operands[:split], *after), *after]
+        after = jaxprs.run(step, *for_body, *state)
+        return [*jaxprs.run(test, *for_test, *after), *after]
 
-    first = halting.unless_failed(_run(test, *operands[:split], *operands[fixed:])[0])
-    body = Carried(jaxprs.trace(step_and_test, *operands[fixed:]))
+    first = halting.unless_failed(_run(test, *for_test, *initial)[0])
+    body = Carried(jaxprs.trace(step_and_test, *initial))
 
     def iterate(state: tuple[Any, Values, Values]) -> tuple[Any, Values, Values]:
         (goes_on, *after), failure = body.step(state[2], *state[1])
         return body.unless_failed(goes_on, failure), after, failure
 
-    start: tuple[Any, Values, Values] = first, list(operands[fixed:]), body.start
+    start: tuple[Any, Values, Values] = first, initial, body.start
     _, final, failure = lax.while_loop(lambda state: state[0], iterate, start)
     body.finish(failure)
     return final

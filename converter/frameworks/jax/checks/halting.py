@@ -11,7 +11,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from converter.backends.values import Values
-from converter.frameworks.jax import drafts, versions
+from converter.frameworks.jax import drafts, jaxprs, versions
 from converter.frameworks.jax.checks import reporting
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.printing import PRINT
@@ -46,7 +46,7 @@ def _batch(axis: Any, operands: Values, dimensions: Values) -> tuple[Any, int | 
 
 def _differentiate(primals: Values, _: Values) -> tuple[Any, Any]:
     result = UNLESS_FAILED.bind(*primals)
-    return result, ad.Zero(jax.typeof(result).to_tangent_aval())
+    return result, jaxprs.no_tangent(result)
 
 
 UNLESS_FAILED = core.Primitive("unless_failed")

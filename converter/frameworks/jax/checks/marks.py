@@ -8,21 +8,18 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import jax
-from jax.extend import core
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching
 
 from converter.backends.failures import Check
 from converter.backends.values import Values
+from converter.frameworks.jax import jaxprs
 
-MARK = core.Primitive("check_mark")
+MARK = jaxprs.identity("check_mark")
+is_mark = jaxprs.named(MARK.name)
 
 
 def marked(fails: Any, shown: Values, check: Check) -> Any:
     return MARK.bind(fails, *shown, check=check) if isinstance(fails, jax.core.Tracer) else fails
-
-
-def is_mark(equation: core.JaxprEqn) -> bool:
-    return equation.primitive is MARK
 
 
 class Report(NamedTuple):
@@ -47,17 +44,6 @@ def report_in(results: Any, failure: Any) -> Report | None:
     return None if failure is None else Report(len(jax.tree.leaves(results)), failure.checks)
 
 
-def _flag(fails: Any, *_: Any, check: Check) -> Any:
-    return fails
-
-
-def _no_tangent(primals: Values, _: Values, check: Check) -> tuple[Any, Any]:
-    return primals[0], ad.Zero(jax.typeof(primals[0]).to_tangent_aval())
-
-
-MARK.def_impl(_flag)
-MARK.def_abstract_eval(_flag)
-ad.primitive_jvps[MARK] = _no_tangent
+ad.primitive_jvps[MARK] = lambda primals, _, check: (primals[0], jaxprs.no_tangent(primals[0]))
 # Under `vmap` a path runs for lanes that did not take it, so the promise no longer holds.
 batching.fancy_primitive_batchers[MARK] = lambda _, operands, axes, check: (operands[0], axes[0])
-mlir.register_lowering(MARK, lambda _, fails, *shown, check: [fails])

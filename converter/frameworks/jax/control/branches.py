@@ -7,15 +7,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.interpreters import ad, batching
 
 from converter.backends.values import Values
-from converter.frameworks.jax import checks, drafts, jaxprs, routines, types, versions
+from converter.frameworks.jax import drafts, jaxprs, routines, types, versions
+from converter.frameworks.jax.checks import collecting
 from converter.frameworks.jax.checks.marks import is_mark, marked
 from converter.frameworks.jax.control import checkifying, shards
-from converter.frameworks.jax.control.frozen import frozen
 from converter.frameworks.jax.versions import ClosedJaxpr
 
 #: A `cond` in a loop costs as much as a few hundred elementwise operations.
@@ -35,6 +35,17 @@ _CHEAP = _FREE | frozenset("""
     square stack sub tanh xor
 """.split())  # fmt: skip
 _REDUCTIONS = frozenset("reduce_and reduce_max reduce_min reduce_or reduce_sum".split())
+
+
+#: `stop_gradient` that can be transposed, for a branch on tangents, as in a `custom_jvp` rule.
+#: It has the name of JAX's own, so that whatever reads programs treats the two alike.
+_FROZEN = jaxprs.identity("stop_gradient")
+ad.primitive_jvps[_FROZEN] = lambda primals, _: (
+    _FROZEN.bind(*primals),
+    jaxprs.no_tangent(*primals),
+)
+ad.primitive_transposes[_FROZEN] = lambda cotangent, value: [None]
+batching.defvectorized(_FROZEN)
 
 
 def _size(variables: Any) -> float:
@@ -79,14 +90,13 @@ def select(test: Any, first: Any, second: Any) -> Any:
 
 def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
     sides = [jaxprs.trace(then), jaxprs.trace(orelse)]
-    if any(map(checks.concerns, sides)):
-        return checks.through_branch(sides, functools.partial(cond, test))
+    if any(map(collecting.concerns, sides)):
+        return collecting.through_branch(sides, functools.partial(cond, test))
     if shards.axes_of(test):
         return shards.cond(test, sides)
     cost = sum(_cost(side.jaxpr) + _size(side.jaxpr.outvars) for side in sides)
     if cost > _SELECT_BUDGET or any(side.effects for side in sides):
-        results: Values = lax.cond(test, *map(drafts.caller, sides))
-        return results
+        return checkifying.as_cond(test, sides)
     return checkifying.branch(_as_select, test, sides)
 
 
@@ -99,10 +109,9 @@ def _run_masked(side: Any, test: Any, outcome: bool) -> Values:
     """Run a side whose gradient, which may be NaN, is cut off when it is not taken."""
 
     def mask(value: Any) -> Any:
-        is_float = jax.dtypes.issubdtype(value.dtype, jnp.inexact)
-        if not (isinstance(value, jax.core.Tracer) and is_float and side.jaxpr.eqns):
+        if not (jaxprs.has_gradient(value) and side.jaxpr.eqns):
             return value
-        pair = value, frozen(value)
+        pair = value, _FROZEN.bind(value)
         return lax.select(test, *(pair if outcome else pair[::-1]))
 
     def only_if_taken(equation: Any) -> jaxprs.Function | None:

@@ -28,11 +28,11 @@ versions.split_as(BRANCH, lambda *inputs, quick, rules: jaxprs.run(quick, *input
 
 def branch(as_select: Emitter, test: Any, sides: Sequence[ClosedJaxpr]) -> Values:
     if versions.is_in_kernel():  # Not every Pallas can lower the masks of a select.
-        return _as_cond(test, sides)
+        return as_cond(test, sides)
     if "jax.experimental.checkify" not in sys.modules or not any(side.eqns for side in sides):
         return as_select(test, sides)
     if versions.is_in_checkify():
-        return _as_cond(test, sides)
+        return as_cond(test, sides)
     # A `jit` keeps this trace, and may hand it to `checkify` later.
     programs = [versions.detached(side) for side in sides]
     split, inputs = len(sides[0].consts), [test, *sides[0].consts, *sides[1].consts]
@@ -42,10 +42,10 @@ def branch(as_select: Emitter, test: Any, sides: Sequence[ClosedJaxpr]) -> Value
         return emitter(test, [ClosedJaxpr(program, own) for program, own in pairs])
 
     quick = jaxprs.trace(functools.partial(emit, as_select), *inputs)
-    return _Branch(functools.partial(emit, _as_cond)).bind(quick, inputs)
+    return _Branch(functools.partial(emit, as_cond)).bind(quick, inputs)
 
 
-def _as_cond(test: Any, sides: Sequence[ClosedJaxpr]) -> Values:
+def as_cond(test: Any, sides: Sequence[ClosedJaxpr]) -> Values:
     results: Values = lax.cond(test, *map(drafts.caller, sides))
     return results
 

@@ -3,35 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
-from jax.extend import core
 
-from converter.frameworks.jax import versions
+from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.versions import ClosedJaxpr
 
 
 def reached(closed: ClosedJaxpr, inputs: Sequence[bool]) -> list[bool]:
     """The results that depend on these inputs, or on an array of JAX's that the program holds."""
-    program = closed.jaxpr
     held = [isinstance(constant, jax.Array) for constant in closed.consts]
-    given = zip([*program.constvars, *program.invars], [*held, *inputs], strict=True)
-    found: set[Any] = {variable for variable, flag in given if flag}
-
-    def flags(atoms: Sequence[Any]) -> list[bool]:
-        return [type(atom) is not core.Literal and atom in found for atom in atoms]
-
-    for equation in program.eqns:
-        if any(operands := flags(equation.invars)):
-            results = zip(equation.outvars, _through(equation, operands), strict=True)
-            found.update(variable for variable, flag in results if flag)
-    return flags(program.outvars)
+    return jaxprs.interpret(closed.jaxpr, [*held, *inputs], _through, lambda _: False)
 
 
 def _through(equation: Equation, operands: list[bool]) -> list[bool]:
     name, params = equation.primitive.name, equation.params
+    if not any(operands):
+        return [False] * len(equation.outvars)
     if "quick" in params or name in versions.JIT_NAMES:
         return reached(params["quick" if "quick" in params else "jaxpr"], operands)
     if name == "cond" and not operands[0]:

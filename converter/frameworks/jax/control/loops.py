@@ -9,10 +9,13 @@ import jax
 from jax import lax
 
 from converter.backends.values import Values
-from converter.frameworks.jax import checks, drafts, jaxprs, optimising, types, versions
+from converter.frameworks.jax import drafts, jaxprs, types, versions
+from converter.frameworks.jax.checks import collecting, halting, reporting
+from converter.frameworks.jax.checks.marks import Report
 from converter.frameworks.jax.control import shards
-from converter.frameworks.jax.gradients import WhileLoop
+from converter.frameworks.jax.gradients.loop import WhileLoop
 from converter.frameworks.jax.jaxprs import Function
+from converter.frameworks.jax.optimising import nests
 from converter.frameworks.jax.versions import ClosedJaxpr
 
 ScanBody = Callable[[Values, Values], tuple[Values, Values]]
@@ -23,12 +26,12 @@ def while_loop(body: Function, state: Values, bound: int | None) -> Values:
     if versions.is_in_kernel():
         return lax.while_loop(lambda s: s[0], lambda s: list(body(*s)), list(state))
     step, constants = jaxprs.trace_open(body, *state)
-    may_spin = bound is None and not checks.is_counted(step, len(constants))
-    if may_spin or checks.concerns(step) and not checks.holds_checks(step):
-        state = [checks.unless_failed(state[0]), *state[1:]]
-    if not checks.holds_checks(step):
+    may_spin = bound is None and not halting.is_counted(step, len(constants))
+    if may_spin or collecting.concerns(step) and not reporting.holds_checks(step):
+        state = [halting.unless_failed(state[0]), *state[1:]]
+    if not reporting.holds_checks(step):
         return _emit(step, constants, state, bound)
-    carried, count = checks.Carried(step), len(state)
+    carried, count = collecting.Carried(step), len(state)
 
     def checked(*before: Any) -> Values:
         (goes_on, *after), failure = carried.step(before[count:], *constants, *before[:count])
@@ -45,7 +48,7 @@ def _emit(
     constants: Values,
     state: Values,
     bound: int | None,
-    report: checks.Report | None = None,
+    report: Report | None = None,
 ) -> Values:
     inputs = [*constants, *state]
     function = drafts.caller(step)
@@ -54,7 +57,7 @@ def _emit(
     loop = WhileLoop(function, len(constants), bound)
     if versions.has_state(step):  # It must run once only, so the gradient is JAX's own.
         return loop.as_while(*inputs)
-    return optimising.nest(loop, inputs, report)
+    return nests.nest(loop, inputs, report)
 
 
 def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> Values:
@@ -66,7 +69,7 @@ def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> Values:
         return [*after, *rows]
 
     step = jaxprs.trace(flat, *state, *(versions.row_type(jax.typeof(x)) for x in arrays))
-    carried = checks.Carried(step) if step.effects or checks.concerns(step) else None
+    carried = collecting.Carried(step) if step.effects or collecting.concerns(step) else None
 
     def iterate(before: Values, items: Values) -> tuple[list[Any], Values]:
         inputs = *before[:count], *items
@@ -80,7 +83,7 @@ def scan(body: ScanBody, state: Values, arrays: Values, length: int) -> Values:
         return [*final, *rows]
 
     start = [*state, *(carried.start if carried else ())]
-    results = optimising.nest(whole, start, carried.report_at(count) if carried else None)
+    results = nests.nest(whole, start, carried.report_at(count) if carried else None)
     final, rows = results[: len(start)], results[len(start) :]
     if carried:
         carried.finish(final[count:])

@@ -13,14 +13,13 @@ from typing import Any
 
 import jax
 from jax import lax
-from jax.extend import core
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching
 
 from converter.backends.values import Values
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.callees import custom_rules
 from converter.frameworks.jax.jaxprs import Change, Equation, Function
-from converter.frameworks.jax.versions import Aval, ClosedJaxpr
+from converter.frameworks.jax.versions import ClosedJaxpr
 
 Axes = frozenset[str]
 _NONE: Axes = frozenset()
@@ -99,14 +98,8 @@ def _transpose(cotangent: Any, operand: Any, axes: Axes, summed: Axes) -> Values
     return [_retyped(total, versions.varying_axes(operand.aval))]
 
 
-def _type(aval: Aval, axes: Axes, summed: Axes) -> Aval:
-    return versions.with_varying_axes(aval, axes)
-
-
 #: The identity, typed as differing along `axes`. Its gradient is summed along `summed` only.
-_RETYPE = core.Primitive("retype_shards")
-_RETYPE.def_impl(lambda value, axes, summed: value)
-_RETYPE.def_abstract_eval(_type)
+_RETYPE = jaxprs.identity("retype_shards")
+_RETYPE.def_abstract_eval(lambda aval, axes, summed: versions.with_varying_axes(aval, axes))
 ad.deflinear2(_RETYPE, _transpose)
 batching.defvectorized(_RETYPE)
-mlir.register_lowering(_RETYPE, lambda _, value, axes, summed: [value])

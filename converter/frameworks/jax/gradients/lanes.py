@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,7 +80,4 @@ def step_of_all(
 
 
 def _size(shape: Sequence[Any]) -> int:
-    size = 1
-    for length in shape:
-        size *= length if type(length) is int else 1
-    return size
+    return math.prod(length for length in shape if type(length) is int)

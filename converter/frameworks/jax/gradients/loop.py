@@ -25,6 +25,7 @@ from converter.frameworks.jax.gradients import lanes
 from converter.frameworks.jax.gradients.checkpoints import Reversal, State
 from converter.frameworks.jax.jaxprs import Change, Equation, Function
 from converter.frameworks.jax.versions import ClosedJaxpr
+from converter.python.context import setting
 
 T = TypeVar("T")
 
@@ -46,7 +47,7 @@ class WhileLoop(Rules):
 
     def __call__(self, *inputs: Any) -> Values:
         inputs = tuple(map(types.on_mesh, inputs))
-        if any(isinstance(value, jax.core.Tracer) and jaxprs.is_float(value) for value in inputs):
+        if any(map(jaxprs.has_gradient, inputs)):
             return self.bind(jaxprs.trace(self.as_while, *inputs), inputs)
         return self.as_while(*inputs)
 
@@ -119,14 +120,6 @@ _is_within = contextvars.ContextVar("is_within_a_derivative", default=False)
 is_within = _is_within.get
 
 
-def _within(function: Callable[..., T], *args: Any) -> T:
-    token = _is_within.set(True)
-    try:
-        return function(*args)
-    finally:
-        _is_within.reset(token)
-
-
 def tangents_of(
     program: ClosedJaxpr,
     primals: Values,
@@ -135,9 +128,8 @@ def tangents_of(
 ) -> Changes:
     """As one equation, which keeps only the inputs. Its transpose goes through `emit`."""
     given, count = [tangent is not None for tangent in tangents], len(primals)
-    joint, moved = _within(
-        versions.differentiated, program, given, [False] * len(program.out_avals)
-    )
+    with setting(_is_within, True):
+        joint, moved = versions.differentiated(program, given)
     if not any(moved):
         return [None] * len(moved)
 
@@ -145,12 +137,9 @@ def tangents_of(
         wanted = [end is not None for end in spread(cotangents, moved)]
 
         def both_ways(*operands: Any) -> Values:
-            def of_given(*values: Any) -> Values:
-                pairs = zip(operands, spread(values, given), strict=False)
-                inputs = (old if new is None else new for old, new in pairs)
-                return _chosen(jaxprs.run(program, *inputs), wanted)
-
-            backwards = _within(jax.vjp, of_given, *_chosen(operands[:count], given))[1]
+            with setting(_is_within, True):
+                run = functools.partial(jaxprs.run, program)
+                backwards = composite.pullback(run, operands[:count], given, wanted)
             return list(backwards(list(operands[count:])))
 
         if not any(wanted):
@@ -167,10 +156,6 @@ def tangents_of(
 
 def _unless_report(equation: Equation) -> Equation | None:
     return None if equation.primitive.name in _REPORTS else equation
-
-
-def _zero_like(value: Any) -> Any:
-    return types.cast(False, types.type_of(value))
 
 
 def _chosen(values: Sequence[T], places: Sequence[bool]) -> list[T]:
@@ -235,7 +220,7 @@ class _Derivative:
         if not any(wanted):
             return [None] * sum(self._given)
         pairs = _chosen(list(zip(primals[fixed:], given, strict=True)), wanted[fixed:])
-        ends = [_zero_like(value) if end is None else end for value, end in pairs]
+        ends = [types.zeros(jax.typeof(value)) if end is None else end for value, end in pairs]
         loop = WhileLoop(functools.partial(jaxprs.run, self._step), fixed)
         results = _Cotangent(loop, wanted, bool(self._step.effects))(*primals, *ends)
         return _chosen(spread(results, wanted), self._given)
@@ -261,7 +246,7 @@ class _Linear(Rules):
     transposed: Callable[[Values, Changes], Changes]
     primitive = composite.primitive("loop_tangent")
 
-    def transpose(self, inputs: Values, cotangents: Changes) -> Changes:
+    def transpose(self, quick: ClosedJaxpr, inputs: Values, cotangents: Changes) -> Changes:
         return [None] * self.fixed + list(self.transposed(inputs[: self.fixed], cotangents))
 
     def batch(
@@ -302,20 +287,14 @@ class _Cotangent(Rules):
         constants, start = operands[:fixed], list(operands[fixed : len(wanted)])
 
         def visit(state: State, carried: tuple[Values, Values]) -> tuple[Values, Values]:
-            inputs = [*constants, *state]
-
-            def of_wanted(*values: Any) -> Values:
-                pairs = zip(inputs, spread(values, wanted), strict=True)
-                after = self.loop.step(*(old if new is None else new for old, new in pairs))
-                return _chosen(after, wanted[fixed:])
-
             totals, ends = carried
-            changes = jax.vjp(of_wanted, *_chosen(inputs, wanted))[1](list(ends))
+            step, inputs = self.loop.step, [*constants, *state]
+            changes = composite.pullback(step, inputs, wanted, wanted[fixed:])(list(ends))
             added = [total + change for total, change in zip(totals, changes, strict=False)]
             return added, list(changes[len(totals) :])
 
         reversal = Reversal(lambda state: [*self.loop.step(*constants, *state)], start, _while_loop)
-        zeros: Values = [_zero_like(value) for value in _chosen(constants, wanted)]
+        zeros: Values = [types.zeros(jax.typeof(value)) for value in _chosen(constants, wanted)]
         given: Values = list(operands[len(wanted) :])
         totals, starts = reversal.fold(visit, (zeros, given))
         return [*totals, *starts]

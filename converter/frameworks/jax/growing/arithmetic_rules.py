@@ -12,7 +12,8 @@ from jax import lax
 
 from converter.frameworks.jax import types
 from converter.frameworks.jax.growing.dimensions import is_real
-from converter.frameworks.jax.growing.equations import PaddedEquation, has_gradient, rule
+from converter.frameworks.jax.growing.equations import PaddedEquation, rule
+from converter.frameworks.jax.jaxprs import has_gradient
 
 _ELEMENTWISE = """
     abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e cbrt ceil clamp
@@ -46,24 +47,18 @@ def _size(step: PaddedEquation) -> Any:
     return types.cast(value, types.type_of(0) if step.equation.outvars[0].aval.weak_type else like)
 
 
-def _lowest(dtype: Any) -> Any:
+def _limits(dtype: Any) -> tuple[Any, Any]:
     if jnp.issubdtype(dtype, jnp.integer):
-        return dtype.type(np.iinfo(dtype).min)
-    return False if dtype == jnp.bool_ else -math.inf
-
-
-def _highest(dtype: Any) -> Any:
-    if jnp.issubdtype(dtype, jnp.integer):
-        return dtype.type(np.iinfo(dtype).max)
-    return True if dtype == jnp.bool_ else math.inf
+        return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+    return (False, True) if dtype == jnp.bool_ else (-math.inf, math.inf)
 
 
 def _neutral(name: str, dtype: Any) -> Any:
     """The value that changes nothing in this reduction."""
     if name.endswith(("max", "logsumexp", "top_k")):
-        return _lowest(dtype)
+        return _limits(dtype)[0]
     if name.endswith("min"):
-        return _highest(dtype)
+        return _limits(dtype)[1]
     if name.endswith("and"):
         return ~dtype.type(0)
     return 1 if name.endswith("prod") else 0

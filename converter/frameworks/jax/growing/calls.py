@@ -7,10 +7,10 @@ what it means at every length. `equations.run` then runs that jaxpr at the capac
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import gc
 import itertools
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from converter.backends.protocol import Backend
-from converter.frameworks.jax import types, versions
+from converter.frameworks.jax import jaxprs, types, versions
 from converter.frameworks.jax.growing import equations
 from converter.frameworks.jax.growing.dimensions import (
     Dimensions,
@@ -29,6 +29,7 @@ from converter.frameworks.jax.growing.dimensions import (
     resized,
 )
 from converter.frameworks.jax.growing.trims import trimmed
+from converter.python.context import setting
 from converter.runtime.core import checks
 from converter.runtime.values.growing import arrays, lengths
 from converter.runtime.values.growing.arrays import Padded
@@ -48,11 +49,8 @@ _SHAPE_ERRORS = (
 )
 
 
-class _Nesting(threading.local):
-    depth = 0
-
-
-_nesting = _Nesting()
+#: How many calls are being traced around this one.
+_depth = contextvars.ContextVar("depth", default=0)
 
 
 class _Failure(NamedTuple):
@@ -210,7 +208,7 @@ class _Call:
             [group.length for group in groups],
             [group.most for group in groups],
             least,
-            _nesting.depth,
+            _depth.get(),
             given[0].scope if given else None,
         )
         symbols = {id(n): s for g, s in zip(groups, sizes.symbols, strict=True) for n in g.members}
@@ -232,12 +230,8 @@ class _Call:
             jax.ShapeDtypeStruct(shape, array.dtype, weak_type=jax.typeof(array.values).weak_type)
             for array, shape in zip(self._padded, shapes, strict=True)
         ]
-        _nesting.depth += 1
-        try:
-            with jax.check_tracer_leaks(False):
-                jaxpr = jax.make_jaxpr(symbolic)(*abstract)
-        finally:
-            _nesting.depth -= 1
+        with setting(_depth, _depth.get() + 1), jax.check_tracer_leaks(False):
+            jaxpr = jax.make_jaxpr(symbolic)(*abstract)
 
         def run() -> _Result:
             if least and jaxpr.effects:
@@ -297,7 +291,7 @@ class _Call:
             return next((size for group, size in choices if length in group), None)
 
         def guarded(value: Any) -> Any:
-            if is_taken is True or not equations.has_gradient(value):
+            if is_taken is True or not jaxprs.has_gradient(value):
                 return value
             return lax.select(is_taken, value, lax.stop_gradient(value))
 

@@ -6,15 +6,12 @@ into a real position. It masks with a select, because a select also cuts off the
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax.extend import core
-
-from converter.frameworks.jax import versions
+from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.growing.dimensions import Dimensions, Unsupported, resized
 from converter.frameworks.jax.growing.trims import trimmed
 
@@ -75,28 +72,15 @@ def rule(names: str, spreads: bool = True) -> Callable[[Rule], Rule]:
     return register
 
 
-def has_gradient(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer) and jax.dtypes.issubdtype(value.dtype, jnp.inexact)
-
-
 def run(jaxpr: Any, sizes: Dimensions, *arguments: Any) -> list[Any]:
-    constants = getattr(jaxpr, "consts", ())
-    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
-
-    def read(variable: Any) -> Any:
-        return variable.val if isinstance(variable, core.Literal) else values[variable]
-
-    for equation in jaxpr.eqns:
-        results = _results(PaddedEquation(equation, [*map(read, equation.invars)], sizes))
-        values.update(zip(equation.outvars, results, strict=True))
-    return [*map(read, jaxpr.outvars)]
+    given, apply = [*getattr(jaxpr, "consts", ()), *arguments], functools.partial(_results, sizes)
+    return jaxprs.interpret(getattr(jaxpr, "jaxpr", jaxpr), given, apply, lambda atom: atom.val)
 
 
-def _results(step: PaddedEquation) -> Sequence[Any]:
-    equation, sizes = step.equation, step.sizes
+def _results(sizes: Dimensions, equation: Any, operands: list[Any]) -> Sequence[Any]:
+    step = PaddedEquation(equation, operands, sizes)
     are_several = equation.primitive.multiple_results
-    if not any(map(sizes.are_in, _sizes_in(equation))):
+    if not any(sizes.are_in(size) for each in jaxprs.walk(equation) for size in _sizes_in(each)):
         result = step.bind(*step.operands)
         return list(result) if are_several else [result]
     if step.name not in _RULES:
@@ -106,7 +90,7 @@ def _results(step: PaddedEquation) -> Sequence[Any]:
     for value, variable in zip(result if are_several else [result], equation.outvars, strict=True):
         shape = variable.aval.shape
         value = resized(value, sizes.padded_shape(shape)) if shape else value
-        value = sizes.masked(value, shape) if spreads and has_gradient(value) else value
+        value = sizes.masked(value, shape) if spreads and jaxprs.has_gradient(value) else value
         fitted.append(trimmed(value, sizes.lengths_of(shape)))
     return fitted
 
@@ -122,6 +106,3 @@ def _sizes_in(equation: Any) -> Iterator[Any]:
             pending += value
         else:
             yield value
-    for inner in versions.jaxprs_in_params(equation.params):
-        for each in inner.eqns:
-            yield from _sizes_in(each)

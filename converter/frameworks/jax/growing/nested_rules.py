@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from converter.frameworks.jax import versions
+from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.growing.dimensions import Dimensions
 from converter.frameworks.jax.growing.equations import PaddedEquation, rule, run
 
@@ -29,16 +29,10 @@ def _cond(step: PaddedEquation) -> Any:
     return lax.switch(step.operands[0], branches, *step.operands[1:])
 
 
-def _split(values: Sequence[Any], first: int, second: int) -> tuple[list[Any], ...]:
-    return [*values[:first]], [*values[first : first + second]], [*values[first + second :]]
-
-
 @rule("while", spreads=False)
 def _while(step: PaddedEquation) -> Any:
     params, sizes = step.params, step.sizes
-    for_test, for_body, state = _split(
-        step.operands, params["cond_nconsts"], params["body_nconsts"]
-    )
+    for_test, for_body, state = jaxprs.split_operands(params, step.operands)
     return lax.while_loop(
         lambda carried: run(params["cond_jaxpr"], sizes, *for_test, *carried)[0],
         lambda carried: run(params["body_jaxpr"], sizes, *for_body, *carried),
@@ -49,8 +43,8 @@ def _while(step: PaddedEquation) -> Any:
 @rule("scan")
 def _scan(step: PaddedEquation) -> Any:
     params, sizes = step.params, step.sizes
-    (fixed, count), length = versions.scan_layout(params), params["length"]
-    constants, state, arrays = _split(step.operands, fixed, count)
+    constants, state, arrays = jaxprs.split_operands(params, step.operands)
+    count, length = len(state), params["length"]
 
     def iteration(carried: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
         results = run(params["jaxpr"], sizes, *constants, *carried, *rows)
@@ -79,6 +73,8 @@ class _Custom:
         fixed = step.params["num_consts"]
         self.moving = [at for at, kind in enumerate(self.kinds) if at >= fixed and _is_float(kind)]
         self.results = [variable.aval for variable in equation.outvars]
+        if not all(map(_is_float, self.results)):
+            raise step.unsupported()
 
     def _sizes(self, lengths: Sequence[Any]) -> Dimensions:
         """The lengths are arguments, because a derivative is traced after this trace has ended."""
@@ -122,8 +118,6 @@ def _is_float(kind: Any) -> bool:
 @rule("custom_jvp_call")
 def _custom_forward(step: PaddedEquation) -> Any:
     custom = _Custom(step)
-    if not all(map(_is_float, custom.results)):
-        raise step.unsupported()
     function = jax.custom_jvp(lambda lengths, operands: custom.value(lengths, operands))
 
     def forward(operands: list[Any], changes: list[Any]) -> Any:
@@ -142,8 +136,6 @@ def _custom_forward(step: PaddedEquation) -> Any:
 @rule("custom_vjp_call")
 def _custom_reverse(step: PaddedEquation) -> Any:
     custom = _Custom(step)
-    if not all(map(_is_float, custom.results)):
-        raise step.unsupported()
     function = jax.custom_vjp(lambda lengths, operands: custom.value(lengths, operands))
 
     def reverse(operands: list[Any], changes: list[Any]) -> Any:

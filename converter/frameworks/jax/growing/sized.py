@@ -121,16 +121,12 @@ def _where(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     )
 
 
-def _unique_values(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    return _dependent("unique", runtime, *args, **kwargs)
-
-
 for _function in _SIZES:
     registry.interceptor(_function)(functools.partial(_with_sizes, _function))
 for _name in _DEPENDENT:
     registry.interceptor(getattr(jnp, _name))(functools.partial(_dependent, _name))
 registry.interceptor(jnp.where)(_where)
-registry.interceptor(jnp.unique_values)(_unique_values)
+registry.interceptor(jnp.unique_values)(functools.partial(_dependent, "unique"))
 
 
 @precedence.OPERATORS.add("JAX's `at` of traced length")

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax.extend import core
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching
 
-from converter.frameworks.jax import versions
+from converter.frameworks.jax import jaxprs, versions
 
-TRIM = core.Primitive("trim")
+TRIM = jaxprs.identity("trim")
 
 
 def trimmed(values: Any, lengths: Sequence[Any]) -> Any:
@@ -24,16 +23,9 @@ def trimmed(values: Any, lengths: Sequence[Any]) -> Any:
     return TRIM.bind(values, *(lengths[axis] for axis in axes), axes=axes)
 
 
-def _values(values: Any, *_: Any, axes: tuple[int, ...]) -> Any:
-    return values
-
-
-TRIM.def_impl(_values)
-TRIM.def_abstract_eval(_values)
 ad.primitive_jvps[TRIM] = lambda primals, tangents, axes: (primals[0], tangents[0])
 ad.primitive_transposes[TRIM] = lambda cotangent, _, *lengths, axes: [
     cotangent,
     *[None] * len(axes),
 ]
 batching.fancy_primitive_batchers[TRIM] = lambda _, operands, at, axes: (operands[0], at[0])
-mlir.register_lowering(TRIM, lambda _, values, *lengths, axes: [values])

@@ -3,11 +3,3 @@
 A loop is staged as the equation `loop_nest`, which holds the plain program. When that is lowered,
 it becomes a graph (`lifting`, `graphs`), which is divided between kernels and XLA (`segments`).
 """
-
-from converter.frameworks.jax.optimising.nests import (
-    independent_iterations,
-    nest,
-    with_exact_arithmetic,
-)
-
-__all__ = ["independent_iterations", "nest", "with_exact_arithmetic"]

@@ -145,9 +145,6 @@ class Emitter:
 
         start = _strong([*control, *map(jnp.asarray, initial)])
         if self._policy.is_final:
-            final = lax.while_loop(test, body, start)
-        else:
-            final = lax.scan(lambda carried, _: (body(carried), None), start, None, loop.trips.low)[
-                0
-            ]
+            return lax.while_loop(test, body, start)[len(control) :]
+        final, _ = lax.scan(lambda carried, _: (body(carried), None), start, None, loop.trips.low)
         return final[len(control) :]

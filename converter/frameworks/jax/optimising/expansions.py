@@ -44,19 +44,19 @@ def _one_minus_square(_: dict[str, Any], x: Any) -> Values:
 
 def _while_in_lanes(params: dict[str, Any], *operands: Any) -> Values:
     """`vmap` has given each lane a test of its own."""
-    split, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    for_test, for_body, initial = jaxprs.split_operands(params, operands)
 
     def test(state: Values) -> Any:
-        return jaxprs.run(params["cond_jaxpr"], *operands[:split], *state)[0]
+        return jaxprs.run(params["cond_jaxpr"], *for_test, *state)[0]
 
     def body(state: Values) -> Values:
-        flags, after = test(state), jaxprs.run(params["body_jaxpr"], *operands[split:fixed], *state)
+        flags, after = test(state), jaxprs.run(params["body_jaxpr"], *for_body, *state)
         return [
             lax.select(lax.broadcast_in_dim(flags, old.shape, range(flags.ndim)), new, old)
             for new, old in zip(after, state, strict=True)
         ]
 
-    return lax.while_loop(lambda state: jnp.any(test(state)), body, list(operands[fixed:]))
+    return lax.while_loop(lambda state: jnp.any(test(state)), body, initial)
 
 
 def _switch(params: dict[str, Any], index: Any, *operands: Any) -> Values:

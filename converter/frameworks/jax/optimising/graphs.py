@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from converter.frameworks.jax.checks import Report
+from converter.frameworks.jax.checks.marks import Report
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.optimising.lifting import Lifter
 from converter.frameworks.jax.optimising.policy import Policy

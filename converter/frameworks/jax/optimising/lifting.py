@@ -8,11 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax.extend import core, source_info_util
+from jax.extend import source_info_util
 
 from converter.backends.failures import Check
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.checks.marks import Report, is_mark
+from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.optimising import windows
 from converter.frameworks.jax.optimising.expansions import expansion_of
 from converter.frameworks.jax.optimising.policy import Policy
@@ -22,7 +23,6 @@ from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import Operation, Origin, Value, kind_of
 from converter.kernels.ir.operations import BASIC, KNOWN
 
-Equation = core.JaxprEqn
 #: Primitives that differ from their operand only for `grad`, `vmap` or `checkpoint`.
 _IDENTITIES = {"stop_gradient", "copy", "copy_p", "name"}
 #: The other passes know nothing of them.
@@ -61,24 +61,22 @@ class Lifter:
 
     def call(self, closed: ClosedJaxpr, inputs: Sequence[Value]) -> list[Value]:
         program, outer = closed.jaxpr, self._scopes
-        values = dict(zip(program.invars, inputs, strict=True))
-        for variable, constant in zip(program.constvars, closed.consts, strict=True):
-            values[variable] = self._held(constant, variable.aval)
+        held = map(self._held, closed.consts, [variable.aval for variable in program.constvars])
 
-        def get(atom: Any) -> Value:
-            return self._held(atom.val, atom.aval) if type(atom) is core.Literal else values[atom]
-
-        for equation in program.eqns:
+        def lift(equation: Equation, operands: list[Value]) -> list[Value]:
             self._scopes = outer + equation.source_info.name_stack
             is_declared = self._next_is_independent and equation.primitive.name in ("scan", "while")
             self._next_is_independent &= not is_declared
             self.build.origin = Origin(
                 equation, self._scopes, self._caller or equation, is_declared
             )
-            outputs = self._equation(equation, [get(atom) for atom in equation.invars])
-            values.update(zip(equation.outvars, outputs, strict=True))
+            return self._equation(equation, operands)
+
+        results = jaxprs.interpret(
+            program, [*held, *inputs], lift, lambda literal: self._held(literal.val, literal.aval)
+        )
         self._scopes = outer
-        return [get(atom) for atom in program.outvars]
+        return results
 
     def _within(
         self, caller: Equation | None, closed: ClosedJaxpr, inputs: Sequence[Value]
@@ -217,12 +215,8 @@ class Lifter:
 
     def _scan(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
         build, length, step = self.build, params["length"], params["jaxpr"]
-        fixed, count = versions.scan_layout(params)
-        constants, initial, arrays = (
-            inputs[:fixed],
-            inputs[fixed : fixed + count],
-            inputs[fixed + count :],
-        )
+        constants, initial, arrays = jaxprs.split_operands(params, inputs)
+        count = len(initial)
         empty = [build.full(0, (length, *row.shape), row.dtype) for row in step.out_avals[count:]]
 
         def body(counter: Value | None, state: list[Value]) -> list[Value]:
@@ -242,19 +236,21 @@ class Lifter:
         return build.place(build.loop(build.index(length), build.true, [*initial, *empty], body))
 
     def _while(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
-        build, test, split = self.build, params["cond_jaxpr"], params["cond_nconsts"]
-        fixed = split + params["body_nconsts"]
-        flags = [variable is test.jaxpr.outvars[0] for variable in test.jaxpr.invars[split:]]
+        build, test = self.build, params["cond_jaxpr"]
+        for_test, for_body, initial = jaxprs.split_operands(params, inputs)
+        flags = [
+            variable is test.jaxpr.outvars[0] for variable in test.jaxpr.invars[len(for_test) :]
+        ]
 
         def body(_: Value | None, state: list[Value]) -> list[Value]:
             known = [build.true if flag else x for x, flag in zip(state, flags, strict=True)]
-            following = self.call(params["body_jaxpr"], [*inputs[split:fixed], *known])
-            return [*self.call(test, [*inputs[:split], *following]), *following]
+            following = self.call(params["body_jaxpr"], [*for_body, *known])
+            return [*self.call(test, [*for_test, *following]), *following]
 
         origin = build.origin
-        (starts,) = self.call(test, [*inputs[:split], *inputs[fixed:]])
+        (starts,) = self.call(test, [*for_test, *initial])
         build.origin = origin
-        return build.place(build.loop(None, starts, inputs[fixed:], body))
+        return build.place(build.loop(None, starts, initial, body))
 
     def _cond(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
         build, (index, *operands) = self.build, inputs

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +19,8 @@ from jax.interpreters import partial_eval as pe
 
 from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, versions
-from converter.frameworks.jax.checks import Report, collecting, reporting
+from converter.frameworks.jax.checks import collecting, reporting
+from converter.frameworks.jax.checks.marks import Report
 from converter.frameworks.jax.composite import Axis, Changes
 from converter.frameworks.jax.gradients import loop as gradients
 from converter.frameworks.jax.jaxprs import Equation, Function
@@ -30,23 +30,16 @@ from converter.frameworks.jax.optimising.policy import Policy
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.cpu import machine
 from converter.python import collector
+from converter.python.context import setting
 
 NEST = composite.primitive("loop_nest")
 
-_INDEXING = frozenset({"dynamic_slice", "dynamic_update_slice", "gather", "scatter", "loop_nest"})
-_HEAVY = frozenset({"dot_general", "conv_general_dilated"})
+_indexes = jaxprs.named("dynamic_slice", "dynamic_update_slice", "gather", "scatter", "loop_nest")
+_is_heavy = jaxprs.named("dot_general", "conv_general_dilated")
 
 
 _is_declared = contextvars.ContextVar("is_declared_independent", default=False)
-
-
-@contextlib.contextmanager
-def independent_iterations() -> Iterator[None]:
-    token = _is_declared.set(True)
-    try:
-        yield
-    finally:
-        _is_declared.reset(token)
+independent_iterations = functools.partial(setting, _is_declared, True)
 
 
 def nest(
@@ -78,16 +71,10 @@ def with_exact_arithmetic(closed: ClosedJaxpr, inputs: Values, report: Report | 
 def obstacle_to_nest(program: ClosedJaxpr) -> str | None:
     if program.effects:
         return "it prints, or has another effect"
-    if not _may_gain(program):
+    # A model's loop over its layers gains nothing.
+    if not jaxprs.search(program, _indexes) and jaxprs.search(program, _is_heavy):
         return "it is made of products of whole arrays"
     return None if is_plain(program) else "it is sharded, or has a symbolic size"
-
-
-def _may_gain(program: ClosedJaxpr) -> bool:
-    """A model's loop over its layers does not."""
-    if jaxprs.search(program, _indexes):
-        return True
-    return not jaxprs.search(program, _is_heavy)
 
 
 def is_plain(program: ClosedJaxpr) -> bool:
@@ -95,19 +82,11 @@ def is_plain(program: ClosedJaxpr) -> bool:
     return all(map(_is_plain, program.in_avals)) and not jaxprs.search(program, _is_unusual)
 
 
-def _indexes(equation: Equation) -> bool:
-    return equation.primitive.name in _INDEXING
-
-
 def _has_users_rule(equation: Equation) -> bool:
     """Under `grad`, the rule gives the function's value too."""
     is_custom = equation.primitive.name.startswith(("custom_jvp", "custom_vjp"))
     program = equation.params.get("call_jaxpr")
     return is_custom and not (program and versions.is_jaxs_own(program))
-
-
-def _is_heavy(equation: Equation) -> bool:
-    return equation.primitive.name in _HEAVY
 
 
 def _is_unusual(equation: Equation) -> bool:
@@ -159,16 +138,15 @@ class Nest(composite.Rules):
         emit = functools.partial(_as_nest, is_exact=self.is_exact)
         return self.bind(quick, primals), gradients.tangents_of(program, primals, tangents, emit)
 
-    def transposed(self, quick: ClosedJaxpr, inputs: Values, cotangents: Changes) -> Changes:
+    def transpose(self, quick: ClosedJaxpr, inputs: Values, cotangents: Changes) -> Changes:
         unknown = list(map(ad.is_undefined_primal, inputs))
-
-        def linear(*values: Any) -> list[Any]:
-            pairs = zip(inputs, composite.spread(values, unknown), strict=True)
-            results = jaxprs.run(quick, *(old if new is None else new for old, new in pairs))
-            return [x for x, given in zip(results, cotangents, strict=True) if given is not None]
-
-        zeros = [jnp.zeros(x.aval.shape, x.aval.dtype) for x in itertools.compress(inputs, unknown)]
-        return composite.spread(jax.vjp(linear, *zeros)[1](composite.present(cotangents)), unknown)
+        at = [
+            jnp.zeros(x.aval.shape, x.aval.dtype) if ad.is_undefined_primal(x) else x
+            for x in inputs
+        ]
+        wanted = [cotangent is not None for cotangent in cotangents]
+        backwards = composite.pullback(functools.partial(jaxprs.run, quick), at, unknown, wanted)
+        return composite.spread(backwards(composite.present(cotangents)), unknown)
 
     def batch(
         self, quick: ClosedJaxpr, axis: Axis, inputs: Values, mapped: Sequence[bool]
@@ -244,6 +222,3 @@ mlir.register_lowering(NEST, functools.partial(_lower, False))
 for _primitive in NEST, *gradients.PRIMITIVES:
     mlir.register_lowering(_primitive, functools.partial(_lower, True), platform="cpu")
 versions.prune_with(NEST, _without_unused)
-ad.primitive_transposes[NEST] = lambda cotangents, *inputs, quick, rules: rules.transposed(
-    quick, inputs, [None if type(each) is ad.Zero else each for each in cotangents]
-)

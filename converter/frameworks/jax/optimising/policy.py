@@ -38,7 +38,7 @@ class Policy:
         widths = [width for width in (1024, 64, 16) if most >= 4 * width]
         return widths[:1] if len(widths) < 3 else widths[:2]
 
-    def is_slower(self, vectorised: Block, lanes: int) -> bool:
+    def is_slower(self, vectorised: Block) -> bool:
         if not (self.is_cpu and self.is_final):
             return False
         for node in vectorised.nodes:

@@ -22,7 +22,7 @@ from converter.kernels.ir.graph import Block, Loop, Node, Operation
 from converter.kernels.kernel import Kernel
 from converter.runtime.core.session import observe
 
-_LOOPS = "scan", "while"
+_is_loop = jaxprs.named("scan", "while")
 
 
 def survey(program: ClosedJaxpr) -> None:
@@ -47,7 +47,7 @@ def _equation(equation: Equation) -> None:
         if not nests.obstacle_to_nest(quick):
             index_dtype = jax.dtypes.canonicalize_dtype(int)
             return _source(Source(quick, [None] * len(quick.in_avals), index_dtype), False)
-    if equation.primitive.name in _LOOPS:
+    if _is_loop(equation):
         cause = obstacle_on_this_machine() or nests.obstacle_to_nest(jaxprs.of_equation(equation))
         _say(equation, False, cause or "it is one of JAX's own loops")
     for inner in versions.jaxprs_in_params(equation.params):
@@ -92,11 +92,7 @@ def _node(policy: Policy, node: Node, said: set[int]) -> None:
 
 
 def _loops_in(equation: Equation) -> Iterator[Equation]:
-    if equation.primitive.name in _LOOPS:
-        yield equation
-    for program in versions.jaxprs_in_params(equation.params):
-        for inner in program.eqns:
-            yield from _loops_in(inner)
+    return filter(_is_loop, jaxprs.walk(equation))
 
 
 def _kernel(kernel: Kernel, said: set[int]) -> None:
@@ -108,8 +104,7 @@ def _kernel(kernel: Kernel, said: set[int]) -> None:
 
 
 def _say(equation: Equation, is_kernel: bool, words: str, cause: tuple[Line, ...] = ()) -> None:
-    is_loop = equation.primitive.name in _LOOPS
-    observe("placed", Placement(_lines(equation), is_loop, is_kernel, words, cause))
+    observe("placed", Placement(_lines(equation), _is_loop(equation), is_kernel, words, cause))
 
 
 def _lines(equation: Equation) -> tuple[Line, ...]:

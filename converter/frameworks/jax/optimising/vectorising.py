@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -20,15 +20,8 @@ from converter.kernels.ir.copying import Copier
 from converter.kernels.ir.graph import Loop, Operation, Value, kind_of
 from converter.kernels.ir.operations import ELEMENTWISE
 
-_REDUCE: dict[str, Callable[..., jax.Array]] = {
-    "add": lax.reduce_sum,
-    "mul": lax.reduce_prod,
-    "min": lax.reduce_min,
-    "max": lax.reduce_max,
-    "and": lax.reduce_and,
-    "or": lax.reduce_or,
-    "xor": lax.reduce_xor,
-}
+#: The other reductions of `lax` are named after the operation that combines two items.
+_REDUCTIONS = {"add": "sum", "mul": "prod"}
 #: Below this many products, a sum of them is quicker than a call of a matrix routine.
 _SMALLEST_MATRIX_PRODUCT = 2048
 
@@ -200,7 +193,8 @@ class Vectoriser(Copier):
     def _reduced(self, name: str, value: Value, axes: tuple[int, ...]) -> Value:
         if name == "add" and (product := self._matrix_product(value, axes)):
             return product
-        return self._trace(lambda array: _REDUCE[name](array, axes), value)
+        reduce = getattr(lax, f"reduce_{_REDUCTIONS.get(name, name)}")
+        return self._trace(lambda array: reduce(array, axes), value)
 
     def _matrix_product(self, value: Value, summed: tuple[int, ...]) -> Value | None:
         if (parts := value.made_by("sub")) and _is_zero(parts[0]):

@@ -72,7 +72,7 @@ class Widener(Optimiser):
         build, policy, trips = self.build, self._policy, loop.trips.low
         whole = self._trial(loop, plan, tried := min(trips, _MOST_LANES))
         lanes = policy.lanes_that_fit(whole, tried)
-        if lanes < policy.fewest_lanes or policy.is_slower(whole, tried):
+        if lanes < policy.fewest_lanes or policy.is_slower(whole):
             return None
         if lanes == trips:
             return Copier(build).block(whole)
@@ -91,7 +91,7 @@ class Widener(Optimiser):
         trial = self._trial(part, plan, widths[0])
         names = {node.name for node in trial.nodes if isinstance(node, Operation)}
         # Such a loop is often a short row of a sparse matrix.
-        if policy.is_slower(trial, widths[0]) or policy.is_cpu and "gather" in names:
+        if policy.is_slower(trial) or policy.is_cpu and "gather" in names:
             return None
         if policy.lanes_that_fit(trial, widths[0]) < widths[0]:
             return None
