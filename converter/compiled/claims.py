@@ -5,19 +5,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Iterator, Set
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple
+
+from converter.compiled.reach import Reach
 
 
 class _Claim(NamedTuple):
     thread: int
     places: Set[Hashable]
 
-
-class _Walk(Protocol):
-    def claims(self) -> Set[Hashable]: ...
-
-
-W = TypeVar("W", bound=_Walk)
 
 _released = threading.Condition()
 _claims: list[_Claim] = []
@@ -45,7 +41,7 @@ def claimed(places: Set[Hashable]) -> Iterator[None]:
             _released.notify_all()
 
 
-def undisturbed(walk: Callable[[], W]) -> W:
+def undisturbed(walk: Callable[[], Reach]) -> Reach:
     """The result of a walk that met nothing which another thread had claimed."""
     while True:
         with _released:

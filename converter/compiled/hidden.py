@@ -59,8 +59,8 @@ class HiddenState:
 
     def undo(self, journal: Journal) -> None:
         for _, owner, before in self._states:
-            if owner.differs(before, owner.read()) and self._is_ours(owner, journal):
-                owner.reset(before)
+            if self._is_ours(owner, journal):
+                owner.restore(before)
         for node, old in self._reach.walk.constants:
             array = node.value
             if array.tobytes() != old and array.flags.writeable:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import enum
 import numbers
 import os
@@ -16,6 +15,7 @@ from converter.compiled.arrays import Arrays
 from converter.compiled.reach import Reach, claim_of
 from converter.compiled.substitution import Write, holds_traced
 from converter.errors import Location, StagingError
+from converter.guards.conditions import is_container
 from converter.guards.framework import is_numpy, is_plain
 from converter.guards.source import Source, tuple_of
 from converter.python import origins, references
@@ -27,7 +27,6 @@ from converter.state import places, rebuilding
 from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import Owner
 
-_CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)
 _CONSTANTS = (type, ModuleType, enum.Enum, BuiltinFunctionType, numbers.Number, os.PathLike, str)
 
 
@@ -70,7 +69,7 @@ class Outcome:
 
     def _refill_grown(self, values: list[Any]) -> bool:
         """A container that was there before the call, and has grown by a traced amount."""
-        nodes = (node for node in self._reach.nodes if node.holders and _is_container(node.value))
+        nodes = (node for node in self._reach.nodes if node.holders and is_container(node.value))
         pairs = [(node, kinds.current(values[node.index])) for node in nodes]
         grown = [(node, now) for node, now in pairs if kinds.is_staged(now)]
         for node, now in grown:
@@ -82,7 +81,7 @@ class Outcome:
     def _write(self, write: Write) -> None:
         owner, target = write.owner, f"values[{write.node.index}]"
         if type(owner) in (places.Entries, places.Elements, places.Members):
-            is_local = owner.target is not write.node.value and not _is_container(write.node.value)
+            is_local = owner.target is not write.node.value and not is_container(write.node.value)
             return self._fill(
                 f"vars({target})" if is_local else target, type(owner), write.contents
             )
@@ -146,13 +145,12 @@ class Outcome:
                 self._lines.append(f"{name}.update({self._dict(value)})")
             return name
         if (
-            not _is_container(value)
+            not is_container(value)
             and not _is_constant(value)
-            and (flat := backend.flatten(value))
+            and (made := self._unflattened(value))
         ):
-            children = ", ".join(map(self._expression, flat[0]))
-            return self._named(value, f"{self._constant(flat[2])}([{children}])")
-        if _is_container(value) or self._framework.opens(value) and is_plain(kind):
+            return self._named(value, made)
+        if is_container(value) or self._framework.opens(value) and is_plain(kind):
             if not issubclass(kind, _CONSTANTS):
                 return self._rebuilt(value)
         return self._opaque(value)
@@ -178,10 +176,12 @@ class Outcome:
     def _parts(self, exported: object) -> str:
         if isinstance(exported, tuple):
             return self._rebuilt(exported)
-        flat = self._framework.backend.flatten(exported)
-        if flat is None:
-            return self._opaque(exported)
-        return f"{self._constant(flat[2])}([{', '.join(map(self._expression, flat[0]))}])"
+        return self._unflattened(exported) or self._opaque(exported)
+
+    def _unflattened(self, value: object) -> str | None:
+        """For a container of the framework's registry."""
+        flat = self._framework.backend.flatten(value)
+        return flat and f"{self._constant(flat[2])}([{', '.join(map(self._expression, flat[0]))}])"
 
     def _rebuilt(self, value: object) -> str:
         make, arguments, owners = rebuilding.recipe_of(value)
@@ -230,10 +230,6 @@ def _refill(container: object, contents: object) -> None:
             "and is itself being traced. Return the new items instead."
         )
     owner.reset(source.read())
-
-
-def _is_container(value: object) -> bool:
-    return issubclass(type(value), _CONTAINERS)
 
 
 def _is_constant(value: Any) -> bool:

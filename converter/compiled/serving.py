@@ -52,22 +52,18 @@ def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
     return {name: outputs}
 
 
+@dataclasses.dataclass(eq=False)
 class Server:
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        context: Context,
-        parameters: Parameters,
-        traces: Traces,
-    ) -> None:
-        self._function, self.context, self._parameters = function, context, parameters
-        self.traces = traces
-        self.lock = threading.RLock()
+    function: Callable[..., Any]
+    context: Context
+    parameters: Parameters
+    traces: Traces
+    lock: threading.RLock = dataclasses.field(default_factory=threading.RLock)
 
     def reach(self, args: Args, kwargs: Kwargs, framework: Framework, feedback: Feedback) -> Reach:
-        labels = self._parameters.labels(len(args))
+        labels = self.parameters.labels(len(args))
         return claims.undisturbed(
-            lambda: Reach(self._function, labels, args, kwargs, framework, feedback)
+            lambda: Reach(self.function, labels, args, kwargs, framework, feedback)
         )
 
     def serve(
@@ -85,7 +81,7 @@ class Server:
             arrays = [node.value for node in reach.inputs if hasattr(node.value, "shape")]
             if not framework.compiler.can_compile(arrays):
                 return None
-            self._parameters.check(args, kwargs)
+            self.parameters.check(args, kwargs)
             try:
                 return self._run(reach, settings, reason)
             except Retrace as retrace:
@@ -104,7 +100,7 @@ class Server:
     def describe(self, args: Args, kwargs: Kwargs, framework: Framework) -> None:
         """For `explain`: trace a call on NumPy's arrays, and run nothing."""
         assert framework.host is not None
-        self._parameters.check(args, kwargs)
+        self.parameters.check(args, kwargs)
         observe("checkpoint", self)
         while True:
             reach = self.reach(args, kwargs, framework, self.traces.feedback)
@@ -130,7 +126,7 @@ class Server:
             trace, reason = None, objection
         if trace is None:
             reason = reason or traces.reason(kind)
-            wider = None if reach.framework.host else traces.widened(kind, self._parameters, reach)
+            wider = None if reach.framework.host else traces.widened(kind, self.parameters, reach)
         while True:
             try:
                 trace = trace or self._trace(reach, settings, wider or kind, kind, reason + why)

@@ -22,22 +22,19 @@ from converter.runtime.core.guesses import WrongGuess
 _LARGE_CAPACITY = 1 << 19
 
 
+@dataclasses.dataclass(eq=False)
 class Trace:
-    compiled: Flat
-    #: What a cached call runs: `compiled`, or `attempt` if it may have to be undone.
-    run: Flat
+    type: CallType
+    framework: Framework
+    feedback: Feedback
+    reason: str
+    #: It serves other sizes than those that it was made with.
+    is_relaxed: bool
 
-    def __init__(
-        self,
-        kind: CallType,
-        framework: Framework,
-        feedback: Feedback,
-        reason: str,
-        is_relaxed: bool,
-    ) -> None:
-        self.type, self.framework, self.feedback, self.reason = kind, framework, feedback, reason
-        #: It serves other sizes than those that it was made with.
-        self.is_relaxed = is_relaxed
+    def __post_init__(self) -> None:
+        self.compiled: Flat
+        #: What a cached call runs: `compiled`, or `attempt` if it may have to be undone.
+        self.run: Flat
         #: A framework traces again for reasons of its own. Each time has a name.
         self.recorded: dict[str, Recording] = {}
         #: By that name, for those that have run: what delivers the result.

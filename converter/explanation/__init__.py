@@ -20,7 +20,6 @@ from converter.explanation.watched import WatchedCallees
 from converter.guards.framework import named_framework
 from converter.pyct.errors import ConversionError
 from converter.python import origins
-from converter.runtime.core.session import state
 from converter.state import tree
 
 __all__ = ["Explanation", "explain"]
@@ -45,18 +44,16 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
     name = getattr(function, "__qualname__", type(function).__qualname__)
     call = name.rpartition("<locals>.")[2] + values.arguments(args, kwargs, callees.backends)
     tally, failure = Tally(callees.backends), None
-    outer, state.observer = state.observer, tally
     try:
-        if compiled:
-            describe(compiled, converted, args, kwargs)
-        elif backend:
-            backend.trace_call(converted, args, kwargs)
-        else:
-            converted(*args, **kwargs)
+        with tally.observing():
+            if compiled:
+                describe(compiled, converted, args, kwargs)
+            elif backend:
+                backend.trace_call(converted, args, kwargs)
+            else:
+                converted(*args, **kwargs)
     except StagingError as error:
         failure = error
-    finally:
-        state.observer = outer
     glue = _glue_files(function)
     passages = [p for p in notes.passages(tally, failure) if p.outline.filename not in glue]
     if not passages:

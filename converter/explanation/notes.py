@@ -10,7 +10,7 @@ from typing import NamedTuple
 from converter.backends.placements import Line
 from converter.errors import StagingError
 from converter.explanation.reporting import Construct, Kind, Outline, Spot
-from converter.explanation.tally import Tally
+from converter.explanation.tally import Runs, Tally
 
 _UNFINISHED = ", until the error"
 
@@ -81,12 +81,13 @@ def left_alone(tally: Tally) -> dict[str, list[str]]:
 class _Wording:
     def __init__(self, tally: Tally, failure: StagingError | None) -> None:
         self._tally, self._failure = tally, failure
-        self._reached: dict[Spot | None, int] = {}
 
     def notes(self, outlines: list[Outline]) -> Iterator[tuple[str, Note]]:
-        constructs = [c for outline in outlines for c in outline.constructs]
-        constructs = [c for c in dict.fromkeys(constructs) if c.kind is not Kind.HANDLER]
-        said = {construct.spot: self._in_python(construct) for construct in constructs}
+        said = {
+            construct.spot: self._in_python(construct, runs)
+            for construct, runs in self._tally.runs().items()
+            if construct.kind is not Kind.HANDLER
+        }
         for spot, verdict, rest in self._staged():
             said.setdefault(spot, []).append((verdict, rest))
         for spot, remarks in said.items():
@@ -130,13 +131,15 @@ class _Wording:
             elif spot not in finished:  # Every path through it raises.
                 yield spot, Verdict.STAGED, " as a run-time check"
 
-    def _in_python(self, construct: Construct) -> list[tuple[Verdict, str]]:
-        """A block that is traced reports as Python's own would, so those reports are taken off."""
-        tally, spot = self._tally, construct.spot
-        traced = tally.counts["traced", spot, True]
-        taken = max(tally.count("taken", spot) - traced, 0)
+    def _in_python(self, construct: Construct, counts: Runs) -> list[tuple[Verdict, str]]:
+        tally, spot, (taken, not_taken, traced) = self._tally, construct.spot, counts
         if construct.kind is Kind.BRANCH:
-            return self._branch(construct, taken)
+            outcomes = [
+                word if taken + not_taken == 1 else f"{word} {_times(count)}"
+                for word, count in (("true", taken), ("false", not_taken))
+                if count
+            ]
+            return [(Verdict.PYTHON, f": {', '.join(outcomes)}")] if outcomes else []
         if construct.kind is Kind.CASE:
             if taken:
                 return [(Verdict.PYTHON, ": matched" + f" {_times(taken)}" * (taken > 1))]
@@ -156,18 +159,6 @@ class _Wording:
             noun = ("iteration" if construct.kind is Kind.LOOP else "element") + "s" * (taken != 1)
             return [(Verdict.PYTHON, f": {taken or 'no'} {noun}{in_all}")]
         return []
-
-    def _branch(self, construct: Construct, taken: int) -> list[tuple[Verdict, str]]:
-        tally, spot = self._tally, construct.spot
-        onward = self._reached.get(construct.related, tally.count("not taken", spot))
-        not_taken = max(onward - tally.counts["traced", spot, False], 0)
-        self._reached[spot] = taken + not_taken + tally.counts["traced", spot, True]
-        outcomes = [
-            word if taken + not_taken == 1 else f"{word} {_times(count)}"
-            for word, count in (("true", taken), ("false", not_taken))
-            if count
-        ]
-        return [(Verdict.PYTHON, f": {', '.join(outcomes)}")] if outcomes else []
 
 
 def _times(count: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from converter.backends.registry import Backends
 from converter.errors import Location
 from converter.explanation import values
-from converter.explanation.reporting import Outline, Spot
+from converter.explanation.reporting import Construct, Kind, Outline, Spot
 from converter.runtime.core.session import state
 from converter.state.markers import UNBOUND
 from converter.transformers.analysis.sites import Site
@@ -29,6 +30,14 @@ class Skip(NamedTuple):
     caller: Location | None
 
 
+class Runs(NamedTuple):
+    """How often Python took a construct's path or passed it over, and how often it was traced."""
+
+    taken: int
+    not_taken: int
+    traced: int
+
+
 class Tally:
     """Counts (event, subject, detail).
 
@@ -40,6 +49,14 @@ class Tally:
         self.counts: Counter[tuple[str, Any, Any]] = Counter()
         self._backends = backends
         self._checkpoints: dict[int, Counter[tuple[str, Any, Any]]] = {}
+
+    @contextlib.contextmanager
+    def observing(self) -> Iterator[None]:
+        outer, state.observer = state.observer, self
+        try:
+            yield
+        finally:
+            state.observer = outer
 
     def __call__(self, event: str, subject: Any, site: Site | None = None, **details: Any) -> None:
         if event == "checkpoint":
@@ -75,6 +92,21 @@ class Tally:
     def count(self, event: str, spot: Spot) -> int:
         """How often generated code reported it, whether tracing or not."""
         return self.counts[event, spot, True] + self.counts[event, spot, False]
+
+    def runs(self) -> dict[Construct, Runs]:
+        """A block that is traced reports as Python's own would, so those reports are taken off."""
+        found: dict[Construct, Runs] = {}
+        reached: dict[Spot | None, int] = {}
+        for construct in dict.fromkeys(c for each in self.outlines() for c in each.constructs):
+            spot = construct.spot
+            traced = self.counts["traced", spot, True]
+            taken, not_taken = max(self.count("taken", spot) - traced, 0), 0
+            if construct.kind is Kind.BRANCH:
+                onward = reached.get(construct.related, self.count("not taken", spot))
+                not_taken = max(onward - self.counts["traced", spot, False], 0)
+                reached[spot] = taken + not_taken + traced
+            found[construct] = Runs(taken, not_taken, traced)
+        return found
 
     def outlines(self) -> list[Outline]:
         return list(dict.fromkeys(outline for outline, _, _ in self.events("called")))

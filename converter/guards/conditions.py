@@ -43,7 +43,7 @@ class Conditions:
 
     def answer(self, reason: str, ask: Callable[..., Any], *args: Any) -> None:
         """`ask(*args)` keeps giving a value that is equal to what it gives now."""
-        question = _Question(reason, _is_answer, (ask, args, _answer(ask, args)), True)
+        question = _Question(reason, _is_answer, (ask, args, _outcome(ask, *args)), True)
         self._questions.setdefault((reason, id(getattr(ask, "__self__", None))), question)
 
     def compiled(self) -> Callable[[object], str | None] | None:
@@ -87,19 +87,12 @@ def _holds(container: Any, items: tuple[Any, ...]) -> bool:
     )
 
 
-def _outcome(ask: Callable[[], object]) -> object:
+def _outcome(ask: Callable[..., object], *args: object) -> object:
     try:
-        return ask()
+        return ask(*args)
     except Exception as error:  # The traced call has met it too, and may have handled it.
         return type(error)
 
 
-def _answer(ask: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    try:
-        return ask(*args)
-    except (OSError, ValueError, TypeError, AttributeError) as error:
-        return type(error)
-
-
 def _is_answer(ask: Callable[..., Any], args: tuple[Any, ...], answer: Any) -> bool:
-    return bool(_answer(ask, args) == answer)
+    return bool(_outcome(ask, *args) == answer)

@@ -12,7 +12,7 @@ from typing import Any
 from converter.python import callables, origins
 from converter.python.names import is_library
 from converter.state.markers import ATOMS, UNBOUND
-from converter.state.places import read_cell
+from converter.state.places import namespace_of, read_cell
 from converter.state.walk import has_open_attributes
 
 #: Their objects change for reasons of their own, whatever the traced code does.
@@ -39,9 +39,7 @@ def state_of(value: Any) -> dict[str, Any]:
     """The attributes of a library's object that a result could depend on."""
     kind = type(value)
     library = origins.library_of_class(kind)
-    try:
-        attributes: dict[str, Any] = object.__getattribute__(value, "__dict__")
-    except AttributeError:
+    if (attributes := namespace_of(value)) is None:
         return {}
     if kind is threading.Event:
         return {name: part for name, part in attributes.items() if type(part) is bool}

@@ -124,8 +124,8 @@ class Journal:
                 for key, value in saved.contents.items():
                     if owner.get(key) is not value:
                         owner.write(key, value)
-            elif owner.differs(saved.contents, owner.read()):
-                owner.reset(saved.contents)
+            else:
+                owner.restore(saved.contents)
 
 
 class _Thread(threading.local):

@@ -49,6 +49,11 @@ class Owner:
             if current.get(key, UNBOUND) is not contents.get(key, UNBOUND):
                 self.write(key, contents.get(key, UNBOUND))
 
+    def restore(self, before: Contents) -> None:
+        """As `reset`, but what has not changed is not written to."""
+        if self.differs(before, self.read()):
+            self.reset(before)
+
     def differs(self, first: Contents, second: Contents) -> list[Any]:
         """The keys at which two readings differ."""
         keys = [key for key, value in second.items() if first.get(key, UNBOUND) is not value]

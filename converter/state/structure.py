@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from converter.backends.failures import copy_of
@@ -47,7 +48,7 @@ def take_apart(value: Any, backend: Backend, changes: Changes) -> Parts | None:
         bounds = {".start": value.start, ".stop": value.stop, ".step": value.step}
         return Parts(kind, bounds, lambda parts: slice(*parts), False)
     if issubclass(kind, Record) and value.is_mergeable:
-        fields = {f".{name}": field for name, field in vars(value).items()}
+        fields = {f".{name}": part for name, part in vars(value).items()}
         return Parts(kind, fields, value.with_fields, False)
     if (
         issubclass(kind, type | Record | Backend)
@@ -71,7 +72,9 @@ def take_apart(value: Any, backend: Backend, changes: Changes) -> Parts | None:
             owner.on(made).reset({key: next(remaining) for key in contents})
         return log.made(made)
 
-    children = {_Key(o, key): part for o, contents in layout for key, part in contents.items()}
+    children = {
+        _Key(type(o), key, o): part for o, contents in layout for key, part in contents.items()
+    }
     return Parts(kind, children, rebuild_owners, True)
 
 
@@ -115,19 +118,13 @@ def _can_copy(value: object, owners: list[Owner]) -> bool:
     return bool(owners[0].read()) and is_plain and not is_member
 
 
+@dataclass(unsafe_hash=True)
 class _Key:
-    def __init__(self, owner: Owner, key: object) -> None:
-        self._owner, self._key = owner, key
+    """Equal for the same entry of two objects."""
 
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, _Key)
-            and type(self._owner) is type(other._owner)
-            and bool(self._key == other._key)
-        )
+    kind: type[Owner]
+    key: object
+    owner: Owner = field(compare=False)
 
     def __str__(self) -> str:
-        return "" if isinstance(self._owner, Members) else self._owner.label("", self._key)
+        return "" if self.kind is Members else self.owner.label("", self.key)

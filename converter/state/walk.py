@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import threading
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from types import (
@@ -76,7 +77,6 @@ def has_open_attributes(kind: type) -> bool:
     library = origins.library_of_class(kind)
     if library != origins.STANDARD_LIBRARY:
         return library in origins.WITH_PLAIN_OBJECTS
-    threading = sys.modules["threading"]
     is_thread = issubclass(kind, threading.Thread)
     return kind.__module__.partition(".")[0] not in _CLOSED_MODULES and not is_thread
 
@@ -147,7 +147,7 @@ class Walk:
         for name in names:
             self._enter(Global(namespace, name), "")
             module = namespace.get(name)
-            if type(module) is ModuleType and _is_users(module):
+            if type(module) is ModuleType and origins.library_of_namespace(vars(module)) is None:
                 for attribute in names:
                     self._enter(Global(vars(module), attribute), "")
 
@@ -235,7 +235,3 @@ class Walk:
 
 def _is_leaf(kind: type) -> bool:
     return kind in ATOMS or issubclass(kind, type) or kind.__module__ == "numpy"
-
-
-def _is_users(module: ModuleType) -> bool:
-    return origins.library_of(module.__name__, vars(module).get("__file__")) is None

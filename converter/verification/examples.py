@@ -34,12 +34,8 @@ class Example:
     def run(self, target: Callable[..., Any], on_numpy: bool = False) -> Run:
         inspector = self.inspector
 
-        def replace(array: object) -> Any:
-            is_replaced = on_numpy and inspector.is_frameworks(array)
-            return inspector.host.to_numpy(array).copy() if is_replaced else None
-
         try:
-            arguments = inspector.copy(self.arguments, replace)
+            arguments = inspector.copy(self.arguments, {}, on_numpy)
         except Exception as error:
             raise TypeError(f"`verify` runs on copies, and cannot copy {self.name}.") from error
         result, failure = None, None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from converter.verification.differences import Difference, Tolerance, differences
 from converter.verification.examples import Example
-from converter.verification.snapshots import Composite, Numbers, Snapshot
+from converter.verification.snapshots import Numbers, Snapshot, numbers_in
 
 Run = Callable[..., Any]
 #: The step of a central difference, for values near 1, and the tolerances that it can meet.
@@ -52,14 +52,11 @@ def by_finite_differences(
         gradients = _gradients(example, compiled, originals, starts)[: len(starts)]
 
     def total(moved: dict[int, NDArray[Any]]) -> float:
-        def on_numpy(array: object) -> Any:
-            if id(array) in moved:
-                return np.array(moved[id(array)])
-            return inspector.host.to_numpy(array).copy() if inspector.is_frameworks(array) else None
+        replaced = {key: np.array(point) for key, point in moved.items()}
 
         try:
-            result = eager(*inspector.copy(arguments, on_numpy).values())
-            return _weighted_sum(inspector.snapshot(result), "")
+            result = eager(*inspector.copy(arguments, replaced, on_numpy=True).values())
+            return _weighted_sum(inspector.snapshot(result))
         finally:
             example.surroundings.restore()
 
@@ -86,14 +83,10 @@ def _gradients(example: Example, run: Run, originals: list[Any], starts: list[An
     def weighted(*stand_ins: object) -> list[tuple[Any, NDArray[Any]]]:
         replacements = dict(zip(map(id, originals), stand_ins, strict=True))
 
-        def replace(array: object) -> Any:
-            return replacements.get(id(array))
-
+        results = run(*inspector.copy(example.arguments, replacements).values())
         return [
             (array, _weights(label, tuple(array.shape)))
-            for label, array in inspector.leaves(
-                run(*inspector.copy(example.arguments, replace).values())
-            )
+            for label, array in inspector.leaves(results)
             if inspector.is_frameworks(array) and inspector.host.is_differentiable(array, False)
         ]
 
@@ -107,12 +100,9 @@ def _is_real(snapshot: Snapshot) -> bool:
     return isinstance(snapshot, Numbers) and "float" in snapshot.dtype
 
 
-def _weighted_sum(snapshot: Snapshot, label: str) -> float:
-    if isinstance(snapshot, Composite):
-        return sum(_weighted_sum(child, label + key) for key, child in snapshot.children.items())
-    if isinstance(snapshot, Numbers) and _is_real(snapshot):
-        return float(np.sum(snapshot.values * _weights(label, snapshot.values.shape)))
-    return 0.0
+def _weighted_sum(snapshot: Snapshot) -> float:
+    real = ((label, each.values) for label, each in numbers_in(snapshot) if _is_real(each))
+    return sum(float(np.sum(values * _weights(label, values.shape))) for label, values in real)
 
 
 def _weights(label: str, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -6,7 +6,7 @@ import collections
 import copy
 import enum
 import numbers
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -44,6 +44,14 @@ class Other(NamedTuple):
 
 
 Snapshot = Numbers | Composite | Other
+
+
+def numbers_in(snapshot: Snapshot, label: str = "") -> Iterator[tuple[str, Numbers]]:
+    if isinstance(snapshot, Numbers):
+        yield label, snapshot
+    elif isinstance(snapshot, Composite):
+        for suffix, child in snapshot.children.items():
+            yield from numbers_in(child, label + suffix)
 
 
 class Inspector:
@@ -127,15 +135,16 @@ class Inspector:
             for suffix, child in children.items():
                 yield from self.leaves(child, label + suffix, (*enclosing, id(value)))
 
-    def copy(self, root: object, replace: Callable[[Any], Any] = lambda array: None) -> Any:
-        """A deep copy, in which `replace` may give other arrays. NumPy's views stay views."""
-        memo: dict[int, Any] = {}
+    def copy(self, root: object, replaced: dict[int, Any], on_numpy: bool = False) -> Any:
+        """A deep copy, but for the arrays `replaced` by id. NumPy's views stay views."""
+        memo = dict(replaced)
         bases: dict[int, NDArray[Any]] = {}
         for _, array, _ in self.arrays(root):
-            if (replacement := replace(array)) is not None:
-                memo[id(array)] = replacement
-            elif self.is_frameworks(array):
-                memo[id(array)] = self.host.copy(array)
+            if id(array) in replaced:
+                continue
+            if self.is_frameworks(array):
+                host = self.host
+                memo[id(array)] = host.to_numpy(array).copy() if on_numpy else host.copy(array)
             elif type(array) is np.ndarray:
                 memo[id(array)] = _copy_with_base(array, bases)
         return copy.deepcopy(root, memo)

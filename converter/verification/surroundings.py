@@ -63,11 +63,9 @@ class Surroundings:
 
     def restore(self) -> None:
         for _, owner, before in self._holders:
-            if owner.differs(before, owner.read()):
-                owner.reset(before)
+            owner.restore(before)
         for hidden, before in self._hidden:
-            if hidden.differs(before, hidden.read()):
-                hidden.reset(before)
+            hidden.restore(before)
         for _, array, saved in self._arrays:
             if self._bytes(array) == self._bytes(saved):
                 continue

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -23,13 +21,11 @@ from converter.errors import is_generated
 from converter.explanation import values, without_compilers
 from converter.explanation.tally import Tally
 from converter.explanation.watched import WatchedCallees
-from converter.options import Options
-from converter.runtime.core.session import state
 from converter.verification import gradients
 from converter.verification.differences import Difference, Tolerance, differences
 from converter.verification.examples import Example, Run
 from converter.verification.paths import Report
-from converter.verification.snapshots import Composite, Inspector, Numbers, Snapshot
+from converter.verification.snapshots import Inspector, numbers_in
 
 
 class Verifier:
@@ -43,10 +39,10 @@ class Verifier:
         # A new one, because only a trace shows what is staged.
         self._compiled: Function = function(self._original, **self._options)
         self._conversion = api.options_of(self._compiled)
-        self._watched = api.convert_for(self._original, WatchedCallees.beside(self._conversion))
+        callees = WatchedCallees.beside(self._conversion)
+        self._watched, backends = api.convert_for(self._original, callees), callees.backends
         self._name = self._compiled.__qualname__.rpartition("<locals>.")[2]
         self._tolerance, self._with_gradients = tolerance, with_gradients
-        backends = WatchedCallees.beside(self._conversion).backends
         self._backends, self._staged, self._taken = backends, Tally(backends), Tally(backends)
         self._remarks: list[str] = []
 
@@ -64,14 +60,15 @@ class Verifier:
             if _is_item_write(eager.error) and example.inspector.framework.backend.immutable_arrays:
                 reference = api.convert_with(reference, self._conversion)
                 eager = example.run(reference)
-            with _observed(self._taken):
+            with self._taken.observing():
                 example.run(self._watched, on_numpy)
         before = uncompiled_calls(self._compiled)
-        with _observed(self._staged):
+        with self._staged.observing():
             compiled = example.run(self._compiled)
         if uncompiled_calls(self._compiled) > before:
             self._remarks.append(f"On {example.name} it ran uncompiled.")
-        tolerance = self._tolerance._replace(inputs=_dtypes(example.inspector.snapshot(args)))
+        inputs = frozenset(each.dtype for _, each in numbers_in(example.inspector.snapshot(args)))
+        tolerance = self._tolerance._replace(inputs=inputs)
         for difference in self._differences(example, eager, compiled, tolerance):
             raise self._failure(example, difference) from compiled.error or eager.error
         if eager.error:
@@ -127,7 +124,7 @@ class Verifier:
     def _differentiable(self) -> Function:
         """For NumPy code: it takes the framework's arrays, and returns its arguments too."""
         converted = api.convert_with(self._original, self._conversion)
-        return function(_with_arguments(converted), **_keywords(self._conversion))
+        return function(_with_arguments(converted), **self._conversion.as_keywords())
 
     def _failure(self, example: Example, difference: Difference, of: str = "") -> AssertionError:
         call = self._name + values.arguments(list(example.arguments.values()), {}, self._backends)
@@ -164,36 +161,17 @@ def _unconverted(fn: object) -> tuple[Any, dict[str, Any]]:
         target, settings = as_given(fn)
         options = settings._asdict()
         del options["options"]
-        return _unconverted(target)[0], {**options, **_keywords(api.options_of(fn))}
+        return _unconverted(target)[0], {**options, **api.options_of(fn).as_keywords()}
     if not callable(fn):
         raise TypeError(f"`verify` takes a function, not {fn!r}.")
     if (inner := without_compilers(fn)) is not fn:
         return _unconverted(inner)
-    options = _keywords(api.options_of(fn))
+    options = api.options_of(fn).as_keywords()
     if type(fn) is FunctionType and is_generated(fn.__code__):
         return api.original_of(fn) or fn, options
     return fn.__wrapped__ if isinstance(fn, api.ConvertedObject) else fn, options
 
 
-def _keywords(options: Options) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in inspect.signature(Options.checked).parameters}
-
-
 def _is_item_write(error: Exception | None) -> bool:
     """On JAX and TensorFlow only converted code can run `x[i] = v`."""
     return type(error) is TypeError and "item assignment" in str(error)
-
-
-def _dtypes(snapshot: Snapshot) -> frozenset[str]:
-    if isinstance(snapshot, Composite):
-        return frozenset[str]().union(*map(_dtypes, snapshot.children.values()))
-    return frozenset([snapshot.dtype] if isinstance(snapshot, Numbers) else [])
-
-
-@contextmanager
-def _observed(tally: Tally) -> Iterator[None]:
-    outer, state.observer = state.observer, tally
-    try:
-        yield
-    finally:
-        state.observer = outer
