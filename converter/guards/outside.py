@@ -33,13 +33,15 @@ def note_call(
         _note_position(conditions, name, receiver)
     elif receiver is os.environ and name in ("get", "__getitem__", "__contains__") and args:
         note_variable(conditions, args[0])
+    elif callee is os.getenv:
+        note_variable(conditions, args[0] if args else kwargs.get("key"))
     elif any(value is os.environ for value in (receiver, *args)):
         conditions.answer("the environment has changed", os.environ.copy)
     elif effect is Effect.READS:
         if all(type(arg) in ATOMS or isinstance(arg, PurePath) for arg in args):
-            shown = [receiver, *args] if isinstance(receiver, PurePath) else args
+            shown = [receiver, *args] if isinstance(receiver, PurePath) else given
             call = f"{name}({', '.join(repr(str(arg)) for arg in shown)})"
-            conditions.answer(f"`{call}` has changed", callee, *args or given)
+            conditions.answer(f"`{call}` has changed", functools.partial(callee, **kwargs), *args)
     elif effect is Effect.READS_FILE:
         _note_file(conditions, name, [receiver, *given])
     elif effect is Effect.SEEDS and all(argument is None for argument in given):

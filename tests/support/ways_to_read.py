@@ -313,6 +313,8 @@ ENVIRONMENT = {
     "item": lambda: int(os.environ["A_RATE"]),
     "get": lambda: int(os.environ.get("A_RATE")),
     "getenv": lambda: int(os.getenv("A_RATE")),
+    "getenv_by_keyword": lambda: int(os.getenv(key="NO_RATE") or os.getenv(key="A_RATE")),
+    "getenv_with_any_default": lambda: int(os.getenv("A_RATE", [])),
     "copy": lambda: int(dict(os.environ)["A_RATE"]),
     "expandvars": lambda: int(os.path.expandvars("$A_RATE")),
     "unconverted": do_not_convert(lambda: int(os.environ["A_RATE"])),
