@@ -22,14 +22,14 @@ class Kernel:
     def __init__(self, block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) -> None:
         """`replaces` gives, for some outputs, the input whose memory each takes."""
         self.inputs, self.outputs, self.replaces = list(inputs), block.results, dict(replaces)
-        program, processor = lowered(block, inputs, replaces), machine.processor()
-        self.ways = schedule(program.block, processor.vector_bytes)
+        (buffers, program), processor = lowered(block, inputs, replaces), machine.processor()
+        self.ways = schedule(program, processor.vector_bytes)
         self.has_threads = any(way.grain for way in self.ways.values())
-        self.has_checks = has_checks(program.block)
-        self._calls_blas = bool(operations_in(program.block, "gemm"))
+        self.has_checks = has_checks(program)
+        self._calls_blas = bool(operations_in(program, "gemm"))
         self.module = Module()
         target = Target(self.module, self.ways, processor.has_fma)
-        define_kernel(target, ENTRY, program.inputs, program.block)
+        define_kernel(target, ENTRY, buffers, program)
 
     def loaded(self) -> machine.Library:
         if self.has_threads:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from converter.kernels.analysis.strides import Strides
-from converter.kernels.ir.graph import Block, Branch, Loop, Node, Operation, Value
+from converter.kernels.ir.graph import Block, Branch, Loop, Node, Operation, Value, behind
 from converter.kernels.ir.operations import FROM_C
 from converter.kernels.llvm.maths import VECTOR_FUNCTIONS
 
@@ -25,16 +25,9 @@ def expected_trips(loop: Loop) -> float:
         return min(trips.high, _BY_DATA if loop.body.depth > 1 else _BY_ARGUMENT)
     if trips.low > trips.high / 2:
         return trips.low
-    if _comes_from_data(trips, set()):
+    if any(x.depth and x.made_by("load") for x in behind([trips], lambda x: x.depth > 0)):
         return min(trips.high, _BY_DATA)
     return trips.high / 2 if trips.high < 2**31 else _BY_ARGUMENT
-
-
-def _comes_from_data(value: Value, seen: set[Value]) -> bool:
-    if not value.depth or value.maker is None or value in seen:
-        return False
-    seen.add(value)
-    return value.maker.name == "load" or any(_comes_from_data(x, seen) for x in value.maker.inputs)
 
 
 def _is_call(node: Operation) -> bool:

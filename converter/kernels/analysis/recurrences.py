@@ -29,56 +29,40 @@ def plan_of(loop: Loop, is_declared_independent: bool) -> Recurrence | None:
         return None
     if any(not value.size or kind_of(value.dtype) not in "biufc" for value in loop.state):
         return None
-    return _Planner(loop, is_declared_independent).plan()
-
-
-class _Planner:
-    def __init__(self, loop: Loop, is_declared_independent: bool) -> None:
-        self._loop, self._is_declared_independent = loop, is_declared_independent
-        self._users = users_in(loop.body)
-
-    def plan(self) -> Recurrence | None:
-        loop, plan = self._loop, Recurrence()
-        slots = range(len(loop.state))
-        plan.arg_extremes = arg_extremes_in(loop)
-        decided = {
-            slot for extreme in plan.arg_extremes for slot in (extreme.key, *extreme.followers)
-        }
-        for slot in (slot for slot in slots if slot not in decided):
-            before, after = loop.state[slot], loop.following[slot]
-            if not self._users[before]:
-                plan.overwritten.append(slot)
-            elif accesses := Accesses.of(loop, slot):
-                if not self._add_array(plan, slot, accesses):
-                    return None
-            elif combine := reduction_of(loop.body, before, after):
-                plan.reductions[slot] = combine
-            else:
+    plan, users = Recurrence(arg_extremes=arg_extremes_in(loop)), users_in(loop.body)
+    decided = {slot for extreme in plan.arg_extremes for slot in (extreme.key, *extreme.followers)}
+    for slot, (before, after) in enumerate(zip(loop.state, loop.following, strict=True)):
+        if slot in decided:
+            continue
+        if not users[before]:
+            plan.overwritten.append(slot)
+        elif not (accesses := Accesses.of(loop, slot)):
+            if not (combine := reduction_of(loop.body, before, after)):
                 return None
-        return plan
-
-    def _add_array(self, plan: Recurrence, slot: int, accesses: Accesses) -> bool:
-        if accesses.can_run_in_step():
+            plan.reductions[slot] = combine
+        elif accesses.can_run_in_step():
             plan.arrays.append(slot)
-        elif additions := self._additions(accesses):
+        elif additions := _additions(accesses):
             plan.additions.update(additions)
             plan.added_to.append(slot)
-        elif self._is_declared_independent and all(map(self._is_irregular, accesses.writes)):
+        elif is_declared_independent and all(_is_irregular(loop, x) for x in accesses.writes):
             plan.arrays.append(slot)
         else:
-            return False
-        return True
-
-    def _is_irregular(self, write: Operation) -> bool:
-        return any(stride_of(self._loop, start) is None for start in write.starts)
-
-    def _additions(self, accesses: Accesses) -> dict[Operation, Operation] | None:
-        reads, writes = accesses.nodes[::2], accesses.nodes[1::2]
-        if writes != accesses.writes or len(reads) != len(writes):
             return None
-        for read, write in zip(reads, writes, strict=True):
-            if (read.starts, read.sizes) != (write.starts, write.sizes):
-                return None
-            if reduction_of(self._loop.body, read.output, write.inputs[1], write) != "add":
-                return None
-        return dict(zip(reads, writes, strict=True))
+    return plan
+
+
+def _is_irregular(loop: Loop, write: Operation) -> bool:
+    return any(stride_of(loop, start) is None for start in write.starts)
+
+
+def _additions(accesses: Accesses) -> dict[Operation, Operation] | None:
+    reads, writes = accesses.nodes[::2], accesses.nodes[1::2]
+    if writes != accesses.writes or len(reads) != len(writes):
+        return None
+    for read, write in zip(reads, writes, strict=True):
+        if not read.has_window_of(write):
+            return None
+        if reduction_of(accesses.loop.body, read.output, write.inputs[1], write) != "add":
+            return None
+    return dict(zip(reads, writes, strict=True))

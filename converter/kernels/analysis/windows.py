@@ -5,14 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from converter.kernels.ir.affine import Affine, Unknown
-from converter.kernels.ir.graph import (
-    Loop,
-    Node,
-    Operation,
-    Value,
-    users_in,
-    writes_behind,
-)
+from converter.kernels.ir.graph import Loop, Node, Operation, Value, users_in, writes_behind
 from converter.kernels.ir.simplifying import is_inside
 
 
@@ -52,21 +45,14 @@ class Accesses:
     def can_run_in_step(self) -> bool:
         """Whether each access may be made for all iterations before the next is made for any."""
         return all(
-            self._never_later(first, second)
+            self.are_apart(first, second, first_is_later=True)
             for position, first in enumerate(self.nodes)
             for second in self.nodes[position:]
             if "write" in (first.name, second.name)
         )
 
-    def _never_later(self, first: Operation, second: Operation) -> bool:
-        """Whether `first` touches no item that `second` touched in an earlier iteration."""
-        return self._are_apart(first, second, first_is_later=True)
-
-    def are_disjoint(self, first: Operation, second: Operation) -> bool:
-        """Whether they touch different items, whichever iterations they are in."""
-        return self._are_apart(first, second, first_is_later=False)
-
-    def _are_apart(self, first: Operation, second: Operation, first_is_later: bool) -> bool:
+    def are_apart(self, first: Operation, second: Operation, first_is_later: bool = False) -> bool:
+        """Whether they touch different items in any two iterations, or in any two in this order."""
         counter = self.loop.counter
         for axis, extent in enumerate(first.inputs[0].shape):
             x, y = first.starts[axis], second.starts[axis]

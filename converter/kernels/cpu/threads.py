@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 
 from converter.kernels.cpu import machine
+from converter.kernels.cpu.libraries import python_function
 from converter.kernels.llvm.functions import SHARE_OUT
 from converter.kernels.llvm.text import TRUE, Code, Module, Term, literal, word
 
@@ -43,13 +44,6 @@ class _PoolCode(Code):
 
     def is_set(self, value: Term) -> Term:
         return self.binary("icmp ne", value, 0)
-
-    def when(self, test: Term, action: Callable[[], object]) -> None:
-        def then() -> list[Term]:
-            action()
-            return []
-
-        self.choose(test, then)
 
     def count(self, first: int, stop: Term, action: Callable[[Term], object]) -> None:
         def body(state: list[Term], _: object) -> list[Term]:
@@ -173,10 +167,6 @@ def _define_share_out(module: Module) -> None:
     code.define(f"void @share_out({task}, {context}, {chunks})")
 
 
-def _python_function(name: str, result: type | None, *parameters: type) -> Callable[..., int]:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
 class _Pool:
     def __init__(self) -> None:
         module = Module()
@@ -196,7 +186,7 @@ class _Pool:
         )
         self.wanted = self._started = 1
         # The threads run its code until the process ends.
-        _python_function("Py_IncRef", None, ctypes.py_object)(self)
+        python_function("Py_IncRef", None, ctypes.py_object)(self)
         os.register_at_fork(after_in_child=self._forget_threads)
 
     def _forget_threads(self) -> None:
@@ -208,11 +198,11 @@ class _Pool:
         address = ctypes.c_void_p
         while self._started < count:
             line = self._lines[self._started]
-            line[_LOCK], line[_IS_ASLEEP] = _python_function("PyThread_allocate_lock", address)(), 0
-            _python_function("PyThread_acquire_lock", ctypes.c_int, address, ctypes.c_int)(
+            line[_LOCK], line[_IS_ASLEEP] = python_function("PyThread_allocate_lock", address)(), 0
+            python_function("PyThread_acquire_lock", ctypes.c_int, address, ctypes.c_int)(
                 line[_LOCK], 0
             )
-            start = _python_function("PyThread_start_new_thread", ctypes.c_long, address, address)
+            start = python_function("PyThread_start_new_thread", ctypes.c_long, address, address)
             if start(self._library.function("worker"), self._started) == -1:
                 break
             self._started += 1

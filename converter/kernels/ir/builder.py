@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -196,10 +197,7 @@ class Builder:
         return self.apply("select_n", test, otherwise, then)
 
     def all_of(self, tests: Sequence[Value]) -> Value:
-        result = self.true
-        for test in tests:
-            result = self.apply("and", result, test)
-        return result
+        return functools.reduce(functools.partial(self.apply, "and"), tests, self.true)
 
     def convert(self, value: Value, dtype: DType) -> Value:
         return self.operation("convert", [value], value.shape, dtype)
@@ -331,7 +329,7 @@ class Builder:
             counter = None
             if trips is not None:
                 counter = self.variable((), trips.dtype)
-                counter.limits = tuple(limit - 1 for limit in limits_of(trips))
+                counter.limits = tuple(limit - 1 for limit in limits_of(trips.form))
                 counter.low = 0
                 counter.high = max(0, min(trips.high - 1, *(x.highest() for x in counter.limits)))
             state = [self.variable(value.shape, value.dtype) for value in initial]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -143,6 +143,9 @@ class Operation(Node):
     def sizes(self) -> Shape:
         return tuple(self.params["sizes"])
 
+    def has_window_of(self, other: Operation) -> bool:
+        return (self.starts, self.sizes) == (other.starts, other.sizes)
+
 
 @dataclass(eq=False)
 class Branch(Node):
@@ -220,6 +223,17 @@ def literals(test: Value, truth: bool = True) -> list[tuple[Value, bool]]:
         return literals(opposite[0], not truth)
     parts = test.made_by("and" if truth else "or")
     return [each for part in parts for each in literals(part, truth)] if parts else [(test, truth)]
+
+
+def behind(values: Iterable[Value], goes_past: Callable[[Value], bool]) -> Iterator[Value]:
+    """These values, and all that went into each one that the search `goes_past`."""
+    pending = list(values)
+    seen = set(pending)
+    while pending:
+        yield (value := pending.pop())
+        if value.maker and goes_past(value):
+            pending += [each for each in value.maker.inputs if each not in seen]
+            seen.update(value.maker.inputs)
 
 
 def operations_in(block: Block, *names: str) -> list[Operation]:

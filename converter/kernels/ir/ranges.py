@@ -95,20 +95,16 @@ def choice_of(node: Operation) -> tuple[str, tuple[Affine, ...]] | None:
     return None
 
 
-def limits_of(trips: Value) -> list[Affine]:
+def limits_of(form: Affine) -> list[Affine]:
     """Upper bounds of a number of iterations, which hold if it is positive."""
-    return _limits_if_positive(trips.form)
-
-
-def _limits_if_positive(form: Affine) -> list[Affine]:
     for unknown, factor in form.terms:
         if factor != 1 or not isinstance(unknown, Value):
             continue
         if parts := unknown.made_by("min"):
             options = [form.substituted(unknown, part.form) for part in parts]
-            return [form, *(limit for option in options for limit in _limits_if_positive(option))]
+            return [form, *(limit for option in options for limit in limits_of(option))]
         parts = unknown.made_by("max") or unknown.made_by("select_n")[1:]
         options = [form.substituted(unknown, part.form) for part in parts]
         if len(possible := [option for option in options if option.highest() > 0]) == 1:
-            return _limits_if_positive(possible[0])
+            return limits_of(possible[0])
     return [form]

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -19,24 +17,11 @@ from converter.kernels.ir.graph import (
     uniform,
     writes_behind,
 )
-from converter.kernels.ir.operations import ELEMENTWISE
+from converter.kernels.ir.operations import COMPARISONS, ELEMENTWISE
 
-_ON_CONSTANTS: dict[str, Callable[..., Any]] = {
-    "eq": operator.eq,
-    "ne": operator.ne,
-    "lt": operator.lt,
-    "le": operator.le,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": operator.invert,
-}
-_ON_FLOATS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-}
+_ON_CONSTANTS = {x: getattr(operator, f"__{x}__") for x in (*COMPARISONS, "and", "or", "xor")}
+_ON_CONSTANTS["not"] = operator.invert
+_ON_FLOATS = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
 _FLOATS = np.float32, np.float64
 #: The largest array that costs about as little to hold, or to select whole, as a scalar.
 LARGEST_HELD = 16
@@ -85,11 +70,8 @@ def _remainder(build: Builder, node: Operation) -> Value | None:
     x, y = node.inputs
     if kind_of(x.dtype) in "iu" and uniform(y).equals(1):
         return build.full(0, node.output.shape, x.dtype)
-    return x if node.output.is_index and _is_below(build, x, y) else None
-
-
-def _is_below(build: Builder, x: Value, y: Value) -> bool:
-    return build.facts.proves(x.form) and build.facts.proves(y.form - x.form - 1)
+    proves = build.facts.proves
+    return x if node.output.is_index and proves(x.form) and proves(y.form - x.form - 1) else None
 
 
 def _extreme(build: Builder, node: Operation) -> Value | None:
@@ -289,7 +271,7 @@ def _read(build: Builder, node: Operation) -> Value | None:
 def _already_known(build: Builder, read: Operation) -> Value | None:
     """The window, if it was written or read before writes that cannot have touched it."""
     for write in reversed(writes_behind(read.inputs[0], 0)[1]):
-        if (write.starts, write.sizes) == (read.starts, read.sizes):
+        if write.has_window_of(read):
             return write.inputs[1]
         if not _are_apart(read, write):
             return None

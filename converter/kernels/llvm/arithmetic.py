@@ -32,7 +32,10 @@ def operation(code: Code, node: Operation, operands: Sequence[Term], has_fma: bo
         code.module.add(*pieces)
         return code.call(kind, symbol, *operands)
     if name in FROM_C or name == "complex_part":
-        return _by_lane(code, node, operands, kind) if lanes > 1 else _from_c(code, node, operands)
+        if lanes == 1:
+            return _from_c(code, node, operands)
+        by_lane = ([code.lane(x, word(lane)) for x in operands] for lane in range(lanes))
+        return code.assembled(kind, (_from_c(code, node, items) for items in by_lane))
     if name in ("div", "rem") and dtype.kind != "f":
         return _division(code, name, node.inputs, *operands)
     if name in ("add", "sub", "mul") and lanes == 1 and dtype.kind == "i":
@@ -168,11 +171,3 @@ def _from_c(code: Code, node: Operation, operands: Sequence[Term]) -> Term:
     # On x86-64 and ARM64, C passes and returns a complex number as two floats.
     pair = code.external("{double, double}", node.params["function"], *operands, attributes=_PURE)
     return code.let(kind, f"extractvalue {pair}, {node.params['part']}")
-
-
-def _by_lane(code: Code, node: Operation, operands: Sequence[Term], kind: str) -> Term:
-    result = Term(kind, "poison")
-    for lane in map(word, range(split_type(kind)[1])):
-        item = _from_c(code, node, [code.lane(operand, lane) for operand in operands])
-        result = code.let(kind, f"insertelement {result}, {item}, {lane}")
-    return result

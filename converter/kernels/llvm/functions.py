@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from converter.kernels.analysis.schedule import Way, has_checks, may_not_end
@@ -53,12 +52,11 @@ class _Function(ScalarWriter):
     def leave_if(self, test: Term, action: Callable[[], Term]) -> None:
         """`action` gives the status."""
 
-        def leave() -> list[Term]:
+        def leave() -> None:
             self.leave(action())
             self.code.begin(self.code.new_label())
-            return []
 
-        self.code.choose(test, leave, is_rare=True)
+        self.code.when(test, leave, is_rare=True)
 
     def run(self, block: Block) -> None:
         last_use = {value: node for node in block.nodes for value in node.uses() if value.shape}
@@ -225,16 +223,11 @@ def _task(target: Target, loop: Loop, way: Way, shared: list[Value], types: list
     stop = code.binary("add", first, code.intrinsic("smin", size, code.binary("sub", trips, first)))
     status = code.call("i32", function, *values, first, stop, results, failure, chunk)
     is_out = code.binary("icmp eq", status, OUT_OF_MEMORY)
-    code.choose(is_out, functools.partial(_note_no_memory, code, failure))
+    code.when(is_out, lambda: code.do(f"store atomic i64 -1, {failure} monotonic, align 8"))
     code.do("ret void")
     name = target.module.fresh("task")
     code.define(f"internal void @{name}({context}, {chunk})")
     return name
-
-
-def _note_no_memory(code: Code, failure: Term) -> list[Term]:
-    code.do(f"store atomic i64 -1, {failure} monotonic, align 8")
-    return []
 
 
 def define_kernel(target: Target, name: str, inputs: Sequence[Value], block: Block) -> None:
@@ -251,7 +244,7 @@ def define_kernel(target: Target, name: str, inputs: Sequence[Value], block: Blo
     checks = [node for node in block.walk() if isinstance(node, Check)]
     shown = {block.results[place] for check in checks for place in check.places}
 
-    def clear() -> list[Term]:
+    def clear() -> None:
         """A program runs on after a failed check, and must not meet stale memory."""
         for output in block.results:
             if output not in shown and output not in inputs:
@@ -259,9 +252,8 @@ def define_kernel(target: Target, name: str, inputs: Sequence[Value], block: Blo
                 code.external(
                     "void", "llvm.memset.p0.i64", pointers[output], literal(0, "i8"), size, FALSE
                 )
-        return []
 
     if checks:
-        code.choose(code.binary("icmp eq", status, FAILED), clear, is_rare=True)
+        code.when(code.binary("icmp eq", status, FAILED), clear, is_rare=True)
     code.do(f"ret {status}")
     code.define(f"i32 @{name}({addresses})")

@@ -87,17 +87,12 @@ def in_lanes(
     done, *vectors = code.repeat(starts, [first, *own, *never], body)
     if state:
         reached = code.intrinsic("smin", done, stop)
-        state = code.choose(
-            code.binary("icmp sgt", done, first),
-            lambda: merged(
-                code,
-                loop,
-                found,
-                state,
-                _of_all_lanes(code, loop, way, vectors, code.binary("sub", reached, first)),
-            ),
-            lambda: state,
-        )
+
+        def with_lanes() -> list[Term]:
+            later = _of_all_lanes(code, loop, way, vectors, code.binary("sub", reached, first))
+            return merged(code, loop, found, state, later)
+
+        state = code.choose(code.binary("icmp sgt", done, first), with_lanes, lambda: state)
     is_whole = way.is_masked or loop.trips.constant is not None and not loop.trips.low % lanes
     if is_whole and not way.wagers and loop.goes_on.equals(True) and not has_checks(loop.body):
         return list(state)

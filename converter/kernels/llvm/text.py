@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from converter.kernels.ir.graph import DType
@@ -67,17 +67,17 @@ def literal(number: Any, kind: str) -> Term:
 
 class Module:
     def __init__(self) -> None:
-        self._pieces: dict[str, None] = {}
+        self.pieces: dict[str, None] = {}
         self._numbers = itertools.count()
 
     def add(self, *pieces: str) -> None:
-        self._pieces.update(dict.fromkeys(pieces))
+        self.pieces.update(dict.fromkeys(pieces))
 
     def fresh(self, stem: str) -> str:
         return f"{stem}.{next(self._numbers)}"
 
     def __str__(self) -> str:
-        return "\n".join(self._pieces) + "\n"
+        return "\n".join(self.pieces) + "\n"
 
 
 class Code:
@@ -92,13 +92,8 @@ class Code:
 
     def define(self, header: str) -> None:
         attributes = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
-        lines = [
-            f"define {header} {attributes} {{",
-            *self._slots,
-            "  br label %start",
-            *self._lines,
-        ]
-        self.module.add("\n".join([*lines, "}"]))
+        entry = [f"define {header} {attributes} {{", *self._slots, "  br label %start"]
+        self.module.add("\n".join([*entry, *self._lines, "}"]))
 
     def do(self, statement: str) -> None:
         self._lines.append(f"  {statement}")
@@ -108,9 +103,9 @@ class Code:
         self._lines.append(f"  {term.name} = {expression}")
         return term
 
-    def stack(self, kind: str) -> Term:
+    def stack(self, kind: str, alignment: int = 64) -> Term:
         slot = Term("ptr", f"%s{next(self._numbers)}")
-        self._slots.append(f"  {slot.name} = alloca {kind}, align 64")
+        self._slots.append(f"  {slot.name} = alloca {kind}, align {alignment}")
         return slot
 
     # Instructions
@@ -172,6 +167,12 @@ class Code:
     def lane(self, vector: Term, place: Term) -> Term:
         return self.let(split_type(vector.type)[0], f"extractelement {vector}, {place}")
 
+    def assembled(self, kind: str, items: Iterable[Term]) -> Term:
+        vector = Term(kind, "poison")
+        for lane, item in enumerate(items):
+            vector = self.let(kind, f"insertelement {vector}, {item}, {word(lane)}")
+        return vector
+
     def any(self, flags: Term) -> Term:
         return self.external("i1", f"llvm.vector.reduce.or.{suffix(flags.type)}", flags)
 
@@ -215,6 +216,13 @@ class Code:
         self.begin(first)
         values = then()
         return self.join(end, [*edges, (self.jump(end), values)])
+
+    def when(self, test: Term, action: Callable[[], object], is_rare: bool = False) -> None:
+        def then() -> list[Term]:
+            action()
+            return []
+
+        self.choose(test, then, is_rare=is_rare)
 
     def repeat(self, starts: Term, initial: Sequence[Term], body: Iteration) -> list[Term]:
         """`body` may call its second argument with a test, to leave with the state that it got."""

@@ -75,14 +75,12 @@ class VectorWriter:
         code, strides = self._code, self._strides
         if node.name == "store":
             self._store(node, mask)
-        elif strides.of(node.output) == 0:
+        elif strides.of(node.output) is not None:
             self._scalars.operation(node)
         elif node.name == "load":
             items = self._load(node, mask)
             is_flag = node.output.dtype.kind == "b"
             self._terms[node.output] = code.binary("icmp ne", items, 0) if is_flag else items
-        elif strides.of(node.output) is not None:
-            self._scalars.operation(node)
         else:
             operands = [self.vector(value) for value in node.inputs]
             has_fma = self._scalars.target.has_fma
@@ -124,10 +122,8 @@ class VectorWriter:
         pointer, stride = self._first_place(node, item) or (word(0), 0)
         if abs(stride) == 1:
             if stride < 0:
-                pointer, mask = (
-                    code.offset(pointer, item, word(1 - lanes)),
-                    mask and self._backwards(mask),
-                )
+                pointer = code.offset(pointer, item, word(1 - lanes))
+                mask = mask and self._backwards(mask)
             if mask is None:
                 items = code.load(kind, pointer)
             else:
@@ -142,10 +138,7 @@ class VectorWriter:
         else:
             pointers = self._places(node, item, mask)
             places = [code.lane(pointers, word(lane)) for lane in range(lanes)]
-        items = Term(kind, "poison")
-        for lane, place in enumerate(places):
-            items = code.let(kind, f"insertelement {items}, {code.load(item, place)}, i64 {lane}")
-        return items
+        return code.assembled(kind, (code.load(item, place) for place in places))
 
     def _store(self, node: Operation, mask: Mask) -> None:
         code, lanes, item = self._code, self._lanes, stored_type(node.inputs[1])

@@ -69,7 +69,7 @@ def _rearranges_trimmed(node: Operation) -> bool:
     """It is better to store the trimmed array, of which only the real items are computed."""
     if node.name == "trim" or _own_cost(node):
         return False
-    sources = [x for x in node.inputs if x.size > 1 and not _is_of_positions(x, _DEEPEST)]
+    sources = [x for x in node.inputs if x.size > 1 and not _is_of_positions(x)]
     makers = [x.maker for x in sources if uniform(x) is x]
     return bool(makers) and all(
         maker and _is_recipe(maker) and (maker.name == "trim" or _rearranges_trimmed(maker))
@@ -78,7 +78,7 @@ def _rearranges_trimmed(node: Operation) -> bool:
 
 
 def _own_cost(node: Operation) -> int:
-    if _is_of_positions(node.output, _DEEPEST):
+    if _is_of_positions(node.output):
         return 0
     if node.name.startswith("reduce_") and node.inputs[0].size <= _CHEAP * node.output.size:
         return 1
@@ -86,16 +86,16 @@ def _own_cost(node: Operation) -> int:
         return 8
     if node.name in ("concatenate", "stack"):
         return len(node.inputs)
-    is_mask = node.name == "select_n" and _is_of_positions(node.inputs[0], _DEEPEST)
+    is_mask = node.name == "select_n" and _is_of_positions(node.inputs[0])
     if is_mask:  # It is the one to store if what it masks is, since only its real items are.
         return 0
     return int(node.name in ELEMENTWISE)
 
 
-def _is_of_positions(value: Value, budget: int) -> bool:
+def _is_of_positions(value: Value) -> bool:
     """Whether it is integers or flags that come from positions and scalars alone."""
     pending, seen = [value], {value}
-    while pending and len(seen) < budget:
+    while pending and len(seen) < _DEEPEST:
         maker = (each := pending.pop()).maker
         if each.size == 1:
             continue

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.facts import inequalities
-from converter.kernels.ir.graph import Operation, Shape, Value, operations_in, prune
+from converter.kernels.ir.graph import Operation, Shape, Value, behind, operations_in, prune
 from converter.kernels.lowering import items
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, Uniform, flat_position
 from converter.kernels.passes.narrowing import Literal, guard_of_change, narrowed, tamed
@@ -76,25 +76,14 @@ def _is_positional(literal: Literal, index: Index, depth: int) -> bool:
 def mask_of(build: Builder, item: Value, index: Index, depth: int) -> tuple[list[Literal], Value]:
     """Tests on the index, and the one value from `depth` that the item has if any of them fails."""
     found: dict[Literal, Value] = {}
-    for literal in _tests_in(item, depth):
-        if _is_positional(literal, index, depth):
-            if filler := _unless(build, item, literal, depth, {}):
-                found[literal] = filler
+    for value in behind([item], lambda x: x.depth > depth and not x.made_by("load")):
+        is_test = value.depth > depth and (value.made_by("lt") or value.made_by("le"))
+        for literal in [(value, True), (value, False)] if is_test else ():
+            if _is_positional(literal, index, depth):
+                if filler := _unless(build, item, literal, depth, {}):
+                    found[literal] = filler
     filler = next(iter(found.values()), item)
     return [literal for literal, value in found.items() if value is filler], filler
-
-
-def _tests_in(item: Value, depth: int) -> list[Literal]:
-    tests: dict[Literal, None] = {}
-    seen, pending = {item}, [item]
-    while pending:
-        maker = (value := pending.pop()).maker
-        if maker and value.depth > depth and maker.name != "load":
-            if maker.name in ("lt", "le"):
-                tests.update(dict.fromkeys([(value, True), (value, False)]))
-            pending += [each for each in maker.inputs if each not in seen]
-            seen.update(maker.inputs)
-    return list(tests)
 
 
 def _unless(

@@ -110,12 +110,12 @@ class Memory:
     def empty(self, like: Value) -> Stored:
         return self.room_for(Array(like.shape, like.dtype), like)
 
+    def _copied(self, array: Array, value: Value | None, done: Collection[Value] = ()) -> Stored:
+        loops.fill(self._build, target := self.room_for(array, value, done), array)
+        return target
+
     def stored(self, array: Array) -> Stored:
-        if not isinstance(array, Stored):
-            target = self.room_for(array, None)
-            loops.fill(self._build, target, array)
-            return target
-        return array
+        return array if isinstance(array, Stored) else self._copied(array, None)
 
     def kept(self, array: Array, value: Value | None, done: Collection[Value] = ()) -> Array:
         """The same items, from a buffer of their own."""
@@ -138,12 +138,8 @@ class Memory:
 
     def writable(self, value: Value, output: Value, done: Collection[Value]) -> Stored:
         """The array in a buffer that may be overwritten, to become `output`."""
-        if target := self.taken_over(value, done):
-            return target
-        array = self.arrays[value]
-        target = self.room_for(array, output, {value} & set(done))
-        loops.fill(self._build, target, array)
-        return target
+        own = self.taken_over(value, done)
+        return own or self._copied(self.arrays[value], output, {value} & set(done))
 
     def write(self, target: Stored, starts: Sequence[Value], update: Array) -> None:
         window = loops.Window(self._build, target, starts, update)
@@ -179,9 +175,7 @@ class Memory:
             else:
                 lazy = [home for home, x in pending.items() if not x.buffers.isdisjoint(pending)]
                 home = min(lazy, key=lambda home: isinstance(pending[home], Stored))
-                spare = self.room_for(pending[home], None)
-                loops.fill(build, spare, pending[home])
-                pending[home] = spare
+                pending[home] = self._copied(pending[home], None)
         return moves
 
     def _cycle(self, pending: dict[Value, Array]) -> dict[Value, Value]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import INT64, Block, Check, Value, prune
@@ -17,15 +16,13 @@ from converter.kernels.passes.sinking import sink
 from converter.kernels.passes.splitting import Splitter
 
 
-@dataclass
-class Lowered:
-    inputs: list[Value]
-    #: Its results are the buffers of the outputs. One that replaces an input is that input's.
-    block: Block
+def lowered(
+    block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]
+) -> tuple[list[Value], Block]:
+    """The buffers of the inputs, and a block whose results are those of the outputs.
 
-
-def lowered(block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) -> Lowered:
-    """`replaces` gives, for some outputs, the input whose memory each takes."""
+    `replaces` gives, for some outputs, the input whose buffer each takes.
+    """
     build = Builder(simplify, INT64)
     buffers = [build.variable(value.shape or (1,), value.dtype) for value in inputs]
     arrays: dict[Value, Array] = {}
@@ -58,7 +55,7 @@ def lowered(block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) 
     graph = sink(prune(without_dead_work(prune(build.current))))
     build.start_again()
     build.current.results = Splitter(build).block(graph)
-    return Lowered(buffers, sink(prune(build.current)))
+    return buffers, sink(prune(build.current))
 
 
 def _in_its_range(build: Builder, array: Stored, value: Value) -> Value:

@@ -40,12 +40,8 @@ def _branches(block: Block) -> list[Branch]:
 
 
 def _either(test: Value, then: Guard, otherwise: Guard) -> Guard:
-    return _common(
-        [
-            None if guard is None else [*literals(test, truth), *guard]
-            for guard, truth in ((then, True), (otherwise, False))
-        ]
-    )
+    sides = (then, True), (otherwise, False)
+    return _common([literals(test, truth) + guard for guard, truth in sides if guard is not None])
 
 
 def _common(guards: Sequence[Guard]) -> Guard:
@@ -129,12 +125,8 @@ def narrowed(build: Builder, loop: Loop, rounds: int = 2) -> list[Value]:
     if counter is None or not loop.runs_to_the_end:
         return build.place(loop)
     pairs, branches = zip(loop.following, loop.state, strict=True), _branches(body)
-    guard = _common(
-        [
-            *(guard_of_change(new, old, branches) for new, old in pairs),
-            *(_guard_of_effects(node, body.depth) for node in body.nodes),
-        ]
-    )
+    changes = [guard_of_change(new, old, branches) for new, old in pairs]
+    guard = _common(changes + [_guard_of_effects(node, body.depth) for node in body.nodes])
     if guard is None:
         return loop.initial
     fixed = [each for each in guard if each[0].depth < body.depth]

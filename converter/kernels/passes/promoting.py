@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from converter.kernels.analysis.windows import Accesses
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.copying import Copier
 from converter.kernels.ir.graph import Loop, Operation, Value
-
-
-def _is_same_window(first: Operation, second: Operation) -> bool:
-    return (first.starts, first.sizes) == (second.starts, second.sizes)
 
 
 def _fixed_window(loop: Loop, slot: int) -> Accesses | None:
@@ -20,8 +18,8 @@ def _fixed_window(loop: Loop, slot: int) -> Accesses | None:
     if any(start.depth >= loop.state[slot].depth for start in write.starts):
         return None
     for node in accesses.nodes:
-        if not _is_same_window(node, write):
-            if node.name == "write" or not accesses.are_disjoint(node, write):
+        if not node.has_window_of(write):
+            if node.name == "write" or not accesses.are_apart(node, write):
                 return None
     return accesses
 
@@ -37,12 +35,8 @@ class Promotion(Copier):
         initial = list(original.initial)
         for slot, write in self._windows.items():
             initial[slot] = build.read(initial[slot], write.starts, write.sizes)
-        self.promoted = build.loop(
-            original.counter and original.trips,
-            original.starts,
-            initial,
-            lambda counter, state: self.iteration(original, counter, state),
-        )
+        trips, body = original.counter and original.trips, partial(self.iteration, original)
+        self.promoted = build.loop(trips, original.starts, initial, body)
 
     @staticmethod
     def of(build: Builder, loop: Loop) -> Promotion | None:
@@ -54,7 +48,7 @@ class Promotion(Copier):
         if (slot := self._slots.get(node)) is None:
             return super().operation(node, inputs)
         # The item has replaced each version of the array.
-        if _is_same_window(node, self._windows[slot]):
+        if node.has_window_of(self._windows[slot]):
             return inputs[1 if node.name == "write" else 0]
         return self.build.read(self._original.initial[slot], inputs[1:], node.sizes)
 

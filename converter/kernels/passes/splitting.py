@@ -6,13 +6,23 @@ They are decided once, before the loop, and the few iterations outside that span
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.copying import Copier
 from converter.kernels.ir.facts import inequalities
-from converter.kernels.ir.graph import Check, Loop, Operation, Value, literals, operations_in, prune
+from converter.kernels.ir.graph import (
+    Check,
+    Loop,
+    Operation,
+    Value,
+    behind,
+    literals,
+    operations_in,
+    prune,
+)
 from converter.kernels.passes.narrowing import is_bound_on, span_within
 
 #: So many iterations at either end are an edge.
@@ -105,20 +115,14 @@ def _has_tests(loop: Loop) -> bool:
 
 def _wide_bases(loop: Loop) -> list[Value]:
     """The integers from outside that indices are sums of, if those could overflow."""
-    accesses = operations_in(loop.body, "load", "store")
-    pending = [start for node in accesses for start in node.starts]
-    seen, found = set(pending), []
-    while pending:
-        value = pending.pop()
-        if value.depth < loop.body.depth:
-            limit = _TAME.get(value.dtype.itemsize)
-            if limit and value.dtype.kind == "i" and max(-value.low, value.high) > limit:
-                found.append(value)
-        elif value.maker and value.maker.name in _LINEAR:
-            sources = [x for x in value.maker.inputs if x.is_index and x not in seen]
-            pending += sources
-            seen.update(sources)
-    return found
+    depth, accesses = loop.body.depth, operations_in(loop.body, "load", "store")
+
+    def is_sum(x: Value) -> bool:
+        return x.is_index and x.depth >= depth and x.maker is not None and x.maker.name in _LINEAR
+
+    sources = behind((start for node in accesses for start in node.starts), is_sum)
+    outer = [x for x in sources if x.depth < depth and x.dtype.kind == "i"]
+    return [x for x in outer if max(-x.low, x.high) > _TAME.get(x.dtype.itemsize, math.inf)]
 
 
 def _usual_bounds(build: Builder, loop: Loop) -> tuple[list[Affine], list[Affine]]:

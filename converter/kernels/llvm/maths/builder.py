@@ -6,6 +6,8 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from converter.kernels.llvm.text import Code, Module
+
 
 @dataclass(frozen=True)
 class Format:
@@ -46,7 +48,7 @@ FORMATS = {
 
 
 class Block:
-    """Straight-line code on vectors of one shape, and the declarations that it needs."""
+    """Straight-line code on vectors of one shape."""
 
     def __init__(self, format: Format, lanes: int) -> None:
         self.format = format
@@ -55,15 +57,14 @@ class Block:
         self.integer_type = f"<{lanes} x i{format.bits}>"
         self.mask_type = f"<{lanes} x i1>"
         self.suffix = f"v{lanes}f{format.bits}"
-        self.declarations: set[str] = set()
-        self._registers: dict[str, str] = {}
+        self.code = Code(Module())
+        self.registers: dict[str, str] = {}
 
     def emit(self, instruction: str) -> str:
         """The register with the instruction's result. A repeated instruction is emitted once."""
-        return self._registers.setdefault(instruction, f"%v{len(self._registers)}")
-
-    def lines(self) -> list[str]:
-        return [f"{register} = {instruction}" for instruction, register in self._registers.items()]
+        if instruction not in self.registers:
+            self.registers[instruction] = self.code.let("", instruction).name
+        return self.registers[instruction]
 
     def floats(self, value: Operand) -> Floats:
         if isinstance(value, Floats):
@@ -74,7 +75,7 @@ class Block:
 
     def intrinsic(self, name: str, *operands: Operand) -> Floats:
         callee = f"{self.float_type} @llvm.{name}.{self.suffix}"
-        self.declarations.add(f"declare {callee}({', '.join([self.float_type] * len(operands))})")
+        self.code.module.add(f"declare {callee}({', '.join([self.float_type] * len(operands))})")
         arguments = ", ".join(str(self.floats(operand)) for operand in operands)
         return Floats(self, self.emit(f"call {callee}({arguments})"))
 
