@@ -15,9 +15,6 @@ _CO_METHOD = 0x8000000  # Since Python 3.14.
 # The flags that depend on where a function stands and what decorated it, and not on its body.
 PLACE_FLAGS = CO_NESTED | CO_ITERABLE_COROUTINE | _CO_METHOD
 
-# The first byte of a line table entry for one instruction.
-_LONG_FORM = 0x80 | 14 << 3
-_NO_LOCATION = 0x80 | 15 << 3
 
 _REPEATED_WARNINGS = [
     ("ignore", None, SyntaxWarning, None, 0),
@@ -81,25 +78,3 @@ def _fingerprint(value: object) -> object:
         return type(value)(map(_fingerprint, value))
     # `==` confuses 0.0 with -0.0 and 1 with True, and no NaN equals another.
     return type(value), repr(value) if isinstance(value, float | complex | slice) else value
-
-
-def with_first_line(code: CodeType, first_line: int) -> CodeType:
-    """Changes `co_firstlineno`, from which the line table counts, and moves no instruction.
-
-    The table's format is described in CPython's InternalDocs/code_objects.md.
-    """
-    table = bytearray()
-    previous = first_line
-    for line, end_line, column, end_column in code.co_positions():
-        if line is None or line < 0:
-            table.append(_NO_LOCATION)
-            continue
-        table.append(_LONG_FORM)
-        step, previous = line - previous, line
-        columns = [0 if offset is None else offset + 1 for offset in (column, end_column)]
-        for number in abs(step) << 1 | (step < 0), (end_line or line) - line, *columns:
-            while number >= 64:
-                table.append(64 | number & 63)
-                number >>= 6
-            table.append(number)
-    return code.replace(co_firstlineno=first_line, co_linetable=bytes(table))

@@ -9,10 +9,10 @@ from typing import Any
 
 import gast
 
-from converter.pyct.compiling import PLACE_FLAGS, compile_quietly, with_first_line
+from converter.pyct.compiling import PLACE_FLAGS, compile_quietly
 from converter.pyct.definition import Definition
 from converter.pyct.errors import ConversionError
-from converter.pyct.lines import with_raisable_exit
+from converter.pyct.lines import with_first_line, with_raisable_exit
 from converter.pyct.trees import to_ast
 
 _ANYWHERE: dict[str, Any] = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}

@@ -7,7 +7,20 @@ from types import CodeType
 _WITH_EXCEPT_START, _POP_TOP = dis.opmap["WITH_EXCEPT_START"], dis.opmap["POP_TOP"]
 # The location table's format is in CPython's InternalDocs/code_objects.md.
 _ENTRY = re.compile(rb"[\x80-\xff][\x00-\x7f]*")
-_NO_LOCATION, _LINE_ONLY = 0xF8, 0xE8
+_NO_LOCATION, _LONG_FORM, _LINE_ONLY = 0xF8, 0xF0, 0xE8
+
+
+def with_first_line(code: CodeType, first_line: int) -> CodeType:
+    """Changes `co_firstlineno`, from which the line table counts, and moves no instruction."""
+    entries, previous = [], first_line
+    for line, end_line, *columns in code.co_positions():
+        if line is None or line < 0:
+            entries.append(_no_location(1))
+            continue
+        rest = [(end_line or line) - line, *(0 if at is None else at + 1 for at in columns)]
+        entries += bytes([_LONG_FORM]), _signed(line - previous), *map(_unsigned, rest)
+        previous = line
+    return code.replace(co_firstlineno=first_line, co_linetable=b"".join(entries))
 
 
 def with_raisable_exit(code: CodeType) -> bytes:
@@ -46,8 +59,8 @@ def _no_location(length: int) -> bytes:
 
 
 def _signed(number: int) -> bytes:
-    value, chunks = -number << 1 | 1 if number < 0 else number << 1, []
-    while value >= 64:
-        chunks.append(64 | value & 63)
-        value >>= 6
-    return bytes([*chunks, value])
+    return _unsigned(abs(number) << 1 | (number < 0))
+
+
+def _unsigned(number: int) -> bytes:
+    return bytes([number]) if number < 64 else bytes([64 | number & 63]) + _unsigned(number >> 6)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import gast
 
 from converter.pyct.scopes import names_bound_by
-from converter.pyct.walking import COMPREHENSIONS, FUNCTIONS, children, walk
+from converter.pyct.walking import COMPREHENSIONS, ENTITIES, children, walk
 
 Names = frozenset[str]
 NOTHING: Names = frozenset()
@@ -69,7 +69,7 @@ def reads_and_writes(node: gast.AST) -> tuple[Names, Names]:
                 reads.add(node.id)
         elif getattr(node, "is_never_called", False):
             continue
-        elif isinstance(node, (*FUNCTIONS, gast.Lambda, gast.ClassDef, *COMPREHENSIONS)):
+        elif isinstance(node, (*ENTITIES, *COMPREHENSIONS)):
             reads |= _free_names(node) - writes
         else:
             if isinstance(node, gast.AugAssign) and isinstance(node.target, gast.Name):

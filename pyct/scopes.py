@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import gast
 
-from converter.pyct.walking import COMPREHENSIONS, FUNCTIONS, children, walk
+from converter.pyct.walking import COMPREHENSIONS, ENTITIES, FUNCTIONS, children, walk
 
 #: Calls that can see every local variable.
 INTROSPECTION = frozenset({"locals", "vars", "dir", "eval", "exec"})
@@ -42,6 +42,11 @@ class Scope:
             scope = scope.parent
         return scope
 
+    @property
+    def free(self) -> set[str]:
+        """The variables of outer functions that it, or a function inside it, uses."""
+        return {name for name in self.shared if self.owner_of(name) is not self}
+
     def owner_of(self, name: str) -> Scope | None:
         """The scope whose variable `name` means here; None for a global or a builtin."""
         scope: Scope | None = self
@@ -68,6 +73,15 @@ def names_bound_by(node: gast.AST) -> list[str]:
     if isinstance(node, gast.MatchMapping):
         return [node.rest] if node.rest else []
     return []
+
+
+def written_in(nodes: Iterable[gast.AST]) -> set[str]:
+    """Every name that `nodes` bind or delete, at any depth."""
+    names: set[str] = set()
+    for node in walk(nodes):
+        is_target = type(node) is gast.Name and type(node.ctx) is not gast.Load
+        names.update([node.id] if is_target else names_bound_by(node))
+    return names
 
 
 def parameters(arguments: gast.arguments) -> list[gast.Name]:
@@ -141,7 +155,7 @@ class _Analysis:
                 pending += children(node)
 
 
-_NESTED = frozenset({*FUNCTIONS, gast.Lambda, gast.ClassDef, *COMPREHENSIONS})
+_NESTED = frozenset({*ENTITIES, *COMPREHENSIONS})
 _NOTABLE = frozenset({
     gast.Global, gast.Nonlocal, gast.Call, gast.Yield,
     gast.Delete, gast.ExceptHandler, gast.YieldFrom, gast.alias, gast.MatchAs,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import gast
 
 FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef)
+ENTITIES = (*FUNCTIONS, gast.Lambda, gast.ClassDef)
 COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
 _SUSPENSIONS = frozenset({gast.Yield, gast.YieldFrom, gast.Await, gast.AsyncFor, gast.AsyncWith})
 _NOT_ENTERED = frozenset({*FUNCTIONS, gast.Lambda, gast.Name, gast.Constant, gast.Load})

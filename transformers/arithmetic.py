@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gast
 
-from converter.transformers.base import place
+from converter.transformers.base import place, read_of
 from converter.transformers.forms.lowering import Lowering
 
 #: The runtime's names are those of the `operator` module.
@@ -48,7 +48,7 @@ class ArithmeticTransformer(Lowering):
     def visit_AugAssign(self, node: gast.AugAssign) -> gast.stmt:
         target = node.target
         if type(target) is gast.Name:
-            old = self.visit(place(self.name(target.id), target))
+            old = self.visit(place(read_of(target.id), target))
             in_place = "i" + BINARY[type(node.op)].rstrip("_")
             new = place(self.operation(in_place, old, self.visit(node.value)), node)
             return gast.Assign([target], new, None)

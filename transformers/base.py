@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import gast
 
+from converter.pyct import templates
+from converter.pyct.walking import ENTITIES
 from converter.transformers.forms.context import Context
 
-_ENTITIES = frozenset({gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda, gast.ClassDef})
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 
@@ -28,7 +30,7 @@ class Base(gast.NodeTransformer):  # type: ignore[misc]
     def visit(self, node: gast.AST) -> Any:
         kind = type(node)
         method: Any = getattr(self, "visit_" + kind.__name__, self.generic_visit)
-        if kind in _ENTITIES:
+        if kind in ENTITIES:
             outer = self.enclosing_entities
             self.enclosing_entities = (*outer, node)
             try:
@@ -42,6 +44,18 @@ class Base(gast.NodeTransformer):  # type: ignore[misc]
                 if not hasattr(replacement, "lineno"):
                     place(replacement, node)
         return result
+
+
+def read_of(name: str) -> gast.Name:
+    return gast.Name(name, gast.Load(), None, None)
+
+
+def capture_of(variables: Iterable[str]) -> gast.Lambda:
+    """A function whose closure has these variables' cells. A frame shows only their values."""
+    names = [read_of(name) for name in sorted(variables)]
+    function = templates.replace_as_expression("lambda: (names,)", names=names)
+    function.is_never_called = True
+    return function
 
 
 def place(node: gast.AST, at: gast.AST) -> gast.AST:

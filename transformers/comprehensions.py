@@ -26,7 +26,5 @@ class ComprehensionTransformer(LogicalTransformer):
             site = self.add(Filter(where, self.scope, getattr(node, field) if can_mask else None))
             generator.ifs = [self.enter("keeps", site, test)]
             if can_mask:
-                element = getattr(node, field)
-                setattr(
-                    node, field, self.expression("ag__.value() if ag__.masks() else x", x=element)
-                )
+                masked = self.expression("ag__.value() if ag__.masks() else x", x=site.element)
+                setattr(node, field, masked)

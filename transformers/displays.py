@@ -5,7 +5,7 @@ from __future__ import annotations
 import gast
 
 from converter.pyct.walking import walk
-from converter.transformers.base import place, without_line_numbers
+from converter.transformers.base import place, read_of, without_line_numbers
 from converter.transformers.forms.lowering import Lowering
 
 _SEE_THEIR_FRAME = frozenset("super locals vars dir eval exec _getframe currentframe".split())
@@ -16,10 +16,6 @@ def _needs_its_frame(node: gast.AST) -> bool:
         return True
     name = getattr(node, "id", None) or getattr(node, "attr", None)
     return name in _SEE_THEIR_FRAME or bool(getattr(node, "is_async", False))
-
-
-def _has_closures(nodes: list[gast.AST]) -> bool:
-    return any(isinstance(node, gast.Lambda | gast.GeneratorExp) for node in walk(nodes))
 
 
 class DisplayTransformer(Lowering):
@@ -73,8 +69,9 @@ class DisplayTransformer(Lowering):
 
         [y for x in xs]  ->  ag__.comprehension(lambda rows: [y for x in rows], xs, False)
         """
-        inside = [getattr(node, field), *node.generators]
-        is_tied, has_closures = any(map(_needs_its_frame, walk(inside))), _has_closures(inside)
+        inside = list(walk([getattr(node, field), *node.generators]))
+        is_tied = any(map(_needs_its_frame, inside))
+        has_closures = any(isinstance(part, gast.Lambda | gast.GeneratorExp) for part in inside)
         super().visit_ListComp(node)
         element, generators = getattr(node, field), node.generators
         if is_tied:
@@ -83,7 +80,7 @@ class DisplayTransformer(Lowering):
         groups = [generators] if has_closures else [[generator] for generator in generators]
         for group in reversed(groups):
             rows = self.ctx.namer.fresh("rows")
-            source, group[0].iter = group[0].iter, place(self.name(rows), group[0].iter)
+            source, group[0].iter = group[0].iter, place(read_of(rows), group[0].iter)
             element = self.expression(
                 "ag__.comprehension(lambda rows: elements, source, is_nested)",
                 rows=rows,
@@ -103,6 +100,6 @@ class DisplayTransformer(Lowering):
             if type(part) is gast.Starred and type(part.value) is gast.Name
             if type(part.ctx) is gast.Store
         ]
-        notes = [gast.Expr(self.operation("new", self.name(name))) for name in rests]
+        notes = [gast.Expr(self.operation("new", read_of(name))) for name in rests]
         assignment = super().visit_Assign(node)
         return [assignment, *without_line_numbers(notes)] if notes else assignment

@@ -11,7 +11,7 @@ from converter.pyct import templates
 from converter.pyct.naming import mangle
 from converter.pyct.scopes import Scope
 from converter.pyct.walking import split_docstring
-from converter.transformers.base import Base, at_line, first_line
+from converter.transformers.base import Base, at_line, capture_of, first_line, read_of
 from converter.transformers.forms.context import Context
 
 
@@ -47,12 +47,11 @@ class HandOverTransformer(Base):
 
     def _add_test(self, node: gast.AST, scope: Scope, is_outermost: bool) -> None:
         ag = self.ctx.runtime
-        free = set(self.ctx.definition.freevars) if is_outermost else _free_variables(scope)
+        free = set(self.ctx.definition.freevars) if is_outermost else scope.free
         arguments = [templates.constant(node.function_number)]
         if free:
-            names = gast.Tuple([_read(name) for name in sorted(free)], gast.Load())
-            arguments.append(templates.replace_as_expression("lambda: names", names=names))
-        staging = templates.replace_as_expression("ag.hand_over(args)", ag=ag, args=arguments)
+            arguments.append(capture_of(free))
+        staging = self.ctx.runtime_call("hand_over", *arguments)
         call = _call_with_parameters(staging, node.args, scope.class_name)
         if isinstance(node, gast.Lambda):
             node.body = templates.replace_as_expression(
@@ -66,19 +65,11 @@ class HandOverTransformer(Base):
         node.body = docstring + test + body
 
 
-def _free_variables(scope: Scope) -> set[str]:
-    return {name for name in scope.shared if scope.owner_of(name) is not scope}
-
-
 def _call_with_parameters(callee: gast.expr, own: gast.arguments, owner: str | None) -> gast.Call:
-    args: list[gast.expr] = [_read(name.id) for name in (*own.posonlyargs, *own.args)]
+    args: list[gast.expr] = [read_of(name.id) for name in (*own.posonlyargs, *own.args)]
     if own.vararg:
-        args.append(gast.Starred(_read(own.vararg.id), gast.Load()))
-    keywords = [gast.keyword(mangle(name.id, owner), _read(name.id)) for name in own.kwonlyargs]
+        args.append(gast.Starred(read_of(own.vararg.id), gast.Load()))
+    keywords = [gast.keyword(mangle(name.id, owner), read_of(name.id)) for name in own.kwonlyargs]
     if own.kwarg:
-        keywords.append(gast.keyword(None, _read(own.kwarg.id)))
+        keywords.append(gast.keyword(None, read_of(own.kwarg.id)))
     return gast.Call(callee, args, keywords)
-
-
-def _read(name: str) -> gast.Name:
-    return gast.Name(name, gast.Load(), None, None)

@@ -8,6 +8,7 @@ import gast
 
 from converter.pyct import templates
 from converter.transformers.base import place
+from converter.transformers.forms.context import Context
 from converter.transformers.forms.lowering import Lowering
 
 #: For each target of an unpacking: None, or the layout of the targets inside it.
@@ -44,7 +45,7 @@ class ItemTransformer(Lowering):
         super().visit_Assign(node)
         layout = layout_of(node.targets[0]) if len(node.targets) == 1 else None
         if layout is not None and (any(layout) or type(node.value) is not gast.Tuple):
-            node.value = unpackable(self.ctx.runtime, node.value, node.targets[0])
+            node.value = unpackable(self.ctx, node.value, node.targets[0])
         return node
 
     def visit_Starred(self, node: gast.Starred) -> gast.expr:
@@ -64,13 +65,12 @@ class ItemTransformer(Lowering):
         return place(self.operation("each", *arguments), node)
 
 
-def unpackable(runtime: str, value: gast.expr, target: gast.expr) -> gast.expr:
+def unpackable(ctx: Context, value: gast.expr, target: gast.expr) -> gast.expr:
     """`value`, ready to be unpacked into `target` even if Python cannot iterate over it."""
     if (layout := layout_of(target)) is None:
         return value
     nested = [templates.constant(layout)] if any(layout) else []
-    call = templates.replace_as_expression("ag.elements(args)", ag=runtime, args=[value, *nested])
-    return place(call, value)
+    return place(ctx.runtime_call("elements", value, *nested), value)
 
 
 def layout_of(target: gast.expr) -> Layout | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 import copy
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import gast
 
@@ -87,11 +88,8 @@ class JumpTransformer(Lowering):
             self._leaving = set()
             lowered = self.statements([statement])
             segment += lowered
-            unguarded += (
-                [statement]
-                if hasattr(statement, "body") or hasattr(statement, "cases")
-                else lowered
-            )
+            is_compound = hasattr(statement, "body") or hasattr(statement, "cases")
+            unguarded += [statement] if is_compound else lowered
             may_jump = bool(self._leaving)
             if may_jump:
                 self._may_leave_jump.add(segment[-1])
@@ -109,18 +107,16 @@ class JumpTransformer(Lowering):
     def _guard(self, statements: list[gast.stmt], native: list[gast.stmt]) -> list[gast.stmt]:
         site = self.add(Rest(statements[0], self.scope, statements))
         self.sites.rest_from[statements[0]] = site
-        guard = self.code(
-            "if jump__ is not None: resume\nelse: native",
-            native=native,
-            resume=self.staged("resume", site),
-        )
+        template = "if jump__ is not None: resume\nelse: native"
+        guard = self.code(template, native=native, resume=self.staged("resume", site))
         return guard_without_line_numbers(guard, statements)
 
-    def _jumps_from(self, lower: Callable[[], None]) -> set[str]:
+    @contextmanager
+    def _own_jumps(self) -> Iterator[set[str]]:
+        """Collects the jumps that leave what is lowered inside, apart from those before it."""
         outer, self._leaving = self._leaving, set()
-        lower()
-        inner, self._leaving = self._leaving, outer
-        return inner
+        yield self._leaving
+        self._leaving = outer
 
     def visit_If(self, node: gast.If) -> gast.If:
         self.sites.of_statement[node] = self.add(Arm(node, self.scope))
@@ -155,7 +151,8 @@ class JumpTransformer(Lowering):
         site = self.sites.of_statement[node] = self.add(LoopSite(node, self.scope))
         options = loop_options(node.body[0])
         native = copy.copy(node)
-        jumps = self._jumps_from(lambda: setattr(native, "body", self.suite(node.body)))
+        with self._own_jumps() as jumps:
+            native.body = self.suite(node.body)
         site.options = options and node.body[0].value
         inner = (each for each in self.sites.all[site.index + 1 :] if type(each) is LoopSite)
         site.levels = max((each.levels + 1 for each in inner), default=0)
@@ -181,18 +178,13 @@ class JumpTransformer(Lowering):
     def visit_Try(self, node: gast.Try) -> gast.stmt:
         self.sites.catchers.append((self.scope, node))
         native = copy.copy(node)
-
-        def lower_protected_suites() -> None:
+        with self._own_jumps() as jumps:
             native.body = self.suite(node.body)
-            native.orelse = self.suite(node.orelse, after_jump=bool(self._leaving))
+            native.orelse = self.suite(node.orelse, after_jump=bool(jumps))
             native.handlers = [self._handler(handler) for handler in node.handlers]
-
-        jumps = self._jumps_from(lower_protected_suites)
-        self._leaving |= jumps
-        from_finally = self._jumps_from(
-            lambda: setattr(native, "finalbody", self.suite(node.finalbody))
-        )
-        self._leaving |= from_finally
+        with self._own_jumps() as from_finally:
+            native.finalbody = self.suite(node.finalbody)
+        self._leaving |= jumps | from_finally
         if from_finally:
             self.finally_jumps.add(node)
         if jumps and node.finalbody:
@@ -216,11 +208,8 @@ def suspend_jump(ctx: Context, node: gast.Try, finalbody: list[gast.stmt]) -> li
     names = {"jump": ctx.sites.jump, "saved": ctx.sites.saved_jumps[node]}
     save = templates.replace("saved, jump = jump, None", **names)
     restore = templates.replace("jump = ag.after_finally(saved, jump)", ag=ctx.runtime, **names)
-    restore = templates.replace(
-        "if saved is not None: restore",
-        saved=names["saved"],
-        restore=place_at_start(restore, node.finalbody[0]),
-    )
+    place_at_start(restore, node.finalbody[0])
+    restore = templates.replace("if saved is not None: then", saved=names["saved"], then=restore)
     return [*without_line_numbers(save), *finalbody, *without_line_numbers(restore)]
 
 

@@ -9,7 +9,7 @@ from converter.pyct.scopes import names_bound_by
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import suspension_in, walk
 from converter.transformers.analysis.sites import Arm, Match
-from converter.transformers.base import place_at_start
+from converter.transformers.base import place_at_start, read_of
 from converter.transformers.jumps import JumpTransformer
 from converter.transformers.logical import LogicalTransformer
 
@@ -48,7 +48,7 @@ class MatchTransformer(LogicalTransformer, JumpTransformer):
             tests.append(case.guard)
         test = self.combine(case.pattern, gast.And(), tests or [templates.constant(True)], True)
         matching = gast.Match(
-            self.name(subject), [gast.match_case(pattern, None, [gast.Return(test)])]
+            read_of(subject), [gast.match_case(pattern, None, [gast.Return(test)])]
         )
         return place_at_start([matching, gast.Return(templates.constant(False))], case.pattern)
 

@@ -18,7 +18,7 @@ class OptionalTransformer(Lowering):
     """
 
     def function_body(self, body: list[gast.stmt]) -> list[gast.stmt]:
-        inherited = frozenset(filter(self._is_optional, self.scope.shared - _own(self.scope)))
+        inherited = frozenset(filter(self._is_optional, self.scope.free))
         self.sites.optional[self.scope] = inherited | _maybe_unassigned(self.scope, body)
         return super().function_body(body)
 
@@ -36,17 +36,13 @@ class OptionalTransformer(Lowering):
         return owner is not None and name in self.sites.optional.get(owner, ())
 
 
-def _own(function: Scope) -> set[str]:
-    return function.bound - function.globals - function.nonlocals
-
-
 def _maybe_unassigned(function: Scope, body: list[gast.stmt]) -> frozenset[str]:
     """Only variables whose every read this pass sees."""
     if function.introspects or not body:
         return frozenset()
     assert function.node is not None
     parameters = {name.id for name in scopes.parameters(function.node.args)}
-    own = _own(function) - parameters
+    own = function.bound - function.globals - function.nonlocals - parameters
     if not own:
         return frozenset()
     unsure = liveness.analyse(body)[body[0]].before & own

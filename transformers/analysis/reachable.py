@@ -13,7 +13,7 @@ import gast
 from converter.pyct import scopes, templates
 from converter.pyct.scopes import Scope
 from converter.pyct.walking import FUNCTIONS, children, split_docstring, walk
-from converter.transformers.base import without_line_numbers
+from converter.transformers.base import capture_of, without_line_numbers
 from converter.transformers.forms.context import Context
 
 _INLINED = (gast.ListComp, gast.SetComp, gast.DictComp)
@@ -78,9 +78,6 @@ def keep_in_cells(function: gast.AST, names: list[str]) -> None:
     A cell does not, and a lambda that is never made is enough to put a variable in one.
     """
     if names:
-        reads = gast.Tuple(
-            [gast.Name(name, gast.Load(), None, None) for name in names], gast.Load()
-        )
-        capture = templates.replace("if False: lambda: reads", reads=reads)
+        capture = templates.replace("if False: capture", capture=capture_of(names))
         docstring, body = split_docstring(function.body)
         function.body = [*docstring, *without_line_numbers(capture), *body]

@@ -40,11 +40,7 @@ class Usage:
 
     def spell(self, names: Iterable[str]) -> Names:
         class_name = self._site.scope.class_name
-        return (
-            frozenset(mangle(name, class_name) for name in names)
-            if class_name
-            else frozenset(names)
-        )
+        return frozenset((mangle(name, class_name) for name in names) if class_name else names)
 
     @functools.cached_property
     def _nodes(self) -> list[gast.AST]:
@@ -88,8 +84,7 @@ class Usage:
     def always_needed(self) -> Names:
         """Variables that belong to an outer function, or that `locals()` may show."""
         function = self._function
-        outer = {name for name in function.shared if function.owner_of(name) is not function}
-        return self.spell(outer | (function.bound if function.introspects else set()))
+        return self.spell(function.free | (function.bound if function.introspects else set()))
 
     @functools.cached_property
     def perhaps_needed(self) -> Names:
@@ -111,13 +106,11 @@ class Usage:
         uses: Counter[str] = Counter()
         for node in self._every_node:
             match node:
-                case gast.Assign(targets=[gast.Name(id=name)], value=gast.Call() as call):
-                    is_elementwise = _operation_of(call, self._ctx.runtime) in _ELEMENTWISE
-                    if is_elementwise and name in (getattr(part, "id", "") for part in call.args):
+                case gast.Assign(targets=[gast.Name(id=name)], value=gast.Call(func=f, args=args)):
+                    is_ours = getattr(getattr(f, "value", None), "id", "") == self._ctx.runtime
+                    is_operand = name in (getattr(part, "id", "") for part in args)
+                    if is_ours and getattr(f, "attr", "") in _ELEMENTWISE and is_operand:
                         uses[name] += 2
-        return self._used_only(uses)
-
-    def _used_only(self, uses: Counter[str]) -> Names:
         every = Counter(node.id for node in self._every_node if type(node) is gast.Name)
         private = uses.keys() - self._function.shared
         return self.spell(name for name in private if uses[name] == every[name])
@@ -187,11 +180,3 @@ class Usage:
             head |= self.before
         on_jump = {"break": self.after.onward, "continue": head}
         return Live(head, {**self.after.on_jump, **on_jump})
-
-
-def _operation_of(call: gast.Call, runtime: str) -> str | None:
-    """The name of the runtime's operation that `call` calls."""
-    match call.func:
-        case gast.Attribute(value=gast.Name(id=owner), attr=name) if owner == runtime:
-            return str(name)
-    return None

@@ -7,15 +7,13 @@ call to the runtime, which also takes Python values.
 from __future__ import annotations
 
 import copy
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import gast
 
 from converter.pyct import scopes, templates
 from converter.pyct.trees import copy_tree
-from converter.pyct.walking import FUNCTIONS, children, walk
+from converter.pyct.walking import ENTITIES, children, walk
 from converter.transformers.analysis.sites import (
     Arm,
     Assertion,
@@ -27,7 +25,13 @@ from converter.transformers.analysis.sites import (
     Site,
     Try,
 )
-from converter.transformers.base import place, place_at_start, without_line_numbers
+from converter.transformers.base import (
+    at_line,
+    place,
+    place_at_start,
+    read_of,
+    without_line_numbers,
+)
 from converter.transformers.forms.context import Context
 from converter.transformers.items import unpackable
 from converter.transformers.jumps import JUMPS, announce_catch, suspend_jump
@@ -54,6 +58,10 @@ def names_in(nodes: list[gast.AST]) -> set[str]:
     return names
 
 
+def _takes_item(site: Site, role: str) -> bool:
+    return role == "handlers" or role == "body" and isinstance(site.node, gast.For | gast.AsyncFor)
+
+
 class Blocks:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -67,8 +75,8 @@ class Blocks:
             nodes += nodes[-1].orelse
         return [arm for node in nodes if isinstance(arm := self._sites.of_statement[node], Arm)]
 
-    def roles(self, site: Site) -> dict[str, Callable[[], Suite]]:
-        """How to make the body of each block that `site` has."""
+    def roles(self, site: Site) -> dict[str, Any]:
+        """The blocks that `site` has, each with the expression or suite that it is made from."""
         node = site.node
         found: dict[str, Any] = {}
         if isinstance(site, Choice):
@@ -76,37 +84,38 @@ class Blocks:
         elif isinstance(site, Filter):
             found = {"element": site.element}
         elif isinstance(site, Assertion):
-            return {
-                "failure": lambda: [place(gast.Assert(templates.constant(False), node.msg), node)]
-            }
+            found = {"failure": [place(gast.Assert(templates.constant(False), node.msg), node)]}
         elif isinstance(site, Rest):
-            return {"rest": lambda: self._flatten(site.statements, is_guarded=True)}
+            found = {"rest": site.statements}
         elif isinstance(site, Arm) and isinstance(node, gast.match_case):
-            return {"test": lambda: site.matching or [], "then": lambda: self._flatten(node.body)}
+            found = {"test": site.matching, "then": node.body}
         elif isinstance(site, Arm):
             is_last = [type(statement) for statement in node.orelse] != [gast.If]
             found = {"test": node.test, "then": node.body, "else": is_last and node.orelse}
         elif isinstance(site, Try):
-            suites = {"body": node.body, "else": node.orelse, "finally": node.finalbody}
-            roles = {r: functools.partial(self._flatten, s) for r, s in suites.items() if s}
-            if node.handlers:
-                roles["types"] = functools.partial(self._caught_types, node)
-                roles["handlers"] = functools.partial(self._handlers, node)
-            return dict(roles)
+            found = {"body": node.body, "else": node.orelse, "finally": node.finalbody}
+            found |= dict.fromkeys(["types", "handlers"], node.handlers)
         elif isinstance(site, LoopSite):
-            test = getattr(node, "test", None)
-            found = {
-                "options": self._options(site),
-                "test": test,
-                "body": node.body,
-                "else": node.orelse,
-            }
-        return {role: self._body(site, role, part) for role, part in found.items() if part}
+            found = {"options": self._options(site), "test": getattr(node, "test", None)}
+            found |= {"body": node.body, "else": node.orelse}
+        return {role: part for role, part in found.items() if part}
 
-    def _caught_types(self, node: gast.Try) -> Suite:
-        everything = templates.replace_as_expression("ag.BaseException", ag=self._ctx.runtime)
-        types = [handler.type or everything for handler in node.handlers]
-        return [place(gast.Return(gast.Tuple(types, gast.Load())), node.handlers[0])]
+    def _body(self, site: Site, role: str) -> Suite:
+        node, part = site.node, self.roles(site)[role]
+        if not isinstance(part, list):
+            return [place(gast.Return(part), part if hasattr(part, "lineno") else node)]
+        if role == "test":  # That of a `case`, whose `return` is no jump.
+            return part
+        if role == "types":
+            everything = templates.replace_as_expression("ag.BaseException", ag=self._ctx.runtime)
+            types = [handler.type or everything for handler in part]
+            return [place(gast.Return(gast.Tuple(types, gast.Load())), part[0])]
+        if role == "handlers":
+            return self._handlers(node)
+        if not _takes_item(site, role):
+            return self._flatten(part, is_guarded=role == "rest")
+        item = unpackable(self._ctx, read_of(self.item), node.target)
+        return [place(gast.Assign([node.target], item, None), node.target), *self._flatten(part)]
 
     def _handlers(self, node: gast.Try) -> Suite:
         """Python itself picks the handler, for the exception that the block is given."""
@@ -121,59 +130,25 @@ class Blocks:
             return None
         call = copy.copy(site.options)
         if type(call.func) is gast.Call:
-            call.func = templates.replace_as_expression(
-                "ag.loop_options(callee)", ag=self._ctx.runtime, callee=call.func.args[0]
-            )
+            call.func = self._ctx.runtime_call("loop_options", call.func.args[0])
         return call
-
-    def _body(self, site: Site, role: str, part: Suite | gast.expr) -> Callable[[], Suite]:
-        def make() -> Suite:
-            if not isinstance(part, list):
-                return [place(gast.Return(part), part if hasattr(part, "lineno") else site.node)]
-            if not self._takes_item(site, role):
-                return self._flatten(part)
-            target = site.node.target
-            item = unpackable(
-                self._ctx.runtime, gast.Name(self.item, gast.Load(), None, None), target
-            )
-            return [place(gast.Assign([target], item, None), target), *self._flatten(part)]
-
-        return make
-
-    @staticmethod
-    def _takes_item(site: Site, role: str) -> bool:
-        return (
-            role == "handlers" or role == "body" and isinstance(site.node, gast.For | gast.AsyncFor)
-        )
 
     def function(self, site: Site, role: str) -> tuple[gast.FunctionDef, set[str]]:
         """One block, and the variables that it shares with the function."""
-        body = _Rehouse(site.scope).suite(copy_tree(self.roles(site)[role]()))
-        names = names_in(body) - {self.item}
-        variables = {name for name in names if self.is_variable(name, site.scope)}
-        written = _written(body)
-        declarations = [
-            kind(sorted(chosen & written))
-            for kind, chosen in [
-                (gast.Nonlocal, variables),
-                (gast.Global, names & site.scope.function.globals),
-            ]
-            if chosen & written
-        ]
-        header = "def name(item): body" if self._takes_item(site, role) else "def name(): body"
+        scope, body = site.scope, copy_tree(self._body(site, role))
+        body = _rehoused(body, scope.function.node)
+        names, written = names_in(body) - {self.item}, scopes.written_in(body)
+        ours = names & self._sites.scratch | names & {self._sites.jump}
+        variables = ours | set(filter(scope.owner_of, names))
         (function,) = templates.replace(
-            header,
+            "def name(parameters): nonlocal cells; global globals; body",
             name=f"{keyword_of(site)}_{site.line}_{role}",
-            body=[*declarations, *body],
-            **({"item": self.item} if "item" in header else {}),
+            parameters=[self.item] if _takes_item(site, role) else [],
+            cells=sorted(variables & written),
+            globals=sorted(names & scope.function.globals & written),
+            body=body,
         )
-        function.lineno = function.end_lineno = site.line
-        function.col_offset = function.end_col_offset = 0
-        return function, variables
-
-    def is_variable(self, name: str, scope: scopes.Scope) -> bool:
-        is_ours = name == self._sites.jump or name in self._sites.scratch
-        return is_ours or scope.owner_of(name) is not None
+        return at_line(function, site.line), variables
 
     def _flatten(self, suite: Suite, is_guarded: bool = False) -> Suite:
         flat: Suite = []
@@ -197,10 +172,7 @@ class Blocks:
         if type(node) in JUMPS:
             arguments = [templates.constant(JUMPS[type(node)])]
             arguments += filter(None, [getattr(node, "value", None)])
-            (jump,) = templates.replace(
-                "return ag.jump(args)", ag=self._ctx.runtime, args=arguments
-            )
-            return [place(jump, node)]
+            return [place(gast.Return(self._ctx.runtime_call("jump", *arguments)), node)]
         if isinstance(node, gast.With | gast.AsyncWith | gast.Try | gast.TryStar):
             return [self._compound(node)]
         return [node]
@@ -218,54 +190,30 @@ class Blocks:
         return flat
 
     def _enter(self, method: str, site: Site, *operands: gast.expr) -> Suite:
-        call = templates.replace(
-            "ag.method(args)",
-            ag=self._ctx.runtime,
-            method=method,
-            args=[templates.constant(site.index), *operands],
-        )
-        return place_at_start(call, site.node)
+        call = self._ctx.runtime_call(method, templates.constant(site.index), *operands)
+        return place_at_start([gast.Expr(call)], site.node)
 
 
-def _written(body: Suite) -> set[str]:
-    names: set[str] = set()
-    for node in walk(body):
-        if type(node) is gast.Name and not isinstance(node.ctx, gast.Load):
-            names.add(node.id)
-        names.update(scopes.names_bound_by(node))
-    return names
-
-
-class _Rehouse:
+def _rehoused(body: Suite, function: gast.AST) -> Suite:
     """Mends, in a copy, what means something else outside the function's own frame."""
+    holder = gast.Module(body, [])
+    pending: list[gast.AST] = [holder]
+    while pending:
+        if isinstance(node := pending.pop(), ENTITIES):
+            continue
+        for field in ("body", "orelse", "finalbody"):
+            if isinstance(suite := getattr(node, field, None), list):
+                suite[:] = map(_without_declaration, suite)
+        if type(node) is gast.Call and getattr(node.func, "id", "") == "super" and not node.args:
+            first = [name.id for name in scopes.parameters(function.args)[:1]]
+            node.args = [read_of(name) for name in ["__class__", *first]]
+        pending += children(node)
+    return holder.body or [gast.Pass()]
 
-    def __init__(self, scope: scopes.Scope) -> None:
-        self._function = scope.function.node
 
-    def suite(self, body: Suite) -> Suite:
-        holder = gast.Module(body, [])
-        pending: list[gast.AST] = [holder]
-        while pending:
-            node = pending.pop()
-            if isinstance(node, (*FUNCTIONS, gast.Lambda, gast.ClassDef)):
-                continue
-            for field in ("body", "orelse", "finalbody"):
-                if isinstance(suite := getattr(node, field, None), list):
-                    suite[:] = map(self._statement, suite)
-            if (
-                type(node) is gast.Call
-                and getattr(node.func, "id", "") == "super"
-                and not node.args
-            ):
-                first = [name.id for name in scopes.parameters(self._function.args)[:1]]  # type: ignore[union-attr]
-                node.args = [gast.Name(n, gast.Load(), None, None) for n in ["__class__", *first]]
-            pending += children(node)
-        return holder.body or [gast.Pass()]
-
-    @staticmethod
-    def _statement(node: gast.stmt) -> gast.stmt:
-        if isinstance(node, gast.AnnAssign) and node.value:
-            return place(gast.Assign([node.target], node.value, None), node)
-        if isinstance(node, gast.AnnAssign | gast.Global | gast.Nonlocal):
-            return place(gast.Pass(), node)
-        return node
+def _without_declaration(node: gast.stmt) -> gast.stmt:
+    if isinstance(node, gast.AnnAssign) and node.value:
+        return place(gast.Assign([node.target], node.value, None), node)
+    if isinstance(node, gast.AnnAssign | gast.Global | gast.Nonlocal):
+        return place(gast.Pass(), node)
+    return node

@@ -6,7 +6,7 @@ import gast
 
 from converter.pyct import templates
 from converter.pyct.naming import mangle
-from converter.transformers.base import place, without_line_numbers
+from converter.transformers.base import capture_of, place, without_line_numbers
 from converter.transformers.forms.lowering import Lowering
 
 
@@ -20,14 +20,14 @@ class BoundaryTransformer(Lowering):
     def function_body(self, body: list[gast.stmt]) -> list[gast.stmt]:
         scope, notes = self.scope, []
         assert scope.node is not None
-        if own := {name for name in scope.shared if scope.owner_of(name) is scope}:
-            notes.append(self.operation("new_cells", self.cells_of(own)))
+        if own := scope.shared - scope.free:
+            notes.append(self.operation("new_cells", capture_of(own)))
         if keywords := scope.node.args.kwarg:
-            notes.append(self.operation("new", self.name(keywords.id)))
+            notes.append(self.operation("new", keywords.id))
         assigned = sorted(mangle(name, scope.class_name) for name in scope.globals & scope.bound)
         if scope.nonlocals or assigned:
             names = map(templates.constant, assigned)
-            notes.append(self.operation("will_assign", self.cells_of(scope.nonlocals), *names))
+            notes.append(self.operation("will_assign", capture_of(scope.nonlocals), *names))
         # A name cannot be used before its `nonlocal` statement, but a lambda may capture it.
         return [*without_line_numbers(list(map(gast.Expr, notes))), *super().function_body(body)]
 

@@ -6,7 +6,7 @@ import gast
 
 from converter.pyct import scopes, templates
 from converter.pyct.walking import FUNCTIONS, children, walk
-from converter.transformers.base import Base, place_at_start
+from converter.transformers.base import Base, place_at_start, read_of
 
 
 class Unsuitable(Exception):
@@ -33,7 +33,7 @@ class ReturnSelfTransformer(Base):
             if isinstance(part, gast.Return):
                 if part.value is not None:
                     raise Unsuitable
-                part.value = gast.Name(name, gast.Load(), None, None)
+                part.value = read_of(name)
             elif not isinstance(part, FUNCTIONS):
                 pending += children(part)
         node.body += place_at_start(templates.replace("return name", name=name), node)

@@ -46,6 +46,9 @@ class Context:
         line = getattr(node, "lineno", None) or self.definition.node.lineno
         return Rejection(f"{self.filename}, line {line}, in {self.definition.qualname}: {message}")
 
+    def runtime_call(self, name: str, *args: gast.expr | str) -> gast.expr:
+        return templates.replace_as_expression("ag.f(args)", ag=self.runtime, f=name, args=args)
+
     def helper(self, value: Any) -> gast.expr:
         """An expression that evaluates to `value` at run time. Calling it converts nothing."""
         name = getattr(value, "__name__", "")

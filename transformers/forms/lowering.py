@@ -10,30 +10,28 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import gast
 
 from converter.pyct import scopes, templates
 from converter.pyct.scopes import Scope
-from converter.pyct.walking import COMPREHENSIONS, FUNCTIONS, split_docstring
-from converter.transformers.analysis.sites import Site
+from converter.pyct.walking import COMPREHENSIONS, ENTITIES, split_docstring
+from converter.transformers.analysis.sites import Site, SiteT
 from converter.transformers.base import (
     Base,
     at_line,
+    capture_of,
     guard_without_line_numbers,
     place,
     without_line_numbers,
 )
 from converter.transformers.forms.context import Context
 
-SiteT = TypeVar("SiteT", bound=Site)
-
 # Python never evaluates these as the function runs, or needs them exactly as written.
 _UNTOUCHED_FIELDS = frozenset(
     {"ctx", "op", "ops", "annotation", "returns", "type_params", "pattern"}
 )
-_ENTITIES = (*FUNCTIONS, gast.Lambda, gast.ClassDef)
 
 
 @functools.cache
@@ -56,7 +54,7 @@ class Lowering(Base):
     def visit(self, node: gast.AST) -> Any:
         if type(node) is gast.Constant:
             return node
-        if self._in_class and not isinstance(node, _ENTITIES):
+        if self._in_class and not isinstance(node, ENTITIES):
             # A temporary would become a class attribute, so only the methods are lowered.
             return node if isinstance(node, COMPREHENSIONS) else self.generic_visit(node)
         return super().visit(node)
@@ -127,12 +125,8 @@ class Lowering(Base):
     def _visit_header(self, node: gast.AST) -> None:
         if len(self.enclosing_entities) == 1:
             return  # The loader takes these from the original.
-        arguments = node.args
-        for values in (
-            getattr(node, "decorator_list", []),
-            arguments.defaults,
-            arguments.kw_defaults,
-        ):
+        decorators = getattr(node, "decorator_list", [])
+        for values in decorators, node.args.defaults, node.args.kw_defaults:
             values[:] = [value and self.visit(value) for value in values]
 
     def visit_ListComp(self, node: gast.expr) -> gast.expr:
@@ -175,9 +169,6 @@ class Lowering(Base):
         """One comparison of operands that are already lowered."""
         return gast.Compare(left, [op], [right])
 
-    def visit_Attribute(self, node: gast.Attribute) -> gast.expr:
-        return self.generic_visit(node)
-
     def visit_Assign(self, node: gast.Assign) -> gast.stmt:
         return self.generic_visit(node)
 
@@ -199,9 +190,9 @@ class Lowering(Base):
             replacements["jump__"] = self.sites.jump
         return replacements
 
-    def operation(self, name: str, *operands: gast.expr) -> gast.expr:
+    def operation(self, name: str, *operands: gast.expr | str) -> gast.expr:
         """A call of the runtime."""
-        return self.expression("ag__.name(operands)", name=name, operands=list(operands))
+        return self.ctx.runtime_call(name, *operands)
 
     def is_ours(self, node: gast.expr) -> bool:
         """Whether `node` names a part of the runtime, as a helper of a user's pass does."""
@@ -209,34 +200,18 @@ class Lowering(Base):
             node = node.value
         return type(node) is gast.Name and node.id == self.ctx.runtime
 
-    def cells_of(self, variables: set[str]) -> gast.expr:
-        """A function whose closure has these variables' cells. A frame shows only their values."""
-        names = gast.Tuple([self.name(name) for name in sorted(variables)], gast.Load())
-        function = self.expression("lambda: names", names=names)
-        function.is_never_called = True
-        return function
-
     def add(self, site: SiteT) -> SiteT:
         return self.sites.add(site, getattr(site.node, "lineno", self.line))
 
     def enter(self, method: str, site: Site, *arguments: gast.expr | str) -> gast.expr:
         """A call that hands `site` to the runtime."""
-        call = self.expression(
-            "ag__.method(site, arguments)",
-            method=method,
-            site=templates.constant(site.index),
-            arguments=[self.name(a) if isinstance(a, str) else a for a in arguments],
-        )
+        call = self.operation(method, templates.constant(site.index), *arguments)
         if shared := self.scope.function.shared:
-            call.keywords = [gast.keyword("cells", self.cells_of(shared))]
+            call.keywords = [gast.keyword("cells", capture_of(shared))]
         return at_line(call, site.line)
 
     def staged(self, method: str, site: Site, *arguments: gast.expr | str) -> gast.stmt:
         return at_line(gast.Expr(self.enter(method, site, *arguments)), site.line)
-
-    @staticmethod
-    def name(identifier: str) -> gast.Name:
-        return gast.Name(identifier, gast.Load(), None, None)
 
     def true_or_staged(self, statement: gast.If | gast.While, site: Site) -> gast.expr:
         """The statement's test. If that fails, `test__` tells its `else` whether it was staged."""
@@ -253,14 +228,9 @@ class Lowering(Base):
 
     def while_tracing(self, site: Site, native: gast.stmt, *arguments: gast.expr) -> gast.stmt:
         """Hands the whole statement to the runtime whenever anything is being traced."""
-        return without_line_numbers(
-            self.code(
-                "if is_tracing: staged\nelse: native",
-                is_tracing=at_line(self.expression("ag__.tracing()"), site.line),
-                staged=self.staged("stage", site, *arguments),
-                native=native,
-            )
-        )[0]
+        test = at_line(self.operation("tracing"), site.line)
+        guard = gast.If(test, [self.staged("stage", site, *arguments)], [native])
+        return without_line_numbers([guard])[0]
 
 
 def cannot_be_traced(test: gast.expr) -> bool:
@@ -277,9 +247,4 @@ class _TemporariesToCalls(Base):
         return self._call("held", node) if node.id in self.ctx.sites.scratch else node
 
     def _call(self, method: str, temporary: gast.Name, *value: gast.expr) -> gast.expr:
-        return templates.replace_as_expression(
-            "ag.method(arguments)",
-            ag=self.ctx.runtime,
-            method=method,
-            arguments=[templates.constant(temporary.id), *value],
-        )
+        return self.ctx.runtime_call(method, templates.constant(temporary.id), *value)

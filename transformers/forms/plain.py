@@ -10,7 +10,7 @@ import gast
 from converter.pyct import scopes
 from converter.pyct.walking import COMPREHENSIONS, walk
 from converter.transformers.analysis.sites import Sites
-from converter.transformers.base import place, without_line_numbers
+from converter.transformers.base import place, read_of, without_line_numbers
 from converter.transformers.calls import CallTransformer
 from converter.transformers.forms.context import Context
 from converter.transformers.hand_over import suspends
@@ -100,7 +100,7 @@ class PlainTransformer(CallTransformer, ItemTransformer):
             return self.expression("ag__.type(x) in ag__.plain", x=name)
         if name not in self._flags:
             self._flags[name] = self.sites.temporary(f"plain_{name.strip('_')}__")
-        return self.name(self._flags[name])
+        return read_of(self._flags[name])
 
     def _left_alone(self, loop: gast.stmt) -> set[str]:
         """The variables that are sure to be bound before `loop`, and that it does not rebind."""
@@ -112,10 +112,7 @@ class PlainTransformer(CallTransformer, ItemTransformer):
             for target in statement.targets if type(statement) is gast.Assign else ():
                 names = getattr(target, "elts", [target])
                 bound.update(name.id for name in names if type(name) is gast.Name)
-        for node in walk([loop]):
-            is_stored = type(node) is gast.Name and type(node.ctx) is not gast.Load
-            bound.difference_update([node.id] if is_stored else scopes.names_bound_by(node))
-        return bound - scope.deleted - scope.shared - scope.globals
+        return bound - scopes.written_in([loop]) - scope.deleted - scope.shared - scope.globals
 
 
 def _may_be_plain_method(call: gast.Call) -> bool:
