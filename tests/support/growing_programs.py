@@ -98,6 +98,15 @@ def queue(xs):
     return done, recent
 
 
+def bounded_deques(xs):
+    recent, every = collections.deque(maxlen=3), collections.deque()
+    for x in xs:
+        if x > 4:
+            recent.append(x)
+            every.append(x)
+    return recent * 2, collections.deque([0], maxlen=2) + every, collections.deque([0] * 4) + recent
+
+
 def heap(xs):
     items = [(x % 3, x) for x in xs]
     heapq.heapify(items)
@@ -288,5 +297,5 @@ CHANGED_WHILE_READ = [
 PROGRAMS = [
     appends_pairs, collatz, stack_of_minima, edits, repeats, sorts, comprehends, rebinds,
     grows_while_it_is_read, queue, heap, insorts, visits, combines_sets, first_positions, counts,
-    groups, merges_intervals, paths, records, looks_up,
+    groups, merges_intervals, paths, records, looks_up, bounded_deques,
 ]  # fmt: skip

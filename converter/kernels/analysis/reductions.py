@@ -17,6 +17,7 @@ from converter.kernels.ir.graph import (
     Node,
     Operation,
     Value,
+    behind,
     conjuncts,
     kind_of,
 )
@@ -158,7 +159,8 @@ def _arg_extreme(loop: Loop, key: int) -> ArgExtreme | None:
         deciding = [test for test in conjuncts(step.inputs[0]) if test in running]
         is_alone = deciding == [step.inputs[0]]
         rules.add(_rule(deciding[0], step, is_alone) if len(deciding) == 1 else None)
-        allowed.update(deciding, _conjunctions(step.inputs[0]))
+        parts = behind(step.inputs[:1], lambda x: bool(x.made_by("and")))
+        allowed.update(deciding, (x for x in parts if x.made_by("and")))
     if any(node.has_effects and not running.isdisjoint(node.uses()) for node in loop.body.nodes):
         return None
     results = sum(value in running for value in loop.body.results)
@@ -167,11 +169,6 @@ def _arg_extreme(loop: Loop, key: int) -> ArgExtreme | None:
     if len(rules) != 1 or (wins := rules.pop()) is None or results != len(chains):
         return None
     return ArgExtreme(wins, key, [slot for slot in chains if slot != key])
-
-
-def _conjunctions(test: Value) -> list[Value]:
-    parts = test.made_by("and")
-    return [test, *(each for part in parts for each in _conjunctions(part))] if parts else []
 
 
 def _rule(test: Value, step: Operation, is_alone: bool) -> str | None:

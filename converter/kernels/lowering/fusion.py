@@ -86,9 +86,8 @@ def _own_cost(node: Operation) -> int:
         return 8
     if node.name in ("concatenate", "stack"):
         return len(node.inputs)
-    is_mask = node.name == "select_n" and _is_of_positions(node.inputs[0])
-    if is_mask:  # It is the one to store if what it masks is, since only its real items are.
-        return 0
+    if node.name == "select_n" and _is_of_positions(node.inputs[0]):
+        return 0  # A mask is the one to store if what it masks is, since only its real items are.
     return int(node.name in ELEMENTWISE)
 
 

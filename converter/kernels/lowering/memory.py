@@ -156,7 +156,7 @@ class Memory:
         If it `rotates`, large arrays stay where they are: it gives their buffers, by home.
         """
         build = self._build
-        pending = {home: x for home, x in results.items() if not _is_in(x, home)}
+        pending = {home: x for home, x in results.items() if getattr(x, "buffer", None) is not home}
         self._taken.update(kept, *(array.buffers for array in results.values()))
         self._live.clear()
         moves: dict[Value, Value] = {}
@@ -200,10 +200,6 @@ class Memory:
 
 #: Smaller arrays are copied.
 _FEWEST_ROTATED, _LONGEST_CYCLE = 64, 4
-
-
-def _is_in(array: Array, buffer: Value) -> bool:
-    return isinstance(array, Stored) and array.buffer is buffer
 
 
 def _whole(build: Builder, target: Stored, array: Array) -> loops.Window:

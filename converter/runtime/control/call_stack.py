@@ -13,6 +13,7 @@ from converter.backends.values import ArrayType, Values
 from converter.errors import Location
 from converter.runtime.core import capacity, checks, conditions
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.values.growing.columns import with_lead
 from converter.runtime.values.number import scalars
 
 
@@ -60,7 +61,7 @@ class Machine:
             *[self._flag] * self.call_count,
             *self.result_types * self.call_count,
         ]
-        buffers = [backend.cast(False, _stacked(kind, levels)) for kind in self._types]
+        buffers = [backend.cast(False, with_lead(kind, (levels,))) for kind in self._types]
         buffers[: len(first)] = map(backend.set_item, buffers, itertools.repeat(0), first)
         body = functools.partial(self._advance, step, levels)
         state = [starts, backend.cast(0, self._count), *no_result, *buffers]
@@ -115,11 +116,8 @@ class Machine:
         def take(count: int) -> list[Any]:
             return list(itertools.islice(values, count))
 
-        arguments, waiting, has_result = (
-            take(len(self._argument_types)),
-            next(values),
-            take(self.call_count),
-        )
+        arguments, waiting = take(len(self._argument_types)), next(values)
+        has_result = take(self.call_count)
         return arguments, waiting, has_result, [take(len(self.result_types)) for _ in has_result]
 
     def _arguments_of(self, taken: Transition, otherwise: Values) -> Values:
@@ -134,7 +132,3 @@ class Machine:
         return self.backend.cast(
             functools.reduce(either, (c.is_made for c in calls), False), self._flag
         )
-
-
-def _stacked(kind: ArrayType, levels: int) -> ArrayType:
-    return dataclasses.replace(kind, shape=(levels, *(kind.shape or ())), weak=False)

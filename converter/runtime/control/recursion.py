@@ -225,13 +225,10 @@ class Recursion:
         if pushed and any(type(key) is not int for key in pushed.flags):
             raise self._refuse("raises an exception that a handler outside it catches")
         if not all(map(self._journal.is_outer, targets)) or aliases.count_writes(own) != writes:
-            if not self._is_first_trace():
+            # The arguments of the first call are written through the places that hold them.
+            if self._result is not None:
                 raise self._refuse("changes an argument that it has made itself")
         return returned, pushed
-
-    def _is_first_trace(self) -> bool:
-        """The arguments of the first call are written through the places that hold them."""
-        return self._result is None
 
     def _state(self) -> tuple[Any, ...]:
         return tuple(place.owner.get(place.key) for place in self._places)
@@ -239,29 +236,18 @@ class Recursion:
     def _set_state(self, values: Sequence[Any]) -> None:
         backends = state.session.backends
         for place, value in zip(self._places, values, strict=False):
-            old = place.owner.get(place.key)
-            if (
-                old is not value
-                and aliases.is_tracked(self._backend, old)
-                and self._is_written(place)
-            ):
+            if (old := place.owner.get(place.key)) is value:
+                continue
+            if aliases.is_tracked(self._backend, old) and self._is_written(place):
                 aliases.replace(backends, old, value)  # Its other names must see the writes too.
-            elif old is not value and value is not UNBOUND:
+            elif value is not UNBOUND:
                 log.will_write(place.owner, place.key)
                 place.set(value)
 
     def _is_written(self, place: Place) -> bool:
         """Whether the function writes items of the array there, and does not put another there."""
-        return id(self._journal.before(place)) in self._written_arrays
-
-    @property
-    def _written_arrays(self) -> set[int]:
-        befores = map(self._journal.before, self._places)
-        return {
-            id(b)
-            for b in befores
-            if aliases.is_tracked(self._backend, b) and aliases.count_writes([b])
-        }
+        before = self._journal.before(place)
+        return aliases.is_tracked(self._backend, before) and bool(aliases.count_writes([before]))
 
     def call_again(self, function: FunctionType, arguments: Any) -> Any:
         if state.session.loop_depth > self._loop_depth:

@@ -56,6 +56,7 @@ class Block:
         self.float_type = f"<{lanes} x {format.name}>"
         self.integer_type = f"<{lanes} x i{format.bits}>"
         self.mask_type = f"<{lanes} x i1>"
+        self.types = {Floats: self.float_type, Bits: self.integer_type, Mask: self.mask_type}
         self.suffix = f"v{lanes}f{format.bits}"
         self.code = Code(Module())
         self.registers: dict[str, str] = {}
@@ -81,14 +82,16 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Floats:
-    """A vector of floats. As in Python, every comparison with NaN is false."""
-
+class Vector:
     block: Block
     name: str
 
     def __str__(self) -> str:
-        return f"{self.block.float_type} {self.name}"
+        return f"{self.block.types[type(self)]} {self.name}"
+
+
+class Floats(Vector):
+    """A vector of floats. As in Python, every comparison with NaN is false."""
 
     @property
     def format(self) -> Format:
@@ -152,15 +155,8 @@ class Floats:
 Operand = Floats | float
 
 
-@dataclass(frozen=True, eq=False)
-class Bits:
+class Bits(Vector):
     """A vector of unsigned integers as wide as the floats, which wrap round."""
-
-    block: Block
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.block.integer_type} {self.name}"
 
     def _apply(self, opcode: str, other: Bits | int) -> Bits:
         name = (
@@ -193,15 +189,8 @@ class Bits:
         return Floats(self.block, self.block.emit(f"bitcast {self} to {self.block.float_type}"))
 
 
-@dataclass(frozen=True, eq=False)
-class Mask:
+class Mask(Vector):
     """A vector of truth values."""
-
-    block: Block
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.block.mask_type} {self.name}"
 
     def __and__(self, other: Mask) -> Mask:
         return Mask(self.block, self.block.emit(f"and {self}, {other.name}"))

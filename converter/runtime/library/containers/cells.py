@@ -76,11 +76,10 @@ def sorting_order(keys: Growing, is_reversed: Any = False) -> Store:
         order = arrays.parts_of(column.argsort(stable=True, descending=is_reversed))[0]
         layout = items.Encoder(backend).row(0).layout
         return Store(backend, layout, (order,), store.length, Extent(len(order)), len(order))
-    ranks = new_list(Store.of(backend, []))
+    ranks: Growing = new_list(Store.of(backend, []))
     run(loops.count_up, keys.length(), Cells(ranks))
     run(loops.merge_sort, Cells(keys), Cells(ranks), Cells(ranks.copy()), is_reversed)
-    result: Store = ranks.store
-    return result
+    return ranks.store
 
 
 def _genexpr_source(iterable: Any) -> Any:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any
 
-from converter.backends.protocol import Backend
 from converter.runtime.control.branching import splitting
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
@@ -29,10 +28,6 @@ from converter.state import log
 _MOST_SORTED_IN_PLACE = 32
 
 
-def _empty(backend: Backend, model: Any) -> Any:
-    return Growing.like(model, Store.of(backend, []))
-
-
 def _sequence(model: Any, runtime: Runtime, /, *args: Any) -> Any:
     if len(args) != 1:
         return NotImplemented
@@ -43,20 +38,17 @@ def _sequence(model: Any, runtime: Runtime, /, *args: Any) -> Any:
         made = Growing.like(model, listed.store)
         made.shares_items_with(listed)
         return made
-    return (
-        listed
-        if isinstance(listed, Growing | type(NotImplemented))
-        else log.made(type(model)(listed))
-    )
+    return log.made(type(model)(listed)) if type(listed) is list else listed
 
 
+@registry.interceptor(collections.deque)
 def _deque(runtime: Runtime, iterable: Any = (), maxlen: Any = None) -> Any:
     listed = cells.collected(runtime, iterable)
     if listed is NotImplemented:
         return NotImplemented
     if not isinstance(listed, Growing):
         return log.made(collections.deque(listed, maxlen))
-    made = _empty(listed.backend, collections.deque(maxlen=maxlen))
+    made = containers.copy_of(listed.backend, collections.deque(maxlen=maxlen))
     made.extend(listed)
     return made
 
@@ -76,7 +68,7 @@ def _keyed(kind: type, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     backend = promotion.backend_of_keys(runtime, source)
     if backend is None:
         return NotImplemented if source is args[0] else runtime.call(kind)(source, **kwargs)
-    made = _empty(backend, kind())
+    made = containers.copy_of(backend, kind())
     made.update(source, **kwargs)
     return made
 
@@ -96,11 +88,12 @@ def _mapping(kind: type, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if backend is None:
         is_same = source is args[-1]
         return NotImplemented if is_same else runtime.call(kind)(*settings, source, **kwargs)
-    made = _empty(backend, kind(*settings))
+    made = containers.copy_of(backend, kind(*settings))
     made.update(source, **kwargs)
     return made
 
 
+@registry.interceptor(sorted)
 def _sorted(runtime: Runtime, /, *args: Any, **options: Any) -> Any:
     if len(args) != 1:
         return NotImplemented
@@ -119,12 +112,14 @@ def _copy(function: Callable[[Any], Any], runtime: Runtime, /, *args: Any) -> An
     return function(args[0]) if len(args) == 1 and isinstance(args[0], Growing) else NotImplemented
 
 
+@registry.interceptor(map)
 def _map(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 2 or kwargs or not cells.backend_if_growing(args[1]):
         return NotImplemented
     return cells.mapped(runtime, args[1], runtime.callback(args[0]))
 
 
+@registry.interceptor(filter)
 def _filter(runtime: Runtime, /, *args: Any) -> Any:
     """As a generator expression, which is as lazy, and whose condition may be traced."""
     if len(args) != 2:
@@ -145,10 +140,6 @@ for _kind in (dict, collections.OrderedDict, collections.defaultdict):
     registry.interceptor(_kind)(functools.partial(_mapping, _kind))
 for _function in (copy.copy, copy.deepcopy):
     registry.interceptor(_function)(functools.partial(_copy, _function))
-registry.interceptor(collections.deque)(_deque)
-registry.interceptor(sorted)(_sorted)
-registry.interceptor(map)(_map)
-registry.interceptor(filter)(_filter)
 
 
 @dataclass(eq=False)
@@ -184,7 +175,7 @@ def comprehension(make: Callable[[Any], Any], source: Any, is_nested: bool) -> A
     """`make(source)`, a list comprehension. If it `is_nested`, its elements are lists to join."""
     backend = cells.backend_if_growing(source) if state.scope_depth else None
     if backend is not None:
-        made = _empty(backend, [])
+        made = cells.new_list(Store.of(backend, []))
         cells.extend_by_row(made, source, make, is_nested)
         return made
     return cells.joined(make(source)) if is_nested else cells.with_masks(make(source))

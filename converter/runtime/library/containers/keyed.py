@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from converter.runtime.control.branching.branches import choose
-from converter.runtime.core import checks
+from converter.runtime.core import checks, conditions
 from converter.runtime.library.containers import cells
 from converter.runtime.values.growing import items, search_trees
 from converter.runtime.values.growing.containers import Growing
@@ -22,11 +23,24 @@ class Keyed(Growing):
     def find(self, key: Any) -> search_trees.Place:
         return search_trees.find(self.store, self.key_row(key))
 
+    def entry_for(self, key: Any, value: Row) -> Any:
+        """The position of the entry for `key`, which gets this value if it is new."""
+        row, store = self.key_row(key), self.store
+        self.store, position = search_trees.added(store, search_trees.find(store, row), row, value)
+        return position
+
+    def emptied(self) -> Self:
+        return self.holding(Store.of(self.backend, []))
+
+    def as_growing(self, other: Any) -> Any:
+        """For a container of the same sort, concrete or not."""
+        return other if isinstance(other, Keyed) else self.holding(self.store_of(other))
+
     def contains(self, item: Any) -> Any:
         return self.find(item).is_found
 
     def key_at(self, position: Any) -> Any:
-        return items.decode(self.backend, search_trees.key_at(self.store, position))
+        return items.decode(self.backend, search_trees.keys(self.store).row(position))
 
     def remove_at(self, position: Any) -> None:
         self.moves += 1
@@ -38,22 +52,15 @@ class Keyed(Growing):
 
     def position_of(self, key: Any) -> Any:
         place = self.find(key)
-        is_absent = (
-            not place.is_found
-            if type(place.is_found) is bool
-            else self.backend.logical_not(place.is_found)
-        )
+        is_absent = conditions.negate(self.backend, place.is_found)
         checks.require(self.backend, is_absent, KeyError("the traced key is not there"))
         return place.position
 
     def order(self) -> Store | None:
         """The positions of the entries in the order of iteration, unless they lie in that order."""
-        store = self.store
-        return (
-            None
-            if store.is_ordered
-            else cells.sorting_order(cells.new_list(search_trees.serials(store)))
-        )
+        if (store := self.store).is_ordered:
+            return None
+        return cells.sorting_order(cells.new_list(search_trees.serials(store)))
 
     def entries(self, read: Callable[[Any], Any]) -> Positions:
         order, size = self.order(), self.store.length
@@ -68,3 +75,26 @@ class Keyed(Growing):
 
     def rows(self) -> Positions:
         return self.entries(self.key_at)
+
+
+def stands_for(value: Any, kinds: Any) -> bool:
+    return issubclass(getattr(value, "python_type", type(value)), kinds)
+
+
+def define_operator(kind: type, operands: Any, name: str, function: Callable[..., Any]) -> None:
+    """With its reflected and in-place forms. `function` takes two growing containers."""
+
+    def apply(mine: Keyed, other: Any, order: int = 1) -> Any:
+        if not stands_for(other, operands):
+            return NotImplemented
+        return function(*(mine, mine.as_growing(other))[::order])
+
+    def in_place(mine: Keyed, other: Any) -> Any:
+        if (result := apply(mine, other)) is NotImplemented or mine.python_type is frozenset:
+            return result
+        mine.store = result.store
+        return mine
+
+    setattr(kind, f"__{name}__", apply)
+    setattr(kind, f"__r{name}__", functools.partialmethod(apply, order=-1))
+    setattr(kind, f"__i{name}__", in_place)

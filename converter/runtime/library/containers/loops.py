@@ -110,11 +110,6 @@ def for_each(items: Any, action: Callable[[Any], object]) -> None:
         action(item)
 
 
-def for_each_result(items: Any, function: Callable[[Any], Any], action: Any) -> None:
-    for item in items:
-        action(function(item))
-
-
 def for_each_that(items: Any, others: Any, is_member: bool, action: Any) -> None:
     for item in items:
         if (item in others) == is_member:

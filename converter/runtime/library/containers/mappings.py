@@ -11,7 +11,7 @@ from typing import Any, Self
 from converter.runtime.core import checks, conditions, frames
 from converter.runtime.library.containers import cells, loops
 from converter.runtime.library.containers.cells import Cells
-from converter.runtime.library.containers.keyed import Keyed
+from converter.runtime.library.containers.keyed import Keyed, define_operator, stands_for
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import items, search_trees
@@ -20,10 +20,6 @@ from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.kinds import Staged
 from converter.state.markers import UNBOUND
-
-
-def _is_mapping(value: Any) -> bool:
-    return issubclass(getattr(value, "python_type", type(value)), dict)
 
 
 class View(Staged):
@@ -64,7 +60,7 @@ for _name in ("and", "or", "sub", "xor", "eq", "ne", "le", "lt", "ge", "gt"):
 
 class GrowingDict(Keyed):
     def row_at(self, position: Any) -> Row:
-        return search_trees.value_at(self.store, position)
+        return search_trees.values(self.store).row(position)
 
     def set_row(self, position: Any, row: Row) -> None:
         self.store = search_trees.with_value(self.store, position, row)
@@ -78,19 +74,13 @@ class GrowingDict(Keyed):
     def get(self, key: Any, default: Any = None, /) -> Any:
         return self.if_found(key, self.item_at, lambda: default)
 
-    def _entry_for(self, key: Any, value: Row) -> Any:
-        """The position of the entry for `key`, which gets this value if it is new."""
-        row, store = self.key_row(key), self.store
-        self.store, position = search_trees.added(store, search_trees.find(store, row), row, value)
-        return position
-
     def __setitem__(self, key: Any, value: Any) -> None:
         row = self.row_of(value)
-        self.set_row(self._entry_for(key, row), row)
+        self.set_row(self.entry_for(key, row), row)
         self.moves += 1
 
     def setdefault(self, key: Any, default: Any = None, /) -> Any:
-        return self.item_at(self._entry_for(key, self.row_of(default)))
+        return self.item_at(self.entry_for(key, self.row_of(default)))
 
     def __delitem__(self, key: Any) -> None:
         self.remove_at(self.position_of(key))
@@ -130,23 +120,21 @@ class GrowingDict(Keyed):
             cells.for_each(pairs, lambda pair: self.__setitem__(*cells.unpacked_pair(pair)))
 
     def __or__(self, other: Any) -> Any:
-        return self.copy().__ior__(other) if _is_mapping(other) else NotImplemented
+        return self.copy().__ior__(other) if stands_for(other, dict) else NotImplemented
 
     def __ror__(self, other: Any) -> Any:
-        return (
-            self.holding(self.store_of(other)).__ior__(self)
-            if _is_mapping(other)
-            else NotImplemented
-        )
+        if not stands_for(other, dict):
+            return NotImplemented
+        return self.holding(self.store_of(other)).__ior__(self)
 
     def __ior__(self, other: Any) -> Self:
         self.update(other)
         return self
 
     def __eq__(self, other: object) -> Any:
-        if not _is_mapping(other):
+        if not stands_for(other, dict):
             return NotImplemented
-        theirs = other if isinstance(other, GrowingDict) else self.holding(self.store_of(other))
+        theirs = self.as_growing(other)
         holds = run(loops.holds_items_of, theirs, self.items())
         return conditions.both(self.backend, holds, self.store.length == theirs.store.length)
 
@@ -167,7 +155,7 @@ class GrowingDefaultDict(GrowingDict):
         if factory in (bool, int, float, list, set, dict, collections.deque):
             return self.setdefault(key, factory())
         make = frames.current_runtime().callback(factory)  # It may have effects.
-        added = lambda: self._entry_for(key, self.row_of(make()))  # noqa: E731
+        added = lambda: self.entry_for(key, self.row_of(make()))  # noqa: E731
         return self.item_at(self.if_found(key, lambda position: position, added))
 
 
@@ -192,13 +180,13 @@ class GrowingCounter(GrowingDict):
         self.if_found(key, self.remove_at, lambda: None)
 
     def _add(self, key: Any, count: Any) -> None:
-        position = self._entry_for(key, self.row_of(0))
+        position = self.entry_for(key, self.row_of(0))
         total = frames.current_runtime().call(operator.add)(self.item_at(position), count)
         self.set_row(position, self.row_of(total))
 
     def _count(self, other: Any, sign: int) -> None:
         other, times = kinds.current(other), frames.current_runtime().callback(operator.mul)
-        if _is_mapping(other):
+        if stands_for(other, dict):
             cells.for_each(other.items(), lambda pair: self._add(pair[0], times(sign, pair[1])))
         elif other is not None:
             cells.for_each(other, lambda key: self._add(key, sign))
@@ -224,49 +212,21 @@ class GrowingCounter(GrowingDict):
         cells.for_each(self.items(), lambda pair: run(loops.push_copies, Cells(made), *pair))
         return made
 
-    def _combined(
-        self, combine: Callable[[Any, Any], Any], other: Any, is_swapped: bool = False
-    ) -> Any:
-        if getattr(other, "python_type", type(other)) is not collections.Counter:
-            return NotImplemented
-        theirs = other if isinstance(other, GrowingCounter) else self.holding(self.store_of(other))
-        made = self.holding(Store.of(self.backend, []))
-        run(
-            loops.combine_counts, *((theirs, self) if is_swapped else (self, theirs)), combine, made
-        )
-        return made
-
     def __eq__(self, other: object) -> Any:
         if getattr(other, "python_type", type(other)) is not collections.Counter:
             return super().__eq__(other)
-        difference = self._combined(operator.ne, other)
-        return difference.length() == 0
+        return _combined(operator.ne, self, self.as_growing(other)).length() == 0
 
 
-def _define_counter_operators() -> None:
-    def in_place(combine: Any, counter: GrowingCounter, other: Any) -> GrowingCounter:
-        counter.store = counter._combined(combine, other).store
-        return counter
-
-    for name, combine in {"add": operator.add, "sub": operator.sub, "or": max, "and": min}.items():
-        method = GrowingCounter._combined
-        setattr(GrowingCounter, f"__{name}__", functools.partialmethod(method, combine))
-        setattr(
-            GrowingCounter,
-            f"__r{name}__",
-            functools.partialmethod(method, combine, is_swapped=True),
-        )
-        setattr(
-            GrowingCounter, f"__i{name}__", lambda *pair, combine=combine: in_place(combine, *pair)
-        )
+def _combined(combine: Any, first: Keyed, second: Keyed) -> Any:
+    run(loops.combine_counts, first, second, combine, made := first.emptied())
+    return made
 
 
-_define_counter_operators()
-items.CLASSES.update(
-    {
-        dict: GrowingDict,
-        collections.defaultdict: GrowingDefaultDict,
-        collections.OrderedDict: GrowingOrderedDict,
-        collections.Counter: GrowingCounter,
-    }
-)
+for _name, _combine in {"add": operator.add, "sub": operator.sub, "or": max, "and": min}.items():
+    _function = functools.partial(_combined, _combine)
+    define_operator(GrowingCounter, collections.Counter, _name, _function)
+items.CLASSES[dict] = GrowingDict
+items.CLASSES[collections.defaultdict] = GrowingDefaultDict
+items.CLASSES[collections.OrderedDict] = GrowingOrderedDict
+items.CLASSES[collections.Counter] = GrowingCounter

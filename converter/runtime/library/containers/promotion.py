@@ -25,15 +25,8 @@ from converter.state.markers import ATOMS
 #: Up to this size, a select for each item serves a traced index or key.
 _MOST_SELECTED = 16
 _SEQUENCES = (list, tuple, collections.deque)
-_MUTABLE = (
-    list,
-    collections.deque,
-    set,
-    dict,
-    collections.defaultdict,
-    collections.OrderedDict,
-    collections.Counter,
-)
+_DICTS = (dict, collections.defaultdict, collections.OrderedDict, collections.Counter)
+_MUTABLE = (list, collections.deque, set, *_DICTS)
 _WRITING_METHODS = frozenset("""
     append appendleft clear extend insert pop remove reverse sort update setdefault popitem
 """.split())  # fmt: skip
@@ -55,9 +48,12 @@ def backend_of_key(runtime: Runtime, key: Any) -> Backend | None:
     return backend if backend and (backend.immutable_arrays or numbers.python_type(key)) else None
 
 
+def _bounds(index: Any) -> tuple[Any, ...]:
+    return (index.start, index.stop, index.step) if type(index) is slice else (index,)
+
+
 def _backend_of_index(runtime: Runtime, index: Any) -> Backend | None:
-    parts = (index.start, index.stop, index.step) if type(index) is slice else (index,)
-    for part in map(kinds.current, parts):
+    for part in map(kinds.current, _bounds(index)):
         if backend := part.backend if kinds.is_staged(part) else runtime.backends.tracer(part):
             return backend
     return None
@@ -90,16 +86,12 @@ def _of_sequence(runtime: Runtime, operation: Any, sequence: Any, index: Any, *v
     backend = _backend_of_index(runtime, index)
     if type(index) is slice:
         backend = backend or next(filter(None, map(cells.backend_if_growing, value)), None)
-        parts: tuple[Any, ...] = index.start, index.stop, index.step
     elif backend and operation is not operator.delitem:
         is_table = _is_long(sequence) and (value or type(sequence[0]) is list)
         backend = backend if is_table and cells.are_alike(backend, sequence) else None
-        parts = (index,)
-    else:
-        parts = (index,)
     if backend is None or type(sequence) is tuple and operation is not operator.getitem:
         return NotImplemented
-    _unless_unrolled(sequence, *parts)
+    _unless_unrolled(sequence, *_bounds(index))
     if operation is operator.getitem:
         return containers.latent(backend, sequence)[index]
     return operation(containers.promoted(backend, sequence), index, *value)

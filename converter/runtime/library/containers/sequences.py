@@ -14,13 +14,13 @@ from converter.runtime.library.containers import cells, loops, stacking
 from converter.runtime.library.containers.cells import Cells
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
-from converter.runtime.values.growing import items, lengths
+from converter.runtime.values.growing import containers, items, lengths
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import Row
 from converter.runtime.values.growing.lengths import Span
 from converter.runtime.values.growing.positions import Positions
-from converter.runtime.values.growing.stores import Store, is_zero
+from converter.runtime.values.growing.stores import Store, has_free_lists, is_zero
 from converter.runtime.values.number import numbers, scalars
 from converter.runtime.values.sequences import Cursor
 
@@ -56,11 +56,10 @@ class GrowingSequence(Growing):
     # Reading
 
     def __getitem__(self, index: Any) -> Any:
+        if type(index) is slice and self.python_type is not collections.deque:
+            store = self.store
+            return self.holding(store.picked(store.span(index)))
         return self.item_at(self._position(index, f"{self._name} index out of range"))
-
-    def _sliced(self, index: slice) -> Any:
-        store = self.store
-        return self.holding(store.picked(store.span(index)))
 
     def contains(self, item: Any) -> Any:
         size = self.length()
@@ -81,11 +80,9 @@ class GrowingSequence(Growing):
     def _compared(self, test: Callable[[Any, Any], Any], other: Any) -> Any:
         if not issubclass(getattr(other, "python_type", type(other)), self.python_type):
             return NotImplemented
-        theirs = (
-            cells.new_list(items.Encoder(self.backend).store(list, other))
-            if not isinstance(other, Growing)
-            else other
-        )
+        theirs = other
+        if not isinstance(other, Growing):
+            theirs = cells.new_list(items.Encoder(self.backend).store(list, other))
         if test in (operator.eq, operator.ne):
             is_equal = run(loops.are_equal, Cells(self), Cells(theirs))
             return is_equal if test is operator.eq else conditions.negate(self.backend, is_equal)
@@ -131,12 +128,10 @@ class GrowingSequence(Growing):
         store = self.store
         self.moves += 1
         tail = Span(position + 1, 1, store.length - position - 1, store.extent.most, False)
-        is_first = is_zero(position)
-        self.store = (
-            store.without_first()
-            if is_first
-            else store.with_items(position, 1, store, tail).without_last()
-        )
+        if is_zero(position):
+            self.store = store.without_first()
+        else:
+            self.store = store.with_items(position, 1, store, tail).without_last()
         return store.row(position)
 
     def _pop_end(self, is_last: bool, message: str) -> Any:
@@ -166,15 +161,20 @@ class GrowingSequence(Growing):
     def __radd__(self, other: Any) -> Any:
         if type(other) is not self.python_type:
             return NotImplemented
-        return self.holding(self.store_of(other)).__iadd__(self)
+        return containers.copy_of(self.backend, other).__iadd__(self)
+
+    def _repeated(self, count: Any) -> Store:
+        store = repeated(self.store, count)
+        limit = getattr(self.model, "maxlen", None)
+        return store.picked(store.span(slice(-limit, None))) if limit else store
 
     def __mul__(self, count: Any) -> Any:
-        return self.holding(repeated(self.store, count))
+        return self.holding(self._repeated(count))
 
     __rmul__ = __mul__
 
     def __imul__(self, count: Any) -> Self:
-        self.store, self.has_shared_items = repeated(self.store, count), True
+        self.store, self.has_shared_items = self._repeated(count), True
         return self
 
 
@@ -189,7 +189,7 @@ def repeated(store: Store, count: Any) -> Store:
         raise TypeError("can't multiply sequence by non-int")
     if state.session.backends.tracer(count) is None:
         times = most = max(operator.index(count), 0)
-    elif type(store.length) is int and store.length == 1 and stacking.has_free_lists(backend):
+    elif type(store.length) is int and store.length == 1 and has_free_lists(backend):
         made = cells.new_list(Store.of(backend, []))
         run(loops.push_copies, Cells(made), items.decode(backend, store.row(0)), count)
         result: Store = made.store
@@ -206,9 +206,6 @@ def repeated(store: Store, count: Any) -> Store:
 
 
 class GrowingList(GrowingSequence):
-    def __getitem__(self, index: Any) -> Any:
-        return self._sliced(index) if type(index) is slice else super().__getitem__(index)
-
     def __setitem__(self, index: Any, item: Any) -> None:
         if type(index) is not slice:
             return super().__setitem__(index, item)
@@ -252,16 +249,15 @@ class GrowingList(GrowingSequence):
         keys = self
         if key is not None:
             keys = cells.new_list(Store.of(self.backend, []))
-            run(loops.for_each_result, Cursor(self.rows(), self.backend), key, Cells(keys).push)
-        self.store = self.store.reordered(cells.sorting_order(keys, reverse))
+            rank, push = frames.current_runtime().callback(key), Cells(keys).push
+            run(loops.for_each, Cursor(self.rows(), self.backend), lambda item: push(rank(item)))
+        store, order = self.store, cells.sorting_order(keys, reverse)
+        self.store = store.with_items(0, 1, store, store.whole, lambda at: order.array_at(0, at))
         self.moves += 1
 
 
 class GrowingTuple(GrowingSequence):
     """What `tuple()` makes of a growing value."""
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._sliced(index) if type(index) is slice else super().__getitem__(index)
 
     def __setitem__(self, index: Any, item: Any) -> None:
         raise TypeError("'tuple' object does not support item assignment")
@@ -270,9 +266,6 @@ class GrowingTuple(GrowingSequence):
         if getattr(other, "python_type", type(other)) is not tuple:
             return NotImplemented
         return self.holding(self.store.extended(self._from(other)))
-
-    def __radd__(self, other: Any) -> Any:
-        return self.holding(self.store_of(other)) + self if type(other) is tuple else NotImplemented
 
     __iadd__ = __add__
     __imul__ = GrowingSequence.__mul__

@@ -7,16 +7,14 @@ from typing import Any, Self
 
 from converter.runtime.core import checks, conditions
 from converter.runtime.library.containers import cells, loops
-from converter.runtime.library.containers.keyed import Keyed
+from converter.runtime.library.containers.keyed import Keyed, define_operator, stands_for
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import items, search_trees
 from converter.runtime.values.growing.layouts import Leaf
 from converter.runtime.values.growing.stores import Store
 
-
-def _is_set(value: Any) -> bool:
-    return issubclass(getattr(value, "python_type", type(value)), set | frozenset)
+_SETS = set, frozenset
 
 
 class GrowingSet(Keyed):
@@ -30,24 +28,16 @@ class GrowingSet(Keyed):
         """In any order, and as they are now."""
         return cells.new_list(search_trees.keys(self.store))
 
-    def _empty(self) -> Self:
-        return type(self)(self.backend, Store.of(self.backend, []), self.model)
-
-    def _as_set(self, iterable: Any) -> GrowingSet:
+    def _as_set(self, iterable: Any) -> Any:
         iterable = kinds.current(iterable)
-        if isinstance(iterable, GrowingSet):
-            return iterable
-        if _is_set(iterable):
-            return type(self)(self.backend, self.store_of(iterable), self.model)
-        made = self._empty()
+        if stands_for(iterable, _SETS):
+            return self.as_growing(iterable)
+        made = self.emptied()
         made.update(iterable)
         return made
 
     def add(self, item: Any, /) -> None:
-        key, store = self.key_row(item), self.store
-        self.store = search_trees.added(
-            store, search_trees.find(store, key), key, self.key_row(None)
-        )[0]
+        self.entry_for(item, self.key_row(None))
 
     def discard(self, item: Any, /) -> None:
         self.if_found(item, self.remove_at, lambda: None)
@@ -67,20 +57,18 @@ class GrowingSet(Keyed):
             members = iterable._members() if isinstance(iterable, GrowingSet) else iterable
             cells.for_each(members, self.add)
 
-    def _filtered(self, other: Any, is_member: bool) -> Self:
-        made = self._empty()
-        run(loops.for_each_that, self._members(), self._as_set(other), is_member, made.add)
-        return made
+    def _filtered(self, others: tuple[Any, ...], is_member: bool) -> Self:
+        kept = self.copy()
+        for other in others:
+            members, kept = kept._members(), self.emptied()
+            run(loops.for_each_that, members, self._as_set(other), is_member, kept.add)
+        return kept
 
     def intersection(self, *others: Any) -> Self:
-        return functools.reduce(
-            lambda kept, other: kept._filtered(other, True), others, self.copy()
-        )
+        return self._filtered(others, True)
 
     def difference(self, *others: Any) -> Self:
-        return functools.reduce(
-            lambda kept, other: kept._filtered(other, False), others, self.copy()
-        )
+        return self._filtered(others, False)
 
     def union(self, *others: Any) -> Self:
         made = self.copy()
@@ -109,49 +97,22 @@ class GrowingSet(Keyed):
     def issuperset(self, other: Any, /) -> Any:
         return self._as_set(other).issubset(self)
 
-    def _is_within(self, other: Any, is_equal: bool | None) -> Any:
-        """Whether it is a subset, and whether the sizes are equal if that is not None."""
-        is_subset = self.issubset(other)
-        if is_equal is None:
-            return is_subset
-        sizes = self.store.length, other.store.length
-        return conditions.both(
-            self.backend, is_subset, sizes[0] == sizes[1] if is_equal else sizes[0] != sizes[1]
-        )
+    def _compared(self, name: str, other: Any) -> Any:
+        if not stands_for(other, _SETS):
+            return NotImplemented
+        small, large = (self, self.as_growing(other))[:: -1 if name in ("ge", "gt") else 1]
+        holds = small.issubset(large)
+        if name not in ("le", "ge"):
+            size, other_size = small.store.length, large.store.length
+            fits = size == other_size if name in ("eq", "ne") else size != other_size
+            holds = conditions.both(self.backend, holds, fits)
+        return conditions.negate(self.backend, holds) if name == "ne" else holds
 
 
-def _define_operators() -> None:
-    def define(name: str, function: Any) -> None:
-        def method(self: GrowingSet, other: Any) -> Any:
-            return function(self, self._as_set(other)) if _is_set(other) else NotImplemented
-
-        setattr(GrowingSet, f"__{name}__", method)
-
-    def in_place(function: Any, mine: GrowingSet, other: GrowingSet) -> GrowingSet:
-        if mine.python_type is frozenset:
-            result: GrowingSet = function(mine, other)
-            return result
-        mine.store = function(mine, other).store
-        return mine
-
-    names = {
-        "or": "union",
-        "and": "intersection",
-        "sub": "difference",
-        "xor": "symmetric_difference",
-    }
-    for name, method in names.items():
-        function = getattr(GrowingSet, method)
-        define(name, function)
-        define(f"r{name}", lambda mine, other, function=function: function(other, mine))
-        define(f"i{name}", functools.partial(in_place, function))
-    define("le", lambda mine, other: mine._is_within(other, None))
-    define("lt", lambda mine, other: mine._is_within(other, False))
-    define("ge", lambda mine, other: other._is_within(mine, None))
-    define("gt", lambda mine, other: other._is_within(mine, False))
-    define("eq", lambda mine, other: mine._is_within(other, True))
-    define("ne", lambda mine, other: conditions.negate(mine.backend, mine._is_within(other, True)))
-
-
-_define_operators()
-items.CLASSES.update({set: GrowingSet, frozenset: GrowingSet})
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(GrowingSet, f"__{_name}__", functools.partialmethod(GrowingSet._compared, _name))
+define_operator(GrowingSet, _SETS, "or", GrowingSet.union)
+define_operator(GrowingSet, _SETS, "and", GrowingSet.intersection)
+define_operator(GrowingSet, _SETS, "sub", GrowingSet.difference)
+define_operator(GrowingSet, _SETS, "xor", GrowingSet.symmetric_difference)
+items.CLASSES.update(dict.fromkeys(_SETS, GrowingSet))

@@ -9,19 +9,12 @@ from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks, frames
 from converter.runtime.core.context import Runtime
-from converter.runtime.core.session import state
 from converter.runtime.library.containers import loops
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import arrays, columns
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.layouts import Leaf, Nested, Record, Row
 from converter.runtime.values.growing.stores import Store
-
-
-def has_free_lists(backend: Backend) -> bool:
-    """Whether a list may grow on this back end with no capacity."""
-    lists = backend.lists()
-    return lists is not None and lists.are_available() and not state.session.options.capacity
 
 
 def _as_array(backend: Backend, row: Row, lead: tuple[Any, ...]) -> Any:
@@ -35,7 +28,8 @@ def _as_array(backend: Backend, row: Row, lead: tuple[Any, ...]) -> Any:
         return _as_array(backend, Row(form.items, row.arrays[2:]), (*lead, form.room))
     if not isinstance(form, Record) or not form.fields:
         return None
-    if form.key is not list and not (type(form.key) is tuple and _is_tuple(form.key[0])):
+    kind = form.key[0] if type(form.key) is tuple else form.key
+    if form.key is not list and not (isinstance(kind, type) and issubclass(kind, tuple)):
         return None
     parts = [_as_array(backend, field, lead) for field in form.split(backend, row.arrays)]
     if any(part is None for part in parts):
@@ -43,39 +37,28 @@ def _as_array(backend: Backend, row: Row, lead: tuple[Any, ...]) -> Any:
     types = [backend.type_of(part) for part in parts]
     if len({kind.shape for kind in types}) > 1:
         return None
-    whole = types[0]
-    for kind in types[1:]:
-        whole = backend.promote(whole, kind)
+    whole = functools.reduce(backend.promote, types)
     joined = backend.stack([backend.cast(part, whole) for part in parts])
     return backend.apply("moveaxis", joined, 0, len(lead))
 
 
-def _is_tuple(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, tuple)
-
-
-def _stacked_or_none(store: Store) -> Any:
+def stacked(store: Store) -> Any:
     backend = store.backend
     if not store.layout.forms:
         return backend.cast(0.0, columns.with_lead(backend.type_of(0.0), (0,)))
     dense = [store.dense(number) for number in range(len(store.columns))]
     array = _as_array(backend, Row(store.layout, dense), (None,))
-    if array is None or store.room is None:
-        return array
-    if backend.padding() is None:
-        return backend.get_item(array, slice(None, store.length))
-    own = [store.length, *[None] * (array.ndim - 1)]
-    return arrays.of(backend, arrays.padding_of(backend).padded(array, own), own)
-
-
-def stacked(store: Store) -> Any:
-    array = _stacked_or_none(store)
     if array is None:
         raise StagingError(
             "The length of this list is traced, and its items are not numbers or arrays of one "
             "shape, so it cannot become an array. Give the items one shape."
         )
-    return array
+    if store.room is None:
+        return array
+    if backend.padding() is None:
+        return backend.get_item(array, slice(None, store.length))
+    own = [store.length, *[None] * (array.ndim - 1)]
+    return arrays.of(backend, arrays.padding_of(backend).padded(array, own), own)
 
 
 def _stacked(value: Any) -> Any:

@@ -18,11 +18,6 @@ from converter.runtime.values.numpy_array.operands import as_staged, framework_a
 _ALL = slice(None)
 
 
-def _staged(framework: Framework, value: Any) -> Any:
-    """For NumPy's own operators and functions to work on."""
-    return as_staged(framework, value)
-
-
 def _along(array: NumpyArray, axis: int | None) -> tuple[NumpyArray, int]:
     if axis is None:
         return views.ravel(array.framework, array), 0
@@ -30,13 +25,11 @@ def _along(array: NumpyArray, axis: int | None) -> tuple[NumpyArray, int]:
 
 
 def _into(out: Any, result: NumpyValue) -> Any:
-    if out is None:
-        return (
-            views.dense_copy(result, "C")
-            if type(result) is NumpyArray and result.base is not None
-            else result
-        )
-    return ufuncs.write_out(ufuncs.writable(result.framework, out), result.value)
+    if out is not None:
+        return ufuncs.into(result.framework, out, result.value)
+    if type(result) is NumpyArray and result.base is not None:
+        return views.dense_copy(result, "C")
+    return result
 
 
 def _by_mode(framework: Framework, indices: Any, size: Any, mode: str) -> Any:
@@ -68,7 +61,7 @@ def flat_index(array: NumpyArray, index: Any) -> Any:
             shape or (1,),
         )
     if type(index) is slice or operand_of(framework, index).dtype == bool:
-        index = indexing.get_item(_staged(framework, np.arange(size)), index)
+        index = indexing.get_item(as_staged(framework, np.arange(size)), index)
     position = indexing.position_in(operand_of(framework, index), size, 0)
     return _unravelled(result_of(framework, position), shape)
 
@@ -199,7 +192,7 @@ def _choose(
         failed = (positions < 0) | (positions >= len(choices))
         framework.require(failed.value, ValueError("invalid entry in choice array"))
     result = select(framework, [positions == at for at in range(len(choices))], choices, False)
-    return _into(out, result_of(framework, result.value))
+    return ufuncs.into(framework, out, result.value)
 
 
 @handles("select")
@@ -279,7 +272,7 @@ def _unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    array = _staged(framework, ar)
+    array: Any = as_staged(framework, ar)
     shape = static_shape(array, "np.unique")
     if axis is not None and array.ndim > 1:
         raise StagingError("`np.unique` with `axis` is not staged. Combine each row into one key.")
@@ -302,7 +295,7 @@ def _unique(
 
 @handles("bincount")
 def _bincount(framework: Framework, x: Any, weights: Any = None, minlength: int = 0) -> Any:
-    values = _staged(framework, x)
+    values: Any = as_staged(framework, x)
     if values.dtype.kind not in "biu":
         raise TypeError(f"Cannot cast array data from {values.dtype!r} to an integer dtype")
     framework.require(
@@ -359,7 +352,7 @@ def _ravel_multi_index(
 @handles("ix_")
 def _ix(framework: Framework, *lines: Any) -> Any:
     def one(axis: int, line: Any) -> Any:
-        line = _staged(framework, line) if framework_among([line]) else np.asarray(line)
+        line = as_staged(framework, line) if framework_among([line]) else np.asarray(line)
         line = np.flatnonzero(line) if line.dtype == bool else line
         return line[(*[None] * axis, _ALL, *[None] * (len(lines) - axis - 1))]
 

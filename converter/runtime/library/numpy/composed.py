@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -90,9 +91,7 @@ def _array_equal(framework: Framework, a1: Any, a2: Any, equal_nan: bool = False
     second: Any = as_staged(framework, a2)
     if first.ndim != second.ndim:
         return False
-    if by_index.static_shape(first, "np.array_equal") != by_index.static_shape(
-        second, "np.array_equal"
-    ):
+    if len({by_index.static_shape(array, "np.array_equal") for array in (first, second)}) > 1:
         return False
     same = first == second
     return _as_bool(framework, same | (first != first) & (second != second) if equal_nan else same)
@@ -216,9 +215,7 @@ def reduce(
     items = [*([] if initial is _ABSENT else [initial]), *rows] or [ufunc.identity]
     value = operand_of(framework, functools.reduce(ufunc, items)).lowered(model.dtype)
     value = framework.reshape(framework.broadcast_to(value, rows.shape[1:]), model.shape)
-    if out is None:
-        return result_of(framework, value)
-    return ufuncs.write_out(ufuncs.writable(framework, out), value)
+    return ufuncs.into(framework, out, value)
 
 
 def accumulate(
@@ -241,9 +238,7 @@ def accumulate(
         for at in range(1, len(rows)):
             rows[at] = ufunc(rows[at - 1], rows[at])
     result = views.dense_copy(np.moveaxis(rows, 0, axis), "C")
-    return (
-        result if out is None else ufuncs.write_out(ufuncs.writable(framework, out), result.value)
-    )
+    return result if out is None else ufuncs.into(framework, out, result.value)
 
 
 def reduceat(
@@ -274,9 +269,7 @@ def outer(framework: Framework, ufunc: np.ufunc, a: Any, b: Any, /, **options: A
 def at(framework: Framework, ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     array, name = ufuncs.writable(framework, a), ufunc.__name__
     subscript = indexing.Subscript(array, indices)
-    if not any(
-        type(part) is indexing.Positions for part in subscript.parts
-    ):  # No item is repeated.
+    if indexing.Positions not in map(type, subscript.parts):  # No item is repeated.
         operands = [indexing.get_item(array, indices), *([] if b is None else [b])]
         return indexing.set_item(array, indices, ufuncs.call(framework, ufunc, *operands))
     is_exact = b is not None and (
@@ -287,20 +280,15 @@ def at(framework: Framework, ufunc: np.ufunc, a: Any, indices: Any, b: Any = Non
     if is_exact and name in ("minimum", "maximum") and array.dtype.kind in "iu":
         other = operand_of(framework, b)  # It is compared before it wraps.
         is_exact = bool(other.weak) or np.can_cast(other.dtype, array.dtype)
-    try:
-        if not is_exact:
-            raise NotImplementedError
+    if is_exact:
         if name == "subtract":  # In the array's dtype, since an unsigned one would wrap.
-            name, b = (
-                "add",
-                ufuncs.call(framework, ufunc, 0, b, dtype=array.dtype, casting="unsafe"),
-            )
-        indexing.set_item(array, indices, b, name)
-    except NotImplementedError:
-        raise StagingError(
-            f"`np.{ufunc.__name__}.at` on an array of {array.dtype} has no counterpart in "
-            f"{framework.backend.name}. Write it as a loop over the indices."
-        ) from None
+            b = ufuncs.call(framework, ufunc, 0, b, dtype=array.dtype, casting="unsafe")
+        with contextlib.suppress(NotImplementedError):
+            return indexing.set_item(array, indices, b, "add" if name == "subtract" else name)
+    raise StagingError(
+        f"`np.{name}.at` on an array of {array.dtype} has no counterpart in "
+        f"{framework.backend.name}. Write it as a loop over the indices."
+    )
 
 
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {

@@ -48,12 +48,9 @@ def array(
     if isinstance(copy, enum.Enum):  # NumPy's older way to say True, False or None.
         copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     is_cast = dtype is not None and framework.stored(dtype) != result.dtype
-    layout, backwards = result.layout, range(result.ndim)[::-1]
-    is_in_order = (
-        layout is None
-        or order not in ("C", "F")
-        or (layout if order == "C" else layout.transposed(backwards)).is_contiguous
-    )
+    is_in_order = True
+    if (layout := result.layout) is not None and order in ("C", "F"):
+        is_in_order = layout.is_contiguous if order == "C" else layout.is_f_contiguous
     if copy or is_cast or not is_in_order:
         if copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
@@ -144,13 +141,9 @@ def _size(framework: Framework, size: Any) -> Any:
         raise TypeError(f"'{operand.dtype}' object cannot be interpreted as an integer")
     if operand.is_concrete:
         return int(operand.source)
-    return _traced_size(framework, size if operand.weak else operand.lowered(np.intp))
-
-
-def _traced_size(framework: Framework, size: Any) -> Any:
     if framework.backend.padding() is None:
         mapped.needs_value("zeros", "shape")
-    return size
+    return size if operand.weak else operand.lowered(np.intp)
 
 
 def _filled(

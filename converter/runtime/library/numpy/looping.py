@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import sys
@@ -55,7 +54,7 @@ def elementwise(runtime: Runtime, function: Callable[..., Any], args: Any, dtype
     return runtime.call(np.reshape)(results, shape)
 
 
-def _vectorized(wrapper: np.vectorize, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+def vectorized(wrapper: np.vectorize, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if not framework_among([args, *kwargs.values()]):
         return wrapper(*args, **kwargs)
     if kwargs or wrapper.signature or wrapper.excluded:
@@ -64,10 +63,6 @@ def _vectorized(wrapper: np.vectorize, runtime: Runtime, /, *args: Any, **kwargs
             "`excluded`. Write the loop instead."
         )
     return elementwise(runtime, wrapper.pyfunc, args, wrapper.otypes and wrapper.otypes[0])
-
-
-def overload_of(callee: Any) -> registry.Overload | None:
-    return functools.partial(_vectorized, callee) if type(callee) is np.vectorize else None
 
 
 @registry.overload(np.apply_along_axis)
@@ -119,11 +114,8 @@ def joined(runtime: Runtime, joiner: Any, index: Any) -> Any:
             "`np.r_` and `np.c_` are staged for arrays and numbers. Use `np.concatenate`."
         )
     parts = tuple(np.r_[part] if type(part) is slice else part for part in parts)
-    dtype = calls.by_name(
-        framework,
-        "result_type",
-        *(as_staged(framework, p) if isinstance(p, list) else p for p in parts),
-    )
+    typed = [as_staged(framework, part) if isinstance(part, list) else part for part in parts]
+    dtype = calls.by_name(framework, "result_type", *typed)
     arrays = [calls.by_name(framework, "array", part, dtype, ndmin=1) for part in parts]
     return calls.by_name(framework, "concatenate" if joiner is np.r_ else "column_stack", arrays)
 

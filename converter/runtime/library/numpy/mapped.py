@@ -6,7 +6,7 @@ import functools
 import importlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,7 +15,7 @@ from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.library.numpy import table, ufuncs
 from converter.runtime.values import kinds
-from converter.runtime.values.numpy_array.arrays import NumpyArray, result_of
+from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name
 from converter.runtime.values.numpy_array.operands import Operand, framework_among, operand_of
 from converter.state import tree
@@ -73,7 +73,7 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if name == "nan_to_num" and not given.pop("copy", True):
         out = given["x"]
     data = _data(framework, entry, signature, given)
-    operands = list(_leaves(list(data.values())))
+    operands = [leaf for leaf in tree.leaves(data) if type(leaf) is Operand]
     examples = [operand.example if name in table.WEAK else operand.dtype for operand in operands]
     common = np.result_type(*examples) if examples else np.dtype(np.float64)
     dtype = entry.rule(common)
@@ -84,11 +84,9 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
             f"`{public_name(name)}` of complex numbers is not staged. Order real ones."
         )
     working = np.int32 if dtype.kind == "b" and name in table.COUNTING else dtype
-    lowered = {
-        key: _map(lambda operand: operand.lowered(working), value) for key, value in data.items()
-    }
+    lowered = tree.mapped(lambda x: x.lowered(working) if type(x) is Operand else x, data)
     if "check_finite" in signature.parameters and given.get("check_finite", True):
-        failed = framework.call("logical_not", _all_finite(framework, lowered.values()))
+        failed = framework.call("logical_not", _all_finite(framework, [*lowered.values()]))
         framework.require(failed, ValueError("array must not contain infs or NaNs"))
     positional, named = _arguments(framework, entry, signature, given, lowered)
     try:
@@ -107,15 +105,10 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
             to = np.dtype(asked)
             value = framework.call("floor", value) if name == "linspace" else value
         value = framework.astype(value, to)
-        if out is not None:
-            return ufuncs.write_out(ufuncs.writable(framework, out), value)
-        make = NumpyArray.holding if name in table.NEVER_SCALAR else result_of
-        return make(framework, value)
+        if out is None and name in table.NEVER_SCALAR:
+            return NumpyArray.holding(framework, value)
+        return ufuncs.into(framework, out, value)
 
-    return wrapped(results, wrap)
-
-
-def wrapped(results: Any, wrap: Callable[[Tensor], Any]) -> Any:
     return tree.mapped(lambda part: wrap(part) if hasattr(part, "shape") else part, results)
 
 
@@ -151,20 +144,6 @@ def _data(
         else:
             data[key] = nested(value)
     return data
-
-
-def _leaves(nest: Any) -> Iterator[Operand]:
-    if type(nest) is Operand:
-        yield nest
-    elif type(nest) is list:
-        for item in nest:
-            yield from _leaves(item)
-
-
-def _map(change: Callable[[Operand], Any], nest: Any) -> Any:
-    if type(nest) is list:
-        return [_map(change, item) for item in nest]
-    return change(nest) if type(nest) is Operand else nest
 
 
 def _arguments(
@@ -205,13 +184,8 @@ def _plain(framework: Framework, key: str, value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-def _all_finite(framework: Framework, arrays: Any) -> Tensor:
-    tests = [
-        _all_finite(framework, array)
-        if isinstance(array, list)
-        else framework.call("all", framework.call("isfinite", array))
-        for array in arrays
-    ]
+def _all_finite(framework: Framework, arrays: list[Any]) -> Tensor:
+    tests = [framework.call("all", framework.call("isfinite", x)) for x in tree.leaves(arrays)]
     return functools.reduce(functools.partial(framework.call, "logical_and"), tests)
 
 
@@ -247,15 +221,13 @@ def refuse(
     operands: list[Operand] = []
 
     def example(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(example, value))
         if not framework_among([value]):
             return value.copy() if isinstance(value, np.ndarray) else value
         operands.append(operand := operand_of(framework, value))
         shape = operand.shape if is_static(operand.shape) else ()
         return np.random.default_rng(0).uniform(1, 2, shape).astype(operand.dtype)[()]
 
-    examples, named = example(args), {key: example(value) for key, value in kwargs.items()}
+    examples, named = tree.mapped(example, (args, kwargs))
     if all(is_static(o.shape) for o in operands) and not framework.backend.is_tracer_error(error):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

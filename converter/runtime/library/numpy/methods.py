@@ -77,8 +77,7 @@ class Flags:
     def __init__(self, array: NumpyArray) -> None:
         layout, self._array = array.layout, array
         self.c_contiguous = self.contiguous = layout is None or layout.is_contiguous
-        backwards = layout and layout.transposed(reversed(range(array.ndim)))
-        self.f_contiguous = self.fortran = backwards.is_contiguous if backwards else array.ndim < 2
+        self.f_contiguous = self.fortran = layout.is_f_contiguous if layout else array.ndim < 2
         self.owndata, self.aligned = array.base is None, True
 
     @property
@@ -166,11 +165,10 @@ class Methods:
             raise IndexError("invalid index to scalar variable.")
         return indexing.get_item(_array(self), index)
 
-    def __copy__(self: Any) -> Any:
+    def __copy__(self: Any, memo: Any = None) -> Any:
         return self.copy("K")
 
-    def __deepcopy__(self: Any, memo: Any) -> Any:
-        return self.copy("K")
+    __deepcopy__ = __copy__
 
     def copy(self: Any, order: str = "C") -> Any:
         return self if self.is_scalar else views.dense_copy(self, order)

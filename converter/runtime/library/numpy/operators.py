@@ -11,13 +11,8 @@ from converter.runtime.core.session import state
 from converter.runtime.library.numpy import ufuncs
 from converter.runtime.values import kinds
 from converter.runtime.values.number import numbers
-from converter.runtime.values.numpy_array.arrays import (
-    NumpyArray,
-    NumpyScalar,
-    NumpyValue,
-)
+from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework, is_static
-from converter.runtime.values.numpy_array.operands import PYTHON_NUMBERS
 
 # fmt: off
 BINARY: dict[str, np.ufunc] = {
@@ -44,7 +39,7 @@ def is_frameworks_array(framework: Framework, value: Any) -> bool:
 def binary(framework: Framework, name: str, first: Any, second: Any) -> Any:
     """An operator by its name in `operator`. One operand, at least, has NumPy's meaning."""
     for own, other, order in (first, second, 1), (second, first, -1):
-        if isinstance(other, NumpyValue | np.generic) or type(other) in PYTHON_NUMBERS:
+        if isinstance(other, NumpyValue | np.generic) or type(other) in numbers.PYTHON_NUMBERS:
             continue
         if is_frameworks_array(framework, other):
             array = own.exported() if is_static(own.shape) else own.value
@@ -72,9 +67,7 @@ def in_place(array: NumpyArray, name: str, other: Any) -> Any:
     try:
         return ufuncs.call(framework, ufunc, array, other, out=array)
     except (TypeError, ValueError):
-        if is_frameworks_array(
-            framework, other
-        ):  # NumPy leaves it to the framework, which rebinds.
+        if is_frameworks_array(framework, other):  # NumPy leaves it to the framework: it rebinds.
             return binary(framework, name, array, other)
         raise
 
@@ -86,11 +79,7 @@ def _define(name: str) -> None:
         setattr(NumpyArray, f"__i{name}__", lambda a, b: in_place(a, name, b))
 
 
-def _define_unary(name: str) -> None:
-    setattr(NumpyValue, f"__{name}__", lambda a: ufuncs.call(a.framework, _UNARY[name], a))
-
-
 for _name in BINARY | COMPARISONS:
     _define(_name)
-for _name in _UNARY:
-    _define_unary(_name)
+for _name, _ufunc in _UNARY.items():
+    setattr(NumpyValue, f"__{_name}__", lambda a, ufunc=_ufunc: ufuncs.call(a.framework, ufunc, a))

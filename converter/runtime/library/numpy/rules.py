@@ -32,9 +32,7 @@ from converter.runtime.values.numpy_array import (
     merging,  # noqa: F401  # It adds its rule.
 )
 from converter.runtime.values.numpy_array.arrays import NumpyArray
-from converter.runtime.values.numpy_array.framework import (
-    Framework,
-)
+from converter.runtime.values.numpy_array.framework import Framework
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among
 from converter.state import tree
 
@@ -92,8 +90,8 @@ def _overload_of(callee: Any) -> registry.Overload | None:
         return lambda runtime, array, /, *args, **kwargs: runtime.call(
             getattr(array, callee.__name__)
         )(*args, **kwargs)
-    if staged := looping.overload_of(callee):
-        return staged
+    if kind is np.vectorize:
+        return functools.partial(looping.vectorized, callee)
     is_ufunc = isinstance(callee.__self__ if kind is BuiltinMethodType else callee, np.ufunc)
     is_scalar_type = kind is type and issubclass(callee, np.number | np.bool_)
     if is_ufunc or is_scalar_type or calls.name_of(callee):

@@ -41,12 +41,8 @@ def _single_or_more(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.promote_types(_inexact(dtype), np.float32)
 
 
-def _double(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.promote_types(dtype, np.float64)
-
-
-def _smallest_float(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.promote_types(dtype, np.float16)
+def _at_least(least: type) -> Rule:
+    return lambda dtype: np.promote_types(dtype, least)
 
 
 def _entries(rule: Rule, keeps_dtype: bool, text: str, module: str = "") -> dict[str, Listed]:
@@ -73,7 +69,7 @@ TABLE = {
         cumprod cumsum cumulative_prod cumulative_sum nancumprod nancumsum nanprod nansum prod sum
         trace linalg.trace
     """),
-    **_entries(lambda dtype: np.promote_types(dtype, np.int_), True, "polyder vander"),
+    **_entries(_at_least(np.int_), True, "polyder vander"),
     **_entries(_unchanged, False, """
         all any argmax argmin argpartition argsort count_nonzero digitize:2 iscomplex isin:2
         isneginf isposinf isreal lexsort nanargmax nanargmin searchsorted:2
@@ -84,8 +80,8 @@ TABLE = {
         quantile+q sinc std trapezoid+x unwrap var linalg.matrix_norm linalg.norm
         linalg.vector_norm
     """),
-    **_entries(_smallest_float, False, "angle"),
-    **_entries(_double, False, """
+    **_entries(_at_least(np.float16), False, "angle"),
+    **_entries(_at_least(float), False, """
         corrcoef+y cov+y histogram2d:2 histogramdd polyfit:2 polyint
     """),
     **_entries(_single_or_more, False, """
@@ -96,14 +92,14 @@ TABLE = {
         fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn
     """, "fft."),
     **_entries(_inexact, False, "logsumexp+b multigammaln", "scipy.special."),
-    **_entries(_smallest_float, False, "log_softmax softmax", "scipy.special."),
-    **_entries(_double, False, "comb:2 factorial polygamma:0+x zeta+q", "scipy.special."),
-    **_entries(lambda dtype: np.promote_types(dtype, np.float32), False, """
+    **_entries(_at_least(np.float16), False, "log_softmax softmax", "scipy.special."),
+    **_entries(_at_least(float), False, "comb:2 factorial polygamma:0+x zeta+q", "scipy.special."),
+    **_entries(_at_least(np.float32), False, """
         cho_factor cho_solve:0+b cholesky eigh eigh_tridiagonal:2 hessenberg inv lu lu_factor
         lu_solve:0+b polar qr schur solve_sylvester:3 solve_triangular:2 svd
     """, "scipy.linalg."),
     **_entries(_single_or_more, False, "expm solve:2 sqrtm", "scipy.linalg."),
-    **_entries(_double, False, "det expm_frechet:2", "scipy.linalg."),
+    **_entries(_at_least(float), False, "det expm_frechet:2", "scipy.linalg."),
     **_entries(_unchanged, True, """
         block_diag circulant convolution_matrix hankel+r leslie:2 toeplitz+r
     """, "scipy.linalg."),

@@ -112,6 +112,13 @@ def writable(framework: Framework, target: Any) -> NumpyArray:
     raise TypeError("return arrays must be of ArrayType")
 
 
+def into(framework: Framework, out: Any, value: Tensor) -> NumpyValue:
+    """The result of a function that takes `out`."""
+    if out is None:
+        return result_of(framework, value)
+    return write_out(writable(framework, out), value)
+
+
 def write_out(target: NumpyArray, value: Tensor, where: Any = True) -> NumpyArray:
     framework, shape = target.framework, target.shape
     own = framework.shape_of(value)

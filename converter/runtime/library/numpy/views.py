@@ -34,16 +34,11 @@ _OF_ONE_ARRAY = """
 """.split()
 
 
-def _memory(array: NumpyArray) -> Any:
-    """As large as the buffer. The system gives it no pages, since nothing touches it."""
-    return np.empty(int(np.prod(array.buffer.shape)), np.uint8)
-
-
 def viewed(array: NumpyArray, change: Callable[[Any], Any]) -> Any:
-    """What `change` gives for the array, or None if that is a copy."""
+    """What `change` gives for the array, or None for a copy or a scalar."""
     layout = array.layout
     assert layout is not None
-    memory = _memory(array)
+    memory = array.buffer.model()
     model = layout.model(memory)
 
     def staged(view: Any) -> Any:
@@ -51,8 +46,6 @@ def viewed(array: NumpyArray, change: Callable[[Any], Any]) -> Any:
             return type(view)(map(staged, view))
         if view is model:
             return array
-        if not isinstance(view, np.ndarray):  # As from `unstack` of one axis.
-            raise LookupError
         if view.size and not np.may_share_memory(view, memory):
             return None
         result = array.viewed(Layout.of(view, memory)._replace(picks=layout.picks))
@@ -71,12 +64,10 @@ def _view(name: str, framework: Framework, /, *args: Any, **kwargs: Any) -> Any:
     function = mapped.real_function(name)
     if type(first) is NumpyScalar and name in ("squeeze", "transpose", "flip"):
         return first
-    try:
-        return viewed(array, lambda model: function(model, *rest, **kwargs))
-    except LookupError as error:
-        if type(error) is not LookupError:
-            raise
-        return tuple(array.at([at]) for at in range(array.shape[0])) if array.ndim else array.at([])
+    view = viewed(array, lambda model: function(model, *rest, **kwargs))
+    if name == "unstack" and array.ndim == 1:
+        return tuple(array.at([at]) for at in range(array.shape[0]))
+    return array.at([]) if view is None else view
 
 
 def _of_traced_size(name: str, array: NumpyArray, rest: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -136,9 +127,7 @@ def order_for(array: NumpyArray, order: str | None) -> tuple[int, ...]:
 
 def is_fortran(array: NumpyArray) -> bool:
     layout = array.layout
-    if layout is None or layout.is_contiguous:
-        return False
-    return layout.transposed(reversed(range(array.ndim))).is_contiguous
+    return layout is not None and not layout.is_contiguous and layout.is_f_contiguous
 
 
 def dense_copy(array: NumpyArray, order: str | None, dtype: Any = None) -> NumpyArray:
@@ -227,6 +216,5 @@ def _shares_memory(framework: Framework, a: Any, b: Any, max_work: Any = None) -
             return False
     elif first.buffer is second.buffer and first.layout and second.layout:
         if not first.layout.picks and not second.layout.picks:
-            memory = _memory(first)
-            return bool(np.shares_memory(first.layout.model(memory), second.layout.model(memory)))
+            return first.buffer.overlap(first.layout, second.layout)
     raise StagingError("Whether these two arrays share memory depends on a traced value.")

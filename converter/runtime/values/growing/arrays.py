@@ -233,7 +233,7 @@ def of(backend: Backend, values: Any, own: Sequence[Any], is_window: bool = Fals
 def parts_of(array: Any) -> tuple[Any, tuple[Any, ...]]:
     """The values and the lengths of an array, padded or not."""
     if isinstance(array, Padded):
-        made = array.made() if isinstance(array, Computed) else array
+        made = operand(array)
         return made.values, made.lengths
     return array, (None,) * getattr(array, "ndim", 0)
 
@@ -249,11 +249,8 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A function of the framework's arrays, on arguments that may be padded or a traced `size`."""
     for leaf in tree.leaves((args, kwargs)):
         if isinstance(leaf, Padded | Size):
-            backend = (
-                leaf.backend
-                if isinstance(leaf, Padded)
-                else state.session.backends.owner(leaf.length)
-            )
+            owner = state.session.backends.owner
+            backend = leaf.backend if isinstance(leaf, Padded) else owner(leaf.length)
             assert backend is not None
             return padding_of(backend).call(function, args, kwargs)
     return function(*args, **kwargs)

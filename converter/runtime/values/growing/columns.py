@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import operator
 import os
 import sys
 from collections.abc import Sequence
@@ -42,14 +43,11 @@ def _is_small(shape: Shape) -> bool:
 
 def filled(backend: Backend, value: Any, kind: ArrayType, lead: Shape) -> Any:
     whole = with_lead(kind, lead)
-    if _numpy() and whole.shape is not None and _is_small(whole.shape) and _is_numeric(kind):
+    is_numeric = kind.dtype.startswith(("bool", "int", "uint", "float", "complex"))
+    if _numpy() and whole.shape is not None and _is_small(whole.shape) and is_numeric:
         return _numpy().full(whole.shape, value)
     require_memory([kind], lead)
     return backend.cast(value, whole)
-
-
-def _is_numeric(kind: ArrayType) -> bool:
-    return kind.dtype.startswith(("bool", "int", "uint", "float", "complex"))
 
 
 def converted(backend: Backend, column: Any, kind: ArrayType, lead: Shape) -> Any:
@@ -76,19 +74,17 @@ def stacked(backend: Backend, parts: Sequence[Any], kind: ArrayType, lead: Shape
         return backend.stack([staged(backend, part, strong, ()) for part in parts])
     whole = backend.cast(False, with_lead(kind, (*lead, len(parts))))
     for at, part in enumerate(parts):
-        whole = backend.set_item(whole, (*_spanning(lead), at), staged(backend, part, kind, lead))
+        index = *[slice(None)] * len(lead), at
+        whole = backend.set_item(whole, index, staged(backend, part, kind, lead))
     return whole
-
-
-def _spanning(lead: Shape) -> list[slice]:
-    return [slice(None)] * len(lead)
 
 
 def resized(backend: Backend, column: Any, kind: ArrayType, lead: Shape, old: int, new: int) -> Any:
     """With `new` rows in place of `old`, along the axis after `lead`."""
-    kept = (*_spanning(lead), slice(0, min(old, new)))
+    kept = (*[slice(None)] * len(lead), slice(0, min(old, new)))
     if new <= old:
-        return column if new == old else _get(backend, column, kept)
+        read = operator.getitem if is_on_host(column) else backend.get_item
+        return column if new == old else read(column, kept)
     blank = filled(backend, False, kind, (*lead, new))
     if not old:
         return blank
@@ -98,10 +94,6 @@ def resized(backend: Backend, column: Any, kind: ArrayType, lead: Shape, old: in
         return blank
     whole = staged(backend, blank, kind, (*lead, new))
     return backend.set_item(whole, kept, staged(backend, column, kind, (*lead, old)))
-
-
-def _get(backend: Backend, column: Any, index: Any) -> Any:
-    return column[index] if is_on_host(column) else backend.get_item(column, index)
 
 
 @functools.cache

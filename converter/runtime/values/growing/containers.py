@@ -7,7 +7,6 @@ container goes back to the container. Any other write that would not reach every
 from __future__ import annotations
 
 import collections
-import functools
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -40,12 +39,7 @@ class Original(Record):
     container: Any
 
 
-def contents_of(container: Any) -> list[Any]:
-    return list(container.items() if isinstance(container, dict) else container)
-
-
 class Growing(Staged):
-    #: By the type of a concrete container: the class that stands in for it.
     has_identity = True
     #: It only serves reads so far, and other operations still go to the concrete container.
     is_latent = False
@@ -139,18 +133,18 @@ class Growing(Staged):
         encoder = items.Encoder(self.backend, self._copies)
         if is_original:
             encoder = items.Encoder(self.backend, self.copies_original, current_unchecked)
-        return encoder.store(type(container), contents_of(container))
+        contents = container.items() if isinstance(container, dict) else container
+        return encoder.store(type(container), list(contents))
 
     def row_of(self, item: Any) -> Row:
         return items.Encoder(self.backend, self._copies).row(item)
 
     def copies_original(self, value: Any) -> None:
         """As `_copies`, for an item of the concrete container, which may be read many times."""
-        known = _copied().get(id(value))
         if self.is_latent:
             if not log.guard_of(value):
                 log.forbid(value, self._outdate_items)
-        elif known is None or known.holder is not self:
+        elif _holder_of(value) is not self:
             self._copies(value)
 
     def _outdate_items(self) -> None:
@@ -161,14 +155,14 @@ class Growing(Staged):
 
     def _copies(self, value: Any) -> None:
         """Its contents are about to be stored, so it must not change unseen."""
-        known, link = _copied().get(id(value)), link_of(value)
+        holder, link = _holder_of(value), link_of(value)
         if link is not None:
             self.shares_items_with(link.parent)
-        elif known is not None:
-            self.shares_items_with(known.holder)
+        elif holder is not None:
+            self.shares_items_with(holder)
         else:
-            _copied()[id(value)] = _Copied(value, self)
-            log.forbid(value, refuse_write_to_stored)
+            _copied()[id(value)] = value, self
+            forbid_writes(value)
 
     def item_from(self, row: Row, place: Callable[[], Link] | None = None) -> Any:
         """The item in `row`. With a `place`, it is still in the container."""
@@ -217,13 +211,11 @@ class Growing(Staged):
         return self.python_type
 
     def exported(self) -> Any:
-        store, model = self.store, self.model
-        if type(store.length) is int and isinstance(model, _SEQUENCES):
+        store = self.store
+        if type(store.length) is int and isinstance(self.model, _SEQUENCES):
             made = [items.decode(self.backend, store.row(at)) for at in range(store.length)]
-            return packed.exported(results.ordinary_like(model, made))
-        growing = functools.partial(Growing.like, model)
-        ordinary = functools.partial(results.ordinary_like, model)
-        return results.packed(store, self.python_type.__name__, growing, ordinary)
+            return packed.exported(results.ordinary(self.model, made))
+        return results.packed(store, self.model)
 
     def _in_unconverted_code(self, *_: Any) -> NoReturn:
         self.refuse("its use by code that is not converted")
@@ -294,12 +286,6 @@ def refuse_write_to_stored() -> NoReturn:
     )
 
 
-@dataclass
-class _Copied:
-    value: Any
-    holder: Growing
-
-
 def _until_exit() -> dict[int, Any]:
     """A table of what the user's code must not read, which ends when that code does."""
     table: dict[int, Any] = {}
@@ -307,8 +293,17 @@ def _until_exit() -> dict[int, Any]:
     return table
 
 
-def _copied() -> dict[int, _Copied]:
-    return state.session.table(_Copied, _until_exit)
+def _copied() -> dict[int, tuple[Any, Growing]]:
+    """By id: each object of which a growing container holds a copy, and that container."""
+    return state.session.table(_copied, _until_exit)
+
+
+def _holder_of(value: Any) -> Growing | None:
+    return _copied().get(id(value), (value, None))[1]
+
+
+def forbid_writes(value: Any) -> None:
+    log.forbid(value, refuse_write_to_stored)
 
 
 def _links() -> dict[int, tuple[Any, Link]]:
@@ -329,9 +324,7 @@ def is_item(value: Any) -> bool:
 
 
 def link_of(value: Any) -> Link | None:
-    if isinstance(value, Growing):
-        return value.link
-    return _links()[id(value)][1] if id(value) in _links() else None
+    return value.link if isinstance(value, Growing) else _links().get(id(value), (value, None))[1]
 
 
 def stand_ins() -> dict[int, tuple[Any, Growing]]:
@@ -434,8 +427,7 @@ def emptied(container: Any) -> Any:
 
 def lifted(container: Any) -> Any:
     """What an operation on a concrete container applies to."""
-    session = state.session
-    if not session.has_staged:
+    if not state.session.has_staged:
         return container
     key = id(container)
     if (stand_in := stand_in_of(container)) is not None:
@@ -444,7 +436,7 @@ def lifted(container: Any) -> Any:
         link = _links()[key][1]
         if link.newer_value() is not None:
             return kinds.current(link.parent.item_at(link.position))
-    elif key in _copied() and _copied()[key].holder.has_written_items:
+    elif key in _copied() and _copied()[key][1].has_written_items:
         raise StagingError(
             f"This {type(container).__name__} was put in a container of traced size, which holds a "
             "copy, and items of that container are changed in place. Read it from the container."

@@ -46,13 +46,9 @@ class Allotment:
 
 def after_branch(extents: Sequence[Extent]) -> Allotment:
     origin = extents[0].origin
-    return Allotment(
-        Extent(
-            max(extent.most for extent in extents),
-            origin if all(extent.origin is origin for extent in extents) else object(),
-            any(extent.is_limited for extent in extents),
-        )
-    )
+    origin = origin if all(extent.origin is origin for extent in extents) else object()
+    is_limited = any(extent.is_limited for extent in extents)
+    return Allotment(Extent(max(extent.most for extent in extents), origin, is_limited))
 
 
 def through_loop(

@@ -64,12 +64,9 @@ class Encoder:
 
     def store(self, kind: type, contents: Iterable[Any]) -> Store:
         """For a concrete container of this type, given its items, or a dict's pairs."""
-        if issubclass(kind, dict):
-            return search_trees.of(self.backend, [(self.row(k), self.row(v)) for k, v in contents])
-        if issubclass(kind, set | frozenset):
-            return search_trees.of(
-                self.backend, [(self.row(key), self.row(None)) for key in contents]
-            )
+        if issubclass(kind, dict | set | frozenset):
+            pairs = contents if issubclass(kind, dict) else ((key, None) for key in contents)
+            return search_trees.of(self.backend, [(self.row(k), self.row(v)) for k, v in pairs])
         contents = list(contents)
         count = next((n for n, item in enumerate(contents) if type(item) is Masked), len(contents))
         store = Store.of(self.backend, [*map(self.row, contents[:count])])

@@ -157,11 +157,8 @@ class Nested(Form):
             checks.require(backend, longest > self.room, error)
             length = backend.apply("minimum", length, self.room)
         pairs = zip(inner, kinds, strict=True)
-        return [
-            length,
-            serial,
-            *(columns.resized(backend, *p, lead, room, self.room) for p in pairs),
-        ]
+        inner = [columns.resized(backend, *pair, lead, room, self.room) for pair in pairs]
+        return [length, serial, *inner]
 
 
 def _take(arrays: Iterator[Any], kinds: Sequence[ArrayType]) -> list[Any]:

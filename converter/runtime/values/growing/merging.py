@@ -17,12 +17,11 @@ from converter.runtime.values.growing import columns, containers, extents, items
 from converter.runtime.values.growing.containers import Growing, Original
 from converter.runtime.values.growing.extents import Allotment, Extent
 from converter.runtime.values.growing.layouts import ItemLayout, Nested
-from converter.runtime.values.growing.stores import Store, needs_lists
+from converter.runtime.values.growing.stores import Store, has_free_lists, needs_lists
 from converter.runtime.values.kinds import Builder, Computed, Filled
 from converter.runtime.values.merging import picking
 from converter.runtime.values.merging.merge import Join, fill
 from converter.state import log
-from converter.state.log import Changes
 from converter.state.markers import UNNEEDED
 from converter.state.places import Attributes, container_owner
 
@@ -58,8 +57,8 @@ def plan_for(
     before, entering, after = bounds
     join.notes[Extent] = True  # Growth that a sketch has missed would count as a revision.
     start = so_far or Allotment(entering)
-    before = entering if before is UNNEEDED and not so_far else before
-    before = Extent(0) if before is UNNEEDED else before
+    if before is UNNEEDED:
+        before = Extent(0) if so_far else entering
     plan = extents.through_loop(start, after, join.iterations, what, before)
     if plan.extent.most != entering.most or plan.is_checked != start.is_checked:
         join.unsettle()
@@ -73,6 +72,17 @@ def within(backend: Backend, length: Any, plan: Allotment, what: Callable[[], st
     most = plan.extent.most
     checks.require(backend, length > most, capacity.CapacityExceeded.of(what(), most))
     return backend.apply("minimum", length, most)
+
+
+def once(build: Builder) -> Builder:
+    """For a value that several places hold, so that they hold one object."""
+
+    def shared(filled: Filled) -> Any:
+        if id(build) not in filled.built:
+            filled.built[id(build)] = build(filled)
+        return filled.built[id(build)]
+
+    return shared
 
 
 class Slots:
@@ -130,7 +140,7 @@ class _Side:
         def store_from(values: Sequence[Any]) -> Store:
             pairs = zip(alone.slots, values, strict=True)
             made = build(Filled([picking.noted(backend, *pair) for pair in pairs]))
-            copied = _must_not_change if holder is None else holder.copies_original
+            copied = containers.forbid_writes if holder is None else holder.copies_original
             return items.Encoder(backend, copied, containers.current_unchecked).store(
                 type(container), made
             )
@@ -159,10 +169,6 @@ class _Side:
 
         count = len(layout.kinds(store.backend))
         return [Computed(functools.partial(column, n), self.operands) for n in range(count)]
-
-
-def _must_not_change(value: Any) -> None:
-    log.forbid(value, containers.refuse_write_to_stored)
 
 
 def _limited(join: Join, layout: ItemLayout, entering: ItemLayout, rounds: int) -> ItemLayout:
@@ -194,9 +200,10 @@ def _stores(join: Join, given: Sequence[Any], what: Callable[[], str]) -> Callab
     outlines = [side.outline for side in sides if side is not UNNEEDED]
     carried = carried_by(join, given[1]) if len(given) == 3 else None
     layout = layouts.common(backend, (store.layout for store in outlines))
+    is_ordered = all(store.is_ordered for store in outlines)
     if is_iterating(join, sides):
         layout = _limited(join, layout, sides[1].outline.layout, carried.rounds if carried else 0)
-        if layout != sides[1].outline.layout:
+        if (layout, is_ordered) != (sides[1].outline.layout, sides[1].outline.is_ordered):
             join.unsettle()
 
     def each(read: Callable[[Store], Any]) -> list[Any]:
@@ -204,9 +211,6 @@ def _stores(join: Join, given: Sequence[Any], what: Callable[[], str]) -> Callab
 
     plan, room = _room(join, each(lambda store: store.extent), outlines, carried, what)
     room = None if needs_lists(backend, layout) else room
-    is_ordered = all(store.is_ordered for store in outlines)
-    if is_iterating(join, sides) and is_ordered != sides[1].outline.is_ordered:
-        join.unsettle()
     slots, index = Slots(join, carried), layouts.index_type(backend)
     slots.add(each(lambda store: store.length), index)
     slots.add(each(lambda store: store.head_in(layout, room)), index)
@@ -218,15 +222,11 @@ def _stores(join: Join, given: Sequence[Any], what: Callable[[], str]) -> Callab
     own, lists = layout.kinds(backend), backend.lists()
     columns.require_memory(own, (room or 0,))
     for number, item in enumerate(own):
-        is_list = room is None and lists is not None
-        whole = (
-            backend.type_of(lists.empty(item))
-            if is_list and lists
-            else columns.with_lead(item, (room,))
-        )
-        blank = (
-            Computed(functools.partial(lists.empty, item), ()) if is_list and lists else UNNEEDED
-        )
+        blank: Any = UNNEEDED
+        whole = columns.with_lead(item, (room,))
+        if room is None and lists is not None:
+            empty = functools.partial(lists.empty, item)
+            blank, whole = Computed(empty, ()), backend.type_of(empty())
         slots.add([blank if made is UNNEEDED else made[number] for made in table], whole)
 
     def build(filled: Filled) -> Store:
@@ -247,13 +247,11 @@ def _room(
     carried: Carried | None,
     what: Callable[[], str],
 ) -> tuple[Allotment, int | None]:
-    lists, rooms = join.backend.lists(), [store.room for store in stores]
+    rooms = [store.room for store in stores]
     unbounded = Allotment(Extent(0, object(), is_limited=True)), None
     if None in rooms:
         return unbounded
-    prefers_lists = (
-        lists is not None and lists.are_available() and not state.session.options.capacity
-    )
+    prefers_lists = has_free_lists(join.backend)
     try:
         plan = plan_for(join, bounds, carried.plans[0] if carried else None, what)
     except StagingError:
@@ -271,22 +269,13 @@ def _contents(join: Join, path: int, value: Any) -> Any:
     if value is UNNEEDED or type(value) is Store:
         return value
     holder = value if isinstance(value, Growing) else None
-    if holder is not None and holder.link is not None:
-        return (
-            holder.contents
-            if isinstance(holder.contents, Store)
-            else _Side.of_concrete(join, path, holder.contents.container, holder)
-        )
     if holder is not None:
-        value = join.changes[path].contents_of(Attributes(holder, {}))["contents"]
+        value = holder.contents
+        if holder.link is None:
+            value = join.changes[path].contents_of(Attributes(holder, {}))["contents"]
     if type(value) is Original:
         holder, value = containers.stand_ins()[id(value.container)][1], value.container
     return value if type(value) is Store else _Side.of_concrete(join, path, value, holder)
-
-
-def _stand_in(value: Any) -> Any:
-    stand_in = containers.stand_in_of(value)
-    return value if stand_in is None else stand_in
 
 
 def _name_of_holder(join: Join, contents: Sequence[Any]) -> str:
@@ -307,15 +296,9 @@ def _type_of(value: Any) -> type:
 
 
 def _size_differs(join: Join, values: Sequence[Any]) -> bool:
-    def keys(value: Any, changes: Changes) -> Any:
-        owner = container_owner(value)
-        assert owner is not None
-        return changes.contents_of(owner).keys()
-
-    found = [
-        keys(*pair) for pair in zip(values, join.changes, strict=True) if pair[0] is not UNNEEDED
-    ]
-    return any(other != found[0] for other in found)
+    pairs = zip(map(container_owner, values), join.changes, strict=True)
+    keys = [changes.contents_of(owner).keys() for owner, changes in pairs if owner is not None]
+    return any(other != keys[0] for other in keys)
 
 
 @precedence.MERGERS.add("growing containers")
@@ -326,7 +309,7 @@ def merged_containers(join: Join, given: tuple[Any, ...], label: str) -> Builder
         return _stores(join, sides, functools.partial(_name_of_holder, join, given))
     if type(real[0]) not in items.CLASSES and not isinstance(real[0], Growing):
         return None
-    values = [*map(_stand_in, given)]
+    values = [v if (known := containers.stand_in_of(v)) is None else known for v in given]
     real = [value for value in values if value is not UNNEEDED]
     kind = _type_of(real[0])
     if any(_type_of(value) is not kind for value in real):
@@ -342,20 +325,17 @@ def merged_containers(join: Join, given: tuple[Any, ...], label: str) -> Builder
     if len(older) > 1 and join.allows_choices and not join.is_loop:
         return None
     model = growing[0].model if growing else containers.emptied(real[0])
-    store = _stores(
-        join,
-        [_contents(join, *pair) for pair in enumerate(values)],
-        lambda: f"the {kind.__name__} `{label}`",
-    )
+    sides = [_contents(join, *pair) for pair in enumerate(values)]
+    store = _stores(join, sides, lambda: f"the {kind.__name__} `{label}`")
     is_item = any(map(containers.is_item, real))
 
+    @once
     def build(filled: Filled) -> Any:
-        if id(build) not in filled.built:
-            made = filled.built[id(build)] = Growing.like(model, store(filled))
-            made.has_shared_items = any(value.has_shared_items for value in growing)
-            if is_item:
-                log.forbid(made, containers.refuse_write_to_item)
-        return filled.built[id(build)]
+        made = Growing.like(model, store(filled))
+        made.has_shared_items = any(value.has_shared_items for value in growing)
+        if is_item:
+            log.forbid(made, containers.refuse_write_to_item)
+        return made
 
     join.copied += [(original, build, label) for original in older]
     return build

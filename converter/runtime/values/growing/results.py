@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import dataclasses
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, cast
 
 from converter.backends.protocol import Backend
 from converter.runtime.values.growing import search_trees
 from converter.runtime.values.growing.extents import Extent
+from converter.runtime.values.growing.items import CLASSES
 from converter.runtime.values.growing.layouts import (
     Constant,
     Form,
@@ -33,33 +35,30 @@ class PackedContainer(Packed):
     layout: ItemLayout
     most: int
     is_ordered: bool
-    #: Makes the growing container from a store, and the ordinary one from its items.
-    growing: Callable[[Store], Any]
-    ordinary: Callable[[list[Any]], Any]
+    #: An empty container of the same type, with the same settings.
+    model: Any
 
     def unpacked(self) -> Any:
         serial, *made = self.arrays
         length, serial = (scalars.to_int(self.backend, n) for n in (self.tag, serial))
         extent, layout = Extent(self.most, object()), self.layout
         store = Store(self.backend, layout, tuple(made), length, extent, self.most, 0, serial)
-        return type(self).growing(store.but(is_ordered=self.is_ordered))
+        store = store.but(is_ordered=self.is_ordered)
+        return CLASSES[type(self.model)](self.backend, store, self.model)
 
     def to_python(self) -> Any:
         if shape := tuple(self.tag.shape):  # Under `vmap` each lane has its own.
             lanes = ((self.tag[i], tuple(a[i] for a in self.arrays)) for i in range(shape[0]))
             return [type(self)(*lane).to_python() for lane in lanes]
-        return type(self).ordinary(
-            _items(self.backend, self.layout, self.arrays[1:], int(self.tag))
-        )
+        items = _items(self.backend, self.layout, self.arrays[1:], int(self.tag))
+        return ordinary(self.model, items)
 
     def __bool__(self) -> bool:
         raise TypeError("This result has a traced length. Pass it to `converter.to_python`.")
 
 
-def packed(
-    store: Store, name: str, growing: Callable[[Store], Any], ordinary: Callable[[list[Any]], Any]
-) -> PackedContainer:
-    backend, store = store.backend, store.straightened()
+def packed(store: Store, model: Any) -> PackedContainer:
+    backend, store, name = store.backend, store.straightened(), type(model).__name__
     members = {
         "__slots__": (),
         "backend": backend,
@@ -67,8 +66,7 @@ def packed(
         "layout": store.layout,
         "most": min(store.extent.most, store.room or 0),
         "is_ordered": store.is_ordered,
-        "growing": staticmethod(growing),
-        "ordinary": staticmethod(ordinary),
+        "model": model,
     }
     plain = dataclasses.replace(backend.type_of(0), weak=False)
     length, serial = (backend.cast(n, plain) for n in (store.length, store.serial))
@@ -105,8 +103,9 @@ def _values(backend: Backend, form: Form, own: list[Any], count: int) -> list[An
         rows = _on_host(own[0])[:count]
         return list(rows.tolist() if form.meaning is Meaning.PYTHON else rows.copy())
     if isinstance(form, Nested):
+        model = cast(type, form.key)()
         return [
-            ordinary(form.key, _items(backend, form.items, [a[at] for a in own[2:]], length))
+            ordinary(model, _items(backend, form.items, [a[at] for a in own[2:]], length))
             for at, length in enumerate(_on_host(own[0])[:count].tolist())
         ]
     assert isinstance(form, Record)
@@ -114,24 +113,16 @@ def _values(backend: Backend, form: Form, own: list[Any], count: int) -> list[An
     return [form.rebuild([field[at] for field in fields]) for at in range(count)]
 
 
-def ordinary(kind: Any, items: list[Any]) -> Any:
-    """A container of this type, from the items of its store."""
-    if not issubclass(kind, set | frozenset | dict):
-        return kind(items)
-    pairs = [(_hashable(key), value) for key, value in search_trees.in_order(items)]
-    return dict(pairs) if issubclass(kind, dict) else kind(key for key, _ in pairs)
-
-
-def ordinary_like(model: Any, items: list[Any]) -> Any:
-    """As `ordinary`, with the settings of the empty container `model`."""
-    made, plain = copy.copy(model), ordinary(type(model), items)
-    if isinstance(model, dict):
-        for key, value in plain.items():
-            made[key] = value
-    elif isinstance(model, set | frozenset | tuple):
-        return plain
-    else:
-        made.extend(plain)
+def ordinary(model: Any, items: list[Any]) -> Any:
+    """A container like the empty one `model`, from the items of its store."""
+    if type(model) in (list, tuple, deque):
+        return model + type(model)(items)
+    pairs = {_hashable(key): value for key, value in search_trees.in_order(items)}
+    if not isinstance(model, dict):
+        return type(model)(iter(pairs))
+    made = copy.copy(model)
+    for key, value in pairs.items():
+        made[key] = value
     return made
 
 

@@ -37,15 +37,11 @@ def _entry(backend: Backend, parent: Any, serial: Any, key: Row, value: Row, bel
     return Row(layout, [below, parent, serial, *key.arrays, *value.arrays])
 
 
-def _fields(store: Store, arrays: Sequence[Any]) -> list[Row]:
+def _numbers(store: Store, field: int) -> Row:
+    """One field of an entry, with the number of each column in place of an array."""
     (form,) = store.layout.forms
     assert isinstance(form, Record)
-    return form.split(store.backend, arrays)
-
-
-def key_and_value(store: Store, arrays: Sequence[Any]) -> tuple[Row, Row]:
-    fields = _fields(store, arrays)
-    return fields[_KEY], fields[_VALUE]
+    return form.split(store.backend, range(len(store.columns)))[field]
 
 
 def _is_known(value: Any) -> bool:
@@ -154,7 +150,7 @@ def find(store: Store, key: Row) -> Place:
     if is_zero(store.length) or not store.layout.forms:
         return Place(False, 0, 0)
     store = store.staged()
-    numbers = key_and_value(store, range(len(store.columns)))[0]
+    numbers = _numbers(store, _KEY)
 
     def step(_: Any, __: Any, position: Any, rest: Any) -> list[Any]:
         held = Row(numbers.layout, [store.array_at(n, position) for n in numbers.arrays])
@@ -190,10 +186,9 @@ def added(store: Store, place: Place, key: Row, value: Row) -> tuple[Store, Any]
 
 
 def with_value(store: Store, position: Any, value: Row) -> Store:
-    backend = store.backend
-    key = key_and_value(store, range(len(store.columns)))[0]
+    backend, key = store.backend, _numbers(store, _KEY)
     store = store.holding(_entry(backend, 0, 0, key, value, 0).layout)
-    numbers = key_and_value(store, range(len(store.columns)))[1]
+    numbers = _numbers(store, _VALUE)
     arrays = numbers.layout.conformed(backend, value)
     return store.with_arrays(position, dict(zip(numbers.arrays, arrays, strict=True)))
 
@@ -239,8 +234,9 @@ def _field(store: Store, number: int) -> Store:
     """One field of every entry, as a list's store."""
     if not store.layout.forms:
         return store
-    layout, own = _fields(store, store.columns)[number]
-    return store.but(layout=layout, columns=tuple(own), serial=0, is_ordered=True)
+    layout, own = _numbers(store, number)
+    made = tuple(store.columns[n] for n in own)
+    return store.but(layout=layout, columns=made, serial=0, is_ordered=True)
 
 
 def keys(store: Store) -> Store:
@@ -253,14 +249,6 @@ def values(store: Store) -> Store:
 
 def serials(store: Store) -> Store:
     return _field(store, _SERIAL)
-
-
-def key_at(store: Store, position: Any) -> Row:
-    return keys(store).row(position)
-
-
-def value_at(store: Store, position: Any) -> Row:
-    return values(store).row(position)
 
 
 def with_newest(store: Store, position: Any, is_last: bool) -> Store:

@@ -12,6 +12,7 @@ from converter.backends.growth import Lists
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
+from converter.runtime.core.session import state
 from converter.runtime.values.growing import columns, layouts, lengths
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import ItemLayout, Row
@@ -47,9 +48,7 @@ class Store(Record):
         layout, count = layouts.common(backend, (row.layout for row in rows)), len(rows)
         if needs_lists(backend, layout):
             store = Store(backend, layout, (), 0, Extent(0, object()), 0).fitted(layout, None)
-            for row in rows:
-                store = store.pushed(row)
-            return store
+            return functools.reduce(Store.pushed, rows, store)
         table = [layout.conformed(backend, row) for row in rows]
         made = [
             columns.stacked(backend, [arrays[at] for arrays in table], kind, ())
@@ -157,16 +156,13 @@ class Store(Record):
         return store.with_row(0, row)
 
     def without_last(self) -> Store:
-        return self.but(length=self._one_fewer(), extent=self.extent.shifted(-1))
+        fewer = self.length - 1
+        fewer = max(fewer, 0) if type(fewer) is int else self.backend.apply("maximum", fewer, 0)
+        return self.but(length=fewer, extent=self.extent.shifted(-1))
 
     def without_first(self) -> Store:
         head = self.head + 1 if self.room is None else (self.head + 1) % max(self.room, 1)
         return self.without_last().but(head=head)
-
-    def _one_fewer(self) -> Any:
-        if type(self.length) is int:
-            return max(self.length - 1, 0)
-        return self.backend.apply("maximum", self.length - 1, 0)
 
     def cut_to(self, length: Any, most: int | None = None) -> Store:
         """The first `length` items, which is no more than there are."""
@@ -218,10 +214,6 @@ class Store(Record):
         if source.extent.origin is self.extent.origin or source.extent.is_limited:
             extent = Extent(extent.most, object(), extent.is_limited or source.extent.is_limited)
         return store.but(length=self.length + span.length, extent=extent)
-
-    def reordered(self, order: Store) -> Store:
-        """Item `i` is the one at `order[i]`."""
-        return self.with_items(0, 1, self, self.whole, functools.partial(order.array_at, 0))
 
     def picked(self, span: Span) -> Store:
         if is_zero(span.start) and type(span.step) is int and span.step == 1:
@@ -305,6 +297,12 @@ def is_zero(value: Any) -> bool:
 
 def here() -> Location:
     return Location.current() or Location("<unknown>", 0, "<unknown>")
+
+
+def has_free_lists(backend: Backend) -> bool:
+    """Whether a list may grow on this back end with no capacity."""
+    lists = backend.lists()
+    return lists is not None and lists.are_available() and not state.session.options.capacity
 
 
 def needs_lists(backend: Backend, layout: ItemLayout) -> bool:

@@ -15,6 +15,7 @@ from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks
 from converter.runtime.values import kinds, sequences
+from converter.runtime.values.growing.positions import ByPosition
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.buffer import Buffer, Cell, Contents, Derived
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
@@ -178,11 +179,8 @@ class NumpyArray(NumpyValue):
     @staticmethod
     def holding(framework: Framework, value: Tensor, order: Sequence[int] = ()) -> NumpyArray:
         """A new array. `order` has its axes from the one that varies slowest in memory."""
-        shape = framework.shape_of(value)
-        if not is_static(shape):
-            return NumpyArray(Buffer(Contents(framework, value)), None)
-        if list(order) == sorted(order):
-            return NumpyArray(Buffer(Contents(framework, value)), Layout.dense(shape))
+        if list(order) == sorted(order) or not is_static(framework.shape_of(value)):
+            return NumpyArray(buffer := Buffer(Contents(framework, value)), buffer.whole)
         buffer = Buffer(Contents(framework, framework.transpose(value, order)))
         return NumpyArray(buffer, Layout.dense(buffer.shape).transposed(inverse(order)))
 
@@ -227,7 +225,7 @@ class NumpyArray(NumpyValue):
     def derived(self, get: Any, put: Any) -> NumpyArray:
         """A view whose contents are `get(contents)`. `put(contents, new)` writes to it."""
         buffer = Derived(self.buffer, self.layout, get, put)
-        return self.viewed(Layout.dense(buffer.shape) if is_static(buffer.shape) else None, buffer)
+        return self.viewed(buffer.whole, buffer)
 
     def view_of(self, base: NDArray[Any]) -> NDArray[Any] | None:
         """The same view of the real array that its buffer was adopted like, if there is one."""
@@ -258,22 +256,14 @@ class NumpyArray(NumpyValue):
     def rows(self) -> sequences.Rows:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
-        return ArrayRows(self, sequences.Range(self.backend, 0, 1, self.shape[0]))
+        return ArrayRows(sequences.Range(self.backend, 0, 1, self.shape[0]), self)
 
 
 @dataclass(eq=False)
-class ArrayRows(sequences.Rows):
+class ArrayRows(ByPosition):
     """Reads each row when the loop reaches it, so that it sees earlier iterations' writes."""
 
     array: NumpyArray
-    positions: sequences.Range
-
-    @property
-    def length(self) -> Any:
-        return self.positions.length
-
-    def columns(self) -> list[Any]:
-        return [self.positions]
 
     def assemble(self, values: Iterator[Any]) -> Any:
         position, framework = next(values), self.array.framework
@@ -282,12 +272,6 @@ class ArrayRows(sequences.Rows):
         if type(position) is not int:
             position = framework.astype(framework.layer.imported(position), np.intp)
         return self.array.at([position])
-
-    def without_first(self, count: int) -> ArrayRows:
-        return ArrayRows(self.array, self.positions.without_first(count))
-
-    def reversed(self) -> ArrayRows:
-        return ArrayRows(self.array, self.positions.reversed())
 
 
 def result_of(framework: Framework, value: Tensor, order: Sequence[int] = ()) -> NumpyValue:

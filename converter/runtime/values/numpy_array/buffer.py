@@ -93,6 +93,19 @@ class Buffer:
         return self
 
     @property
+    def whole(self) -> Layout | None:
+        return Layout.dense(self.shape) if is_static(self.shape) else None
+
+    def overlap(self, first: Layout, second: Layout) -> bool:
+        """Whether two views with no traced index share an item."""
+        memory = self.model()
+        return bool(np.shares_memory(first.model(memory), second.model(memory)))
+
+    def model(self) -> NDArray[np.uint8]:
+        """A byte for each item. The system gives it no pages, since nothing touches it."""
+        return np.empty(int(np.prod(self.shape)), np.uint8)
+
+    @property
     def is_written(self) -> bool:
         return self.cell.contents is not self.first
 

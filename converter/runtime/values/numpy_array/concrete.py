@@ -67,8 +67,7 @@ def lift(framework: Framework, array: NDArray[Any]) -> NumpyArray:
     buffer = buffer_of(array)
     if buffer is None:
         framework.stored(array.dtype)
-        owner = owner_of(array)
-        if not _is_dense(owner) or not _is_plain_view(array, owner):
+        if not _can_lift(array, owner := owner_of(array)):
             raise StagingError(_NOT_PLAIN)
         buffer = _buffers()[id(owner)] = Lifted(framework, owner)
     return _stand_in(buffer, array)
@@ -76,16 +75,16 @@ def lift(framework: Framework, array: NDArray[Any]) -> NumpyArray:
 
 def for_reading(framework: Framework, array: NDArray[Any]) -> NumpyArray:
     """As `lift`. An array that cannot be lifted is copied, and its views refuse writes."""
-    owner = owner_of(array)
-    if _is_dense(owner) and _is_plain_view(array, owner):
+    if _can_lift(array, owner_of(array)):
         return lift(framework, array)
     copy = NumpyArray.holding(framework, framework.constant(array))
     copy.write_error = StagingError, _NOT_PLAIN
     return copy
 
 
-def _is_dense(owner: NDArray[Any]) -> bool:
-    return owner.transpose(memory_order(owner.strides)).flags.c_contiguous
+def _can_lift(array: NDArray[Any], owner: NDArray[Any]) -> bool:
+    is_dense = owner.transpose(memory_order(owner.strides)).flags.c_contiguous
+    return is_dense and _is_plain_view(array, owner)
 
 
 def _is_plain_view(array: NDArray[Any], owner: NDArray[Any]) -> bool:

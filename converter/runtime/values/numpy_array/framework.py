@@ -32,11 +32,8 @@ class Framework:
         return padded.call(function, *args, **kwargs)
 
     def imported(self, value: Any) -> Tensor:
-        return (
-            padded.operand(value)
-            if isinstance(value, padded.Padded)
-            else self.layer.imported(value)
-        )
+        is_padded = isinstance(value, padded.Padded)
+        return padded.operand(value) if is_padded else self.layer.imported(value)
 
     def owns(self, value: Any) -> bool:
         """Whether it is one of the framework's arrays or staged numbers."""
@@ -64,10 +61,6 @@ class Framework:
                 "numbers, with one array for each field."
             )
         return self.layer.stored(dtype if dtype.isnative else dtype.newbyteorder())
-
-    @property
-    def index_dtype(self) -> np.dtype[Any]:
-        return self.stored(np.intp)
 
     def dtype_of(self, array: Tensor) -> np.dtype[Any]:
         return self.layer.dtype_of(array.values if isinstance(array, padded.Padded) else array)
@@ -128,13 +121,9 @@ class Framework:
     def broadcast_to(self, array: Tensor, shape: Sequence[Any]) -> Tensor:
         if self.has_shape(array, shape):
             return array
-        return self.run(self.layer.broadcast_to, array, tuple(map(self.size, shape)))
-
-    def size(self, count: Any) -> Any:
-        """A size that may be traced, as `run` takes it."""
-        if type(count) is int or self.backend.padding() is None:
-            return count
-        return padded.size(self.backend, count)
+        if self.backend.padding() is not None:
+            shape = [n if type(n) is int else padded.size(self.backend, n) for n in shape]
+        return self.run(self.layer.broadcast_to, array, tuple(shape))
 
     def has_shape(self, array: Tensor, shape: Sequence[Any]) -> bool:
         own = self.shape_of(array)

@@ -49,6 +49,10 @@ class Layout(NamedTuple):
         axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return 0 in self.shape or all(size == 1 or own == dense for size, own, dense in axes)
 
+    @property
+    def is_f_contiguous(self) -> bool:
+        return Layout(self.shape[::-1], self.strides[::-1]).is_contiguous
+
     def transposed(self, axes: Iterable[int]) -> Layout:
         pairs = [(self.shape[axis], self.strides[axis]) for axis in axes]
         return self._replace(shape=tuple(p[0] for p in pairs), strides=tuple(p[1] for p in pairs))

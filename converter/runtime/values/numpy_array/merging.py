@@ -16,6 +16,7 @@ import numpy as np
 from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.runtime.core import precedence
+from converter.runtime.values.growing.merging import once
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot
 from converter.runtime.values.number import numbers
@@ -90,7 +91,7 @@ def merge(join: Join, values: tuple[Any, ...], label: str) -> Builder | None:
     if _has_frameworks(known):
         return value
     if not any(side.source for side in known):
-        return _once(lambda filled: NumpyScalar(framework, value(filled)))
+        return once(lambda filled: NumpyScalar(framework, value(filled)))
     return _array(join, framework, sides, value, label)
 
 
@@ -197,15 +198,6 @@ def _is_outer(buffer: Buffer) -> bool:
     return log.is_running(buffer.run)
 
 
-def _once(build: Builder) -> Builder:
-    def shared(filled: Filled) -> Any:
-        if id(build) not in filled.built:
-            filled.built[id(build)] = build(filled)
-        return filled.built[id(build)]
-
-    return shared
-
-
 def _contents(join: Join, framework: Framework, values: tuple[Any, ...], label: str) -> Builder:
     """What one buffer holds on each path."""
 
@@ -282,7 +274,7 @@ def _one_view(join: Join, sides: list[_Side | None], label: str) -> Builder | No
         return None
     layouts = [None if side is None or side.array is None else side.array.layout for side in sides]
     positions = _positions(join, layouts, label)
-    return _once(lambda filled: first.viewed(_placed(layout, [at(filled) for at in positions])))
+    return once(lambda filled: first.viewed(_placed(layout, [at(filled) for at in positions])))
 
 
 def _positions(join: Join, layouts: Sequence[Layout | None], label: str) -> list[Builder]:
@@ -317,14 +309,14 @@ def _array(
         positions = _positions(join, windows, label) if model.window else []
         links.append((target, model, join.hidden_flag(shared, label), positions))
 
-    @_once
+    @once
     def build(filled: Filled) -> NumpyArray:
         buffer = Buffer(Contents(framework, value(filled), True, is_stale(filled)))
         for target, model, is_shared, positions in links:
             other = target.build(filled).buffer if isinstance(target, Merged) else target
             window = model.window and _placed(model.window, [at(filled) for at in positions])
             link(buffer, other, is_shared(filled), model.relation, window)
-        return NumpyArray(buffer, Layout.dense(buffer.shape) if is_static(buffer.shape) else None)
+        return NumpyArray(buffer, buffer.whole)
 
     if join.slots:
         earlier.append(Merged(sources, build, join.slots[-1]))
@@ -375,12 +367,7 @@ def _composed(mine: Source, between: Link | Overlap, theirs: Source) -> Iterator
         yield Overlap(is_shared, "unknown", None)
     elif first is None or second is None:
         yield Overlap(is_shared, "part" if first else "whole", first or second)
-    elif not _is_outer(mine.buffer) and not _are_apart(first, second, mine.buffer):
+    elif not _is_outer(mine.buffer):
         # Two windows of an older buffer need no link: a write passes through that buffer.
-        yield Overlap(is_shared, "unknown", None)
-
-
-def _are_apart(first: Layout, second: Layout, buffer: Buffer) -> bool:
-    memory = np.empty(int(np.prod(buffer.shape)), np.uint8)
-    is_static_pair = not first.picks and not second.picks
-    return is_static_pair and not np.shares_memory(first.model(memory), second.model(memory))
+        if first.picks or second.picks or mine.buffer.overlap(first, second):
+            yield Overlap(is_shared, "unknown", None)

@@ -20,9 +20,8 @@ from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
 
-PYTHON_NUMBERS = (bool, int, float, complex)
 _SEQUENCES = (list, tuple, deque)
-_ORDINARY = frozenset({*PYTHON_NUMBERS, str, type, type(None), range})
+_ORDINARY = frozenset({*numbers.PYTHON_NUMBERS, str, type, type(None), range})
 
 
 @dataclass(slots=True)
@@ -56,7 +55,7 @@ class Operand:
         return framework.astype(source, dtype)
 
     def _require_fit(self, dtype: np.dtype[Any]) -> None:
-        limits, own = np.iinfo(dtype), np.iinfo(self.framework.index_dtype)
+        limits, own = np.iinfo(dtype), np.iinfo(self.framework.stored(np.intp))
         lowest, highest = affine.bounds(self.source)
         may_be_low = limits.min > (own.min if lowest is None else lowest)
         may_be_high = limits.max < (own.max if highest is None else highest)
@@ -72,7 +71,7 @@ class Operand:
 
 def operand_of(framework: Framework, value: Any) -> Operand:
     kind = type(value)
-    if kind in PYTHON_NUMBERS:
+    if kind in numbers.PYTHON_NUMBERS:
         weak = None if kind is bool else kind
         return Operand(framework, value, np.dtype(kind), (), True, weak)
     value = kinds.current(value)
@@ -126,9 +125,8 @@ def is_frameworks(framework: Framework, value: Any) -> bool:
     """Whether it is an array or a staged number of the framework's, which NumPy cannot read."""
     if isinstance(value, padded.Padded):
         return True
-    return state.session.backends.owner(value) is framework.backend and framework.layer.is_opaque(
-        value
-    )
+    is_owned = state.session.backends.owner(value) is framework.backend
+    return is_owned and framework.layer.is_opaque(value)
 
 
 def framework_among(values: Iterable[Any]) -> Framework | None:
@@ -164,14 +162,12 @@ def as_array(framework: Framework, value: Any) -> NumpyArray | NDArray[Any]:
         return np.asarray(operand.source)
     array = NumpyArray.holding(framework, operand.lowered())
     if operand.shape != () and is_frameworks(framework, value):
-        array.write_error = (
-            StagingError,
-            (
-                f"This writes to a NumPy view of one of {framework.backend.name}'s arrays, "
-                "which that array would not see. If the function is NumPy code, convert it with "
-                "`numpy=True`. Otherwise write to a copy: `np.array(x)`."
-            ),
+        message = (
+            f"This writes to a NumPy view of one of {framework.backend.name}'s arrays, which that "
+            "array would not see. If the function is NumPy code, convert it with `numpy=True`. "
+            "Otherwise write to a copy: `np.array(x)`."
         )
+        array.write_error = StagingError, message
     return array
 
 
