@@ -76,7 +76,6 @@ class Server:
         traces, reason, first = self.traces, "", self.traces.feedback
         guessed = set[object]()
         while True:
-            guessed.add(traces.feedback.reversed_guesses)
             reach = self.reach(args, kwargs, framework, traces.feedback)
             arrays = [node.value for node in reach.inputs if hasattr(node.value, "shape")]
             if not framework.compiler.can_compile(arrays):
@@ -85,9 +84,10 @@ class Server:
             try:
                 return self._run(reach, settings, reason)
             except Retrace as retrace:
-                cause = retrace.__cause__
-                if type(cause) is WrongGuess and retrace.feedback.reversed_guesses in guessed:
-                    raise cause from None
+                if type(cause := retrace.__cause__) is WrongGuess:
+                    if retrace.feedback.reversed_guesses in guessed:
+                        raise cause from None
+                    guessed.add(retrace.feedback.reversed_guesses)
                 traces.learn(retrace.feedback)
                 reason = retrace.reason or reason
             except Exception:  # One runaway call must not leave later ones its capacity.

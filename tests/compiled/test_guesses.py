@@ -31,3 +31,8 @@ def test_under_jit_no_digits_are_lost():
     assert power(-3) == 27
     with pytest.raises(Exception, match="cannot hold"):
         jax.block_until_ready(power(-19))
+
+
+def test_a_trace_made_under_an_older_guess_is_replaced():
+    compiled = function(lambda k, size: (2**k, jax.numpy.ones(size)), framework="jax")
+    assert [compiled(k, size)[0] for k, size in [(1, 2), (-1, 3), (-4, 2)]] == [2, 0.5, 0.0625]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from converter.errors import Location, StagingError
@@ -53,15 +53,27 @@ def end(
     `last` is what the paths that were left have raised. With `is_over`, the program stops on them.
     With `keeps_writes`, nothing reads the state of a path that has raised, so it is not put back.
     """
-    current: Any = UNNEEDED if is_over else last
+    if not level.continuations:
+        return None if is_over else last
+    in_order, backend = list(level.continuations), level.continuations[0].backend
     while level.continuations:
         continuation = level.continuations.pop()
-        current = _end(continuation, current, keeps_writes)
-    raised: Raised | None = None if current is UNNEEDED else current
-    return raised
+        _end(continuation, is_over and continuation is in_order[-1], keeps_writes)
+    flags, values, goes_on = dict[Hashable, Any](), dict[Hashable, Any](), True
+    endings = [(each.raised, each.flag) for each in in_order]
+    for raised, has_raised in endings + ([(last, True)] if last and not is_over else []):
+        for key, flag in raised.flags.items():
+            flag, value = conditions.both(backend, goes_on, flag), raised.values[key]
+            if key in flags:
+                value = picking.select(backend, flags[key], values[key], value, "the exception")
+            flags[key], values[key] = conditions.either(backend, flags.get(key, False), flag), value
+        goes_on = conditions.both(backend, goes_on, conditions.negate(backend, has_raised))
+        if goes_on is False:
+            break
+    return Raised(flags, values)
 
 
-def _end(continuation: Continuation, later: Raised | None, keeps_writes: bool) -> Raised | None:
+def _end(continuation: Continuation, is_over: bool, keeps_writes: bool) -> None:
     backend, journal = continuation.backend, continuation.journal
     where = continuation.where or Location("<unknown>", 0, "")
     changes = journal.changes()
@@ -70,22 +82,18 @@ def _end(continuation: Continuation, later: Raised | None, keeps_writes: bool) -
     if continuation.has_written_in_place():
         raise _cannot_undo("an array is written in place", where)
     if keeps_writes:
-        changes.values.clear()
-    else:
-        journal.undo()
-    if continuation.flag is True or later is UNNEEDED:
-        return continuation.raised
+        return
+    journal.undo()
+    if continuation.flag is True or is_over:
+        return
     join = Join(backend, journal, [Changes(), changes], where)
     builders = {place: _merge(join, place, after) for place, after in changes.values.items()}
-    raised = merged(join, [continuation.raised, later])
     slots = join.slots
     filled = Filled(
         [picking.noted(backend, s, picking.selected(backend, continuation.flag, s)) for s in slots]
     )
     for place, build in builders.items():
         place.set(build(filled))
-    pending: Raised | None = raised(filled)
-    return pending
 
 
 def _merge(join: Join, place: Place, after: Any) -> Builder:

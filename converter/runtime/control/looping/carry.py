@@ -7,7 +7,8 @@ type, one of several kinds.
 
 In a nest that would double the traces with each level. So a loop's first traces are *sketches*, in
 which each inner loop is traced only once. A sketch can show too little, never too much, and is not
-emitted: the loop ends on a full trace that changes nothing.
+emitted: the loop ends on a full trace that changes nothing. A loop that grows a container is not
+sketched, because the capacity follows from its full trace.
 """
 
 from __future__ import annotations
@@ -21,7 +22,6 @@ from converter.backends.values import ArrayType, Values
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control import pending_errors, recording
 from converter.runtime.control.branching.branches import named
-from converter.runtime.control.looping import hints
 from converter.runtime.control.looping.appends import Appends
 from converter.runtime.control.looping.loop_aliases import LoopAliases
 from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
@@ -121,12 +121,12 @@ class Carry:
         session.loop_depth += 1
         observe("checkpoint", self)
         try:
-            seeds = hints.seeds(self.frame, self.site, self.backend)
+            seeds = self._types_of_rebound(self._is_traced_and_immutable)
             try:
                 return self._settle(seeds)
             except StagingError as error:
                 # Such as a division by a count that is 0 only before the first iteration.
-                counters = hints.rebound_numbers(self.frame, self.site, self.backend)
+                counters = self._types_of_rebound(lambda value: type(value) in PYTHON_NUMBERS)
                 if not isinstance(error.__cause__, ArithmeticError | IndexError) or not counters:
                     raise
                 clear_pending_error()
@@ -136,8 +136,15 @@ class Carry:
         finally:
             session.loop_depth -= 1
             kinds.lists_read().update(read_before)
-            if not session.loop_depth:
-                hints.forget()
+
+    def _types_of_rebound(self, is_chosen: Callable[[Any], bool]) -> dict[str, ArrayType]:
+        """Of variables that the body reads and assigns. Carrying them at once saves a trace."""
+        names = sorted(self._usage.rebound & self._usage.on_iteration & self._usage.variables)
+        values = {name: self.frame.get(name) for name in names}
+        return {name: self.backend.type_of(v) for name, v in values.items() if is_chosen(v)}
+
+    def _is_traced_and_immutable(self, value: Any) -> bool:
+        return self.backend.immutable_arrays and self.frame.backends.tracer(value) is self.backend
 
     def _settle(self, seeds: dict[str, ArrayType]) -> bool:
         while True:
@@ -189,7 +196,7 @@ class Carry:
     def _step_up(self, plan: Plan, sketch: Sketch | None) -> tuple[Plan | None, bool]:
         """The plan after one more trace, and whether it is the same. None if the body raises."""
         try:
-            outcome, inputs, self._entering = self._trace(plan)
+            outcome, inputs, entering = self._trace(plan)
         except StagingError as error:
             if not plan.join.has_loose_shape or type(error) is not StagingError:
                 raise
@@ -204,7 +211,7 @@ class Carry:
             )
             return None, True
         self._outcome = outcome
-        self._final = new = self._plan(outcome, inputs, self._entering)
+        self._final = new = self._plan(outcome, inputs, entering)
         is_same = [(id(s.values[1]), s.type) for s in new.join.slots[: new.input_count]] == [
             (id(value), s.type) for value, s in zip(inputs, plan.join.slots, strict=False)
         ]
@@ -214,7 +221,6 @@ class Carry:
         self._refuse_provisional_errors()
         replaced = [p for p in self._final.builders if self.after(p) is not self.before(p)]
         copies.require_unchanged(self._final.join, self._changed_objects, replaced)
-        self._remember(self._entering)
 
     def _refuse_provisional_errors(self) -> None:
         """An outer loop may yet be traced again, so it decides."""
@@ -341,16 +347,6 @@ class Carry:
             self._dropped.add(place)
             plan.has_grown |= is_readable and during is not UNBOUND
             return lambda _: UNBOUND
-
-    def _remember(self, entering: dict[Place, Any]) -> None:
-        carried = {self.frame.variable_at(place): value for place, value in entering.items()}
-        slots = {id(slot.values[1]): slot for slot in self._final.join.slots}
-        types = {
-            name: slots[id(value)].type
-            for name, value in carried.items()
-            if name and id(value) in slots and type(self.frame.get(name)) in PYTHON_NUMBERS
-        }
-        hints.remember(self.frame, self.site, self.backend, types)
 
     # What the body does
 

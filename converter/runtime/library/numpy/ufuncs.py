@@ -257,28 +257,26 @@ def _raise_floating_point_errors(ufunc: np.ufunc, operands: list[Operand], resul
             f"`np.errstate` asks for an error that `np.{ufunc.__name__}` cannot raise once it is "
             "staged. Test the result with `np.isfinite` instead."
         )
-    run = framework.call
-    inputs = [operand.lowered(framework.dtype_of(result)) for operand in operands]
+    run, dtype = framework.call, framework.dtype_of(result)
+    inputs = [operand.lowered(dtype) for operand in operands]
 
-    def any_input(test: Any) -> Tensor:
-        return functools.reduce(functools.partial(run, "logical_or"), map(test, inputs))
-
-    def unless(flags: Tensor, excused: Tensor) -> Tensor:
-        return run("logical_and", flags, run("logical_not", excused))
-
-    is_infinite = unless(run("isinf", result), any_input(lambda x: run("isinf", x)))
-    has_zero = any_input(lambda x: run("logical_not", framework.astype(x, bool)))
-    cases = {
-        "divide": ("divide by zero", run("logical_and", is_infinite, has_zero)),
-        "over": ("overflow", unless(is_infinite, has_zero)),
-        "invalid": (
-            "invalid value",
-            unless(run("isnan", result), any_input(lambda x: run("isnan", x))),
-        ),
-    }
-    for mode, (text, failed) in cases.items():
+    def require(mode: str, text: str, failed: Tensor) -> None:
         if modes[mode] == "raise":  # type: ignore[literal-required]
             framework.require(failed, FloatingPointError(f"{text} encountered in {ufunc.__name__}"))
+
+    def all_of(*flags: Tensor) -> Tensor:
+        return functools.reduce(functools.partial(run, "logical_and"), flags)
+
+    is_new_infinity = all_of(run("isinf", result), *(run("isfinite", x) for x in inputs))
+    if ufunc not in _LINEAR:
+        has_no_zero = all_of(*(framework.astype(x, bool) for x in inputs))
+        require(
+            "divide", "divide by zero", all_of(is_new_infinity, run("logical_not", has_no_zero))
+        )
+        is_new_infinity = all_of(is_new_infinity, has_no_zero)
+    require("over", "overflow", is_new_infinity)
+    are_numbers = (run("equal", x, x) for x in inputs)
+    require("invalid", "invalid value", all_of(run("not_equal", result, result), *are_numbers))
 
 
 def _order(operands: list[Operand], asked: str | None) -> tuple[int, ...]:
