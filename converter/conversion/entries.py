@@ -20,7 +20,7 @@ class Replacement:
     """
 
     __slots__ = (
-        "__weakref__", "_self", "code", "defaults", "direct", "function", "is_final",
+        "__weakref__", "itself", "code", "defaults", "direct", "function", "is_final",
         "keyword_defaults", "reason",
     )  # fmt: skip
 
@@ -34,7 +34,7 @@ class Replacement:
         self.direct = function and _direct_form(function)
         #: A call needs nothing but `direct`, or else the callee itself.
         self.is_final = bool(function) or not framework_calls.is_adapted(callee)
-        self._self: Replacement | None = self
+        self.itself: Replacement | None = self
 
     def is_current(self, callee: FunctionType) -> bool:
         """Reloading tools replace a function's code and defaults."""
@@ -43,9 +43,6 @@ class Replacement:
             and self.defaults is callee.__defaults__
             and self.keyword_defaults is callee.__kwdefaults__
         )
-
-    def release(self) -> None:
-        self._self = None
 
 
 class Table:
@@ -84,7 +81,7 @@ class Table:
             _: object, _kept: Replacement | None = None if entry.function else entry
         ) -> None:
             if (known := entries.pop(key, None)) and (current := known[1]()):
-                current.release()
+                current.itself = None
 
         entries[key] = weakref.ref(callee, forget), weakref.ref(entry)
 

@@ -17,6 +17,7 @@ from converter.dispatch.checkers import (
     TypeChecker,
     UnionChecker,
 )
+from converter.python.stack import frames_from
 
 _SUPPORTED = "classes, None, Union[X, Y], Optional[X], X | Y, list[X] and List[X], nested"
 
@@ -92,9 +93,7 @@ def _evaluate(annotation: object, function: Callable[..., Any]) -> object:
 def _enclosing_names(qualname: str, global_names: dict[str, Any]) -> dict[str, Any]:
     """The variables of the running functions and class bodies that define `qualname`."""
     names: dict[str, Any] = {}
-    frame: types.FrameType | None = sys._getframe()
-    while frame is not None:
+    for frame in frames_from(sys._getframe(1)):
         if frame.f_globals is global_names and qualname.startswith(frame.f_code.co_qualname + "."):
             names = {**frame.f_locals, **names}
-        frame = frame.f_back
     return names

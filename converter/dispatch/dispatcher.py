@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from converter.decorators import unwrap
@@ -12,15 +13,13 @@ from converter.dispatch.checkers import SignatureChecker
 from converter.dispatch.parameters import Parameters
 
 
+@dataclass(eq=False)
 class Overload:
     """An implementation, and the calls that it takes."""
 
-    def __init__(
-        self, parameters: Parameters, checker: SignatureChecker, function: Callable[..., Any]
-    ) -> None:
-        self.parameters = parameters
-        self.checker = checker
-        self.function = function
+    parameters: Parameters
+    checker: SignatureChecker
+    function: Callable[..., Any]
 
     def __str__(self) -> str:
         text = f"{name_of(self.function)}({self.checker._describe(self.parameters.names)})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 import weakref
@@ -68,13 +69,9 @@ class ClassCache(Generic[_Answer]):
         entry = self._entries.get(id(cls))
         if entry is not None and entry[1] is registered and entry[2] == abc_token:
             return entry[0]
-        answer = compute(cls)
-        self._entries[id(cls)] = answer, registered, abc_token, self._evict_on_death(cls)
+        answer, evict = compute(cls), functools.partial(self._entries.pop, id(cls))
+        self._entries[id(cls)] = answer, registered, abc_token, weakref.ref(cls, evict)
         return answer
-
-    def _evict_on_death(self, cls: type) -> weakref.ref[type]:
-        entries, key = self._entries, id(cls)
-        return weakref.ref(cls, lambda _: entries.pop(key, None))
 
 
 _dispatchable: ClassCache[bool] = ClassCache()
