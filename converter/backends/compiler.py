@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from typing import Any
 
 from converter.backends.hosting import Flat as Flat
@@ -77,3 +77,20 @@ class Compiler:
     def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
         """What undoes the writes in place of the next `run(*arrays)`, if it can make any."""
         return None
+
+
+class CompilerHost(Host):
+    """Runs NumPy's arrays through a compiler for the framework's own."""
+
+    def __init__(self, compiler: Compiler) -> None:
+        self._compiler = compiler
+
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
+        arrays = list(map(self.from_numpy, examples))
+        compiled = self._compiler.compile(flat, [tuple(array.shape) for array in arrays], arrays)
+
+        def run(*values: Any) -> dict[str, Sequence[Any]]:
+            name, outputs = compiled(*map(self.from_numpy, values)).popitem()
+            return {name: list(map(self.to_numpy, outputs))}
+
+        return run

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import tensorflow as tf
 
 from converter.backends.compiler import Compiler
-from converter.backends.growth import Lists, OnStacked
+from converter.backends.growth import Lists
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import Backend
-from converter.backends.values import ArrayType, Line, Message, Trace, Values
-from converter.errors import Location
+from converter.backends.values import ArrayType, Line, Message, Values
 from converter.frameworks.layers import private_names
 from converter.frameworks.tensorflow import (
     autograph,
@@ -50,6 +48,24 @@ class TensorFlowBackend(Backend):
     immutable_arrays = True
     marks_numbers = wraps_numbers = True
 
+    type_of = staticmethod(types.type_of)
+    promote = staticmethod(types.promote)
+    cast = staticmethod(types.cast)
+    trace = staticmethod(control_flow.trace)
+    cond = staticmethod(control_flow.cond)
+    while_loop = staticmethod(control_flow.while_loop)
+    scan = staticmethod(control_flow.scan)
+    as_python = staticmethod(streams.as_python)
+    is_stream = staticmethod(streams.is_stream)
+    item_of = staticmethod(streams.item_of)
+    fold = staticmethod(streams.fold)
+    get_item = staticmethod(items.get_item)
+    set_item = staticmethod(items.set_item)
+    on_stacked = staticmethod(growing.on_stacked)
+    name_scope = staticmethod(scopes.name_scope)
+    get_attribute = staticmethod(relaxed.get_attribute)
+    call_with_numbers = staticmethod(number_arguments.call)
+
     def owns(self, kind: type) -> bool:
         # By `__mro__`, because `issubclass` of an abstract class runs the user's hooks.
         return any(base in _OWN for base in kind.__mro__) or types.is_keras_variable(kind)
@@ -80,15 +96,6 @@ class TensorFlowBackend(Backend):
         first_line = str(error).partition("\n")[0] if is_refusal else ""
         return any(name in first_line for name in _TRACER_NAMES)
 
-    def type_of(self, value: Any) -> ArrayType:
-        return types.type_of(value)
-
-    def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
-        return types.promote(first, second)
-
-    def cast(self, value: Any, to: ArrayType) -> Any:
-        return types.cast(value, to)
-
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
         return wrappers.flatten(value) or tensor_arrays.flatten(value) or types.flatten(value)
 
@@ -105,9 +112,6 @@ class TensorFlowBackend(Backend):
     def shortest_rolled(self, is_numpy_code: bool) -> int | None:
         return 32
 
-    def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
-        return control_flow.trace(block, inputs)
-
     def trace_call(
         self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
     ) -> None:
@@ -122,37 +126,6 @@ class TensorFlowBackend(Backend):
                 function(*positional, **named)
 
         tf.function(call, autograph=False).get_concrete_function(tensors)
-
-    def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
-        return control_flow.cond(test, then, orelse)
-
-    def while_loop(
-        self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
-    ) -> Values:
-        return control_flow.while_loop(body, state, bound, where)
-
-    def scan(
-        self,
-        body: Callable[[Values, Values], tuple[Values, Values]],
-        state: Values,
-        arrays: Values,
-        length: int,
-        row_types: Sequence[ArrayType],
-        where: Location,
-    ) -> tuple[Values, Values]:
-        return control_flow.scan(body, state, arrays, length, row_types, where)
-
-    def as_python(self, iterable: Any) -> Any:
-        return streams.as_python(iterable)
-
-    def is_stream(self, iterable: Any) -> bool:
-        return streams.is_stream(iterable)
-
-    def item_of(self, stream: Any) -> tuple[Sequence[ArrayType], Callable[[Values], Any]]:
-        return streams.item_of(stream)
-
-    def fold(self, body: Callable[[Values, Values], Values], state: Values, stream: Any) -> Values:
-        return streams.fold(body, state, stream)
 
     def truth(self, value: Any) -> Any:
         if self.is_stream(value):
@@ -194,12 +167,6 @@ class TensorFlowBackend(Backend):
             return shape[0]
         return Number(tf.shape(types.lower(array), tf.int64)[0])
 
-    def get_item(self, array: Any, index: Any) -> Any:
-        return items.get_item(array, index)
-
-    def set_item(self, array: Any, index: Any, value: Any) -> Any:
-        return items.set_item(array, index, value)
-
     def watch_writes(self) -> Callable[[], bool]:
         graph = tf.compat.v1.get_default_graph()
         start = len(graph.get_operations())
@@ -231,29 +198,15 @@ class TensorFlowBackend(Backend):
     def lists(self) -> Lists[ArrayType]:
         return growing.LISTS
 
-    def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
-        return growing.on_stacked(callee)
-
     def compiler(self) -> Compiler:
         from converter.frameworks.tensorflow.compiler import COMPILER
 
         return COMPILER
 
-    def name_scope(self, name: str) -> contextlib.AbstractContextManager[Any]:
-        return scopes.name_scope(name)
-
     def returned(self, result: Any) -> Any:
         if state.session.has_staged:
             result = kinds.replaced_in(result, relaxed.of_any_rank)
         return sessions.after_effects(result)
-
-    def call_with_numbers(
-        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
-    ) -> Any:
-        return number_arguments.call(function, *args, **kwargs)
-
-    def get_attribute(self, value: Any, name: str) -> Any:
-        return relaxed.get_attribute(value, name)
 
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]

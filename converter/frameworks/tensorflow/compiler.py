@@ -7,13 +7,22 @@ from collections.abc import Callable, Container, Hashable, Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
-from converter.backends.compiler import Compiler, Flat, NeedsEagerRun, NeedsStaticSizes, Shapes
+from converter.backends.compiler import (
+    Compiler,
+    CompilerHost,
+    Flat,
+    NeedsEagerRun,
+    NeedsStaticSizes,
+    Shapes,
+)
+from converter.backends.hosting import Weighted
 from converter.frameworks.keras import layers
 from converter.frameworks.symbolic_sizes import acts_for_user, summary, watching_sizes
 from converter.frameworks.tensorflow import internals
-from converter.frameworks.tensorflow.hosting import TensorFlowHost
 from converter.frameworks.tensorflow.values import types
 
 #: The private attributes of a Keras layer that decide what it computes.
@@ -51,7 +60,7 @@ class TensorFlowCompiler(Compiler):
         return ["__wrapped__"] if kind in internals.WRAPPERS and not issubclass(kind, list) else []
 
     def host(self) -> TensorFlowHost:
-        return TensorFlowHost(self.compile)
+        return TensorFlowHost(self)
 
     def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
         saved = [(variable, variable.read_value()) for variable in getattr(run, "variables", ())]
@@ -81,6 +90,43 @@ class TensorFlowCompiler(Compiler):
                 raise
             raise NeedsStaticSizes(summary(error)) from error
         return concrete
+
+
+class TensorFlowHost(CompilerHost):
+    def from_numpy(self, value: Any) -> Any:
+        return value if tf.is_tensor(value) else tf.convert_to_tensor(np.asarray(value))
+
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def copy(self, array: Any) -> Any:
+        if isinstance(array, tf.Variable):
+            return tf.Variable(array.read_value(), trainable=array.trainable)
+        return array
+
+    def assign(self, array: Any, contents: Any) -> None:
+        if isinstance(array, tf.Variable):
+            array.assign(contents)
+
+    def is_differentiable(self, array: Any, is_attribute: bool) -> bool:
+        return isinstance(array, tf.Tensor) and bool(array.dtype.is_floating)
+
+    def is_trained(self, array: Any) -> bool:
+        return isinstance(array, tf.Variable) and array.trainable and array.dtype.is_floating
+
+    def gradients(
+        self, function: Weighted, arrays: Sequence[Any], trained: Sequence[Any]
+    ) -> list[Any]:
+        with tf.GradientTape() as tape:
+            tape.watch(arrays)
+            terms = [
+                tf.reduce_sum(result * tf.cast(weights, result.dtype))
+                for result, weights in function(*arrays)
+            ]
+        found = tape.gradient(
+            terms or tf.zeros(()), [*arrays, *trained], unconnected_gradients="zero"
+        )
+        return [tf.convert_to_tensor(gradient) for gradient in found]
 
 
 def _misuse(frame: FrameType, result: Any) -> str | None:

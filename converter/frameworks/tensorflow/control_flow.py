@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import tensorflow as tf
@@ -101,7 +101,7 @@ def scan(
     where: Location,
 ) -> tuple[Values, Values]:
     """Rows go through TensorArrays: slicing and updating tensors takes quadratic time."""
-    item_types = [_with_shape(k, k.shape and k.shape[1:]) for k in map(type_of, arrays)]
+    item_types = [replace(k, shape=k.shape and k.shape[1:]) for k in map(type_of, arrays)]
     sources = [
         _rows(kind, length).unstack(lower(array))
         for kind, array in zip(item_types, arrays, strict=True)
@@ -124,10 +124,6 @@ def scan(
         for sink, flow, kind in zip(sinks, final[count:], row_types, strict=True)
     ]
     return final[:count], stacks
-
-
-def _with_shape(kind: ArrayType, shape: Any) -> ArrayType:
-    return dataclasses.replace(kind, shape=shape)
 
 
 def _rows(kind: ArrayType, length: int) -> Any:

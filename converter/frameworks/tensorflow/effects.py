@@ -26,7 +26,8 @@ def check(ok: Any, message: str, is_users: bool = True) -> None:
     ok = types.lower(ok)
     # XLA has no strings. If it is handed this graph later, it fails, and does not drop the check.
     tf.raw_ops.Assert(condition=ok, data=[tf.where(ok, "", message)])
-    scopes.note_check(is_users)
+    scopes.current().checks_made += 1
+    scopes.current().has_users_checks |= is_users
 
 
 def print_(parts: Sequence[str | Field], file: Any) -> None:

@@ -10,12 +10,12 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import tensorflow as tf
 
 from converter.frameworks.tensorflow import internals
+from converter.python.stack import frames_from
 
 Operation = Callable[..., Any]
 
@@ -52,10 +52,8 @@ def has_effects(operation: tf.Operation) -> bool:
 def _may_be_for_lite() -> bool:
     if tf.executing_eagerly() or internals.is_for_xla():
         return False
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not str(frame.f_globals.get("__name__")).startswith(_NEVER_FOR_LITE):
-        frame = frame.f_back
-    return frame is None
+    modules = (str(frame.f_globals.get("__name__")) for frame in frames_from(sys._getframe(1)))
+    return not any(module.startswith(_NEVER_FOR_LITE) for module in modules)
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from converter.backends.numpy_layer import NumpyLayer, Tensor
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
+from converter.frameworks.tensorflow.values import types
 
 _numpy = tf.experimental.numpy
 
@@ -80,6 +81,10 @@ _SCATTERS = {None: "update", "add": "add", "minimum": "min", "maximum": "max"}
 
 
 class TensorFlowNumpy(NumpyLayer):
+    reshape = staticmethod(tf.reshape)
+    transpose = staticmethod(tf.transpose)
+    flip = staticmethod(tf.reverse)
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
@@ -119,23 +124,10 @@ class TensorFlowNumpy(NumpyLayer):
             array = tf.math.real(array)
         return tf.cast(array, dtype)
 
-    def reshape(self, array: Tensor, shape: Sequence[int]) -> Tensor:
-        return tf.reshape(array, shape)
-
-    def transpose(self, array: Tensor, axes: Sequence[int]) -> Tensor:
-        return tf.transpose(array, axes)
-
-    def flip(self, array: Tensor, axes: Sequence[int]) -> Tensor:
-        return tf.reverse(array, axes)
-
     def broadcast_to(self, array: Tensor, shape: Sequence[int]) -> Tensor:
-        sizes = [size if type(size) is int else self.imported(size) for size in shape]
-        return tf.broadcast_to(
-            array,
-            tf.stack([tf.cast(n, tf.int64) for n in sizes])
-            if any(type(n) is not int for n in sizes)
-            else sizes,
-        )
+        if all(type(size) is int for size in shape):
+            return tf.broadcast_to(array, list(shape))
+        return tf.broadcast_to(array, tf.stack([tf.cast(types.lower(n), tf.int64) for n in shape]))
 
     def gather(self, array: Tensor, positions: Sequence[Tensor]) -> Tensor:
         return tf.gather_nd(array, tf.stack(list(positions), -1))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -19,55 +18,36 @@ _MAY_CHECK = frozenset({"Assert", "If", "While", "StatefulPartitionedCall"})
 _EFFECTS = _MAY_CHECK | {"PyFunc"}
 
 
-class _Open(threading.local):
-    def __init__(self) -> None:
-        #: The graphs to which converted code is adding operations.
-        self.graphs: list[object] = []
-        self.checks_made = 0
-
-
-_open = _Open()
-
-
-def is_in_converted_code() -> bool:
-    return bool(_open.graphs)
-
-
 @dataclass
-class Effects:
-    """What a traced call has added to a graph that is no function's, and so runs only if asked."""
-
-    operations: list[tf.Operation] = field(default_factory=list)
+class TracedCall:
+    #: The graphs to which converted code is adding operations.
+    graphs: list[object] = field(default_factory=list)
+    checks_made: int = 0
     has_users_checks: bool = False
+    #: Those added to a graph that is no function's, and so runs them only if asked.
+    effects: list[tf.Operation] = field(default_factory=list)
 
 
-def effects_of_call() -> Effects:
-    return state.session.table(Effects, Effects)
-
-
-def note_check(is_users: bool) -> None:
-    _open.checks_made += 1
-    effects_of_call().has_users_checks |= is_users
+def current() -> TracedCall:
+    return state.session.table(TracedCall, TracedCall)
 
 
 @contextlib.contextmanager
 def converted_code() -> Iterator[None]:
-    graph = tf.compat.v1.get_default_graph()
-    is_outermost = graph not in _open.graphs
-    start, checks_made = len(graph.get_operations()) if is_outermost else 0, _open.checks_made
-    _open.graphs.append(graph)
+    graph, call = tf.compat.v1.get_default_graph(), current()
+    is_outermost = graph not in call.graphs
+    start, checks_made = len(graph.get_operations()) if is_outermost else 0, call.checks_made
+    call.graphs.append(graph)
     try:
         yield
     finally:
-        _open.graphs.pop()
+        call.graphs.pop()
         if is_outermost:
             wrappers.trust_all()
-        if not _open.graphs:
-            wrappers.forget()
     if is_outermost and not graph.building_function:  # Nothing else keeps its effects in order.
         _wait_for(_EFFECTS, added := graph.get_operations()[start:])
-        effects_of_call().operations += [op for op in added if op.type in _EFFECTS]
-    elif is_outermost and checks_made != _open.checks_made:
+        call.effects += [op for op in added if op.type in _EFFECTS]
+    elif is_outermost and checks_made != call.checks_made:
         _wait_for(_MAY_CHECK, graph.get_operations()[start:])
 
 

@@ -14,14 +14,14 @@ from converter.frameworks.tensorflow.values.numbers import Number
 
 def after_effects(result: Any) -> Any:
     """`result`, made to wait for the checks, prints and staged blocks of the call."""
-    effects = scopes.effects_of_call()
-    if not effects.operations:
+    call = scopes.current()
+    if not call.effects:
         return result
     leaves = tf.nest.flatten(result, expand_composites=True)
-    with tf.control_dependencies(effects.operations):
+    with tf.control_dependencies(call.effects):
         waiting = [_waiting(leaf) for leaf in leaves]
     if all(new is old for new, old in zip(waiting, leaves, strict=True)):
-        if effects.has_users_checks:
+        if call.has_users_checks:
             raise StagingError(
                 "This function has a traced `assert` or `raise` and returns no tensor, so a "
                 "Session would never run the check. Return a tensor, or use `tf.function`."

@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from converter.backends.values import Values
 from converter.frameworks.tensorflow import lite
 from converter.frameworks.tensorflow.values import numbers
 from converter.frameworks.tensorflow.values.numbers import Number, rank_of
@@ -21,7 +22,7 @@ _REFUSALS = (TypeError, ValueError)
 _ON_ITEMS = (operator.getitem, operator.setitem, operator.delitem, operator.contains)
 
 
-def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call(function: Callable[..., Any], args: Values, kwargs: dict[str, Any]) -> Any:
     """If the function refuses a number before it has had any effect, it is given a tensor."""
     values = [*args, *kwargs.values()]
     if not numbers.holds_number(values) or any(map(callable, values)):

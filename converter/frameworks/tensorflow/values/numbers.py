@@ -6,7 +6,6 @@ tensor. So a staged number is not a tensor either: it holds a 64-bit one, and co
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -189,7 +188,7 @@ for _name in (*_OPERATORS, *_COMPARISONS):
 def _to_tensor(number: Number, dtype: Any = None, name: Any = None, as_ref: bool = False) -> Any:
     if dtype is None:
         # A result that has left converted code keeps all its digits.
-        dtype = number.dtype if scopes.is_in_converted_code() else number.tensor.dtype
+        dtype = number.dtype if scopes.current().graphs else number.tensor.dtype
     if rank_of(dtype) < rank_of(number.dtype) or number.kind is bool and rank_of(dtype) < 0:
         raise TypeError(f"Cannot convert a {number.kind.__name__} to a tensor of {dtype.name}.")
     return tf.cast(number.tensor, dtype)
@@ -207,12 +206,8 @@ def _pack(items: Any, dtype: Any = None, name: Any = None, as_ref: bool = False)
     dtype = dtype or next((leaf.dtype for leaf in leaves if tf.is_tensor(leaf)), None)
     if dtype is None:
         dtype = max((tf.convert_to_tensor(leaf).dtype for leaf in leaves), key=rank_of)
-    convert = functools.partial(_convert_number, dtype=dtype)
-    return tf.convert_to_tensor(tf.nest.map_structure(convert, items), dtype, name=name)
-
-
-def _convert_number(value: Any, dtype: Any) -> Any:
-    return _to_tensor(value, dtype) if type(value) is Number else value
+    leaves = [_to_tensor(leaf, dtype) if type(leaf) is Number else leaf for leaf in leaves]
+    return tf.convert_to_tensor(tf.nest.pack_sequence_as(items, leaves), dtype, name=name)
 
 
 tf.register_tensor_conversion_function(Number, _to_tensor)

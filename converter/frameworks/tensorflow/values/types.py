@@ -41,9 +41,7 @@ def is_tensor_or_array(value: Any) -> bool:
 
 def is_composite(value: Any) -> bool:
     """Whether `value` is carried as the tensors that it is made of."""
-    is_made_of_tensors = internals.CompositeTensor in type(value).__mro__
-    is_handle = is_made_of_tensors and isinstance(value, _HANDLES)
-    return is_made_of_tensors and not is_handle
+    return internals.CompositeTensor in type(value).__mro__ and not isinstance(value, _HANDLES)
 
 
 def type_of(value: Any) -> ArrayType:

@@ -6,38 +6,30 @@ that the runtime has put there. So the contents stand in for the copy whenever t
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
 from converter.backends.values import Values
 from converter.frameworks.tensorflow import internals
+from converter.runtime.core.session import state
 
 
-class _Seen(threading.local):
-    def __init__(self) -> None:
-        self.wrappers: dict[int, Any] = {}
-
-
-_seen = _Seen()
+def _seen() -> dict[int, Any]:
+    return state.session.table(_seen, dict)
 
 
 def state_of(value: Any, is_tracing: bool) -> Values | None:
     if type(value) not in internals.WRAPPERS:
         return None
     if is_tracing:
-        _seen.wrappers[id(value)] = value
+        _seen()[id(value)] = value
         internals.trust_contents(value)
     return [internals.wrapped_by(value)]
 
 
 def trust_all() -> None:
-    for wrapper in _seen.wrappers.values():
+    for wrapper in _seen().values():
         internals.trust_contents(wrapper)
-
-
-def forget() -> None:
-    _seen.wrappers.clear()
 
 
 def flatten(value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
