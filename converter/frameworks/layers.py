@@ -14,10 +14,47 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from converter.python.names import any_names_in
+from converter.state import places
+from converter.state.markers import UNBOUND
+
 Convert = Callable[[Any], Any]
 #: Each layer, with the converted method to give it.
 Patches = list[tuple[Any, Callable[..., Any]]]
 LayerT = TypeVar("LayerT")
+
+
+_lock = threading.RLock()
+#: By the id of an object and a name: how many calls need its patch, and what that hides.
+_users: Counter[tuple[int, str]] = Counter()
+_hidden: dict[tuple[int, str], Any] = {}
+
+
+@contextlib.contextmanager
+def patched(attributes: Iterable[tuple[Any, str, Any]]) -> Iterator[None]:
+    """An object keeps its patch until the last call that needs it has ended, in any thread."""
+    with _lock:
+        attributes = list(attributes)  # A patch may be made from the attribute as it is now.
+        for owner, name, value in attributes:
+            _users[key := (id(owner), name)] += 1
+            if _users[key] == 1:
+                _hidden[key] = vars(owner).get(name, UNBOUND)
+                attributes_of(owner).write(name, value)
+    try:
+        yield
+    finally:
+        with _lock:
+            for owner, name, _ in attributes:
+                _users[key := (id(owner), name)] -= 1
+                if not _users[key]:
+                    del _users[key]
+                    attributes_of(owner).write(name, _hidden.pop(key))
+
+
+def attributes_of(value: Any) -> places.Owner:
+    if isinstance(value, type):
+        return places.ClassAttributes(value)
+    return places.Attributes(value, places.slots_of(type(value)))
 
 
 class LayerMethods:
@@ -33,9 +70,6 @@ class LayerMethods:
         """`is_frameworks` tests a method; `is_closed`, for a layer that must be left as it is."""
         self._name, self._children = name, children
         self._is_frameworks, self._is_closed = is_frameworks, is_closed
-        self._lock = threading.Lock()
-        self._users: Counter[int] = Counter()
-        self._hidden: dict[int, Any] = {}
 
     def patches(self, layer: Any, convert: Convert) -> Patches:
         """The first methods of the user's that calling `layer` reaches."""
@@ -45,7 +79,8 @@ class LayerMethods:
         if self._is_frameworks(method):  # Such as `Sequential`'s: it calls its children without us.
             return self.patches_of_children(layer, convert)
         converted = convert(method)
-        return [(layer, converted)] if converted != method or id(layer) in self._users else []
+        is_needed = converted != method or (id(layer), self._name) in _users
+        return [(layer, converted)] if is_needed else []
 
     def patches_of_children(self, layer: Any, convert: Convert) -> Patches:
         return [patch for child in self._children(layer) for patch in self.patches(child, convert)]
@@ -60,25 +95,8 @@ class LayerMethods:
         with self.installed(patches):
             return call(*args, **kwargs)
 
-    @contextlib.contextmanager
-    def installed(self, patches: Patches) -> Iterator[None]:
-        """A layer keeps its patch until the last call that needs it has ended, in any thread."""
-        with self._lock:
-            for layer, method in patches:
-                self._users[id(layer)] += 1
-                if self._users[id(layer)] == 1:
-                    self._hidden[id(layer)] = vars(layer).get(self._name)
-                    layer.__dict__[self._name] = method
-        try:
-            yield
-        finally:
-            with self._lock:
-                for layer, _ in patches:
-                    self._users[id(layer)] -= 1
-                    if not self._users[id(layer)]:
-                        del self._users[id(layer)], layer.__dict__[self._name]
-                        if (own := self._hidden.pop(id(layer))) is not None:
-                            layer.__dict__[self._name] = own
+    def installed(self, patches: Patches) -> contextlib.AbstractContextManager[None]:
+        return patched((layer, self._name, method) for layer, method in patches)
 
 
 def twin_of(layer: LayerT, members: Mapping[str, Any]) -> LayerT:
@@ -101,8 +119,5 @@ def private_names(kind: type, packages: tuple[str, ...]) -> frozenset[str]:
 def _private_names_in(kind: type) -> frozenset[str]:
     members = [getattr(m, "fset", None) or getattr(m, "__func__", m) for m in vars(kind).values()]
     members += [getattr(member, "__wrapped__", None) for member in members]
-    pending, names = [m.__code__ for m in members if type(m) is types.FunctionType], set[str]()
-    while pending:
-        names.update((code := pending.pop()).co_names)
-        pending += [constant for constant in code.co_consts if type(constant) is types.CodeType]
-    return frozenset(name for name in names if name.startswith("_"))
+    codes = [member.__code__ for member in members if type(member) is types.FunctionType]
+    return frozenset(name for code in codes for name in any_names_in(code) if name.startswith("_"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -17,17 +16,14 @@ class KerasBackend(Backend):
 
     name = "Keras"
 
+    bookkeeping = staticmethod(layers.bookkeeping)
+    around_call = staticmethod(state.logging_writes)
+
     def is_tracing(self) -> bool:
         return False
 
     def state_of(self, value: Any) -> Values | None:
         return internals.sublayers(value) if layers.is_layer(value) else None
-
-    def bookkeeping(self, value: Any) -> Callable[[str], bool] | None:
-        return layers.bookkeeping(value)
-
-    def around_call(self) -> contextlib.AbstractContextManager[Any]:
-        return state.logging_writes()
 
     def convert_object(
         self, callee: Any, convert: Callable[[Any], Any], explicit: bool

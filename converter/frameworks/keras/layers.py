@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
+
+from keras.layers import Lambda, Layer
 
 from converter.frameworks.keras import internals
 from converter.frameworks.layers import Convert, LayerMethods, Patches, private_names, twin_of
@@ -22,13 +23,8 @@ _RUN_CHILDREN = ("call", "build")
 _STEPS = ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics")
 
 
-def _is_instance(value: Any, name: str) -> bool:
-    kind = getattr(getattr(sys.modules.get("keras"), "layers", None), name, None)
-    return kind is not None and issubclass(type(value), kind)
-
-
 def is_layer(value: Any) -> bool:
-    return _is_instance(value, "Layer")
+    return issubclass(type(value), Layer)
 
 
 def is_from_keras(thing: Any) -> bool:
@@ -45,7 +41,7 @@ def _with_converted_function(layer: Any, convert: Convert) -> Any:
 
 class _Calls(LayerMethods):
     def patches(self, layer: Any, convert: Convert) -> Patches:
-        if not (_is_instance(layer, "Lambda") and is_from_keras(type(layer).call)):
+        if not (issubclass(type(layer), Lambda) and is_from_keras(type(layer).call)):
             return super().patches(layer, convert)
         return [(layer, MethodType(type(layer).call, _with_converted_function(layer, convert)))]
 
@@ -76,7 +72,7 @@ def _passing_to_children(layer: Any, convert: Convert) -> dict[str, Callable[...
     kind = type(layer)
 
     def run(method: Callable[..., Any], twin: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if _is_instance(layer, "Lambda") and method is kind.call:
+        if issubclass(type(layer), Lambda) and method is kind.call:
             twin = _with_converted_function(layer, convert)
         with _CALLS.installed(_CALLS.patches_of_children(layer, convert)):
             return method(twin, *args, **kwargs)
@@ -107,16 +103,16 @@ def converted_layer(layer: Any, convert: Convert) -> Callable[..., Any]:
     return twin
 
 
-def bookkeeping(layer: Any) -> Callable[[str], bool] | None:
+def bookkeeping(value: Any) -> Callable[[str], bool] | None:
     """Whether an attribute of a layer is Keras's own, or is made by building the layer.
 
     A layer is built when it is first called, which may be in a staged block, and stays built.
     """
-    if not is_layer(layer) or is_from_keras(type(layer)):
+    if not is_layer(value) or is_from_keras(type(value)):
         return None
-    own = private_names(type(layer), ("keras.", "tensorflow.", "torch."))
-    keras_names, was_built = own | _LAYER_NAMES, layer.built
-    assigned = {name for name, value in vars(layer).items() if value is not None}
+    own = private_names(type(value), ("keras.", "tensorflow.", "torch."))
+    keras_names, was_built = own | _LAYER_NAMES, value.built
+    assigned = {name for name, held in vars(value).items() if held is not None}
     return lambda name: (
-        name in keras_names or not was_built and layer.built and name not in assigned
+        name in keras_names or not was_built and value.built and name not in assigned
     )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-import sys
 from typing import Any
+
+from keras import ops
 
 from converter.frameworks.keras import internals
 from converter.runtime.core import precedence
@@ -47,6 +48,5 @@ def _mask_or_all(value: Any, rank: int) -> Any:
     """Without a mask, every position counts."""
     if value is UNNEEDED:
         return value
-    ops = sys.modules["keras"].ops
     everywhere = Computed(lambda tensor: ops.ones(ops.shape(tensor)[:rank], "bool"), (value,))
     return next(iter(attached_to(value)), everywhere)

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
-import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
+import keras
+import numpy as np
+
 from converter.frameworks.keras import internals
+from converter.frameworks.layers import patched
 from converter.runtime.core.session import state
 from converter.state import log
 from converter.state.places import Contents, Owner
@@ -74,11 +76,11 @@ def _losses_of_this_call() -> dict[int, Any]:
 
 
 def _assign(method: Callable[..., Any], variable: Any, *args: Any, **kwargs: Any) -> Any:
-    keras, value = sys.modules["keras"], _Value(variable)
+    value = _Value(variable)
     # TensorFlow and PyTorch record a write to a variable's own memory, as they do any other.
     if log.block() and (value.scope is not None or keras.backend.backend() == "jax"):
         if value.get(None) is None:  # The model is being built, and only shapes matter.
-            value.write(None, sys.modules["numpy"].zeros(variable.shape, variable.dtype))
+            value.write(None, np.zeros(variable.shape, variable.dtype))
         log.will_write(value, None)
     return method(variable, *args, **kwargs)
 
@@ -94,8 +96,7 @@ def _add_loss(method: Callable[..., Any], layer: Any, loss: Any) -> None:
         internals.set_losses(layer, losses.scope, list(before.values()))
         log.will_write(losses, 0)
         parts = [part for part in (losses.get(0), *added) if part is not _NO_LOSS]
-        ops = sys.modules["keras"].ops
-        losses.write(0, functools.reduce(ops.add, map(ops.sum, parts)))
+        losses.write(0, functools.reduce(keras.ops.add, map(keras.ops.sum, parts)))
 
 
 def _clear_losses(method: Callable[..., Any], layer: Any) -> None:
@@ -109,44 +110,20 @@ def _make_scope(method: Callable[..., Any], scope: Any, *args: Any, **kwargs: An
     method(log.made(scope), *args, **kwargs)
 
 
-class _Wrapped:
+def logging_writes() -> contextlib.AbstractContextManager[None]:
     """Every thread sees the wrappers, and they pass on the calls of those that are not tracing."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._undo = contextlib.ExitStack()
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        keras = sys.modules["keras"]
-        with self._lock:
-            if not self._users:
-                self._wrap(keras.Variable, "assign", _assign)
-                self._wrap(keras.Layer, "add_loss", _add_loss)
-                self._wrap(keras.Layer, internals.CLEAR_LOSSES, _clear_losses)
-                self._wrap(keras.StatelessScope, "__init__", _make_scope)
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._undo.close()
-
-    def _wrap(self, kind: type, name: str, wrapper: Callable[..., Any]) -> None:
-        method = getattr(kind, name)
-
-        @functools.wraps(method)
-        def wrapped(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(method, *args, **kwargs) if log.journals() else method(*args, **kwargs)
-
-        if name in vars(kind):
-            self._undo.callback(setattr, kind, name, method)
-        else:
-            self._undo.callback(delattr, kind, name)
-        setattr(kind, name, wrapped)
+    wrappers: list[tuple[type, str, Callable[..., Any]]] = [
+        (keras.Variable, "assign", _assign),
+        (keras.Layer, "add_loss", _add_loss),
+        (keras.Layer, internals.CLEAR_LOSSES, _clear_losses),
+        (keras.StatelessScope, "__init__", _make_scope),
+    ]
+    return patched((kind, name, _wrap(getattr(kind, name), by)) for kind, name, by in wrappers)
 
 
-logging_writes = _Wrapped()
+def _wrap(method: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(method, *args, **kwargs) if log.journals() else method(*args, **kwargs)
+
+    return wrapped
