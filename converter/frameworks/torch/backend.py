@@ -12,11 +12,10 @@ import torch.fx.traceback
 
 from converter.backends.compiler import Compiler
 from converter.backends.failures import Check
-from converter.backends.growth import OnStacked
-from converter.backends.hooks import WholeCall
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType, Line, Message, Trace, Values
+from converter.conversion.callees import Callees
 from converter.errors import Location, StagingError
 from converter.frameworks.symbolic_sizes import watched_type
 from converter.frameworks.torch import (
@@ -34,7 +33,7 @@ from converter.frameworks.torch import (
     values,
     whole_call,
 )
-from converter.frameworks.torch.control import branch, explicit_flow
+from converter.frameworks.torch.control import branch
 from converter.frameworks.torch.control.branch import TapedBranch
 from converter.frameworks.torch.control.loop import TapedLoop
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
@@ -43,6 +42,8 @@ from converter.frameworks.torch.taping.blocks import busy, record
 from converter.frameworks.torch.taping.mode import staging
 from converter.frameworks.torch.taping.session import THREAD
 from converter.frameworks.torch.taping.tape import Role
+from converter.runtime.core.session import state
+from converter.runtime.library.calling import framework_calls
 
 _REDUCTIONS = {"sum": "sum", "min": "amin", "max": "amax", "any": "any", "all": "all"}
 _RENAMED = {"rint": "round", "power": "pow", "fabs": "abs", "copy": "clone"}
@@ -55,6 +56,12 @@ _KEEP_INTEGERS = frozenset(
 class TorchBackend(Backend):
     name = "PyTorch"
     marks_numbers = True
+
+    type_of = staticmethod(types.type_of)
+    promote = staticmethod(types.promote)
+    trace_whole_call = staticmethod(whole_call.trace)
+    trace_call = staticmethod(whole_call.trace_only)
+    on_stacked = staticmethod(growing.on_stacked)
 
     def owns(self, kind: type) -> bool:
         return issubclass(kind, values.TRACEABLE)
@@ -93,12 +100,6 @@ class TorchBackend(Backend):
         return isinstance(error, RuntimeError) and any(
             text in str(error) for text in internals.DATA_DEPENDENT_MESSAGES
         )
-
-    def type_of(self, value: Any) -> ArrayType:
-        return types.type_of(value)
-
-    def promote(self, first: ArrayType, second: ArrayType) -> ArrayType:
-        return types.promote(first, second)
 
     def joiner(self, is_loop: bool) -> types.Joiner | None:
         session = THREAD.session
@@ -165,24 +166,6 @@ class TorchBackend(Backend):
         writes = any(map(tape.writes_to, [*tape.inputs, *tape.lifted]))
         return Trace(replay, pure=not (writes or tape.random or Role.EFFECT in tape.roles))
 
-    def trace_call(
-        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
-    ) -> None:
-        leaves, structure = internals.pytree.tree_flatten((args, kwargs))
-        tensors = {i: x for i, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
-
-        class Call(torch.nn.Module):
-            function: Callable[..., Any]
-
-            def forward(self, traced: dict[int, torch.Tensor]) -> None:
-                given = [traced.get(i, x) for i, x in enumerate(leaves)]
-                args, kwargs = internals.pytree.tree_unflatten(given, structure)
-                self.function(*args, **kwargs)
-
-        call = Call()
-        call.function = function  # If it is a module, its parameters become the program's.
-        torch.export.export(call, (tensors,), strict=False)
-
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
         with busy() as session:
             tapes = record(then, []), record(orelse, [])
@@ -195,17 +178,12 @@ class TorchBackend(Backend):
             return [session.one_of(x, sides) for x, *sides in zip(results, *outputs, strict=True)]
 
     def while_loop(
-        self, body: Callable[..., Values], state: Values, bound: int | None, where: Location
-    ) -> Values:
-        return self._repeat(body, state, bound, False, where)
-
-    def _repeat(
         self,
         body: Callable[..., Values],
         state: Values,
         bound: int | None,
-        always_starts: bool,
         where: Location,
+        always_starts: bool = False,
     ) -> Values:
         with busy() as session:
             kinds = list(map(self._carried_type, state))
@@ -252,7 +230,7 @@ class TorchBackend(Backend):
             return [following < length, following, *new]
 
         starts = length > 0
-        return self._repeat(step, [starts, 0, *state], length, starts is True, where)[2:], stacks
+        return self.while_loop(step, [starts, 0, *state], length, where, starts is True)[2:], stacks
 
     def truth(self, value: Any) -> Any:
         with busy() as session:
@@ -344,7 +322,9 @@ class TorchBackend(Backend):
                 return getattr(torch, _REDUCTIONS[name])(*args, dim=0)
             if name == "moveaxis":
                 return torch.movedim(*args)
-            func = _cbrt if name == "cbrt" else getattr(torch, _RENAMED.get(name, name), None)
+            func = (
+                numbers.cbrt if name == "cbrt" else getattr(torch, _RENAMED.get(name, name), None)
+            )
             if func is None:
                 self.unsupported(f"apply({name!r})")
             given = self._as_tensors(*args)
@@ -372,9 +352,6 @@ class TorchBackend(Backend):
         with session, torch.fx.traceback.annotate({"scope": scope}):
             yield
 
-    def trace_whole_call(self, call: WholeCall) -> Any:
-        return whole_call.trace(call)
-
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:
@@ -386,22 +363,26 @@ class TorchBackend(Backend):
         if inner is not None:
             staged: Callable[..., Any] = convert(inner)
             return staged
-        if callee is torch.cond or callee is torch.while_loop:
-            own = explicit_flow.cond if callee is torch.cond else explicit_flow.while_loop
-            return functools.partial(own, self, convert)
+        if callee is torch.cond:  # PyTorch's own would run dynamo, as would its `while_loop`.
+            return Callees.of(state.session.options).own(framework_calls.as_if)
+        if callee is torch.while_loop:
+            return self._users_while_loop
         if any(callee is check for check in internals.CHECKS):
             return functools.partial(self._assume, callee)
         if callee is torch.manual_seed and not internals.is_jit_tracing():
-            return self._manual_seed
+            return _manual_seed
         if listed.is_wanted(callee):
-            return functools.partial(listed.of, self, callee.__self__)  # type: ignore[attr-defined]
+            return functools.partial(listed.Listed, self, callee.__self__)  # type: ignore[attr-defined]
         if custom_functions.is_apply(callee) and not internals.is_jit_tracing():
             return functools.partial(custom_functions.apply, callee, convert)
         return modules.converted_method(callee, convert)
 
-    def _manual_seed(self, seed: Any) -> torch.Generator:
-        with busy() as session:
-            return seeds.manual_seed(session, seed)
+    def _users_while_loop(self, cond_fn: Any, body_fn: Any, carried_inputs: Any) -> Any:
+        """Its ints are traced from the start, or Python would unroll it."""
+        leaves, structure = internals.pytree.tree_flatten(tuple(carried_inputs))
+        carried = internals.pytree.tree_unflatten(self._as_tensors(*leaves), structure)
+        loop = Callees.of(state.session.options).own(framework_calls.as_while)
+        return loop(cond_fn, body_fn, carried)
 
     def _assume(self, check: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         with busy() as session:
@@ -419,9 +400,6 @@ class TorchBackend(Backend):
         from converter.frameworks.torch.numpy_layer import TorchNumpy
 
         return TorchNumpy(self)
-
-    def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
-        return growing.on_stacked(callee)
 
     def compiler(self) -> Compiler:
         from converter.frameworks.torch.compiler import COMPILER
@@ -455,5 +433,6 @@ def _keeping_numbers(func: Callable[..., Any], *args: Any) -> Any:
         return values.mark_number(result) if all(map(values.is_number, args)) else result
 
 
-def _cbrt(value: torch.Tensor) -> torch.Tensor:
-    return value.sign() * value.abs() ** (1 / 3)
+def _manual_seed(seed: Any) -> torch.Generator:
+    with busy() as session:
+        return seeds.manual_seed(session, seed)

@@ -7,23 +7,26 @@ import itertools
 import threading
 import types
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from converter.api import convert
 from converter.backends.compiler import (
     Compiler,
+    CompilerHost,
     Flat,
     NeedsEagerRun,
     NeedsStaticSizes,
     Shapes,
     Unfit,
 )
+from converter.backends.hosting import Weighted
 from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
-from converter.frameworks.torch import internals
-from converter.frameworks.torch.hosting import TorchHost
+from converter.frameworks.torch import internals, whole_call
 from converter.frameworks.torch.taping.session import THREAD
 from converter.python import starts
 
@@ -49,7 +52,7 @@ class TorchCompiler(Compiler):
         return isinstance(value, torch.nn.Module)
 
     def host(self) -> TorchHost:
-        return TorchHost(self.compile)
+        return TorchHost(self)
 
     def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
         if not isinstance(run, _Compiled):  # Its arrays are NumPy's, and are written afterwards.
@@ -66,6 +69,54 @@ class TorchCompiler(Compiler):
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         return _Compiled(flat, shapes)
+
+
+class TorchHost(CompilerHost):
+    def from_numpy(self, value: Any) -> torch.Tensor:
+        if isinstance(value, torch.Tensor):
+            return value
+        return torch.from_numpy(np.require(value, requirements=["C", "W"]))
+
+    def to_numpy(self, array: torch.Tensor) -> NDArray[Any]:
+        return (array.float() if array.dtype is torch.bfloat16 else array).numpy(force=True)
+
+    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
+        with torch.no_grad():
+            whole_call.trace_only(flat, [self.from_numpy(x).clone() for x in examples], {})
+        return torch.no_grad()(super().compile(flat, examples, written))
+
+    def copy(self, array: torch.Tensor) -> torch.Tensor:
+        copy = array.detach().clone()
+        if isinstance(array, torch.nn.Parameter):
+            return torch.nn.Parameter(copy, array.requires_grad)
+        return copy.requires_grad_(array.requires_grad)
+
+    def assign(self, array: torch.Tensor, contents: torch.Tensor) -> None:
+        if not torch.equal(array, contents):
+            array.detach().copy_(contents.detach())
+
+    def is_differentiable(self, array: torch.Tensor, is_attribute: bool) -> bool:
+        return array.is_floating_point() and (array.requires_grad or not is_attribute)
+
+    def is_trained(self, array: torch.Tensor) -> bool:
+        return array.requires_grad and array.is_leaf
+
+    def gradients(
+        self, function: Weighted, arrays: Sequence[Any], trained: Sequence[Any]
+    ) -> list[Any]:
+        leaves = [array.detach().requires_grad_() for array in arrays]
+        with torch.enable_grad():
+            # Clones, because a leaf cannot be written in place.
+            results = function(*(leaf.clone() for leaf in leaves))
+            terms = [
+                (result * torch.as_tensor(weights, device=result.device)).sum()
+                for result, weights in results
+                if result.requires_grad
+            ]
+            sources = [*leaves, *trained]
+            if not terms:
+                return [torch.zeros_like(source) for source in sources]
+            return list(torch.autograd.grad(terms, sources, materialize_grads=True))
 
 
 class _Thread(threading.local):

@@ -59,6 +59,10 @@ _UNBOUNDED = 2**48
 
 in_transform = torch._C._are_functorch_transforms_active
 is_jit_tracing = torch._C._is_tracing
+#: The device, dtype, blocking and memory format that a call of `to` asks for, each perhaps None.
+parse_destination: Any = torch._C._nn._parse_to
+#: Whether `torch.vmap` or a `torch.func` transform has wrapped a tensor.
+is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
 _function_modes = torch._C._len_torch_function_stack
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _overrides: Any = torch.overrides
@@ -88,23 +92,25 @@ def jit_reads_contents(tensor: torch.Tensor) -> bool:
     return False
 
 
+def _tracer() -> Any:
+    mode = get_proxy_mode()
+    return None if mode is None else mode.tracer
+
+
 def traced_module() -> torch.nn.Module | None:
     """What holds the subgraphs of the graph that is being made."""
-    mode = get_proxy_mode()
-    return None if mode is None else getattr(mode.tracer, "root", None)
+    return getattr(_tracer(), "root", None)
 
 
 def traced_tensors() -> Any:
     """The tracer's table of the node that holds each tensor."""
-    mode = get_proxy_mode()
-    return {} if mode is None else mode.tracer.tensor_tracker
+    return {} if (tracer := _tracer()) is None else tracer.tensor_tracker
 
 
 @contextlib.contextmanager
 def module_stack_kept() -> Iterator[None]:
     """The tracer does not leave a module that raises, so tracing could not go on after that."""
-    mode = get_proxy_mode()
-    stack = getattr(mode and mode.tracer, "module_stack", {})
+    stack = getattr(_tracer(), "module_stack", {})
     depth = len(stack)
     try:
         yield
@@ -121,8 +127,7 @@ def has_declared_ranges() -> bool:
 
 
 def traced_graph() -> torch.fx.Graph | None:
-    mode = get_proxy_mode()
-    return None if mode is None else mode.tracer.graph
+    return None if (tracer := _tracer()) is None else tracer.graph
 
 
 def fake_mode() -> Any:
@@ -222,21 +227,10 @@ def hook_tables(module: torch.nn.Module) -> list[dict[int, Any]]:
     return [vars(module)[name] for name in MODULE_HOOKS if name in vars(module)]
 
 
-def parse_destination(*args: Any, **kwargs: Any) -> tuple[object, object, object]:
-    """The device, dtype and memory format that a call of `to` asks for, each perhaps None."""
-    device, dtype, _, memory_format = torch._C._nn._parse_to(*args, **kwargs)
-    return device, dtype, memory_format
-
-
 def initialise_group(optimizer: Any, group: dict[str, Any]) -> None:
     """Have one of PyTorch's optimizers make the state of a group of parameters, as `step` does."""
     if initialise := getattr(optimizer, "_init_group", None):
         initialise(group, *([] for _ in range(len(inspect.signature(initialise).parameters) - 1)))
-
-
-def is_transformed(tensor: torch.Tensor) -> bool:
-    """Whether `torch.vmap` or a `torch.func` transform has wrapped `tensor`."""
-    return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor))
 
 
 def in_custom_function() -> bool:
@@ -269,9 +263,8 @@ def simplified(symbolic: Any) -> sympy.Expr:
     return symbolic.node.expr
 
 
-def shapes_of(symbolic: Any) -> ShapeEnv:
-    shapes: ShapeEnv = symbolic.node.shape_env
-    return shapes
+def shapes_of(symbolic: Any) -> Any:
+    return symbolic.node.shape_env
 
 
 def bounds(expression: sympy.Expr, beside: Any) -> tuple[float, float]:
@@ -363,10 +356,9 @@ def from_symbol(symbol: Any, beside: Any) -> Any:
 
 def is_known_to_tracer(tensor: torch.Tensor) -> bool:
     """False for a fake tensor that no traced operation made: it would be baked in, empty."""
-    mode = get_proxy_mode()
-    if mode is None or not isinstance(tensor, FakeTensor) or tensor.constant is not None:
+    if _tracer() is None or not isinstance(tensor, FakeTensor) or tensor.constant is not None:
         return True
-    return tensor in mode.tracer.tensor_tracker
+    return tensor in traced_tensors()
 
 
 def known_to_tracer(size: torch.SymInt) -> Any:
@@ -383,8 +375,7 @@ def known_to_tracer(size: torch.SymInt) -> Any:
 
 
 def is_graph_input(tensor: torch.Tensor) -> bool:
-    mode = get_proxy_mode()
-    slot = None if mode is None else mode.tracer.tensor_tracker.get(tensor)
+    slot = traced_tensors().get(tensor)
     return slot is not None and slot.proxy.node.op in ("placeholder", "get_attr")
 
 
@@ -399,10 +390,8 @@ def forget_constant(tensor: torch.Tensor) -> None:
 
 def forbid_use(errors: dict[Hashable, Callable[[], Exception]]) -> None:
     """Make the tracer raise a storage's error if it is used again. Graph inputs raise now."""
-    mode = get_proxy_mode()
-    if mode is None:
+    if not errors or not (tracked := traced_tensors()):
         return
-    tracked: Any = mode.tracer.tensor_tracker
     for tensor in list(tracked):
         if storage_of(tensor) in errors and is_graph_input(tensor):
             raise errors[storage_of(tensor)]()

@@ -6,6 +6,7 @@ read again after a write to `x`.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
@@ -113,7 +114,7 @@ def _bound(session: Session, bound: Any, size: sizes.Int) -> Any:
     if isinstance(bound, torch.SymInt):
         if has_sign or not session.depth or not sizes.depends_on_data(bound):
             return bound
-        if internals.bounds(sizes.expression(bound), bound)[1] < 0:
+        if sizes.bounds(bound)[1] < 0:
             return bound
     elif not _is_position(bound):
         return bound
@@ -155,12 +156,9 @@ def literal(session: Session, data: Any, **options: Any) -> Any:
 
 def _dtype(data: Any) -> torch.dtype:
     if isinstance(data, (list, tuple)):
-        dtype = torch.bool
-        for item in data:
-            dtype = numbers.promoted(dtype, _dtype(item))
-        return dtype
-    if isinstance(data, torch.Tensor) and not values.is_number(data):
-        return data.dtype
+        return functools.reduce(numbers.promoted, map(_dtype, data), torch.bool)
+    if values.is_users_tensor(data):
+        return numbers.dtype_of(data)
     return numbers.giving_way(numbers.dtype_of(data), torch.bool)
 
 

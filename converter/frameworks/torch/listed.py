@@ -10,6 +10,7 @@ import torch
 
 from converter.backends.protocol import Backend
 from converter.frameworks.torch import sizes
+from converter.runtime.library.calling.framework_calls import as_list
 from converter.runtime.values import sequences
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.number import numbers
@@ -21,17 +22,12 @@ def is_wanted(method: object) -> bool:
     return is_tolist and tensor is not None and sizes.depends_on_data(*tensor.shape[:1])
 
 
-def of(backend: Backend, tensor: torch.Tensor) -> Listed:
-    return Listed(backend, tensor.detach().clone())
-
-
 class Listed(Staged):
     python_type = list
     is_mergeable = True
 
     def __init__(self, backend: Backend, tensor: torch.Tensor) -> None:
-        """Nothing else may hold `tensor`."""
-        self.backend, self.tensor = backend, tensor
+        self.backend, self.tensor = backend, tensor.detach().clone()
 
     def length(self) -> Any:
         return self.backend.length(self.tensor)
@@ -46,7 +42,7 @@ class Listed(Staged):
 
     def __getitem__(self, index: Any) -> Any:
         part = self.backend.get_item(self.tensor, index)
-        return Listed(self.backend, part) if type(index) is slice else _item(self.backend, part)
+        return Listed(self.backend, part) if type(index) is slice else as_list(self.backend, part)
 
     def exported(self) -> torch.Tensor:
         return self.tensor.clone()
@@ -66,7 +62,7 @@ class Listed(Staged):
 @dataclass(eq=False)
 class _Items(sequences.Array):
     def assemble(self, values: Iterator[Any]) -> Any:
-        return _item(self.backend, next(values))
+        return as_list(self.backend, next(values))
 
     def without_first(self, count: int) -> _Items:
         rest = super().without_first(count)
@@ -74,9 +70,3 @@ class _Items(sequences.Array):
 
     def reversed(self) -> _Items:
         return _Items(self.backend, self.array.flip(0), self.length)
-
-
-def _item(backend: Backend, row: torch.Tensor) -> Any:
-    if row.dim() == 0:
-        return numbers.as_number(backend, row)
-    return [_item(backend, part) for part in row.unbind()]

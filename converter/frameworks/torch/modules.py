@@ -52,7 +52,7 @@ def converted_method(method: Any, convert: Convert) -> Callable[..., Any] | None
 
 def _moved(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> torch.nn.Module:
     """`Module.to` fails on traced parameters, even where it has nothing to do."""
-    device, dtype, layout = internals.parse_destination(*args, **kwargs)
+    device, dtype, _, layout = internals.parse_destination(*args, **kwargs)
     is_there = layout is None and all(
         device in (None, tensor.device)
         and (dtype in (None, tensor.dtype) or not tensor.is_floating_point())

@@ -194,3 +194,7 @@ def converted(value: Any, shape: Any, dtype: torch.dtype, device: Any) -> torch.
     if tensor.dtype == dtype and tensor.device == torch.device(device):
         return tensor.clone(memory_format=torch.contiguous_format)  # Export checks each `to`.
     return tensor.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
+
+
+def cbrt(value: torch.Tensor) -> torch.Tensor:
+    return value.sign() * value.abs() ** (1 / 3)

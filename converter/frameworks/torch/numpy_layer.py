@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from converter.backends.numpy_layer import NumpyLayer, Tensor
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
+from converter.frameworks.torch import numbers
 
 _SPECIAL = """
     digamma entr erf erfc erfcx erfinv expit gammainc gammaincc gammaln i0 i0e i1 i1e log_ndtr logit
@@ -30,18 +31,17 @@ def _keeping_nan(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _median(a: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    median: Tensor = _LAYER.quantile(a, a.new_full((), 0.5), axis, keepdims=keepdims).tensor
-    return median
+    return _LAYER.quantile(a, a.new_full((), 0.5), axis, keepdims=keepdims)
 
 
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{f"scipy.special.{name}": getattr(torch.special, name) for name in _SPECIAL},
-    "cbrt": lambda x: x.sign() * x.abs() ** (1 / 3),
+    "cbrt": numbers.cbrt,
     "heaviside": _keeping_nan(torch.heaviside),
     "median": _median,
     "sign": _keeping_nan(torch.sgn),
     "complex": torch.complex,
-    "view": lambda array, dtype: array.contiguous().view(_dtype(dtype)),
+    "view": lambda array, dtype: array.contiguous().view(getattr(torch, dtype.name)),
     "where": torch.where,
 }
 #: These read a tensor's contents in Python, or give other results than NumPy's.
@@ -51,6 +51,11 @@ _UNUSABLE = frozenset(
 
 
 class TorchNumpy(NumpyLayer):
+    reshape: Any = staticmethod(torch.reshape)
+    transpose: Any = staticmethod(torch.permute)
+    flip: Any = staticmethod(torch.flip)
+    broadcast_to: Any = staticmethod(torch.Tensor.expand)
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
@@ -80,19 +85,7 @@ class TorchNumpy(NumpyLayer):
     def astype(self, array: Tensor, dtype: np.dtype[Any]) -> Tensor:
         if array.is_complex() and dtype.kind not in "cb":
             array = array.real
-        return array.to(_dtype(dtype))
-
-    def reshape(self, array: Tensor, shape: Sequence[int]) -> Tensor:
-        return array.reshape(tuple(shape))
-
-    def transpose(self, array: Tensor, axes: Sequence[int]) -> Tensor:
-        return array.permute(tuple(axes))
-
-    def flip(self, array: Tensor, axes: Sequence[int]) -> Tensor:
-        return array.flip(tuple(axes))
-
-    def broadcast_to(self, array: Tensor, shape: Sequence[int]) -> Tensor:
-        return array.expand(tuple(shape))
+        return array.to(getattr(torch, dtype.name))
 
     def gather(self, array: Tensor, positions: Sequence[Tensor]) -> Tensor:
         array, *positions = _on_one_device([array, *positions])
@@ -105,11 +98,6 @@ class TorchNumpy(NumpyLayer):
             raise NotImplementedError(combine)
         array, values, *positions = _on_one_device([array, values, *positions])
         return array.contiguous().index_put(tuple(positions), values, accumulate=combine == "add")
-
-
-def _dtype(dtype: np.dtype[Any]) -> torch.dtype:
-    found: torch.dtype = getattr(torch, dtype.name)
-    return found
 
 
 def _on_one_device(values: Sequence[Any]) -> list[Any]:

@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 
-from converter.frameworks.torch import sizes, values
+from converter.frameworks.torch import sizes
 from converter.frameworks.torch.control import resizing
-from converter.frameworks.torch.taping.session import Session
 
 
 def _equal(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
@@ -34,13 +33,8 @@ def _is_nonzero(input: torch.Tensor) -> torch.Tensor:
     return input.reshape(()) != 0
 
 
-_TRACED: dict[str, Callable[..., torch.Tensor]] = {
+TRACED: dict[str, Callable[..., torch.Tensor]] = {
     "equal": _equal,
     "allclose": _allclose,
     "is_nonzero": _is_nonzero,
 }
-NAMES = frozenset(_TRACED)
-
-
-def call(session: Session, name: str, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
-    return values.mark_number(session.run(_TRACED[name], *args, **kwargs))

@@ -58,7 +58,7 @@ def described(size: Int) -> int | Size:
     )
 
 
-def first_size(size: int | Size | Varying | Growing) -> Int:
+def first_size(size: Int | Size | Varying | Growing) -> Int:
     """A size that the description allows."""
     if isinstance(size, Growing):
         return first_size(size.start)
@@ -89,10 +89,12 @@ def depends_on_data(*sizes: Int) -> bool:
     return any(internals.has_symbols(n) and not internals.has_hint(n) for n in sizes)
 
 
+def bounds(size: Int) -> tuple[float, float]:
+    return internals.bounds(expression(size), size)
+
+
 def lowest(size: Int) -> int:
-    if isinstance(size, int):
-        return size
-    return int(max(0, internals.bounds(expression(size), size)[0]))
+    return int(max(0, bounds(size)[0]))
 
 
 def symbols_in(leaves: Iterable[object]) -> dict[sympy.Symbol, torch.SymInt]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import fx
 
 from converter.backends.hooks import WholeCall
+from converter.backends.values import Values
 from converter.frameworks.torch import internals, values
 from converter.frameworks.torch.taping.mode import staging
 from converter.frameworks.torch.taping.session import THREAD, Session
@@ -42,6 +44,24 @@ def trace(call: WholeCall) -> Any:
         if failure is None:
             raise
         raise failure from failure.__cause__ or error
+
+
+def trace_only(function: Callable[..., Any], args: Values, kwargs: dict[str, Any]) -> None:
+    """Trace a call, and keep nothing. `torch.compile` would compile it and run it too."""
+    leaves, structure = internals.pytree.tree_flatten((args, kwargs))
+    tensors = {i: x for i, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
+
+    class Call(torch.nn.Module):
+        function: Callable[..., Any]
+
+        def forward(self, traced: dict[int, torch.Tensor]) -> None:
+            given = [traced.get(i, x) for i, x in enumerate(leaves)]
+            args, kwargs = internals.pytree.tree_unflatten(given, structure)
+            self.function(*args, **kwargs)
+
+    call = Call()
+    call.function = function  # If it is a module, its parameters become the program's.
+    torch.export.export(call, (tensors,), strict=False)
 
 
 def holds_choice(result: Any) -> bool:

@@ -152,6 +152,31 @@ def test_the_users_own_torch_while_loop_still_works(tracer):
     assert_same([run(X), run(X * 5), convert(f)(X)], [f(X), f(X * 5), f(X)])
 
 
+def test_the_users_own_torch_cond_counts_only_the_side_that_runs(tracer):
+    def f(x):
+        calls = {"then": 0}
+
+        def then(v):
+            calls["then"] += 1
+            return v + 1
+
+        return torch.cond(x.sum() > 0, then, lambda v: v * 2, (x,)) + calls["then"]
+
+    run = tracer(convert(f), X)
+    assert_same([run(X), run(-X)], [X + 2, -2 * X])
+
+
+def test_the_users_own_torch_while_loop_on_an_int_stays_a_loop():
+    class Model(torch.nn.Module):
+        @convert
+        def forward(self, x):
+            return torch.while_loop(lambda i, _: i < 9, lambda i, y: (i + 1, y * 2), (0, x))[1]
+
+    program = torch.export.export(Model(), (X,))
+    assert "while_loop" in program.graph_module.print_readable(print_output=False)
+    assert_same(program.module()(X), X * 512)
+
+
 def branch(x):
     if x.sum() > 0:
         x = x.cumsum(1)

@@ -181,6 +181,9 @@ class Frame:
         """Have dynamo interpret `function` on variables."""
         return SourcelessBuilder.create(self._tx, function).call_function(self._tx, list(args), {})
 
+    def call_method(self, variable: Variable, name: str, *args: Variable) -> None:
+        variable.call_method(self._tx, name, list(args), {})
+
     def add_node(
         self, function: Callable[..., Any], inputs: Sequence[Any], examples: Sequence[Any]
     ) -> list[Any]:
@@ -263,7 +266,7 @@ class Frame:
             self._effects.store_attr(holder, name, value)
         else:
             holder = self.variable(namespace, self.pinned(namespace))
-            holder.call_method(self._tx, "__setitem__", [self.variable(name), value], {})
+            self.call_method(holder, "__setitem__", self.variable(name), value)
 
     def store_attribute(self, owner: Any, name: str, value: Any) -> None:
         self._effects.store_attr(owner, name, value)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 
 from converter.errors import StagingError
@@ -50,11 +48,10 @@ class Gradients:
 
     def _of(self, tensor: torch.Tensor) -> _Gradient:
         if id(tensor) not in self._known:
-            _, variable = self._reach.inputs[id(tensor)]
+            frame, variable = self._reach.frame, self._reach.inputs[id(tensor)][1]
             with internals.tracer_suspended():  # Dynamo makes it an input, and guards on it.
-                value = self._reach.materialiser.value_of(
-                    self._reach.frame.call(_grad_of, variable)
-                )
+                gradient = frame.call(getattr, variable, frame.variable("grad"))
+                value = self._reach.materialiser.value_of(gradient)
                 self._reach.walk()
             self._known[id(tensor)] = _Gradient(tensor, value)
         return self._known[id(tensor)]
@@ -65,8 +62,3 @@ def _undecided() -> StagingError:
         "Whether a `grad` is None depends on a traced value. Call `zero_grad()` on every path, or "
         "use `zero_grad(set_to_none=False)`."
     )
-
-
-def _grad_of(tensor: Any) -> Any:
-    """Dynamo interprets this."""
-    return tensor.grad

@@ -52,9 +52,3 @@ class Globals(Owner):
 
     def write(self, key: Any, value: Any) -> None:
         places.Global(self.target, key).write(key, value)
-
-
-def attributes_of(value: Any) -> Owner:
-    if isinstance(value, type):
-        return places.ClassAttributes(value)
-    return places.Attributes(value, places.slots_of(type(value)))

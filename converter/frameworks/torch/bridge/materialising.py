@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from converter.errors import StagingError
-from converter.frameworks.torch.bridge import dynamo, holders
+from converter.frameworks.layers import attributes_of
+from converter.frameworks.torch.bridge import dynamo
 from converter.frameworks.torch.bridge.dynamo import Source, Variable, variables
 from converter.frameworks.torch.bridge.holders import Holder
 from converter.guards.paths import Path, Via
@@ -145,7 +146,7 @@ class Materialiser:
             owner.reset(self.contents_of(variable))
         if kind is not base:
             self._walk().code.follow_class(kind)
-            holder = self.hold(holders.attributes_of(value))
+            holder = self.hold(attributes_of(value))
             self.put(holder, self._frame.pending_attributes(variable))
         return value
 

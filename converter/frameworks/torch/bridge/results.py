@@ -59,7 +59,7 @@ class Results:
             for key, value in changes.items():
                 self._write(owner, key, value)
         for tensor, gradient in self._gradients:
-            self._frame.call(_set_grad, self._variable(tensor), self._variable(gradient))
+            self._frame.call(setattr, *map(self._variable, (tensor, "grad", gradient)))
         return self._variable(self._result)
 
     def _collect(self, value: object) -> None:
@@ -126,8 +126,9 @@ class Results:
             pairs = self._tuple(contents[:half]), self._tuple(contents[half:])
             self._frame.call(_fill_mapping, self._variable(base), variable, *pairs)
         else:
-            fill = _fill_set if isinstance(owner, set) else _fill_sequence
-            self._frame.call(fill, variable, self._tuple(contents))
+            self._frame.call_method(variable, "clear")
+            fill = "update" if isinstance(owner, set) else "extend"
+            self._frame.call_method(variable, fill, self._tuple(contents))
 
     def _write(self, owner: places.Owner, key: Any, value: Any) -> None:
         new = variables.DeletedVariable() if value is UNBOUND else self._variable(value)
@@ -138,9 +139,12 @@ class Results:
         elif isinstance(owner, places.Attributes | places.ClassAttributes):
             self._frame.store_attribute(self._variable(owner.target), key, new)
         elif value is UNBOUND:
-            self._frame.call(_delete_item, self._variable(owner.target), self._variable(key))
+            self._frame.call_method(
+                self._variable(owner.target), "__delitem__", self._variable(key)
+            )
         else:
-            self._frame.call(_set_item, self._variable(owner.target), self._variable(key), new)
+            target = self._variable(owner.target)
+            self._frame.call_method(target, "__setitem__", self._variable(key), new)
 
 
 def _elements(value: Any) -> list[Any]:
@@ -149,32 +153,8 @@ def _elements(value: Any) -> list[Any]:
     return list(value)
 
 
-# Dynamo interprets what follows.
-
-
-def _set_item(mapping: Any, key: Any, value: Any) -> None:
-    mapping[key] = value
-
-
-def _set_grad(tensor: Any, gradient: Any) -> None:
-    tensor.grad = gradient
-
-
-def _delete_item(mapping: Any, key: Any) -> None:
-    del mapping[key]
-
-
 def _fill_mapping(base: Any, mapping: Any, keys: Any, items: Any) -> None:
+    """Dynamo interprets this."""
     base.clear(mapping)
     for key, item in zip(keys, items, strict=True):
         base.__setitem__(mapping, key, item)
-
-
-def _fill_sequence(sequence: Any, elements: Any) -> None:
-    sequence.clear()
-    sequence.extend(elements)
-
-
-def _fill_set(members: Any, elements: Any) -> None:
-    members.clear()
-    members.update(elements)

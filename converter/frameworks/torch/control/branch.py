@@ -53,8 +53,8 @@ class TapedBranch(Compound):
         self.cost: float = math.inf if self.may_fail else sum(costs)
 
     def validate(self, *args: Any) -> None:
-        results = self._all_results(args[1:])
-        self.operands.refuse_wrong_gradients(self, args, results, may_draw=not self.may_fail)
+        outputs = self.tapes[0].outputs
+        self.operands.refuse_wrong_gradients(self, args, outputs, may_draw=not self.may_fail)
 
     def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
         shapes = self._shapes.examples(self.operands.bindings(args[1:]))
@@ -75,9 +75,6 @@ class TapedBranch(Compound):
         count = len(self.tapes[0].outputs)
         self.operands.write_back(given, results[count:])
         return results[:count]
-
-    def _all_results(self, given: Sequence[Any]) -> list[torch.Tensor]:
-        return [*self.tapes[0].outputs, *(given[position] for position in self.operands.written)]
 
     def _side(self, side: int, inside: Sequence[Any]) -> list[torch.Tensor]:
         outputs = self.tapes[side].emit([], self.operands.split(inside)[side])
@@ -110,13 +107,12 @@ class TapedBranch(Compound):
 
         if not differentiable:
             given = values.map_leaves(operands.without_gradient, given)
-        packed = self.operands.pack(given, set(), differentiable)
+        packed = self.operands.pack(given, differentiable)
         results = portable.cond(test, lambda *a: block(0, *a), lambda *a: block(1, *a), packed)
         if self.operands.has_effects:
             operands.keep_alive(results.pop())
         if differentiable:
-            dtypes = self._shapes.packed_dtypes([x.dtype for x in self._all_results(given)])
-            results = [from_float(*pair) for pair in zip(results, dtypes, strict=True)]
+            results = list(map(from_float, results, self._shapes.dtypes))
         return self._shapes.unpack(results, self.operands.bindings(given))
 
 

@@ -11,7 +11,7 @@ import sympy
 import torch
 
 from converter.frameworks.torch import internals, sizes
-from converter.frameworks.torch.control import resizing
+from converter.frameworks.torch.control import operands, resizing
 from converter.frameworks.torch.sizes import Int
 from converter.frameworks.torch.taping.bindings import Bindings
 
@@ -27,7 +27,7 @@ class _Unknown:
 
     def __post_init__(self) -> None:
         self.lowest = min(map(sizes.lowest, self.sides))
-        highest = max(internals.bounds(sizes.expression(n), n)[1] for n in self.sides)
+        highest = max(sizes.bounds(n)[1] for n in self.sides)
         self.highest = None if math.isinf(highest) else int(highest)
 
 
@@ -48,20 +48,24 @@ class ResultShapes:
         self._inner = inner
         self._unknowns: list[_Unknown] = []
         self._shapes = [
-            [self._size(pair, (at, axis)) for axis, pair in enumerate(_sizes_of(a, b))]
-            for at, (a, b) in enumerate(zip(then, orelse, strict=True))
+            [self._size(pair, (at, axis)) for axis, pair in enumerate(zip(a, b, strict=True))]
+            for at, (a, b) in enumerate(
+                (x.shape, y.shape) for x, y in zip(then, orelse, strict=True)
+            )
         ]
+        self.differ = bool(self._unknowns)
+        #: Those of what `pack` gives.
+        self.dtypes = [x.dtype for x in then] + [torch.int64] * len(self._unknowns)
         #: The results that cross flat. `cond` would give each a symbol of its own.
         self.flat = {
             at
             for at, shape in enumerate(self._shapes)
             if any(isinstance(n, _Offset) or sizes.depends_on_data(n) for n in shape)
         }
-        self._rooms = {at: max(_most_items(then[at]), _most_items(orelse[at])) for at in self.flat}
-
-    @property
-    def differ(self) -> bool:
-        return bool(self._unknowns)
+        self._rooms = {
+            at: max(sizes.bounds(side[at].numel())[1] for side in (then, orelse))
+            for at in self.flat
+        }
 
     def _size(self, pair: tuple[Int, Int], place: tuple[int, int]) -> Int | _Offset:
         if sizes.difference(*pair) == 0:
@@ -99,12 +103,9 @@ class ResultShapes:
             if differentiable and not math.isinf(room):
                 packed[at] = resizing.padded(results[at], int(room))
             else:
-                packed[at] = resizing.flattened(results[at])
+                packed[at] = operands.fresh(results[at]).view(results[at].numel())
         places = [unknown.place for unknown in self._unknowns]
         return packed + [resizing.as_scalar(results[at].shape[axis]) for at, axis in places]
-
-    def packed_dtypes(self, dtypes: Sequence[torch.dtype]) -> list[torch.dtype]:
-        return [*dtypes, *[torch.int64] * len(self._unknowns)]
 
     def unpack(self, packed: Sequence[torch.Tensor], bindings: Bindings) -> list[torch.Tensor]:
         if not self.flat:
@@ -115,11 +116,3 @@ class ResultShapes:
             resizing.unflattened(packed[at], shape) if at in self.flat else packed[at]
             for at, shape in enumerate(self._filled(found, bindings))
         ]
-
-
-def _most_items(tensor: torch.Tensor) -> float:
-    return internals.bounds(sizes.expression(tensor.numel()), tensor.numel())[1]
-
-
-def _sizes_of(first: torch.Tensor, second: torch.Tensor) -> list[tuple[Int, Int]]:
-    return list(zip(first.shape, second.shape, strict=True))

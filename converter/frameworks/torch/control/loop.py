@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -42,22 +42,18 @@ class TapedLoop(Compound):
         return list(reached.values())
 
     def validate(self, *args: Any) -> None:
-        self.operands.refuse_wrong_gradients(self, args, self._all_results(args), may_draw=False)
+        self.operands.refuse_wrong_gradients(self, args, (), may_draw=False)
 
     def example_results(self, *args: Any) -> Sequence[torch.Tensor]:
         shapes = self._shapes.examples(args[: self._count])
         needs = operands.needing_gradients(self, args)
         return list(map(operands.like, self.body.inputs, shapes, needs))
 
-    def _all_results(self, args: Sequence[Any]) -> list[Any]:
-        return [*args[: self._count], *(args[position] for position in self.written)]
-
     def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
         needs = operands.needing_gradients(self, args)
         differentiable = any(needs)
         given = args if differentiable else values.map_leaves(operands.without_gradient, args)
-        seen: set[Hashable] = set()
-        packed = self.operands.pack(given[self._count :], seen, differentiable)
+        packed = self.operands.pack(given[self._count :], differentiable)
         carried = [operands.fresh(value) for value in self._shapes.start(given[: self._count])]
         carried += [packed[position].contiguous() for position in self.operands.written]
         fixed = [value for at, value in enumerate(packed) if at not in self.operands.written]
@@ -72,7 +68,8 @@ class TapedLoop(Compound):
         if self.operands.has_effects:
             operands.keep_alive(~results[0])
         count = self._count + self._shapes.scalar_count
-        results[:count] = self._shapes.finish(results[:count], given[: self._count])
+        first = [value.shape for value in given[: self._count]]
+        results[:count] = self._shapes.unpacked(results[:count], first)
         results = operands.pruned(results, needs) if differentiable else results
         self.operands.write_back(args[self._count :], results[self._count :])
         return results[: self._count]

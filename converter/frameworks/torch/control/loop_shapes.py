@@ -50,7 +50,7 @@ class CarriedShapes:
         #: Where to read each scalar from. None stands for the count of iterations.
         self._scalars: dict[Varying | None, Place] = {}
         for place, size in self._axes.items():
-            self._scalars.setdefault(_scalar_of(size), place)
+            self._scalars.setdefault(size if isinstance(size, Varying) else None, place)
         self._rooms = {place: self._room(place, size) for place, size in self._axes.items()}
 
     def _room(self, place: Place, size: Varying | Growing) -> _Room:
@@ -69,11 +69,9 @@ class CarriedShapes:
             return _Room(least=int(largest))
         if self._bound is not None and not math.isinf(step):
             return _Room(extra=int(step) * self._bound)
-        shape = ", ".join("n" if n is entering else str(n) for n in self._shown(at, axis, entering))
+        known = enumerate(self._body.inputs[at].shape)
+        shape = ", ".join("n" if i == axis else str(n) for i, n in known)
         return _Room(least=capacity.given(f"a tensor of shape ({shape}) that this loop carries"))
-
-    def _shown(self, at: int, axis: int, entering: Int) -> list[Int]:
-        return [entering if i == axis else n for i, n in enumerate(self._body.inputs[at].shape)]
 
     @property
     def scalar_count(self) -> int:
@@ -120,8 +118,8 @@ class CarriedShapes:
         """The state inside the body. `bindings` has the body's operands."""
         first = [
             [
-                self._first_size((at, axis), size, bindings) if at in self.flat else 0
-                for axis, size in enumerate(placeholder.shape)
+                bindings.value_of(sizes.first_size(self._axes.get((at, axis), size)))
+                for axis, size in enumerate(placeholder.shape if at in self.flat else ())
             ]
             for at, placeholder in enumerate(self._body.inputs)
         ]
@@ -133,17 +131,11 @@ class CarriedShapes:
                 count = carried[len(first) + list(self._scalars).index(None)]
                 start = first[at][axis]
                 self._check(count < (room.given(start) - start) // size.step, room)
-        return self._unpacked(carried, first)
+        return self.unpacked(carried, first)
 
     def _check(self, fits: torch.Tensor, room: _Room) -> None:
         error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)
         internals.assert_async(fits, f"{error} ({self._where})")
-
-    def _first_size(self, place: Place, recorded: Int, bindings: Bindings) -> Int:
-        size: Int = bindings.value_of(
-            sizes.first_size(self._axes[place]) if place in self._axes else recorded
-        )
-        return size
 
     def leave(
         self, outputs: Sequence[torch.Tensor], carried: Sequence[torch.Tensor]
@@ -163,12 +155,7 @@ class CarriedShapes:
             for (key, (at, axis)), scalar in scalars
         ]
 
-    def finish(
-        self, final: Sequence[torch.Tensor], start: Sequence[torch.Tensor]
-    ) -> list[torch.Tensor]:
-        return self._unpacked(final, [x.shape for x in start])
-
-    def _unpacked(
+    def unpacked(
         self, carried: Sequence[torch.Tensor], first: Sequence[Sequence[Int]]
     ) -> list[torch.Tensor]:
         scalars = zip(self._scalars, carried[len(first) :], strict=True)
@@ -177,7 +164,3 @@ class CarriedShapes:
             resizing.unflattened(carried[at], shape) if at in self.flat else carried[at]
             for at, shape in enumerate(self._shapes(first, found))
         ]
-
-
-def _scalar_of(size: Varying | Growing) -> Varying | None:
-    return size if isinstance(size, Varying) else None

@@ -79,8 +79,8 @@ class Operands:
             unpacked.append(value.clone() if position in self.written else value)
         return unpacked
 
-    def pack(self, operands: Sequence[Any], seen: set[Hashable], differentiable: bool) -> list[Any]:
-        packed = []
+    def pack(self, operands: Sequence[Any], differentiable: bool) -> list[Any]:
+        packed, seen = [], set[Hashable]()
         for position, (recorded, value) in enumerate(zip(self.values, operands, strict=True)):
             if isinstance(recorded, (torch.SymFloat, torch.SymBool)):
                 dtype = torch.bool if isinstance(recorded, torch.SymBool) else torch.float64

@@ -28,10 +28,6 @@ def as_size(scalar: torch.Tensor, lowest: int = 0, highest: int | None = None) -
     return size  # type: ignore[no-any-return]
 
 
-def flattened(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.clone(memory_format=torch.contiguous_format).view(tensor.numel())
-
-
 def padded(tensor: torch.Tensor, length: Int, is_known_to_fit: bool = True) -> torch.Tensor:
     flat = tensor.reshape(tensor.numel())
     if is_known_to_fit:  # PyTorch checks that, and in its own words, as soon as it has the size.
@@ -86,7 +82,7 @@ def with_own_symbols(
 
 
 def _renamed(size: torch.SymInt) -> Int:
-    low, high = internals.bounds(sizes.expression(size), size)
+    low, high = sizes.bounds(size)
     scalar = as_scalar(size).clone()
     if low < 0:
         return scalar.item()  # type: ignore[return-value]

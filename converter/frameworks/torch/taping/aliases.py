@@ -6,8 +6,9 @@ name. A write to one then leaves the other *stale*, and reading a stale tensor i
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +29,6 @@ class Memory:
     is_scalar: bool
 
 
-Scope = dict[Hashable, Memory]
 #: The origins of a value that leaves a block, and the write that it has missed.
 Outcome = tuple[frozenset[object], TapedCall | None]
 
@@ -47,144 +47,142 @@ class Aliases:
     """Follows steps in the order that they run."""
 
     def __init__(self) -> None:
-        self._scope: Scope = {}
+        #: The storages of the block that is being followed.
+        self._scope: dict[Hashable, Memory] = {}
         self._sharing: dict[object, list[Memory]] = defaultdict(list)
         self._stale: dict[Memory, TapedCall] = {}
         self._last_write: TapedCall | None = None
 
-    def stale_storages(self) -> dict[Hashable, TapedCall]:
-        return {key: self._stale[m] for key, m in self._scope.items() if m in self._stale}
-
-    def follow(self, step: TapedCall) -> None:
-        self._follow(step, self._scope)
+    def stale_storages(self) -> dict[Hashable, Callable[[], Exception]]:
+        """Each with what makes the error for reading it."""
+        stale = {key: self._stale[m] for key, m in self._scope.items() if m in self._stale}
+        return {key: functools.partial(missed_write, write) for key, write in stale.items()}
 
     def foresee(self, step: TapedCall) -> list[Outcome]:
         """Follow a branch or a loop that has no results yet. A refusal changes nothing."""
         before = dict(self._stale)
         try:
-            return self._compound(step, self._scope)
+            return self._compound(step)
         except StagingError:
             self._stale = before
             raise
 
-    def settle(self, results: Sequence[Any], outcomes: Sequence[Outcome]) -> None:
-        self._settle(results, outcomes, self._scope)
-
     def follow_call(self, tape: Tape, free: Sequence[Any]) -> None:
         """Follow the tape of a whole call. Its caller may read any result or argument."""
-        for _, write in self._block(tape, [], free, self._scope):
+        for _, write in self._block(tape, [], free):
             if write is not None:
                 raise missed_write(write)
-        self._read(free, self._scope)
+        self._read(free)
 
-    def _follow(self, step: TapedCall, scope: Scope) -> None:
+    def follow(self, step: TapedCall) -> None:
         if isinstance(step.func, Compound):
-            self._settle(step.result, self._compound(step, scope), scope)
+            self.settle(step.result, self._compound(step))
         elif step.role is Role.PUT_BACK:
-            self._put_back(step, scope)
+            self._put_back(step)
         else:
-            self._read((step.args, step.kwargs), scope)
+            self._read((step.args, step.kwargs))
             for tensor in step.written:
-                self._write(self._memory(tensor, scope), step)
+                self._write(self._memory(tensor), step)
             if step.role is Role.PICK:
-                origins = self._memory(step.args[0], scope).origins
-                scope[internals.storage_of(step.result)] = self._new(origins, False)
+                origins = self._memory(step.args[0]).origins
+                self._scope[internals.storage_of(step.result)] = self._new(origins, False)
             elif step.role is Role.SELECT:
-                sides = [self._outcome(side, scope) for side in step.args[1:]]
-                self._settle([step.result], [_either(sides)], scope)
+                sides = [self._outcome(side) for side in step.args[1:]]
+                self.settle([step.result], [_either(sides)])
 
-    def _compound(self, step: TapedCall, scope: Scope) -> list[Outcome]:
+    def _compound(self, step: TapedCall) -> list[Outcome]:
         assert isinstance(step.func, TapedBranch | TapedLoop)
-        self._refuse_shared_operands(step, step.func, scope)
+        self._refuse_shared_operands(step, step.func)
         if isinstance(step.func, TapedBranch):
-            return self._branch(step, step.func, scope)
-        return self._loop(step, step.func, scope)
+            return self._branch(step, step.func)
+        return self._loop(step, step.func)
 
-    def _put_back(self, step: TapedCall, scope: Scope) -> None:
+    def _put_back(self, step: TapedCall) -> None:
         # It comes straight after the write to the pick, and makes the whole catch up with it.
-        whole = self._memory(step.args[0], scope)
+        whole = self._memory(step.args[0])
         if whole in self._stale and self._stale[whole] is self._last_write:
             del self._stale[whole]
-        self._read(step.args, scope)
+        self._read(step.args)
 
-    def _branch(self, step: TapedCall, branch: TapedBranch, scope: Scope) -> list[Outcome]:
+    def _branch(self, step: TapedCall, branch: TapedBranch) -> list[Outcome]:
         test, *operands = step.args
-        self._read(test, scope)
+        self._read(test)
         before, after = self._stale, {}
         sides = []
         for tape, free in zip(branch.tapes, branch.operands.split(operands), strict=True):
             self._stale = dict(before)
-            sides.append(self._block(tape, [], free, scope))
+            sides.append(self._block(tape, [], free))
             after.update(self._stale)
         self._stale = after
         return [_either(pair) for pair in zip(*sides, strict=True)]
 
-    def _loop(self, step: TapedCall, loop: TapedLoop, scope: Scope) -> list[Outcome]:
+    def _loop(self, step: TapedCall, loop: TapedLoop) -> list[Outcome]:
         count = len(loop.body.inputs)
-        state = [self._outcome(tensor, scope) for tensor in step.args[:count]]
+        state = [self._outcome(tensor) for tensor in step.args[:count]]
         (free,) = loop.operands.split(step.args[count:])
         outer = set(self._sharing)
         history, patterns = [state], []
-        while (pattern := self._pattern(state, outer, free, scope)) not in patterns:
+        while (pattern := self._pattern(state, outer, free)) not in patterns:
             patterns.append(pattern)
-            state = self._block(loop.body, state, free, scope)
+            state = self._block(loop.body, state, free)
             history.append(state)
         return [_either(outcomes) for outcomes in zip(*history, strict=True)]
 
-    def _pattern(
-        self, state: list[Outcome], outer: set[object], free: Sequence[Any], scope: Scope
-    ) -> object:
+    def _pattern(self, state: list[Outcome], outer: set[object], free: Sequence[Any]) -> object:
         """All about the start of an iteration that could change what the iteration reveals."""
-        stale = [self._memory(tensor, scope) in self._stale for tensor in values.tensors(free)]
+        stale = [self._memory(tensor) in self._stale for tensor in values.tensors(free)]
         shared = [[bool(a & b) for b, _ in state] for a, _ in state]
         return stale, shared, [(origins & outer, write is None) for origins, write in state]
 
-    def _block(
-        self, tape: Tape, state: Sequence[Outcome], free: Sequence[Any], outer: Scope
-    ) -> list[Outcome]:
-        scope = {
-            internals.storage_of(stand_in): self._memory(tensor, outer)
+    def _block(self, tape: Tape, state: Sequence[Outcome], free: Sequence[Any]) -> list[Outcome]:
+        inner = {
+            internals.storage_of(stand_in): self._memory(tensor)
             for stand_in, tensor in zip(tape.lifted, free, strict=True)
             if isinstance(stand_in, torch.Tensor)
         }
-        self._settle(tape.inputs, state, scope)
-        for step in tape.steps:
-            self._follow(step, scope)
-        return [self._outcome(output, scope) for output in tape.outputs]
+        outer, self._scope = self._scope, inner
+        try:
+            self.settle(tape.inputs, state)
+            for step in tape.steps:
+                self.follow(step)
+            return list(map(self._outcome, tape.outputs))
+        finally:
+            self._scope = outer
 
-    def _refuse_shared_operands(self, step: TapedCall, compound: Compound, scope: Scope) -> None:
+    def _refuse_shared_operands(self, step: TapedCall, compound: Compound) -> None:
         first = len(step.func.body.inputs) if isinstance(step.func, TapedLoop) else 1
-        memories = [self._memory(t, scope) for t in values.tensors(step.args[first:])]
+        memories = [self._memory(t) for t in values.tensors(step.args[first:])]
         for position in compound.written:
-            if memories.count(self._memory(step.args[position], scope)) > 1:
+            if memories.count(self._memory(step.args[position])) > 1:
                 raise StagingError(
                     "This staged block writes to a tensor in place and also uses a view of it "
                     "that was taken before. Take the view inside the block, or `.clone()` it.",
                     step.location,
                 )
 
-    def _outcome(self, tensor: Any, scope: Scope) -> Outcome:
+    def _outcome(self, tensor: Any) -> Outcome:
         if not isinstance(tensor, torch.Tensor):
             return frozenset(), None
-        memory = self._memory(tensor, scope)
+        memory = self._memory(tensor)
         is_element = tensor.dim() == 0 and not memory.is_scalar
         # `i = parent[i]` carries an index, as in NumPy, and not a view of `parent`.
         if values.is_number(tensor) or is_element and not values.is_differentiable(tensor):
             return frozenset([object()]), self._stale.get(memory)
         return memory.origins, self._stale.get(memory)
 
-    def _settle(self, tensors: Sequence[Any], outcomes: Sequence[Outcome], scope: Scope) -> None:
+    def settle(self, tensors: Sequence[Any], outcomes: Sequence[Outcome]) -> None:
         for tensor, (origins, write) in zip(tensors, outcomes, strict=True):
-            memory = scope[internals.storage_of(tensor)] = self._new(origins, tensor.dim() == 0)
+            memory = self._new(origins, tensor.dim() == 0)
+            self._scope[internals.storage_of(tensor)] = memory
             if write is not None:
                 self._stale[memory] = write
 
-    def _memory(self, tensor: torch.Tensor, scope: Scope) -> Memory:
+    def _memory(self, tensor: torch.Tensor) -> Memory:
         storage = internals.storage_of(tensor)
-        if storage not in scope:
+        if storage not in self._scope:
             is_scalar = internals.base_of(tensor).dim() == 0
-            scope[storage] = self._new(frozenset([object()]), is_scalar)
-        return scope[storage]
+            self._scope[storage] = self._new(frozenset([object()]), is_scalar)
+        return self._scope[storage]
 
     def _new(self, origins: frozenset[object], is_scalar: bool) -> Memory:
         memory = Memory(origins, is_scalar)
@@ -192,9 +190,9 @@ class Aliases:
             self._sharing[origin].append(memory)
         return memory
 
-    def _read(self, nest: Any, scope: Scope) -> None:
+    def _read(self, nest: Any) -> None:
         for tensor in values.tensors(nest):
-            write = self._stale.get(self._memory(tensor, scope))
+            write = self._stale.get(self._memory(tensor))
             if write is not None:
                 raise missed_write(write)
 

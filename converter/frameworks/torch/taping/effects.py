@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from converter.frameworks.torch import internals, values
 
 # These update running statistics without counting it as a write. Values are argument positions.
-_STATISTICS: dict[object, tuple[int, int, int, str]] = {
+STATISTICS: dict[object, tuple[int, int, int, str]] = {
     F.batch_norm: (1, 2, 5, "training"),
     F.instance_norm: (1, 2, 5, "use_input_stats"),
     torch.batch_norm: (3, 4, 5, "training"),
@@ -65,10 +65,13 @@ def _may_fail(operator: Any, given: Mapping[str, Any]) -> bool:
 
 def declared_writes(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """The tensors that a call writes although their count of writes may stay as it is."""
-    if func in _STATISTICS:
-        return list(_statistics(func, args, kwargs))
     given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
-    return values.tensors([given.get(key) for key in _written_parameters(func)])
+    written = _written_parameters(func)
+    if func in STATISTICS:
+        mean, variance, flag, flag_name = STATISTICS[func]
+        is_updated = given.get(flag, given.get(flag_name))
+        written = (mean, variance, "running_mean", "running_var") if is_updated else ()
+    return values.tensors([given.get(key) for key in written])
 
 
 def without_list_writes(func: Any) -> Any:
@@ -102,18 +105,6 @@ def _feeds_itself(args: Sequence[Any]) -> bool:
         for argument in args
         for at, tensor in enumerate(values.tensors(argument))
     )
-
-
-def updates_statistics(func: Any) -> bool:
-    return func in _STATISTICS
-
-
-def _statistics(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Iterator[Any]:
-    mean, variance, flag, flag_name = _STATISTICS[func]
-    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-    if given.get(flag, given.get(flag_name)):
-        names = (mean, variance, "running_mean", "running_var")
-        yield from values.tensors([given.get(name) for name in names])
 
 
 def _written_parameters(func: Any) -> tuple[int | str, ...]:

@@ -20,15 +20,11 @@ _MOST_ITEMS = 1 << 16
 _LONGEST_RECIPE = 64
 
 
-class _Unknown(Exception):
-    pass
-
-
 class _NoDraws(effects.Probe):
     def watch(self, operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         super().watch(operator, args, kwargs)
         if self.is_random:
-            raise _Unknown
+            raise RuntimeError("A draw is not the same on each run.")
 
 
 @dataclass(eq=False)
@@ -95,7 +91,7 @@ class Known:
         try:
             with internals.tracer_suspended(), _NoDraws():
                 return entry.contents()
-        except (_Unknown, RuntimeError, IndexError):  # It is left to fail at run time.
+        except (RuntimeError, IndexError):  # It is left to fail at run time.
             return None
 
     def _entry(self, value: object) -> _Entry | None:

@@ -26,7 +26,7 @@ _NOT_OPERATIONS = frozenset(
 )
 _LITERALS = frozenset("tensor as_tensor asarray new_tensor".split())
 _TO_PYTHON = frozenset("item tolist __bool__ __index__ __int__ __float__".split())
-_REWRITTEN = _LITERALS | _TO_PYTHON | predicates.NAMES | {"__getitem__", "__setitem__"}
+_REWRITTEN = _LITERALS | _TO_PYTHON | {*predicates.TRACED, "__getitem__", "__setitem__"}
 _AUTOGRAD_STATE = frozenset(
     "backward register_hook register_post_accumulate_grad_hook retain_grad __set__".split()
 )
@@ -115,8 +115,8 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
         return items.put(session, *args)
     if name in _LITERALS and args:
         return _literal(session, func, name, args, kwargs)
-    if name in predicates.NAMES:
-        return predicates.call(session, name, args, kwargs)
+    if name in predicates.TRACED:
+        return values.mark_number(session.run(predicates.TRACED[name], *args, **kwargs))
     if folded := scalars.with_factor_folded(func, name, args, kwargs):
         with Interceptor(session), session.being_busy(False):
             return folded()
@@ -125,12 +125,8 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
     if name == "tolist":
         func = _to_list
     in_compiled_block = session.is_handed_over and session.depth > 1
-    if (
-        name in _AUTOGRAD_STATE
-        and session.depth
-        or func is torch.autograd.grad
-        and in_compiled_block
-    ):
+    takes_gradient = func is torch.autograd.grad and in_compiled_block
+    if takes_gradient or session.depth and name in _AUTOGRAD_STATE:
         what = f"Setting `{func.__self__.__name__}`" if name == "__set__" else f"`{name}`"
         raise StagingError(f"{what} cannot be staged. Move it out of the converted function.")
     if any(map(values.is_number, values.leaves((args, kwargs)))):

@@ -32,7 +32,6 @@ def perform(step: TapedCall) -> None:
         for tensor, version in zip(operands, versions, strict=True)
         if internals.version_of(tensor) != version or any(tensor is other for other in declared)
     ]
-    step.writes_statistics = effects.updates_statistics(step.func)
 
 
 class Recorder:
@@ -59,10 +58,9 @@ class Recorder:
 
     @contextlib.contextmanager
     def faking(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(self.fake_mode)
-            # Whatever we learn here is learnt again, under new names, when the tape is emitted.
-            stack.enter_context(self.fake_mode.shape_env.ignore_fresh_unbacked_symbols())
+        # Whatever we learn here is learnt again, under new names, when the tape is emitted.
+        forgetting = self.fake_mode.shape_env.ignore_fresh_unbacked_symbols()
+        with self.fake_mode, forgetting, contextlib.ExitStack() as stack:
             if torch.is_inference_mode_enabled():  # It would stop the count of writes.
                 stack.enter_context(torch.inference_mode(False))
                 stack.enter_context(torch.no_grad())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -17,10 +16,10 @@ from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.frameworks.torch import internals, portable, sizes, values
 from converter.frameworks.torch.taping import recorder
-from converter.frameworks.torch.taping.aliases import Aliases, missed_write
+from converter.frameworks.torch.taping.aliases import Aliases
 from converter.frameworks.torch.taping.known import Known
 from converter.frameworks.torch.taping.recorder import Recorder
-from converter.frameworks.torch.taping.tape import Compound, Role, Settings, Tape, TapedCall
+from converter.frameworks.torch.taping.tape import Compound, Role, Tape, TapedCall
 
 
 @dataclass
@@ -125,9 +124,7 @@ class Session:
         self, func: Callable[..., Any], *args: Any, role: Role = Role.PLAIN, **kwargs: Any
     ) -> Any:
         """Make one call, as one step."""
-        return self.run_step(
-            TapedCall(func, args, kwargs, role, Location.current(), Settings.current())
-        )
+        return self.run_step(TapedCall(func, args, kwargs, role, Location.current()))
 
     def run_step(self, step: TapedCall) -> Any:
         self.is_idle = (
@@ -149,7 +146,12 @@ class Session:
         step.args, step.kwargs = values.map_leaves(values.admit, (step.args, step.kwargs))
         if isinstance(step.func, Compound):
             if not all(map(internals.is_known_to_tracer, values.tensors(step.args))):
-                raise untraceable(step.location)
+                raise StagingError(
+                    "This uses a tensor that the tracer did not see being made. It may have been "
+                    "stored by another staged block, or built by `torch.Tensor(...)` or "
+                    "`nn.Parameter(...)`. Create it before the staged code.",
+                    step.location,
+                )
             step.func.validate(*step.args)
             # A refusal must come before anything is emitted: the runtime may try another way.
             outcomes = self.aliases.foresee(step)
@@ -182,10 +184,7 @@ class Session:
     def replay(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
         def perform(step: TapedCall, args: Any, kwargs: Any) -> Any:
             with step.settings.applied_over(tape.settings):
-                again = TapedCall(
-                    step.func, args, kwargs, step.role, step.location, Settings.current()
-                )
-                result = self.run_step(again)
+                result = self.run_step(TapedCall(step.func, args, kwargs, step.role, step.location))
             for recorded, made in zip(
                 values.tensors(step.result), values.tensors(result), strict=True
             ):
@@ -200,20 +199,7 @@ class Session:
         for module, name in self._buffers:  # Export now sees what the staged blocks assigned.
             setattr(module, name, getattr(module, name))
         portable.finish()
-        stale = self.aliases.stale_storages()
-        if stale:
-            internals.forbid_use(
-                {key: functools.partial(missed_write, step) for key, step in stale.items()}
-            )
-
-
-def untraceable(location: Location | None) -> StagingError:
-    return StagingError(
-        "This uses a tensor that the tracer did not see being made. It may have been stored by "
-        "another staged block, or built by `torch.Tensor(...)` or `nn.Parameter(...)`. Create "
-        "it before the staged code.",
-        location,
-    )
+        internals.forbid_use(self.aliases.stale_storages())
 
 
 class _Thread(threading.local):

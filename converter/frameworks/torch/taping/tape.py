@@ -72,12 +72,11 @@ class TapedCall:
     kwargs: dict[str, Any]
     role: Role
     location: Location | None
-    settings: Settings
+    settings: Settings = field(default_factory=Settings.current)
     result: Any = None
     written: list[torch.Tensor] = field(default_factory=list)
     random: bool = False
     may_fail: bool = False
-    writes_statistics: bool = False
 
 
 class Compound:
@@ -154,7 +153,7 @@ class Tape:
             if not step.settings.grad or _name_of(step.func) in _WITHOUT_GRADIENT:
                 continue
             results = values.tensors(step.result)
-            targets = [*results, *([] if step.writes_statistics else step.written)]
+            targets = [*results, *([] if step.func in effects.STATISTICS else step.written)]
             if isinstance(step.func, Compound):
                 given = [[step.args[at] for at in positions] for positions in step.func.sources]
             else:

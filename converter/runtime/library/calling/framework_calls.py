@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any
 
+from converter.backends.protocol import Backend
 from converter.errors import is_generated
 from converter.python import origins
 from converter.runtime.control.looping import appends
@@ -114,16 +115,16 @@ def _to_python(name: str, method: Any, runtime: Runtime, /, *args: Any) -> Any:
     """`item` and `tolist`, which give traced values that stand for Python's numbers."""
     backend = runtime.backends.owner(whole := method.__self__)
     assert backend is not None
-
-    def convert(array: object) -> Any:
-        kind = backend.type_of(array)
-        if kind.shape != ():
-            return [convert(row) for row in backend.unstack(array)]
-        return numbers.as_number(backend, array)
-
     if args:
         return method(*args)
-    return convert(scalars.require_scalar(backend, whole) if name == "item" else whole)
+    return as_list(backend, scalars.require_scalar(backend, whole) if name == "item" else whole)
+
+
+def as_list(backend: Backend, array: object) -> Any:
+    """`array.tolist()`, for a traced array whose sizes are known."""
+    if backend.type_of(array).shape != ():
+        return [as_list(backend, row) for row in backend.unstack(array)]
+    return numbers.as_number(backend, array)
 
 
 def _transform(callee: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
@@ -180,3 +181,16 @@ def _track_memory(
     sources += args[0] if args and type(args[0]) in (list, tuple) else []
     is_shared = any(result is source for source in sources) and kwargs.get("copy") is not False
     return backend.apply("copy", result) if is_shared and name in _COPIES else result
+
+
+# A framework's own control flow, as Python that the runtime converts and stages.
+
+
+def as_if(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+    return true_fn(*operands) if pred else false_fn(*operands)
+
+
+def as_while(cond_fn: Any, body_fn: Any, carried: Any) -> Any:
+    while cond_fn(*carried):
+        carried = tuple(body_fn(*carried))
+    return carried
