@@ -13,7 +13,8 @@ from converter.frameworks.tensorflow import internals, lite
 from converter.frameworks.tensorflow.values import wrappers
 from converter.runtime.core.session import state
 
-_LOOPS = frozenset({"While", "StatelessWhile"})
+#: What a failed check would have prevented: these might never end, or fail in their own words.
+_GUARDED = ("While", "StatelessWhile", "GatherNd", "TensorScatter")
 _MAY_CHECK = frozenset({"Assert", "If", "While", "StatefulPartitionedCall"})
 _EFFECTS = _MAY_CHECK | {"PyFunc"}
 
@@ -52,10 +53,12 @@ def converted_code() -> Iterator[None]:
 
 
 def _wait_for(kinds: frozenset[str], operations: list[tf.Operation]) -> None:
-    """A graph runs what it can at once, so a later write or loop has to be told to wait."""
+    """A graph runs what it can at once, so a later write, loop or index has to be told to wait."""
     latest = None
     for operation in operations:
-        if latest is not None and (lite.has_effects(operation) or operation.type in _LOOPS):
+        if latest is not None and (
+            lite.has_effects(operation) or operation.type.startswith(_GUARDED)
+        ):
             internals.run_after(operation, latest)
         if operation.type in kinds:
             latest = operation

@@ -82,3 +82,16 @@ def test_bad_writes_are_errors():
             compiled(a, tf.constant(index))
     with pytest.raises(StagingError, match="head"):
         convert(through_a_view)(a)
+
+
+def test_numpy_indexing_waits_for_the_check_of_its_index():
+    @convert(numpy=True)
+    def move(a, i):
+        a[i] = a[i + 1]
+        return a
+
+    traced = tf.function(move, autograph=False).get_concrete_function(tf.zeros(3), tf.constant(0))
+    kinds = "GatherNd", "TensorScatterUpdate"
+    indexing = [op for op in traced.graph.get_operations() if op.type in kinds]
+    assert len(indexing) == 2
+    assert all("Assert" in {first.type for first in op.control_inputs} for op in indexing)
