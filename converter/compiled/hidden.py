@@ -62,10 +62,10 @@ class HiddenState:
             if self._is_ours(owner, journal):
                 owner.restore(before)
         for node, old in self._reach.walk.constants:
-            array = node.value
+            array = opaque.memory_of(node.value)
             if array.tobytes() != old and array.flags.writeable:
                 array[...] = sys.modules["numpy"].frombuffer(old, array.dtype).reshape(array.shape)
 
 
 def _is_written(array: Any, contents: bytes) -> bool:
-    return kinds.current(array) is not array or array.tobytes() != contents
+    return kinds.current(array) is not array or opaque.memory_of(array).tobytes() != contents

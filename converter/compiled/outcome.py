@@ -27,7 +27,8 @@ from converter.state import places, rebuilding
 from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import Owner
 
-_CONSTANTS = (type, ModuleType, enum.Enum, BuiltinFunctionType, numbers.Number, os.PathLike, str)
+_SHARED = (type, ModuleType, enum.Enum, BuiltinFunctionType)
+_CONSTANTS = (*_SHARED, numbers.Number, os.PathLike, str)
 
 
 class Outcome:
@@ -150,10 +151,16 @@ class Outcome:
             and (made := self._unflattened(value))
         ):
             return self._named(value, made)
-        if is_container(value) or self._framework.opens(value) and is_plain(kind):
-            if not issubclass(kind, _CONSTANTS):
-                return self._rebuilt(value)
-        return self._opaque(value)
+        return self._rebuilt(value) if self._is_made_anew(value) else self._opaque(value)
+
+    def _is_made_anew(self, value: object) -> bool:
+        kind = type(value)
+        if issubclass(kind, _SHARED) or not (is_container(value) or self._framework.opens(value)):
+            return False
+        if not (is_container(value) or is_plain(kind) or rebuilding.native_base(kind) in ATOMS):
+            return False
+        has_state = not issubclass(kind, _CONSTANTS) or bool(places.namespace_of(value))
+        return has_state or holds_traced(value, self._reach)
 
     def _staged(self, value: Any) -> str:
         """A run that is itself traced leaves the result for `to_python`."""
@@ -196,13 +203,13 @@ class Outcome:
         return name
 
     def _opaque(self, value: object) -> str:
+        if holds_traced(value, self._reach):
+            raise StagingError(
+                f"This function makes a {type(value).__name__} that holds traced values and "
+                "outlives the call. Return or store arrays, containers and plain objects.",
+                self._where,
+            )
         if not _is_constant(value):
-            if holds_traced(value, self._reach):
-                raise StagingError(
-                    f"This function makes a {type(value).__name__} that holds traced values and "
-                    "outlives the call. Return or store arrays, containers and plain objects.",
-                    self._where,
-                )
             self.irreplaceable = type(value).__name__
         return self._constant(value)
 

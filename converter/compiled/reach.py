@@ -11,7 +11,13 @@ from converter.backends.compiler import Compiler
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback
 from converter.guards.as_python import MISSES, WIDEST, PythonPrinter, variable_of
-from converter.guards.framework import Framework, is_numpy, is_numpy_number, is_stageable
+from converter.guards.framework import (
+    Framework,
+    is_numpy,
+    is_numpy_number,
+    is_numpy_subclass,
+    is_stageable,
+)
 from converter.guards.paths import Fact, Node, Path, Via
 from converter.guards.source import tuple_of
 from converter.guards.walk import Walk
@@ -61,7 +67,7 @@ class Reach:
             return framework.compiler.is_input(value)
         if not is_numpy(value):
             return framework.host is not None and self._is_traced_number(node)
-        if value.dtype.kind not in "biufc" or node.is_fixed:
+        if value.dtype.kind not in "biufc" or node.is_fixed or is_numpy_subclass(value):
             return False
         if framework.host is None:
             return node.parameter is not None and framework.compiler.takes_numpy

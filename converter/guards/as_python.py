@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import weakref
 from collections.abc import Callable, Container, Hashable
 from typing import Any
@@ -108,10 +109,13 @@ def _condition(node: Node, guard: Guard, expected: Any, source: Source) -> str:
         case Guard.PREDICATE:
             return f"{constant(expected)}({name})"
         case Guard.NO_GLOBAL:
-            return f"{constant(expected[1])} not in {constant(expected[0])}"
-        case Guard.MEMBER_COUNT:
-            members = constant(vars(expected[0]))
-            return f"len({members}) - ('__slotnames__' in {members}) == {expected[1]}"
+            namespace, key, builtin = map(constant, expected)
+            is_same = f" and {constant(vars(builtins))}[{key}] is {builtin}" if expected[2] else ""
+            return f"{key} not in {namespace}{is_same}"
+        case Guard.NO_NEW_MEMBER:
+            known = {*vars(expected), "__slotnames__"}  # `copy` and `pickle` leave this note.
+            has_bases = f"{constant(expected)}.__mro__ is {constant(expected.__mro__)}"
+            return f"{has_bases} and {constant(known.issuperset)}({constant(vars(expected))})"
     has_class = f"type({name}) is {constant(type(value))}"
     if guard is Guard.CODE:
         code, namespace = constant(value.__code__), constant(value.__globals__)

@@ -7,6 +7,7 @@ package costs no more than the part of it that is used.
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import functools
 import importlib.util
@@ -14,7 +15,7 @@ import re
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from converter.guards import libraries
@@ -38,6 +39,8 @@ from converter.state.markers import UNBOUND
 from converter.state.places import Owner
 from converter.tracing.values import IdentityType
 
+#: Python's own. Whatever else is found in `builtins` is followed as a global is.
+_BUILTINS = {k: v for k, v in vars(builtins).items() if type(v) in (type, BuiltinFunctionType)}
 _CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
 _NEVER_CALLED = frozenset("__init_subclass__ __setstate__ __annotate_func__ __annotate__".split())
 
@@ -132,8 +135,7 @@ class Code:
                 self._member(base, None, name)
             if not self._is_first(id(base)):
                 continue
-            # `copy` and `pickle` leave this note on a class.
-            graph.guard(graph.root, Guard.MEMBER_COUNT, (base, len({*members} - {"__slotnames__"})))
+            graph.guard(graph.root, Guard.NO_NEW_MEMBER, base)
             filled = graph.hold(graph.root, owner := places.ClassAttributes(base))
             names = {name for name in members if name not in filled}
             special = {name for name in names if name.startswith("__")}
@@ -183,7 +185,11 @@ class Code:
             path = Path(Via.GLOBAL, name, namespace)
             graph.add(graph.root, namespace[name], path, prefix + name, owner, name)
         else:
-            graph.guard(graph.root, Guard.NO_GLOBAL, (namespace, name))
+            shared = vars(builtins)
+            own = shared.get(name) if shared.get(name) is _BUILTINS.get(name) else None
+            graph.guard(graph.root, Guard.NO_GLOBAL, (namespace, name, own))
+            if own is None:
+                self.follow_global(shared, name)
 
     def follow_function(self, node: Node) -> None:
         graph, function, code = self._graph, node.value, node.value.__code__

@@ -10,7 +10,7 @@ from typing import Any
 
 from converter.guards.graph import Graph
 from converter.guards.paths import Fact, Guard, Node, Path, Via
-from converter.state import places
+from converter.state import opaque, places
 from converter.state.markers import ATOMS
 from converter.tracing.components import split
 
@@ -18,6 +18,8 @@ from converter.tracing.components import split
 def follow_elements(graph: Graph, node: Node) -> None:
     value, items = node.value, tuple(node.value)
     owner = places.container_owner(value)
+    if isinstance(value, collections.deque):
+        graph.add_parts(node, ["maxlen"])
     if _guard_whole(graph, node, tuple):
         items = ()
     else:
@@ -78,10 +80,10 @@ def _guard_whole(graph: Graph, node: Node, items_of: Callable[[Any], tuple[objec
 def guard_array(graph: Graph, node: Node) -> bytes:
     """For a NumPy array that is a constant. Gives its contents."""
     array = node.value
-    contents = array.dtype, array.shape, array.tobytes()
+    contents = array.dtype, array.shape, opaque.memory_of(array).tobytes()
 
     def has_same_contents(now: Any) -> bool:
-        return bool((now.dtype, now.shape, now.tobytes()) == contents)
+        return bool((now.dtype, now.shape, opaque.memory_of(now).tobytes()) == contents)
 
     graph.guard(node, Guard.CLASS)
     graph.guard(node, Guard.PREDICATE, has_same_contents)

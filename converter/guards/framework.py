@@ -73,11 +73,16 @@ def is_numpy(value: Any) -> bool:
     return numpy is not None and issubclass(type(value), numpy.ndarray | numpy.void)
 
 
+def is_numpy_subclass(array: Any) -> bool:
+    """For one of NumPy's arrays or scalars: whether it may be more than its items."""
+    numpy = sys.modules["numpy"]
+    return type(array) not in (numpy.ndarray, numpy.memmap, array.dtype.type)
+
+
 def is_stageable(array: Any) -> bool:
     """For one of NumPy's arrays or scalars: whether the frameworks have its like."""
-    numpy, dtype = sys.modules["numpy"], array.dtype
+    dtype, is_plain_class = array.dtype, not is_numpy_subclass(array)
     widest = 16 if dtype.kind == "c" else 8
-    is_plain_class = type(array) in (numpy.ndarray, numpy.memmap, dtype.type)
     return is_plain_class and dtype.kind in "biufc" and dtype.isnative and dtype.itemsize <= widest
 
 

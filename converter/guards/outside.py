@@ -6,7 +6,7 @@ import functools
 import io
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -15,8 +15,15 @@ from converter.state import effects
 from converter.state.effects import Effect
 from converter.state.markers import ATOMS
 
+_PATHS = (str, bytes, os.PathLike)
+
+
+def is_environment(value: object) -> bool:
+    return value is os.environ or value is getattr(os, "environb", os.environ)
+
 
 def note_variable(conditions: Conditions, name: object) -> None:
+    name = os.fsdecode(name) if isinstance(name, bytes) else name
     conditions.answer(f"the environment variable {name} has changed", os.environ.get, name)
 
 
@@ -31,19 +38,19 @@ def note_call(
     (name, receiver, effect), given = effects.described(callee), (*args, *kwargs.values())
     if isinstance(receiver, io.IOBase) and is_outer(receiver):
         _note_position(conditions, name, receiver)
-    elif receiver is os.environ and name in ("get", "__getitem__", "__contains__") and args:
+    elif is_environment(receiver) and name in ("get", "__getitem__", "__contains__") and args:
         note_variable(conditions, args[0])
-    elif callee is os.getenv:
+    elif callee is os.getenv or callee is getattr(os, "getenvb", os.getenv):
         note_variable(conditions, args[0] if args else kwargs.get("key"))
-    elif any(value is os.environ for value in (receiver, *args)):
+    elif any(map(is_environment, (receiver, *given))):
         conditions.answer("the environment has changed", os.environ.copy)
     elif effect is Effect.READS:
         if all(type(arg) in ATOMS or isinstance(arg, PurePath) for arg in args):
-            shown = [receiver, *args] if isinstance(receiver, PurePath) else given
+            shown = [receiver, *given] if isinstance(receiver, PurePath) else given
             call = f"{name}({', '.join(repr(str(arg)) for arg in shown)})"
-            conditions.answer(f"`{call}` has changed", functools.partial(callee, **kwargs), *args)
+            conditions.answer(f"`{call}` has changed", lambda: _comparable(callee(*args, **kwargs)))
     elif effect is Effect.READS_FILE:
-        _note_file(conditions, name, [receiver, *given])
+        _note_file(conditions, name, [receiver, *args], kwargs)
     elif effect is Effect.SEEDS and all(argument is None for argument in given):
         return f"it calls `{name}` with no seed"
     elif effect is Effect.VARIES:
@@ -59,17 +66,43 @@ def _note_position(conditions: Conditions, name: str, file: io.IOBase) -> None:
         conditions.answer(f"the contents of a {type(file).__name__} have changed", file.getvalue)
 
 
-def _note_file(conditions: Conditions, name: str, values: Sequence[object]) -> None:
-    paths = [value for value in values if isinstance(value, str | os.PathLike)]
-    mode = paths[1] if name == "open" and len(paths) > 1 else "r"
-    is_written = isinstance(mode, str) and set(mode) <= set("rwaxbt+") and "r" not in mode
-    if paths and not is_written:
-        conditions.answer(f"the file {os.fspath(paths[0])} has changed", _stamp, paths[0])
+def _note_file(
+    conditions: Conditions, name: str, args: Sequence[object], kwargs: Mapping[str, object]
+) -> None:
+    """Any keyword may name the file, if no positional argument does."""
+    paths = [value for value in args if isinstance(value, _PATHS)]
+    mode = kwargs.get("mode", paths[1] if len(paths) > 1 else "r") if name == "open" else "r"
+    if not (isinstance(mode, str) and set(mode) <= set("rwaxbt+") and "r" not in mode):
+        for path in paths[:1] or [value for value in kwargs.values() if isinstance(value, _PATHS)]:
+            conditions.answer(f"the file {os.fsdecode(path)} has changed", _stamp, path)
 
 
-def _stamp(path: str | os.PathLike[str]) -> tuple[int, ...]:
-    status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _stamp(path: Any) -> object:
+    return _comparable(os.stat(path))
+
+
+def _comparable(answer: Any) -> object:
+    """Equal for two answers of the file system that say the same. Reading is no change."""
+    if type(answer) is os.stat_result:
+        return answer[:7], answer.st_mtime_ns, answer.st_ctime_ns
+    if type(answer) is os.DirEntry:
+        return answer.path, _comparable(answer.stat(follow_symlinks=False))
+    return [*map(_comparable, answer)] if isinstance(answer, Iterator) else answer
+
+
+def leads_to_decimals(value: object) -> bool:
+    if (decimal := sys.modules.get("decimal")) is None:
+        return False
+    kind = value if issubclass(type(value), type) else type(value)
+    is_entry = value is decimal or value is decimal.getcontext
+    return is_entry or decimal.Decimal in type.__getattribute__(kind, "__mro__")
+
+
+def decimal_settings(context: Any = None) -> str:
+    """Of this thread's context by default. Its flags only say what has happened."""
+    context = (context or sys.modules["decimal"].getcontext()).copy()
+    context.clear_flags()
+    return repr(context)
 
 
 @functools.cache

@@ -49,8 +49,8 @@ class Guard(enum.Enum):
     KEYS = "its keys are the strings `expected`"
     FIELDS = "the keys of its `__dict__` are `expected`"
     PREDICATE = "expected(value) is true"
-    NO_GLOBAL = "the namespace `expected[0]` lacks the name `expected[1]`"
-    MEMBER_COUNT = "the class `expected[0]` has `expected[1]` members"
+    NO_GLOBAL = "`expected[0]` lacks the name `expected[1]`, whose builtin is `expected[2]` if any"
+    NO_NEW_MEMBER = "the class `expected` has its bases, and has gained no member"
 
 
 class Fact(TypeSpec):

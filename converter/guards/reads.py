@@ -86,7 +86,7 @@ class Reads:
                 self.learn(Hints(stored=frozenset({(module.__name__, owner.name)})))
 
     def _item(self, container: Any, key: Any) -> None:
-        if container is os.environ:
+        if outside.is_environment(container):
             outside.note_variable(self._conditions, key)
         elif type(key) is str and (module := _module_of(container)):
             self.attribute(module, key)

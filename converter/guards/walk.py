@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import contextvars
+import datetime
 import enum
 import functools
 import operator
@@ -26,7 +27,7 @@ from typing import Any
 
 from converter.guards import containers, libraries, outside
 from converter.guards.code import Code
-from converter.guards.framework import Framework, is_numpy, is_plain
+from converter.guards.framework import Framework, is_numpy, is_numpy_subclass, is_plain
 from converter.guards.graph import Graph
 from converter.guards.hints import Hints, Root
 from converter.guards.paths import Fact, Guard, Node, Path, Printer, Via
@@ -49,6 +50,8 @@ _PARTS: dict[type, tuple[str, ...]] = {
     property: ("fget", "fset"),
     slice: ("start", "stop", "step"),
 }
+#: Equal ones may differ in their zone, its name, or their fold.
+_TIMES = (datetime.datetime, datetime.time, datetime.timezone)
 #: A longer string is taken to name no attribute.
 _LONGEST_TEMPLATE = 1000
 
@@ -93,6 +96,8 @@ class Walk:
         if kind in ATOMS:
             code.strings.update([value] if kind is str and len(value) < _LONGEST_TEMPLATE else [])
             return graph.guard_value(node)
+        if outside.leads_to_decimals(value):
+            code.learn(Hints(roots=(Root("the decimal context", outside.decimal_settings),)))
         if parts := self._parts_of(value):
             graph.guard_class(node)
             return graph.add_parts(node, parts)
@@ -152,6 +157,8 @@ class Walk:
         node.fact = Fact("an argument too", node.fact) if is_twice else node.fact
         if not node.value.dtype.hasobject:
             self.constants.append((node, contents))
+        if is_numpy_subclass(node.value):
+            (self._attributes if self.framework.opens(node.value) else self._library_state)(node)
 
     def _object(self, node: Node) -> None:
         graph, framework, value = self.graph, self.framework, node.value
@@ -171,6 +178,8 @@ class Walk:
             graph.guard_identity(node)
         else:
             graph.guard_value(node)
+        if issubclass(kind, _TIMES):
+            graph.add_computed(node, repr)
         if not issubclass(kind, tuple | frozenset) and (is_container or is_open):
             graph.guard(node, Guard.DISTINCT)
         if issubclass(kind, dict):
@@ -188,6 +197,8 @@ class Walk:
         graph, value, kind = self.graph, node.value, type(node.value)
         if kind is contextvars.ContextVar:
             graph.add_computed(node, operator.methodcaller("get", None))
+        if (kind.__module__, kind.__name__) == ("decimal", "Context"):
+            graph.add_computed(node, outside.decimal_settings)
         if opaque.is_numbas_data(value):
             graph.add_computed(node, opaque.numba_contents)
         if owner := opaque.opaque_owner(value):
@@ -199,11 +210,14 @@ class Walk:
         elif kind in (operator.attrgetter, operator.methodcaller):
             self.code.names.update(re.findall(r"\w+", repr(value)))
         elif not self.framework.owns(kind):
-            # Its attributes are guarded, but given no traced values: the library might keep them.
-            node.is_in_library = node.is_closed = True
-            for name, part in libraries.state_of(value).items():
-                label = node.label if name == "__wrapped__" else f"{node.label}.{name}"
-                graph.add_fixed(node, part, Path(Via.FIELD, name), label)
+            self._library_state(node)
+
+    def _library_state(self, node: Node) -> None:
+        """Its attributes are guarded, but given no traced values: the library might keep them."""
+        node.is_in_library = node.is_closed = True
+        for name, part in libraries.state_of(node.value).items():
+            label = node.label if name == "__wrapped__" else f"{node.label}.{name}"
+            self.graph.add_fixed(node, part, Path(Via.FIELD, name), label)
 
     def _attributes(self, node: Node) -> None:
         graph, value, kind = self.graph, node.value, type(node.value)

@@ -45,10 +45,13 @@ _TABLE = (
     (
         "os posix nt posixpath ntpath genericpath pathlib",
         "getenv expandvars expanduser getcwd getpid listdir exists lexists isfile isdir is_file "
-        "is_dir getsize getmtime",
+        "is_dir getsize getmtime getctime stat lstat access islink is_symlink readlink realpath "
+        "resolve abspath absolute cwd home samefile scandir walk iterdir glob rglob",
         Effect.READS,
     ),
+    ("glob shutil", "glob iglob which", Effect.READS),
     ("datetime", "today", Effect.READS),
+    ("*", "__subclasses__", Effect.READS),
     ("*", "open read read_text read_bytes load loadtxt genfromtxt fromfile", Effect.READS_FILE),
     ("numpy scipy", "loadmat memmap", Effect.READS_FILE),
     ("time", f"{_CLOCKS} {_CLOCKS.replace(' ', '_ns ')}_ns", Effect.VARIES),

@@ -110,6 +110,11 @@ def _pickled_state(value: Any, get: Any, put: Any) -> Opaque:
     return Opaque(value, _RANDOM, lambda: pickle.dumps(get()), lambda old: put(pickle.loads(old)))
 
 
+def memory_of(array: Any) -> Any:
+    """A plain view. A subclass's methods may show other items, as a masked array's do."""
+    return sys.modules["numpy"].asarray(array)
+
+
 def _numpy_array(value: Any, numpy: Any) -> Opaque | None:
     if not value.flags.writeable or value.dtype.hasobject:
         return None
@@ -117,6 +122,6 @@ def _numpy_array(value: Any, numpy: Any) -> Opaque | None:
         return Opaque(value, _BUFFER, lambda: zlib.crc32(numpy.ascontiguousarray(value)))
 
     def restore(old: bytes) -> None:
-        value[...] = numpy.frombuffer(old, value.dtype).reshape(value.shape)
+        memory_of(value)[...] = numpy.frombuffer(old, value.dtype).reshape(value.shape)
 
-    return Opaque(value, _BUFFER, value.tobytes, restore)
+    return Opaque(value, _BUFFER, lambda: memory_of(value).tobytes(), restore)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from types import BuiltinFunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
+from converter.state.markers import ATOMS
 from converter.state.places import Attributes, Owner, container_owner, namespace_of, slots_of
 
 T = TypeVar("T")
@@ -21,7 +22,7 @@ class Recipe(NamedTuple):
 
 
 def recipe_of(value: Any, items: Iterable[object] | None = None) -> Recipe:
-    """For a container, a method, or an object that is only its attributes.
+    """For a container, a method, or an object that is only its attributes and perhaps an atom.
 
     `items` take the place of a tuple's own.
     """
@@ -33,7 +34,7 @@ def recipe_of(value: Any, items: Iterable[object] | None = None) -> Recipe:
     owners = [owner] if (owner := container_owner(value)) else []
     if kind in (list, dict, set):
         return Recipe(_call, (kind,), owners)
-    base: Any = next(b for b in kind.__mro__ if type(vars(b).get("__new__")) is BuiltinFunctionType)
+    base = native_base(kind)
     if namespace_of(value) is value:
         return Recipe(_new_namespace, (base, kind), owners)
     owners.append(Attributes(value, slots_of(kind)))
@@ -42,6 +43,8 @@ def recipe_of(value: Any, items: Iterable[object] | None = None) -> Recipe:
         if base in (tuple, frozenset):
             return Recipe(_new_immutable, (base, kind, *items), owners)
         return Recipe(_new_native_tuple, (kind, *items), owners)
+    if base in ATOMS:
+        return Recipe(_new, (base, kind, *base.__getnewargs__(value)), owners)
     if kind is OrderedDict:
         return Recipe(_call, (kind,), owners)
     if issubclass(kind, deque):
@@ -49,6 +52,10 @@ def recipe_of(value: Any, items: Iterable[object] | None = None) -> Recipe:
     if issubclass(kind, defaultdict):
         return Recipe(_new_defaultdict, (kind, value.default_factory), owners)
     return Recipe(_new, (OrderedDict if issubclass(kind, OrderedDict) else base, kind), owners)
+
+
+def native_base(kind: type) -> Any:
+    return next(b for b in kind.__mro__ if type(vars(b).get("__new__")) is BuiltinFunctionType)
 
 
 def copy(value: T, items: Iterable[object] | None = None) -> T:
@@ -68,8 +75,8 @@ def _call(kind: Any, *arguments: object) -> object:
     return kind(*arguments)
 
 
-def _new(base: Any, kind: type) -> object:
-    return base.__new__(kind)
+def _new(base: Any, kind: type, *arguments: object) -> object:
+    return base.__new__(kind, *arguments)
 
 
 def _new_immutable(base: Any, kind: type, *items: object) -> object:

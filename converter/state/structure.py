@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from converter.backends.failures import copy_of
@@ -114,7 +115,9 @@ def _can_copy(value: object, owners: list[Owner]) -> bool:
     library = origins.library_of_class(type(value))
     if library not in origins.WITH_PLAIN_OBJECTS and type(value).__module__ not in _RECORDS:
         return False
-    is_plain = all(base is object or base.__flags__ & HEAP_TYPE for base in type(value).__mro__)
+    is_plain = all(
+        b is SimpleNamespace or b.__flags__ & HEAP_TYPE for b in type(value).__mro__[:-1]
+    )
     return bool(owners[0].read()) and is_plain and not is_member
 
 

@@ -418,3 +418,24 @@ def test_an_object_that_is_held_indirectly_is_not_stale(on_jax, hold, get):
     assert scaled(on_jax.array(1)) == 1
     counter.count = 5
     assert scaled(on_jax.array(1)) == 5
+
+
+@pytest.mark.parametrize("atom", [1.5, 2, "text", b"bytes", 1j])
+def test_a_subclass_of_an_atom_comes_back_with_its_attributes(on_jax, atom):
+    kind = type("Marked", (type(atom),), {})
+
+    @function
+    def marked(x):
+        made = kind(atom)
+        made.value = x * 2
+        return made
+
+    results = [marked(on_jax.array(x)) for x in (1, 2)]
+    assert [(type(r), r, r.value) for r in results] == [(kind, atom, 2), (kind, atom, 4)]
+    assert marked.trace_count == 1
+
+
+def test_a_masked_argument_keeps_its_mask(on_jax):
+    total = function(lambda x, values: x * float(values.sum()))
+    for mask, expected in ([0, 0], 3), ([0, 1], 1):
+        assert total(on_jax.array(1), np.ma.array([1.0, 2.0], mask=mask)) == expected

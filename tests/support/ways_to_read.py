@@ -5,12 +5,15 @@ Each gives a function of no arguments that returns 1, and one that makes it retu
 
 import argparse
 import array
+import builtins
 import collections
 import configparser
 import contextvars
 import copy
 import ctypes
 import dataclasses
+import datetime
+import decimal
 import enum
 import functools
 import importlib
@@ -315,6 +318,8 @@ ENVIRONMENT = {
     "getenv": lambda: int(os.getenv("A_RATE")),
     "getenv_by_keyword": lambda: int(os.getenv(key="NO_RATE") or os.getenv(key="A_RATE")),
     "getenv_with_any_default": lambda: int(os.getenv("A_RATE", [])),
+    "bytes": lambda: int(os.environb[b"A_RATE"]),
+    "getenvb": lambda: int(os.getenvb(b"A_RATE")),
     "copy": lambda: int(dict(os.environ)["A_RATE"]),
     "expandvars": lambda: int(os.path.expandvars("$A_RATE")),
     "unconverted": do_not_convert(lambda: int(os.environ["A_RATE"])),
@@ -339,7 +344,14 @@ def _with_open(path):
         return json.load(file)
 
 
+def _with_keywords(path):
+    with open(encoding="utf-8", mode="r", file=path) as file:  # noqa: UP015
+        return json.load(file)
+
+
 FILES = {
+    "open_with_keywords": _with_keywords,
+    "loadtxt_with_keywords": lambda path: float(np.loadtxt(delimiter=",", fname=path)),
     "open": _with_open,
     "read_text": lambda path: int(path.read_text()),
     "loadtxt": lambda path: float(np.loadtxt(path)),
@@ -358,6 +370,117 @@ WAYS.update({f"file_by_{name}": functools.partial(_file, read) for name, read in
 def file_exists(patch, folder):
     flag = folder / "flag"
     return lambda: 5 if os.path.exists(flag) else 1, flag.touch
+
+
+FOLDERS = {
+    "stat": lambda folder: (folder / "a").stat().st_size,
+    "iterdir": lambda folder: len([*folder.iterdir()]),
+    "glob": lambda folder: len([*folder.glob("*")]),
+    "scandir": lambda folder: len([*os.scandir(folder)]),
+}
+
+
+def _folder(read, patch, folder):
+    (folder / "a").write_text("1")
+    return lambda: read(folder), lambda: [(folder / name).write_text("12345") for name in "abcde"]
+
+
+WAYS.update({f"folder_by_{k}": functools.partial(_folder, read) for k, read in FOLDERS.items()})
+
+ONE_O_CLOCK = datetime.datetime(2020, 1, 1, 1, tzinfo=datetime.UTC)
+#: Two values that `==` takes for one, and how to tell them apart.
+EQUALS = {
+    "time_zone": (
+        ONE_O_CLOCK,
+        ONE_O_CLOCK.astimezone(datetime.timezone(datetime.timedelta(hours=4))),
+        lambda time: time.hour,
+    ),
+    "fold": (ONE_O_CLOCK, ONE_O_CLOCK.replace(fold=1), lambda time: 1 + 4 * time.fold),
+    "maxlen": (collections.deque([0], 1), collections.deque([0], 5), lambda items: items.maxlen),
+    "zero": (0.0, -0.0, lambda zero: 3 - math.copysign(2, zero)),
+    "complex_zero": (0j, -0j, lambda zero: 3 - math.copysign(2, zero.imag)),
+}
+
+
+def _replaced(first, second, read, patch, folder):
+    box = [first]
+    return lambda: read(box[0]), lambda: box.__setitem__(0, second)
+
+
+WAYS.update({f"equal_but_for_{k}": functools.partial(_replaced, *v) for k, v in EQUALS.items()})
+
+
+def _made_one(make, patch, folder):
+    pair = [make(), make()]
+    return lambda: 5 if pair[0] is pair[1] else 1, lambda: pair.__setitem__(1, pair[0])
+
+
+for _name, _make in {"objects": Settings, "lists": list, "dicts": lambda: {"a": 1}}.items():
+    WAYS[f"{_name}_made_one"] = functools.partial(_made_one, _make)
+
+
+@way
+def moved_to_end(patch, folder):
+    rates = collections.OrderedDict(a=1, b=5)
+    return lambda: next(iter(rates.values())), lambda: rates.move_to_end("a")
+
+
+@way
+def mask(patch, folder):
+    rates = np.ma.array([5.0, -4.0], mask=[0, 0], fill_value=-4.0)
+    return lambda: float(rates.sum()), lambda: rates.__setitem__(1, np.ma.masked)
+
+
+@way
+def attribute_of_an_array(patch, folder):
+    table = np.ones(1).view(type("Table", (np.ndarray,), {}))
+    table.rate = 1
+    return lambda: table.rate, lambda: vars(table).update(rate=5)
+
+
+@way
+def decimal_context(patch, folder):
+    patch.setattr(decimal.getcontext(), "prec", 1)
+    read = lambda: len(str(decimal.Decimal(1) / 3)) - 2  # noqa: E731
+    return read, lambda: patch.setattr(decimal.getcontext(), "prec", 5)
+
+
+@way
+def name_in_builtins(patch, folder):
+    patch.setattr(builtins, "ZETA", 1, raising=False)
+    return lambda: ZETA, lambda: patch.setattr(builtins, "ZETA", 5)  # noqa: F821
+
+
+@way
+def patched_builtin(patch, folder):
+    return lambda: int(oct(1)[-1]), lambda: patch.setattr(builtins, "oct", lambda _: "5")
+
+
+@way
+def member_in_place_of_another(patch, folder):
+    kind = type("Kind", (type("Base", (), {"rate": 1}),), {ZE + TA: 0})
+    instance = kind()
+    return lambda: instance.rate, lambda: (delattr(kind, ZE + TA), setattr(kind, "rate", 5))
+
+
+@way
+def attribute_in_place_of_another(patch, folder):
+    instance = type("Kind", (), {"rate": 1})()
+    setattr(instance, ZE + TA, 0)
+    return lambda: instance.rate, lambda: setattr(instance, "__dict__", {"rate": 5})
+
+
+@way
+def bases(patch, folder):
+    first, second = (type("Base", (), {"rate": rate}) for rate in (1, 5))
+    instance = type("Kind", (first,), {})()
+    return lambda: instance.rate, lambda: setattr(type(instance), "__bases__", (second,))
+
+
+@way
+def subclasses(patch, folder):
+    base, kept = type("Base", (), {}), []
+    return lambda: 1 + 4 * len(base.__subclasses__()), lambda: kept.append(type("A", (base,), {}))
 
 
 @way

@@ -4,6 +4,7 @@ import collections
 import contextvars
 import dataclasses
 import functools
+import math
 import random
 import subprocess
 import sys
@@ -167,6 +168,28 @@ def test_no_way_to_read_goes_stale(way, monkeypatch, tmp_path):
     assert counter.frame_count == 1
     change()
     assert_same(run(X), X * 5)
+
+
+def test_two_arguments_that_become_one():
+    def f(x, first, second):
+        if x.sum() > 0:
+            first.position = first.position + 1
+        return second.position * 1
+
+    run, point = compiled(convert(f)), Point(X)
+    assert_same(run(X, Point(X), Point(X)), X)
+    assert_same(run(X, point, point), X + 1)
+
+
+def test_the_sign_of_a_zero_among_the_arguments():
+    run = compiled(convert(lambda x, zero: x / zero if x.sum() > 0 else x))
+    assert [run(X, zero)[0] for zero in (0.0, -0.0)] == [math.inf, -math.inf]
+
+
+def test_an_ordered_dict_that_was_rearranged_before_the_first_call():
+    weights = collections.OrderedDict({(1,): X * 2, (2,): X * 3})
+    weights.move_to_end((1,))
+    assert_same(compiled(convert(lambda x: weights[1,] + x if x.sum() > 0 else x))(X), X * 3)
 
 
 def test_a_module_imported_in_the_call_is_guarded(monkeypatch):

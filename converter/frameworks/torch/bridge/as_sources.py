@@ -6,9 +6,12 @@ still leads to it. Where dynamo has no such guard, the predicate is the one that
 
 from __future__ import annotations
 
+import functools
+import math
 import sys
 import threading
 import types
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator
 from typing import Any
 
@@ -26,6 +29,7 @@ from converter.python import origins
 from converter.state import places
 from converter.state.markers import ATOMS, UNBOUND
 
+guards: Any = torch._dynamo.guards
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, torch.device)
 
 
@@ -39,6 +43,7 @@ class DynamoPrinter:
         self._sources: list[Source | None] = []
         self._pinned: set[Node] = set()
         self._predicates: list[tuple[Source, Callable[[Any], object], str]] = []
+        self._distinct: list[tuple[Any, Source]] = []
         self._holders: dict[Hashable, Holder] = {}
         self._pending_globals: dict[int, set[str]] = {}
         #: By a cell's node: the source that dynamo has for its contents.
@@ -49,8 +54,14 @@ class DynamoPrinter:
     def finish(self) -> None:
         """Dynamo rejects a guard that fails at once, as one on a library's own notes may."""
         for source, holds, label in self._predicates:
-            if holds(self._frame.resolve(source)):
+            if not holds(value := self._frame.resolve(source)):
+                continue
+            if isinstance(value, dict):
+                _install(source, functools.partial(_in_python, [source], holds, label))
+            else:
                 dynamo.guard_by(source, holds, label)
+        if self._distinct:
+            _install(self._distinct[0][1], functools.partial(_distinct, self._distinct))
 
     def path(self, node: Node) -> None:
         self._sources.append(source := self._source_of(node))
@@ -85,6 +96,9 @@ class DynamoPrinter:
                 return sources.DictGetItemSource(sources.AttrSource(parent, "__dict__"), key)
             case Via.ELEMENT:
                 return sources.GetItemSource(parent, key)
+            case Via.ITEM if isinstance(holder, OrderedDict) and type(key) not in (str, int):
+                position = [*map(id, dict.keys(holder))].index(id(key))  # Dynamo's order.
+                return frame.item_source(parent, position, key)
             case Via.ITEM:
                 return frame.item_source(parent, within, key)
             case Via.CELL:
@@ -104,9 +118,13 @@ class DynamoPrinter:
 
     def guard(self, node: Node, guard: Guard, expected: Any) -> None:
         value, source = node.value, self._sources[node.index]
-        if source is None or guard is Guard.DISTINCT or type(value) is types.CellType:
+        if source is None or type(value) is types.CellType and guard is not Guard.DISTINCT:
             return
-        if isinstance(value, torch.Tensor):
+        if guard is Guard.VALUE and has_zero(value):  # Dynamo takes -0.0 for 0.0.
+            self._predicates.append((source, _keeps_signs(value), node.label))
+        if guard is Guard.DISTINCT:
+            self._distinct.append((value, source))
+        elif isinstance(value, torch.Tensor):
             if node not in self._pinned:  # Dynamo guards it, and its aliases.
                 self._heap.add_input(value, self._frame.variable(value, source))
         elif guard is Guard.VALUE and type(value) in (int, float):
@@ -121,16 +139,21 @@ class DynamoPrinter:
         elif guard is Guard.IDENTITY or guard is Guard.ALIAS:
             self._identity(node, source, expected)
         elif guard is Guard.FIELDS and not isinstance(value, threading.local):
-            dynamo.guard(sources.AttrSource(source, "__dict__"), "SEQUENCE_LENGTH")
+            dynamo.guard(sources.AttrSource(source, "__dict__"), "DICT_KEYS_MATCH")
         elif guard is Guard.LENGTH and isinstance(value, set | frozenset):
-            items = tuple(value)
-            self._predicates.append((source, lambda now: are_same(tuple(now), items), node.label))
+            self._order(node, source)
         elif guard is Guard.LENGTH or guard is Guard.KEYS:
             dynamo.guard(source, "SEQUENCE_LENGTH")
             if isinstance(value, dict) and expected:
                 self._frame.guard_keys(source)
+            if isinstance(value, OrderedDict) and len(value) > 1:  # Dynamo sees the dict's order.
+                self._order(node, source)
         else:
             self._predicates.append((source, predicate(node, guard, expected), node.label))
+
+    def _order(self, node: Node, source: Source) -> None:
+        items = tuple(node.value)
+        self._predicates.append((source, lambda now: are_same(tuple(now), items), node.label))
 
     def _number(self, node: Node, source: Source) -> None:
         """One that is held by name becomes symbolic once it has been seen to change."""
@@ -202,6 +225,47 @@ class DynamoPrinter:
             pending = self._pending_globals[id(namespace)] = set()
             pending |= self._heap.put(holder, self._frame.pending_globals(namespace))
         return self._holders[owner.identity]
+
+
+def has_zero(value: Any) -> bool:
+    kind = type(value)
+    return kind is float and not value or kind is complex and not (value.real and value.imag)
+
+
+def _keeps_signs(value: complex) -> Callable[[Any], bool]:
+    """Another number passes, because dynamo may have made this one symbolic."""
+    if type(value) is complex:
+        return lambda now: are_same(now, value)
+    sign = math.copysign(1, value.real)
+    return lambda now: type(now) is not float or now != 0 or math.copysign(1, now) == sign
+
+
+def _install(source: Source, add: Callable[[Any], None]) -> None:
+    guards.install_guard(source.make_guard(lambda builder, _: add(builder)))
+
+
+def _in_python(paths: list[Source], holds: Callable[..., object], what: str, builder: Any) -> None:
+    """Slower than `dynamo.guard_by`, but it takes several values, and dicts with guarded keys."""
+    code = f"holds({', '.join(source.name for source in paths)})"
+    names = {**guards._get_closure_vars(), "holds": holds}
+    builder.add_python_lambda_leaf_guard_to_root([code], [f"{what} is the same"], names)
+
+
+def _distinct(objects: list[tuple[Any, Source]], builder: Any) -> None:
+    """Dynamo's guard against aliased tensors compares addresses, so it serves for other objects."""
+    ids, alike = {id(value) for value, _ in objects}, defaultdict(list)
+    for value, source in objects:
+        if not isinstance(value, torch.Tensor):
+            # Two dicts cannot become one while their items stay distinct.
+            is_dict = isinstance(value, dict)
+            items = is_dict and (len(value), *filter(ids.__contains__, map(id, dict.values(value))))
+            alike[type(value), items].append(source)
+    for paths in (paths for paths in alike.values() if len(paths) > 1):
+        managers = [*map(builder.get_guard_manager_from_source, paths)]
+        if any(isinstance(manager, guards.DictGuardManager) for manager in managers):
+            _in_python(paths, lambda *now: len({*map(id, now)}) == len(now), "aliasing", builder)
+        else:
+            guards.install_no_tensor_aliasing_guard(managers, [], ["aliasing is the same"], None)
 
 
 def _identity_of(owner: places.Owner) -> Hashable:
