@@ -17,9 +17,7 @@ from converter.errors import is_generated
 from converter.options import Options
 from converter.pyct.errors import ConversionError
 from converter.python import callables, function_holders, origins
-from converter.runtime.core.context import Runtime
 from converter.runtime.library.calling import numba
-from converter.state.places import read_cell
 from converter.transformers.base import Base
 
 T = TypeVar("T")
@@ -153,20 +151,16 @@ def original_of(converted: FunctionType) -> FunctionType | None:
 
 
 def callees_of(converted: FunctionType) -> Callees | None:
-    held = (read_cell(cell) for cell in converted.__closure__ or ())
-    return next((value.callees for value in held if issubclass(type(value), Runtime)), None)
+    return cast(Callees, runtime.callees) if (runtime := cache.runtime_of(converted)) else None
 
 
 def _convert_object(target: Any, callees: Callees) -> Any:
     if isinstance(target, ConvertedObject):
         again = _convert_function(target._method, callees)
         return target if again is target._method else ConvertedObject(target.__wrapped__, again)
-    for backend in callees.backends.all():
-        converted = backend.convert_object(
-            target, lambda inner: convert_for(inner, callees), explicit=True
-        )
-        if converted is not None:  # A model may have a length, and so be false.
-            return converted
+    converted = callees.by_backend(target, lambda inner: convert_for(inner, callees), explicit=True)
+    if converted is not None:
+        return converted
     if numba.python_function(target) or numba.is_vectorized(target):
         return make_decorator(target, _convert_function(_calling(target), callees))
     wrapped = getattr(target, "__dict__", {}).get("__wrapped__")
@@ -236,18 +230,19 @@ def _converted_functions(target: Any) -> list[FunctionType]:
 
 def is_converted(target: Any) -> bool:
     """Whether calling `target` runs converted code, under any decorators."""
-    return bool(_converted_functions(target) or _converted_layer_methods(target))
+    return bool(_converted_in(target))
 
 
 def options_of(target: Any) -> Options:
     """The options that `target` was converted with, or else the default ones."""
-    functions = _converted_functions(target) or _converted_layer_methods(target)
-    callees = next(filter(None, map(callees_of, functions)), None)
+    callees = next(filter(None, map(callees_of, _converted_in(target))), None)
     return callees.options if callees else Options.checked()
 
 
-def _converted_layer_methods(target: Any) -> list[FunctionType]:
-    """What calling a PyTorch module or a Keras layer runs, if that is converted."""
+def _converted_in(target: Any) -> list[FunctionType]:
+    """Its own converted functions, or those that calling a PyTorch module or Keras layer runs."""
+    if functions := _converted_functions(target):
+        return functions
     own = getattr(target, "__dict__", {})
     methods = [own.get(name) or getattr(type(target), name, None) for name in ("forward", "call")]
     return [f for method in methods if method for f in _converted_functions(method)]
@@ -259,9 +254,7 @@ def to_code(target: Any, /, **options: Any) -> str:
 
 
 def source_with(target: Any, options: Options) -> str:
-    convert_it = functools.partial(convert_for, callees=Callees.of(options))
-    converted = convert_it(target)
-    function = (_converted_functions(converted) or _converted_layer_methods(converted))[0]
+    function = _converted_in(convert_for(target, Callees.of(options)))[0]
     original, callees = original_of(function), callees_of(function)
     if original is None:
         return listing.of_nested(function)

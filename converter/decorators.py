@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -38,7 +39,8 @@ def make_decorator(
         raise ValueError(f"{wrapper!r} cannot wrap itself: that would be a cycle")
 
     if signature is None:
-        signature = _signature_of(target)
+        with contextlib.suppress(ValueError):  # Some builtins have none.
+            signature = signature_of(target)
     functools.update_wrapper(wrapper, target, updated=())
     # A function's attributes are marks, such as `abstractmethod`'s. An object's are live state.
     function = target.__func__ if isinstance(target, MethodType) else target
@@ -133,13 +135,10 @@ def unwrap(obj: Any) -> tuple[list[Any], Any]:
         obj = obj.__wrapped__
 
 
-def _signature_of(target: Callable[..., Any]) -> inspect.Signature | None:
-    try:
-        if sys.version_info >= (3, 14):
-            from annotationlib import Format
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
 
-            # An annotation may name something that is not defined yet.
-            return inspect.signature(target, annotation_format=Format.FORWARDREF)
-        return inspect.signature(target)
-    except ValueError:  # Some builtins have none.
-        return None
+        # An annotation may name something that is not defined yet.
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import TextIO
 
 #: Seconds until the line appears, and between its updates.
@@ -34,11 +35,7 @@ class _Line(threading.Thread):
                 print(f"\r{'':{width}}\r", end="", file=self._stream, flush=True)
 
 
-class _Thread(threading.local):
-    line: _Line | None = None
-
-
-_thread = _Thread()
+_line: ContextVar[_Line | None] = ContextVar("line", default=None)
 
 
 def _is_watched(stream: TextIO) -> bool:
@@ -51,20 +48,20 @@ def _is_watched(stream: TextIO) -> bool:
 @contextlib.contextmanager
 def shown(function: str, activity: str | None = None) -> Iterator[None]:
     """Nothing is shown until there is an activity. Only the outermost call has a line."""
-    if _thread.line is not None or not _is_watched(sys.stderr):
+    if _line.get() or not _is_watched(sys.stderr):
         yield
         return
     line = _Line(function, activity, sys.stderr)
     line.start()
-    _thread.line = line
+    _line.set(line)
     try:
         yield
     finally:
-        _thread.line = None
+        _line.set(None)
         line.is_done.set()
         line.join()
 
 
 def now(activity: str) -> None:
-    if _thread.line is not None:
-        _thread.line.activity = activity
+    if line := _line.get():
+        line.activity = activity

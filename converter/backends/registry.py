@@ -8,7 +8,7 @@ import sys
 import threading
 import weakref
 from builtins import len  # A user's test may replace the one in `builtins`.
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from converter.backends import unsupported
@@ -149,3 +149,6 @@ class Backends:
         """The back end that is tracing `value`."""
         owner = self.owner(value)
         return owner if owner is not None and owner.is_traced(value) else None
+
+    def tracer_among(self, values: Iterable[Any]) -> Backend | None:
+        return next(filter(None, map(self.tracer, values)), None)

@@ -7,12 +7,10 @@ import contextlib
 import json
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from converter.cli import targets
 from converter.cli.problems import OK, Problem
-from converter.cli.targets import Target
 from converter.conversion import cache
 from converter.conversion.callees import Callees
 from converter.errors import StagingError
@@ -32,49 +30,35 @@ def add_to(commands: Any) -> None:
     parser.set_defaults(run=run)
 
 
-@dataclass
-class Report:
-    files: int = 0
-    functions: int = 0
-    problems: list[Problem] = field(default_factory=list)
-
-    def check(self, target: Target) -> list[Problem]:
-        try:
-            definitions = target.functions(nested=True)
-        except Problem as problem:
-            return [problem.with_traceback(None)]
-        self.files += 1
-        self.functions += len(definitions)
-        return [*filter(None, map(_problem_with, definitions))]
-
-    def as_json(self) -> str:
-        keys = ("file", "line", "function", "reason")
-        problems = [{key: getattr(problem, key) for key in keys} for problem in self.problems]
-        fields = {"files": self.files, "functions": self.functions, "problems": problems}
-        return json.dumps(fields, indent=2)
-
-    def __str__(self) -> str:
-        return (
-            f"Checked {_count(self.functions, 'function')} in {_count(self.files, 'file')}: "
-            f"{_count(len(self.problems), 'problem')}."
-        )
-
-
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def run(options: argparse.Namespace) -> int:
     found = [entry for path in options.paths for entry in targets.expand(path)]
-    entries = list({str(entry): entry for entry in found}.values())
-    report = Report()
+    entries = {str(entry): entry for entry in found}.values()
+    files, functions, problems = 0, 0, list[Problem]()
     with _progress(len(entries)) as advance:
         for entry in entries:
-            problems = [entry] if isinstance(entry, Problem) else report.check(entry)
-            report.problems += problems
-            advance("" if options.json else "".join(f"{problem}\n" for problem in problems))
-    print(report.as_json() if options.json else report)
-    return max((problem.status for problem in report.problems), default=OK)
+            try:
+                if isinstance(entry, Problem):
+                    raise entry
+                definitions = entry.functions(nested=True)
+            except Problem as problem:
+                new = [problem.with_traceback(None)]
+            else:
+                files, functions = files + 1, functions + len(definitions)
+                new = [*filter(None, map(_problem_with, definitions))]
+            problems += new
+            advance("" if options.json else "".join(f"{problem}\n" for problem in new))
+    if options.json:
+        keys = ("file", "line", "function", "reason")
+        listed = [{key: getattr(problem, key) for key in keys} for problem in problems]
+        print(json.dumps({"files": files, "functions": functions, "problems": listed}, indent=2))
+    else:
+        checked = f"{_count(functions, 'function')} in {_count(files, 'file')}"
+        print(f"Checked {checked}: {_count(len(problems), 'problem')}.")
+    return max((problem.status for problem in problems), default=OK)
 
 
 def _problem_with(definition: Definition) -> Problem | None:

@@ -13,12 +13,14 @@ from typing import Any, NamedTuple
 import gast
 
 from converter.pyct import loader, parser
+from converter.pyct.compiling import nested_codes
 from converter.pyct.definition import Definition
 from converter.pyct.limits import deep_trees
 from converter.pyct.walking import children, suspension_in
-from converter.runtime.core.context import Callees
+from converter.runtime.core.context import Callees, Runtime
 from converter.runtime.core.program import Program, compile_form
 from converter.runtime.plain import PlainRuntime
+from converter.state.places import read_cell
 from converter.transformers.analysis import reachable
 from converter.transformers.base import Base
 from converter.transformers.forms import pipeline
@@ -58,17 +60,14 @@ class Unit:
         )
         self.has_plain_form = HandOverTransformer in options.built_in and not suspends
 
-    def plain_tree(self) -> gast.AST:
-        program = self.program
-        with deep_trees():
-            return pipeline.plain_form(program.ctx, program.tree, program.staging_function)
-
     @functools.cached_property
     def plain(self) -> Form:
         if not self.has_plain_form:
             return self.staging
-        ctx = self.program.ctx
-        code = compile_form(self.plain_tree(), ctx.definition, [ctx.runtime, ctx.staging_runtime])
+        program, ctx = self.program, self.program.ctx
+        with deep_trees():
+            tree = pipeline.plain_form(ctx, program.tree, program.staging_function)
+        code = compile_form(tree, ctx.definition, [ctx.runtime, ctx.staging_runtime])
         cells = {ctx.runtime: CellType(self.runtime)}
         if ctx.staging_runtime in code.co_freevars:
             cells[ctx.staging_runtime] = CellType(self.runtime.staging)
@@ -93,7 +92,7 @@ def unit_of(function: FunctionType, callees: Callees, role: Role) -> Unit:
     # Not under the lock: a pass may import, and two threads that both convert lose only time.
     with deep_trees():
         unit = Unit(parser.parse_function(function), callees, role)
-    unit.program.original_constants = code.co_consts
+    unit.program.original_inner = nested_codes(code)[1:]
     unit.program.original = weakref.ref(code)
     logger.info(
         "converted: %s (%s, line %d)", code.co_qualname, code.co_filename, code.co_firstlineno
@@ -102,6 +101,11 @@ def unit_of(function: FunctionType, callees: Callees, role: Role) -> Unit:
         forget: Any = functools.partial(_cache.pop, id(code))
         units = _cache.setdefault(id(code), (weakref.ref(code, forget), {}))[1]
         return units.setdefault(key, unit)
+
+
+def runtime_of(converted: FunctionType) -> Runtime | None:
+    held = map(read_cell, converted.__closure__ or ())
+    return next((value for value in held if issubclass(type(value), Runtime)), None)
 
 
 def convert_function(

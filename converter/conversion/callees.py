@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import logging
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Container, MutableMapping
+from collections.abc import Callable, MutableMapping
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
@@ -18,7 +17,7 @@ from converter.conversion.cache import Role
 from converter.conversion.entries import Replacement, Table
 from converter.decorators import Decorator
 from converter.dispatch import resolver_of
-from converter.dispatch.operations import OVERLOADED, dispatching, on_first_overload
+from converter.dispatch.operations import REPLACED, dispatching
 from converter.errors import is_generated
 from converter.options import Options
 from converter.pyct.errors import ConversionError, ConversionWarning, SourceUnavailable
@@ -34,12 +33,8 @@ from converter.runtime.library.stdlib import introspection
 from converter.runtime.plain import PlainRuntime
 from converter.transformers.forms.context import Rejection
 
-logger = logging.getLogger("converter")
+REPLACED.update(introspection.OVERLOADS)
 
-_INTROSPECTION = {id(builtin): staged for builtin, staged in introspection.OVERLOADS.items()}
-#: The builtins that `resolve` may replace.
-_SPECIAL = {*_INTROSPECTION, *map(id, OVERLOADED)}
-on_first_overload.append(lambda operation: _SPECIAL.add(id(operation)))
 _AUTOGRAPHS_EXEMPTION = "do_not_convert.<locals>.wrapper"
 
 
@@ -68,7 +63,6 @@ class Callees:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.backends = Backends(tuple(map(as_instance, options.backends)))
-        self.special: Container[int] = _SPECIAL
         #: The ids of immortal types whose instances are called as they are, such as `ufunc`.
         self.inert_types: set[int] = set()
         #: What to call instead of each function: its plain form, and its staging form.
@@ -81,9 +75,9 @@ class Callees:
 
     def resolve(self, callee: Any, runtime: Runtime) -> Any:
         """What to call, once, instead of `callee`."""
-        if overload := _INTROSPECTION.get(id(callee)):
-            return functools.partial(overload, runtime.program.ctx.namer.generated)
-        if id(callee) in _SPECIAL:
+        if overload := introspection.OVERLOADS.get(id(callee)):
+            return functools.partial(overload, callee, runtime.program.ctx.namer.generated)
+        if id(callee) in REPLACED:
             return dispatching(callee, callee)
         if issubclass(type(callee), type):
             return self._constructor(callee, runtime)
@@ -97,7 +91,7 @@ class Callees:
 
     def quick_call(self, runtime: Runtime) -> Callable[[Any], Any]:
         """`resolve`, for use while nothing is being traced."""
-        table, special, inert = self.table, self.special, self.inert_types
+        table, special, inert = self.table, REPLACED, self.inert_types
         recent = table.recent.get
         # A `with` may begin a trace, and then a callee has to ask whether one is under way.
         may_trace = runtime.program.ctx.holds_with
@@ -135,7 +129,7 @@ class Callees:
 
     @staticmethod
     def is_overloaded(callee: object) -> bool:
-        return id(callee) in _SPECIAL or registry.overload_of(callee) is not None
+        return id(callee) in REPLACED or registry.overload_of(callee) is not None
 
     def own(self, function: Any) -> FunctionType:
         """One of the runtime's own functions, converted."""
@@ -143,9 +137,9 @@ class Callees:
 
     def callback(self, callee: object, runtime: Runtime) -> Any:
         """What to call, any number of times, instead of `callee`."""
-        if id(callee) in _INTROSPECTION:  # It looks at its caller's frame.
+        if id(callee) in introspection.OVERLOADS:  # It looks at its caller's frame.
             return self.resolve(callee, runtime)
-        if issubclass(type(callee), type) or id(callee) in _SPECIAL or registry.overload_of(callee):
+        if issubclass(type(callee), type) or self.is_overloaded(callee):
             return Forwarded(
                 runtime.staging if isinstance(runtime, PlainRuntime) else runtime, callee
             )
@@ -167,7 +161,8 @@ class Callees:
             function = self.callback(callee.__func__, runtime)
             if function is not callee.__func__:
                 return MethodType(function, callee.__self__)
-            return self._by_backend(callee, runtime) or framework_calls.adapt(callee, runtime)
+            replacement = self.by_backend(callee, runtime.callback, explicit=False)
+            return replacement or framework_calls.adapt(callee, runtime)
         if kind in (BuiltinFunctionType, Forwarded) or callables.is_left_alone(callee):
             return callee
         if kind is staticmethod:
@@ -177,7 +172,7 @@ class Callees:
             if function is callee.func:
                 return callee
             return functools.partial(function, *callee.args, **callee.keywords)
-        if replacement := self._by_backend(callee, runtime):
+        if replacement := self.by_backend(callee, runtime.callback, explicit=False):
             return replacement
         method = callables.special_method(kind, "__call__")
         if method is Decorator.__call__:
@@ -188,11 +183,10 @@ class Callees:
             self.inert_types.add(id(kind))
         return framework_calls.adapt(callee, runtime)
 
-    def _by_backend(self, callee: object, runtime: Runtime) -> Any:
-        for backend in self.backends.all():
-            if replacement := backend.convert_object(callee, runtime.callback, explicit=False):
-                return replacement
-        return None
+    def by_backend(self, callee: object, convert: Callable[[Any], Any], explicit: bool) -> Any:
+        """The first back end's answer, or None. A model may have a length, and so be false."""
+        found = (b.convert_object(callee, convert, explicit=explicit) for b in self.backends.all())
+        return next((answer for answer in found if answer is not None), None)
 
     def _constructor(self, kind: type, runtime: Runtime) -> Any:
         if callables.is_left_alone(kind) or not kind.__flags__ & HEAP_TYPE:
@@ -208,16 +202,13 @@ class Callees:
         entry = table.get(callee)
         if entry is None:
             with headroom():  # A callee may first be met with the stack nearly full.
-                entry = self._entry(callee, runtime, bool(is_staging))
+                entry = Replacement(callee, *self._convert(callee, runtime, bool(is_staging)))
             table.add(callee, entry)
         self._met(callee, entry)
         return entry.function
 
     def _met(self, callee: FunctionType, entry: Replacement) -> None:
         """For `explain`."""
-
-    def _entry(self, callee: FunctionType, runtime: Runtime, is_staging: bool) -> Replacement:
-        return Replacement(callee, *self._convert(callee, runtime, is_staging))
 
     def _convert(
         self, callee: FunctionType, runtime: Runtime, is_staging: bool
@@ -250,7 +241,7 @@ class Callees:
             callee, lambda inner: self._function(inner, runtime)
         ):
             return rebuilt, ""
-        logger.debug("skipped: %s: %s", code.co_qualname, reason)
+        cache.logger.debug("skipped: %s: %s", code.co_qualname, reason)
         return None, reason
 
     def _reason_to_leave(self, callee: FunctionType) -> str | None:
@@ -260,12 +251,8 @@ class Callees:
             return "it is marked with do_not_convert."
         if chosen is False:
             return f"`exclude` names its module, {module}."
-        if (
-            library == "converter"
-            or chosen is None
-            and library
-            and not framework_calls.is_converted(callee)
-        ):
+        is_librarys = chosen is None and library and not framework_calls.is_converted(callee)
+        if is_librarys or library == "converter":
             return f"it belongs to {library}."
         if chosen is None and not self.options.recursive:
             return "its caller was converted with recursive=False."

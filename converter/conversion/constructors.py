@@ -15,6 +15,7 @@ from converter.python.callables import no_stack_level, special_method
 from converter.python.names import any_names_in
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
+from converter.runtime.library.calling import special_methods
 from converter.state import log
 from converter.transformers.forms.constructors import ReturnSelfTransformer, Unsuitable
 
@@ -50,10 +51,8 @@ def _construct(kind: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any
     """What `type.__call__` does."""
     instance = runtime.call(kind.__new__)(kind, *args, **kwargs)
     if type.__subclasscheck__(kind, type(instance)):
-        init = special_method(type(instance), "__init__")
-        if bind := special_method(type(init), "__get__"):
-            init = bind(init, instance, type(instance))
-        if (result := runtime.call(init)(*args, **kwargs)) is not None:
+        init: Any = special_methods.bound(runtime, instance, "__init__")
+        if (result := init(*args, **kwargs)) is not None:
             raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
     return instance
 
@@ -73,12 +72,11 @@ def _with_post_init(kind: type, init: FunctionType, convert: Convert, runtime: R
 def _construct_dataclass(kind: Any, init: Any, post_init: Any, /, *args: Any, **kwargs: Any) -> Any:
     instance = log.made(object.__new__(kind))
     attributes = object.__getattribute__(instance, "__dict__")
-    attributes["__post_init__"] = functools.partial(_once, attributes, post_init, instance)
+
+    def once(*given: Any) -> None:
+        del attributes["__post_init__"]
+        post_init(instance, *given)
+
+    attributes["__post_init__"] = once
     init(instance, *args, **kwargs)
     return instance
-
-
-@no_stack_level
-def _once(attributes: dict[str, Any], post_init: Any, *args: Any) -> None:
-    del attributes["__post_init__"]
-    post_init(*args)

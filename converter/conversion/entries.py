@@ -33,16 +33,8 @@ class Replacement:
         #: `function`, for a call that is made at once, while nothing is being traced.
         self.direct = function and _direct_form(function)
         #: A call needs nothing but `direct`, or else the callee itself.
-        self.is_final = bool(function) or not framework_calls.is_adapted(callee)
+        self.is_final = bool(function) or framework_calls.adapter_of(callee) is None
         self.itself: Replacement | None = self
-
-    def is_current(self, callee: FunctionType) -> bool:
-        """Reloading tools replace a function's code and defaults."""
-        return (
-            self.code is callee.__code__
-            and self.defaults is callee.__defaults__
-            and self.keyword_defaults is callee.__kwdefaults__
-        )
 
 
 class Table:
@@ -56,7 +48,11 @@ class Table:
     def get(self, callee: FunctionType) -> Replacement | None:
         known = self._entries.get(id(callee))
         entry = known[1]() if known else None
-        return entry if entry is not None and entry.is_current(callee) else None
+        # Reloading tools replace a function's code and defaults.
+        if entry is None or entry.code is not callee.__code__:
+            return None
+        is_current = entry.defaults is callee.__defaults__
+        return entry if is_current and entry.keyword_defaults is callee.__kwdefaults__ else None
 
     def final(self, callee: FunctionType) -> Replacement | None:
         """The entry, if it is all that a call needs while nothing is being traced."""

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
+from converter.conversion.cache import runtime_of
 from converter.conversion.callees import Callees
 from converter.decorators import make_decorator
 from converter.errors import is_generated
 from converter.pyct import loader
 from converter.python import callables, function_holders
-from converter.runtime.core.context import Runtime
-from converter.state.places import read_cell
 
 T = TypeVar("T")
 _DESCRIPTORS = (
@@ -63,21 +61,9 @@ def _mark_methods(kind: type) -> None:
 def _as_written(function: FunctionType) -> FunctionType:
     """For a function that was converted only because it is defined inside another."""
     place = function.__code__.co_name, function.__code__.co_firstlineno
-    held = map(read_cell, function.__closure__ or ())
-    found = [
-        code
-        for runtime in held
-        if issubclass(type(runtime), Runtime)
-        for code in _code_among(runtime.program.original_constants)
-        if (code.co_name, code.co_firstlineno) == place
-    ]
+    runtime = runtime_of(function)
+    inner = runtime.program.original_inner if runtime else ()
+    found = [code for code in inner if (code.co_name, code.co_firstlineno) == place]
     if len(found) == 1 and set(found[0].co_freevars) <= set(function.__code__.co_freevars):
         return loader.instantiate(found[0], function, {})
     return function
-
-
-def _code_among(constants: Iterable[object]) -> Iterator[CodeType]:
-    for constant in constants:
-        if type(constant) is CodeType:
-            yield constant
-            yield from _code_among(constant.co_consts)

@@ -13,15 +13,13 @@ from types import FunctionType
 
 import gast
 
-from converter.conversion.cache import Unit
+from converter.conversion.cache import Unit, runtime_of
 from converter.printable import printable
 from converter.pyct import printer
 from converter.pyct.errors import ConversionError
 from converter.pyct.limits import deep_trees
 from converter.pyct.walking import FUNCTIONS, suspension_in, walk
-from converter.runtime.core.context import Runtime
 from converter.runtime.core.program import Program
-from converter.state.places import read_cell
 from converter.transformers.analysis.sites import Choice, Site
 
 BLOCKS_FOLLOW = "# The blocks that the runtime runs for each site, once a traced value arrives."
@@ -31,22 +29,17 @@ _INDENT = "    "
 def render(unit: Unit) -> str:
     """The staging form, and then the blocks of each site under the user's line."""
     program = unit.program
-    tree = program.staging_tree
+    tree, ctx = program.staging_tree, program.ctx
     with deep_trees():
         blocks = _blocks(program)
-        parts = [_source_of(tree, program)]
+        source, outer = printer.to_source(tree), _nonlocals([tree]) & set(ctx.definition.freevars)
+        parts = [_enclosed("enclosing_function", outer, source) if outer else source]
         if blocks:
             sections = [_section(site, functions, program) for site, functions in blocks.items()]
             shared = _nonlocals(function for functions in blocks.values() for function in functions)
             name = f"{getattr(tree, 'name', 'lambda')}_blocks"
             parts.append(f"{BLOCKS_FOLLOW}\n" + _enclosed(name, shared, "\n\n".join(sections)))
-    return _with_pointers("\n\n\n".join(parts) + "\n", blocks, program.ctx.runtime)
-
-
-def _source_of(tree: gast.AST, program: Program) -> str:
-    outer = _nonlocals([tree]) & set(program.ctx.definition.freevars)
-    source = printer.to_source(tree)
-    return _enclosed("enclosing_function", outer, source) if outer else source
+    return _with_pointers("\n\n\n".join(parts) + "\n", blocks, ctx.runtime)
 
 
 def _nonlocals(nodes: Iterable[gast.AST]) -> set[str]:
@@ -104,21 +97,13 @@ def _with_pointers(text: str, blocks: dict[Site, list[gast.FunctionDef]], runtim
 
 def of_nested(function: FunctionType) -> str:
     """For a function that was defined inside converted code: its part of that code."""
-    code = function.__code__
-    held = map(read_cell, function.__closure__ or ())
-    for runtime in (value for value in held if issubclass(type(value), Runtime)):
-        for node in walk([runtime.program.staging_tree]):
-            if isinstance(node, (*FUNCTIONS, gast.Lambda)):
-                lines = [
-                    part.lineno
-                    for part in (node, *getattr(node, "decorator_list", ()))
-                    if hasattr(part, "lineno")
-                ]
-                if (
-                    getattr(node, "name", "<lambda>") == code.co_name
-                    and code.co_firstlineno in lines
-                ):
-                    return printer.to_source(node) + "\n"
+    code, runtime = function.__code__, runtime_of(function)
+    for node in walk([runtime.program.staging_tree] if runtime else []):
+        name = getattr(node, "name", "<lambda>")
+        if isinstance(node, (*FUNCTIONS, gast.Lambda)) and name == code.co_name:
+            parts = node, *getattr(node, "decorator_list", ())
+            if any(getattr(part, "lineno", None) == code.co_firstlineno for part in parts):
+                return printer.to_source(node) + "\n"
     raise ConversionError(
         f"`{code.co_qualname}` was converted as part of the function around it. Ask for that one."
     )

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import builtins
 import inspect
 import operator
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
+from converter.decorators import signature_of
 from converter.dispatch.annotations import make_signature_checker, name_of
 from converter.dispatch.dispatcher import Dispatcher, Overload, choose
-from converter.dispatch.parameters import Parameters, signature_of
+from converter.dispatch.parameters import Parameters
 from converter.python.builtins import MAX, MIN
 
 Operation = Callable[..., Any]
@@ -18,8 +21,12 @@ Operation = Callable[..., Any]
 OVERLOADED: dict[Operation, Dispatcher] = {}
 """Has an entry only for the operations that have an overload."""
 
-on_first_overload: list[Callable[[Operation], None]] = []
-"""Each is called with an operation once its entry in `OVERLOADED` is there."""
+REPLACED: set[int] = set()
+"""The ids of the builtins that converted code does not simply call, those operations among them."""
+
+INTACT = ModuleType("builtins")
+"""Python's builtins, for a loop to call with no call to us. One that has overloads is None here."""
+vars(INTACT).update(vars(builtins))
 
 # The calls that each operation takes. `inspect` has no signature for half of them.
 OPERATIONS: dict[Operation, Operation] = {
@@ -90,13 +97,11 @@ def overload_operation(operation: Operation, implementation: Callable[..., Any])
         raise TypeError(f"{name_of(implementation)} cannot overload {operation.__name__}: {misfit}")
     checker = make_signature_checker(implementation, signature)
     with _adding:
-        is_first = operation not in OVERLOADED
-        dispatcher = _OperationDispatcher(operation) if is_first else OVERLOADED[operation]
+        dispatcher = OVERLOADED.get(operation) or _OperationDispatcher(operation)
         dispatcher._overloads.append(Overload(parameters, checker, implementation))
-        if is_first:
-            OVERLOADED[operation] = dispatcher
-            for listener in on_first_overload:
-                listener(operation)
+        OVERLOADED[operation] = dispatcher
+        REPLACED.add(id(operation))
+        setattr(INTACT, operation.__name__, None)
 
 
 def _misfit(overload: Parameters, operation: Parameters) -> str | None:

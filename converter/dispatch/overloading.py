@@ -8,11 +8,11 @@ from itertools import zip_longest
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
-from converter.decorators import make_decorator, unwrap
+from converter.decorators import make_decorator, signature_of, unwrap
 from converter.dispatch.annotations import make_signature_checker, name_of
 from converter.dispatch.dispatcher import Overload, choose
 from converter.dispatch.operations import OPERATIONS, overload_operation
-from converter.dispatch.parameters import Parameters, signature_of
+from converter.dispatch.parameters import Parameters
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Resolver = Callable[[Sequence[Any], Mapping[str, Any]], Callable[..., Any]]

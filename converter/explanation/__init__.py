@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
 from converter import api
 from converter.backends.protocol import Backend
-from converter.backends.registry import Backends
 from converter.compiled.function import Function, as_given, describe
 from converter.conversion.callees import Callees
 from converter.errors import StagingError
@@ -20,6 +19,7 @@ from converter.explanation.watched import WatchedCallees
 from converter.guards.framework import named_framework
 from converter.pyct.errors import ConversionError
 from converter.python import origins
+from converter.runtime.core.session import state
 from converter.state import tree
 
 __all__ = ["Explanation", "explain"]
@@ -37,7 +37,8 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
     # A back end that can wrap the converted function again knows which arguments are static.
     backend = _rewrapper(function, callees)
     function = function if backend else without_compilers(function)
-    backend = backend or _backend_of([*args, *kwargs.values()], callees.backends)
+    leaves = tree.leaves([args, kwargs], lambda value: values.flatten(value, callees.backends))
+    backend = backend or next(filter(None, map(callees.backends.owner, leaves)), None)
     if compiled:
         backend = named_framework(str(as_given(compiled)[1].framework)).backend
     converted = api.convert_for(function, callees)
@@ -45,7 +46,7 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
     call = name.rpartition("<locals>.")[2] + values.arguments(args, kwargs, callees.backends)
     tally, failure = Tally(callees.backends), None
     try:
-        with tally.observing():
+        with state.observed_by(tally):
             if compiled:
                 describe(compiled, converted, args, kwargs)
             elif backend:
@@ -55,7 +56,8 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
     except StagingError as error:
         failure = error
     glue = _glue_files(function)
-    passages = [p for p in notes.passages(tally, failure) if p.outline.filename not in glue]
+    marked = notes.marked(tally.outlines(), list(notes.Wording(tally, failure).notes()))
+    passages = [passage for passage in marked if passage.outline.filename not in glue]
     if not passages:
         raise ConversionError(
             f"Cannot explain `{name}`: calling it ran no function that `explain` could convert. "
@@ -95,18 +97,12 @@ def without_compilers(function: object) -> Any:
     """What `torch.compile`, `tf.function` or the like wraps. They might answer from a cache."""
     if isinstance(function, MethodType):
         return MethodType(without_compilers(function.__func__), function.__self__)
-    if hasattr(function, "get_compiler_config") and hasattr(function, "children"):
+    is_dynamos = hasattr(function, "get_compiler_config")
+    if is_dynamos and hasattr(function, "children"):
         return next(function.children())  # `torch.compile` of a module.
     if type(function) is FunctionType:
-        compiles = origins.library_of_function(function) == "torch" and hasattr(
-            function, "get_compiler_config"
-        )
+        compiles = is_dynamos and origins.library_of_function(function) == "torch"
     else:
         compiles = origins.library_of_class(type(function)) in origins.FRAMEWORKS
     inner = getattr(function, "__wrapped__", None) if compiles else None
     return function if inner is None else without_compilers(inner)
-
-
-def _backend_of(arguments: Iterable[Any], backends: Backends) -> Backend | None:
-    leaves = tree.leaves(list(arguments), lambda value: values.flatten(value, backends))
-    return next(filter(None, map(backends.owner, leaves)), None)

@@ -43,11 +43,6 @@ class Passage(NamedTuple):
     notes: list[Note]
 
 
-def passages(tally: Tally, failure: StagingError | None) -> list[Passage]:
-    outlines = tally.outlines()
-    return marked(outlines, list(_Wording(tally, failure).notes(outlines)))
-
-
 def marked(outlines: list[Outline], notes: list[tuple[str, Note]]) -> list[Passage]:
     """A passage for each function, unless it is written inside another. Notes come with a file."""
     outermost: list[Outline] = []
@@ -78,11 +73,11 @@ def left_alone(tally: Tally) -> dict[str, list[str]]:
     return {reason: sorted(group) for reason, group in names.items()}
 
 
-class _Wording:
+class Wording:
     def __init__(self, tally: Tally, failure: StagingError | None) -> None:
         self._tally, self._failure = tally, failure
 
-    def notes(self, outlines: list[Outline]) -> Iterator[tuple[str, Note]]:
+    def notes(self) -> Iterator[tuple[str, Note]]:
         said = {
             construct.spot: self._in_python(construct, runs)
             for construct, runs in self._tally.runs().items()
@@ -98,7 +93,7 @@ class _Wording:
                 yield at.filename, Note(at.line, None, Verdict.LEFT_ALONE, f": {name}")
         for at, form, _ in self._tally.events("recursion"):
             yield at.filename, Note(at.line, None, Verdict.STAGED, f" as a recursion, {form}")
-        yield from dict.fromkeys(self._placed(outlines))
+        yield from dict.fromkeys(self._placed(self._tally.outlines()))
         if at := self._failure and self._failure.location:
             yield at.filename, Note(at.line, None, Verdict.FAILED, " here")
 

@@ -98,7 +98,8 @@ class Explanation:
 
 def _passage(passage: Passage) -> Iterator[Text]:
     outline, source = passage.outline, passage.source
-    place = printable(f"  {_short_path(outline.filename)}:{outline.lines[0]}")
+    path = outline.filename.removeprefix(os.getcwd() + os.sep)
+    place = printable(f"  {path}:{outline.lines[0]}")
     yield Text.assemble((printable(outline.qualname), "bold"), (place, _QUIET))
     shown = [_shown(line) for line in source]
     margin = min((len(line) - len(line.lstrip()) for line in shown if line), default=0)
@@ -150,7 +151,3 @@ def _wrapped(line: str, indent: str, hanging: str = "") -> list[str]:
         _WIDTH, indent, indent + hanging, break_long_words=False, break_on_hyphens=False
     )
     return wrapper.wrap(printable(line))
-
-
-def _short_path(filename: str) -> str:
-    return filename.removeprefix(os.getcwd() + os.sep)

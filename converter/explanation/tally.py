@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -49,14 +48,6 @@ class Tally:
         self.counts: Counter[tuple[str, Any, Any]] = Counter()
         self._backends = backends
         self._checkpoints: dict[int, Counter[tuple[str, Any, Any]]] = {}
-
-    @contextlib.contextmanager
-    def observing(self) -> Iterator[None]:
-        outer, state.observer = state.observer, self
-        try:
-            yield
-        finally:
-            state.observer = outer
 
     def __call__(self, event: str, subject: Any, site: Site | None = None, **details: Any) -> None:
         if event == "checkpoint":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -20,26 +21,15 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import observe
 
 
-class _Everything:
-    def __contains__(self, _: object) -> bool:
-        return True
-
-
 class WatchedCallees(Callees):
     @classmethod
     def beside(cls, options: Options) -> Callees:
         """Converts as `options` do, and reports. The user's passes never see the reports."""
         return cls.of(dataclasses.replace(options, passes=(*options.passes, ReportingTransformer)))
 
-    def __init__(self, options: Options) -> None:
-        super().__init__(options)
-        # This, and entries that are not final, keep every call off the runtime's fast path.
-        self.special = _Everything()
-
-    def _entry(self, callee: FunctionType, runtime: Runtime, is_staging: bool) -> Replacement:
-        entry = super()._entry(callee, runtime, is_staging)
-        entry.is_final = False
-        return entry
+    def quick_call(self, runtime: Runtime) -> Callable[[Any], Any]:
+        """Every call has to be reported, so none takes the fast path."""
+        return functools.partial(self.resolve, runtime=runtime)
 
     def _convert(
         self, callee: FunctionType, runtime: Runtime, is_staging: bool

@@ -5,10 +5,10 @@ from __future__ import annotations
 import builtins
 import dis
 import functools
-from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from converter.pyct.compiling import nested_codes
 from converter.python import origins
 
 #: Code that names one of these may read attributes that neither it nor the log names.
@@ -52,20 +52,13 @@ def definitions_in(code: CodeType) -> set[Definition]:
 
 def any_names_in(code: CodeType) -> set[str]:
     """Its globals and attributes together, which is much quicker than `names_in`."""
-    return {name for each in _with_nested(code) for name in each.co_names}
-
-
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from _with_nested(constant)
+    return {name for each in nested_codes(code) for name in each.co_names}
 
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
     found, attributes, imports, assigned = set(), set(), set(), set()
-    for each in _with_nested(code):
+    for each in nested_codes(code):
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
         for position, step in enumerate(steps):
             if step.opname in _ASSIGNMENTS:
@@ -84,7 +77,7 @@ def names_in(code: CodeType) -> Names:
         frozenset(found),
         frozenset(attributes),
         frozenset(imports),
-        frozenset(each.co_firstlineno for each in _with_nested(code)),
+        frozenset(each.co_firstlineno for each in nested_codes(code)),
         frozenset(assigned),
     )
 
@@ -105,7 +98,7 @@ def _names_of_class(kind: type) -> frozenset[str]:
         function: Any = member.fget if isinstance(member, property) else member
         function = function.__func__ if type(function) in (staticmethod, classmethod) else function
         while type(function) is FunctionType:
-            for code in _with_nested(function.__code__):
+            for code in nested_codes(function.__code__):
                 names.update(code.co_names, (c for c in code.co_consts if type(c) is str))
             function = vars(function).get("__wrapped__")
     return frozenset(names)

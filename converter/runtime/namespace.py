@@ -217,7 +217,7 @@ class StagingRuntime(SiteRuntime):
         singletons = [value for value in literals if value is None or type(value) is bool]
         others = [value for value in literals if value is not None and type(value) is not bool]
         tests = [self.is_in(part, others), *(self.is_(part, value) for value in singletons)]
-        backend = next(filter(None, map(self.backends.tracer, tests)), None)
+        backend = self.backends.tracer_among(tests)
         if backend is None:
             return any(tests)
         return functools.reduce(functools.partial(conditions.either, backend), tests)

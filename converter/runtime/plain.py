@@ -5,17 +5,16 @@ Its parts are closures and not methods, because a cell is quicker to read than a
 
 from __future__ import annotations
 
-import builtins
 import copy
+import functools
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from types import FrameType, ModuleType
 from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
-from converter.dispatch.operations import OVERLOADED, on_first_overload
+from converter.dispatch.operations import INTACT, OVERLOADED
 from converter.runtime import hand_over
 from converter.runtime.core.context import Callees, Runtime
 from converter.runtime.core.frames import Cells
@@ -24,21 +23,7 @@ from converter.runtime.library.syntax import items
 from converter.runtime.namespace import StagingRuntime
 from converter.runtime.scopes import IDLE_SCOPE
 from converter.runtime.values import aliases, sequences
-from converter.transformers.forms.plain import INLINE_BUILTINS, PLAIN_TYPES
-
-#: The builtins that a loop calls with no call to us. One that has overloads is set to None.
-_BUILTINS = ModuleType("builtins")
-vars(_BUILTINS).update({name: getattr(builtins, name) for name in INLINE_BUILTINS})
-
-
-def _note_overload(operation: Callable[..., Any]) -> None:
-    if operation.__name__ in INLINE_BUILTINS:
-        setattr(_BUILTINS, operation.__name__, None)
-
-
-on_first_overload.append(_note_overload)
-for _operation in OVERLOADED:
-    _note_overload(_operation)
+from converter.transformers.forms.plain import PLAIN_TYPES
 
 #: By any name, looked up in C.
 _IDLE_SCOPES: defaultdict[str, object] = defaultdict(lambda: IDLE_SCOPE)
@@ -50,29 +35,24 @@ class PlainRuntime(Runtime):
         super().__init__(program, callees)
         self.is_entry = is_entry
         self.type = type  # Generated code cannot name a builtin: the user may have rebound it.
-        self.plain, self.builtins = PLAIN_TYPES, _BUILTINS
+        self.plain, self.builtins = PLAIN_TYPES, INTACT
         self.function_scope = _IDLE_SCOPES.__getitem__
         self.tracing: Callable[[], bool] = _make_tracing(self.backends)
         self.call = callees.quick_call(self)
         self.items = _make_items(self)
 
         def to_staging_form(number: int, cells: Cells = None) -> Callable[..., Any]:
-            return self._staging_form(sys._getframe(1), number, cells)
+            adopts = is_entry and number == 0
+            return hand_over.staging_form(self.staging, sys._getframe(1), number, cells, adopts)
 
         self.hand_over = hand_over.or_leave_dynamo(to_staging_form)
-        self._staging: StagingRuntime | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PlainRuntime, (self.program, self.callees, self.is_entry)
 
-    @property
+    @functools.cached_property
     def staging(self) -> StagingRuntime:
-        self._staging = self._staging or StagingRuntime(self.program, self.callees)
-        return self._staging
-
-    def _staging_form(self, caller: FrameType, number: int, cells: Cells) -> Callable[..., Any]:
-        adopts = self.is_entry and number == 0
-        return hand_over.staging_form(self.staging, caller, number, cells, adopts)
+        return StagingRuntime(self.program, self.callees)
 
     def for_untraced_call(self) -> PlainRuntime:
         """For a call whose caller knows that nothing is being traced, so that it need not ask."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -52,7 +51,7 @@ class Entered:
     ) -> None:
         self._backends, self._options, self._name, self._frame = backends, options, name, frame
         self._contexts = contextlib.ExitStack()
-        self.is_outermost = not state.scope_depth
+        self.is_outermost, self._has_failed = not state.scope_depth, False
         #: For the outermost: all that the call has written.
         self.journal = log.Journal()
 
@@ -72,10 +71,8 @@ class Entered:
         self._outer = state.session.backends, state.session.options
         # A converted callee has its own back ends and checks, and its caller's capacity by default.
         capacity = self._options.capacity or state.session.options.capacity
-        is_same = capacity == self._options.capacity
-        options = (
-            self._options if is_same else dataclasses.replace(self._options, capacity=capacity)
-        )
+        if capacity != (options := self._options).capacity:
+            options = dataclasses.replace(options, capacity=capacity)
         state.session.backends, state.session.options = self._backends, options
         if self._name is not None:
             for backend in self._backends.tracing():
@@ -96,24 +93,19 @@ class Entered:
             if (refusal := pending_error()) is not None and not isinstance(error, StagingError):
                 raise refusal  # Something in this function has swallowed it.
             if self.is_outermost and error is None:
-                self._finish()
+                copies.verify()
+                for callback in state.session.on_exit:
+                    callback()
+                if state.session.has_staged:
+                    packed.export_writes(self.journal)
             elif self.is_outermost and error is not None:
                 if cause := failures.refusal_for(error, self._backends):
                     self._has_failed = True
                     raise cause from error
 
-    _has_failed = False
-
     def _leave(self) -> None:
         state.scope_depth -= 1
         state.session.backends, state.session.options = self._outer
-
-    def _finish(self) -> None:
-        copies.verify()
-        for callback in state.session.on_exit:
-            callback()
-        if state.session.has_staged:
-            packed.export_writes(self.journal)
 
     def _end_session(self) -> None:
         has_failed = self._has_failed or pending_error() is not None
@@ -131,7 +123,8 @@ def is_frameworks(frame: FrameType | None) -> bool:
 def for_caller(result: Any, frame: FrameType, is_outermost: bool) -> Any:
     """What the function in `frame` returns. Only converted code knows our kinds of value."""
     if is_outermost:
-        result = packed.exported_for_good(result) if state.session.has_staged else result
+        if state.session.has_staged:
+            result = packed.export_inside(packed.exported(result), set())
         for backend in state.session.backends.tracing():
             result = backend.returned(result)
         return result
@@ -187,21 +180,13 @@ def _user_of_scope(frame: FrameType) -> FrameType:
 
 def current_scope() -> str:
     """The converted functions that are running, outermost first: `outer/Model/step`."""
-    return "/".join(reversed(list(_names_outwards(sys._getframe(1)))))
-
-
-def _names_outwards(frame: FrameType | None) -> Iterator[str]:
-    while frame is not None:
+    names: list[str] = []
+    for frame in stack.frames_from(sys._getframe(1)):
         code = frame.f_code
-        yield from reversed(_named.get(frame, ()))
-        if is_generated(code) and "function_scope" in code.co_names and _has_scope(frame):
-            yield scope_name(code.co_qualname)
-        frame = frame.f_back
-
-
-def _has_scope(frame: FrameType) -> bool:
-    """Blocks and lambdas may name `function_scope` too, but have none of their own."""
-    is_waiting = frame in state.handing_over
-    return (
-        not is_waiting and frame_running(frame) is None and not frame.f_code.co_name.startswith("<")
-    )
+        names += reversed(_named.get(frame, ()))
+        if is_generated(code) and "function_scope" in code.co_names:
+            # Blocks and lambdas may name `function_scope` too, but have none of their own.
+            is_part = frame_running(frame) or code.co_name.startswith("<")
+            if not is_part and frame not in state.handing_over:
+                names.append(scope_name(code.co_qualname))
+    return "/".join(reversed(names))

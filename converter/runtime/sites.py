@@ -16,12 +16,12 @@ from converter.runtime.control.branching import conditionals
 from converter.runtime.control.branching.branches import unless_jumped
 from converter.runtime.control.looping import for_loops, outdated, rolling
 from converter.runtime.control.looping.for_loops import ForRunner
-from converter.runtime.control.looping.loop_aliases import unwritten_rows
+from converter.runtime.control.looping.loop_aliases import CurrentRows
 from converter.runtime.control.looping.loops import WhileRunner
 from converter.runtime.control.looping.rolled_loops import Roller
 from converter.runtime.core import catching
 from converter.runtime.core.context import Runtime
-from converter.runtime.core.frames import Cells, Frame, frame_running, innermost_frame
+from converter.runtime.core.frames import Cells, Frame, frame_running
 from converter.runtime.core.jumps import Jump, without
 from converter.runtime.core.session import state
 from converter.runtime.library.stdlib import reductions
@@ -43,9 +43,8 @@ _NO_SESSION_NEEDED = contextlib.nullcontext()
 
 
 class SiteRuntime(Runtime):
-    BaseException = (
-        BaseException  # Generated code cannot name a builtin: the user may have rebound it.
-    )
+    #: Generated code cannot name a builtin: the user may have rebound it.
+    BaseException = BaseException
 
     def tracing(self) -> bool:
         return self.backends.is_tracing()
@@ -56,10 +55,10 @@ class SiteRuntime(Runtime):
             return _NO_SESSION_NEEDED
         return scopes.Entered(self.backends, self.callees.options)
 
-    def _enter(self, index: int, cells: Cells, run: Callable[[Frame, Any], Any]) -> Any:
-        """Run a site, for the generated code that has called this method's caller."""
+    def _enter(self, index: int, cells: Cells, run: Callable[..., Any], *args: Any) -> Any:
+        """`run(frame, site, *args)`, for the generated code that has called this one's caller."""
         site, caller = self.program.sites.all[index], sys._getframe(2)
-        return self._in_frame(caller, site, cells, lambda frame: run(frame, site))
+        return self._in_frame(caller, site, cells, lambda frame: run(frame, site, *args))
 
     def _in_frame(
         self, caller: FrameType, site: Site, cells: Cells, run: Callable[[Frame], Any]
@@ -80,23 +79,24 @@ class SiteRuntime(Runtime):
             caller = sys._getframe(1)
             if not test:
                 rolling.while_has_ended(site, caller)
+                return False
             in_frame = functools.partial(self._in_frame, caller, site, cells)
-            return None if test and rolling.rolls_while(self, site, caller, in_frame) else test
-        self._enter(index, cells, lambda frame, site: _run_statement(frame, site, test))
+            return None if rolling.rolls_while(self, site, caller, in_frame) else True
+        self._enter(index, cells, _run_statement, test)
         return None
 
     def goes_on(self, index: int, cells: Cells = None) -> bool:
         """The test of a `while True`, which an exception may have left on some traced paths."""
         if not (state.scope_depth and catching.is_pending()):
             return True
-        self._enter(index, cells, lambda frame, site: _run_statement(frame, site, UNBOUND))
+        self._enter(index, cells, _run_statement, UNBOUND)
         return False
 
     def holds(self, index: int, value: Any, cells: Cells = None) -> bool:
         """For an `assert`."""
         test = self.truth(value)
         if type(test) is not bool:
-            self._enter(index, cells, functools.partial(conditionals.run_assert, test=test))
+            self._enter(index, cells, conditionals.run_assert, test)
         return test is not False
 
     def settles(self, index: int, value: Any, cells: Cells = None) -> bool:
@@ -107,8 +107,7 @@ class SiteRuntime(Runtime):
         test, site = self.truth(value), self.program.sites.all[index]
         assert isinstance(site, Choice)
         if type(test) is not bool:
-            run = functools.partial(conditionals.run_choice, tested=value, test=test)
-            value = self._enter(index, cells, run)
+            value = self._enter(index, cells, conditionals.run_choice, value, test)
         elif site.keyword == "if":
             state.values.append(test)
             return False
@@ -127,10 +126,9 @@ class SiteRuntime(Runtime):
         test, site = self.truth(value), self.program.sites.all[index]
         assert isinstance(site, Filter)
         if type(test) is not bool:
-            if site.is_lazy and not reductions.takes_masks(sys._getframe(1)):
+            if site.is_lazy and sys._getframe(1) not in reductions.taking_masks():
                 raise length_is_traced(self.program.location(site))
-            run = functools.partial(conditionals.run_filter, test=test)
-            element = self._enter(index, cells, run)
+            element = self._enter(index, cells, conditionals.run_filter, test)
             state.has_masked = True
             state.values += element, True
         elif test and site.element is not None:
@@ -149,12 +147,10 @@ class SiteRuntime(Runtime):
     def refuse_plain_read(self, choice: OneOf, name: str) -> None:
         """With no traced test around the read, the program is sure to fail on some inputs."""
         line = (Location.current() or choice.origin or Location("", 0, "")).line
-        if (
-            log.block() is None
-            and choice.origin
-            and not choice.may_be_completed
-            and not self.program.is_loop_at(choice.origin.line)
-        ):
+        if log.block() is not None or choice.origin is None or choice.may_be_completed:
+            return
+        loops = (site.line for site in self.program.sites.all if type(site) is LoopSite)
+        if choice.origin.line not in loops:
             first, second = list(choice.alternatives.values())[:2]
             reason = wording.branch_mismatch(
                 Mismatch("value", name, first, second), choice.backend, False
@@ -165,7 +161,7 @@ class SiteRuntime(Runtime):
 
     def stage(self, index: int, value: Any = UNBOUND, cells: Cells = None) -> None:
         """Run a whole statement, given the value of its test, iterable or subject."""
-        self._enter(index, cells, lambda frame, site: _run_statement(frame, site, value))
+        self._enter(index, cells, _run_statement, value)
 
     def iterate(self, index: int, iterable: Any, cells: Cells = None) -> Any:
         """What a native `for` runs over. That is nothing, if the runtime has run the loop."""
@@ -182,13 +178,14 @@ class SiteRuntime(Runtime):
             backend, iterable = for_loops.backend_for(self.backends, iterable)
             if backend and not site.options and for_loops.must_stay_native(site, backend, iterable):
                 rows = sequences.rows_of(backend, iterable)
-                return unwritten_rows(backend, rows, self.program.location(site))
+                current = CurrentRows(backend, rows, self.program.location(site))
+                return map(current.at, range(rows.length))
             if not (backend or site.options or for_loops.is_staged_again(site, iterable)):
                 for_loops.note_declaration(site, iterable)
                 in_frame = functools.partial(self._in_frame, caller, site, cells)
                 source = self._watched(site, self._kept(caller, site, iterable), in_frame)
                 return iteration.unpacking(self, source, layout_of(site.node.target))
-        self._enter(index, cells, lambda frame, site: _run_statement(frame, site, iterable))
+        self._enter(index, cells, _run_statement, iterable)
         state.loop_was_staged = bool(site.node.orelse)
         return ()
 
@@ -245,10 +242,9 @@ class SiteRuntime(Runtime):
         return bool(self._enter(index, cells, run))
 
     def jump(self, kind: str, value: Any = None) -> None:
-        innermost_frame().jump = Jump({kind: True}, value if kind == "return" else UNNEEDED, True)
+        state.frames[-1].jump = Jump({kind: True}, value if kind == "return" else UNNEEDED, True)
 
-    def after_finally(self, pending: Jump | None, taken: Jump | None) -> Jump | None:
-        return exceptions.overridden(pending, taken)
+    after_finally = staticmethod(exceptions.overridden)
 
     def returned(self, jump: Jump) -> Any:
         """The result of a function that has come to its end with a jump pending."""
@@ -263,7 +259,7 @@ class SiteRuntime(Runtime):
 
 def _run_statement(frame: Frame, site: Site, value: Any) -> None:
     if isinstance(site, Arm):
-        conditionals.run_if(frame, site, value)
+        conditionals.run_arms(frame, site, value)
     elif isinstance(site, Try):
         exceptions.run_try(frame, site)
     elif isinstance(site, Match):

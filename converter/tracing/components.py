@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import numbers
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -81,8 +82,6 @@ def _leaf_key(value: Any) -> Hashable:
     if isinstance(value, slice | range):
         return split((value.start, value.stop, value.step), None)
     if hasattr(type(value), "__dataclass_fields__") and value.__dataclass_params__.eq:
-        import dataclasses
-
         return split([getattr(value, f.name) for f in dataclasses.fields(value) if f.compare], None)
     if is_array(value):  # `==` would compare element by element.
         host = value if hasattr(value, "tolist") else value.__array__()

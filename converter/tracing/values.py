@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -141,8 +142,6 @@ def contents_of(value: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | No
     """The keys and items of a container, or `None` for any other value."""
     cls = type(value)
     if hasattr(cls, "__dataclass_fields__"):
-        import dataclasses
-
         names = tuple(f.name for f in dataclasses.fields(value) if hasattr(value, f.name))
         return names, [getattr(value, name) for name in names]
     if isinstance(value, tuple | list | deque):

@@ -79,7 +79,7 @@ def _between_numbers(
         what = "shapes" if want.shape != got.shape else "dtypes"
         yield Difference(part, describe(eager), describe(compiled), f"The {what} differ.")
         return
-    is_exact = not any(_is_inexact(side) for side in (eager, compiled))
+    is_exact = not any(word in eager.dtype + compiled.dtype for word in ("float", "complex"))
     rtol, atol = tolerance.between(eager.dtype, compiled.dtype)
     if is_exact:
         wrong = np.asarray(want != got) & ~np.asarray((want != want) & (got != got))
@@ -96,10 +96,6 @@ def _between_numbers(
         str(got[index]),
         f"{count}{allowed}." if want.ndim or allowed else "",
     )
-
-
-def _is_inexact(numbers: Numbers) -> bool:
-    return "float" in numbers.dtype or "complex" in numbers.dtype
 
 
 def _widened(values: NDArray[Any]) -> NDArray[Any]:

@@ -56,7 +56,9 @@ def by_finite_differences(
 
         try:
             result = eager(*inspector.copy(arguments, replaced, on_numpy=True).values())
-            return _weighted_sum(inspector.snapshot(result))
+            parts = numbers_in(inspector.snapshot(result))
+            real = ((label, each.values) for label, each in parts if _is_real(each))
+            return sum(float(np.sum(x * _weights(label, x.shape))) for label, x in real)
         finally:
             example.surroundings.restore()
 
@@ -98,11 +100,6 @@ def _gradients(example: Example, run: Run, originals: list[Any], starts: list[An
 
 def _is_real(snapshot: Snapshot) -> bool:
     return isinstance(snapshot, Numbers) and "float" in snapshot.dtype
-
-
-def _weighted_sum(snapshot: Snapshot) -> float:
-    real = ((label, each.values) for label, each in numbers_in(snapshot) if _is_real(each))
-    return sum(float(np.sum(values * _weights(label, values.shape))) for label, values in real)
 
 
 def _weights(label: str, shape: tuple[int, ...]) -> NDArray[Any]:

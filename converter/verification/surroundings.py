@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +26,7 @@ class Surroundings:
             for owner in node.holders
             if not compiler.while_tracing(node.value)  # Building a layer cannot be undone.
         ]
-        self._hidden = [(owner, owner.read()) for _, owner in reach.walk.hidden]
+        self._hidden = [("", owner, owner.read()) for _, owner in reach.walk.hidden]
         self._arrays = [
             (node.label, node.value, saved)
             for node in reach.nodes
@@ -44,17 +43,16 @@ class Surroundings:
         return self._inspector.host.copy(value) if self._inspector.is_frameworks(value) else value
 
     def changes(self) -> dict[str, Change]:
-        snapshot = self._inspector.snapshot
-        return {label: Change(snapshot(old), snapshot(new)) for label, old, new in self._changed()}
-
-    def _changed(self) -> Iterator[tuple[str, Any, Any]]:
+        snapshot, found = self._inspector.snapshot, {}
         for label, owner, before in self._holders:
             now = owner.read()
             for key in owner.differs(before, now):
-                yield owner.label(label, key), before.get(key, UNBOUND), now.get(key, UNBOUND)
+                old, new = before.get(key, UNBOUND), now.get(key, UNBOUND)
+                found[owner.label(label, key)] = Change(snapshot(old), snapshot(new))
         for label, array, saved in self._arrays:
             if self._bytes(array) != self._bytes(saved):
-                yield label, saved, array
+                found[label] = Change(snapshot(saved), snapshot(array))
+        return found
 
     def _bytes(self, array: Any) -> bytes:
         is_numpy = isinstance(array, np.ndarray)
@@ -62,10 +60,8 @@ class Surroundings:
         return contents
 
     def restore(self) -> None:
-        for _, owner, before in self._holders:
+        for _, owner, before in self._holders + self._hidden:
             owner.restore(before)
-        for hidden, before in self._hidden:
-            hidden.restore(before)
         for _, array, saved in self._arrays:
             if self._bytes(array) == self._bytes(saved):
                 continue

@@ -21,6 +21,7 @@ from converter.errors import is_generated
 from converter.explanation import values, without_compilers
 from converter.explanation.tally import Tally
 from converter.explanation.watched import WatchedCallees
+from converter.runtime.core.session import state
 from converter.verification import gradients
 from converter.verification.differences import Difference, Tolerance, differences
 from converter.verification.examples import Example, Run
@@ -60,10 +61,10 @@ class Verifier:
             if _is_item_write(eager.error) and example.inspector.framework.backend.immutable_arrays:
                 reference = api.convert_with(reference, self._conversion)
                 eager = example.run(reference)
-            with self._taken.observing():
+            with state.observed_by(self._taken):
                 example.run(self._watched, on_numpy)
         before = uncompiled_calls(self._compiled)
-        with self._staged.observing():
+        with state.observed_by(self._staged):
             compiled = example.run(self._compiled)
         if uncompiled_calls(self._compiled) > before:
             self._remarks.append(f"On {example.name} it ran uncompiled.")
@@ -113,7 +114,7 @@ class Verifier:
     def _gradient_differences(
         self, example: Example, reference: Any, tolerance: Tolerance
     ) -> Iterator[Difference]:
-        eager = functools.partial(_uncompiled, reference)
+        eager = uncompiled()(reference)
         if self._conversion.numpy:
             return gradients.by_finite_differences(
                 example, _with_arguments(eager), self._differentiable, tolerance
@@ -138,11 +139,6 @@ class Verifier:
             difference.detail,
         ]
         return AssertionError("\n".join(filter(None, lines)))
-
-
-def _uncompiled(target: Callable[..., Any], *args: object) -> Any:
-    with uncompiled():
-        return target(*args)
 
 
 def _with_arguments(target: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 import operator
 from collections.abc import Sized
+from types import ModuleType
 
 import pytest
 
@@ -109,7 +110,8 @@ def test_dynamo_follows_an_operation(torch, monkeypatch):
 
     table = {}
     monkeypatch.setattr(operations, "OVERLOADED", table)
-    monkeypatch.setattr(operations, "on_first_overload", [])
+    monkeypatch.setattr(operations, "REPLACED", set())
+    monkeypatch.setattr(operations, "INTACT", ModuleType("builtins"))
 
     @overload(operator.getitem)
     def _(x: Masked, index: int):

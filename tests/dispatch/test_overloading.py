@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
 
 import cloudpickle
 import pytest
@@ -276,7 +277,8 @@ def test_cloudpickle_takes_the_overloads_to_a_process_that_loads_no_framework(tm
 @pytest.fixture
 def overloaded(monkeypatch):
     monkeypatch.setattr(operations, "OVERLOADED", {})
-    monkeypatch.setattr(operations, "on_first_overload", [])
+    monkeypatch.setattr(operations, "REPLACED", set())
+    monkeypatch.setattr(operations, "INTACT", ModuleType("builtins"))
     return operations.OVERLOADED
 
 
@@ -287,14 +289,13 @@ def test_an_operation_gets_its_entry_with_its_first_overload(overloaded):
     def lengths(x: list[Money]):
         return 8
 
-    heard = []
-    operations.on_first_overload.append(lambda op: heard.append(overloaded[op].dispatch((M,), {})))
     register = overload(len)
     with pytest.raises(ValueError):
         register(lambda x: 0)
     assert overloaded == {}
     assert register(length) is length and register(lengths) is lengths
-    assert (list(overloaded), heard) == ([len], [7])
+    assert list(overloaded) == [len] and overloaded[len].dispatch((M,), {}) == 7
+    assert operations.REPLACED == {id(len)} and operations.INTACT.len is None
     for args, kwargs in [((), {}), (([1],), {}), ((M, M), {}), ((), {"x": M}), ((), {"obj": M})]:
         assert overloaded[len].dispatch(args, kwargs) is NotImplemented
     with pytest.raises(TypeError):

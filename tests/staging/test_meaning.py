@@ -24,6 +24,14 @@ def test_a_negated_exponent_gives_a_float(xp, n):
     return 10**exponent, 2**k, k / 2, (k + 5).bit_length()
 
 
+@stages(2, 1)
+def test_the_imaginary_part_of_a_float_is_a_float(xp, n):
+    total = 0.5
+    for _ in range(n):
+        total += 1.0
+    return isinstance(total.imag, float), total.real
+
+
 @stages(9.0, 0.5)
 def test_type_tests_see_the_python_number(xp, x):
     n, rate = 0, 1.0

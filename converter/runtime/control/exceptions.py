@@ -13,8 +13,9 @@ from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control import pending_errors
 from converter.runtime.control.branching.branches import (
     Block,
-    SiteBranch,
+    Chooser,
     choose,
+    chooser,
     nothing,
     unless_jumped,
 )
@@ -83,8 +84,10 @@ def _with_handlers(frame: Frame, site: Try) -> None:
     if not site.node.handlers:
         return frame.run_if_present(site, "body")
 
+    live = frame.usage(site).after_handling
+
     def stops(error: BaseException) -> bool:
-        with state.unobserved():
+        with state.observed_by(None):
             return isinstance(error, frame.run(site, "types"))
 
     def handle(error: BaseException) -> None:
@@ -95,26 +98,21 @@ def _with_handlers(frame: Frame, site: Try) -> None:
         if ending.error is not None:
             handle(ending.error)
         elif site.node.orelse:
-            live = frame.usage(site).after_handling
             unless_jumped(frame, site, live, lambda: frame.run(site, "else"))
-
-    def branch(backend: Backend, test: Any, then: Block, orelse: Block) -> None:
-        live = frame.usage(site).after_handling
-        SiteBranch(frame, site, backend, live, after_jump=True).stage(test, then, orelse)
 
     ending = _attempt(Catch(stops, frame, site), lambda: frame.run(site, "body"))
     if ending.raised is not None:
         observe(
             "staged", frame.location(site), site=site, form="handler under a condition", carried={}
         )
-    dispatch(ending, handle, go_on, branch)
+    dispatch(ending, handle, go_on, chooser(frame, site, live))
 
 
 def dispatch(
     ending: Ending,
     handle: Callable[[Any], None],
     go_on: Block,
-    branch: Callable[[Backend, Any, Block, Block], Any] = choose,
+    branch: Chooser = choose,
 ) -> None:
     """Run `handle` for each exception where it is pending, and `go_on` on the other paths."""
     backend, raised = ending.backend, ending.raised
@@ -124,7 +122,7 @@ def dispatch(
 
     def among(keys: list[Any]) -> None:
         if len(keys) == 1:
-            return _handle_each(handle, keys[0][0], raised.values[keys[0]])
+            return handle(checks.deliberately(raised.values[keys[0]], keys[0][0]))
         first, second = keys[: len(keys) // 2], keys[len(keys) // 2 :]
         is_first = Raised({key: raised.flags[key] for key in first}, {}).any(backend)
         branch(backend, is_first, lambda: among(first), lambda: among(second))
@@ -133,12 +131,9 @@ def dispatch(
     branch(backend, is_pending, lambda: among(list(raised.flags)), go_on)
 
 
-def _handle_each(handle: Callable[[Any], None], where: Any, error: Any) -> None:
-    handle(checks.deliberately(error, where))
-
-
-def raise_again(error: BaseException) -> None:
-    raise error
+def _raise_again(error: BaseException | None) -> None:
+    if error is not None:
+        raise error
 
 
 def _with_finally(frame: Frame, site: Try) -> None:
@@ -154,14 +149,13 @@ def _with_finally(frame: Frame, site: Try) -> None:
         return
 
     def go_on() -> None:
-        if ending.error is not None:
-            raise ending.error
+        dispatch(ending, _raise_again, lambda: _raise_again(ending.error))
 
     if taken is None:
-        dispatch(ending, raise_again, go_on)
+        go_on()
     elif ending.raised is not None or ending.error is not None:
         backend = taken.backend(frame.backends)
-        choose(backend, taken.taken(backend), nothing, lambda: dispatch(ending, raise_again, go_on))
+        choose(backend, taken.taken(backend), nothing, go_on)
         if ending.error is not None or ending.has_always_raised:
             frame.jump = Jump.of(taken.flags, taken.value, is_certain=True)
 

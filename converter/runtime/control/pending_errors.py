@@ -98,7 +98,7 @@ def _end(continuation: Continuation, is_over: bool, keeps_writes: bool) -> None:
 
 def _merge(join: Join, place: Place, after: Any) -> Builder:
     before, owner = join.journal.before(place), place.owner
-    backends, catcher = state.session.backends, catching.catching_frame(place)
+    backends, catcher = state.session.backends, next(catching.catching_frames(place), None)
     need = catching.need(place) if catcher else Need.YES
     if need is Need.NO or need is Need.PERHAPS and before is UNBOUND:
         return lambda _: after

@@ -131,8 +131,8 @@ def record(
                     for place, value in values
                     if is_kept(place) or recording.raised and catching.need(place)
                 ]
-                made = made_in_block([recording.result, recording.raised, *kept], backend, journal)
-                recording.outputs, recording.hiding = made
+                left = [recording.result, recording.raised, *kept]
+                recording.outputs, recording.hiding = made_in_block(left, backend, journal)
         return recording.outputs
 
     outside = catching.traces()
@@ -147,38 +147,25 @@ def record(
 
 def _require_deliberate(error: Exception, where: Location) -> None:
     """Any other error may come from tracing a path that the program never takes."""
-    is_lookup = isinstance(error, LookupError | ZeroDivisionError) and catching.can_stop(error)
-    if is_lookup or _reads_what_a_later_iteration_has(error):
-        checks.deliberately(error, failures.raised_at(error) or where)
-    elif _may_be_of_the_first_iteration(error):
-        provisional_errors().append((error, where))
-        checks.deliberately(error, failures.raised_at(error) or where)
+    backends, raised_at = state.session.backends, failures.raised_at(error) or where
+    is_in_loop = any(is_loop for _, is_loop in _boundaries()[:-1])
+    if isinstance(error, LookupError | ZeroDivisionError) and catching.can_stop(error):
+        checks.deliberately(error, raised_at)
+    elif is_in_loop and failures.caused_by_staging(error, backends) is None:
+        # Under a traced test in a loop, a read may wait until an iteration has assigned the name.
+        if isinstance(error, NameError) and "variable" in str(error):
+            checks.deliberately(error, raised_at)
+        # These may be the first iteration's alone, as is a division by a count that is still 0.
+        elif isinstance(error, ArithmeticError | LookupError | AttributeError):
+            if state.session.loop_depth and not checks.is_deliberate(error):
+                provisional_errors().append((checks.deliberately(error, raised_at), where))
     if not checks.is_deliberate(error):
-        raise failures.raised_in_block(error, state.session.backends, where) from error
+        raise failures.raised_in_block(error, backends, where) from error
 
 
 def provisional_errors() -> list[tuple[Exception, Location]]:
     """Errors in loops that may go once the loop's state is traced. Those that stay are refused."""
     return state.session.table(provisional_errors, list)
-
-
-def _may_be_of_the_first_iteration(error: Exception) -> bool:
-    """Such as a division by a count that is still 0, under a traced test of that count."""
-    return (
-        isinstance(error, ArithmeticError | LookupError | AttributeError)
-        and not checks.is_deliberate(error)
-        and state.session.loop_depth > 0
-        and any(is_loop for _, is_loop in _boundaries()[:-1])
-        and failures.caused_by_staging(error, state.session.backends) is None
-    )
-
-
-def _reads_what_a_later_iteration_has(error: Exception) -> bool:
-    """Under a traced test in a loop, a read may wait until an iteration has assigned the name."""
-    if not isinstance(error, NameError) or "variable" not in str(error) or len(_boundaries()) < 2:
-        return False
-    is_in_loop = any(is_loop for _, is_loop in _boundaries()[:-1])
-    return is_in_loop and failures.caused_by_staging(error, state.session.backends) is None
 
 
 def name_of(owner: Owner) -> str:

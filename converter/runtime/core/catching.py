@@ -179,21 +179,15 @@ def begin_continuation(backend: Backend, raised: Raised, is_certain: bool = Fals
         raise Unwind
 
 
-def need(place: Place) -> Need:
-    """Whether a path that has raised reads `place`, a variable of a function that catches."""
-    needs = [Need.NO]
-    for each in _levels():
-        if (catch := each.catch) and catch.frame and catch.site and catch.frame.variable_at(place):
-            if not catch.frame.is_jump(place):
-                needs.append(
-                    catch.frame.need(place, catch.site, catch.frame.usage(catch.site).on_catch)
-                )
-    return max(needs)
-
-
-def catching_frame(place: Place) -> tuple[Frame, Site] | None:
-    """The innermost function that catches, and has `place` as a variable."""
+def catching_frames(place: Place) -> Iterator[tuple[Frame, Site]]:
+    """The functions that catch, and have `place` as a variable, innermost first."""
     for each in reversed(_levels()):
         if (catch := each.catch) and catch.frame and catch.site and catch.frame.variable_at(place):
-            return catch.frame, catch.site
-    return None
+            yield catch.frame, catch.site
+
+
+def need(place: Place) -> Need:
+    """Whether a path that has raised reads `place`, a variable of a function that catches."""
+    catches = ((frame, site) for frame, site in catching_frames(place) if not frame.is_jump(place))
+    needs = (frame.need(place, site, frame.usage(site).on_catch) for frame, site in catches)
+    return max(needs, default=Need.NO)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import threading
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
@@ -32,14 +31,6 @@ class Need(enum.IntEnum):
     YES = 2
 
 
-class _Running(threading.local):
-    def __init__(self) -> None:
-        self.frames: list[Frame] = []
-
-
-_running = _Running()
-
-
 def cells_in(cells: Cells) -> dict[str, CellType]:
     if not isinstance(cells, FunctionType):
         return {}
@@ -64,11 +55,11 @@ class Frame:
         self._jump = self.cells.setdefault(self.program.sites.jump, log.made(CellType(None)))
 
     def __enter__(self) -> Frame:
-        _running.frames.append(self)
+        state.frames.append(self)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        _running.frames.pop()
+        state.frames.pop()
         if kind is not None and issubclass(kind, StagingError):
             return
         code = self.origin.f_code
@@ -76,12 +67,12 @@ class Frame:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             if name in self.cells and name not in self._shared and name not in scratch:
                 value = self.get(name)
-                if value is not self._initial.get(name, UNBOUND):
+                if value is self._initial.get(name, UNBOUND):
+                    continue
+                if value is not UNBOUND:
                     changed[name] = value
-        for name in [name for name, value in changed.items() if value is UNBOUND]:
-            del changed[name]
-            if kind is None:
-                self._refuse_to_unbind(name)
+                elif kind is None:
+                    self._refuse_to_unbind(name)
         if changed:
             stack.write_variables(self.origin, changed)
         # Cycles may keep this object alive, and an array that is alive has to follow writes.
@@ -178,32 +169,28 @@ def frame_running(block: FrameType) -> Frame | None:
     """The Frame that `block` belongs to, if it is a block's."""
     caller = block.f_back
     is_block = caller is not None and caller.f_code is Frame.run.__code__
-    return _running.frames[-1] if is_block else None
+    return state.frames[-1] if is_block else None
 
 
-def innermost_frame() -> Frame:
-    return _running.frames[-1]
+def _runtime_of(frame: FrameType) -> Runtime | None:
+    held = (frame.f_locals.get(name) for name in frame.f_code.co_freevars if name.startswith("ag_"))
+    return next((value for value in held if isinstance(value, Runtime)), None)
 
 
 def program_of(frame: FrameType) -> Program | None:
-    for name in frame.f_code.co_freevars:
-        if name.startswith("ag_") and isinstance(runtime := frame.f_locals.get(name), Runtime):
-            return runtime.program
-    return None
+    return runtime.program if (runtime := _runtime_of(frame)) else None
 
 
 def current_runtime() -> Runtime:
     """That of the innermost converted function, for code that it has called."""
-    for frame in stack.generated_frames():
-        for name in frame.f_code.co_freevars:
-            if name.startswith("ag_") and isinstance(runtime := frame.f_locals.get(name), Runtime):
-                return runtime
+    for runtime in filter(None, map(_runtime_of, stack.generated_frames())):
+        return runtime
     raise StagingError("A container of traced size is used outside the converted function.")
 
 
 def running_line(origin: FrameType) -> int:
     """The line that a function is on, in its innermost block if the runtime has taken it over."""
-    taken_over = [frame for frame in _running.frames if frame.origin is origin]
+    taken_over = [frame for frame in state.frames if frame.origin is origin]
     blocks = [block for frame in taken_over for block in frame.running]
     for frame in stack.generated_frames():
         if frame is origin or blocks and frame.f_code is blocks[-1]:
@@ -213,7 +200,7 @@ def running_line(origin: FrameType) -> int:
 
 def variables_on_stack() -> Iterator[tuple[FrameType, list[Owner]]]:
     """The variables of every converted function that is running, innermost first."""
-    taken_over = {frame.origin: frame for frame in _running.frames}
+    taken_over = {frame.origin: frame for frame in state.frames}
     for origin in stack.generated_frames():
         if frame := taken_over.get(origin):
             scratch = frame.program.sites.scratch

@@ -17,7 +17,7 @@ from converter.pyct.limits import deep_trees
 from converter.pyct.scopes import Scope
 from converter.pyct.trees import copy_tree
 from converter.pyct.walking import FUNCTIONS, suspension_in, walk
-from converter.transformers.analysis.sites import LoopSite, Site, Sites
+from converter.transformers.analysis.sites import Site, Sites
 from converter.transformers.analysis.tail_calls import tail_calls
 from converter.transformers.analysis.usage import Usage
 from converter.transformers.forms import pipeline
@@ -32,8 +32,8 @@ class Program:
         """`tree` has been through the user's passes. `passes` make the staging form of it."""
         self.ctx, self.tree, self.passes = ctx, tree, passes
         self.blocks = Blocks(ctx)
-        #: Among them is the code, as written, of the functions defined inside this one.
-        self.original_constants: tuple[object, ...] = ()
+        #: The code, as written, of the functions defined inside this one.
+        self.original_inner: list[CodeType] = []
         #: A weak reference to the function's own code, as written.
         self.original: Callable[[], CodeType | None] | None = None
         self._staging_tree: gast.AST | None = None
@@ -42,7 +42,7 @@ class Program:
         self._flows: dict[Scope, dict[gast.AST, liveness.Flow]] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        compiled: dict[str, object] = {"_code": {}, "original_constants": (), "original": None}
+        compiled: dict[str, object] = {"_code": {}, "original_inner": [], "original": None}
         return vars(self) | compiled | {"_usage": {}, "_flows": {}}
 
     @property
@@ -70,20 +70,23 @@ class Program:
         if number not in self._code:
             node, definition = self.staging_function(number), self.ctx.definition
             if number and plain is not None:
-                definition = dataclasses.replace(
-                    definition,
-                    qualname=plain.co_qualname,
-                    class_name=self.sites.scopes[node].class_name,
-                    freevars=tuple(n for n in plain.co_freevars if not self._is_runtime(n)),
-                    first_line=plain.co_firstlineno,
-                    place_flags=0,
-                    renamed=None,
-                )
+                ours, scope = (self.ctx.runtime, self.ctx.staging_runtime), self.sites.scopes[node]
+                free = [name for name in plain.co_freevars if name not in ours]
+                definition = self._inner(plain.co_qualname, scope, free, plain.co_firstlineno)
             self._code[number] = compile_form(node, definition, [self.ctx.runtime])
         return self._code[number]
 
-    def _is_runtime(self, name: str) -> bool:
-        return name in (self.ctx.runtime, self.ctx.staging_runtime)
+    def _inner(self, qualname: str, scope: Scope, free: Iterable[str], line: int) -> Definition:
+        """For compiling a part of this function on its own."""
+        return dataclasses.replace(
+            self.ctx.definition,
+            qualname=qualname,
+            class_name=scope.class_name,
+            freevars=tuple(free),
+            first_line=line,
+            place_flags=0,
+            renamed=None,
+        )
 
     def has_block(self, site: Site, role: str) -> bool:
         return (site, role) in self._code or role in self.blocks.roles(site)
@@ -105,15 +108,7 @@ class Program:
                 self.location(site)._replace(line=getattr(suspension, "lineno", site.line)),
             )
         name = self.location(site).function
-        definition = dataclasses.replace(
-            self.ctx.definition,
-            qualname=name,
-            class_name=site.scope.class_name,
-            freevars=tuple(self.usage(site).spell(variables)),
-            first_line=site.line,
-            place_flags=0,
-            renamed=None,
-        )
+        definition = self._inner(name, site.scope, self.usage(site).spell(variables), site.line)
         code = loader.compile_function(function, definition, [self.ctx.runtime], GENERATED_MARK)
         return code.replace(co_name=name)  # Tracebacks name the user's function.
 
@@ -140,9 +135,6 @@ class Program:
         )
         calls = (call for function in named for call in tail_calls(function))
         return {(call.end_lineno, call.end_col_offset) for call in calls if hasattr(call, "lineno")}
-
-    def is_loop_at(self, line: int) -> bool:
-        return any(type(site) is LoopSite and site.line == line for site in self.sites.all)
 
     def function_at(self, code: CodeType, line: int) -> Scope | None:
         """The innermost function of that name that has this line."""

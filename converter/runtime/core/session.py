@@ -101,6 +101,8 @@ class State(threading.local):
         self.scope_depth = 0
         #: The frames of the plain form that are waiting for their staging form.
         self.handing_over: list[FrameType] = []
+        #: Each `Frame` that has taken over a native one, outermost first.
+        self.frames: list[Any] = []
         #: Values on their way from one call of generated code to the next.
         self.values: list[Any] = []
         #: A comprehension has made a masked element, so a new list may hold one.
@@ -116,13 +118,13 @@ class State(threading.local):
         self.is_compiling = False
 
     @contextlib.contextmanager
-    def unobserved(self) -> Iterator[None]:
-        """For code that the runtime runs for its own information."""
-        observer, self.observer = self.observer, None
+    def observed_by(self, observer: Callable[..., None] | None) -> Iterator[None]:
+        """None is for code that the runtime runs for its own information."""
+        outer, self.observer = self.observer, observer
         try:
             yield
         finally:
-            self.observer = observer
+            self.observer = outer
 
     def end_session(self) -> None:
         self.session, self.has_masked = _NO_CALL, False

@@ -7,7 +7,7 @@ that is the same one on some traced paths only, cannot be updated so; then the w
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from converter.backends.protocol import Backend
@@ -16,7 +16,6 @@ from converter.errors import StagingError
 from converter.runtime.core.holders import Holders, note_new_frames
 from converter.runtime.values.merging import variables
 from converter.state import log
-from converter.state.places import Place
 
 
 class Buffer:
@@ -57,16 +56,9 @@ def note_shared_memory(backend: Backend, array: Any, sources: Iterable[Any]) -> 
     return array
 
 
-def note_merged(backend: Backend, value: Any, sources: Sequence[Any]) -> None:
-    """Note that `value` is one of `sources`, depending on the path."""
-    note_shared_memory(backend, value, sources)
-    variables.merged_from(backend, value, sources)
-
-
-def mark_as_view(view: Any, base: Any) -> Any:
+def mark_as_view(view: Any, base: Any) -> None:
     """Note that an object of the runtime's own stands for a view of `base`."""
     _assign(view, buffers_of(base))
-    return view
 
 
 def replace(backends: Backends, old: Any, new: Any) -> None:
@@ -76,7 +68,8 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
     buffers = buffers_of(old)
     places = dict.fromkeys(place for place, value in holders.all() if value is old)
     name = holders.walk.label(next(iter(places))) if places else "this array"
-    if other := sharer(holders, old):
+    sharers = (p for p, value in holders.all() if value is not old and shares_memory(value, old))
+    if other := next(filter(holders.is_live, sharers), None):
         raise StagingError(
             f"This writes to an item of `{name}`, and `{holders.walk.label(other)}` may share "
             "its memory: as a view, as its base, or as the same array on some traced paths. NumPy "
@@ -98,14 +91,6 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
         log.will_write(place.owner, place.key)
     for place in places:
         place.set(_replaced(place.owner.get(place.key), old, new))
-
-
-def sharer(holders: Holders, array: Any) -> Place | None:
-    """A live place that holds another array with the memory of `array`."""
-    for place, value in holders.all():
-        if value is not array and shares_memory(value, array) and holders.is_live(place):
-            return place
-    return None
 
 
 def shares_memory(value: Any, array: Any) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, Protocol, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
-from converter.errors import Location, StagingError
+from converter.errors import StagingError
 from converter.runtime.core.session import state
 from converter.state import tree
 from converter.state.markers import ATOMS, Record
@@ -29,6 +29,10 @@ class Computed:
     operands: tuple[Any, ...]
 
 
+def evaluated(value: Any) -> Any:
+    return value.function(*value.operands) if type(value) is Computed else value
+
+
 class Filled:
     """Values for the slots. Objects that were shared stay shared when they are built."""
 
@@ -38,21 +42,6 @@ class Filled:
 
 
 Builder = Callable[[Filled], Any]
-
-
-class Merging(Protocol):
-    """The merge that is under way. `merge.Join` has the details."""
-
-    backend: Backend
-    where: Location
-    is_loop: bool
-    iterations: int | None
-
-    def part(self, values: Sequence[Any], label: str) -> Builder: ...
-
-    def slot(self, values: Sequence[Any], kind: ArrayType) -> Builder: ...
-
-    def unsettle(self) -> None: ...
 
 
 class Staged(Record):
@@ -128,7 +117,7 @@ class Staged(Record):
 
     @classmethod
     def merged(cls, join: object, values: tuple[Any, ...], label: str) -> Builder | None:
-        """Merge one value from each path, of which some are of this class. `join` is a `Merging`.
+        """Merge one value from each path, some being of this class. `join` is a `merge.Join`.
 
         None leaves it to the merge field by field, if the class `is_mergeable`.
         """

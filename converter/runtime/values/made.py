@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 from converter.backends.protocol import Backend
+from converter.backends.values import Values
 from converter.python import references
 from converter.runtime.core import precedence
 from converter.runtime.values import kinds
@@ -15,16 +15,13 @@ from converter.state.log import Changes, Journal
 from converter.state.markers import ATOMS, UNBOUND, Record
 from converter.state.structure import take_apart
 
-
-class Made(NamedTuple):
-    traced: list[Any]
-    #: By id: closures, iterators and other objects that hold its traced values out of our reach.
-    hiding: dict[int, object]
+#: By id: closures, iterators and other objects that hold its traced values out of our reach.
+Hiding = dict[int, object]
 
 
-def made_in_block(values: Iterable[object], backend: Backend, journal: Journal) -> Made:
+def made_in_block(values: Values, backend: Backend, journal: Journal) -> tuple[list[Any], Hiding]:
     """Called at the end of the block, inside its trace."""
-    made, unchanged = Made([], {}), Changes()
+    traced, hiding, unchanged = list[Any](), Hiding(), Changes()
     known = {id(v) for saved in journal.saved.values() for v in saved.contents.values()}
     written = {id(saved.owner.target) for saved in journal.saved.values()}
 
@@ -40,7 +37,7 @@ def made_in_block(values: Iterable[object], backend: Backend, journal: Journal) 
 
     seen: dict[int, object] = {}
     #: Each value with the objects that it was found in, innermost last.
-    pending: list[tuple[Any, tuple[object, ...]]] = [(value, ()) for value in [*values][::-1]]
+    pending: list[tuple[Any, tuple[object, ...]]] = [(value, ()) for value in values[::-1]]
     while pending:
         value, holders = pending.pop()
         if type(value) in ATOMS or value is UNBOUND:
@@ -48,7 +45,7 @@ def made_in_block(values: Iterable[object], backend: Backend, journal: Journal) 
         is_seen, seen[id(value)] = id(value) in seen, value
         if backend.owns(type(value)):
             if is_local(value):
-                made.traced.extend([] if is_seen else [value])
+                traced.extend([] if is_seen else [value])
                 pending += [(part, ()) for find in precedence.ATTACHMENTS for part in find(value)]
                 for holder in holders:  # Nothing older could hold it without a logged write.
                     log.made(holder)
@@ -66,5 +63,5 @@ def made_in_block(values: Iterable[object], backend: Backend, journal: Journal) 
             inside = (*holders, value)
             pending += [(part, inside) for part in reversed(parts.children.values())]
         elif any(map(is_local, references.reachable(value, may_hide))):
-            made.hiding[id(value)] = value
-    return made
+            hiding[id(value)] = value
+    return traced, hiding

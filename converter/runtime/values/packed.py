@@ -109,11 +109,6 @@ def exported(nest: object, keeps_choices: bool = False) -> Any:
     return kinds.replaced_in(nest, export)
 
 
-def exported_for_good(result: object) -> Any:
-    """As `exported`, at the end of the traced call, when objects can be changed in place."""
-    return _export_inside(exported(result), set())
-
-
 def export_writes(journal: Journal) -> None:
     """What the call has stored outlives it too."""
     for place, value in journal.changes().values.items():
@@ -122,7 +117,8 @@ def export_writes(journal: Journal) -> None:
                 place.set(new)
 
 
-def _export_inside(value: Any, seen: set[int]) -> Any:
+def export_inside(value: Any, seen: set[int]) -> Any:
+    """At the end of the traced call, objects that hold staged values can be changed in place."""
     kind = type(value)
     if kind in ATOMS or id(value) in seen or len(seen) > _MOST_OBJECTS or isinstance(value, type):
         return value
@@ -130,13 +126,13 @@ def _export_inside(value: Any, seen: set[int]) -> Any:
     if kinds.is_staged(value) or state.session.backends.owner(value):
         return value
     for item in value if issubclass(kind, tuple) else ():
-        _export_inside(item, seen)
+        export_inside(item, seen)
     for owner in filter(None, [container_owner(value), attributes_of(value)]):
         for key, part in owner.read().items():
             if (new := kinds.replaced_in(part, _export_if_possible)) is not part:
                 log.will_write(owner, key)
                 owner.write(key, new)
-            _export_inside(new, seen)
+            export_inside(new, seen)
     return value
 
 
@@ -154,17 +150,15 @@ def _export_if_possible(value: Staged) -> Any:
 
 def to_python(result: object) -> Any:
     """What a compiled function has returned, with its growing and one-of values made ordinary."""
-    return tree.mapped(
-        lambda leaf: leaf.to_python() if _is_ours(leaf) else leaf, result, _flatten_result
-    )
+
+    def flatten(value: object) -> tree.Node | None:
+        return None if _is_ours(value) else tree.flatten(value, _record)
+
+    return tree.mapped(lambda leaf: leaf.to_python() if _is_ours(leaf) else leaf, result, flatten)
 
 
 def _is_ours(value: object) -> bool:
     return issubclass(type(value), Packed | Staged)
-
-
-def _flatten_result(value: object) -> tree.Node | None:
-    return None if _is_ours(value) else tree.flatten(value, _record)
 
 
 def _record(value: object) -> tree.Node | None:

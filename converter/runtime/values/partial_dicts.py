@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks
 from converter.runtime.core.session import state
@@ -23,7 +24,7 @@ _MOST_KEYS_IN_DOUBT = 5
 def allow_missing_keys(table: dict[Any, Any]) -> None:
     def stand_in() -> Any:
         doubtful = next(filter(_is_in_doubt, table.values()), None)
-        return table if doubtful is None else PartialDict(table, doubtful)
+        return table if doubtful is None else PartialDict(table, doubtful.backend)
 
     state.session.stand_ins[id(table)] = stand_in
 
@@ -35,8 +36,8 @@ def _is_in_doubt(value: Any) -> bool:
 class PartialDict(Staged):
     python_type = dict
 
-    def __init__(self, table: dict[Any, Any], doubtful: OneOf) -> None:
-        self.backend, self._table = doubtful.backend, table
+    def __init__(self, table: dict[Any, Any], backend: Backend) -> None:
+        self.backend, self._table = backend, table
 
     def refuse(self, use: str) -> NoReturn:
         keys = [key for key, value in self._table.items() if _is_in_doubt(value)]
@@ -72,9 +73,8 @@ class PartialDict(Staged):
     def __setitem__(self, key: Any, value: Any) -> None:
         if _is_in_doubt(self._entry(key)) and key != next(reversed(self._table)):
             # It keeps its place where it has one, and goes last elsewhere.
-            state.session.stand_ins[id(self._table)] = lambda: _InAnyOrder.of(
-                self._table, self.backend
-            )
+            table = self._table
+            state.session.stand_ins[id(table)] = lambda: _InAnyOrder(table, self.backend)
         log.will_change(Entries(self._table))
         self._table[key] = value
 
@@ -88,14 +88,12 @@ class PartialDict(Staged):
         self._table.pop(key, None)
         return value
 
-    def __delitem__(self, key: Any) -> None:
-        self.pop(key)
+    __delitem__ = pop
 
     def exported(self) -> Any:
         return self._cases(lambda table: table)
 
-    def copy(self) -> Any:
-        return self._cases(lambda table: table)
+    copy = exported
 
     def keys(self) -> Any:
         return self._cases(list)
@@ -128,12 +126,6 @@ class PartialDict(Staged):
 
 class _InAnyOrder(PartialDict):
     """The order of its keys depends on the path, so only what ignores that is staged."""
-
-    @classmethod
-    def of(cls, table: dict[Any, Any], backend: Any) -> _InAnyOrder:
-        made = cls.__new__(cls)
-        made.backend, made._table = backend, table
-        return made
 
     def refuse(self, use: str) -> NoReturn:
         raise StagingError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -17,7 +18,7 @@ from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import Jump, live_after
 from converter.runtime.core.session import observe, state
 from converter.runtime.values import aliases
-from converter.runtime.values.kinds import Builder, Computed, Filled, Staged, current
+from converter.runtime.values.kinds import Builder, Filled, Staged, current, evaluated
 from converter.runtime.values.merging import copies, picking, wording
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot, fill
 from converter.runtime.values.number import induction
@@ -28,7 +29,7 @@ from converter.transformers.analysis.sites import Site
 from converter.transformers.analysis.usage import Live
 
 Block = Callable[[], Any]
-
+Chooser = Callable[[Backend, Any, Block, Block], Any]
 #: A recursion that Python values end is rarely deeper, and this is reached well before overflow.
 _DEEPEST_RECURSION = 24
 
@@ -49,7 +50,7 @@ class TwoWay:
 
     def __init__(self, backend: Backend, where: Location) -> None:
         self.backend, self.where = backend, where
-        self._form = "select"
+        self._form, self._has_checks = "select", bool(state.session.options.checks)
 
     def stage(self, test: Any, then: Block, orelse: Block) -> Any:
         """Trace each side once, merge what they leave, and return the merged result."""
@@ -192,10 +193,6 @@ class TwoWay:
         found = conditions.implications(self._test)
         TwoWay._begin_side(self, found.when_false if then.error else found.when_true)
 
-    @property
-    def _has_checks(self) -> bool:
-        return bool(state.session.options.checks)
-
     def _emit(self, slots: list[Slot]) -> list[Any]:
         backend, sides = self.backend, self._sides
         results: dict[int, Any] = {}
@@ -204,7 +201,7 @@ class TwoWay:
             # The program stops on the other path, so this one needs no condition.
             index = int(bool(sides[0].error))
             emitted = sides[index].replay()
-            results = {id(slot): _evaluated(emitted(slot.values[index])) for slot in slots}
+            results = {id(slot): evaluated(emitted(slot.values[index])) for slot in slots}
         else:
             computed = [slot for slot in slots if any(map(self._join.is_inner, slot.values))]
 
@@ -229,10 +226,6 @@ class TwoWay:
             induction.note_choice(picking.noted(backend, slot, value), self._test, slot.values)
             for slot, value in zip(slots, filled, strict=True)
         ]
-
-
-def _evaluated(value: Any) -> Any:
-    return value.function(*value.operands) if type(value) is Computed else value
 
 
 def _effects_of(side: Recording) -> Callable[[], Values]:
@@ -271,15 +264,11 @@ class SiteBranch(TwoWay):
         super().__init__(backend, frame.location(site))
         self.frame, self.site, self.live = frame, site, live
         self.after_jump, self.enters_loop = after_jump, enters_loop
-        self.binds_for_test = binds_for_test
+        self.binds_for_test, self._has_checks = binds_for_test, frame.runtime.checks
         #: Names bound on one side only, with that side.
         self._one_sided: dict[str, bool] = {}
 
     _is_users = True
-
-    @property
-    def _has_checks(self) -> bool:
-        return self.frame.runtime.checks
 
     def stage(self, test: Any, then: Block, orelse: Block) -> Any:
         observe("checkpoint", self)
@@ -393,6 +382,12 @@ def _as_written(frame: Frame, place: Place, value: Any) -> tuple[str, Any]:
             if isinstance(array, Staged) and array.keeps_contents_in(place.owner.target):
                 return holders.short_name_of(holder), array
     return holders.name_of(frame.backends, place), value
+
+
+def chooser(frame: Frame, site: Site, live: Live) -> Chooser:
+    """As `choose`, for a test of the runtime's own between blocks of the user's code."""
+    branch = functools.partial(SiteBranch, frame, site, live=live, after_jump=True)
+    return lambda backend, *test_and_sides: branch(backend).stage(*test_and_sides)
 
 
 def unless_jumped(frame: Frame, site: Site, live: Live, block: Block, otherwise: Any = None) -> Any:

@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from converter.backends.values import ArrayType
 from converter.runtime.control.branching import splitting
-from converter.runtime.control.branching.branches import Block, SiteBranch, nothing, unless_jumped
+from converter.runtime.control.branching.branches import (
+    Block,
+    SiteBranch,
+    chooser,
+    nothing,
+    unless_jumped,
+)
 from converter.runtime.core import conditions
 from converter.runtime.core.conditions import Implications
 from converter.runtime.core.frames import Frame
@@ -24,10 +29,6 @@ from converter.transformers.analysis.usage import Live
 _LONGEST_NESTED_CHAIN = 8
 
 
-def run_if(frame: Frame, site: Arm, test: Any) -> None:
-    _run_chain(frame, frame.program.blocks.arms(site), lambda: test)
-
-
 def run_match(frame: Frame, site: Match, subject: Any) -> None:
     subject = kinds.current(subject)
     if type(subject) is OneOf:
@@ -35,29 +36,22 @@ def run_match(frame: Frame, site: Match, subject: Any) -> None:
     if kinds.is_staged(subject) and subject.python_type in (list, dict, str):
         subject.refuse("matching it against patterns")
     frame.place(site.subject).set(subject)
-    arms = frame.program.blocks.arms(site)
-    _run_chain(frame, arms, lambda: frame.run(arms[0], "test"))
+    run_arms(frame, site)
 
 
-def for_each_alternative(
-    frame: Frame, site: Site, choice: OneOf, run: Callable[[Any], None]
-) -> None:
+def for_each_alternative(frame: Frame, site: Site, of: OneOf, run: Callable[[Any], None]) -> None:
     """Run a whole statement on each alternative of its subject."""
-
-    def branch(test: Any, then: Block, orelse: Block) -> Any:
-        live = frame.usage(site).after
-        staged = SiteBranch(frame, site, choice.backend, live, after_jump=True)
-        return staged.stage(test, then, orelse)
-
-    splitting.split(choice, run, branch, tolerates_errors=False)
+    splitting.split(of, run, chooser(frame, site, frame.usage(site).after), tolerates_errors=False)
 
 
-def _run_chain(frame: Frame, arms: list[Arm], first_test: Block) -> None:
+def run_arms(frame: Frame, site: Arm | Match, *tested: Any) -> None:
+    """`tested` is the value of the first test, if that has been evaluated."""
+    arms = frame.program.blocks.arms(site)
     after = frame.usage(arms[0]).after
-    tests = [first_test, *(lambda arm=arm: frame.run(arm, "test") for arm in arms[1:])]
 
     def choose(index: int, then: Block, orelse: Block, live: Live) -> None:
-        test = frame.runtime.truth(tests[index]())
+        value = tested[index] if index < len(tested) else frame.run(arms[index], "test")
+        test = frame.runtime.truth(value)
         if backend := frame.backends.tracer(test):
             SiteBranch(frame, arms[index], backend, live).stage(test, then, orelse)
         else:
@@ -67,13 +61,10 @@ def _run_chain(frame: Frame, arms: list[Arm], first_test: Block) -> None:
         if index == len(arms):
             frame.run_if_present(arms[-1], "else")
         else:
-            choose(index, lambda: body(index), lambda: nested(index + 1), after)
-
-    def body(index: int) -> None:
-        frame.run(arms[index], "then")
+            choose(index, lambda: frame.run(arms[index], "then"), lambda: nested(index + 1), after)
 
     def body_and_leave(index: int) -> None:
-        body(index)
+        frame.run(arms[index], "then")
         jump = frame.jump or Jump({})
         if not jump.is_certain:
             frame.jump = Jump({**jump.flags, "done": True}, jump.value, is_certain=True)
@@ -102,7 +93,8 @@ def run_choice(frame: Frame, site: Choice, tested: Any, test: Any) -> Any:
         def evaluate() -> Any:
             if not frame.program.has_block(site, role):
                 # A bool that was found true is True, which lets the merge use `&` or `|`.
-                is_flag = numbers.is_numeric(tested, backend) and _is_flag(backend.type_of(tested))
+                kind = backend.type_of(tested) if numbers.is_numeric(tested, backend) else None
+                is_flag = kind is not None and (kind.shape, kind.dtype) == ((), "bool")
                 return role == "then" if is_flag else tested
             value = frame.run(site, role)
             if not site.only_truth_matters:
@@ -127,15 +119,10 @@ def run_choice(frame: Frame, site: Choice, tested: Any, test: Any) -> Any:
     return conditions.implying(result, found)
 
 
-def _is_flag(kind: ArrayType) -> bool:
-    return (kind.shape, kind.dtype) == ((), "bool")
-
-
-def run_assert(frame: Frame, site: Assertion, test: Any) -> bool:
+def run_assert(frame: Frame, site: Assertion, test: Any) -> None:
     backend = frame.backends.tracer(test)
     assert backend is not None
     SiteBranch(frame, site, backend).stage(test, nothing, lambda: frame.run(site, "failure"))
-    return True
 
 
 def run_filter(frame: Frame, site: Filter, test: Any) -> Masked:

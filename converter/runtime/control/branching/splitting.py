@@ -7,20 +7,18 @@ from inspect import isroutine
 from typing import Any
 
 from converter.errors import Location, StagingError
-from converter.runtime.control.branching.branches import Block, choose
+from converter.runtime.control.branching.branches import Chooser, choose
 from converter.runtime.core import checks, failures
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds
 from converter.runtime.values.merging import wording
 from converter.runtime.values.one_of import OneOf
 
-Chooser = Callable[[Any, Block, Block], Any]
-
 
 def split(
     choice: OneOf,
     operation: Callable[[Any], Any],
-    branch: Chooser | None = None,
+    branch: Chooser = choose,
     tolerates_errors: bool = True,
 ) -> Any:
     """`operation(choice)`. Inside it `current` knows the alternative, for this and its kin.
@@ -39,16 +37,15 @@ def split(
             return result
         first, second = indices[: len(indices) // 2], indices[len(indices) // 2 :]
         left = choice.given({id(choice.tag): frozenset(indices)})
-        test, sides = left.is_among(frozenset(first)), (lambda: among(first), lambda: among(second))
-        return branch(test, *sides) if branch else choose(choice.backend, test, *sides)
+        test = left.is_among(frozenset(first))
+        return branch(choice.backend, test, lambda: among(first), lambda: among(second))
 
     arrays = (
         getattr(v, "__self__", v) if isroutine(v) else v for v in choice.alternatives.values()
     )
-    if not all(choice.backend.owns(type(value)) for value in arrays):
-        return among(list(choice.alternatives))
+    are_arrays = all(choice.backend.owns(type(value)) for value in arrays)
     merged = among(list(choice.alternatives))
-    if len(answers) < len(choice.alternatives) or type(merged) is int:
+    if not are_arrays or len(answers) < len(choice.alternatives) or type(merged) is int:
         return merged
     # Such as `x.dim()` of arrays that differ in rank: what uses it may need Python's int.
     return OneOf(choice.backend, choice.tag, answers, choice.label, choice.origin)

@@ -166,7 +166,8 @@ class ForRunner(LoopRunner):
         state.session.staged_loops.add(self.site)
         if type(rows.length) is not int:
             return self._run_traced_length(backend, rows)
-        current, length = CurrentRows(self.frame, self.site, backend, rows), rows.length
+        names = map(self.frame.place, self.usage.on_iteration - self.usage.rebound)
+        current, length = CurrentRows(backend, rows, self.where, names), rows.length
         # The first iteration often gives the state its type, as when None becomes an array.
         for is_first in (True, False):
             if not rows.length or self.has_left or self.options.unroll or current.were_written:

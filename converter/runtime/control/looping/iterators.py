@@ -54,14 +54,10 @@ def require_own(frame: Frame, site: LoopSite, iterator: Any) -> None:
     while pending:
         drawn_from.add(id(source := pending.pop()))
         pending += _sources(source)
-    holders, live = (
-        Holders(frame.backends, of_arrays=False),
-        frame.usage(site).between_iterations.onward,
-    )
+    holders, usage = Holders(frame.backends, of_arrays=False), frame.usage(site)
+    live = usage.between_iterations.onward | usage.after.onward
     for place, value in holders.all():
-        if id(value) in drawn_from and frame.need(
-            place, site, live | frame.usage(site).after.onward
-        ):
+        if id(value) in drawn_from and frame.need(place, site, live):
             raise StagingError(
                 f"A traced condition leaves this loop, so how far it advances the iterator "
                 f"`{holders.walk.label(place)}` is traced, and other code can see that. Loop "

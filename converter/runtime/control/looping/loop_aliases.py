@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from converter.backends.protocol import Backend
@@ -25,12 +25,12 @@ _WRITES_ITS_SOURCE = (
 class CurrentRows:
     """The items of an unrolled loop, which in NumPy show the body's writes to their array."""
 
-    def __init__(self, frame: Frame, site: LoopSite, backend: Backend, rows: Rows) -> None:
-        self._frame, self._site, self._rows = frame, site, rows
+    def __init__(self, backend: Backend, rows: Rows, where: Location, names: Iterable[Place] = ()):
+        """`names` are the variables through which a write can be followed. Others are refused."""
+        self._rows, self._where = rows, where
         arrays = [c for c in rows.columns() if type(c) is Array]
         self._writes = {c: _writes(c) for c in arrays if aliases.is_tracked(backend, c.array)}
-        usage = frame.usage(site)
-        self._names = {id(frame.get(name)): name for name in usage.on_iteration - usage.rebound}
+        self._names = {id(name.owner.get(name.key)): name for name in names}
 
     @property
     def were_written(self) -> bool:
@@ -42,21 +42,9 @@ class CurrentRows:
     def _current(self, column: Any) -> Any:
         if column not in self._writes or _writes(column) == self._writes[column]:
             return column
-        if id(column.array) not in self._names:
-            raise StagingError(_WRITES_ITS_SOURCE, self._frame.location(self._site))
-        return dataclasses.replace(column, array=self._frame.get(self._names[id(column.array)]))
-
-
-def unwritten_rows(backend: Backend, rows: Rows, where: Location) -> Iterator[Any]:
-    """The items for a native loop, which cannot follow a write to their array."""
-    arrays = [
-        c for c in rows.columns() if type(c) is Array and aliases.is_tracked(backend, c.array)
-    ]
-    writes = list(map(_writes, arrays))
-    for index in range(rows.length):
-        if list(map(_writes, arrays)) != writes:
-            raise StagingError(_WRITES_ITS_SOURCE, where)
-        yield rows.at(index)
+        if (name := self._names.get(id(column.array))) is None:
+            raise StagingError(_WRITES_ITS_SOURCE, self._where)
+        return dataclasses.replace(column, array=name.owner.get(name.key))
 
 
 def _writes(column: Array) -> int:
@@ -111,11 +99,7 @@ class LoopAliases:
                 continue
             is_known = other.owner.identity in journal.saved
             if is_known and not aliases.holds(journal.before(other), journal.before(place)):
-                is_variable = self._frame.variable_at(other) is not None
-                if (
-                    self._frame.need(other, self._site, live)
-                    if is_variable
-                    else holders.is_live(other)
-                ):
+                need = self._frame.need(other, self._site, live)
+                if need and (self._frame.variable_at(other) or holders.is_live(other)):
                     return other
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from converter.backends.protocol import Backend
 from converter.backends.values import Values
@@ -20,6 +20,18 @@ from converter.transformers.analysis.sites import LoopSite
 from converter.transformers.analysis.usage import Live
 
 SETTLES_TYPES = "The first iteration stands apart, to settle the carried types."
+
+
+def failure_of(stage: Callable[[], object], kind: Any = StagingError) -> StagingError | None:
+    """Run `stage`. An error of this `kind` is returned, so that the caller can try another way."""
+    observe("checkpoint", stage)
+    try:
+        stage()
+    except kind as error:
+        clear_pending_error()
+        observe("rewind", stage)
+        return cast(StagingError, error)
+    return None
 
 
 class LoopRunner:
@@ -90,22 +102,17 @@ class LoopRunner:
     ) -> bool:
         """Stage a loop that could be unrolled instead. False if it has to be."""
         counts = self.options.unroll is not False and over_python_values
+        if_forced = CarryError if may_peel else ()
         state.session.could_unroll += counts
-        observe("checkpoint", stage)
         self._is_attempt = True
         try:
-            stage()
-        except StagingError as error:
-            if self.options.unroll is False and not (may_peel and isinstance(error, CarryError)):
-                raise
-            clear_pending_error()
-            observe("rewind", stage)
-            self.failure = error
-            return False
+            error = failure_of(stage, if_forced if self.options.unroll is False else StagingError)
         finally:
             state.session.could_unroll -= counts
             self._is_attempt = False
-        return True
+        if error:
+            self.failure = error
+        return not error
 
     def could_unroll(self, length: Any = 0) -> bool:
         """Whether to keep shapes known by unrolling, where the back end could forget them."""
@@ -123,25 +130,20 @@ class LoopRunner:
         self, backend: Backend, starts: Any, stage: Callable[[], None], peel: Callable[[], None]
     ) -> None:
         """Stage a loop of traced length. If its state changes type, set one iteration apart."""
-        observe("checkpoint", stage)
+        if (error := failure_of(stage, CarryError)) is None:
+            return
+        self.note_unrolled(SETTLES_TYPES)
+        live = Live(self.usage.on_exhaustion, self.usage.between_iterations.on_jump)
+
+        def first_and_rest() -> None:
+            self.frame.jump = None
+            peel()
+
+        branch = SiteBranch(self.frame, self.site, backend, live, enters_loop=True)
         try:
-            stage()
-        except CarryError as error:
-            clear_pending_error()
-            observe("rewind", stage)
-            self.note_unrolled(SETTLES_TYPES)
-            live = Live(self.usage.on_exhaustion, self.usage.between_iterations.on_jump)
-
-            def first_and_rest() -> None:
-                self.frame.jump = None
-                peel()
-
-            try:
-                SiteBranch(self.frame, self.site, backend, live, enters_loop=True).stage(
-                    starts, first_and_rest, nothing
-                )
-            except StagingError:
-                raise StagingError(error.reason, error.location) from None
+            branch.stage(starts, first_and_rest, nothing)
+        except StagingError:
+            raise StagingError(error.reason, error.location) from None
 
     def emit(
         self,

@@ -114,7 +114,7 @@ class Roller(ForRunner):
             carry.may_be_sketched = lambda: False
             carry.settle()
             test, formulas = induction.operand_for(carry.body.result), watcher.formulas(carry)
-            known = {watcher.reads(place) for place in formulas}
+            known = {watcher.variables.get(place) for place in formulas}
             if not isinstance(test, Formula) or not known.issuperset(test.variables):
                 raise StagingError("Its test is not on numbers that Python alone determines.")
             if not watcher.is_self_contained(carry, [test, *formulas.values()]):
@@ -209,14 +209,19 @@ class Roller(ForRunner):
             len(span) if isinstance(span, range) else Formula(induction.length_of, span.operands)
         )
         for place, step in watcher.steps(formulas, carry).items():
-            first, variable = induction.operand_for(carry.before(place)), watcher.reads(place)
+            first, variable = (
+                induction.operand_for(carry.before(place)),
+                watcher.variables.get(place),
+            )
             moved = trips * step if type(trips) is int else Formula(operator.mul, (trips, step))
             related[place] = Formula(operator.add, (first, moved))
             assert variable is not None
             variable.within = first, step * most
         for place in formulas.keys() - related.keys():
             is_float = numbers.python_type(carry.after(place)) is float
-            if watcher.reads(place) and not (is_float and induction.bits_of(backend, float) == 64):
+            if watcher.variables.get(place) and not (
+                is_float and induction.bits_of(backend, float) == 64
+            ):
                 raise StagingError(f"It changes `{holders.short_name_of(place)}` irregularly.")
         if not watcher.is_exact(carry, formulas):
             raise StagingError(
@@ -233,7 +238,7 @@ class Roller(ForRunner):
                 raise NotYetTraced("Python decides when it is left.")
             return  # All that it changes depends on when it is left.
         computed = [carry.after(place) for place in formulas]
-        known = {None, *(watcher.reads(place) for place in formulas), watcher.counter}
+        known = {None, *(watcher.variables.get(place) for place in formulas), watcher.counter}
         for slot, operand in zip(carry.appends.slots, appended, strict=True):
             if not (isinstance(operand, Formula) and known.issuperset(operand.variables)):
                 slots.append(slot)

@@ -41,20 +41,20 @@ class PythonState:
 
     def __init__(self, trajectory: Trajectory | None = None) -> None:
         self.trajectory = trajectory
-        self._variables: dict[Place, Variable] = {}
+        self.variables: dict[Place, Variable] = {}
         self.counter: Variable | None = None
         self._unproven_before = len(induction.rolled().unproven)
 
     def iteration(self, carry: Carry, counter: Variable | None, body: Callable[[], Any]) -> Any:
-        self.counter, self._variables = counter, {}
+        self.counter, self.variables = counter, {}
         del induction.rolled().unproven[self._unproven_before :]
         for place in carry.places:
             value = place.owner.get(place.key)
             is_carried = value is not carry.before(place) and not induction.is_constant(value)
             is_carried = is_carried and _is_immutable_scalar(carry.backend, value)
             if is_carried and induction.operand_for(carry.before(place)) is not None:
-                self._variables[place] = Variable()
-                induction.note(value, self._variables[place])
+                self.variables[place] = Variable()
+                induction.note(value, self.variables[place])
         if self.trajectory is None or counter is None:
             return body()
         before = {place: place.owner.get(place.key) for place in self.trajectory.finals}
@@ -74,7 +74,7 @@ class PythonState:
         found = {place: induction.operand_for(carry.after(place)) for place in carry.places}
         found = {place: operand for place, operand in found.items() if operand is not None}
         while True:
-            lost = {v for place, v in self._variables.items() if place not in found}
+            lost = {v for place, v in self.variables.items() if place not in found}
             kept = {p: x for p, x in found.items() if lost.isdisjoint(_variables_of(x))}
             if len(kept) == len(found):
                 return found
@@ -82,25 +82,22 @@ class PythonState:
 
     def is_self_contained(self, carry: Carry, operands: Sequence[Any]) -> bool:
         """Whether these can be computed without the counters of the loops around."""
-        own = {v for p, v in self._variables.items() if induction.is_constant(carry.before(p))}
+        own = {v for p, v in self.variables.items() if induction.is_constant(carry.before(p))}
         return all(v in own or v is self.counter for x in operands for v in _variables_of(x))
 
     def steps(self, formulas: dict[Place, Any], carry: Carry) -> dict[Place, int]:
         """The ints that each iteration changes by a constant."""
         found = {}
-        for place, variable in self._variables.items():
+        for place, variable in self.variables.items():
             before = carry.before(place)
             if place in formulas and (numbers.python_type(before) or type(before)) is int:
                 if (step := induction.offset_from(formulas[place], variable)) is not None:
                     found[place] = step
         return found
 
-    def reads(self, place: Place) -> Variable | None:
-        return self._variables.get(place)
-
     def simulate(self, carry: Carry, formulas: dict[Place, Any], test: Any = None) -> Trajectory:
         """Run the formulas for the counter's values, or else for as long as `test` holds."""
-        read = {place: v for place, v in self._variables.items() if place in formulas}
+        read = {place: v for place, v in self.variables.items() if place in formulas}
         values = self.counter.values if self.counter else None
         trajectory, current = Trajectory(0), {place: carry.before(place) for place in read}
         columns: dict[Place, list[Any]] = {place: [] for place in read}
@@ -147,8 +144,8 @@ class PythonState:
         """Whether the body, as it was traced, computes those places as Python does."""
         unproven = induction.rolled().unproven
         mine, unproven[self._unproven_before :] = unproven[self._unproven_before :], []
-        own = {self.counter, *self._variables.values()}
-        of_data = {v for place, v in self._variables.items() if place not in formulas}
+        own = {self.counter, *self.variables.values()}
+        of_data = {v for place, v in self.variables.items() if place not in formulas}
         is_exact = True
         for formula, kind in mine:
             variables = _with_sources(formula)

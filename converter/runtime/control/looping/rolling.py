@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
-from converter.errors import Location, StagingError, clear_pending_error
+from converter.errors import Location, StagingError
 from converter.pyct.errors import ConversionWarning
 from converter.pyct.walking import suspension_in
 from converter.runtime.control.looping.carry import CarryError
+from converter.runtime.control.looping.loops import failure_of
 from converter.runtime.control.looping.rolled_loops import ItemAt, NoTracedWork, Roller, TooShort
 from converter.runtime.control.recording import NotYetGrowing
 from converter.runtime.core.context import Runtime
@@ -25,7 +26,7 @@ from converter.transformers.analysis.sites import LoopSite
 
 #: Where a loop runs: in the runtime, which has its frame and runs its `else`, or natively. For a
 #: native loop this calls a function with the frame.
-Host = Frame | Callable[[Callable[[Frame], None]], None]
+Host = Frame | Callable[[Callable[[Frame], bool]], bool]
 
 #: A shorter loop is never rolled. One of this length is, if it is part of a long nest.
 _SHORTEST = 4
@@ -92,44 +93,27 @@ class _Attempts:
         self.may_retry = self.reason is None
 
     def succeeds(self, roll: Callable[[Roller], None]) -> bool:
-        failures: list[StagingError] = []
-
-        def attempt(frame: Frame) -> None:
+        def attempt(frame: Frame) -> bool:
             session, jump = state.session, frame.jump
             before = session.traced_operations, session.iterations, dict(session.unbound)
-            observe("checkpoint", self)
             roller = Roller(frame, self._site, self.backend)
-            try:
-                roll(roller)
-            except StagingError as error:  # Unrolled, the loop raises whatever is the user's.
-                clear_pending_error()
-                observe("rewind", self)
+            # Unrolled, the loop raises whatever is the user's.
+            if error := failure_of(functools.partial(roll, roller)):
                 frame.jump = jump
                 session.traced_operations, session.iterations, session.unbound = before
-                failures.append(error)
-            else:
-                if frame is not self._host:
-                    roller.finish()
-
-        if isinstance(self._host, Frame):
-            attempt(self._host)
-        else:
-            self._host(attempt)
-        if not failures:
+                self.may_retry = isinstance(error, CarryError | NotYetGrowing)
+                self.reason = _reason(error, self._where)
+                return False
+            if frame is not self._host:
+                roller.finish()
             _memory().rolled.add(self._site)
             return True
-        (error,) = failures
-        self.may_retry = isinstance(error, CarryError | NotYetGrowing)
-        self.reason = (
-            "" if isinstance(error, NoTracedWork | TooShort) else _reason(error, self._where)
-        )
-        return False
 
-    def give_up(self) -> None:
+        return attempt(self._host) if isinstance(self._host, Frame) else self._host(attempt)
+
+    def give_up(self, operations: int = 0) -> None:
         """An unrolled iteration has worked, so the fault was with this loop's own counter."""
         _memory().failed[self._key] = self.reason or ""
-
-    def report(self, operations: int) -> None:
         if self.reason and operations:
             observe("unrolled", self._where, site=self._site, detail=self.reason)
 
@@ -146,6 +130,8 @@ class _Attempts:
 
 
 def _reason(error: StagingError, loop: Location) -> str:
+    if isinstance(error, NoTracedWork | TooShort):
+        return ""
     line = error.location.line if error.location else loop.line
     place = "" if line == loop.line else f" (line {line})"
     return f"It cannot be rolled{place}: {error.reason.splitlines()[0]}"
@@ -215,9 +201,10 @@ class _Indexed:
     def __getitem__(self, index: int) -> None: ...
 
 
+_OF_RANGE: type = type(iter(range(0)))
 _ITERATORS = frozenset(
     {zip, enumerate, reversed, type(reversed([]))}
-    | {type(iter(range(0))), type(iter([])), type(iter(())), type(iter(_Indexed()))}
+    | {_OF_RANGE, type(iter([])), type(iter(())), type(iter(_Indexed()))}
 )
 
 
@@ -235,17 +222,13 @@ def watched(runtime: Runtime, site: LoopSite, source: Any, host: Host) -> Any:
     if not (is_sized or type(source) in _ITERATORS) or not state.scope_depth:
         return source
     iterator = iter(source)
-    if (length := _length_of(iterator)) < _shortest(site, iterator) or not _can_be_a_block(site):
+    is_deep = type(iterator) is _OF_RANGE and site.levels >= _DEEP and state.session.rolling
+    length = _length_of(iterator)
+    if length < (2 if is_deep else _SHORTEST) or not _can_be_a_block(site):
         state.session.iterations += length
         return iterator
-    if not runtime.backends.tracing():
-        return iterator
-    return _iterations(runtime, site, iterator, length, host)
-
-
-def _shortest(site: LoopSite, iterator: Any) -> int:
-    is_range = type(iterator) is type(iter(range(0)))
-    return 2 if is_range and site.levels >= _DEEP and state.session.rolling else _SHORTEST
+    is_tracing = runtime.backends.is_tracing()
+    return _iterations(runtime, site, iterator, length, host) if is_tracing else iterator
 
 
 def _iterations(
@@ -290,13 +273,12 @@ def _iterations(
             attempts.give_up()
         attempts.warn_if_huge(session.traced_operations - operations)
     if attempts.reason is not None:
-        attempts.give_up()
-    attempts.report(session.traced_operations - operations)
+        attempts.give_up(session.traced_operations - operations)
 
 
 def _exhaust(iterator: Iterator[Any]) -> None:
     """A variable may hold it."""
-    if type(iterator) is type(iter(range(0))):
+    if type(iterator) is _OF_RANGE:
         iterator.__setstate__(sys.maxsize)  # type: ignore[attr-defined]
     for _ in iterator:
         pass
@@ -324,8 +306,7 @@ def rolls_while(runtime: Runtime, site: LoopSite, caller: object, host: Host) ->
         del memory.tests[key]
         return True
     if count > _WHILE_PATIENCE or count > 1 and not attempts.may_retry:
-        attempts.report(operations)
-        attempts.give_up()
+        attempts.give_up(operations)
     return False
 
 

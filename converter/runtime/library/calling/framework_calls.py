@@ -71,7 +71,7 @@ def is_converted(function: FunctionType) -> bool:
     return vocabulary is not None and vocabulary.is_converted(function)
 
 
-def _adapter(callee: object) -> Callable[..., Any] | None:
+def adapter_of(callee: object) -> Callable[..., Any] | None:
     function = callee.__func__ if type(callee) is MethodType else callee
     home = function if type(function) is FunctionType else type(function)
     vocabulary = _vocabulary_of(str(getattr(home, "__module__", "")).partition(".")[0])
@@ -87,12 +87,8 @@ def _adapter(callee: object) -> Callable[..., Any] | None:
     return functools.partial(_track_memory, "copy") if name in vocabulary.copies else None
 
 
-def is_adapted(callee: object) -> bool:
-    return _adapter(callee) is not None
-
-
 def adapt(callee: object, runtime: Runtime) -> Any:
-    adapter = _adapter(callee)
+    adapter = adapter_of(callee)
     return functools.partial(adapter, callee, runtime) if adapter else callee
 
 

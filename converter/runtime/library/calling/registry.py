@@ -12,48 +12,37 @@ from converter.runtime.core import precedence
 Overload = Callable[..., Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
-_overloads: dict[int, tuple[Any, Overload]] = {}
-_methods: dict[tuple[type, str], Overload] = {}
-_interceptors: dict[int, tuple[Any, Overload]] = {}
-_method_interceptors: dict[type, Overload] = {}
+#: By a callee's id, a type, or a type and a method's name. An entry keeps its subject alive.
+_Table = dict[object, tuple[Any, Overload]]
+_overloads: _Table = {}
+_interceptors: _Table = {}
+
+
+def _registering(table: _Table, subjects: dict[object, Any]) -> Callable[[F], F]:
+    def register(rule: F) -> F:
+        table.update({key: (subject, rule) for key, subject in subjects.items()})
+        return rule
+
+    return register
 
 
 def overload(*callees: Any) -> Callable[[F], F]:
-    def register(staged: F) -> F:
-        _overloads.update({id(callee): (callee, staged) for callee in callees})
-        return staged
-
-    return register
+    return _registering(_overloads, {id(callee): callee for callee in callees})
 
 
 def method(kind: type, *names: str) -> Callable[[F], F]:
     """For methods of a builtin type. The overload takes the object after the runtime."""
-
-    def register(staged: F) -> F:
-        _methods.update({(kind, name): staged for name in names})
-        return staged
-
-    return register
+    return _registering(_overloads, {(kind, name): kind for name in names})
 
 
 def interceptor(*callees: Any) -> Callable[[F], F]:
     """For a rule that takes some calls of these. NotImplemented leaves a call as it would be."""
-
-    def register(rule: F) -> F:
-        _interceptors.update({id(callee): (callee, rule) for callee in callees})
-        return rule
-
-    return register
+    return _registering(_interceptors, {id(callee): callee for callee in callees})
 
 
 def method_interceptor(*kinds: type) -> Callable[[F], F]:
     """As `interceptor`. The rule takes the object and the method's name after the runtime."""
-
-    def register(rule: F) -> F:
-        _method_interceptors.update(dict.fromkeys(kinds, rule))
-        return rule
-
-    return register
+    return _registering(_interceptors, {kind: kind for kind in kinds})
 
 
 def interceptor_of(callee: Any) -> tuple[Overload, tuple[Any, ...]] | None:
@@ -61,8 +50,8 @@ def interceptor_of(callee: Any) -> tuple[Overload, tuple[Any, ...]] | None:
     if known := _interceptors.get(id(callee)):
         return known[1], ()
     if type(callee) in (BuiltinMethodType, MethodType):
-        if rule := _method_interceptors.get(type(callee.__self__)):
-            return rule, (callee.__self__, callee.__name__)
+        if known := _interceptors.get(type(callee.__self__)):
+            return known[1], (callee.__self__, callee.__name__)
     return None
 
 
@@ -71,10 +60,10 @@ def overload_of(callee: Any) -> tuple[Overload, tuple[Any, ...]] | None:
     if known := _overloads.get(id(callee)):
         return known[1], ()
     if type(callee) is BuiltinMethodType:
-        if staged := _methods.get((type(callee.__self__), callee.__name__)):
-            return staged, (callee.__self__,)
+        if known := _overloads.get((type(callee.__self__), callee.__name__)):
+            return known[1], (callee.__self__,)
     elif type(callee) is MethodDescriptorType:
-        if staged := _methods.get((callee.__objclass__, callee.__name__)):
-            return staged, ()
+        if known := _overloads.get((callee.__objclass__, callee.__name__)):
+            return known[1], ()
     found = next(filter(None, (find(callee) for find in precedence.FAMILIES)), None)
     return found and (found, ())

@@ -26,40 +26,30 @@ def _variables(caller: FrameType, hidden: Hidden) -> dict[str, Any]:
     return variables
 
 
-def _listing(builtin: Callable[..., Any]) -> Callable[..., Any]:
-    def list_variables(hidden: Hidden, /, *args: Any, **kwargs: Any) -> Any:
-        if args or kwargs:
-            return builtin(*args, **kwargs)
-        variables = _variables(sys._getframe(1), hidden)
-        return sorted(variables) if builtin is dir else variables
-
-    return list_variables
+def _listing(builtin: Callable[..., Any], hidden: Hidden, /, *args: Any, **kwargs: Any) -> Any:
+    if args or kwargs:
+        return builtin(*args, **kwargs)
+    variables = _variables(sys._getframe(1), hidden)
+    return sorted(variables) if builtin is dir else variables
 
 
-def _evaluating(builtin: Callable[..., Any]) -> Callable[..., Any]:
-    def evaluate(hidden: Hidden, /, *args: Any, **kwargs: Any) -> Any:
-        if not 1 <= len(args) <= 3:
-            return builtin(*args, **kwargs)
-        caller = sys._getframe(1)
-        source, globals_, locals_ = (*args, None, None)[:3]
-        if sys.version_info >= (3, 13):
-            globals_, locals_ = kwargs.pop("globals", globals_), kwargs.pop("locals", locals_)
-        if globals_ is None:
-            globals_ = caller.f_globals
-            locals_ = _variables(caller, hidden) if locals_ is None else locals_
-        flags = caller.f_code.co_flags & FUTURE_FLAGS
-        if flags and isinstance(source, str):
-            text = source.lstrip(" \t") if builtin is eval else source
-            source = compile(text, "<string>", builtin.__name__, flags, dont_inherit=True)
-        return builtin(source, globals_, locals_, **kwargs)
-
-    return evaluate
+def _evaluating(builtin: Callable[..., Any], hidden: Hidden, /, *args: Any, **kwargs: Any) -> Any:
+    if not 1 <= len(args) <= 3:
+        return builtin(*args, **kwargs)
+    caller = sys._getframe(1)
+    source, globals_, locals_ = (*args, None, None)[:3]
+    if sys.version_info >= (3, 13):
+        globals_, locals_ = kwargs.pop("globals", globals_), kwargs.pop("locals", locals_)
+    if globals_ is None:
+        globals_ = caller.f_globals
+        locals_ = _variables(caller, hidden) if locals_ is None else locals_
+    flags = caller.f_code.co_flags & FUTURE_FLAGS
+    if flags and isinstance(source, str):
+        text = source.lstrip(" \t") if builtin is eval else source
+        source = compile(text, "<string>", builtin.__name__, flags, dont_inherit=True)
+    return builtin(source, globals_, locals_, **kwargs)
 
 
-OVERLOADS: dict[Any, Callable[..., Any]] = {
-    locals: _listing(locals),
-    vars: _listing(vars),
-    dir: _listing(dir),
-    eval: _evaluating(eval),
-    exec: _evaluating(exec),
-}
+#: By the builtin's id. Each takes the builtin and the names to hide, and then the call's arguments.
+OVERLOADS = {id(builtin): _listing for builtin in (locals, vars, dir)}
+OVERLOADS |= {id(eval): _evaluating, id(exec): _evaluating}

@@ -79,7 +79,7 @@ def _overload(name: str) -> Staged:
 
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
         args = tuple(arg.scalar() if kinds.is_staged(arg) else arg for arg in args)
-        backend = next(filter(None, map(runtime.backends.tracer, args)), None)
+        backend = runtime.backends.tracer_among(args)
         if backend is None:
             return function(*args, **kwargs)
         if name in ("floor", "ceil", "trunc") and scalars.is_integral(backend, args[0]):

@@ -116,7 +116,7 @@ def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
 
 def _range(runtime: Runtime, /, *args: Any) -> Any:
     args = tuple(map(_scalar, args))
-    backend = next(filter(None, map(runtime.backends.tracer, args)), None)
+    backend = runtime.backends.tracer_among(args)
     if backend is None or len(args) > 3:
         return range(*args)
     start, stop, step = (
@@ -264,7 +264,7 @@ def _complex(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if kwargs and {*kwargs} <= {*("real", "imag")[len(args) :]}:
         args, kwargs = (*(args or [kwargs.get("real", 0)]), kwargs.get("imag", 0)), {}
     parts = [_scalar(part) for part in args]
-    backend = next(filter(None, map(runtime.backends.tracer, parts)), None)
+    backend = runtime.backends.tracer_among(parts)
     if backend is None or kwargs or len(parts) > 2:
         return complex(*args, **kwargs)
     if any("complex" in backend.type_of(part).dtype for part in parts):

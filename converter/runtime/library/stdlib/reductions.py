@@ -34,13 +34,9 @@ from converter.state.places import Opaque
 _MOST_ELEMENTS = 10_000
 
 
-def takes_masks(generator: FrameType) -> bool:
-    """Whether the generator expression that runs in this frame is being read by a reduction."""
-    return generator in _reduced()
-
-
-def _reduced() -> set[FrameType | None]:
-    return state.session.table(_reduced, set)
+def taking_masks() -> set[FrameType | None]:
+    """The frames of the generator expressions that are being read by a reduction."""
+    return state.session.table(taking_masks, set)
 
 
 def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
@@ -53,7 +49,7 @@ def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
 
 def masked_elements(generator: Any) -> list[Any]:
     """The elements of a generator expression, with a mask on each whose `if` is traced."""
-    _reduced().add(generator.gi_frame)
+    taking_masks().add(generator.gi_frame)
     return list(generator)
 
 
@@ -64,7 +60,7 @@ def _masked_list(iterable: Any) -> list[Any] | None:
 
 def _present(runtime: Runtime, iterable: Any) -> Iterator[tuple[Any, Any]]:
     if type(iterable) is GeneratorType:
-        _reduced().add(iterable.gi_frame)
+        taking_masks().add(iterable.gi_frame)
     for item in _masked_list(iterable) or runtime.elements(iterable):
         if type(item) is not Masked:
             yield item, True
@@ -185,8 +181,7 @@ def _finds(runtime: Runtime, iterable: Any, wanted: bool) -> Any:
                 yield None, test is wanted
 
     tests = [test for _, test in _until_certain(runtime, hits())]
-    backend = next(filter(None, map(backends.tracer, tests)), None)
-    if backend is None:
+    if (backend := backends.tracer_among(tests)) is None:
         return bool(tests)
     return functools.reduce(functools.partial(conditions.either, backend), tests)
 
@@ -197,17 +192,7 @@ class _Best(NamedTuple):
     exists: Any
 
 
-@registry.overload(MIN)
-def min_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    return _extreme(runtime, MIN, args, **kwargs)
-
-
-@registry.overload(MAX)
-def max_(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    return _extreme(runtime, MAX, args, **kwargs)
-
-
-def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any:
+def _extreme(builtin: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     key, default = kwargs.get("key"), kwargs.get("default", UNBOUND)
     if not args or kwargs.keys() - {"key", "default"} or len(args) > 1 and default is not UNBOUND:
         return builtin(*args, **kwargs)
@@ -235,11 +220,13 @@ def _extreme(runtime: Runtime, builtin: Any, args: Any, /, **kwargs: Any) -> Any
     return best.value
 
 
+registry.overload(MIN)(functools.partial(_extreme, MIN))
+registry.overload(MAX)(functools.partial(_extreme, MAX))
+
+
 def _better(runtime: Runtime, beats: Any, best: _Best, candidate: _Best) -> _Best:
     wins = ordering.compare(runtime, beats, candidate.key, best.key)
-    backend = next(
-        filter(None, map(runtime.backends.tracer, (wins, best.exists, candidate.exists))), None
-    )
+    backend = runtime.backends.tracer_among((wins, best.exists, candidate.exists))
     if backend is None:
         return candidate if wins else best
     wins = conditions.either(backend, wins, conditions.negate(backend, best.exists))

@@ -35,7 +35,7 @@ def _watch(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
         if owner is not None and hasattr(operands[0], "shape"):
             _check_indices(owner, operands[0], operands[1])
     elif spelling := SPELLINGS.get(operation):
-        backend = next(filter(None, map(runtime.backends.tracer, operands)), None)
+        backend = runtime.backends.tracer_among(operands)
         if backend is not None and all(_is_plain(backend, value) for value in operands):
             _check_arithmetic(backend, spelling.plain or operation, operands)
     return NotImplemented

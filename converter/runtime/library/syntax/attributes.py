@@ -61,7 +61,8 @@ def _read(runtime: Runtime, owner: Any, name: str) -> Any:
 
 
 def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
-    owner = _without_noting(owner) if name == "append" else kinds.current(owner)
+    only_appends = name == "append" and type(owner) is list  # That is no read of the list.
+    owner = kinds.LIFTINGS[list].current(owner) if only_appends else kinds.current(owner)
     kind: Any = type(owner)
     if kind is OneOf:
         return _read_choice(runtime, owner, name)
@@ -69,7 +70,7 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if backend := runtime.backends.owner(owner):
         if (number := numbers.python_type(owner)) and name in _OF_NUMBERS and number is not complex:
-            return _OF_NUMBERS[name](runtime, owner)
+            return _of_number(runtime, owner, number, name)
         value = backend.get_attribute(owner, name)
         if state.reads is not None:
             state.reads.attribute(owner, name)
@@ -94,11 +95,6 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
         pass
     method = special_methods.converted(runtime, owner, "__getattr__")
     return method(name) if method else kind.__getattr__(owner, name)
-
-
-def _without_noting(owner: Any) -> Any:
-    """Appending to a list is no read of it."""
-    return kinds.LIFTINGS[list].current(owner) if type(owner) is list else kinds.current(owner)
 
 
 def _read_choice(runtime: Runtime, choice: OneOf, name: str) -> Any:
@@ -223,22 +219,16 @@ class Attributes:
 
 _hold, held_by = vars(Attributes)["held"].__set__, vars(Attributes)["held"].__get__
 
-_OF_NUMBERS: dict[str, Callable[[Runtime, Any], Any]] = {
-    "real": lambda _, number: number,
-    "numerator": lambda _, number: number,
-    "imag": lambda *_: 0,
-    "denominator": lambda *_: 1,
-    "conjugate": lambda _, number: lambda: number,
-    "is_integer": lambda runtime, number: (
-        lambda: algorithms.run(runtime, algorithms.is_integer, number)
-    ),
-    "bit_length": lambda runtime, number: (
-        lambda: algorithms.run(runtime, algorithms.bit_length, number)
-    ),
-    "bit_count": lambda runtime, number: (
-        lambda: algorithms.run(runtime, algorithms.bit_count, number)
-    ),
-}
+_ALGORITHMS = ("is_integer", "bit_length", "bit_count")
+_OF_NUMBERS = frozenset({"real", "numerator", "imag", "denominator", "conjugate", *_ALGORITHMS})
+
+
+def _of_number(runtime: Runtime, number: Any, kind: type, name: str) -> Any:
+    if name in _ALGORITHMS:
+        return lambda: algorithms.run(runtime, getattr(algorithms, name), number)
+    if name == "conjugate":
+        return lambda: number
+    return {"imag": kind().imag, "denominator": 1}.get(name, number)
 
 
 @registry.overload(getattr)

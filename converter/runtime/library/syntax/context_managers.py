@@ -64,12 +64,8 @@ class _Converted:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
         with self._opened:
-            is_staged = (
-                self._level
-                and self._level.continuations
-                and not isinstance(error, StagingError | catching.Restart)
-            )
-            ending = exceptions.ending_of(self._level, error) if self._level and is_staged else None
+            level = None if isinstance(error, StagingError | catching.Restart) else self._level
+            ending = exceptions.ending_of(level, error) if level and level.continuations else None
         if ending is None:
             return self._call("__exit__", kind, error, traceback)
         self._leave(ending)

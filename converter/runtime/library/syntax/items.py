@@ -55,10 +55,6 @@ def _parts(index: Any) -> list[Any]:
     ]
 
 
-def _tracer_among(runtime: Runtime, values: list[Any]) -> Backend | None:
-    return next(filter(None, map(runtime.backends.tracer, values)), None)
-
-
 def _choice_among(container: Any, index: Any) -> OneOf | None:
     if type(container) is OneOf:
         return container
@@ -89,12 +85,15 @@ def _as_position(index: Any) -> Any:
     return index.scalar() if kinds.is_staged(index) else index
 
 
+@registry.overload(operator.getitem)
 def read(runtime: Runtime, container: Any, index: Any) -> Any:
     container, index = kinds.current(container), kinds.replaced_in(index, lambda staged: staged)
     if type(container) is Part:
         return container[index]
-    if _choice_among(container, index) is not None:
-        return _read_choice(runtime, container, index)
+    if (choice := _choice_among(container, index)) is not None:
+        if choice is container and _holds_in_each(runtime, choice, index):
+            return picking.mapped(choice, lambda one: read(runtime, one, index))
+        return splitting.split(choice, lambda _: read(runtime, container, index))
     if (result := _by_overload(runtime, operator.getitem, container, index)) is not NotImplemented:
         return result
     if isinstance(container, Padded):
@@ -119,7 +118,11 @@ def read_past_method(runtime: Runtime, reader: Any, container: Any, index: Any) 
         return container[index]
     if isinstance(container, dict):
         if type(index) not in ATOMS and membership.is_traced_key(runtime, index):
-            return tables.look_up(runtime, container, index, *_default_of(container))
+            if type(container) is collections.Counter:
+                return tables.look_up(runtime, container, index, 0)
+            if hasattr(container, "__missing__"):
+                membership.refuse_key("A new key of this dict")
+            return tables.look_up(runtime, container, index)
         if hasattr(type(container), "__missing__") and not dict.__contains__(container, index):
             if method := special_methods.converted(runtime, container, "__missing__"):
                 return method(index)
@@ -138,26 +141,12 @@ def read_past_method(runtime: Runtime, reader: Any, container: Any, index: Any) 
     return log.made(item) if type(index) is slice and type(container) is list else item
 
 
-def _default_of(table: dict[Any, Any]) -> tuple[Any, ...]:
-    if type(table) is collections.Counter:
-        return (0,)
-    return membership.refuse_key("A new key of this dict") if hasattr(table, "__missing__") else ()
-
-
 def _is_sequence(runtime: Runtime, container: Any) -> bool:
     """A framework's list of layers is one too."""
     if isinstance(container, _SEQUENCES):
         return True
     is_model = any(backend.state_of(container) is not None for backend in runtime.backends.all())
     return is_model and hasattr(type(container), "__len__") and not hasattr(container, "keys")
-
-
-def _read_choice(runtime: Runtime, container: Any, index: Any) -> Any:
-    choice = _choice_among(container, index)
-    assert choice is not None
-    if choice is container and _holds_in_each(runtime, choice, index):
-        return picking.mapped(choice, lambda one: read(runtime, one, index))
-    return splitting.split(choice, lambda _: read(runtime, container, index))
 
 
 def _holds_in_each(runtime: Runtime, choice: OneOf, index: Any) -> bool:
@@ -173,7 +162,7 @@ def _holds_in_each(runtime: Runtime, choice: OneOf, index: Any) -> bool:
 
 def _read_array(runtime: Runtime, owner: Backend | None, array: Any, given: Any) -> Any:
     index = _with_arrays(runtime, owner, given) if owner and owner.immutable_arrays else given
-    backend = _tracer_among(runtime, _parts(index)) or selections.backend_of(_parts(index))
+    backend = runtime.backends.tracer_among(_parts(index)) or selections.backend_of(_parts(index))
     if backend and owner is None:
         owner, array = backend, backend.cast(array, backend.type_of(array))
     if owner is None:
@@ -218,19 +207,23 @@ def _with_arrays(runtime: Runtime, backend: Backend, index: Any) -> Any:
     if type(index) is tuple:
         return tuple(_with_arrays(runtime, backend, part) for part in index)
     if type(index) is list and index and all(is_numeric(part, backend) for part in index):
-        if _tracer_among(runtime, index):
+        if runtime.backends.tracer_among(index):
             return iterators.stack(backend, index)
         return sys.modules["numpy"].asarray(index)
     return index
 
 
+@registry.overload(operator.setitem, operator.delitem)
 def write(runtime: Runtime, container: Any, index: Any, *value: Any) -> None:
     """Without a value, the item is deleted."""
     container, index = kinds.current(container), kinds.replaced_in(index, lambda staged: staged)
     if (choice := _choice_among(container, index)) is not None:
         if choice is container and value and _holds_in_each(runtime, choice, index):
-            return _write_each(runtime, choice, index, *value)
-        splitting.split(choice, lambda _: write(runtime, container, index, *value))
+            for tag, one in choice.alternatives.items():
+                is_it, old = choice.is_among(frozenset({tag})), read(runtime, one, index)
+                write(runtime, one, index, picking.select(choice.backend, is_it, value[0], old))
+        else:
+            splitting.split(choice, lambda _: write(runtime, container, index, *value))
         return None
     is_stored = container_owner(container) is not None
     if value and not is_stored and type(choice := kinds.current(value[0])) is OneOf:
@@ -254,12 +247,6 @@ def write(runtime: Runtime, container: Any, index: Any, *value: Any) -> None:
     else:
         writer = special_method(type(container), special)
         write_past_method(runtime, writer or operation, container, index, *value)
-
-
-def _write_each(runtime: Runtime, choice: OneOf, index: Any, value: Any) -> None:
-    for tag, container in choice.alternatives.items():
-        is_it, old = choice.is_among(frozenset({tag})), read(runtime, container, index)
-        write(runtime, container, index, picking.select(choice.backend, is_it, value, old))
 
 
 def write_past_method(
@@ -296,7 +283,7 @@ def _write_array(
 ) -> None:
     if owner is None:
         block = log.block()
-        backend = _tracer_among(runtime, [*_parts(index), value])
+        backend = runtime.backends.tracer_among([*_parts(index), value])
         if backend is None and block and block.is_outer(array):
             backend = next(iter(runtime.backends.tracing()), None)
         if backend is None:
@@ -322,10 +309,6 @@ def _set(runtime: Runtime, backend: Backend, array: Any, index: Any, value: Any)
         selections.require_staged_by_need(backend, index)
         return selections.written(backend, array, index, value)
     return backend.set_item(array, index, value)
-
-
-registry.overload(operator.getitem)(read)
-registry.overload(operator.setitem, operator.delitem)(write)
 
 
 class Items:
@@ -362,12 +345,8 @@ class Parts:
         if type(whole) is Part:
             return Part(self._runtime, whole.array, [*whole.indices, index])
         owner = self._runtime.backends.owner(whole)
-        if (
-            owner is not None
-            and owner.immutable_arrays
-            or _is_numpy(whole)
-            and type(whole) not in kinds.LIFTINGS
-        ):
+        is_replaced = _is_numpy(whole) and type(whole) not in kinds.LIFTINGS
+        if is_replaced or owner is not None and owner.immutable_arrays:
             return Part(self._runtime, whole, [index])
         return read(self._runtime, whole, index)
 

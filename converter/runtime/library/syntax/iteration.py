@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,33 +45,19 @@ def iterable(runtime: Runtime, value: Any) -> Any:
         if method := special_methods.converted(runtime, value, "__getitem__"):
             return log.made(_by_position(method))
     if special_methods.is_users(runtime, type(value), "__next__"):
-        return value if hasattr(type(value), "send") else log.made(_Stepping(runtime, value))
+        steps = map(functools.partial(next_, runtime), itertools.repeat(value))
+        return value if hasattr(type(value), "send") else log.made(steps)
     will_advance(runtime, value)
     return value
 
 
 def _by_position(get: Any) -> Iterator[Any]:
-    position = 0
-    while True:
+    for position in itertools.count():
         try:
             item = get(position)
         except (IndexError, StopIteration):
             return
         yield item
-        position += 1
-
-
-class _Stepping:
-    """One of the user's iterators, with `__next__` converted."""
-
-    def __init__(self, runtime: Runtime, iterator: Any) -> None:
-        self._runtime, self._iterator = runtime, iterator
-
-    def __iter__(self) -> _Stepping:
-        return self
-
-    def __next__(self) -> Any:
-        return next_(self._runtime, self._iterator)
 
 
 def has_one_length(choice: OneOf) -> bool:

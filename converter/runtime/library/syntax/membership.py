@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import operator
+import sys
 from collections.abc import Collection
 from typing import Any, NoReturn
 
@@ -15,16 +16,19 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.library.stdlib import ordering
-from converter.runtime.library.syntax import iteration, operators, searching
+from converter.runtime.library.syntax import iteration, operators
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.merging import picking
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import induction, numbers, scalars
 from converter.runtime.values.one_of import OneOf
 from converter.state.markers import ATOMS
 
 _SEQUENCES: tuple[type[Collection[Any]], ...] = (list, tuple, collections.deque, type({}.values()))
 _HASHED: tuple[type[Collection[Any]], ...] = (set, frozenset, dict, type({}.keys()))
 _SEARCHED_AT_ONCE: tuple[type[Collection[Any]], ...] = (*_HASHED, str, bytes, range)
+#: Fewer are compared one by one.
+_FEWEST_KEYS = 16
+_KEY_DTYPES = ("int8", "int16", "int32", "int64", "uint8", "uint16")
 
 
 def is_traced_key(runtime: Runtime, key: Any) -> bool:
@@ -59,24 +63,21 @@ def key(runtime: Runtime, value: Any, use: str = "This key") -> Any:
     return refuse_key(use) if is_refused else value
 
 
+@registry.overload(operator.contains)
 def contains(runtime: Runtime, container: Any, item: Any) -> Any:
     container, item = kinds.current(container), kinds.current(item)
     if type(item) in ATOMS and isinstance(container, _SEARCHED_AT_ONCE):
         if type(container).__module__ == "builtins":
             return item in container
-    if type(item) is OneOf and _are_constants(item.alternatives.values(), container):
-        return picking.mapped(item, lambda one: one in container)
+    if type(item) is OneOf and type(container) in (list, tuple, set, frozenset, dict):
+        if ATOMS.issuperset(map(type, [*item.alternatives.values(), *container])):
+            return picking.mapped(item, lambda one: one in container)
     if OneOf in (type(container), type(item)):
         return splitting.over_choices(functools.partial(contains, runtime), [container, item])
     found = operators.by_rule(runtime, operator.contains, container, item)
     if found is NotImplemented:
         found = _contains(runtime, container, item)
     return operators.as_bool(runtime, operators.truth(runtime, found))
-
-
-def _are_constants(items: Any, container: Any) -> bool:
-    is_plain = type(container) in (list, tuple, set, frozenset, dict)
-    return is_plain and ATOMS.issuperset(map(type, [*items, *container]))
 
 
 def _contains(runtime: Runtime, container: Any, item: Any) -> Any:
@@ -93,7 +94,7 @@ def _contains(runtime: Runtime, container: Any, item: Any) -> Any:
     if isinstance(container, _SEQUENCES + _HASHED):
         if type(item) in ATOMS and ATOMS.issuperset(map(type, container)):
             return item in container
-        if (place := searching.place_among(runtime, container, item)) is not None:
+        if (place := place_among(runtime, container, item)) is not None:
             return place < len(container)
         return _any_equal(runtime, container, item)
     backend = runtime.backends.tracer(container) or runtime.backends.tracer(item)
@@ -109,6 +110,36 @@ def _contains(runtime: Runtime, container: Any, item: Any) -> Any:
     if hasattr(type(container), "__contains__"):
         return (item.refuse("searching for it") if kinds.is_staged(item) else item) in container
     return _any_equal(runtime, iteration.elements(runtime, container), item)
+
+
+def place_among(runtime: Runtime, keys: Collection[Any], key: Any) -> Any:
+    """The traced position of `key`, or `len(keys)` if it is absent. None if this does not apply.
+
+    It finds an int among many constant ones, with a program that does not grow with them.
+    """
+    if len(keys) < _FEWEST_KEYS or "numpy" not in sys.modules or set(map(type, keys)) != {int}:
+        return None
+    key = key.scalar() if kinds.is_staged(key) and getattr(key, "is_scalar", False) else key
+    backend = runtime.backends.tracer(key)
+    if backend is None or not induction.fits(backend, (min(keys), max(keys))):
+        return None
+    kind = backend.type_of(key)
+    is_too_wide = kind.dtype == "int64" and induction.bits_of(backend, int) < 64
+    if kind.shape != () or kind.dtype not in _KEY_DTYPES or is_too_wide:
+        return None
+    key, pairs = scalars.to_int(backend, key), sorted(zip(keys, range(len(keys)), strict=True))
+    ordered, places = zip(*pairs, strict=True)
+    # A binary search for the last key that is not greater. The padding only repeats the last.
+    steps = (len(keys) - 1).bit_length()
+    ordered += ordered[-1:] * (2**steps - len(keys))
+    places += places[-1:] * (2**steps - len(keys))
+    row: Any = backend.cast(0, backend.type_of(0))
+    for step in reversed(range(steps)):
+        further = row + 2**step
+        is_reached = backend.truth(induction.from_table(backend, ordered, further) <= key)
+        row = scalars.select(backend, is_reached, further, row)
+    is_found = backend.truth(induction.from_table(backend, ordered, row) == key)
+    return scalars.select(backend, is_found, induction.from_table(backend, places, row), len(keys))
 
 
 def _in_range(runtime: Runtime, values: Any, item: Any) -> Any:
@@ -129,27 +160,22 @@ def _any_equal(runtime: Runtime, members: Any, item: Any) -> Any:
     return found
 
 
-registry.overload(operator.contains)(contains)
-
-
 @registry.overload(hash)
 def _hash(runtime: Runtime, value: Any, /) -> Any:
     method = special_methods.converted(runtime, value, "__hash__")
     return method() if method else hash(key(runtime, value, "`hash`"))
 
 
-def _hashing(builtin: Any, name: str) -> registry.Overload:
+def _hashing(builtin: Any, name: str, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     """For a callee that hashes the items of its first argument."""
-
-    def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-        if not args or isinstance(args[0], dict | set | frozenset):
-            return builtin(*args, **kwargs)
-        items = [key(runtime, item, name) for item in iteration.elements(runtime, args[0])]
-        return builtin(items, *args[1:], **kwargs)
-
-    return overload
+    if not args or isinstance(args[0], dict | set | frozenset):
+        return builtin(*args, **kwargs)
+    items = [key(runtime, item, name) for item in iteration.elements(runtime, args[0])]
+    return builtin(items, *args[1:], **kwargs)
 
 
-registry.overload(set)(_hashing(set, "A set"))
-registry.overload(frozenset)(_hashing(frozenset, "A set"))
-registry.overload(collections.Counter)(_hashing(collections.Counter, "A Counter"))
+registry.overload(set)(functools.partial(_hashing, set, "A set"))
+registry.overload(frozenset)(functools.partial(_hashing, frozenset, "A set"))
+registry.overload(collections.Counter)(
+    functools.partial(_hashing, collections.Counter, "A Counter")
+)

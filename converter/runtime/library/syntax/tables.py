@@ -12,12 +12,14 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry
 from converter.runtime.library.stdlib import ordering
-from converter.runtime.library.syntax import membership, searching
+from converter.runtime.library.syntax import membership
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number import scalars
 from converter.state import log
 from converter.state.markers import UNBOUND
 from converter.state.places import container_owner
+
+_ABSENT = "the traced key is not in this dict"
 
 
 def position(backend: Backend, index: Any, length: Any) -> Any:
@@ -59,33 +61,25 @@ def put(backend: Backend, table: Any, keys: Sequence[Any], at: Any, value: Any) 
         owner.write(key, picking.select(backend, backend.truth(at == candidate), value, table[key]))
 
 
-def _find(runtime: Runtime, table: Any, key: Any) -> tuple[Backend | None, list[Any], Any]:
+def _find(runtime: Runtime, table: Any, key: Any) -> tuple[Any, list[Any], Any]:
     """The keys that `key` could equal, and its position among them: their count if it is absent."""
     _require_staged_by_need(table)
-    if (place := searching.place_among(runtime, table, key)) is not None:
+    if (place := membership.place_among(runtime, table, key)) is not None:
         return runtime.backends.tracer(place), list(table), place
     tests = {known: ordering.is_equal(runtime, key, known) for known in table}
     tests = {known: test for known, test in tests.items() if test is not False}
-    backend = next(filter(None, map(runtime.backends.tracer, tests.values())), None)
+    backend = runtime.backends.tracer_among(tests.values())
     at: Any = len(tests)
     for candidate, test in enumerate(tests.values()):
         at = scalars.select(backend, test, candidate, at) if backend else candidate
     return backend, list(tests), at
 
 
-def _require_key(backend: Backend | None, is_absent: Any) -> None:
-    error = KeyError("the traced key is not in this dict")
-    if backend is None and is_absent:
-        raise checks.as_if_raised(error)
-    if backend is not None:
-        checks.require(backend, is_absent, error)
-
-
 def look_up(runtime: Runtime, table: Any, key: Any, default: Any = UNBOUND) -> Any:
     backend, keys, at = _find(runtime, table, key)
     values = [table[known] for known in keys]
     if default is UNBOUND:
-        _require_key(backend, at == len(keys))
+        checks.require(backend, at == len(keys), KeyError(_ABSENT))
     else:
         values.append(default)
     return pick(backend, table, values, at) if backend else values[at]
@@ -95,7 +89,7 @@ def assign(runtime: Runtime, table: Any, key: Any, value: Any) -> None:
     backend, keys, at = _find(runtime, table, key)
     if backend is None:
         membership.refuse_key("A new key of this dict")
-    _require_key(backend, at == len(keys))
+    checks.require(backend, at == len(keys), KeyError(_ABSENT))
     put(backend, table, keys, at, value)
 
 

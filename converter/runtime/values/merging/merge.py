@@ -45,9 +45,7 @@ class Slot(NamedTuple):
 
 def fill(backend: Backend, slot: Slot, value: Any) -> Any:
     """One path's value for a slot, with the slot's type."""
-    if type(value) is Computed:
-        value = value.function(*value.operands)
-    return backend.cast(False if value is UNNEEDED else value, slot.type)
+    return backend.cast(False if value is UNNEEDED else kinds.evaluated(value), slot.type)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

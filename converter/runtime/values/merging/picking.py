@@ -13,7 +13,7 @@ from converter.runtime.core import conditions
 from converter.runtime.core.conditions import Narrowing
 from converter.runtime.values import aliases, kinds
 from converter.runtime.values.kinds import Filled
-from converter.runtime.values.merging import wording
+from converter.runtime.values.merging import variables, wording
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot, fill
 from converter.runtime.values.number import numbers
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
@@ -127,5 +127,6 @@ def relate_flags_to_tags(join: Join, filled: Sequence[Any]) -> None:
 def noted(backend: Backend, slot: Slot, value: Any, sources: Sequence[Any] | None = None) -> Any:
     """A slot's merged value, with what is known of the values that it may be."""
     sources = slot.values if sources is None else sources
-    aliases.note_merged(backend, value, slot.values)
+    aliases.note_shared_memory(backend, value, slot.values)
+    variables.merged_from(backend, value, slot.values)
     return numbers.merged_from(backend, value, [s for s in sources if type(s) is not kinds.Typed])

@@ -21,14 +21,12 @@ def read_variables() -> dict[int, tuple[Any, list[Any]]]:
     return state.session.table(read_variables, dict)
 
 
-def _behind(value: Any) -> list[Any]:
-    return read_variables().get(id(value), (value, []))[1]
-
-
 def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> None:
-    found = [v for s in sources for v in ([s] if backend.is_variable(s) else _behind(s))]
+    known, found = read_variables(), []
+    for source in sources:
+        found += [source] if backend.is_variable(source) else known.get(id(source), (None, []))[1]
     if found:
-        read_variables()[id(value)] = value, found
+        known[id(value)] = value, found
 
 
 def before_assigning(backends: Backends, variable: Any, assigned: Any = None) -> None:
