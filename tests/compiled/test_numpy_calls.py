@@ -296,17 +296,14 @@ def test_verify_finds_a_wrong_gradient_by_finite_differences(on_jax):
         verify(lambda x: x * stop(x), [(np.ones(2),)], framework="jax", gradients=True)
 
 
-def test_a_namespace_made_on_both_sides_is_merged_unless_it_holds_itself():
+def test_a_namespace_made_on_both_sides_is_merged_unless_it_holds_itself(jit):
     def made(value, is_cyclic):
         box = types.SimpleNamespace(value=value)
         box.ring = [box] if is_cyclic else []
         return box
 
     def either(is_cyclic):
-        return function(
-            lambda x: made(x * 2, is_cyclic) if x.sum() > 3 else made(x * 5, is_cyclic),
-            framework="jax",
-        )
+        return jit(lambda x: made(x * 2, is_cyclic) if x.sum() > 3 else made(x * 5, is_cyclic))
 
     assert either(False)(np.ones(2)).value.tolist() == [5, 5]
     with pytest.raises(StagingError, match="ring"):
