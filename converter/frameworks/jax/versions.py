@@ -350,6 +350,14 @@ def is_in_checkify() -> bool:
     return any(frame.f_globals is vars(checkify) for frame, _ in frames)
 
 
+HIGH_CALL = "call_hi_primitive"
+
+
+def expansion_of_high_call(equation: Any) -> Callable[..., Any]:
+    """What a "high" primitive, such as `searchsorted`, stands for."""
+    return functools.partial(equation.primitive.to_lojax, **equation.params)
+
+
 def lowers_its_own_program(primitive: Any) -> None:
     """From 0.11 on, some of `jax.numpy` is "high" primitives, which `lower_fun` expands in time."""
     primitive.is_high = lambda *_, **__: False

@@ -17,7 +17,7 @@ def python_function(name: str, result: type | None, *parameters: type) -> Callab
 
 @functools.cache
 def load_blas() -> None:
-    """From the table that SciPy publishes for compiled code. JAX depends on SciPy."""
+    """From the table that SciPy publishes for compiled code."""
     capsules = importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__
     capsule_type, text = ctypes.py_object, ctypes.c_char_p
     name_of = python_function("PyCapsule_GetName", text, capsule_type)

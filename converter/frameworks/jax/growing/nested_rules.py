@@ -16,7 +16,7 @@ from converter.frameworks.jax.growing.dimensions import Dimensions
 from converter.frameworks.jax.growing.equations import PaddedEquation, rule, run
 
 
-@rule("closed_call jit remat2", spreads=False)
+@rule(" ".join(["closed_call", "remat2", *versions.JIT_NAMES]), spreads=False)
 def _inline(step: PaddedEquation) -> Any:
     return run(step.params.get("jaxpr") or step.params["call_jaxpr"], step.sizes, *step.operands)
 

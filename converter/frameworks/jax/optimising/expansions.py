@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from converter.backends.values import Values
-from converter.frameworks.jax import jaxprs
+from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.jaxprs import Equation, Function
 from converter.frameworks.jax.optimising.sorting import in_total_order, sort
 from converter.frameworks.jax.versions import ClosedJaxpr
@@ -99,6 +99,8 @@ def _is_real(variable: Any) -> bool:
 def expansion_of(equation: Equation) -> Function | None:
     name, params = equation.primitive.name, equation.params
     expand = _EXPANSIONS.get(name)
+    if name == versions.HIGH_CALL:
+        return versions.expansion_of_high_call(equation)
     if name == "sort" and not all(map(_is_real, equation.invars[: params["num_keys"]])):
         return None
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
