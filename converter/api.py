@@ -40,7 +40,7 @@ def convert(  # type: ignore[misc]
     backends: Iterable[Backend | type[Backend]] = (),
     include: Iterable[str | ModuleType] = (),
     exclude: Iterable[str | ModuleType] = (),
-    numpy: bool = False,
+    numpy: bool | Literal["32-bit"] = False,
     capacity: int | None = None,
 ) -> Any:
     """Convert a function, so that its control flow is staged when it meets traced values.
@@ -54,7 +54,8 @@ def convert(  # type: ignore[misc]
         so do a framework array's indices, integer overflow, division by zero and math domains.
     backends: back ends for this function and its callees, ahead of the registered ones.
     include, exclude: modules whose functions are, or are not, converted as callees.
-    numpy: the arguments mean NumPy arrays and Python numbers.
+    numpy: the arguments mean NumPy arrays and Python numbers. On JAX that needs `jax_enable_x64`,
+        unless it is "32-bit", which takes narrow types and checks their integers for overflow.
     capacity: the most items, or levels of recursion, where no bound is known.
     """
     options = Options.checked(

@@ -25,7 +25,7 @@ class Options:
     exclude: tuple[str, ...] = ()
     #: The passes that follow the user's. Only `converter.testing` and `converter show` choose.
     built_in: tuple[type[Base], ...] = pipeline.BUILT_IN
-    numpy: bool = False
+    numpy: bool | Literal["32-bit"] = False
     capacity: int | None = None
 
     @staticmethod
@@ -38,7 +38,7 @@ class Options:
         backends: Iterable[Backend | type[Backend]] = (),
         include: Iterable[str | ModuleType] = (),
         exclude: Iterable[str | ModuleType] = (),
-        numpy: bool = False,
+        numpy: bool | Literal["32-bit"] = False,
         capacity: int | None = None,
     ) -> Options:
         is_usual = recursive and checks is True and capacity is None
@@ -53,6 +53,8 @@ class Options:
                 as_instance(backend)
         if isinstance(checks, str) and checks != "all":
             raise ValueError(f'`checks` takes True, False or "all", not {checks!r}.')
+        if isinstance(numpy, str) and numpy != "32-bit":
+            raise ValueError(f'`numpy` takes True, False or "32-bit", not {numpy!r}.')
         if capacity is not None and (capacity := operator.index(capacity)) < 1:
             raise ValueError(f"`capacity` must be 1 or more, not {capacity}.")
         return Options(
@@ -63,7 +65,7 @@ class Options:
             backends=backends,
             include=_module_names("include", include),
             exclude=_module_names("exclude", exclude),
-            numpy=bool(numpy),
+            numpy="32-bit" if numpy == "32-bit" else bool(numpy),
             capacity=capacity,
         )
 

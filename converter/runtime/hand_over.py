@@ -78,7 +78,7 @@ class _Call:
                 if self.is_numpy_code:
                     args, kwargs = arguments.adopted(runtime.backends, (args, kwargs))
                 if rules := self.is_numpy_code and numpy.rules_in_force():
-                    rules.warn_of_widths(self.function)
+                    rules.require_widths(self.function)
                 result = self.function(*args, **kwargs)
                 if rules and entered.is_outermost:
                     result = rules.with_real_arrays_staged(result)

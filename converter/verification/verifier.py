@@ -54,7 +54,7 @@ class Verifier:
 
     def check(self, index: int, args: tuple[Any, ...]) -> None:
         example = self._example(f"examples[{index}]", args)
-        on_numpy = self._conversion.numpy
+        on_numpy = bool(self._conversion.numpy)
         reference = getattr(self._original, "py_func", self._original)
         with uncompiled():
             eager = example.run(reference, on_numpy)

@@ -59,7 +59,7 @@ def test_gradients_and_batches_keep_working():
 
 
 def test_numpy_code_can_be_a_reducer():
-    times = convert(lambda a, b: a * b, numpy=True)
+    times = convert(lambda a, b: a * b, numpy="32-bit")
     x = jnp.arange(1.0, 5)
     assert jax.jit(lambda x: jax.lax.reduce(x, 1.0, times, (0,)))(x) == 24
     assert jax.jit(lambda x: x.at[2].apply(lambda a: times(a, a)))(x)[2] == 9
@@ -70,14 +70,14 @@ def test_numpy_code_can_return_and_fill_a_list_that_grows():
         kept += [item for item in x if item > 3]
         return kept, sorted(kept)
 
-    got = to_python(jax.jit(convert(positive, numpy=True))(X[:9], []))
+    got = to_python(jax.jit(convert(positive, numpy="32-bit"))(X[:9], []))
     assert got == positive(X[:9], [])
 
 
 def test_numpy_code_that_raises_runs_once_and_keeps_its_writes():
     scales, kept = iter([-1, 2]), []
 
-    @convert(numpy=True)
+    @convert(numpy="32-bit")
     def scaled(x):
         kept.append(x + 1)
         if (scale := next(scales)) < 0:
@@ -102,7 +102,7 @@ def test_a_custom_rule_gives_the_value_and_the_second_derivative(is_numpy_code):
             x = x / 2 + quantised(x)
         return x.sum()
 
-    converted, x = jax.jit(convert(total, numpy=is_numpy_code)), jnp.array([0.3, 2.0])
+    converted, x = jax.jit(convert(total, numpy=is_numpy_code and "32-bit")), jnp.array([0.3, 2.0])
     for transformed in jax.value_and_grad, jax.hessian:
         for got, want in zip(transformed(converted)(x), transformed(total)(x), strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-6)

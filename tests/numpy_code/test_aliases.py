@@ -199,6 +199,6 @@ def test_many_branches_in_a_row_stay_linear():
             x[0] = 0
             return x
 
-        return len(str(jax.make_jaxpr(convert(chain, numpy=True))(V)))
+        return len(str(jax.make_jaxpr(convert(chain, numpy="32-bit"))(V)))
 
     assert size(24) < 2.5 * size(12)

@@ -1,7 +1,6 @@
 """NumPy's meaning for arguments, writes and errors, and where a framework's own takes over."""
 
 import math
-import warnings
 
 import numpy as np
 import pytest
@@ -198,17 +197,6 @@ def test_a_staged_buffer_goes_on_to_the_framework(jax):
 def test_a_table_that_does_not_fit_32_bits_is_refused(jax, table):
     with pytest.raises(StagingError, match="jax_enable_x64"):
         jax.jit(convert(lambda i: table[i] > 1))(0)
-
-
-def test_narrow_widths_give_one_warning(jax):
-    def double(a):
-        return a * 2
-
-    converted = convert(double, numpy=True)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        jax.jit(converted)(V), jax.jit(converted)(V[:2])
-    assert ["jax_enable_x64" in str(warning.message) for warning in caught] == [True]
 
 
 def kick(v):

@@ -112,7 +112,7 @@ def test_an_item_is_written_without_touching_the_rest(view):
         view(a)[i, 2] += 1
         return a
 
-    program = jax.make_jaxpr(convert(bump, numpy=True, checks=False))(np.zeros((50, 100)), 1)
+    program = jax.make_jaxpr(convert(bump, numpy="32-bit", checks=False))(np.zeros((50, 100)), 1)
     equations = program.eqns[-1].params["quick"].eqns[-1].params["jaxpr"].eqns
     large = [e.primitive.name for e in equations if any(v.aval.size > 1 for v in e.outvars)]
     assert [name for name in large if name != "reshape"] == ["dynamic_update_slice"]

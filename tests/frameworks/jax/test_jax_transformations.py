@@ -338,7 +338,7 @@ def test_tracing_does_not_double_with_each_level(header, is_numpy_code):
         counted = functools.partial(count.write, b"x")
         source = f"def f(x, n):\n{textwrap.indent(body, '    ')}\n    return inner"
         f = define(source.replace("counted(", "int(counted()) * ("), counted=counted)
-        got = jax.jit(convert(f, numpy=is_numpy_code))(jnp.ones(3), 2)
+        got = jax.jit(convert(f, numpy=is_numpy_code and "32-bit"))(jnp.ones(3), 2)
         np.testing.assert_allclose(got, f(np.ones(3), 2))
         with count:
             return count.tell() - 2**depth  # The others are from the run on NumPy.

@@ -78,7 +78,7 @@ def shortest_rolled(runtime: Runtime, site: LoopSite) -> int | None:
     tracing = runtime.backends.tracing()
     if len(tracing) != 1 or not state.scope_depth or not _can_be_a_block(site):
         return None
-    return tracing[0].shortest_rolled(state.session.options.numpy)
+    return tracing[0].shortest_rolled(bool(state.session.options.numpy))
 
 
 class _Attempts:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.backends.numpy_layer import Tensor
+from converter.runtime.library.numpy import overflow
 from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
@@ -277,7 +278,7 @@ def set_item(array: NumpyArray, index: Any, value: Any, combine: str | None = No
     new = fitted(operand, array.dtype, tuple(picked[axis] for axis in order))
     if 0 not in picked and layout.size:
         new = framework.transpose(new, np.argsort(order).tolist())
-        whole = framework.layer.scatter(array.buffer.read(layout), positions, new, combine)
+        whole = overflow.scattered(framework, array.buffer.read(layout), positions, new, combine)
         array.write(whole, layout)
 
 
@@ -317,7 +318,7 @@ def _combine_selected(subscript: Subscript, operand: Operand, combine: str) -> N
     else:
         positions = [_read(framework, _coordinates(array, at), index) for at in range(array.ndim)]
     new = fitted(operand, array.dtype, framework.shape_of(positions[0]))
-    array.write(framework.run(framework.layer.scatter, array.value, positions, new, combine))
+    array.write(overflow.scattered(framework, array.value, positions, new, combine))
 
 
 def _coordinates(array: NumpyArray, axis: int) -> Tensor:

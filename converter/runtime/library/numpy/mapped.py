@@ -13,7 +13,7 @@ import numpy as np
 
 from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
-from converter.runtime.library.numpy import table, ufuncs
+from converter.runtime.library.numpy import overflow, table, ufuncs
 from converter.runtime.values import kinds
 from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name
@@ -96,6 +96,7 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
     except Exception as error:
         refuse(framework, name, error, args, kwargs)
     _check(framework, name, list(lowered.values()), results)
+    overflow.check_function(name, operands, positional, named, results)
 
     def wrap(value: Tensor) -> Any:
         own = framework.dtype_of(value)

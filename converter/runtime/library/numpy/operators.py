@@ -33,7 +33,7 @@ def is_frameworks_array(framework: Framework, value: Any) -> bool:
     """Whether an operator is the framework's, as it is when a NumPy array meets this value."""
     if not framework.owns(value):
         return False
-    return numbers.python_type(value, or_perhaps=state.session.options.numpy) is None
+    return numbers.python_type(value, or_perhaps=bool(state.session.options.numpy)) is None
 
 
 def binary(framework: Framework, name: str, first: Any, second: Any) -> Any:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-import warnings
-import weakref
 from collections.abc import Callable
-from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType
+from types import BuiltinMethodType, FunctionType, MethodDescriptorType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.errors import Location, StagingError
 from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry
 from converter.runtime.library.numpy import (
     ambiguity,
@@ -30,6 +30,7 @@ from converter.runtime.values import aliases, kinds
 from converter.runtime.values.numpy_array import (
     concrete,
     merging,  # noqa: F401  # It adds its rule.
+    narrow,
 )
 from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.framework import Framework
@@ -41,21 +42,18 @@ _UNFILLED: dict[int, Callable[..., Any]] = {
     id(np.empty): np.zeros,
     id(np.empty_like): np.zeros_like,
 }
-_warned: weakref.WeakSet[CodeType] = weakref.WeakSet()
 _REAL = np.ndarray, np.generic, np.flatiter
 
 
-def warn_of_widths(function: FunctionType) -> None:
-    """Once for each function that is converted with `numpy=True`."""
-    framework = real_arrays.tracing()
-    if framework and framework.stored(float).itemsize < 8 and function.__code__ not in _warned:
-        _warned.add(code := function.__code__)
-        warnings.warn_explicit(
-            f"`{code.co_name}` is NumPy code, which computes in 64 bits, and JAX "
-            'is set to 32. For NumPy\'s results: jax.config.update("jax_enable_x64", True)',
-            UserWarning,
-            code.co_filename,
-            code.co_firstlineno,
+def require_widths(function: FunctionType) -> None:
+    """For a function that is converted with `numpy=True`."""
+    framework, code = real_arrays.tracing(), function.__code__
+    if framework and framework.is_narrow and state.session.options.numpy is True:
+        raise StagingError(
+            f"`{code.co_name}` is NumPy code, which computes in 64 bits, and JAX is set to 32. For "
+            f"NumPy's results, write {narrow.UPGRADE}. For narrow types, with a check of integer "
+            'overflow, pass numpy="32-bit".',
+            Location.of(code, code.co_firstlineno),
         )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.core.session import state
+from converter.runtime.library.numpy import overflow
 from converter.runtime.values.number import affine
 from converter.runtime.values.numpy_array import concrete
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
@@ -79,6 +80,7 @@ def call(
     outputs: list[Any] = []
     for value, dtype, target in zip(results, dtypes[ufunc.nin :], targets, strict=True):
         value = framework.astype(value, dtype)
+        overflow.check_ufunc(ufunc.__name__, operands, value, where)
         if ufunc in _LINEAR and dtype == np.intp and not any(shapes):
             terms = [_term(operand) for operand in operands]
             affine.note(_LINEAR[ufunc], terms, value)

@@ -14,9 +14,11 @@ from converter.backends.numpy_layer import Tensor
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks
+from converter.runtime.core.session import state
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.growing.positions import ByPosition
 from converter.runtime.values.number import numbers
+from converter.runtime.values.numpy_array import narrow
 from converter.runtime.values.numpy_array.buffer import Buffer, Cell, Contents, Derived
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
 from converter.runtime.values.numpy_array.layout import Layout, dense_strides, inverse, memory_order
@@ -296,6 +298,8 @@ def adopt(
     if framework is None:
         raise StagingError(f"{backend.name} has no NumPy layer, so it cannot stage NumPy arrays.")
     value = framework.imported(traced)
+    if framework.is_narrow and state.session.options.numpy:
+        narrow.note(framework.dtype_of(value))
     if not isinstance(like, np.ndarray):
         return result_of(framework, value)
     order = () if like.flags.c_contiguous else memory_order(like.strides)

@@ -10,10 +10,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor
 from converter.backends.protocol import Backend
-from converter.errors import StagingError
+from converter.errors import Location, StagingError
 from converter.runtime.core import checks
 from converter.runtime.core.session import state
 from converter.runtime.values.growing import arrays as padded
+from converter.runtime.values.numpy_array import narrow
 
 #: Larger constants are shared between their uses.
 _SMALL = 64
@@ -60,7 +61,15 @@ class Framework:
                 f"{self.backend.name} has no such dtype. Use bools, integers, floats or complex "
                 "numbers, with one array for each field."
             )
-        return self.layer.stored(dtype if dtype.isnative else dtype.newbyteorder())
+        stored = self.layer.stored(dtype if dtype.isnative else dtype.newbyteorder())
+        if stored.itemsize < dtype.itemsize:
+            narrow.note(stored)
+        return stored
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it has 32 bits where NumPy has 64."""
+        return self.layer.stored(np.dtype(np.int64)).itemsize < 8
 
     def dtype_of(self, array: Tensor) -> np.dtype[Any]:
         return self.layer.dtype_of(array.values if isinstance(array, padded.Padded) else array)
@@ -98,15 +107,27 @@ class Framework:
             raise StagingError(
                 f"A NumPy value of dtype {array.dtype} meets a traced value here. It holds "
                 f"{array[lost].flat[0]}, which does not fit the {dtype} that {self.backend.name} "
-                'uses in its place. Turn on 64-bit types: jax.config.update("jax_enable_x64", True)'
+                f"uses in its place. Turn on 64-bit types: {narrow.UPGRADE}"
             )
         return copy
 
     def astype(self, array: Tensor, dtype: DTypeLike) -> Tensor:
-        dtype = self.stored(dtype)
-        if self.dtype_of(array) == dtype:
+        stored, own = self.stored(dtype), self.dtype_of(array)
+        if own == stored:
             return array
-        return self.run(self.layer.astype, array, dtype)
+        result = self.run(self.layer.astype, array, stored)
+        if narrow.is_checked(stored) and not np.can_cast(own, stored):
+            if own.kind == "f":  # NumPy leaves the cast of an infinity undefined.
+                size = self.call("absolute", self.astype(array, np.float32))
+                limit = self.constant(np.iinfo(stored).max + 1, np.float32)
+                failed = self.call("greater_equal", size, limit)
+                failed = self.call("logical_and", failed, self.call("isfinite", size))
+                self.require_fit(failed, "a cast", stored)
+            elif own.kind in "iu" and np.dtype(dtype) != stored:
+                signed = array if own.kind == "i" else result
+                zero = self.constant(0, self.dtype_of(signed))
+                self.require_fit(self.call("less", signed, zero), "a cast", stored)
+        return result
 
     def reshape(self, array: Tensor, shape: Sequence[int]) -> Tensor:
         if self.has_shape(array, shape):
@@ -136,6 +157,12 @@ class Framework:
         if self.shape_of(failed) != ():
             failed = self.call("any", failed)
         checks.require(self.backend, self.layer.exported(failed), error)
+
+    def require_fit(self, failed: Tensor, operation: str, dtype: np.dtype[Any]) -> None:
+        """As `require`, for an overflow that NumPy would not have, so that no handler takes it."""
+        if where := Location.current():
+            failed = self.layer.exported(self.call("any", failed))
+            checks.raise_if(self.backend, failed, narrow.overflow(operation, dtype), where)
 
 
 def framework_of(backend: Backend) -> Framework | None:
