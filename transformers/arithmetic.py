@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import gast
 
+from converter.transformers.analysis.reduced import reduced_in
 from converter.transformers.base import place, read_of
 from converter.transformers.forms.lowering import Lowering
 
@@ -25,13 +29,28 @@ class ArithmeticTransformer(Lowering):
 
     x += y          ->      x = ag__.iadd(x, y)
     x[i] += y       ->      ag__.updating(x)[i] += y
+    a * b % m       ->      ag__.mod(ag__.wrapping(ag__.mul, a, b), m)
     """
+
+    _reduced: frozenset[gast.AST] | None = None
+
+    @contextmanager
+    def inside(self, node: gast.AST) -> Iterator[None]:
+        if self._reduced is None:
+            self._reduced = frozenset(reduced_in(node))
+        with super().inside(node):
+            yield
+
+    def _arithmetic(self, node: gast.AST, name: str, *operands: gast.expr) -> gast.expr:
+        call = self.operation(name, *operands)
+        is_reduced = node in (self._reduced or ())
+        return self.operation("wrapping", call.func, *operands) if is_reduced else call
 
     def visit_BinOp(self, node: gast.BinOp) -> gast.expr:
         self.generic_visit(node)
         if type(node.left) is type(node.right) is gast.Constant:
             return node
-        return self.operation(BINARY[type(node.op)], node.left, node.right)
+        return self._arithmetic(node, BINARY[type(node.op)], node.left, node.right)
 
     def visit_UnaryOp(self, node: gast.UnaryOp) -> gast.expr:
         if type(node.op) is gast.Not:
@@ -39,7 +58,7 @@ class ArithmeticTransformer(Lowering):
         self.generic_visit(node)
         if type(node.operand) is gast.Constant:
             return node
-        return self.operation(_UNARY[type(node.op)], node.operand)
+        return self._arithmetic(node, _UNARY[type(node.op)], node.operand)
 
     def comparison(self, left: gast.expr, op: gast.cmpop, right: gast.expr) -> gast.expr:
         name = _COMPARISONS.get(type(op))
@@ -50,7 +69,7 @@ class ArithmeticTransformer(Lowering):
         if type(target) is gast.Name:
             old = self.visit(place(read_of(target.id), target))
             in_place = "i" + BINARY[type(node.op)].rstrip("_")
-            new = place(self.operation(in_place, old, self.visit(node.value)), node)
+            new = place(self._arithmetic(node, in_place, old, self.visit(node.value)), node)
             return gast.Assign([target], new, None)
         self.generic_visit(node)
         node.target.value = self.operation("updating", node.target.value)

@@ -22,6 +22,9 @@ class Check:
     #: How many traced values the error shows, and what makes the check again from their contents.
     value_count: int = 0
     with_values: Callable[[Sequence[Any]], Check] | None = None
+    #: A target that cannot raise may leave it out: it is of a step by one, or of an argument that
+    #: an exported program takes as an array.
+    is_optional: bool = False
 
     def __repr__(self) -> str:
         return repr(self.message)

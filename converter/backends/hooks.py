@@ -61,6 +61,10 @@ class TracingHooks:
         """Inside `trace`: whether the block has made this traced value. None if that is unknown."""
         return None
 
+    def was_a_number(self, value: Any) -> bool:
+        """Whether the caller passed a Python number for this weak scalar argument."""
+        return False
+
     def is_tracer_error(self, error: BaseException) -> bool:
         """Whether `error` says that Python asked for the contents of a traced value."""
         return False

@@ -130,6 +130,13 @@ class StagingRuntime(SiteRuntime):
             return attributes.Attributes(self, attributes.held_by(target)[1], is_updating=True)
         return target
 
+    def wrapping(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        """One of the operators here, whose result goes only to `%` or `&`."""
+        if not state.scope_depth or ATOMS.issuperset(map(type, operands)):
+            return operation(*operands)
+        with state.session.setting("may_wrap", operands):
+            return operation(*operands)
+
     def new(self, made: Any) -> Any:
         """A list, set, dict or generator that the code has just made."""
         if state.scope_depth or state.has_masked:

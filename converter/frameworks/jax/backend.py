@@ -90,6 +90,12 @@ class JaxBackend(Backend):
     def is_tracing(self) -> bool:
         return not versions.trace_state() == _EAGER
 
+    def was_a_number(self, value: Any) -> bool:
+        given = versions.arguments_of_jit(value)
+        return given is not None and not any(
+            isinstance(x, jax.Array) and x.weak_type and not x.shape for x in jax.tree.leaves(given)
+        )
+
     def alias(self, value: Any) -> Any:
         if not isinstance(value, jax.core.Tracer):
             return value

@@ -43,6 +43,20 @@ def is_of_current_trace(value: Any) -> bool:
         return getattr(value, "_trace", None) is trace
 
 
+def arguments_of_jit(value: Any) -> object:
+    """What the innermost `jit` was called with, if `value` stands for one of its arguments."""
+    if not isinstance(value, partial_eval.DynamicJaxprTracer):
+        return None
+    trace: Any = value._trace
+    variable = getattr(value, "val", None) or trace.frame.tracer_to_var.get(id(value))
+    if trace.frame.debug_info.traced_for != "jit" or variable not in trace.frame.invars:
+        return None
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals is vars(pjit) and frame.f_code.co_name == "_infer_params":
+            return frame.f_locals["args"], frame.f_locals["kwargs"]
+    return None
+
+
 def is_jaxs_own(program: Any) -> bool:
     """Whether it was traced from one of JAX's functions."""
     place = program.jaxpr.debug_info.func_src_info or ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import dis
 from types import FrameType, TracebackType
 from typing import Any
@@ -33,12 +34,18 @@ def fail_if(
 
 
 def raise_if(
-    backend: Backend, failed: Any, error: Exception, where: Location, is_users: bool = False
+    backend: Backend,
+    failed: Any,
+    error: Exception,
+    where: Location,
+    is_users: bool = False,
+    is_optional: bool = False,
 ) -> None:
     """Raise `error` at run time on the paths where `failed` holds."""
     # With `capacity` or `checks="all"`, the user has asked for this check.
     is_users |= isinstance(error, CapacityExceeded) or state.session.options.checks == "all"
-    _check(backend, failed, *reports.check_for(backend, error, where, is_users))
+    check, values = reports.check_for(backend, error, where, is_users)
+    _check(backend, failed, dataclasses.replace(check, is_optional=is_optional), values)
 
 
 def _check(backend: Backend, failed: Any, check: Check, values: Values = ()) -> None:
@@ -55,7 +62,7 @@ def made() -> list[Check]:
     return state.session.table(made, list)
 
 
-def require(backend: Backend, failed: Any, error: Exception) -> None:
+def require(backend: Backend, failed: Any, error: Exception, is_optional: bool = False) -> None:
     """For an operation that raises `error` in Python where `failed` holds."""
     if failed is True:
         raise as_if_raised(error)
@@ -65,7 +72,7 @@ def require(backend: Backend, failed: Any, error: Exception) -> None:
             key = where, type(error)
             catching.begin_continuation(backend, Raised({key: backend.truth(failed)}, {key: error}))
         elif state.session.options.checks:
-            raise_if(backend, failed, error, where)
+            raise_if(backend, failed, error, where, is_optional=is_optional)
 
 
 def is_staged_as_jump(error: Exception, where: Location | None) -> bool:
@@ -87,11 +94,6 @@ def is_staged_as_jump(error: Exception, where: Location | None) -> bool:
 def is_expected(error: Exception) -> bool:
     """Whether a handler would catch `error`, so that the program may rely on it."""
     return catching.would_stop(error) or _catcher_of(error) is not None
-
-
-def is_wanted(error: Exception) -> bool:
-    """Whether to look for an error that staged arithmetic would pass over with inf or nan."""
-    return state.session.options.checks == "all" or is_expected(error)
 
 
 def as_if_raised(error: Exception) -> Exception:
@@ -151,17 +153,6 @@ def before_leaving_block(backend: Backend, error: Exception) -> None:
     if any(map(backend.is_local, values)):
         raise_at_run_time(backend, True, error, bool(state.session.options.checks))
         reports.forget_values(backend, error)
-
-
-def of_math(backend: Backend, result: Any, arguments: list[Any], errors: list[Exception]) -> None:
-    """Where finite arguments give nan, `math` raises the first error; for inf, the last."""
-    for error, name in zip((*errors[:1], *errors[-1:]), ("isnan", "isinf"), strict=False):
-        if is_wanted(error):
-            failed = backend.truth(backend.apply(name, result))
-            for argument in arguments:
-                is_finite = backend.truth(backend.apply("isfinite", argument))
-                failed = conditions.both(backend, failed, is_finite)
-            require(backend, failed, error)
 
 
 def _cannot_catch(name: str, catcher: Location, where: Location | None) -> StagingError:

@@ -22,9 +22,10 @@ class InOrder(list[Callable[..., Any]]):
 
 
 #: Each takes the runtime, a function of the `operator` module, and its operands. NotImplemented
-#: leaves the operation to the next. The first three only watch, or add to what the others do.
+#: leaves the operation to the next. The first four only watch, or add to what the others do.
 OPERATORS = InOrder(
     "updates that look like NumPy's",
+    "unreduced ints",
     "rolled loops",
     "all checks",
     "comparing sequences",

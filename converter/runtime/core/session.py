@@ -63,6 +63,12 @@ class Session:
     loops_emitted: int = 0
     branches_emitted: int = 0
     sketch: Sketch | None = None
+    #: Numba's rules hold: an int wraps, and `math` gives NaN.
+    is_numba: bool = False
+    #: Python has run the operation that is being staged for every iteration, and met no error.
+    is_proved: bool = False
+    #: The operands of an operation whose result goes only to `%` or `&`.
+    may_wrap: tuple[object, ...] = ()
     #: How many loops over Python values are being rolled.
     rolling: int = 0
     #: Measures of the work so far: iterations of loops over Python values, and traced operations.
@@ -71,6 +77,15 @@ class Session:
     #: How often a container of traced size has been changed.
     container_writes: int = 0
     _tables: dict[Hashable, Any] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def setting(self, name: str, value: object) -> Iterator[None]:
+        before = getattr(self, name)
+        setattr(self, name, value)
+        try:
+            yield
+        finally:
+            setattr(self, name, before)
 
     def table(self, key: Hashable, make: Callable[[], T]) -> T:
         """What one part of the runtime keeps for this call. Outside a call nothing is kept."""

@@ -71,6 +71,8 @@ class Range(Rows):
     start: Any
     step: Any
     length: Any
+    #: If it is known: the value that it stops short of.
+    stop: Any = None
 
     @staticmethod
     def of(backend: Backend, values: range) -> Range:
@@ -97,7 +99,8 @@ class Range(Rows):
         return functools.reduce(self.backend.promote, types)
 
     def without_first(self, count: int) -> Range:
-        return Range(self.backend, self.value_at(count), self.step, self._shortened(count))
+        start = self.value_at(count)
+        return Range(self.backend, start, self.step, self._shortened(count), self.stop)
 
     def reversed(self) -> Range:
         return Range(self.backend, self.value_at(self.length - 1), -self.step, self.length)

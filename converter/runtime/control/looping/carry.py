@@ -23,6 +23,7 @@ from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control import pending_errors, recording
 from converter.runtime.control.branching.branches import named
 from converter.runtime.control.looping.appends import Appends
+from converter.runtime.control.looping.carried_ranges import CarriedRanges
 from converter.runtime.control.looping.loop_aliases import LoopAliases
 from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
 from converter.runtime.core import catching, checks, conditions, failures, holders
@@ -118,6 +119,7 @@ class Carry:
         """Trace the body. False if it always raises, so that there is no loop to emit."""
         session, read_before = state.session, set(kinds.lists_read())
         kinds.lists_read().clear()
+        self._ranges = CarriedRanges(self.backend, self.site, self.iterations)
         session.loop_depth += 1
         observe("checkpoint", self)
         try:
@@ -215,7 +217,8 @@ class Carry:
         is_same = [(id(s.values[1]), s.type) for s in new.join.slots[: new.input_count]] == [
             (id(value), s.type) for value, s in zip(inputs, plan.join.slots, strict=False)
         ]
-        return new, is_same and not (new.has_grown or new.join.is_unsettled)
+        is_same = is_same and not (new.has_grown or new.join.is_unsettled)
+        return new, is_same and self._ranges.hold(new.join.slots)
 
     def _finish_settling(self) -> None:
         self._refuse_provisional_errors()
@@ -239,8 +242,11 @@ class Carry:
         def iteration(*placeholders: Any) -> Any:
             inputs[:], items = placeholders[:count], placeholders[count:]
             for value, slot in zip(inputs, plan.join.slots, strict=False):
-                picking.noted(backend, slot._replace(values=slot.values[:1]), value)
+                picking.noted(
+                    backend, slot._replace(values=slot.values[:1]), value, slot.values[:1]
+                )
                 variables.merged_from(backend, value, slot.values)
+            self._ranges.assume(plan.join.slots, inputs)
             for item, source in zip(items, self.sources, strict=False):
                 aliases.note_shared_memory(backend, item, [source])
                 if source is None:
@@ -416,6 +422,7 @@ class Carry:
             self._require_an_iteration(name)
         for slot, value in zip(plan.join.slots, final, strict=True):
             picking.noted(self.backend, slot, value, slot.values[::2])
+        self._ranges.note_finals(plan.join.slots, final)
         filled = Filled(final)
         merged = {place: build(filled) for place, build in plan.builders.items()}
         merged = {place: value for place, value in merged.items() if value is not UNNEEDED}

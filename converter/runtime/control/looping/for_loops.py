@@ -14,13 +14,14 @@ from converter.backends.values import Values
 from converter.errors import StagingError
 from converter.pyct.walking import suspension_in
 from converter.runtime.control.looping import iterators, outdated
+from converter.runtime.control.looping.carried_ranges import travel
 from converter.runtime.control.looping.carry import MOST_UNROLLED, Carry
 from converter.runtime.control.looping.loop_aliases import CurrentRows
 from converter.runtime.control.looping.loops import SETTLES_TYPES, LoopRunner
 from converter.runtime.core import conditions
 from converter.runtime.core.session import state
 from converter.runtime.values import sequences
-from converter.runtime.values.number import affine
+from converter.runtime.values.number import affine, ranges
 from converter.runtime.values.number.numbers import is_numeric
 from converter.runtime.values.sequences import Array, Cursor, Range, Rows
 from converter.state.markers import UNBOUND
@@ -69,10 +70,20 @@ def note_declaration(site: LoopSite, iterable: Any) -> None:
 
 
 def _note_bounds(column: Range | Array, value: Any, most: int | None) -> None:
-    if isinstance(column, Range) and type(column.step) is int and most:
-        reach, (lowest, highest) = column.step * (most - 1), affine.bounds(column.start)
+    if not isinstance(column, Range):
+        return
+    backend, start, step = column.backend, column.start, column.step
+    if type(step) is int and most:
+        reach, (lowest, highest) = step * (most - 1), affine.bounds(start)
         lowest = lowest if lowest is None else lowest + min(reach, 0)
         affine.bounded(value, lowest, highest if highest is None else highest + max(reach, 0))
+    low, high = ranges.widest(backend)
+    if moved := travel(backend, ranges.of(backend, step), most):
+        low, high = ranges.added(ranges.of(backend, start), moved)
+    if column.stop is not None and type(step) is int:
+        least, greatest = ranges.of(backend, column.stop)
+        low, high = (low, min(high, greatest - 1)) if step > 0 else (max(low, least + 1), high)
+    ranges.note(backend, value, (low, max(low, high)))
 
 
 class ForRunner(LoopRunner):

@@ -21,7 +21,7 @@ from converter.runtime.core import conditions, holders
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.session import state
 from converter.runtime.values.growing.containers import stand_in_of
-from converter.runtime.values.number import affine, induction, numbers
+from converter.runtime.values.number import affine, induction, numbers, ranges
 from converter.runtime.values.number.induction import Formula, Variable
 from converter.runtime.values.sequences import Range
 from converter.state import log
@@ -66,7 +66,7 @@ class Roller(ForRunner):
     def roll(self, values: range, item_at: ItemAt, least_work: int, tables: Sequence[Any]) -> None:
         """`least_work` is the fewest iterations, with those of inner loops, that are worth it."""
         rows = Range.of(self._backend, values)
-        if not induction.fits(
+        if not ranges.fits(
             self._backend, (min(values.start, values.stop), max(values.start, values.stop))
         ):
             raise StagingError("Its counter is too large for the back end.")
@@ -219,9 +219,8 @@ class Roller(ForRunner):
             variable.within = first, step * most
         for place in formulas.keys() - related.keys():
             is_float = numbers.python_type(carry.after(place)) is float
-            if watcher.variables.get(place) and not (
-                is_float and induction.bits_of(backend, float) == 64
-            ):
+            is_double = is_float and ranges.bits_of(backend, float) == 64
+            if watcher.variables.get(place) and not is_double:
                 raise StagingError(f"It changes `{holders.short_name_of(place)}` irregularly.")
         if not watcher.is_exact(carry, formulas):
             raise StagingError(

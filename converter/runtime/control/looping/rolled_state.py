@@ -12,7 +12,7 @@ from converter.errors import StagingError
 from converter.runtime.control.looping.carry import Carry, CarryError
 from converter.runtime.values import kinds
 from converter.runtime.values.merging.merge import Slot
-from converter.runtime.values.number import induction, numbers
+from converter.runtime.values.number import induction, numbers, ranges
 from converter.runtime.values.number.induction import Formula, Variable
 from converter.state import log
 from converter.state.markers import UNNEEDED
@@ -136,7 +136,7 @@ class PythonState:
                 raise NotYetTraced("The type of a Python number changes between iterations.")
             if type(ends[0]) in (int, bool):
                 read[place].span = min(ends), max(ends)
-                if not induction.fits(carry.backend, (min(ends), max(ends))):
+                if not ranges.fits(carry.backend, (min(ends), max(ends))):
                     raise StagingError("It computes an int that is too large for the back end.")
         return trajectory
 

@@ -17,15 +17,16 @@ from converter.runtime.core.session import state
 from converter.runtime.library.syntax import items, operators, tables
 from converter.runtime.library.syntax.operators import SPELLINGS, Operation
 from converter.runtime.values import kinds
-from converter.runtime.values.number import induction, numbers
+from converter.runtime.values.number import induction, numbers, ranges
 from converter.runtime.values.number.induction import Formula
+from converter.runtime.values.number.numbers import Span
 from converter.runtime.values.sequences import Range
 from converter.runtime.values.text import Text
 from converter.state import effects
 
 #: The most values that Python computes for a table. Past the first, a float may round differently.
 _LONGEST_FLOAT_TABLE, _LONGEST_TABLE = 2**14, 2**20
-_DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod, divmod})
+_NEVER_RAISE = {operator.add, operator.sub, operator.mul, operator.neg, *operators.COMPARISONS}
 _ITEMS = frozenset({operator.getitem, operator.setitem, operator.delitem})
 
 
@@ -76,21 +77,24 @@ def _computed(
     backend, span = runtime.backends.tracing()[0], induction.span_of(formula)
     if span and span[0] == span[1] and function in operators.COMPARISONS:
         return bool(span[0])
-    if function in _DIVISIONS:
-        _require_divisor(runtime, backend, values[-1])
-    return _as_python_would(runtime, backend, formula, stage())
-
-
-def _require_divisor(runtime: Runtime, backend: Backend, divisor: Any) -> None:
-    formula = induction.formula_of(divisor)
-    if formula is None or not numbers.python_type(divisor):
-        return
-    span = induction.span_of(formula)
-    if formula.is_open:
+    checks_before = len(checks.made())
+    with state.session.setting("is_proved", _never_fails(backend, formula, span)):
+        result = stage()
+    if formula.is_open and len(checks.made()) > checks_before:
         _trace_again_with(formula)
-    elif span is None or span[0] <= 0 <= span[1]:
-        is_zero = conditions.negate(backend, backend.truth(divisor))
-        checks.require(backend, is_zero, ZeroDivisionError("division by zero"))
+    return _as_python_would(runtime, backend, formula, result)
+
+
+def _never_fails(backend: Backend, formula: Formula, span: Span | None) -> bool:
+    """Then it needs no check, as it needs none when the loop is unrolled."""
+    if formula.is_open:
+        return False
+    if formula.function in _NEVER_RAISE:
+        return span is not None and ranges.fits(backend, span)
+    return induction.count_of(formula) <= _LONGEST_FLOAT_TABLE and all(
+        ranges.fits(backend, (x, x)) if type(x) is int else not isinstance(x, Exception | complex)
+        for x in induction.column_of(formula)
+    )
 
 
 def _trace_again_with(formula: Formula) -> None:
@@ -112,6 +116,8 @@ def _as_python_would(runtime: Runtime, backend: Backend, formula: Formula, resul
         return induction.note(result, formula)
     if (kind := _kind_of(result)) is None or induction.formula_of(result):
         return result
+    if kind is int and not formula.is_open and not numbers.known_of(result).unreduced:
+        ranges.note(backend, result, induction.span_of(formula))
     if induction.is_exact(backend, formula, kind):
         return induction.note(result, formula)
     if formula.is_open:
@@ -132,7 +138,7 @@ def _from_table(runtime: Runtime, backend: Backend, formula: Formula) -> Any:
     values = [value for value, is_error in zip(column, errors, strict=True) if not is_error]
     if len(set(map(type, values))) != 1:
         raise StagingError("It computes a number whose type depends on the iteration.")
-    if type(values[0]) is int and not induction.fits(backend, (min(values), max(values))):
+    if type(values[0]) is int and not ranges.fits(backend, (min(values), max(values))):
         raise StagingError("It computes an int that is too large for the back end.")
     if any(errors):
         has_failed = backend.truth(induction.from_table(backend, errors, row))

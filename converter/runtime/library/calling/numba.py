@@ -10,6 +10,7 @@ from typing import Any
 from converter.runtime.control.looping.for_loops import declare_independent
 from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry
 
 
@@ -59,6 +60,11 @@ def _cast(runtime: Runtime, kind: Any, *args: Any) -> Any:
 
 
 def _jitted(dispatcher: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    with state.session.setting("is_numba", True):
+        return _with_signature(dispatcher, runtime, args, kwargs)
+
+
+def _with_signature(dispatcher: Any, runtime: Runtime, args: Any, kwargs: Any) -> Any:
     """With one declared signature, scalars are converted on the way in and out, as Numba does."""
     signatures = dispatcher.nopython_signatures
     if len(signatures) != 1 or getattr(dispatcher, "_can_compile", True):
@@ -87,7 +93,8 @@ def _vectorized(ufunc: Any, runtime: Runtime, /, *args: Any, out: Any = None) ->
             kinds = [operand_of(framework, arg) for arg in args]
             *inputs, dtype = ufunc.ufunc.resolve_dtypes((*(k.weak or k.dtype for k in kinds), None))
             args = tuple(map(runtime.callback(np.asarray), args, inputs))
-        result = looping.elementwise(runtime, ufunc.__wrapped__, args, dtype)
+        with state.session.setting("is_numba", True):
+            result = looping.elementwise(runtime, ufunc.__wrapped__, args, dtype)
         result = result if result.ndim else result[()]
     if out is None:
         return result

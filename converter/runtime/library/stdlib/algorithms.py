@@ -43,7 +43,7 @@ def first(rows: Any, expand: Expand, maker: Any, default: tuple[Any, ...]) -> An
             if is_present:
                 return value
     if not default:
-        raise ValueError("next() found no element")
+        raise StopIteration
     return default[0]
 
 
@@ -128,17 +128,13 @@ def factorial(number: Any) -> Any:
         raise ValueError("factorial() not defined for negative values")
     product = 1
     for factor in range(2, number + 1):
-        product, before = product * factor, product
-        if product // factor != before:
-            raise OverflowError("factorial() is too large for the framework's integers")
+        product *= factor
     return product
 
 
 def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     if exponent < 0 or modulus == 0:
         raise ValueError("a staged pow() needs an exponent of 0 or more, and a nonzero modulus")
-    if modulus * modulus // modulus != modulus:
-        raise OverflowError("the square of this modulus is too large for the framework's integers")
     result, base = 1 % modulus, base % modulus
     while exponent:
         if exponent % 2:

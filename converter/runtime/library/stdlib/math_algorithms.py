@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-_TOO_LARGE = "the result is too large for the framework's integers"
-
 
 def fsum(values: Iterable[Any]) -> float:
     """Carries the rounding error of each addition along, and adds it at the end."""
@@ -91,10 +89,7 @@ def fma(x: float, y: float, z: float) -> float:
 def lcm(*integers: int) -> int:
     result = 1
     for integer in integers:
-        rest, factor = result // max(math.gcd(result, integer), 1), abs(int(integer))
-        result = rest * factor
-        if factor and result // max(factor, 1) != rest:
-            raise OverflowError(_TOO_LARGE)
+        result = result // max(math.gcd(result, integer), 1) * abs(int(integer))
     return result
 
 
@@ -104,9 +99,7 @@ def perm(n: int, k: int | None = None) -> int:
         raise ValueError("n and k must be non-negative integers")
     result = int(count <= n)
     for factor in range(max(n - count, 0) + 1, n + 1):
-        result, before = result * factor, result
-        if result // factor != before:
-            raise OverflowError(_TOO_LARGE)
+        result *= factor
     return result
 
 
@@ -116,8 +109,5 @@ def comb(n: int, k: int) -> int:
     result = int(k <= n)
     for step in range(1, min(k, n - k) + 1):
         common = math.gcd(result, step)  # Dividing first keeps every product below the result.
-        rest, factor = result // common, (int(n) - step + 1) // (step // common)
-        result = rest * factor
-        if result // factor != rest:
-            raise OverflowError(_TOO_LARGE)
+        result = result // common * ((int(n) - step + 1) // (step // common))
     return result

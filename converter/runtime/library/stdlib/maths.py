@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.python.builtins import POW
-from converter.runtime.core import checks
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.stdlib import algorithms, math_algorithms
+from converter.runtime.library.syntax import number_errors
 from converter.runtime.values import kinds
 from converter.runtime.values.number import numbers, scalars
 
@@ -30,11 +31,38 @@ _NUMPY_NAMES = {
 _ALGORITHMS = (
     "comb dist fma frexp fsum gamma lcm ldexp modf perm prod remainder sumprod ulp".split()
 )
-_HAVE_A_DOMAIN = "sqrt log log1p log2 log10 asin acos acosh atanh pow fmod lgamma".split()
-_OVERFLOW = "exp exp2 expm1 sinh cosh pow".split()
+_OVERFLOW = "exp exp2 expm1 sinh cosh pow lgamma".split()
+#: Where each has no value. A test of the argument does not have to wait for the result.
+_OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda x: x < 0,
+    **dict.fromkeys(["log2", "log10"], lambda x: x <= 0),
+    "log": lambda x, base=None: x <= 0 if base is None else (x <= 0) | (base <= 0),
+    "log1p": lambda x: x <= -1,
+    **dict.fromkeys(["asin", "acos"], lambda x: abs(x) > 1),
+    "acosh": lambda x: x < 1,
+    "atanh": lambda x: abs(x) >= 1,
+    **dict.fromkeys(["sin", "cos", "tan"], lambda x: abs(x) == math.inf),
+    "lgamma": lambda x: (x <= 0) & (x % 1 == 0),
+    "fmod": lambda x, y: (y == 0) & (x == x) | (abs(x) == math.inf) & (y == y),
+    "pow": lambda x, y: (
+        ((x == 0) & (y < 0) | (x < 0) & (x > -math.inf) & (y % 1 != 0)) & (abs(y) < math.inf)
+    ),
+}
 
 
-_MESSAGES = {ValueError: "math domain error", OverflowError: "math range error"}
+def _require_result(backend: Backend, name: str, args: Sequence[Any], result: Any) -> None:
+    def has_overflowed() -> Any:
+        return functools.reduce(
+            operator.and_, (abs(x) < math.inf for x in args), abs(result) == math.inf
+        )
+
+    if name in _OUTSIDE_DOMAIN:
+        is_outside = functools.partial(_OUTSIDE_DOMAIN[name], *args)
+        number_errors.require(backend, is_outside, ValueError("math domain error"))
+    if name == "log" and len(args) > 1:
+        number_errors.require(backend, lambda: args[1] == 1, ZeroDivisionError("division by zero"))
+    if name in _OVERFLOW:
+        number_errors.require(backend, has_overflowed, OverflowError("math range error"))
 
 
 def _applying(name: str) -> Staged:
@@ -42,7 +70,7 @@ def _applying(name: str) -> Staged:
 
 
 def _rounding(name: str) -> Staged:
-    return lambda backend, value: scalars.to_int(backend, backend.apply(name, value))
+    return lambda backend, value: number_errors.as_int(backend, backend.apply(name, value))
 
 
 def _log(backend: Backend, value: Any, base: Any = None) -> Any:
@@ -75,7 +103,6 @@ _STAGED: dict[str, Staged] = {
 
 def _overload(name: str) -> Staged:
     function = getattr(math, name)
-    errors = [ValueError] * (name in _HAVE_A_DOMAIN) + [OverflowError] * (name in _OVERFLOW)
 
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
         args = tuple(arg.scalar() if kinds.is_staged(arg) else arg for arg in args)
@@ -83,10 +110,11 @@ def _overload(name: str) -> Staged:
         if backend is None:
             return function(*args, **kwargs)
         if name in ("floor", "ceil", "trunc") and scalars.is_integral(backend, args[0]):
-            return numbers.as_number(backend, scalars.to_int(backend, *args))
+            return numbers.as_number(backend, number_errors.as_int(backend, *args))
         floats = [scalars.to_float(backend, arg) for arg in args]
         result = _STAGED[name](backend, *floats, **kwargs)
-        checks.of_math(backend, result, floats, [kind(_MESSAGES[kind]) for kind in errors])
+        if not all(type(arg) in numbers.PYTHON_NUMBERS or numbers.is_size(arg) for arg in args):
+            _require_result(backend, name, floats, result)
         return numbers.as_number(backend, result)
 
     return overload

@@ -19,7 +19,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.library.calling.registry import Overload
 from converter.runtime.library.stdlib import algorithms, maths, rounding
-from converter.runtime.library.syntax import iteration, membership, operators
+from converter.runtime.library.syntax import iteration, membership, number_errors, operators
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.number import affine, numbers, scalars
 from converter.runtime.values.sequences import Cursor, Range, Zip
@@ -104,7 +104,8 @@ def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
     if scalars.is_integral(backend, number) and (ndigits is None or ndigits >= 0):
         return number
     if ndigits is None:
-        return numbers.standing_for_python(scalars.to_int(backend, backend.apply("rint", number)))
+        rounded = number_errors.as_int(backend, backend.apply("rint", number))
+        return numbers.standing_for_python(rounded)
     if numbers.python_type(number) is float:
         return numbers.standing_for_python(rounding.to_digits(backend, number, ndigits))
     scale = 10.0 ** abs(ndigits)
@@ -129,7 +130,7 @@ def _range(runtime: Runtime, /, *args: Any) -> Any:
         raise ValueError("range() arg 3 must not be zero")
     is_unit = type(step) is int and step == 1
     if is_unit and type(start) is int and not start:
-        return Range(backend, 0, 1, stop)
+        return Range(backend, 0, 1, stop, stop)
     length = stop - start if is_unit else -((start - stop) // step)
     if is_unit:
         affine.note(operator.sub, [stop, start], length)
@@ -137,7 +138,7 @@ def _range(runtime: Runtime, /, *args: Any) -> Any:
         first, last = affine.bounds(start)[step < 0], affine.bounds(stop)[step > 0]
         if first is not None and last is not None:
             affine.bounded(length, None, len(range(first, last, step)))
-    return Range(backend, start, step, length)
+    return Range(backend, start, step, length, stop)
 
 
 def _range_bound(runtime: Runtime, value: Any) -> Any:
@@ -148,7 +149,7 @@ def _range_bound(runtime: Runtime, value: Any) -> Any:
         raise TypeError(
             f"'{backend.type_of(value).spec}' object cannot be interpreted as an integer"
         )
-    bound = scalars.to_int(backend, value)
+    bound = number_errors.as_int(backend, value)
     if bound is not value and backend.immutable_arrays:
         affine.note(operator.add, [value, 0], bound)
     return bound
@@ -285,7 +286,7 @@ _OVERLOADS: dict[Any, Overload] = {
     len: _len,
     isinstance: is_instance,
     type: _type,
-    int: _conversion(int, scalars.to_int),
+    int: _conversion(int, number_errors.as_int),
     float: _conversion(float, scalars.to_float),
     bool: _bool,
     dict: _dict,

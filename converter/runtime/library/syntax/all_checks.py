@@ -66,8 +66,9 @@ def _require(backend: Backend, failed: Any, error: Exception) -> None:
 
 
 def _check_arithmetic(backend: Backend, operation: Operation, operands: tuple[Any, ...]) -> None:
-    are_numbers = all(type(x) in PYTHON_NUMBERS or numbers.python_type(x, True) for x in operands)
-    if operation in _DIVISIONS and not are_numbers:  # The rule for numbers has its own check.
+    if all(type(x) in PYTHON_NUMBERS or numbers.python_type(x, True) for x in operands):
+        return  # The rule for numbers has its own checks.
+    if operation in _DIVISIONS:
         _require(backend, operands[1] == 0, ZeroDivisionError("division by zero"))
     if operation is operator.pow:
         _check_power(backend, *operands)

@@ -19,7 +19,7 @@ from converter.runtime.library.stdlib import ordering
 from converter.runtime.library.syntax import iteration, operators
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.merging import picking
-from converter.runtime.values.number import induction, numbers, scalars
+from converter.runtime.values.number import induction, numbers, ranges, scalars
 from converter.runtime.values.one_of import OneOf
 from converter.state.markers import ATOMS
 
@@ -121,10 +121,10 @@ def place_among(runtime: Runtime, keys: Collection[Any], key: Any) -> Any:
         return None
     key = key.scalar() if kinds.is_staged(key) and getattr(key, "is_scalar", False) else key
     backend = runtime.backends.tracer(key)
-    if backend is None or not induction.fits(backend, (min(keys), max(keys))):
+    if backend is None or not ranges.fits(backend, (min(keys), max(keys))):
         return None
     kind = backend.type_of(key)
-    is_too_wide = kind.dtype == "int64" and induction.bits_of(backend, int) < 64
+    is_too_wide = kind.dtype == "int64" and ranges.bits_of(backend, int) < 64
     if kind.shape != () or kind.dtype not in _KEY_DTYPES or is_too_wide:
         return None
     key, pairs = scalars.to_int(backend, key), sorted(zip(keys, range(len(keys)), strict=True))

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from converter.backends.protocol import Backend
+from converter.runtime.control.branching.branches import choose
 from converter.runtime.core import checks, conditions, guesses, precedence
 from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library.syntax import number_errors
 from converter.runtime.library.syntax.operators import COMPARISONS, SPELLINGS, Operation
-from converter.runtime.values.number import affine, numbers, scalars
+from converter.runtime.values.number import affine, numbers, overflow, ranges, scalars
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 from converter.state.markers import ATOMS
 
@@ -26,6 +31,15 @@ _NEGATIVE_EXPONENT = "An int has a negative traced exponent. Make the base a flo
 _LOST_DIGITS = "A float cannot hold this power of an int. Test the sign of the exponent first"
 
 
+@precedence.OPERATORS.add("unreduced ints")
+def _leaving_ints(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
+    """An int that was left to wrap must fit after all, if it meets anything but another int."""
+    if any(map(overflow.is_unreduced, operands)) and not all(map(_is_int, operands)):
+        for operand in filter(overflow.is_unreduced, operands):
+            number_errors.require_unwrapped(runtime.backends.tracing()[0], operand)
+    return NotImplemented
+
+
 @precedence.OPERATORS.add("numbers")
 def _on_scalars(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
     spelling = SPELLINGS.get(operation)
@@ -36,9 +50,9 @@ def _on_scalars(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
     if None not in types:
         if all(type(x) in PYTHON_NUMBERS or numbers.is_size(x) for x in operands):
             return NotImplemented  # The framework's symbolic arithmetic is Python's already.
-        result = _between_numbers(backend, spelling.plain or operation, list(operands), types)
-        is_certain = any(numbers.python_type(operand) for operand in operands)
-        result = numbers.standing_for_python(_unshared(backend, result, operands), is_certain)
+        result = _between_numbers(backend, spelling.plain or operation, operands, types)
+        if type(result) is bool or any(map(overflow.is_unreduced, (*operands, result))):
+            return result
     elif operation in (operator.eq, operator.ne) and _is_number_beside_text(operands, types):
         return operation is operator.ne
     elif (
@@ -69,55 +83,125 @@ def _is_integer(backend: Backend, value: Any) -> bool:
     return not backend.is_variable(value) and "int" in backend.type_of(value).dtype
 
 
-def _unshared(backend: Backend, result: Any, operands: tuple[Any, ...]) -> Any:
+def _unshared(backend: Backend, result: Any, operands: Sequence[Any]) -> Any:
     return backend.alias(result) if any(result is operand for operand in operands) else result
 
 
+def _is_int(value: Any) -> bool:
+    return _type_of(value) in (bool, int)
+
+
 def _between_numbers(
-    backend: Backend, operation: Operation, operands: list[Any], types: list[Any]
+    backend: Backend, operation: Operation, given: Sequence[Any], types: list[Any]
 ) -> Any:
-    least, exponent = _COMPUTES_IN.get(operation, bool), operands[-1]
-    if operation is operator.pow and max(types, key=PYTHON_NUMBERS.index) in (bool, int):
-        least = _type_of_power(backend, operands[1])
+    kind = max(*types, _COMPUTES_IN.get(operation, bool), key=PYTHON_NUMBERS.index)
+    least, operands = _COMPUTES_IN.get(operation, bool), list(given)
+    if operation is operator.pow and kind is int:
+        kind = least = _type_of_power(backend, given[1])
+    if operation in COMPARISONS and kind is int:
+        if not all(ranges.fits(backend, ranges.of(backend, x)) for x in given):
+            return operation(*(x if type(x) is int else 0 for x in given))
     if operation in _DIVISIONS:
-        operands[1] = divisor(backend, operands[1])
-    for position, (value, kind) in enumerate(zip(operands, types, strict=True)):
-        if PYTHON_NUMBERS.index(kind) < PYTHON_NUMBERS.index(least):
-            is_python = type(value) in PYTHON_NUMBERS
-            operands[position] = (
-                least(value) if is_python else numbers.cast_to_python(backend, value, least)
-            )
-    result = operation(*operands)
-    if operation is operator.pow and least is float and type(exponent) is not int:
-        exact = 2.0 ** (53 if backend.type_of(result).dtype == "float64" else 24)
-        guesses.check(
-            backend, conditions.both(backend, exponent > 0, abs(result) >= exact), _LOST_DIGITS
+        operands[1] = number_errors.divisor(backend, given)
+    if operation in (operator.lshift, operator.rshift) and kind is int:
+        is_negative = functools.partial(number_errors.is_negative, backend, given[1])
+        number_errors.require(backend, is_negative, ValueError("negative shift count"), given)
+    for position, (value, own) in enumerate(zip(operands, types, strict=True)):
+        if PYTHON_NUMBERS.index(own) < PYTHON_NUMBERS.index(least):
+            operands[position] = _converted(backend, value, least)
+    result = _unshared(backend, operation(*operands), given)
+    if operation is operator.mod and kind is float:  # Even a 0 has the sign of the divisor.
+        result = _with_sign_of(backend, result, operands[1])
+    elif kind is int and operation not in COMPARISONS:
+        is_division = operation in _DIVISIONS
+        result = _of_ints(
+            backend, operation, given, given if is_division else operands, result, operands[-1]
         )
+    elif operation is operator.pow:
+        if all(map(_is_int, given)) and type(given[1]) is not int:
+            exact = 2.0 ** (53 if ranges.bits_of(backend, float) == 64 else 24)
+            is_rounded = conditions.both(backend, given[1] > 0, abs(result) >= exact)
+            guesses.check(backend, is_rounded, _LOST_DIGITS)
+        number_errors.of_power(backend, given, result)
+    is_certain = any(map(numbers.python_type, given))
+    return numbers.standing_for_python(result, is_certain, numbers.doubt_of(given))
+
+
+def _converted(backend: Backend, value: Any, kind: type) -> Any:
+    if type(value) in PYTHON_NUMBERS:
+        return kind(value)
+    converted = numbers.cast_to_python(backend, value, kind)
+    if kind is int:
+        ranges.note(backend, converted, (0, 1))
+        numbers.number_of(converted).doubt = numbers.doubt_of([value])
+    return converted
+
+
+def _with_sign_of(backend: Backend, value: Any, other: Any) -> Any:
+    if type(other) in PYTHON_NUMBERS:
+        return abs(value) if other > 0 else -abs(value)
+    signed = backend.apply("copysign", value, scalars.to_float(backend, other))
+    return scalars.to_float(backend, signed)
+
+
+def _of_ints(
+    backend: Backend,
+    operation: Operation,
+    given: Sequence[Any],
+    operands: Sequence[Any],
+    result: Any,
+    divisor: Any,
+) -> Any:
+    """`result` has wrapped wherever Python's is too large."""
+    session, wrapped = state.session, [x for x in operands if overflow.is_unreduced(x)]
+    if session.is_numba or session.is_proved:
+        if not overflow.is_possible(backend, operation, operands):
+            ranges.note_result(backend, operation, operands, result)
+        return result
+    may_wrap = operation in overflow.KEEP_LOW_BITS and [*map(id, session.may_wrap)] == [
+        *map(id, given)
+    ]
+    masks = (
+        [x for x in operands if not overflow.is_unreduced(x)] if operation is operator.and_ else []
+    )
+    if wrapped and operation is operator.mod:
+        result = _remainder(backend, operands[0], divisor, result)
+    elif wrapped and masks and (not may_wrap or ranges.of(backend, masks[0])[0] >= 0):
+        number_errors.require_unwrapped(
+            backend, *wrapped, number_errors.is_negative(backend, *masks)
+        )
+    elif may_wrap and (wrapped or overflow.is_possible(backend, operation, operands)):
+        numbers.number_of(result).unreduced = operation, operands
+        return result
+    else:
+        for value in wrapped:
+            number_errors.require_unwrapped(backend, value)
+        number_errors.require_fit(backend, operation, operands, result)
+    ranges.note_result(backend, operation, operands, result)
     return result
+
+
+def _remainder(backend: Backend, value: Any, modulus: Any, narrow: Any) -> Any:
+    if type(modulus) is int and abs(modulus).bit_count() == 1:
+        return narrow
+    for part in overflow.without_remainder(value):
+        number_errors.require_unwrapped(backend, part)
+
+    def wide() -> Any:
+        return scalars.to_int(backend, overflow.remainder(backend, value, modulus))
+
+    has_wrapped = overflow.has_wrapped(backend, value)
+    return _unshared(backend, choose(backend, has_wrapped, wide, lambda: narrow), [narrow])
 
 
 def _type_of_power(backend: Backend, exponent: Any) -> type:
     """An int's power is a float if the exponent is negative."""
     if numbers.python_type(exponent, True) is not int:
         return float if type(exponent) is int and exponent < 0 else int
-    lowest, highest = affine.bounds(exponent)
-    if lowest is not None and lowest >= 0:
+    lowest, highest = ranges.of(backend, exponent)
+    if lowest >= 0:
         return int
-    if highest is not None and highest < 0 or guesses.guess(affine.is_negated(exponent)):
+    if highest < 0 or guesses.guess(affine.is_negated(exponent)):
         return float
     guesses.check(backend, exponent < 0, _NEGATIVE_EXPONENT)
     return int
-
-
-def divisor(backend: Backend, value: Any) -> Any:
-    """Dividing by a Python 0 raises. With no handler for that, it is checked only on request."""
-    error = ZeroDivisionError("division by zero")
-    if type(value) in PYTHON_NUMBERS:
-        if not value:
-            raise error
-        return value
-    if not checks.is_wanted(error):
-        return value
-    is_zero = conditions.negate(backend, backend.truth(value))
-    checks.require(backend, is_zero, error)
-    return scalars.select(backend, is_zero, 1, value)

@@ -15,7 +15,7 @@ from converter.runtime.values import aliases, kinds
 from converter.runtime.values.kinds import Filled
 from converter.runtime.values.merging import variables, wording
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot, fill
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, ranges
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 from converter.runtime.values.one_of import OneOf
 from converter.state.log import Changes, Journal
@@ -126,7 +126,10 @@ def relate_flags_to_tags(join: Join, filled: Sequence[Any]) -> None:
 
 def noted(backend: Backend, slot: Slot, value: Any, sources: Sequence[Any] | None = None) -> Any:
     """A slot's merged value, with what is known of the values that it may be."""
-    sources = slot.values if sources is None else sources
+    given = [s for s in (slot.values if sources is None else sources) if type(s) is not kinds.Typed]
     aliases.note_shared_memory(backend, value, slot.values)
     variables.merged_from(backend, value, slot.values)
-    return numbers.merged_from(backend, value, [s for s in sources if type(s) is not kinds.Typed])
+    numbers.merged_from(backend, value, given)
+    if sources is None and numbers.python_type(value, True) is int:
+        ranges.note_choice(backend, value, [s for s in slot.values if s is not UNNEEDED])
+    return value

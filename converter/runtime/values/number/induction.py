@@ -10,17 +10,14 @@ import itertools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.runtime.core.session import state
-from converter.runtime.values.number import numbers
-from converter.runtime.values.number.numbers import PYTHON_NUMBERS
-
-#: The lowest and the highest value of an int.
-Span = tuple[int, int]
+from converter.runtime.values.number import numbers, ranges
+from converter.runtime.values.number.numbers import PYTHON_NUMBERS, Span
 
 
 @dataclass(eq=False)
@@ -198,16 +195,6 @@ def offset_from(operand: Any, base: Formula) -> int | None:
 # Ranges
 
 
-def bits_of(backend: Backend, kind: type) -> int:
-    """The width with which the back end computes a Python int or float."""
-    return 64 if backend.type_of(kind()).dtype.endswith("64") else 32
-
-
-def fits(backend: Backend, span: Span) -> bool:
-    limit = 1 << bits_of(backend, int) - 1
-    return -limit <= span[0] and span[1] < limit
-
-
 def span_of(operand: Any, seen: dict[Formula, Span | None] | None = None) -> Span | None:
     """None for what is not an int, or has no known bounds."""
     if not isinstance(operand, Formula):
@@ -223,9 +210,7 @@ def span_of(operand: Any, seen: dict[Formula, Span | None] | None = None) -> Spa
     return seen[operand]
 
 
-#: These are monotonic in each operand, so that their extremes are at the corners.
-_MONOTONIC = {operator.add, operator.sub, operator.mul, operator.neg, operator.pos, min, max, int}
-_ORDERINGS = {operator.lt, operator.le, operator.gt, operator.ge}
+_COMPARISONS = {operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne}
 
 
 def _ends(formula: Formula, spans: list[Span | None]) -> Iterable[int]:
@@ -241,40 +226,16 @@ def _ends(formula: Formula, spans: list[Span | None]) -> Iterable[int]:
     if function is choose:
         return [end for span in spans[1:] for end in span or ()] if all(spans[1:]) else ()
     if function is None or len(known) < len(spans):
-        return (0, 1) if function in (*_ORDERINGS, operator.eq, operator.ne) else ()
-    (low, high), (other_low, other_high) = known[0], known[-1]
-    if function in _MONOTONIC or function in _ORDERINGS:
-        return itertools.starmap(function, itertools.product(*known))
-    if function in (operator.eq, operator.ne):
-        return [function is operator.ne] if high < other_low or other_high < low else (0, 1)
-    largest, other_largest = max(-low, high), max(-other_low, other_high)
-    rules: Mapping[Any, Callable[[], Iterable[int]]] = {
-        operator.abs: lambda: (0, largest),
-        operator.floordiv: lambda: (
-            itertools.starmap(operator.floordiv, itertools.product(*known))
-            if other_low > 0
-            else (-largest, largest)
-        ),
-        operator.mod: lambda: (min(other_low + 1, 0), max(other_high - 1, 0)),
-        operator.rshift: lambda: (min(low, 0), max(high, 0)),
-    }
-    if function in rules:
-        return rules[function]()
-    if function in (operator.and_, operator.or_, operator.xor):
-        limit = 1 << max(largest, other_largest).bit_length()
-        return (0 if min(low, other_low) >= 0 else -limit, limit - 1)
-    if function in (operator.pow, operator.lshift) and other_low >= 0:
-        limit = function(max(largest, 1), min(other_high, 128))
-        return (0 if low >= 0 else -limit, limit)
-    return ()
+        return (0, 1) if function in _COMPARISONS else ()
+    return ranges.of_result(function, known) or ()
 
 
 def is_exact(backend: Backend, formula: Formula, kind: type) -> bool:
     """Whether the back end computes it as Python does, given that it has the operands right."""
     spans = [span_of(part) for part in formula.operands]
     if all(spans) and kind in (int, bool) and (span := span_of(formula)):
-        return fits(backend, span)
-    if min(bits_of(backend, int), bits_of(backend, float)) < 64:
+        return ranges.fits(backend, span)
+    if min(ranges.bits_of(backend, int), ranges.bits_of(backend, float)) < 64:
         return False
     # An int that was rounded from a float has no known range. Only multiplying can overflow it.
     return kind is not int or formula.function not in (operator.mul, operator.pow, operator.lshift)

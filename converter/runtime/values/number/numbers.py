@@ -6,10 +6,11 @@ It is a fact about the scalar, not a wrapper, so it can go wherever the framewor
 from __future__ import annotations
 
 import dataclasses
+import enum
 import math
 import sys
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
@@ -31,6 +32,28 @@ _NARROW = {
 UNBOUNDED = 1 << 1024
 
 
+#: The lowest and the highest value of an int.
+Span = tuple[int, int]
+
+
+class Drift(NamedTuple):
+    """An int is the one that a loop carried into this iteration plus `step`, or else is in `reset`."""
+
+    step: Span
+    #: The step may be made again in each iteration of an inner loop of unknown length.
+    is_per_tick: bool
+    reset: Span | None
+
+
+class Doubt(enum.IntEnum):
+    """JAX passes a Python number and a weak array alike, and only the number has Python's errors."""
+
+    NONE = 0
+    #: It comes from an argument that was a number in the call that is being traced.
+    WAS_A_NUMBER = 1
+    MAY_BE_AN_ARRAY = 2
+
+
 class Number(Unknown):
     """All that is known of one traced scalar. As an `Unknown` it has a range."""
 
@@ -40,6 +63,15 @@ class Number(Unknown):
         #: Whether it stands for a Python number, and whether that is certain. A weak argument is
         #: not: the caller may have passed a number or an array.
         self.is_python = self.is_certain = False
+        self.doubt = Doubt.NONE
+        #: For a Python int, from `ranges.py`: its range, and whether `%` or `&` has set that.
+        self.span: Span | None = None
+        self.is_reduced = False
+        self.drifts: dict[Number, Drift] = {}
+        #: For a count of iterations: the most that each has added.
+        self.rate: Span | None = None
+        #: It may have wrapped, on its way to `%` or `&`: the operation and operands that made it.
+        self.unreduced: tuple[Callable[..., Any], Sequence[Any]] | None = None
         #: For an integer: the sum that it equals. `affine.py` keeps these two.
         self.form: Affine | None = None
         self.results: dict[Hashable, Number] = {}
@@ -103,11 +135,15 @@ def is_size(value: Any) -> bool:
     return not hasattr(type(value), "dtype") and not hasattr(value, "dtype")
 
 
-def standing_for_python(value: Any, is_certain: bool = True) -> Any:
+def doubt_of(values: Iterable[Any]) -> Doubt:
+    return max((known_of(value).doubt for value in values), default=Doubt.NONE)
+
+
+def standing_for_python(value: Any, is_certain: bool = True, doubt: Doubt = Doubt.NONE) -> Any:
     """Note that `value`, which nothing else holds, stands for a Python number."""
     if type(value) not in PYTHON_NUMBERS:
         number = number_of(value)
-        number.is_python, number.is_certain = True, is_certain
+        number.is_python, number.is_certain, number.doubt = True, is_certain, doubt
     return value
 
 
@@ -133,7 +169,8 @@ def note_arguments(backend: Backend, values: Iterable[Any]) -> None:
         if not known_of(value).is_python and not is_size(value):
             kind = backend.type_of(value)
             if kind.weak and kind.shape == ():
-                standing_for_python(value, is_certain=False)
+                doubt = Doubt.WAS_A_NUMBER if backend.was_a_number(value) else Doubt.MAY_BE_AN_ARRAY
+                standing_for_python(value, False, doubt)
 
 
 def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> Any:
@@ -146,7 +183,8 @@ def merged_from(backend: Backend, value: Any, sources: Iterable[Any]) -> Any:
     is_number = kind.shape == () and (kind.weak or kind.dtype == "bool")
     if not is_number or not all(fact.is_python for fact in facts):
         return value
-    return standing_for_python(value, len(facts) < len(real) or any(x.is_certain for x in facts))
+    is_certain = len(facts) < len(real) or any(fact.is_certain for fact in facts)
+    return standing_for_python(value, is_certain, doubt_of(real))
 
 
 def wide_enough(backend: Backend, kind: ArrayType, values: Iterable[Any]) -> ArrayType:
