@@ -53,6 +53,9 @@ class TracingHooks:
     #: A weak scalar always stands for a Python number. If not, the runtime notes which do.
     marks_numbers = False
 
+    #: A staged number has Python's errors and types, by checks and flags. A DSL's has its own.
+    has_python_numbers = False
+
     def trace_identity(self) -> object:
         """Compares unequal across a boundary that traced values must not cross, such as `jit`."""
         return None

@@ -26,6 +26,7 @@ from converter.runtime.core.guesses import WrongGuess
 from converter.runtime.core.number_arguments import NumberArguments
 from converter.runtime.core.session import state
 from converter.runtime.scopes import Entered
+from converter.runtime.values import widened
 from converter.state import log
 
 
@@ -105,6 +106,7 @@ def _run(
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
     args, kwargs = substitution.put(arrays.stand_ins)
     result = reach.function(*args, **kwargs)
+    widened.before_leaving(result, context.where)
     single_use = hidden.check(entered.journal)
     writes = substitution.writes(entered.journal)
     outcome = Outcome(reach, substitution.values, arrays, result, writes, context.where)

@@ -13,7 +13,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from converter.backends.registry import Backends
-from converter.errors import StagingError, is_generated, pending_error, watch_errors
+from converter.errors import Location, StagingError, is_generated, pending_error, watch_errors
 from converter.options import Options
 from converter.python import collector, origins, stack
 from converter.runtime.core import failures
@@ -21,7 +21,7 @@ from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.frames import frame_running
 from converter.runtime.core.session import Session, state
 from converter.runtime.library import numpy
-from converter.runtime.values import arguments, packed
+from converter.runtime.values import arguments, packed, widened
 from converter.runtime.values.merging import copies
 from converter.state import log
 from converter.transformers.function_body import scope_name
@@ -123,6 +123,7 @@ def is_frameworks(frame: FrameType | None) -> bool:
 def for_caller(result: Any, frame: FrameType, is_outermost: bool) -> Any:
     """What the function in `frame` returns. Only converted code knows our kinds of value."""
     if is_outermost:
+        widened.before_leaving(result, Location.of(frame.f_code, frame.f_lineno))
         if state.session.has_staged:
             result = packed.export_inside(packed.exported(result), set())
         for backend in state.session.backends.tracing():

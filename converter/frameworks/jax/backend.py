@@ -67,6 +67,7 @@ class JaxBackend(Backend):
     name = "JAX"
     immutable_arrays = True
     runs_untaken_paths = True
+    has_python_numbers = True
 
     trace_identity = staticmethod(versions.trace_state)
     is_local = staticmethod(versions.is_of_current_trace)

@@ -46,7 +46,7 @@ _TRACER_NAMES = ("SymbolicTensor", "symbolic tf.Tensor", "symbolic Tensor", "sym
 class TensorFlowBackend(Backend):
     name = "TensorFlow"
     immutable_arrays = True
-    marks_numbers = wraps_numbers = True
+    marks_numbers = wraps_numbers = has_python_numbers = True
 
     type_of = staticmethod(types.type_of)
     promote = staticmethod(types.promote)

@@ -55,7 +55,7 @@ _KEEP_INTEGERS = frozenset(
 
 class TorchBackend(Backend):
     name = "PyTorch"
-    marks_numbers = True
+    marks_numbers = has_python_numbers = True
 
     type_of = staticmethod(types.type_of)
     promote = staticmethod(types.promote)

@@ -22,8 +22,9 @@ class InOrder(list[Callable[..., Any]]):
 
 
 #: Each takes the runtime, a function of the `operator` module, and its operands. NotImplemented
-#: leaves the operation to the next. The first four only watch, or add to what the others do.
+#: leaves the operation to the next. The first five only watch, or add to what the others do.
 OPERATORS = InOrder(
+    "widened values",
     "updates that look like NumPy's",
     "unreduced ints",
     "rolled loops",

@@ -45,6 +45,9 @@ class Session:
     outlet: Callable[[Any], Any] = lambda file: file
     #: A `Staged` value has been made, so objects that leave converted code may hold one.
     has_staged: bool = False
+    #: A value has been widened. By id, the forms that values do not have on this path.
+    has_widened: bool = False
+    excluded_forms: frozenset[tuple[int, object]] = frozenset()
     #: Called when the call has returned without an error.
     on_exit: list[Callable[[], None]] = field(default_factory=list)
     #: By the id of a dict that has a key on some paths only: gives what stands for it.

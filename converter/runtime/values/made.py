@@ -10,6 +10,7 @@ from converter.backends.values import Values
 from converter.python import references
 from converter.runtime.core import precedence
 from converter.runtime.values import kinds
+from converter.runtime.values.number import numbers
 from converter.state import log
 from converter.state.log import Changes, Journal
 from converter.state.markers import ATOMS, UNBOUND, Record
@@ -43,6 +44,7 @@ def made_in_block(values: Values, backend: Backend, journal: Journal) -> tuple[l
         if type(value) in ATOMS or value is UNBOUND:
             continue
         is_seen, seen[id(value)] = id(value) in seen, value
+        pending += [(flag, ()) for flag in numbers.known_of(value).forms.values()]
         if backend.owns(type(value)):
             if is_local(value):
                 traced.extend([] if is_seen else [value])

@@ -38,11 +38,16 @@ def nothing() -> None:
     pass
 
 
-def choose(backend: Backend, test: Any, then: Block, orelse: Block) -> Any:
-    """`then() if test else orelse()`, for the runtime's own code. Their writes are merged too."""
-    return TwoWay(backend, Location.current() or Location("<unknown>", 0, "")).stage(
-        test, then, orelse
-    )
+def choose(
+    backend: Backend, test: Any, then: Block, orelse: Block, broadcasts: bool = False
+) -> Any:
+    """`then() if test else orelse()`, for the runtime's own code. Their writes are merged too.
+
+    With `broadcasts`, a scalar result is widened to the other side's shape.
+    """
+    branch = TwoWay(backend, Location.current() or Location("<unknown>", 0, ""))
+    branch.broadcasts = broadcasts
+    return branch.stage(test, then, orelse)
 
 
 class TwoWay:
@@ -51,6 +56,7 @@ class TwoWay:
     def __init__(self, backend: Backend, where: Location) -> None:
         self.backend, self.where = backend, where
         self._form, self._has_checks = "select", bool(state.session.options.checks)
+        self.broadcasts = False
 
     def stage(self, test: Any, then: Block, orelse: Block) -> Any:
         """Trace each side once, merge what they leave, and return the merged result."""
@@ -129,7 +135,8 @@ class TwoWay:
         hiding = {key for side in sides for key in side.hiding}
         changes = [side.changes for side in sides]
         self._join = Join(self.backend, self._journal, changes, self.where, inner, hiding)
-        result = self._join.add([side.result for side in sides], "the result", may_be_missing=True)
+        may_broadcast = (lambda _: True) if self.broadcasts else None
+        result = self._join.add([side.result for side in sides], "the result", may_broadcast, True)
         self._raised = pending_errors.merged(
             self._join, [UNNEEDED if s.error else s.raised for s in sides]
         )

@@ -423,7 +423,7 @@ class Carry:
         for slot, value in zip(plan.join.slots, final, strict=True):
             picking.noted(self.backend, slot, value, slot.values[::2])
         self._ranges.note_finals(plan.join.slots, final)
-        filled = Filled(final)
+        filled = Filled(list(map(self._final_value, plan.join.slots, final)))
         merged = {place: build(filled) for place, build in plan.builders.items()}
         merged = {place: value for place, value in merged.items() if value is not UNNEEDED}
         for place, value in merged.items():
@@ -435,6 +435,15 @@ class Carry:
             observe("staged", self._where, site=self.site, form=kind, carried=carried)
         if (raised := plan.raised(filled)) is not None:
             catching.begin_continuation(self.backend, raised)
+
+    def _final_value(self, slot: Slot, value: Any) -> Any:
+        """A flag that every iteration sets alike need not come out of the loop."""
+        before, *_, after = slot.values
+        if not slot.is_hidden or type(before) is not bool or type(after) is not bool:
+            return value
+        if before is after or self.may_be_empty or self.iterations == 0:
+            return value
+        return self.starts if after else conditions.negate(self.backend, self.starts)
 
     def _require_an_iteration(self, name: str) -> None:
         problem = f"`{name}` is assigned only inside this loop and is read after it"

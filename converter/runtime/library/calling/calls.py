@@ -26,7 +26,13 @@ from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import in_rolled_loops, registry
-from converter.runtime.library.syntax import attributes, items, iteration, membership
+from converter.runtime.library.syntax import (
+    attributes,
+    items,
+    iteration,
+    membership,
+    widened_operands,
+)
 from converter.runtime.values import kinds, packed
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
@@ -165,6 +171,11 @@ def _run(
         state.reads.unconverted(callee, args, kwargs)
     if state.session.rolling and treat is not _as_it_is:
         in_rolled_loops.require_repeatable(runtime, callee, args)
+    if state.session.has_widened and treat in (_by_overload, _by_framework):
+        backend = runtime.backends.tracing()[0]
+        if widened_operands.can_tell(backend, callee, args):
+            again = functools.partial(_run, treat, runtime, callee, target, **kwargs)
+            return widened_operands.split(backend, again, args)
     state.session.traced_operations += treat is _by_framework
     arguments = state.session.number_arguments
     try:

@@ -41,6 +41,8 @@ def dist(first: Iterable[Any], second: Iterable[Any]) -> float:
 
 
 def gamma(x: float) -> float:
+    if x == -math.inf:
+        raise ValueError("math domain error")
     size = math.exp(math.lgamma(x))
     if x > 0:
         return size + 0.5 - (size + 0.5) % 1 if x % 1 == 0 and x < 20 else size

@@ -15,8 +15,9 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.library.stdlib import algorithms
+from converter.runtime.library.syntax import widened_operands
 from converter.runtime.library.syntax.operators import Operand, by_rule
-from converter.runtime.values import aliases, kinds, packed
+from converter.runtime.values import aliases, kinds, packed, widened
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
@@ -66,6 +67,8 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
     kind: Any = type(owner)
     if kind is OneOf:
         return _read_choice(runtime, owner, name)
+    if state.session.has_widened and widened.forms_of(owner):
+        widened_operands.require_attribute(runtime.backends.tracing()[0], owner, name)
     if kind in ATOMS or kinds.is_staged(owner):
         return getattr(owner, name)
     if backend := runtime.backends.owner(owner):

@@ -20,18 +20,23 @@ _COMPLEX = (
 )
 
 
-def is_wanted(error: Exception, operands: Sequence[Any] = ()) -> bool:
+def is_wanted(backend: Backend, error: Exception, operands: Sequence[Any] = ()) -> bool:
     session = state.session
     if session.is_proved or session.is_numba and type(error) is not ZeroDivisionError:
         return False
-    is_asked = session.options.checks and numbers.doubt_of(operands) < Doubt.MAY_BE_AN_ARRAY
-    return bool(is_asked) or session.options.checks == "all" or checks.is_expected(error)
+    return _is_asked(backend, operands) or checks.is_expected(error)
+
+
+def _is_asked(backend: Backend, operands: Sequence[Any]) -> bool:
+    asked = state.session.options.checks
+    are_numbers = backend.has_python_numbers and numbers.doubt_of(operands) < Doubt.MAY_BE_AN_ARRAY
+    return asked == "all" or bool(asked and are_numbers)
 
 
 def require(
     backend: Backend, failed: Callable[[], Any], error: Exception, operands: Sequence[Any] = ()
 ) -> None:
-    if is_wanted(error, operands):
+    if is_wanted(backend, error, operands):
         flag = failed()
         flag = flag if type(flag) is bool else backend.truth(flag)
         checks.require(backend, flag, error, numbers.doubt_of(operands) > Doubt.NONE)
@@ -45,11 +50,9 @@ def refuse(
     is_optional: bool = False,
 ) -> None:
     """For a value that Python has and a program cannot hold. No handler may take it for its own."""
-    session, doubt = state.session, numbers.doubt_of(operands)
-    is_asked = doubt < Doubt.MAY_BE_AN_ARRAY or session.options.checks == "all"
-    if session.options.checks and is_asked and not (session.is_proved or session.is_numba):
+    if _is_asked(backend, operands) and not (state.session.is_proved or state.session.is_numba):
         if (flag := failed()) is not False and (where := Location.current()):
-            is_optional |= doubt > Doubt.NONE
+            is_optional |= numbers.doubt_of(operands) > Doubt.NONE
             checks.raise_if(backend, flag, error, where, is_optional=is_optional)
 
 
@@ -71,7 +74,7 @@ def require_fit(
 
     if overflow.is_possible(backend, operation, operands):
         is_step = SPELLINGS[operation].symbol in "+-" and any(
-            type(x) is int and abs(x) == 1 for x in operands
+            abs(x) == 1 if type(x) is int else numbers.known_of(x).rate for x in operands
         )
         error = _too_large(backend, f"The result of `{SPELLINGS[operation].symbol}`")
         refuse(backend, failed, error, operands, is_step)
@@ -105,7 +108,7 @@ def divisor(backend: Backend, operands: Sequence[Any]) -> Any:
     value, error = operands[-1], ZeroDivisionError("division by zero")
     if type(value) in PYTHON_NUMBERS and not value:
         raise error
-    if not is_wanted(error, operands) or (failed := is_zero(backend, value)) is False:
+    if not is_wanted(backend, error, operands) or (failed := is_zero(backend, value)) is False:
         return value
     require(backend, lambda: failed, error, operands)
     if not scalars.is_integral(backend, value) and not checks.is_expected(error):

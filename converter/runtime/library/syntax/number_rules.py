@@ -98,7 +98,7 @@ def _between_numbers(
     least, operands = _COMPUTES_IN.get(operation, bool), list(given)
     if operation is operator.pow and kind is int:
         kind = least = _type_of_power(backend, given[1])
-    if operation in COMPARISONS and kind is int:
+    if operation in COMPARISONS and kind is int and backend.has_python_numbers:
         if not all(ranges.fits(backend, ranges.of(backend, x)) for x in given):
             return operation(*(x if type(x) is int else 0 for x in given))
     if operation in _DIVISIONS:
@@ -110,8 +110,10 @@ def _between_numbers(
         if PYTHON_NUMBERS.index(own) < PYTHON_NUMBERS.index(least):
             operands[position] = _converted(backend, value, least)
     result = _unshared(backend, operation(*operands), given)
-    if operation is operator.mod and kind is float:  # Even a 0 has the sign of the divisor.
-        result = _with_sign_of(backend, result, operands[1])
+    if operation in (operator.mod, operator.floordiv) and kind is float:
+        if backend.has_python_numbers:  # Even a 0 has the sign of the divisor, or the quotient.
+            sign = operands[1] if operation is operator.mod else operands[0] / operands[1]
+            result = _with_sign_of(backend, result, sign)
     elif kind is int and operation not in COMPARISONS:
         is_division = operation in _DIVISIONS
         result = _of_ints(
@@ -154,7 +156,7 @@ def _of_ints(
 ) -> Any:
     """`result` has wrapped wherever Python's is too large."""
     session, wrapped = state.session, [x for x in operands if overflow.is_unreduced(x)]
-    if session.is_numba or session.is_proved:
+    if session.is_numba or session.is_proved or not backend.has_python_numbers:
         if not overflow.is_possible(backend, operation, operands):
             ranges.note_result(backend, operation, operands, result)
         return result

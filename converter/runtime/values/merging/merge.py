@@ -17,7 +17,7 @@ from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.runtime.core import precedence
 from converter.runtime.core.jumps import Jump
-from converter.runtime.values import kinds
+from converter.runtime.values import kinds, widened
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.number import scalars
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, is_numeric, wide_enough
@@ -110,7 +110,7 @@ class Join:
         self._may_broadcast, self._may_be_missing = may_broadcast or is_zero, may_be_missing
         sizes = len(self.slots), len(self.copied), len(self._builders)
         try:
-            return self.part(values, label)
+            return self._users(self.part, values, label)
         except Mismatch:
             del self.slots[sizes[0] :], self.copied[sizes[1] :]
             self.tags = [at for at in self.tags if at < sizes[0]]
@@ -136,8 +136,17 @@ class Join:
             {kind: flag(filled) for kind, flag in flags.items()}, value(filled), is_certain
         )
 
-    def slot(self, values: Sequence[Any], kind: ArrayType) -> Builder:
-        self.slots.append(Slot(tuple(values), kind))
+    def _users(self, merge: Callable[..., Builder], values: Sequence[Any], label: str) -> Builder:
+        """For values that the user's code may see, whose types count."""
+        first = len(self.slots)
+        build = merge(values, label)
+        if type(build) is _Constant:
+            return build
+        dtype = next((slot.type.dtype for slot in self.slots[first : first + 1]), None)
+        return widened.merged(self, values, build, dtype)
+
+    def slot(self, values: Sequence[Any], kind: ArrayType, is_hidden: bool = False) -> Builder:
+        self.slots.append(Slot(tuple(values), kind, is_hidden))
         index = len(self.slots) - 1
         return lambda filled: filled.values[index]
 
@@ -262,7 +271,7 @@ class Join:
         alternatives = []
         for family in families:
             members = tuple(family.get(path, (None, UNNEEDED))[1] for path in range(len(values)))
-            alternatives.append(self._by_kind(members, label) or self._alike(members, label))
+            alternatives.append(self._users(self._family, members, label))
         tag = self._tag(values, families)
         origin = next((value.origin for value in values if type(value) is OneOf), self.where)
         may_be_completed = not any(value is UNBOUND for value in values) and any(
@@ -280,6 +289,9 @@ class Join:
             )
 
         return build
+
+    def _family(self, members: tuple[Any, ...], label: str) -> Builder:
+        return self._by_kind(members, label) or self._alike(members, label)
 
     def _tag(
         self, values: tuple[Any, ...], families: list[dict[int, tuple[int | None, Any]]]
@@ -355,8 +367,11 @@ class Join:
             return self.unchanged(real[0])
         _require_alike(real, opened, label)
         model = opened[0]
+        part = (
+            self.part if isinstance(real[0], Record) else functools.partial(self._users, self.part)
+        )
         children = [
-            self.part(
+            part(
                 tuple(UNNEEDED if parts is None else parts.children[key] for parts in sides),
                 label + (f"[{key}]" if isinstance(key, int) else str(key)),
             )

@@ -72,6 +72,8 @@ class Number(Unknown):
         self.rate: Span | None = None
         #: It may have wrapped, on its way to `%` or `&`: the operation and operands that made it.
         self.unreduced: tuple[Callable[..., Any], Sequence[Any]] | None = None
+        #: For an array too: the narrower types that it may really have. See `values/widened.py`.
+        self.forms: dict[Any, Any] = {}
         #: For an integer: the sum that it equals. `affine.py` keeps these two.
         self.form: Affine | None = None
         self.results: dict[Hashable, Number] = {}

@@ -68,7 +68,7 @@ def has_happened(
 
 def is_far_from(exact: Any, wrapped: Any, backend: Backend) -> Any:
     """A result that has wrapped is 2**bits or more from the same one computed in floats."""
-    return abs(exact - wrapped) > float(ranges.widest(backend)[1])
+    return abs(exact - wrapped) >= float(ranges.widest(backend)[1])
 
 
 def _all(backend: Backend, *tests: Any) -> Any:

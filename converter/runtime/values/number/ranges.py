@@ -69,7 +69,7 @@ def of_result(function: Any, spans: Sequence[Span]) -> Span | None:
 
 def _ends(function: Any, spans: Sequence[Span]) -> Iterable[int]:
     (low, high), (other_low, other_high) = spans[0], spans[-1]
-    largest, other_largest = max(-low, high), max(-other_low, other_high)
+    largest = max(-low, high)
     if function in _MONOTONIC or function is operator.floordiv and other_low > 0:
         return itertools.starmap(function, itertools.product(*spans))
     if function in (operator.eq, operator.ne):
