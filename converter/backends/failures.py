@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from converter.errors import Location, StagingError
 from converter.python.origins import HEAP_TYPE
 
 ErrorT = TypeVar("ErrorT", bound=BaseException)
+
+_PLACE = re.compile(r".* \((.*), line (\d+), in (\S+)\)", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,7 +21,7 @@ class Check:
     message: str
     #: What Python would raise. It holds no traceback and no traced value.
     error: Exception | None = None
-    #: The user asked for it. Any other check is left out where the target cannot raise.
+    #: The user asked for it. Any other check is kept off the framework's slow paths.
     is_users: bool = True
     #: How many traced values the error shows, and what makes the check again from their contents.
     value_count: int = 0
@@ -28,6 +32,24 @@ class Check:
 
     def __repr__(self) -> str:
         return repr(self.message)
+
+    def __post_init__(self) -> None:
+        # The frameworks hand the message to C++, where a lone surrogate is fatal.
+        encoded = self.message.replace("\0", "\\x00").encode(errors="backslashreplace")
+        object.__setattr__(self, "message", encoded.decode())
+
+    @property
+    def must_be_kept(self) -> bool:
+        return self.is_users or not self.is_optional
+
+    def refusal(self, reason: str) -> StagingError:
+        """For a target that cannot raise, as `reason` says."""
+        place = _PLACE.fullmatch(self.message)
+        return StagingError(
+            f"{reason}, and this needs a check that would say: {self.message}\n"
+            "To leave the checks out, write `convert(..., checks=False)`.",
+            place and Location(place[1], int(place[2]), place[3]),
+        )
 
     def exception(self, otherwise: type[Exception]) -> Exception:
         """What Python would raise, or else an error of the framework's class, `otherwise`."""

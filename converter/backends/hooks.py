@@ -223,6 +223,13 @@ class CallHooks:
         """Whether a `print` of Python values outside any block should happen at run time too."""
         return False
 
+    def can_log(self, is_needed: bool) -> bool:
+        """Whether `print` can hand this program's text to any object that has `write`.
+
+        Unless it `is_needed`, a message can be sent while tracing, as it is without conversion.
+        """
+        return False
+
     def on_stacked(self, callee: Callable[..., Any]) -> OnStacked | None:
         """For a function of the framework that takes an array wherever it takes a list."""
         return None

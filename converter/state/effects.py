@@ -9,7 +9,11 @@ from __future__ import annotations
 import datetime
 import enum
 import functools
+import io
+import os
 import random
+import re
+from collections.abc import Sequence
 from types import BuiltinMethodType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, NamedTuple
 
@@ -27,6 +31,8 @@ class Effect(enum.Enum):
     VARIES = enum.auto()
     #: It makes a random generator, which reads entropy unless it is given a seed.
     SEEDS = enum.auto()
+    #: It uses a file, a process or a socket that is open already.
+    USES_OPEN = enum.auto()
     UNKNOWN = enum.auto()
 
 
@@ -50,6 +56,13 @@ _TABLE = (
         Effect.READS,
     ),
     ("glob shutil", "glob iglob which", Effect.READS),
+    ("converter", "logs_at warning_action", Effect.READS),
+    ("_csv", "writerow writerows", Effect.USES_OPEN),
+    ("os posix nt", "write writev pwrite", Effect.USES_OPEN),
+    ("_io io tempfile gzip bz2 lzma codecs", "write writelines truncate", Effect.USES_OPEN),
+    ("_socket socket ssl", "send sendall sendfile accept", Effect.USES_OPEN),
+    ("_socket socket ssl", "recv recv_into recvfrom recvmsg", Effect.USES_OPEN),
+    ("subprocess", "communicate", Effect.USES_OPEN),
     ("datetime", "today", Effect.READS),
     ("*", "__subclasses__", Effect.READS),
     ("*", "open read read_text read_bytes load loadtxt genfromtxt fromfile", Effect.READS_FILE),
@@ -74,6 +87,15 @@ _EFFECTS = {
 #: The parts of pure packages that keep state: in generators and files, or in layers and variables.
 _STATEFUL_IN_NUMPY = frozenset({"random", "stats", "io"})
 _STATEFUL_IN_FRAMEWORKS = frozenset({"keras", "layers", "modules", "optim", "variables"})
+#: The parts of the standard library that open files, start processes or make sockets.
+_REACH_OUTSIDE = frozenset("""
+    _io _socket asyncio bz2 codecs concurrent dbm ftplib gzip http io lzma multiprocessing nt os
+    pathlib posix shelve shutil smtplib socket ssl subprocess tarfile tempfile urllib wave xml
+    zipfile
+""".split())  # fmt: skip
+_WRITING_MODE = re.compile(r"[rbt]*[wax+][rbt+]*(:\w+)?")
+#: With this many arguments, these are given the time and do not read it.
+_GIVEN_THE_TIME = {"localtime": 1, "gmtime": 1, "ctime": 1, "asctime": 1, "strftime": 2}
 
 
 class Callee(NamedTuple):
@@ -106,3 +128,37 @@ def described(callee: Any) -> Callee:
     stateful = _STATEFUL_IN_NUMPY if package in ("numpy", "scipy") else _STATEFUL_IN_FRAMEWORKS
     effect = _EFFECTS.get((package, "*")) if stateful.isdisjoint(parts) else None
     return Callee(name, receiver, effect or Effect.UNKNOWN)
+
+
+def is_new_each_time(callee: Callee, arguments: Sequence[object]) -> bool:
+    """Whether this call reads the clock or entropy."""
+    count = sum(argument is not None for argument in arguments)
+    if callee.effect is Effect.VARIES:
+        return count != _GIVEN_THE_TIME.get(callee.name)
+    return callee.effect is Effect.SEEDS and not count
+
+
+def uses_open_file(callee: Callee, arguments: Sequence[object]) -> bool:
+    """Whether this call writes to a file that is open already, or uses such a process or socket."""
+    if callee.effect is Effect.USES_OPEN:
+        return not isinstance(callee.receiver, io.StringIO | io.BytesIO)
+    files: list[Any] = [value for value in arguments if issubclass(type(value), io.IOBase)]
+    return callee.effect is Effect.UNKNOWN and any(
+        not (isinstance(file, io.StringIO | io.BytesIO) or file.closed) and file.writable()
+        for file in files
+    )
+
+
+def may_reach_outside(callee: Any, arguments: Sequence[object]) -> bool:
+    """Whether this call may change a file, or start to use a process or a socket."""
+    name, receiver, effect = described(callee)
+    library = origins.library_of_callee(callee)
+    if library not in (origins.STANDARD_LIBRARY, "numpy", "scipy"):
+        return effect is not Effect.PURE
+    if name in ("open", "memmap"):
+        modes = (value for value in arguments if type(value) is str)
+        return callee is os.open or any(map(_WRITING_MODE.fullmatch, modes))
+    if library != origins.STANDARD_LIBRARY:
+        return name.startswith(("save", "tofile", "dump"))
+    module = getattr(callee, "__module__", None) or type(receiver).__module__
+    return effect is Effect.UNKNOWN and module.partition(".")[0] in _REACH_OUTSIDE

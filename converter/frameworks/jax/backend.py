@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import os
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -23,6 +24,7 @@ from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType, Line, Message, Trace, Values
 from converter.errors import Location
+from converter.frameworks import layers
 from converter.frameworks.jax import (
     compiler,
     drafts,
@@ -34,12 +36,14 @@ from converter.frameworks.jax import (
     whole_calls,
 )
 from converter.frameworks.jax.callees import custom_rules, flax, jitted
-from converter.frameworks.jax.checks import collecting, halting, reporting
+from converter.frameworks.jax.checks import collecting, halting, refs, reporting
 from converter.frameworks.jax.control import branches, dependence, loops
 from converter.frameworks.jax.growing import sized
 from converter.frameworks.jax.growing.padding import JaxPadding
 from converter.frameworks.jax.optimising import nests, surveying
 from converter.frameworks.symbolic_sizes import watched_type
+from converter.runtime.core import catching, session
+from converter.runtime.library.stdlib import output
 from converter.state.markers import ATOMS
 
 with jax.core.eval_context():
@@ -60,6 +64,7 @@ _CONTROL_FLOW = frozenset(
     map(id, (lax.cond, lax.switch, lax.scan, lax.map, lax.fori_loop, lax.while_loop))
 )
 _ARRAYS, _OWN = (jax.core.Tracer, jax.Array), set[type]()
+_WRITE_REF = vars(versions.REF)["__setitem__"]
 _ALONG_FIRST_AXIS = frozenset({"sum", "min", "max", "any", "all"})
 
 
@@ -131,6 +136,7 @@ class JaxBackend(Backend):
 
         with jax.check_tracer_leaks(False):  # The runtime holds the block's tracers, as labels.
             jaxpr = jaxprs.trace(traced, *map(types.abstract, inputs))
+        output.catch_up(self)
         is_pure = not jaxpr.effects and not reporting.holds_checks(jaxpr)
         return Trace(drafts.caller(jaxpr), is_pure, functools.partial(dependence.reached, jaxpr))
 
@@ -203,7 +209,7 @@ class JaxBackend(Backend):
 
     def set_item(self, array: Any, index: Any, value: Any) -> Any:
         if versions.is_ref(jax.typeof(array)):
-            array[index] = value
+            self._unless_raised(lambda: operator.setitem(array, index, value))()
             return array
         # As in NumPy, the value takes the array's dtype, and a list is an array of indices.
         parts = index if type(index) is tuple else (index,)
@@ -235,6 +241,9 @@ class JaxBackend(Backend):
     def print(self, parts: Line, file: Any, when: Any) -> None:
         printing.emit(parts.formatted, file, halting.unless_failed(when))
 
+    def can_log(self, is_needed: bool) -> bool:
+        return not versions.is_in_kernel() and not versions.is_in_export()
+
     def numpy_layer(self) -> NumpyLayer:
         from converter.frameworks.jax.numpy_layer import JaxNumpy
 
@@ -255,9 +264,24 @@ class JaxBackend(Backend):
         if callee is type:
             return watched_type(types.is_dimension_type)
         if id(callee) in _CONTROL_FLOW:
-            return collecting.gathered(convert(callee))
+            return collecting.gathered(convert(callee), catching.not_raised(self))
+        if refs.is_writer(callee):
+            return self._unless_raised(callee)
         again = jitted.around_converted(callee, convert)
-        return None if again is None else collecting.gathered(again)
+        return None if again is None else collecting.gathered(again, catching.not_raised(self))
+
+    def around_call(self) -> contextlib.AbstractContextManager[None]:
+        """A `Ref` is none of our values, so the runtime leaves its item writes to its class."""
+
+        def write(*args: Any) -> None:
+            (self._unless_raised(_WRITE_REF) if session.state.scope_depth else _WRITE_REF)(*args)
+
+        return layers.patched([(versions.REF, "__setitem__", write)])
+
+    def _unless_raised(self, write: Callable[..., Any]) -> Callable[..., Any]:
+        not_raised = catching.not_raised(self)
+        is_sure = not_raised is True and not reporting.may_have_failed()
+        return write if is_sure else collecting.gathered(write, not_raised)
 
     @contextlib.contextmanager
     def name_scope(self, name: str) -> Iterator[None]:

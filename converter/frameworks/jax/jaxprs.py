@@ -205,7 +205,8 @@ def run_with(
 
 def bind(equation: Equation, *operands: Any) -> list[Any]:
     """Emit an equation of a primitive that takes no function, on other operands."""
-    return list(equation.primitive.bind(*operands, **equation.params))
+    results = equation.primitive.bind(*operands, **equation.params)
+    return list(results) if equation.primitive.multiple_results else [results]
 
 
 def of_equation(equation: Equation) -> ClosedJaxpr:

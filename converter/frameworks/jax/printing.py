@@ -72,7 +72,12 @@ def _batch(axis: Any, operands: Values, dimensions: Values, line: _Line) -> tupl
 
 
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, line: _Line) -> Values:
-    versions.lower_ordered_callback(context, _EFFECT, line.write, *operands)
+    # A message that `jit` had traced before the export began.
+    if versions.is_for_export(context) and (leave_out := getattr(line.file, "leave_out", None)):
+        leave_out()
+        context.set_tokens_out(context.tokens_in)
+    else:
+        versions.lower_ordered_callback(context, _EFFECT, line.write, *operands)
     return []
 
 

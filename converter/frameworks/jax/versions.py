@@ -18,6 +18,7 @@ import numpy as np
 from jax import lax
 from jax._src import callback, checkify, config, core, effects, linear_util, pjit
 from jax._src.interpreters import ad, batching, partial_eval
+from jax._src.state import primitives as state_primitives
 from jax._src.state.types import AbstractRef
 from jax.interpreters import mlir
 
@@ -119,6 +120,11 @@ def is_ref(aval: Aval) -> bool:
 
 #: The class of a `Ref` that is not traced.
 REF: type = getattr(core, "Ref", None) or vars(core)["MutableArray"]
+
+
+def read_ref(ref: Any, index: Sequence[Any], params: dict[str, Any]) -> Any:
+    """What a write with these operands and parameters would replace."""
+    return state_primitives.get_p.bind(ref, *index, **params)
 
 
 def row_type(aval: Aval) -> Aval:
@@ -299,6 +305,12 @@ def has_state(closed: ClosedJaxpr) -> bool:
 
 def is_for_export(context: mlir.LoweringRuleContext) -> bool:
     return bool(context.module_context.lowering_parameters.for_export)
+
+
+def is_in_export() -> bool:
+    """It traces as `jit` does, so only the stack can tell."""
+    frames = traceback.walk_stack(None)
+    return any(frame.f_globals.get("__name__") == "jax._src.export._export" for frame, _ in frames)
 
 
 def is_sharded(context: mlir.LoweringRuleContext) -> bool:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from converter.backends.compiler import Compiler
+from converter.backends.failures import Check
 from converter.backends.growth import Lists
 from converter.backends.numpy_layer import NumpyLayer
 from converter.backends.protocol import Backend
-from converter.backends.values import ArrayType, Line, Message, Values
+from converter.backends.values import ArrayType, Line, Message, Trace, Values
 from converter.frameworks.layers import private_names
 from converter.frameworks.tensorflow import (
     autograph,
@@ -24,6 +25,7 @@ from converter.frameworks.tensorflow import (
     scopes,
     sessions,
     streams,
+    verdicts,
 )
 from converter.frameworks.tensorflow.values import (
     growing,
@@ -36,6 +38,7 @@ from converter.frameworks.tensorflow.values import (
 )
 from converter.frameworks.tensorflow.values.numbers import Number
 from converter.runtime.core.session import state
+from converter.runtime.library.stdlib import output
 from converter.runtime.values import kinds
 
 _OWN = (Number, tf.Tensor, tf.Variable, *streams.KINDS)
@@ -51,7 +54,6 @@ class TensorFlowBackend(Backend):
     type_of = staticmethod(types.type_of)
     promote = staticmethod(types.promote)
     cast = staticmethod(types.cast)
-    trace = staticmethod(control_flow.trace)
     cond = staticmethod(control_flow.cond)
     while_loop = staticmethod(control_flow.while_loop)
     scan = staticmethod(control_flow.scan)
@@ -64,7 +66,6 @@ class TensorFlowBackend(Backend):
     on_stacked = staticmethod(growing.on_stacked)
     name_scope = staticmethod(scopes.name_scope)
     get_attribute = staticmethod(relaxed.get_attribute)
-    call_with_numbers = staticmethod(number_arguments.call)
 
     def owns(self, kind: type) -> bool:
         # By `__mro__`, because `issubclass` of an abstract class runs the user's hooks.
@@ -108,6 +109,11 @@ class TensorFlowBackend(Backend):
         if tf.Module not in type(value).__mro__:
             return None
         return private_names(type(value), ("keras.", "tensorflow.")).__contains__
+
+    def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
+        trace = control_flow.trace(block, inputs)
+        output.catch_up(self)
+        return trace
 
     def shortest_rolled(self, is_numpy_code: bool) -> int | None:
         return 32
@@ -158,7 +164,8 @@ class TensorFlowBackend(Backend):
     def length(self, array: Any) -> Any:
         if isinstance(array, tf.data.Dataset):
             size = array.cardinality()
-            effects.check(size >= 0, "TypeError: The dataset's length is infinite or unknown.")
+            message = "TypeError: The dataset's length is infinite or unknown."
+            effects.check(size >= 0, Check(message))
             return Number(size)
         shape = self.type_of(array).shape
         if shape == ():
@@ -185,10 +192,14 @@ class TensorFlowBackend(Backend):
         return streams.Zip(args) if name == "zip" else functions.apply(name, *args)
 
     def check(self, ok: Any, message: Message) -> None:
-        effects.check(ok, str(message), message.check.is_users)
+        effects.check(ok, message.check)
 
     def print(self, parts: Line, file: Any, when: Any) -> None:
         effects.print_(parts.formatted, file)
+
+    def can_log(self, is_needed: bool) -> bool:
+        # Any graph may be saved later, which a call of Python would spoil.
+        return is_needed and not internals.is_for_xla() and not internals.is_saving()
 
     def numpy_layer(self) -> NumpyLayer:
         from converter.frameworks.tensorflow.numpy_layer import TensorFlowNumpy
@@ -203,10 +214,16 @@ class TensorFlowBackend(Backend):
 
         return COMPILER
 
+    def call_with_numbers(
+        self, function: Callable[..., Any], args: Values, kwargs: dict[str, Any]
+    ) -> Any:
+        with effects.noticing_assignments(args[0] if args else None):
+            return number_arguments.call(function, args, kwargs)
+
     def returned(self, result: Any) -> Any:
         if state.session.has_staged:
             result = kinds.replaced_in(result, relaxed.of_any_rank)
-        return sessions.after_effects(result)
+        return sessions.after_effects(verdicts.gated(result))
 
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from converter.backends.values import ArrayType, Trace, Values
 from converter.errors import Location, StagingError
-from converter.frameworks.tensorflow import internals, lite, scopes
+from converter.frameworks.tensorflow import internals, lite, scopes, verdicts
 from converter.frameworks.tensorflow.values.types import lift, lift_all, lower, spec_of, type_of
 
 
@@ -22,7 +22,7 @@ def trace(block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         with scopes.converted_code():
             outputs = block(*lift_all(placeholders, list(inputs)))
             kinds.extend(map(type_of, outputs))
-            return [lower(output) for output in outputs]
+            return [*map(lower, outputs), *verdicts.taken()]
 
     graph = internals.graph_of(on_tensors, [spec_of(kind) for kind in inputs])
     pure = not any(map(lite.has_effects, graph.get_operations()))
@@ -32,7 +32,10 @@ def trace(block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
     def replay(*values: Any) -> Values:
         if pure and not kinds:
             return []
-        return lift_all(function()([lower(value) for value in values]) or [], kinds)
+        results = function()([lower(value) for value in values]) or []
+        for flag in results[len(kinds) :]:
+            verdicts.hold(flag)
+        return lift_all(results[: len(kinds)], kinds)
 
     return Trace(replay, pure)
 
@@ -49,15 +52,19 @@ def cond(test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) ->
     if _is_for_a_session():
         return trace(lambda: cond(test, then, orelse), []).replay()
     kinds: list[ArrayType] = []
+    may_check, flags = verdicts.exist(), list[Any]()
 
     def side(block: Callable[[], Values]) -> list[Any]:
         with internals.without_tapes():  # They record the whole `cond`.
             outputs = block()
         kinds[:] = map(type_of, outputs)
-        return [lower(output) for output in outputs]
+        flags.extend(own := verdicts.taken() if may_check else [])
+        return [*map(lower, outputs), *(own or [tf.constant(True)] if may_check else [])]
 
-    tensors = tf.cond(lower(test), lambda: side(then), lambda: side(orelse))
-    return lift_all(tf.nest.flatten(tensors) if kinds else [], kinds)
+    tensors = tf.nest.flatten(tf.cond(lower(test), lambda: side(then), lambda: side(orelse)))
+    if flags:
+        verdicts.hold(tensors[-1])
+    return lift_all(tensors[: len(kinds)], kinds)
 
 
 def while_loop(
@@ -66,13 +73,21 @@ def while_loop(
     if _is_for_a_session():
         return trace(lambda: while_loop(body, state, bound, where), []).replay()
     kinds = [type_of(value) for value in state]
+    may_check, flags = verdicts.exist(), list[Any]()
 
     def step(*tensors: Any) -> list[Any]:
         with internals.without_tapes():
-            return [lower(value) for value in body(*lift_all(tensors, kinds))]
+            after = [lower(value) for value in body(*lift_all(tensors[: len(kinds)], kinds))]
+        flags[:] = verdicts.taken() if may_check else []
+        if flags:
+            after[0] = tf.logical_and(after[0], flags[0])
+        return [*after, *(flags or tensors[len(kinds) :])]
 
-    start = [lower(value) for value in state]
+    start = [*map(lower, state), *([tf.constant(True)] if may_check else [])]
     final = tf.while_loop(lambda goes_on, *_: goes_on, step, start, maximum_iterations=bound)
+    if flags:
+        verdicts.hold(final[-1])
+    final = final[: len(kinds)]
     if bound is None and internals.is_for_xla():
         final = [_without_gradient(t, where) if t.dtype.is_floating else t for t in final]
     return lift_all(final, kinds)

@@ -8,13 +8,14 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import record
 from tensorflow.python.eager.polymorphic_function import concrete_function, function_type_utils
-from tensorflow.python.framework import func_graph, ops, random_seed
+from tensorflow.python.framework import auto_control_deps_utils, func_graph, ops, random_seed
 from tensorflow.python.ops import (
     control_flow_util,
     control_flow_v2_func_graphs,
     handle_data_util,
     tensor_array_ops,
 )
+from tensorflow.python.saved_model import save_context
 from tensorflow.python.trackable import data_structures
 
 SymbolicTensor = tf.__internal__.SymbolicTensor
@@ -22,6 +23,7 @@ SymbolicTensor = tf.__internal__.SymbolicTensor
 TensorLike = tf.__internal__.types.Tensor
 CompositeTensor = tf.__internal__.CompositeTensor
 
+is_saving: Callable[[], bool] = save_context.in_save_context
 without_tapes = record.stop_recording
 with_flow = tensor_array_ops.build_ta_with_new_flow
 has_numpy_promotion = ops.is_numpy_style_type_promotion
@@ -54,6 +56,17 @@ def set_flow(array: Any, flow: Any) -> None:
 
 def is_for_xla() -> bool:
     return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def written_handles(operation: Any) -> list[Any]:
+    """The variables that it may assign to, by their handles outside every graph."""
+    found = []
+    for handle in auto_control_deps_utils.get_read_write_resource_inputs(operation)[1]:
+        while tf.is_symbolic_tensor(handle):
+            captures = getattr(handle.graph, "captures", ())
+            handle = next((outer for outer, inner in captures if inner is handle), None)
+        found += [] if handle is None else [handle]
+    return found
 
 
 def run_after(operation: Any, earlier: Any) -> None:

@@ -30,7 +30,23 @@ def compute(operation: Operation, *tensors: Any) -> Any:
     is_scalar = all(tensor.shape.rank == 0 for tensor in tensors)
     if not (is_scalar and (is_wide or operation is tf.math.floordiv) and _may_be_for_lite()):
         return operation(*tensors)
-    exact, for_lite = _branches(operation, tuple(tensor.dtype for tensor in tensors))
+    return _chosen(*_branches(operation, tuple(tensor.dtype for tensor in tensors)), tensors)
+
+
+def one_if(ok: Any) -> Any:
+    """The int 1, which Lite fails to compute unless `ok`. None if this cannot be for Lite."""
+    return _chosen(*_ones(), (ok,)) if _may_be_for_lite() else None
+
+
+@functools.cache
+def _ones() -> tuple[Any, Any]:
+    def for_lite(ok: Any) -> Any:
+        return tf.gather([1, 0], 2 * tf.cast(tf.logical_not(ok), tf.int32))
+
+    return _concrete(lambda _: tf.constant(1), for_lite, [tf.TensorSpec((), tf.bool)])
+
+
+def _chosen(exact: Any, for_lite: Any, tensors: tuple[Any, ...]) -> Any:
     devices = _device_types()
     # Not StatelessCase, which the optimiser would leave to run.
     return tf.raw_ops.Case(
@@ -75,6 +91,10 @@ def _branches(operation: Operation, dtypes: tuple[Any, ...]) -> tuple[Any, Any]:
 
     specs = [tf.TensorSpec((), dtype) for dtype in dtypes]
     for_lite = in_32_bits if tf.float64 in dtypes else _floor_divide_integers
+    return _concrete(exact, for_lite, specs)
+
+
+def _concrete(exact: Operation, for_lite: Operation, specs: list[Any]) -> tuple[Any, Any]:
     with tf.init_scope():
         first, second = (
             tf.function(function, autograph=False).get_concrete_function(*specs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ from converter.frameworks.torch import (
     values,
     whole_call,
 )
-from converter.frameworks.torch.control import branch
+from converter.frameworks.torch.control import branch, verdicts
 from converter.frameworks.torch.control.branch import TapedBranch
 from converter.frameworks.torch.control.loop import TapedLoop
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
@@ -44,6 +45,7 @@ from converter.frameworks.torch.taping.session import THREAD
 from converter.frameworks.torch.taping.tape import Role
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import framework_calls
+from converter.runtime.library.stdlib import output, world
 
 _REDUCTIONS = {"sum": "sum", "min": "amin", "max": "amax", "any": "any", "all": "all"}
 _RENAMED = {"rint": "round", "power": "pow", "fabs": "abs", "copy": "clone"}
@@ -93,6 +95,10 @@ class TorchBackend(Backend):
 
     def stages_every_print(self) -> bool:
         return THREAD.session is not None and THREAD.session.is_handed_over
+
+    def can_log(self, is_needed: bool) -> bool:
+        is_saved = torch.compiler.is_exporting() or internals.is_jit_tracing()
+        return not is_saved and (is_needed or self.stages_every_print())
 
     def is_tracer_error(self, error: BaseException) -> bool:
         if isinstance(error, internals.DATA_DEPENDENT_ERRORS):
@@ -158,6 +164,7 @@ class TorchBackend(Backend):
 
     def trace(self, block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Trace:
         tape = record(block, inputs)
+        output.catch_up(self)
 
         def replay(*given: Any) -> Values:
             with staging() as session:
@@ -336,7 +343,8 @@ class TorchBackend(Backend):
 
     def check(self, ok: Any, message: Message) -> None:
         with busy() as session:
-            session.run(internals.assert_async, self.truth(ok), str(message), role=Role.EFFECT)
+            step = verdicts.require if message.check.must_be_kept else internals.assert_async
+            session.run(step, self.truth(ok), str(message), role=Role.EFFECT)
 
     def print(self, parts: Line, file: Any, when: Any) -> None:
         with busy() as session:
@@ -371,6 +379,8 @@ class TorchBackend(Backend):
             return functools.partial(self._assume, callee)
         if callee is torch.manual_seed and not internals.is_jit_tracing():
             return _manual_seed
+        if callee is torch.save:
+            return _save
         if listed.is_wanted(callee):
             return functools.partial(listed.Listed, self, callee.__self__)  # type: ignore[attr-defined]
         if custom_functions.is_apply(callee) and not internals.is_jit_tracing():
@@ -436,3 +446,9 @@ def _keeping_numbers(func: Callable[..., Any], *args: Any) -> Any:
 def _manual_seed(seed: Any) -> torch.Generator:
     with busy() as session:
         return seeds.manual_seed(session, seed)
+
+
+def _save(obj: object, f: Any, *args: Any, **kwargs: Any) -> None:
+    if not isinstance(f, io.BytesIO):
+        world.refuse("save", "writes to a file")
+    torch.save(obj, f, *args, **kwargs)

@@ -119,6 +119,12 @@ def module_stack_kept() -> Iterator[None]:
             stack.popitem()
 
 
+def is_recomputing() -> bool:
+    """Whether the backward pass of a compiled graph, a branch or a loop is running."""
+    node = torch._C._current_autograd_node()
+    return node is not None and node.name().startswith(("CompiledFunction", "Cond", "WhileLoop"))
+
+
 def has_declared_ranges() -> bool:
     """Whether export's caller has named a dimension, which no guard may then narrow."""
     inputs = fake_mode().shape_env.tracked_fakes or ()

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from converter.backends.values import Field
+from converter.frameworks.torch import internals
 from converter.frameworks.torch.control import operands
 
 _files: list[Any] = [None]
@@ -17,13 +18,18 @@ _files: list[Any] = [None]
 
 @torch.library.custom_op("converter::print", mutates_args=())
 def _print(tensors: list[torch.Tensor], layout: str) -> torch.Tensor:
+    if not internals.is_recomputing():
+        _write(tensors, layout)
+    return torch.ones((), dtype=torch.bool, device="cpu")
+
+
+def _write(tensors: list[torch.Tensor], layout: str) -> None:
     file, parts = json.loads(layout)
     remaining = iter(tensors)
     text = "".join(
         part if isinstance(part, str) else _field(part).written(next(remaining)) for part in parts
     )
     (sys.stderr if file == "stderr" else _files[file] or sys.stdout).write(text)
-    return torch.ones((), dtype=torch.bool, device="cpu")
 
 
 def _field(stored: Any) -> Field:

@@ -9,12 +9,13 @@ from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from converter.backends.values import Values
 from converter.frameworks.jax import drafts, jaxprs, types, versions
 from converter.frameworks.jax.callees import custom_rules
-from converter.frameworks.jax.checks import halting, reporting
+from converter.frameworks.jax.checks import halting, refs, reporting
 from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.checks.marks import Report
 from converter.frameworks.jax.checks.reporting import Collector, holds_checks, is_check, report
@@ -161,6 +162,10 @@ def _halted(position: int, equation: Equation, *operands: Any) -> Values:
     return jaxprs.bind(equation, *changed)
 
 
+def _halted_write(equation: Equation, *operands: Any) -> Values:
+    return refs.written_if(halting.unless_failed(np.True_), equation, *operands)
+
+
 def _through_jit(equation: Equation, *operands: Any) -> Values:
     if not versions.is_plain_jit(equation.params):
         return jaxprs.bind(equation, *operands)
@@ -272,21 +277,36 @@ RULES: dict[str, Callable[..., Values]] = {
     "remat2": _through_remat,
     "checkpoint": _through_remat,
     **dict.fromkeys(custom_rules.CALLS, _through_custom),
+    **dict.fromkeys(refs.WRITES, _halted_write),
     PRINT.name: functools.partial(_halted, 0),
     LOOP.name: lambda equation, *x: _halted(equation.params["rules"].fixed, equation, *x),
 }
 
 
-def gathered(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that traces and returns arrays, such as `lax.scan`: its checks join ours."""
+def gathered(function: Callable[..., Any], not_raised: Any = True) -> Callable[..., Any]:
+    """For a function that traces and returns arrays, such as `lax.scan`: its checks join ours.
+
+    It writes to no `Ref` after a failed check, or where the flag `not_raised` is false.
+    """
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not reporting.is_deferring() or versions.is_in_kernel() or versions.is_jit_disabled():
+        is_deferring = reporting.is_deferring() and not versions.is_in_kernel()
+        if not_raised is True and not is_deferring or versions.is_jit_disabled():
             return function(*args, **kwargs)
         closed, shapes = jax.make_jaxpr(lambda: function(*args, **kwargs), return_shape=True)()
-        return jax.tree.unflatten(jax.tree.structure(shapes), _run(closed))
+        if not_raised is not True and jaxprs.search(closed, refs.is_write):
+            closed = _writing_if(not_raised, closed)
+        results = _run(closed) if is_deferring else jaxprs.run(closed)
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return call
+
+
+def _writing_if(happens: Any, closed: ClosedJaxpr) -> ClosedJaxpr:
+    def idle() -> Values:
+        return list(map(types.zeros, closed.out_avals))
+
+    return jaxprs.trace(lambda: lax.cond(happens, lambda: jaxprs.run(closed), idle))
 
 
 def returning_failure(function: Callable[..., Any]) -> Callable[..., tuple[Any, Failure | None]]:

@@ -1,4 +1,4 @@
-"""A program runs on after a failed check, but must not print, or loop on what was refused."""
+"""A program runs on after a failed check, but must not print, write, or loop on bad values."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from jax.interpreters import ad, batching, mlir
 
 from converter.backends.values import Values
 from converter.frameworks.jax import drafts, jaxprs, versions
-from converter.frameworks.jax.checks import reporting
+from converter.frameworks.jax.checks import refs, reporting
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.printing import PRINT
 from converter.frameworks.jax.versions import ClosedJaxpr
@@ -103,4 +103,4 @@ def flag_of(equation: Equation) -> int | None:
 def must_halt(equation: Equation) -> bool:
     if (position := flag_of(equation)) is not None:
         return not is_counted(equation.params["body_jaxpr"], position)
-    return equation.primitive is PRINT
+    return equation.primitive is PRINT or refs.is_write(equation)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -16,7 +16,6 @@ from jax.interpreters import ad, batching, mlir
 
 from converter.backends.failures import Check
 from converter.backends.values import Values
-from converter.errors import StagingError
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.checks.marks import marked
@@ -107,9 +106,12 @@ def has_failed() -> Any:
 
 def fail_unless(ok: Any, check: Check, values: Values = ()) -> None:
     if versions.is_in_kernel() and not check.is_users:
-        return
+        if not check.must_be_kept:
+            return
+        if jax.default_backend() != "cpu":  # There it is interpreted, and can call back.
+            raise check.refusal("A Pallas kernel cannot raise")
     if not all(map(_can_be_shown, values)):
-        check, values = Check(check.message, check.error, check.is_users), ()
+        check, values = replace(check, value_count=0, with_values=None), ()
     shown = tuple(lax.stop_gradient(jnp.asarray(value)) for value in values)
     if versions.is_in_kernel():
         _call_back(lax.bitwise_not(ok), *shown, checks=(check,))
@@ -164,7 +166,7 @@ versions.allow_everywhere(CheckEffect, is_ordered=False)
 
 def _effects(*_: Any, checks: tuple[Check, ...]) -> tuple[Values, set[CheckEffect]]:
     # An effect keeps a call alive whose results are unused. It also takes a program off JAX's fast
-    # dispatch path and cannot be exported, which a check that nobody asked for must not cause.
+    # dispatch path, which a check that nobody asked for must not cause.
     return [], {_EFFECT} if any(check.is_users for check in checks) else set()
 
 
@@ -186,11 +188,9 @@ def _call_back(code: Any, *values: Any, checks: tuple[Check, ...]) -> Values:
 
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, checks: tuple[Check, ...]) -> Any:
     if versions.is_for_export(context):
-        if asked := next((check for check in checks if check.is_users), None):
-            raise StagingError(
-                f"An exported program cannot raise, and this one checks for {asked.message}. "
-                "Convert it with `checks=False` to leave its checks out."
-            )
+        if kept := [check for check in checks if check.must_be_kept]:
+            first = max(kept, key=lambda check: check.is_users)
+            raise first.refusal("An exported program cannot raise")
         return []
     return mlir.lower_fun(_call_back, multiple_results=True)(context, *operands, checks=checks)
 

@@ -35,7 +35,8 @@ def call(function: Callable[..., Any], args: Values, kwargs: dict[str, Any]) -> 
         dtypes = [v.dtype for v in values if isinstance(v, tf.Tensor | tf.RaggedTensor)]
         for may_widen in (False, True):
             operations = graph.get_operations()
-            if any(map(lite.has_effects, operations[len(operations) + version - graph.version :])):
+            added = operations[len(operations) + version - graph.version :]
+            if any(lite.has_effects(each) and each.type != "Assert" for each in added):
                 break
             convert = functools.partial(_as_tensor, dtypes=dtypes, may_widen=may_widen)
             with contextlib.suppress(*_REFUSALS):

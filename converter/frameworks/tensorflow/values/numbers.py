@@ -13,7 +13,10 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
-from converter.frameworks.tensorflow import lite, scopes
+from converter.errors import Location
+from converter.frameworks.tensorflow import internals, lite, scopes
+from converter.runtime.core.session import state
+from converter.runtime.values.number.numbers import known_of
 from converter.state import tree
 
 #: In the order in which they give way.
@@ -189,9 +192,24 @@ def _to_tensor(number: Number, dtype: Any = None, name: Any = None, as_ref: bool
     if dtype is None:
         # A result that has left converted code keeps all its digits.
         dtype = number.dtype if scopes.current().graphs else number.tensor.dtype
+        if dtype == tf.int32 and number.tensor.dtype == tf.int64:
+            _require_32_bits(number)
     if rank_of(dtype) < rank_of(number.dtype) or number.kind is bool and rank_of(dtype) < 0:
         raise TypeError(f"Cannot convert a {number.kind.__name__} to a tensor of {dtype.name}.")
     return tf.cast(number.tensor, dtype)
+
+
+def _require_32_bits(number: Number) -> None:
+    """Eagerly, a larger int would become an int64."""
+    session, known = state.session, known_of(number)
+    fits = -(2**31) <= known.low and known.high < 2**31
+    if not (fits or session.rolling or internals.is_for_xla()) and session.options.checks:
+        narrowed = tf.cast(tf.cast(number.tensor, tf.int32), tf.int64)
+        message = (
+            f"OverflowError: This int does not fit int32. Give its dtype. ({Location.current()})"
+        )
+        tf.raw_ops.Assert(condition=tf.reduce_all(narrowed == number.tensor), data=[message])
+        scopes.current().checks_made += 1
 
 
 def holds_number(items: Any) -> bool:

@@ -10,7 +10,7 @@ import torch
 
 from converter.errors import Location
 from converter.frameworks.torch import portable, values
-from converter.frameworks.torch.control import operands
+from converter.frameworks.torch.control import operands, verdicts
 from converter.frameworks.torch.control.branch_shapes import ResultShapes
 from converter.frameworks.torch.taping.tape import Compound, Role, Tape, TapedCall
 
@@ -96,11 +96,13 @@ class TapedBranch(Compound):
         return [select(test, a, b).contiguous() for a, b in zip(*sides, strict=True)]
 
     def _cond(self, test: torch.Tensor, given: Sequence[Any], differentiable: bool) -> list[Any]:
+        checks = verdicts.Block()
+
         def block(side: int, *packed: Any) -> tuple[Any, ...]:
             inside, _ = self.operands.with_own_symbols(self.operands.unpack(packed, differentiable))
             results = self._shapes.pack(self._side(side, inside), differentiable)
             if self.operands.has_effects:
-                results.append(torch.ones((), device="cpu"))
+                results.append(checks.gated(torch.ones((), device="cpu")))
             if differentiable:
                 results = [as_float(result) for result in results]
             return operands.new_results(results, packed)
@@ -110,7 +112,8 @@ class TapedBranch(Compound):
         packed = self.operands.pack(given, differentiable)
         results = portable.cond(test, lambda *a: block(0, *a), lambda *a: block(1, *a), packed)
         if self.operands.has_effects:
-            operands.keep_alive(results.pop())
+            operands.keep_alive(token := results.pop())
+            checks.hand_on(token)
         if differentiable:
             results = list(map(from_float, results, self._shapes.dtypes))
         return self._shapes.unpack(results, self.operands.bindings(given))

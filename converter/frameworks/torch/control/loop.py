@@ -9,7 +9,7 @@ import torch
 
 from converter.errors import Location
 from converter.frameworks.torch import portable, values
-from converter.frameworks.torch.control import branch, operands, resizing
+from converter.frameworks.torch.control import branch, operands, resizing, verdicts
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
 from converter.frameworks.torch.taping.tape import Compound, Tape
 
@@ -23,6 +23,7 @@ class TapedLoop(Compound):
         self._shapes = shapes
         self.body = body
         self.tapes = (body,)
+        self._checks = verdicts.Block()
         self.operands = operands.Operands(self.tapes, location)
         self._count = len(body.inputs)
         self._always_starts = always_starts
@@ -66,7 +67,8 @@ class TapedLoop(Compound):
         else:
             results = self._repeat_unless_empty(carried, fixed)
         if self.operands.has_effects:
-            operands.keep_alive(~results[0])
+            operands.keep_alive(token := ~results[0])
+            self._checks.hand_on(token)
         count = self._count + self._shapes.scalar_count
         first = [value.shape for value in given[: self._count]]
         results[:count] = self._shapes.unpacked(results[:count], first)
@@ -98,6 +100,7 @@ class TapedLoop(Compound):
             free, state = self.operands.with_own_symbols(free, self.body.inputs, state)
             outputs = self.body.emit(state, self.operands.split(free)[0])
             outputs = self._shapes.leave(outputs, given)
+            outputs[0] = self._checks.gated(outputs[0])
             outputs += [free[position] for position in self.operands.written]
             outputs = list(map(resizing.resized, outputs, (x.shape for x in inside)))
             return operands.new_results(outputs, inside)

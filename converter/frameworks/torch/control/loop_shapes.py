@@ -11,7 +11,7 @@ import torch
 from converter.backends.values import ArrayType
 from converter.errors import Location
 from converter.frameworks.torch import internals, sizes
-from converter.frameworks.torch.control import resizing
+from converter.frameworks.torch.control import resizing, verdicts
 from converter.frameworks.torch.sizes import Growing, Int, Varying
 from converter.frameworks.torch.taping.bindings import Bindings
 from converter.frameworks.torch.taping.tape import Tape
@@ -135,7 +135,7 @@ class CarriedShapes:
 
     def _check(self, fits: torch.Tensor, room: _Room) -> None:
         error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)
-        internals.assert_async(fits, f"{error} ({self._where})")
+        verdicts.require(fits, f"{error} ({self._where})")
 
     def leave(
         self, outputs: Sequence[torch.Tensor], carried: Sequence[torch.Tensor]

@@ -7,10 +7,8 @@ import collections
 import contextlib
 import functools
 import inspect
-import logging
 import sys
 import types
-import warnings
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
@@ -26,6 +24,7 @@ from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import in_rolled_loops, registry
+from converter.runtime.library.stdlib import world
 from converter.runtime.library.syntax import (
     attributes,
     items,
@@ -401,7 +400,9 @@ def _as_message(value: kinds.Staged) -> Any:
 def _by_other_code(
     runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Keywords
 ) -> Any:
-    if _takes_messages(callee):
+    if world.takes_text(callee):
+        return world.with_text(runtime, callee, args, kwargs)
+    if origins.library_of_callee(callee) == "pytest":  # Its reports have a gap for each value.
         args, kwargs = kinds.replaced_in((args, kwargs), _as_message)
         return target(*args, **kwargs)
     if not args and isinstance(callee, type) and issubclass(callee, dict):
@@ -416,23 +417,13 @@ def _by_other_code(
             if kinds.is_staged(value):
                 if (result := value.passed_to(target, args, kwargs)) is not NotImplemented:
                     return result
-            elif type(callee) is _CACHED:
+            elif type(callee) is world.CACHED:
                 membership.key(runtime, value, f"The cache of `{_name_of(callee)}`")
             iteration.will_advance(runtime, value)
         with _watching(runtime, callee, given):
-            return target(*args, **kwargs)
+            return world.call(runtime, callee, target, args, kwargs)
 
     return _with_known(run, args, kwargs)
-
-
-_CACHED = type(functools.cache(len))
-
-
-def _takes_messages(callee: Any) -> bool:
-    """Logs, warnings and pytest's reports are made while tracing, with a gap for each value."""
-    function = callee.__func__ if type(callee) is MethodType else callee
-    is_logging = type(function) is FunctionType and function.__globals__ is vars(logging)
-    return is_logging or callee is warnings.warn or origins.library_of_callee(callee) == "pytest"
 
 
 @contextlib.contextmanager

@@ -11,22 +11,21 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NoReturn
 
-from converter.backends.values import Field, Line
+from converter.backends.values import Field
 from converter.errors import StagingError
 from converter.python import origins
 from converter.python.callables import special_method
 from converter.runtime.control.branching import splitting
-from converter.runtime.control.branching.branches import choose, nothing
-from converter.runtime.core import catching, conditions, precedence
+from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
-from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
+from converter.runtime.library.stdlib import output
 from converter.runtime.library.syntax import iteration
 from converter.runtime.values import kinds, packed, text
 from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.text import Text
-from converter.state import log, tree
+from converter.state import tree
 from converter.state.markers import ATOMS
 
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
@@ -66,10 +65,8 @@ def _shown(runtime: Runtime, value: Any, spec: str, conversion: str) -> Any:
     if method := special_methods.converted(runtime, value, "__str__" if wants_str else "__repr__"):
         return method() if conversion != "a" else None
     if isinstance(value, BaseException) and wants_str and len(value.args) == 1:
-        return (
-            field(runtime, value.args[0], "", "s") if _holds_traced(runtime, value.args) else None
-        )
-    if not wants_str and _flatten(value) and _holds_traced(runtime, value):
+        return field(runtime, value.args[0], "", "s") if holds_traced(runtime, value.args) else None
+    if not wants_str and _flatten(value) and holds_traced(runtime, value):
         return _container_text(runtime, value)
     return None
 
@@ -96,7 +93,7 @@ def _flatten(value: object) -> tree.Node | None:
     return tree.flatten(value, tree.dataclass_fields) if is_pythons else None
 
 
-def _holds_traced(runtime: Runtime, nest: object) -> bool:
+def holds_traced(runtime: Runtime, nest: object) -> bool:
     return any(_is_traced(runtime, leaf) for leaf in tree.leaves(nest, _flatten, kinds.current))
 
 
@@ -145,7 +142,7 @@ registry.overload(format)(lambda runtime, value, spec="", /: field(runtime, valu
 
 @registry.method(str, "format")
 def _format(runtime: Runtime, template: str, /, *args: Any, **kwargs: Any) -> Any:
-    if not _holds_traced(runtime, [args, kwargs]):
+    if not holds_traced(runtime, [args, kwargs]):
         return template.format(*args, **kwargs)
     formatter, pieces, automatic = string.Formatter(), [], iter(range(len(template)))
     for literal, name, spec, conversion in formatter.parse(template):
@@ -169,11 +166,17 @@ def _join(runtime: Runtime, separator: str, pieces: Any, /) -> Any:
 @precedence.OPERATORS.add("formatting with %")
 def _percent(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     is_format = operation in (operator.mod, operator.imod) and type(operands[0]) is str
-    if not (is_format and _holds_traced(runtime, operands[1])):
+    if not (is_format and holds_traced(runtime, operands[1])):
         return NotImplemented
-    template, given = operands
+    return percent(runtime, *operands)
+
+
+def percent(runtime: Runtime, template: str, given: Any) -> Any:
+    """`template % given`."""
+    if not holds_traced(runtime, given):
+        return template % given
     values = iter(given if type(given) is tuple else [given])
-    pieces, end = [], 0
+    pieces, end = list[Any](), 0
     for found in _OLD_FIELD.finditer(template):
         pieces.append(template[end : found.start()])
         end, old_format = found.end(), "%" + found["format"]
@@ -199,32 +202,5 @@ def _print(runtime: Runtime, /, *values: Any, **options: Any) -> None:
         for piece in (" " if sep is None else sep, field(runtime, value, "", "s"))
     ]
     line = joined(runtime, *pieces[1:], "\n" if end is None else end)
-    splitting.over_choices(lambda known: _write(runtime, known, options), [line])
-
-
-def _write(runtime: Runtime, line: str | Text, options: dict[str, Any]) -> None:
-    if catching.runs_again():
-        raise StagingError(
-            "A function that calls itself under a traced test cannot print, because its steps are "
-            "run several times. Print the result afterwards."
-        )
-    log.note_unlogged()
-    backend = line.backend if isinstance(line, Text) else None
-    for tracing in runtime.backends.tracing() if backend is None else ():
-        # Whether it prints is traced in a block, though what it prints is not.
-        is_conditional = log.block() is not None
-        if is_conditional or state.is_compiling or tracing.stages_every_print():
-            backend = tracing
-            break
-    if backend is None:
-        print(line, end="", file=options.get("file"), flush=bool(options.get("flush")))
-    else:
-        parts = Line(line.parts if isinstance(line, Text) else [line])
-        when, file = (
-            conditions.on_this_path(backend, True),
-            state.session.outlet(options.get("file")),
-        )
-        if when is True or backend.runs_untaken_paths:
-            backend.print(parts, file, when)
-        else:
-            choose(backend, when, lambda: backend.print(parts, file, True), nothing)
+    file, flushes = options.get("file"), bool(options.get("flush"))
+    splitting.over_choices(lambda known: output.write(known, file, flushes), [line])
