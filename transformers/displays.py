@@ -39,7 +39,9 @@ class DisplayTransformer(Lowering):
         self.generic_visit(node)
         for position, key in enumerate(node.keys):
             if key is None:
-                node.values[position] = self.operation("mapping", node.values[position])
+                node.values[position] = self.operation(
+                    "mapping", node.values[position], gast.Constant(True, None)
+                )
             else:
                 node.keys[position] = self._key(key)
         return self.operation("new", node)

@@ -67,7 +67,7 @@ class NumpyArrays(Arrays):
     def first_lines(self, source: Source) -> list[str]:
         lines = []
         for position, array in self._inputs.values():
-            if array.buffer.is_written:
+            if array.buffer.is_written or array.buffer.outdated:
                 node = self._reach.inputs[position]
                 if not isinstance(node.value, np.ndarray):
                     raise StagingError(

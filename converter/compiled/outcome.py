@@ -23,6 +23,7 @@ from converter.python.names import is_library
 from converter.runtime.values import kinds, packed
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.partial_dicts import PartialDict
 from converter.state import places, rebuilding
 from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import Owner
@@ -165,6 +166,7 @@ class Outcome:
     def _staged(self, value: Any) -> str:
         """A run that is itself traced leaves the result for `to_python`."""
         backend = self._constant(self._framework.backend)
+        value = value.delivered() if isinstance(value, PartialDict) else value
         if type(value) is OneOf:
             if (whole := picking.collapsed(value)) is not value:
                 return self._expression(whole)

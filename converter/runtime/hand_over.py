@@ -12,6 +12,7 @@ from converter import progress
 from converter.backends import registry
 from converter.backends.protocol import Backend
 from converter.backends.values import Values
+from converter.errors import Location, StagingError
 from converter.python import stack
 from converter.python.callables import no_stack_level
 from converter.runtime import scopes
@@ -19,8 +20,9 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, cells_in
 from converter.runtime.core.session import state
 from converter.runtime.library import numpy
-from converter.runtime.values import arguments, left_behind
-from converter.state.places import Attributes
+from converter.runtime.values import aliases, arguments, left_behind
+from converter.state.log import Journal
+from converter.state.places import Attributes, FrameVariables
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,6 +55,28 @@ def _run(
         return backend.trace_whole_call(call)
 
 
+class _Given:
+    """The arrays among the arguments of a call, for which writes in place are staged."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        values, backends = [*args, *kwargs.values()], state.session.backends
+        self._buffers = [value.buffer for value in values if hasattr(type(value), "is_whole")]
+        own = [v for v in values if (owner := backends.owner(v)) and aliases.is_tracked(owner, v)]
+        self._memory = [(each, each.writes) for array in own for each in aliases.buffers_of(array)]
+
+    @property
+    def are_written(self) -> bool:
+        is_replaced = any(memory.writes != writes for memory, writes in self._memory)
+        return is_replaced or any(buffer.is_written for buffer in self._buffers)
+
+
+def _has_other_effects(journal: Journal) -> bool:
+    """Whether the call has stored one of the framework's arrays where its caller may look."""
+    changes = journal.changes().values.items()
+    stored = (value for place, value in changes if not isinstance(place.owner, FrameVariables))
+    return any(map(state.session.backends.owner, stored))
+
+
 @dataclass
 class _Call:
     runtime: Runtime
@@ -79,12 +103,28 @@ class _Call:
                     args, kwargs = arguments.adopted(runtime.backends, (args, kwargs))
                 if rules := self.is_numpy_code and numpy.rules_in_force():
                     rules.require_widths(self.function)
+                is_for_framework = entered.is_outermost and not state.is_compiling
+                given = _Given(args, kwargs) if is_for_framework else None
                 result = self.function(*args, **kwargs)
+                if given is not None:
+                    self._require_no_lost_write(given, result)
                 if rules and entered.is_outermost:
                     result = rules.with_real_arrays_staged(result)
                 return scopes.for_caller(result, caller, entered.is_outermost)
             finally:
                 state.handing_over.pop()
+
+    def _require_no_lost_write(self, given: _Given, result: Any) -> None:
+        if rules := numpy.rules_in_force():
+            rules.require_no_lost_write(self.function, (self.args, self.kwargs), self._journal)
+        if result is None and given.are_written and not _has_other_effects(self._journal):
+            code = self.caller.f_code
+            raise StagingError(
+                f"`{code.co_name}` writes to an array that it is given and returns nothing. The "
+                "framework's arrays are passed by value, so its caller would see no change. Return "
+                "the array, or use `converter.function(f, framework=...)`, which writes in place.",
+                Location.of(code, code.co_firstlineno),
+            )
 
     def left_behind(
         self, backend: Backend, result: list[Any]

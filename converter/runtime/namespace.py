@@ -37,6 +37,7 @@ from converter.runtime.library.syntax import (
 )
 from converter.runtime.sites import SiteRuntime
 from converter.runtime.values import kinds
+from converter.runtime.values.dict_orders import InSeveralOrders
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
 from converter.state.markers import ATOMS, UNBOUND
@@ -155,9 +156,11 @@ class StagingRuntime(SiteRuntime):
     def key(self, value: Any) -> Any:
         return constructors.key(self, value) if state.scope_depth else value
 
-    def mapping(self, value: Any) -> Any:
+    def mapping(self, value: Any, is_in_display: bool = False) -> Any:
         """The `x` of `**x`."""
         value = kinds.current(value)
+        if type(value) is InSeveralOrders:
+            return value.unpacked(is_in_display)
         if kinds.is_staged(value):
             return value.refuse("unpacking it with `**`")
         if state.reads is not None:

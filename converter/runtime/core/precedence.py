@@ -43,6 +43,7 @@ MERGERS = InOrder(
     "Keras's masks",
     "NumPy values",
     "growing containers",
+    "dicts in several orders",
     "arrays of different lengths",
     "TensorFlow's relaxed shapes",
     "TensorFlow's tensor arrays",

@@ -6,6 +6,7 @@ that is the same one on some traced paths only, cannot be updated so; then the w
 
 from __future__ import annotations
 
+import collections
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import StagingError
+from converter.python import operands, stack
 from converter.runtime.core.holders import Holders, note_new_frames
 from converter.runtime.values.merging import variables
 from converter.state import log
@@ -82,6 +84,12 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
             "let it see the write, but these arrays are immutable. Give it a `.copy()`, or pass "
             "the array at each call."
         )
+    if waiting := _waiting_name(old):
+        raise StagingError(
+            f"This writes to an item of `{name}`, and an expression that is under way has already "
+            f"read that array as `{waiting}`. NumPy would let it see the write, but these arrays "
+            "are immutable. Make the call in a statement of its own."
+        )
     note_new_frames()
     for buffer in buffers:
         buffer.writes += 1
@@ -91,6 +99,17 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
         log.will_write(place.owner, place.key)
     for place in places:
         place.set(_replaced(place.owner.get(place.key), old, new))
+
+
+def _waiting_name(array: Any) -> str | None:
+    """A variable from which a running expression has read `array`, as in `(a, fill(a))`."""
+    for frame in stack.generated_frames():
+        if names := operands.waiting(frame.f_code, frame.f_lasti):
+            visible = collections.ChainMap(stack.read_variables(frame), frame.f_globals)
+            for name in sorted(names):
+                if visible.get(name) is array and not name.endswith("__"):
+                    return name
+    return None
 
 
 def shares_memory(value: Any, array: Any) -> bool:

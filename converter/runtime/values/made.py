@@ -62,6 +62,8 @@ def made_in_block(values: Values, backend: Backend, journal: Journal) -> tuple[l
         elif parts := take_apart(value, backend, unchanged):
             if (stand_in := kinds.stand_in_of(value)) is not None:
                 pending += [] if journal.is_outer(stand_in) else [(stand_in, ())]
+            if type(value) is dict and kinds.is_staged(now := kinds.current(value)):
+                pending += [(part, ()) for part in now.fields()] if now.is_sealed else []
             inside = (*holders, value)
             pending += [(part, inside) for part in reversed(parts.children.values())]
         elif any(map(is_local, references.reachable(value, may_hide))):

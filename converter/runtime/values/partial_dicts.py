@@ -26,7 +26,7 @@ def allow_missing_keys(table: dict[Any, Any]) -> None:
         doubtful = next(filter(_is_in_doubt, table.values()), None)
         return table if doubtful is None else PartialDict(table, doubtful.backend)
 
-    state.session.stand_ins[id(table)] = stand_in
+    state.session.stand_ins.setdefault(id(table), stand_in)
 
 
 def _is_in_doubt(value: Any) -> bool:
@@ -93,6 +93,10 @@ class PartialDict(Staged):
     def exported(self) -> Any:
         return self._cases(lambda table: table)
 
+    def delivered(self) -> Any:
+        """What the caller of a `function` gets for it."""
+        return self
+
     copy = exported
 
     def keys(self) -> Any:
@@ -105,6 +109,9 @@ class PartialDict(Staged):
         return self._cases(lambda table: list(table.items()))
 
     def _cases(self, view: Callable[[dict[Any, Any]], Any]) -> Any:
+        return self._cases_of(view, list(self._table))
+
+    def _cases_of(self, view: Callable[[dict[Any, Any]], Any], keys: list[Any]) -> Any:
         """One of several: `view` of an ordinary dict, for each set of keys that it may have."""
         if sum(map(_is_in_doubt, self._table.values())) > _MOST_KEYS_IN_DOUBT:
             self.refuse("going through all its keys")
@@ -118,7 +125,7 @@ class PartialDict(Staged):
             with_it = cases(known | {key: entry.without_missing()}, rest[1:])
             return picking.select(self.backend, self.contains(key), with_it, cases(known, rest[1:]))
 
-        return cases({}, list(self._table))
+        return cases({}, keys)
 
     def __iter__(self) -> Iterator[Any]:
         self.refuse("this way of going through it")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,16 @@ from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.backends.values import ArrayType
 from converter.errors import StagingError
+from converter.runtime.core import conditions
 from converter.runtime.core.session import state
 from converter.runtime.values import aliases
 from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.number.numbers import cast_to_python, is_numeric
 from converter.state import log
 from converter.state.markers import Record
+
+#: Runs an action on the paths where a test holds.
+When = Callable[[Any, Callable[[], object]], None]
 
 
 class Rows(Record):
@@ -53,6 +57,17 @@ class Rows(Record):
     def has_row(self, index: Any) -> Any:
         """Whether there is such a row, now that those lists may have changed."""
         return self.length is None or index < self.length
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether asking for a row that the loop does not get can have an effect."""
+        return False
+
+    def end(self, is_asked: Any, when: When) -> None:
+        """Python asks for a row after the last, on the paths where `is_asked` holds."""
+
+    def discard(self, index: Any, is_asked: Any, when: When) -> None:
+        """As `end`, for a row that is there, and that a `zip` drops."""
 
     def _shortened(self, count: int) -> Any:
         if type(self.length) is int:
@@ -166,6 +181,24 @@ class Zip(Rows):
     def has_row(self, index: Any) -> Any:
         tests = [test for part in self.parts if (test := part.has_row(index)) is not True]
         return functools.reduce(operator.and_, tests)
+
+    @property
+    def is_watched(self) -> bool:
+        return any(part.is_watched for part in self.parts)
+
+    def end(self, is_asked: Any, when: When) -> None:
+        self.discard(self.length, is_asked, when)
+
+    def discard(self, index: Any, is_asked: Any, when: When) -> None:
+        backend = state.session.backends.tracing()[0]
+        finite = [part for part in self.parts if part.length is not None]
+        if len(finite) == 1 and index is self.length:
+            return finite[0].end(is_asked, when)
+        for part in finite:
+            has_row = conditions.truth(state.session.backends, index < part.length)
+            part.end(conditions.both(backend, is_asked, conditions.negate(backend, has_row)), when)
+            is_asked = conditions.both(backend, is_asked, has_row)
+            part.discard(index, is_asked, when)
 
     def columns(self) -> list[Range | Array]:
         return [column for part in self.parts for column in part.columns()]

@@ -13,10 +13,12 @@ from converter.python.callables import special_method
 from converter.runtime.control.recording import Recording
 from converter.runtime.core.session import state
 from converter.runtime.values import aliases, kinds
+from converter.runtime.values.growing import ties
 from converter.runtime.values.kinds import Builder, Filled
 from converter.runtime.values.merging.merge import Join, Slot
+from converter.state import log, tree
 from converter.state.log import Journal
-from converter.state.places import Elements, Place
+from converter.state.places import Attributes, Elements, Place
 
 
 def _stacks() -> dict[int, tuple[list[Any], Any]]:
@@ -33,6 +35,7 @@ class Appends:
         self._appended: list[tuple[list[Any], list[Builder]]] = []
         #: By id: the NumPy arrays among the items that the body has made of Python values.
         self._made: dict[int, Any] = {}
+        self._family = ties.Family()
 
     def take_from(self, body: Recording, runs_every_iteration: bool, kept: list[Any]) -> None:
         """Move the appended items out of the body's changes."""
@@ -52,8 +55,25 @@ class Appends:
                     "list. Append a copy of its arrays instead.",
                     self._where,
                 )
+            self._tie_arrays(items, body)
             builders = [join.add([item], "an appended item") for item in items]
             self._appended.append((target, builders))
+
+    def _tie_arrays(self, items: list[Any], body: Recording) -> None:
+        """A row of the output is a copy, which a later write to a NumPy array would not reach."""
+        buffers = [array.buffer.root for array in _staged_arrays(items)]
+        older = [buffer for buffer in buffers if log.is_running(buffer.run)]
+        if self._family.root.outdated or any(
+            body.changes.touches(Attributes(buffer.cell, {})) for buffer in older
+        ):
+            raise StagingError(
+                "This loop appends an array to a list, and writes to it in a later iteration. "
+                "Append a `.copy()` of it.",
+                self._where,
+            )
+        for buffer in buffers:
+            if buffer not in older:
+                self._family.tie(buffer)
 
     def _for_each_iteration(self, value: Any) -> Builder:
         """The body has run once, but each iteration makes a mutable object of its own."""
@@ -86,11 +106,20 @@ class Appends:
             )  # A variable may still hold it.
             _stacks()[id(rows[0])] = rows, array
         columns = [self.known_rows.get(position, rows) for position, rows in enumerate(columns)]
+        family = self._family
         for index in range(length if self._appended else 0):
             filled = Filled([rows[index] for rows in columns])
             filled.built.update(self._made if index == length - 1 else {})  # Variables hold these.
             for target, builders in self._appended:
-                target.extend(build(filled) for build in builders)
+                target.extend(items := [build(filled) for build in builders])
+                for array in _staged_arrays(items) if self._family.ties else ():
+                    if array.buffer.run is log.current_run() and not array.buffer.links:
+                        array.buffer.ties = [t for t in array.buffer.ties if t.family is not family]
+                        ties.stack(family, array.buffer)
+
+
+def _staged_arrays(items: list[Any]) -> list[Any]:
+    return [leaf for leaf in tree.leaves(items) if hasattr(type(leaf), "is_whole")]
 
 
 def _needs_its_identity(item: Any, kept: list[Any]) -> bool:

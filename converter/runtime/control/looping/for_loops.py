@@ -174,6 +174,11 @@ class ForRunner(LoopRunner):
         return True
 
     def _run_rows(self, backend: Backend, rows: Rows) -> None:
+        self.keeps_break = rows.is_watched
+        self._run_each_row(backend, rows)
+        outdated.ask_once_more(backend, rows, lambda: self.has_not_left(backend))
+
+    def _run_each_row(self, backend: Backend, rows: Rows) -> None:
         state.session.staged_loops.add(self.site)
         if type(rows.length) is not int:
             return self._run_traced_length(backend, rows)

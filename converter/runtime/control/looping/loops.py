@@ -64,9 +64,12 @@ class LoopRunner:
         jump = self.frame.jump
         return jump is None or conditions.negate(backend, jump.taken(backend))
 
+    #: Something other than an `else` asks afterwards whether a `break` has ended the loop.
+    keeps_break = False
+
     def forget_break(self) -> None:
         """Once the loop's test has taken it in, only an `else` needs to know of a `break`."""
-        if not self.site.node.orelse:
+        if not (self.site.node.orelse or self.keeps_break):
             self.frame.jump = without(self.frame.jump, "break")
 
     def note_endless(self) -> None:

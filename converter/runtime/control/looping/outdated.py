@@ -13,13 +13,15 @@ from collections.abc import Callable, Iterator
 from types import GeneratorType
 from typing import Any
 
+from converter.backends.protocol import Backend
 from converter.errors import StagingError
+from converter.runtime.control.branching.branches import choose
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.values.growing import containers, items, lengths
 from converter.runtime.values.number import scalars
-from converter.runtime.values.sequences import Cursor, Range
+from converter.runtime.values.sequences import Cursor, Range, Rows
 from converter.state.markers import UNBOUND
 
 _MUTABLE = (list, dict, set, collections.deque)
@@ -100,6 +102,22 @@ def guarded(iterable: Any) -> Any:
         return iterable
     iterator = iter(iterable)
     return while_current(iterator, iterator, require_current)
+
+
+def ask_once_more(backend: Backend, rows: Rows, goes_on: Callable[[], Any]) -> None:
+    """The step that ends a loop may raise, or call the function of a `map` in a `zip`."""
+
+    def when(test: Any, action: Callable[[], object]) -> None:
+        def run() -> None:
+            action()
+
+        if test is True:
+            run()
+        elif test is not False:
+            choose(backend, test, run, lambda: None)
+
+    if rows.is_watched and (is_asked := goes_on()) is not False:
+        rows.end(is_asked, when)
 
 
 def rest_of(runtime: Runtime, iterator: Any, goes_on: Any) -> Cursor:

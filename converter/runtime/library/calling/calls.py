@@ -23,6 +23,7 @@ from converter.runtime.control.branching import splitting
 from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
+from converter.runtime.library import numpy
 from converter.runtime.library.calling import in_rolled_loops, registry
 from converter.runtime.library.stdlib import world
 from converter.runtime.library.syntax import (
@@ -32,7 +33,7 @@ from converter.runtime.library.syntax import (
     membership,
     widened_operands,
 )
-from converter.runtime.values import kinds, packed
+from converter.runtime.values import dict_orders, kinds, packed
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.text import Text
@@ -133,6 +134,8 @@ def _with_known_options(function: FunctionType, target: Any, /, *args: Any, **kw
     """
     code = function.__code__
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    if (orders := dict_orders.keywords(kwargs, named)) is not None:
+        return splitting.split(orders, lambda each: target(*args, **each))
     kwargs = {name: kinds.current(v) if type(v) is OneOf else v for name, v in kwargs.items()}
     for name, value in kwargs.items():
         if type(value) is OneOf and name not in named and _is_optional_array(value):
@@ -420,6 +423,8 @@ def _by_other_code(
             elif type(callee) is world.CACHED:
                 membership.key(runtime, value, f"The cache of `{_name_of(callee)}`")
             iteration.will_advance(runtime, value)
+        if state.session.has_staged and (rules := numpy.rules_in_force()):
+            rules.require_current_for(callee, _name_of(callee), given)
         with _watching(runtime, callee, given):
             return world.call(runtime, callee, target, args, kwargs)
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import gc
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from types import FunctionType, GeneratorType
+from types import FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
+from converter.python import references, stack
 from converter.runtime.control.branching.branches import choose
 from converter.runtime.core import frames
 from converter.runtime.core.context import Runtime
@@ -28,9 +30,11 @@ from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.masked import Masked
 from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
-from converter.runtime.values.sequences import Cursor, Range
+from converter.runtime.values.sequences import Cursor, Range, Rows
 from converter.state import log
 from converter.state.markers import UNNEEDED
+from converter.state.places import Opaque
+from converter.state.walk import Walk
 
 _MOST_UNROLLED = 8
 _UNLIKE = object()
@@ -239,10 +243,60 @@ def joined(parts: list[Any]) -> Any:
     return made
 
 
+def _watched(runtime: Runtime, generator: Any) -> Callable[[], None]:
+    """For a generator that is run at once: what refuses if it would have mattered when."""
+    walk = Walk(runtime.backends, seeks_holders=True)
+    variables = stack.read_variables(generator.gi_frame)
+    walk.add_values([{name: v for name, v in variables.items() if not name.endswith("__")}])
+    walk.add_globals(generator.gi_frame.f_globals, generator.gi_code.co_names)
+    maker = next(part for part in gc.get_referents(generator) if type(part) is FunctionType)
+    walk.add_values([maker])
+    mutable = [*walk.objects.values(), *_sources_of(variables[".0"])]
+    versions = list(map(_version, mutable))
+
+    def require_unchanged() -> None:
+        entries = [entry for entry in walk.entries.values() if not isinstance(entry.owner, Opaque)]
+        is_changed = any(each.owner.differs(each.contents, each.owner.read()) for each in entries)
+        if is_changed or any(map(operator.is_not, versions, map(_version, mutable))):
+            raise StagingError(
+                "This `map` runs over a generator of traced length, which cannot pause, and "
+                "something that the generator uses changes before the `map` ends. Write a `for` "
+                "loop, or give the `map` a list."
+            )
+
+    return require_unchanged
+
+
+def _sources_of(iterator: Any) -> list[Any]:
+    """The staged arrays and containers that a cursor reads its rows from."""
+    found = references.reachable(iterator, _leads_to_rows)
+    return [value for value in found if kinds.is_staged(value)]
+
+
+def _leads_to_rows(value: Any) -> bool:
+    return isinstance(value, Cursor | Rows | MethodType | tuple | dict)
+
+
+def _version(value: Any) -> object:
+    """What changes with the contents of an array or a growing container."""
+    value = value if (stand_in := kinds.stand_in_of(value)) is None else stand_in
+    if isinstance(value, Growing):
+        return value.contents
+    return value.buffer.root.cell.contents if hasattr(type(value), "is_whole") else None
+
+
 def mapped(runtime: Runtime, iterable: Any, function: Callable[[Any], Any]) -> Cursor:
     is_read_late = hasattr(kinds.current(iterable), "stacked")
+    is_generator = _genexpr_source(iterable) is not None
+    require_unchanged = _watched(runtime, iterable) if is_generator else lambda: None
     source = iteration.iterable(runtime, iterable if is_read_late else collected(runtime, iterable))
+
+    def result_at(position: Any) -> Any:
+        require_unchanged()
+        return function(rows.at(position))
+
     rows = source.take_rest()
-    results = Positions.up_to(source.backend, rows.length, lambda at: function(rows.at(at)))
+    results = Positions.up_to(source.backend, rows.length, result_at)
+    results.is_computed = True
     results.live_length = getattr(rows, "live_length", None)
     return Cursor(results, source.backend)

@@ -17,7 +17,7 @@ from converter.runtime.library.calling import registry
 from converter.runtime.library.containers import cells, loops, promotion
 from converter.runtime.library.stdlib import ordering
 from converter.runtime.library.syntax import membership
-from converter.runtime.values import kinds
+from converter.runtime.values import dict_orders, kinds
 from converter.runtime.values.growing import containers
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.stores import Store
@@ -78,6 +78,8 @@ def _mapping(kind: type, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) != len(settings) + 1:
         return NotImplemented
     source = args[-1]
+    if type(source) is dict_orders.InSeveralOrders and kind is dict:
+        return source | kwargs
     if type(source) is GeneratorType and source.gi_code.co_name != "<genexpr>":
         source = loops.run(loops.pairs_of, source)  # It may yield one list again and again.
     source = _listed(runtime, source)
@@ -109,6 +111,11 @@ def _sorted(runtime: Runtime, /, *args: Any, **options: Any) -> Any:
 
 
 def _copy(function: Callable[[Any], Any], runtime: Runtime, /, *args: Any) -> Any:
+    if len(args) == 1 and type(args[0]) is dict_orders.InSeveralOrders:
+        copied = args[0] | {}
+        for key, value in copied.items() if function is copy.deepcopy else ():
+            copied[key] = runtime.call(function)(value)
+        return copied
     return function(args[0]) if len(args) == 1 and isinstance(args[0], Growing) else NotImplemented
 
 
@@ -161,6 +168,8 @@ def displayed(runtime: Runtime, made: Any) -> Any:
     """A list or a dict that a display or a comprehension has made."""
     if type(made) is list:
         return cells.with_masks(made)
+    if type(made) is dict:
+        dict_orders.displayed(made)
     if (
         type(made) is dict
         and state.session.table(_TracedKey, list)

@@ -12,7 +12,7 @@ from converter.runtime.library.containers import cells
 from converter.runtime.values.growing import items, search_trees
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.layouts import Row
-from converter.runtime.values.growing.positions import Positions
+from converter.runtime.values.growing.positions import Positions, differs
 from converter.runtime.values.growing.stores import Store
 
 
@@ -66,12 +66,11 @@ class Keyed(Growing):
         order, size = self.order(), self.store.length
         error = RuntimeError(f"{self.python_type.__name__} changed size during iteration")
 
-        def checked(rank: Any) -> Any:
-            if self.store.length is not size:
-                checks.require(self.backend, self.store.length != size, error)
+        def entry(rank: Any) -> Any:
             return read(rank if order is None else order.array_at(0, rank))
 
-        return Positions.up_to(self.backend, self.length(), checked)
+        rows = Positions.up_to(self.backend, self.length(), entry)
+        return rows.while_unchanged(lambda: differs(self.store.length, size), error)
 
     def rows(self) -> Positions:
         return self.entries(self.key_at)

@@ -14,8 +14,8 @@ from converter.runtime.library.containers.cells import Cells
 from converter.runtime.library.containers.keyed import Keyed, define_operator, stands_for
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
-from converter.runtime.values.growing import items, search_trees
-from converter.runtime.values.growing.layouts import Row
+from converter.runtime.values.growing import items, search_trees, ties
+from converter.runtime.values.growing.layouts import ItemLayout, Row
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.kinds import Staged
@@ -65,22 +65,27 @@ class GrowingDict(Keyed):
     def set_row(self, position: Any, row: Row) -> None:
         self.store = search_trees.with_value(self.store, position, row)
 
+    def item_layout(self) -> ItemLayout:
+        return search_trees.values(self.store).layout
+
     def pair_at(self, position: Any) -> tuple[Any, Any]:
         return self.key_at(position), self.item_at(position)
 
     def __getitem__(self, key: Any) -> Any:
-        return self.item_at(self.position_of(key))
+        return self.item_at(self.position_of(key), key)
 
     def get(self, key: Any, default: Any = None, /) -> Any:
         return self.if_found(key, self.item_at, lambda: default)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if ties.is_at(value, self, key):
+            return
         row = self.row_of(value)
-        self.set_row(self.entry_for(key, row), row)
-        self.moves += 1
+        self.set_row(position := self.entry_for(key, row), row)
+        self.note_assigned(value, position, key)
 
     def setdefault(self, key: Any, default: Any = None, /) -> Any:
-        return self.item_at(self.entry_for(key, self.row_of(default)))
+        return self.item_at(self.entry_for(key, self.row_of(default)), key)
 
     def __delitem__(self, key: Any) -> None:
         self.remove_at(self.position_of(key))
@@ -156,7 +161,7 @@ class GrowingDefaultDict(GrowingDict):
             return self.setdefault(key, factory())
         make = frames.current_runtime().callback(factory)  # It may have effects.
         added = lambda: self.entry_for(key, self.row_of(make()))  # noqa: E731
-        return self.item_at(self.if_found(key, lambda position: position, added))
+        return self.item_at(self.if_found(key, lambda position: position, added), key)
 
 
 class GrowingOrderedDict(GrowingDict):

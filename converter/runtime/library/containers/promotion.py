@@ -16,7 +16,7 @@ from converter.runtime.library.calling import registry
 from converter.runtime.library.containers import cells
 from converter.runtime.library.syntax import membership, operators
 from converter.runtime.values import kinds
-from converter.runtime.values.growing import containers, items
+from converter.runtime.values.growing import containers, items, ties
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.number import affine, numbers, scalars
 from converter.runtime.values.one_of import OneOf
@@ -125,6 +125,14 @@ def _through_link(item: Any, change: Callable[[Any], Any]) -> Any:
     return result
 
 
+def _holds_already(record: Any, key: Any, value: Any) -> bool:
+    """As at the end of `record[key] += change`, where that is an array."""
+    if type(key) not in ATOMS or not ties.of_whole(value):
+        return False
+    entries = record if type(record) is dict else dict(enumerate(record))
+    return ties.are_one_item(entries.get(key), value)
+
+
 @precedence.OPERATORS.add("growing containers")
 def _rule(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     first, last, kind = operands[0], operands[-1], type(operands[0])
@@ -133,6 +141,8 @@ def _rule(runtime: Runtime, operation: Any, *operands: Any) -> Any:
         return _rule(runtime, operation, last, first) if is_repeat else NotImplemented
     if operation in (operator.getitem, operator.setitem, operator.delitem):
         if operation is not operator.getitem and containers.link_of(first):
+            if operation is operator.setitem and _holds_already(*operands):
+                return None
             return _through_link(first, lambda copy: runtime.call(operation)(copy, *operands[1:]))
         if type(operands[1]) in ATOMS or kind in (set, frozenset):
             return NotImplemented

@@ -14,12 +14,12 @@ from converter.runtime.library.containers import cells, loops, stacking
 from converter.runtime.library.containers.cells import Cells
 from converter.runtime.library.containers.loops import run
 from converter.runtime.values import kinds
-from converter.runtime.values.growing import containers, items, lengths
+from converter.runtime.values.growing import containers, items, lengths, ties
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import Row
 from converter.runtime.values.growing.lengths import Span
-from converter.runtime.values.growing.positions import Positions
+from converter.runtime.values.growing.positions import Positions, differs
 from converter.runtime.values.growing.stores import Store, has_free_lists, is_zero
 from converter.runtime.values.number import numbers, scalars
 from converter.runtime.values.sequences import Cursor
@@ -59,7 +59,7 @@ class GrowingSequence(Growing):
         if type(index) is slice and self.python_type is not collections.deque:
             store = self.store
             return self.holding(store.picked(store.span(index)))
-        return self.item_at(self._position(index, f"{self._name} index out of range"))
+        return self.item_at(self._position(index, f"{self._name} index out of range"), index)
 
     def contains(self, item: Any) -> Any:
         size = self.length()
@@ -98,16 +98,19 @@ class GrowingSequence(Growing):
     # Changing
 
     def __setitem__(self, index: Any, item: Any) -> None:
+        if ties.is_at(item, self, index):
+            return
         position = self._position(index, f"{self._name} assignment index out of range")
         self.set_row(position, self.row_of(item))
-        self.moves += 1
+        self.note_assigned(item, position, index)
 
     def __delitem__(self, index: Any) -> None:
         self._take(self._position(index, f"{self._name} assignment index out of range"))
 
     def append(self, item: Any, /) -> None:
-        row = self.row_of(item)
-        self.store = self.store.pushed(row)
+        row, store = self.row_of(item), self.store
+        self.store = store.pushed(row)
+        self.note_stored(item, store.length)
 
     def extend(self, iterable: Any, /) -> None:
         cells.require_apart(self, iterable)
@@ -272,10 +275,22 @@ class GrowingTuple(GrowingSequence):
 
 
 class GrowingDeque(GrowingSequence):
+    #: From then on, the serial of its store counts the changes.
+    _is_iterated = False
+
     @property
     def maxlen(self) -> int | None:
         limit: int | None = self.model.maxlen
         return limit
+
+    def rows(self) -> Positions:
+        self._is_iterated, rows = True, super().rows()
+        serial, rows.live_length = self.store.serial, None
+        error = RuntimeError("deque mutated during iteration")
+        return rows.while_unchanged(lambda: differs(self.store.serial, serial), error)
+
+    def counted(self, store: Store) -> Store:
+        return store.but(serial=store.serial + 1) if self._is_iterated else store
 
     def _trimmed(self, store: Store, from_left: bool) -> Store:
         """After a push: without the item at the other end, if there is one too many."""
@@ -289,8 +304,10 @@ class GrowingDeque(GrowingSequence):
         )
 
     def append(self, item: Any, /) -> None:
+        if self.maxlen is None:
+            return super().append(item)
         row = self.row_of(item)
-        self.moves += self.maxlen is not None
+        self.moves += 1
         self.store = self._trimmed(self.store.pushed(row), from_left=True)
 
     def appendleft(self, item: Any, /) -> None:

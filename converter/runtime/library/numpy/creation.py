@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from converter.runtime.core.session import state
-from converter.runtime.library.numpy import mapped, views
+from converter.runtime.library.numpy import mapped, traced_order, views
 from converter.runtime.library.numpy.table import HANDLERS, handles
 from converter.runtime.values.growing import lengths
 from converter.runtime.values.number import affine, numbers
@@ -55,6 +55,8 @@ def array(
         if copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
         result = views.dense_copy(result, order, dtype)
+    elif order in ("C", "F"):
+        result = traced_order.view_or_copy(result, result)
     for _axis in range(ndmin - result.ndim):
         result = HANDLERS["expand_dims"](framework, result, 0)
     return result

@@ -10,15 +10,15 @@ import numpy as np
 
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.library.numpy import by_index, calls, indexing, ufuncs, views
+from converter.runtime.library.numpy import by_index, calls, indexing, traced_order, ufuncs, views
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import (
-    READ_ONLY,
     NumpyArray,
     NumpyScalar,
     NumpyValue,
 )
+from converter.runtime.values.numpy_array.buffer import READ_ONLY
 from converter.runtime.values.numpy_array.operands import as_staged
 
 # fmt: off
@@ -76,12 +76,20 @@ class Flags:
 
     def __init__(self, array: NumpyArray) -> None:
         layout, self._array = array.layout, array
-        self.c_contiguous = self.contiguous = layout is None or layout.is_contiguous
-        self.f_contiguous = self.fortran = layout.is_f_contiguous if layout else array.ndim < 2
+        if not array.buffer.root.doubt:
+            self.c_contiguous = self.contiguous = layout is None or layout.is_contiguous
+            self.f_contiguous = self.fortran = layout.is_f_contiguous if layout else array.ndim < 2
         self.owndata, self.aligned = array.base is None, True
 
+    def __getattr__(self, name: str) -> Any:
+        if name in ("c_contiguous", "contiguous", "f_contiguous", "fortran"):
+            traced_order.require_known(self._array, f"`flags.{name}`")
+        raise AttributeError(name)
+
     @property
-    def writeable(self) -> bool:
+    def writeable(self) -> Any:
+        if (is_read_only := self._array.buffer.root.is_read_only) is not False:
+            return self._array.backend.logical_not(is_read_only)
         error = self._array.write_error
         return error is None or error[0] is StagingError
 
@@ -174,10 +182,10 @@ class Methods:
         return self if self.is_scalar else views.dense_copy(self, order)
 
     def flatten(self: Any, order: str = "C") -> Any:
-        return views.dense_copy(views.ravel(self.framework, self, order), "C")
+        return views.dense_copy(views.ravel_for_user(self.framework, self, order), "C")
 
     def reshape(self: Any, *shape: Any, **options: Any) -> Any:
-        return views.reshape(
+        return views.reshape_for_user(
             self.framework, self, shape[0] if len(shape) == 1 else shape, **options
         )
 
@@ -252,7 +260,7 @@ class ScalarMethods:
 
 class ArrayMethods:
     __hash__ = None  # type: ignore[assignment]
-    strides = property(lambda self: tuple(step * self.itemsize for step in self.layout.strides))
+    strides = property(traced_order.strides)
 
     def _set_shape(self: Any, shape: Any) -> None:
         view = views.reshape(self.framework, self, shape)

@@ -55,11 +55,11 @@ def arrays_in(nest: Any) -> Iterator[NDArray[Any]]:
 
 def noting_new(result: Any, given: Any) -> Any:
     """Tell the log of the arrays that a real call has made, which the block may then write."""
-    if log.block() is not None and (arrays := list(arrays_in([result]))):
+    if not isinstance(result, np.generic) and (arrays := list(arrays_in([result]))):
         older = {id(concrete.owner_of(array)) for array in arrays_in(given)}
         for owner in map(concrete.owner_of, arrays):
             if id(owner) not in older:
-                log.made(owner)
+                concrete.note_made(owner)
     return result
 
 

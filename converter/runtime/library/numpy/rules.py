@@ -31,6 +31,7 @@ from converter.runtime.values.numpy_array import (
     concrete,
     merging,  # noqa: F401  # It adds its rule.
     narrow,
+    outside,
 )
 from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.framework import Framework
@@ -55,6 +56,10 @@ def require_widths(function: FunctionType) -> None:
             'overflow, pass numpy="32-bit".',
             Location.of(code, code.co_firstlineno),
         )
+
+
+require_no_lost_write = outside.require_no_lost_write
+require_current_for = outside.require_current_for
 
 
 def with_real_arrays_staged(result: Any) -> Any:

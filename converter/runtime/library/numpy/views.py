@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from converter.errors import StagingError
-from converter.runtime.library.numpy import mapped
+from converter.runtime.library.numpy import mapped, traced_order
 from converter.runtime.library.numpy.table import HANDLERS, handles
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import (
-    READ_ONLY,
     NumpyArray,
     NumpyScalar,
     result_of,
 )
+from converter.runtime.values.numpy_array.buffer import READ_ONLY
 from converter.runtime.values.numpy_array.framework import Framework, public_name
 from converter.runtime.values.numpy_array.layout import Layout
 from converter.runtime.values.numpy_array.operands import (
@@ -93,6 +93,17 @@ HANDLERS.update({name: functools.partial(_view, name) for name in _OF_ONE_ARRAY}
 
 
 @handles("reshape")
+def reshape_for_user(
+    framework: Framework, a: Any, shape: Any = None, order: str = "C", **options: Any
+) -> Any:
+    return traced_order.reshaped(a, reshape(framework, a, shape, order, **options), order)
+
+
+@handles("ravel")
+def ravel_for_user(framework: Framework, a: Any, order: str = "C") -> Any:
+    return traced_order.view_or_copy(a, ravel(framework, a, order), order)
+
+
 def reshape(
     framework: Framework, a: Any, shape: Any = None, order: str = "C", **options: Any
 ) -> Any:
@@ -108,7 +119,6 @@ def reshape(
     return reshape(framework, dense_copy(array, order), shape, order)
 
 
-@handles("ravel")
 def ravel(framework: Framework, a: Any, order: str = "C") -> Any:
     array = as_staged(framework, a)
     if array.layout is None:

@@ -63,19 +63,32 @@ def _compare_sequences(runtime: Runtime, order: Any, *operands: Any) -> Any:
     result = order(len(first), len(second))
     if order in (operator.eq, operator.ne) and len(first) != len(second):
         return result
-    for pair in reversed(list(zip(first, second, strict=False))):
+    steps = []
+    for pair in zip(first, second, strict=False):
         is_tie = pair[0] is pair[1] or is_equal(runtime, *pair)
         if is_tie is not True:
             is_equality = order in (operator.eq, operator.ne)
             decided = order is operator.ne if is_equality else compare(runtime, order, *pair)
-            result = scalars.select(backend, is_tie, result, decided)
+            steps.append((is_tie, decided))
+        if is_tie is False:  # Python does not look at the rest.
+            break
+    for is_tie, decided in reversed(steps):
+        result = decided if is_tie is False else scalars.select(backend, is_tie, result, decided)
     return operators.as_bool(runtime, result)
+
+
+def _first_parts_decide(keys: list[Any]) -> bool:
+    """Whether they are tuples that start with different Python values, as a dict's items are."""
+    firsts = [key[0] for key in keys if type(key) is tuple and key and type(key[0]) in (str, int)]
+    return len(set(firsts)) == len(keys)
 
 
 @registry.overload(sorted)
 def sorted_(runtime: Runtime, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     items = list(runtime.elements(iterable))
     keys = items if key is None else list(map(runtime.callback(key), items))
+    if _first_parts_decide(keys):
+        keys = [each[0] for each in keys]
     backend = tracer_in(runtime.backends, keys)
     if backend is None and keys and special_methods.is_users(runtime, type(keys[0]), "__lt__"):
         backend = runtime.backends.tracer(compare(runtime, operator.lt, keys[-1], keys[0]))

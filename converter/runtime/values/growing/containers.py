@@ -2,13 +2,15 @@
 
 Items are held as arrays, so a mutable one is a copy. A write to a list that was read from a
 container goes back to the container. Any other write that would not reach every alias is refused.
+`ties` does the same for NumPy's arrays.
 """
 
 from __future__ import annotations
 
 import collections
+import contextlib
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
@@ -16,15 +18,15 @@ from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds, packed
-from converter.runtime.values.growing import columns, items, lengths, results
-from converter.runtime.values.growing.layouts import Row
+from converter.runtime.values.growing import columns, items, lengths, results, ties
+from converter.runtime.values.growing.layouts import ItemLayout, Row
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.masked import Masked
 from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
-from converter.state.markers import Record
+from converter.state.markers import UNBOUND, Record
 from converter.state.places import container_owner
 
 _SEQUENCES = (list, tuple, collections.deque)
@@ -51,6 +53,9 @@ class Growing(Staged):
         self.link: Link | None = None
         #: Counts the changes after which a position may hold another item.
         self.moves = 0
+        #: How many of those were assignments to one item.
+        self.overwrites = 0
+        self.family = ties.Family(self)
         self.has_shared_items = self.has_written_items = self.has_outdated_items = False
         if isinstance(contents, Original):
             log.made_like(self, contents.container)
@@ -70,6 +75,7 @@ class Growing(Staged):
 
     def shares_items_with(self, other: Growing) -> None:
         self.has_shared_items = other.has_shared_items = True
+        self.family.join(other.family)
 
     @property
     def python_type(self) -> type:  # type: ignore[override]
@@ -81,6 +87,7 @@ class Growing(Staged):
 
     @property
     def store(self) -> Store:
+        self.family.require_current()
         if self.link is not None and (newer := self.link.newer_value()) is not None:
             return self.store_of(newer)
         if isinstance(self.contents, Original):
@@ -89,10 +96,17 @@ class Growing(Staged):
 
     @store.setter
     def store(self, store: Store) -> None:
+        self._replace_store(self.counted(store))
+
+    def counted(self, store: Store) -> Store:
+        """The store after a change other than to one item."""
+        return store
+
+    def _replace_store(self, store: Store) -> None:
         state.session.container_writes += 1
         self.take_over()
         if self.link is not None:
-            self.link.write(type(self)(self.backend, store, self.model))
+            self.link.write(type(self)(self.backend, store, self.model), self)
         block = log.block()
         if self.link is None or block is None or not block.is_outer(self):
             log.will_set(self, "contents")
@@ -134,14 +148,17 @@ class Growing(Staged):
         if is_original:
             encoder = items.Encoder(self.backend, self.copies_original, current_unchecked)
         contents = container.items() if isinstance(container, dict) else container
-        return encoder.store(type(container), list(contents))
+        with ties.as_they_were() if is_original else contextlib.nullcontext():
+            return encoder.store(type(container), list(contents))
 
     def row_of(self, item: Any) -> Row:
         return items.Encoder(self.backend, self._copies).row(item)
 
     def copies_original(self, value: Any) -> None:
         """As `_copies`, for an item of the concrete container, which may be read many times."""
-        if self.is_latent:
+        if items.is_array(value):
+            self.family.hold(items.as_staged_array(self.backend, value), original_of=self)
+        elif self.is_latent:
             if not log.guard_of(value):
                 log.forbid(value, self._outdate_items)
         elif _holder_of(value) is not self:
@@ -153,8 +170,18 @@ class Growing(Staged):
         self.has_outdated_items = True
         _encoded().pop(id(self), None)
 
+    def reads_original(self) -> bool:
+        """Whether it still encodes the concrete container, one of whose arrays has been written."""
+        if isinstance(self.contents, Original):
+            self._outdate_items()
+        return isinstance(self.contents, Original)
+
     def _copies(self, value: Any) -> None:
         """Its contents are about to be stored, so it must not change unseen."""
+        if items.is_array(value):
+            return self.family.hold(items.as_staged_array(self.backend, value))
+        if isinstance(value, Growing):
+            self.family.join(value.family)
         holder, link = _holder_of(value), link_of(value)
         if link is not None:
             self.shares_items_with(link.parent)
@@ -164,27 +191,68 @@ class Growing(Staged):
             _copied()[id(value)] = value, self
             forbid_writes(value)
 
-    def item_from(self, row: Row, place: Callable[[], Link] | None = None) -> Any:
-        """The item in `row`. With a `place`, it is still in the container."""
+    def item_from(self, row: Row, position: Any = None, key: Any = UNBOUND) -> Any:
+        """The item in `row`. With a `position`, it is still in the container."""
         made: list[Any] = []
         item = items.decode(self.backend, row, made.append)
         whole = item.alternatives.values() if type(item) is OneOf else [item]
-        for value in made if place is not None or self.has_shared_items else ():
-            if place and any(value is each for each in whole):
-                attach(value, place())
-            if not isinstance(value, Growing) or value.link is None:
-                log.forbid(value, refuse_write_to_item)
+        for value in made:
+            if type(value) is items.ArrayItem:
+                self._tie(value, value.array is item, row, position, key)
+                continue
+            if isinstance(value, Growing):
+                self.family.join(value.family)
+            if position is not None and any(value is each for each in whole):
+                attach(value, Link(self, position))
+            if position is not None or self.has_shared_items:
+                if not isinstance(value, Growing) or value.link is None:
+                    log.forbid(value, refuse_write_to_item)
         return item
+
+    def _tie(self, read: items.ArrayItem, is_item: bool, row: Row, position: Any, key: Any) -> None:
+        if position is None:
+            return ties.pop(self.family, read.array.buffer)
+        tie = self.family.tie(read.array.buffer)
+        found = [number for number, array in enumerate(row.arrays) if array is read.source]
+        tie.column = (found[0], row.layout) if len(found) == 1 and not is_item else None
+        tie.place(self, position if is_item or tie.column else None, key)
+
+    def note_stored(self, item: Any, position: Any, key: Any = UNBOUND) -> None:
+        """`item` has just been put at `position`, which a write to it can go to."""
+        if newest := ties.of_whole(items.as_staged_array(self.backend, item))[-1:]:
+            newest[0].place(self, position, key)
+
+    def note_assigned(self, item: Any, position: Any, key: Any) -> None:
+        """For the end of `self[key] = item`."""
+        self.moves += 1
+        self.overwrites += 1
+        ties.overwrite(self, key)
+        self.note_stored(item, position, key)
+
+    def has_column(self, column: tuple[int, Any] | None) -> bool:
+        return column is None or bool(column[1] == self.item_layout())
+
+    def item_layout(self) -> ItemLayout:
+        return self.store.layout
+
+    def write_array(self, tie: ties.Tie, buffer: Any) -> None:
+        """Store what has been written to an array that is an item, or part of one."""
+        row = items.row_of_buffer(self.backend, buffer)
+        if tie.column is not None:
+            self.has_written_items = True
+            (new,), row = row.arrays, self.row_at(tie.position)
+            row.arrays[tie.column[0]] = new
+        self.set_row(tie.position, row)
 
     def row_at(self, position: Any) -> Row:
         """The item, or the value of the entry, in one row of the store."""
         return self.store.row(position)
 
     def set_row(self, position: Any, row: Row) -> None:
-        self.store = self.store.with_row(position, row)
+        self._replace_store(self.store.with_row(position, row))
 
-    def item_at(self, position: Any) -> Any:
-        return self.item_from(self.row_at(position), lambda: Link(self, position))
+    def item_at(self, position: Any, key: Any = UNBOUND) -> Any:
+        return self.item_from(self.row_at(position), position, key)
 
     def length(self) -> Any:
         if isinstance(self.contents, Original) and self.link is None and not self.masked:
@@ -261,8 +329,9 @@ class Link:
             )
         return items.decode(self.parent.backend, self.parent.row_at(self.position))
 
-    def write(self, value: Any) -> None:
+    def write(self, value: Any, writer: Growing | None = None) -> None:
         parent = self.parent
+        parent.family.forget_places(but_in=writer)
         if parent.has_shared_items or not self._is_valid:
             refuse_write_to_item()
         parent.has_written_items = True
@@ -361,12 +430,15 @@ def latent(backend: Backend, container: Any) -> Any:
     stand_in = items.CLASSES[type(container)](backend, Original(container), emptied(container))
     stand_in.link, stand_in.is_latent = link, True
     if link is not None:
+        stand_in.family.join(link.parent.family)
         log.allow(stand_in)
     elif not log.guard_of(container):
         log.forbid(container, stand_in._outdate_items)
     held = container.values() if isinstance(container, dict) else container
-    lists = [id(item) for item in held if isinstance(item, items.NESTABLE)]
-    stand_in.has_shared_items = len(set(lists)) < len(lists)
+    mutable = [
+        id(item) for item in held if isinstance(item, items.NESTABLE) or items.is_array(item)
+    ]
+    stand_in.has_shared_items = len(set(mutable)) < len(mutable)
     if not stand_ins():
         state.session.on_exit.append(_write_back)
     stand_ins()[id(container)] = container, stand_in

@@ -8,7 +8,7 @@ import functools
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
@@ -42,6 +42,31 @@ _DEEPEST = 12
 NESTABLE = (list, collections.deque, set, dict)
 #: By the Python type that it stands for: the class of a growing container.
 CLASSES: dict[type, Callable[[Backend, Any, Any], Any]] = {}
+
+
+class ArrayItem(NamedTuple):
+    """A NumPy array that has been read from a row, and the row's array that it came from."""
+
+    array: Any
+    source: Any
+
+
+def is_array(value: Any) -> bool:
+    """Whether it is a NumPy array, real or staged."""
+    return hasattr(type(value), "is_whole") or kinds.is_concrete_array(value)
+
+
+def as_staged_array(backend: Backend, value: Any) -> Any:
+    """What stands for a real array of numbers. Any other value stays what it is."""
+    if not (kinds.is_concrete_array(value) and numbers.is_numeric(value, backend)):
+        return value
+    from converter.runtime.values.numpy_array import concrete  # It needs NumPy.
+
+    return concrete.staged_on(backend, value)
+
+
+def row_of_buffer(backend: Backend, buffer: Any) -> Row:
+    return Encoder(backend).row(_numpy_arrays().NumpyArray(buffer, buffer.whole))
 
 
 def _ignore(_: Any) -> None:
@@ -133,7 +158,7 @@ class Encoder:
             return self._nested(value.python_type, value.store)
         if hasattr(value, "is_scalar"):
             if not value.is_scalar:
-                self.copied(value.buffer.root)
+                self.copied(value)
             plain = value.exported()
             is_padded = isinstance(plain, Padded)
             return self._padded(plain, True) if is_padded else self._leaf(plain, Meaning.NUMPY)
@@ -230,7 +255,7 @@ def _value(backend: Backend, form: Form, own: list[Any], made: Callable[[Any], N
         if form.meaning is Meaning.NUMPY:
             value = _numpy_arrays().adopt(backend, own[0])
             if not value.is_scalar:
-                made(value.buffer.root)
+                made(ArrayItem(value, own[0]))
             return value
         return numbers.as_number(backend, own[0]) if form.meaning is Meaning.PYTHON else own[0]
     if isinstance(form, Nested):
@@ -239,7 +264,9 @@ def _value(backend: Backend, form: Form, own: list[Any], made: Callable[[Any], N
     else:
         assert isinstance(form, Record)
         value = form.rebuild([decode(backend, row, made) for row in form.split(backend, own)])
-    if not isinstance(value, tuple | Padded):
+    if hasattr(type(value), "is_whole"):
+        made(ArrayItem(value, None))
+    elif not isinstance(value, tuple | Padded):
         made(log.made(value))
     return value
 

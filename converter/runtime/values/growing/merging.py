@@ -13,7 +13,7 @@ from converter.backends.values import ArrayType
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.core import capacity, checks, holders, precedence
 from converter.runtime.core.session import state
-from converter.runtime.values.growing import columns, containers, extents, items, layouts
+from converter.runtime.values.growing import columns, containers, extents, items, layouts, ties
 from converter.runtime.values.growing.containers import Growing, Original
 from converter.runtime.values.growing.extents import Allotment, Extent
 from converter.runtime.values.growing.layouts import ItemLayout, Nested
@@ -126,7 +126,9 @@ class _Side:
         return _Side(store, (store.length, store.head, *store.columns), make)
 
     @staticmethod
-    def of_concrete(join: Join, path: int, container: Any, holder: Growing | None) -> _Side:
+    def of_concrete(
+        join: Join, path: int, container: Any, holder: Growing | None, family: ties.Family
+    ) -> _Side:
         backend, changes, owner = join.backend, join.changes[path], container_owner(container)
         assert owner is not None
         held = changes.contents_of(owner)
@@ -137,13 +139,20 @@ class _Side:
         alone = dataclasses.replace(join, changes=[changes], is_loop=True, allows_choices=True)
         build, outlines = alone.add([contents], "an item"), []
 
+        def copied(value: Any) -> None:
+            if holder is not None:
+                holder.copies_original(value)
+            elif items.is_array(value):
+                family.hold(items.as_staged_array(backend, value), original_of=None)
+            else:
+                containers.forbid_writes(value)
+
         def store_from(values: Sequence[Any]) -> Store:
             pairs = zip(alone.slots, values, strict=True)
             made = build(Filled([picking.noted(backend, *pair) for pair in pairs]))
-            copied = containers.forbid_writes if holder is None else holder.copies_original
-            return items.Encoder(backend, copied, containers.current_unchecked).store(
-                type(container), made
-            )
+            encoder = items.Encoder(backend, copied, containers.current_unchecked)
+            with ties.as_they_were():
+                return encoder.store(type(container), made)
 
         def outline(*placeholders: Any) -> list[Any]:
             outlines.append(store_from(placeholders))
@@ -154,6 +163,12 @@ class _Side:
 
         backend.trace(outline, [slot.type for slot in alone.slots])
         return _Side(outlines[0], tuple(slot.values[0] for slot in alone.slots), make)
+
+    def length(self, is_made: bool) -> Any:
+        """That of a concrete list is traced if a comprehension has masked some of its elements."""
+        if is_made or type(self.outline.length) is int:
+            return self.outline.length
+        return Computed(lambda *operands: self.make(*operands).length, self.operands)
 
     def columns_in(self, layout: ItemLayout, room: int | None, is_made: bool) -> list[Any]:
         store = self.outline
@@ -212,12 +227,13 @@ def _stores(join: Join, given: Sequence[Any], what: Callable[[], str]) -> Callab
     plan, room = _room(join, each(lambda store: store.extent), outlines, carried, what)
     room = None if needs_lists(backend, layout) else room
     slots, index = Slots(join, carried), layouts.index_type(backend)
-    slots.add(each(lambda store: store.length), index)
+    pairs = list(zip(sides, given, strict=True))
+    slots.add([s if s is UNNEEDED else s.length(type(v) is Store) for s, v in pairs], index)
     slots.add(each(lambda store: store.head_in(layout, room)), index)
     slots.add(each(lambda store: store.serial), index)
     table = [
         side if side is UNNEEDED else side.columns_in(layout, room, type(value) is Store)
-        for side, value in zip(sides, given, strict=True)
+        for side, value in pairs
     ]
     own, lists = layout.kinds(backend), backend.lists()
     columns.require_memory(own, (room or 0,))
@@ -264,7 +280,7 @@ def _room(
     return plan, max(plan.room, *(room or 0 for room in rooms))
 
 
-def _contents(join: Join, path: int, value: Any) -> Any:
+def _contents(join: Join, path: int, value: Any, family: ties.Family) -> Any:
     """A container's contents at the end of one path."""
     if value is UNNEEDED or type(value) is Store:
         return value
@@ -275,7 +291,7 @@ def _contents(join: Join, path: int, value: Any) -> Any:
             value = join.changes[path].contents_of(Attributes(holder, {}))["contents"]
     if type(value) is Original:
         holder, value = containers.stand_ins()[id(value.container)][1], value.container
-    return value if type(value) is Store else _Side.of_concrete(join, path, value, holder)
+    return value if type(value) is Store else _Side.of_concrete(join, path, value, holder, family)
 
 
 def _name_of_holder(join: Join, contents: Sequence[Any]) -> str:
@@ -305,7 +321,7 @@ def _size_differs(join: Join, values: Sequence[Any]) -> bool:
 def merged_containers(join: Join, given: tuple[Any, ...], label: str) -> Builder | None:
     real = [value for value in given if value is not UNNEEDED]
     if all(type(value) in (Store, Original) for value in real):  # The contents of one container.
-        sides = [_contents(join, *pair) for pair in enumerate(given)]
+        sides = [_contents(join, *pair, ties.Family()) for pair in enumerate(given)]
         return _stores(join, sides, functools.partial(_name_of_holder, join, given))
     if type(real[0]) not in items.CLASSES and not isinstance(real[0], Growing):
         return None
@@ -325,7 +341,11 @@ def merged_containers(join: Join, given: tuple[Any, ...], label: str) -> Builder
     if len(older) > 1 and join.allows_choices and not join.is_loop:
         return None
     model = growing[0].model if growing else containers.emptied(real[0])
-    sides = [_contents(join, *pair) for pair in enumerate(values)]
+    family = ties.Family()
+    for value in growing:
+        family.join(value.family)
+    family.forget_places()
+    sides = [_contents(join, *pair, family) for pair in enumerate(values)]
     store = _stores(join, sides, lambda: f"the {kind.__name__} `{label}`")
     is_item = any(map(containers.is_item, real))
 
@@ -333,6 +353,7 @@ def merged_containers(join: Join, given: tuple[Any, ...], label: str) -> Builder
     def build(filled: Filled) -> Any:
         made = Growing.like(model, store(filled))
         made.has_shared_items = any(value.has_shared_items for value in growing)
+        made.family.join(family)
         if is_item:
             log.forbid(made, containers.refuse_write_to_item)
         return made

@@ -8,7 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from converter.backends.protocol import Backend
-from converter.runtime.values.sequences import Range, Rows
+from converter.runtime.core import checks, conditions
+from converter.runtime.core.session import state
+from converter.runtime.values.sequences import Range, Rows, When
+
+
+def differs(now: Any, before: Any) -> Any:
+    return now is not before and conditions.truth(state.session.backends, now != before)
 
 
 @dataclass(eq=False)
@@ -34,11 +40,42 @@ class Positions(ByPosition):
     read: Callable[[Any], Any]
     #: For a list: its length now. Python goes on until it has passed that.
     live_length: Callable[[], Any] | None = None
+    #: What Python does when it asks for an item after the last.
+    ending: Callable[[Any], None] | None = None
+    #: Reading an item runs the user's code.
+    is_computed: bool = False
     is_mergeable = False
 
     @staticmethod
     def up_to(backend: Backend, length: Any, read: Callable[[Any], Any]) -> Positions:
         return Positions(Range(backend, 0, 1, length), read)
+
+    def while_unchanged(self, is_changed: Callable[[], Any], error: Exception) -> Positions:
+        """For an iterator that raises `error` at its next step once its container has changed."""
+        backend = self.positions.backend
+
+        def check(is_asked: Any) -> None:
+            checks.require(backend, conditions.both(backend, is_asked, is_changed()), error)
+
+        def read(position: Any) -> Any:
+            check(True)
+            return self.read(position)
+
+        return dataclasses.replace(self, read=read, ending=check)
+
+    def end(self, is_asked: Any, when: When) -> None:
+        if self.ending is not None:
+            self.ending(is_asked)
+
+    def discard(self, index: Any, is_asked: Any, when: When) -> None:
+        if self.is_computed:
+            when(is_asked, lambda: self.at(index))
+        else:
+            self.end(is_asked, when)
+
+    @property
+    def is_watched(self) -> bool:
+        return self.is_computed or self.ending is not None
 
     def assemble(self, values: Iterator[Any]) -> Any:
         return self.read(next(values))

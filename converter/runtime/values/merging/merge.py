@@ -457,7 +457,9 @@ class _Sorter:
         if parts is None:
             return "object", id(value)
         may_grow = join.is_loop or not join.allows_choices
-        family = parts.structure, may_grow or frozenset(parts.children)
+        # `dict_orders` follows the order of a plain dict only.
+        keys = tuple if kind is not dict and issubclass(kind, dict) else frozenset
+        family = parts.structure, may_grow or keys(parts.children)
         if parts.is_mutable and join.allows_choices and join.journal.is_outer(value):
             if self._originals.setdefault(family, id(value)) != id(value):
                 return "object", id(value)

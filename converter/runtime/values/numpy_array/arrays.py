@@ -19,12 +19,24 @@ from converter.runtime.values import kinds, sequences
 from converter.runtime.values.growing.positions import ByPosition
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array import narrow
-from converter.runtime.values.numpy_array.buffer import Buffer, Cell, Contents, Derived
+from converter.runtime.values.numpy_array.buffer import (
+    READ_ONLY,
+    Buffer,
+    Cell,
+    Contents,
+    Derived,
+    Doubt,
+)
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
 from converter.runtime.values.numpy_array.layout import Layout, dense_strides, inverse, memory_order
 from converter.state import log
 
-READ_ONLY = "assignment destination is read-only"
+
+class TracedOrder(tuple[int, ...]):
+    """In place of an order in memory that depends on a traced value."""
+
+
+_TRACED_ORDER = TracedOrder()
 
 
 class NumpyValue(kinds.Staged):
@@ -159,6 +171,7 @@ class NumpyArray(NumpyValue):
             self.left = self.value
         return [
             root.cell.contents,
+            root.is_read_only,
             self.left if self.run is log.current_run() else None,
             *(link.is_shared for link, _ in root.live_links()),
             *(pick.position for window in windows if window for pick in window.picks),
@@ -182,7 +195,10 @@ class NumpyArray(NumpyValue):
     def holding(framework: Framework, value: Tensor, order: Sequence[int] = ()) -> NumpyArray:
         """A new array. `order` has its axes from the one that varies slowest in memory."""
         if list(order) == sorted(order) or not is_static(framework.shape_of(value)):
-            return NumpyArray(buffer := Buffer(Contents(framework, value)), buffer.whole)
+            buffer = Buffer(Contents(framework, value))
+            if type(order) is TracedOrder:
+                buffer.doubt = Doubt.ORDER
+            return NumpyArray(buffer, buffer.whole)
         buffer = Buffer(Contents(framework, framework.transpose(value, order)))
         return NumpyArray(buffer, Layout.dense(buffer.shape).transposed(inverse(order)))
 
@@ -208,6 +224,8 @@ class NumpyArray(NumpyValue):
     @property
     def order(self) -> tuple[int, ...]:
         """The order in memory that NumPy gives to an array made from this one. () is row-major."""
+        if self.buffer.root.doubt is Doubt.ORDER and self.ndim > 1:
+            return _TRACED_ORDER
         if self.layout is None or self.ndim < 2 or self.layout.is_contiguous:
             return ()
         return () if 0 in self.layout.strides else memory_order(self.layout.strides)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
 import weakref
 from collections.abc import Callable, Iterable
@@ -14,6 +15,8 @@ from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.session import state
+from converter.runtime.values import aliases
+from converter.runtime.values.growing import ties
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.numpy_array import access
 from converter.runtime.values.numpy_array.framework import Framework, is_static
@@ -26,6 +29,19 @@ _OUT_OF_DATE = (
     "been written since. The two are different views, so that write cannot be followed. Assign a "
     "`.copy()` where a staged branch or loop chooses the array."
 )
+READ_ONLY = "assignment destination is read-only"
+_LENDER_HAS_CHANGED = (
+    "This NumPy array is a view of one of the framework's arrays, which has had an item write "
+    "since. It would not see that. Make the view after the write, or a copy: `np.array(x)`."
+)
+
+
+class Doubt(enum.IntEnum):
+    """What differs between traced paths, of the way in which an array lies in memory."""
+
+    NONE = 0
+    GAPS = 1
+    ORDER = 2
 
 
 class Contents(Staged):
@@ -75,11 +91,18 @@ class Buffer:
 
     shape: tuple[Any, ...]
     dtype: np.dtype[Any]
+    doubt = Doubt.NONE
+    #: For a chosen array: on which paths it cannot be written.
+    is_read_only: Any = False
+    _outdated: str | None = None
+    #: The memory of the framework's array that it is a view of, and the writes to that so far.
+    _lender: tuple[frozenset[aliases.Buffer], int] | None = None
 
     def __init__(self, contents: Contents) -> None:
         self.framework = framework = contents.framework
         self.first, self.cell = contents, Cell(contents)
         self.links: list[Link] = []
+        self.ties: list[ties.Tie] = []
         self.serial, self.run = next(_serials), log.current_run()
         if contents.memory is None:
             self.shape = framework.shape_of(contents.value)
@@ -110,7 +133,29 @@ class Buffer:
         return self.cell.contents is not self.first
 
     @property
+    def outdated(self) -> str | None:
+        """Why it must not be read any more, on any path."""
+        if self._lender and sum(memory.writes for memory in self._lender[0]) != self._lender[1]:
+            return _LENDER_HAS_CHANGED
+        return self._outdated
+
+    def outdate(self, reason: str) -> None:
+        for buffer in self, *(other for _, other in self.live_links()):
+            buffer._outdated = reason
+
+    def borrow_from(self, array: Any) -> None:
+        """It is a view of one of the framework's immutable arrays."""
+        self._lender = aliases.buffers_of(array), aliases.count_writes([array])
+
+    def inherit(self, sources: list[Buffer]) -> None:
+        """It is one of these, depending on the path."""
+        ties.inherit(self, sources)
+        self._outdated = next(filter(None, (source.outdated for source in sources)), None)
+
+    @property
     def value(self) -> Tensor:
+        if reason := self.outdated:
+            ties.refuse_outdated(reason)
         contents = self.cell.contents
         if contents.is_stale is not False:
             if contents.is_stale is True or not state.session.options.checks:
@@ -125,6 +170,15 @@ class Buffer:
 
     def write(self, layout: Layout | None, value: Tensor) -> None:
         """`value` has the layout's shape and the buffer's dtype."""
+        checks.require(self.framework.backend, self.is_read_only, ValueError(READ_ONLY))
+        self._share(layout, value)
+
+    def follow(self, test: Any, other: Buffer) -> None:
+        """Take the contents of `other` on the paths where `test` holds."""
+        value = _chosen(test, self, None, other.cell.contents.value)
+        self._share(None, value)
+
+    def _share(self, layout: Layout | None, value: Tensor) -> None:
         self.store(layout, value)
         if self.links:
             _pass_on(self, layout, value)
@@ -139,6 +193,8 @@ class Buffer:
                 self.framework, old.value, layout, value, old.is_direct
             )
         self.set(Contents(self.framework, value, is_direct, old.is_stale))
+        if self.ties:
+            ties.after_write(self)
 
     def set(self, contents: Contents) -> None:
         log.will_set(self.cell, "contents")
@@ -174,7 +230,8 @@ class Derived(Buffer):
 
     @property
     def value(self) -> Tensor:
-        if self._version is self.root.cell.contents and self._version.memory is None:
+        is_current = self._version is self.root.cell.contents and not self.root.outdated
+        if is_current and self._version.memory is None:
             return self._latest
         value = self._get(self._source.read(self._layout))
         if self.run is log.current_run():  # A value from an inner block would outlive it.
@@ -240,6 +297,10 @@ def _pass_on(source: Buffer, layout: Layout | None, value: Tensor) -> None:
 
 
 def _store_if(test: Any, buffer: Buffer, layout: Layout | None, value: Tensor) -> None:
+    buffer.store(layout, _chosen(test, buffer, layout, value))
+
+
+def _chosen(test: Any, buffer: Buffer, layout: Layout | None, value: Tensor) -> Tensor:
     framework = buffer.framework
     value = framework.astype(value, buffer.dtype)
     if layout is None and is_static(buffer.shape):
@@ -248,4 +309,4 @@ def _store_if(test: Any, buffer: Buffer, layout: Layout | None, value: Tensor) -
         old = buffer.cell.contents.value
         old = old if layout is None else access.read(framework, old, layout)
         value = framework.call("where", framework.layer.imported(test), value, old)
-    buffer.store(layout, value)
+    return value

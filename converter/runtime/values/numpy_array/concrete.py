@@ -6,16 +6,18 @@ every view of that memory follows.
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.errors import StagingError
+from converter.backends.protocol import Backend
+from converter.errors import Location, StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values.numpy_array.arrays import READ_ONLY, NumpyArray
-from converter.runtime.values.numpy_array.buffer import Buffer, Contents
-from converter.runtime.values.numpy_array.framework import Framework
+from converter.runtime.values.numpy_array.arrays import NumpyArray
+from converter.runtime.values.numpy_array.buffer import READ_ONLY, Buffer, Contents
+from converter.runtime.values.numpy_array.framework import Framework, framework_of
 from converter.runtime.values.numpy_array.layout import Layout, memory_order
 from converter.state import log
 
@@ -35,6 +37,16 @@ class Lifted(Buffer):
         log.made_like(self.cell, owner)
         #: For each real view of the memory, by id: the view, and what stands for it.
         self.stand_ins: dict[int, tuple[NDArray[Any], NumpyArray]] = {}
+        self.first_write: Location | None = None
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether the real array's contents are no longer the program's."""
+        return self.is_written or self.outdated is not None
+
+    def set(self, contents: Contents) -> None:
+        self.first_write = self.first_write or Location.current()
+        super().set(contents)
 
 
 def owner_of(array: NDArray[Any]) -> NDArray[Any]:
@@ -59,7 +71,7 @@ def buffer_of(array: NDArray[Any]) -> Lifted | None:
 def current(array: NDArray[Any]) -> NumpyArray | NDArray[Any]:
     """What stands for the array if it has had a staged write, or else the array."""
     buffer = buffer_of(array)
-    return array if buffer is None or not buffer.is_written else _stand_in(buffer, array)
+    return array if buffer is None or not buffer.is_changed else _stand_in(buffer, array)
 
 
 def lift(framework: Framework, array: NDArray[Any]) -> NumpyArray:
@@ -82,6 +94,12 @@ def for_reading(framework: Framework, array: NDArray[Any]) -> NumpyArray:
     return copy
 
 
+def staged_on(backend: Backend, array: NDArray[Any]) -> NumpyArray | NDArray[Any]:
+    """As `lift`, if that can be done."""
+    framework = framework_of(backend)
+    return lift(framework, array) if framework and _can_lift(array, owner_of(array)) else array
+
+
 def _can_lift(array: NDArray[Any], owner: NDArray[Any]) -> bool:
     is_dense = owner.transpose(memory_order(owner.strides)).flags.c_contiguous
     return is_dense and _is_plain_view(array, owner)
@@ -94,17 +112,28 @@ def _is_plain_view(array: NDArray[Any], owner: NDArray[Any]) -> bool:
 def may_write(array: NDArray[Any]) -> bool:
     """Whether Python may write concrete values to the array now, as it would without a trace."""
     buffer = buffer_of(array)
-    if buffer is not None and (buffer.is_written or buffer.live_links()):
+    if buffer is not None and (buffer.is_changed or buffer.live_links() or buffer.ties):
         return False
     block = log.block()
     log.note_unlogged()
     return block is None or not block.is_outer(owner_of(array))
 
 
-def written() -> list[tuple[NDArray[Any], NumpyArray]]:
-    """Each array that has had a staged write, with what stands for it."""
-    buffers = [buffer for buffer in _buffers().values() if buffer.is_written]
-    return [(buffer.owner, _stand_in(buffer, buffer.owner)) for buffer in buffers]
+def changed() -> list[Lifted]:
+    return [buffer for buffer in _buffers().values() if buffer.is_changed]
+
+
+def _made() -> weakref.WeakValueDictionary[int, NDArray[Any]]:
+    return state.session.table(_made, weakref.WeakValueDictionary)
+
+
+def note_made(owner: NDArray[Any]) -> None:
+    _made()[id(owner)] = log.made(owner)
+
+
+def is_made_in_call(owner: NDArray[Any]) -> bool:
+    """False if it is older than the traced call, or if that is not known."""
+    return id(owner) in _made() or log.is_new(owner)
 
 
 def _stand_in(buffer: Lifted, array: NDArray[Any]) -> NumpyArray:

@@ -21,17 +21,24 @@ from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array import access, concrete
-from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
+from converter.runtime.values.numpy_array.arrays import (
+    NumpyArray,
+    NumpyScalar,
+    NumpyValue,
+    TracedOrder,
+)
 from converter.runtime.values.numpy_array.buffer import (
+    READ_ONLY,
     Buffer,
     Contents,
     Derived,
+    Doubt,
     Link,
     Relation,
     link,
 )
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
-from converter.runtime.values.numpy_array.layout import Layout
+from converter.runtime.values.numpy_array.layout import Layout, inverse
 from converter.state import log
 from converter.state.markers import UNNEEDED
 from converter.state.places import Attributes, Place
@@ -87,12 +94,12 @@ def merge(join: Join, values: tuple[Any, ...], label: str) -> Builder | None:
         return None
     if view := _one_view(join, sides, label):
         return view
+    if not _has_frameworks(known) and any(side.source for side in known):
+        return _in_their_order(join, framework, sides, label)
     value = _items(join, framework, sides, label)
     if _has_frameworks(known):
         return value
-    if not any(side.source for side in known):
-        return once(lambda filled: NumpyScalar(framework, value(filled)))
-    return _array(join, framework, sides, value, label)
+    return once(lambda filled: NumpyScalar(framework, value(filled)))
 
 
 @dataclasses.dataclass(eq=False)
@@ -112,6 +119,13 @@ class _Side:
     is_stale: Any = False
     is_frameworks: bool = False
     is_traced_int: bool = False
+
+    @property
+    def is_read_only(self) -> Any:
+        if self.array is None:
+            return False
+        error = self.array.write_error
+        return error is not None and error[0] is ValueError or self.array.buffer.root.is_read_only
 
     @property
     def is_plain(self) -> bool:
@@ -283,6 +297,67 @@ def _positions(join: Join, layouts: Sequence[Layout | None], label: str) -> list
         join.part([layout.picks[at].position if layout else UNNEEDED for layout in layouts], label)
         for at in range(count)
     ]
+
+
+def _order_of(arrays: Sequence[NumpyArray]) -> tuple[tuple[int, ...], Doubt]:
+    """The order in memory that they all have, or else row-major, and what is not the same."""
+    orders = {tuple(array.order) for array in arrays}
+    doubt = max(array.buffer.root.doubt for array in arrays)
+    if len(orders) > 1 or any(type(array.order) is TracedOrder for array in arrays):
+        return (), Doubt.ORDER
+    order = orders.pop()
+    if len({array.layout and array.layout.shape for array in arrays}) > 1:
+        return (), Doubt.ORDER if order else Doubt.NONE
+    layouts = [array.layout for array in arrays if array.layout is not None]
+    is_dense = all((each.transposed(order) if order else each).is_contiguous for each in layouts)
+    return order, Doubt.NONE if is_dense and not doubt else Doubt.GAPS
+
+
+def _in_their_order(
+    join: Join, framework: Framework, sides: list[_Side | None], label: str
+) -> Builder:
+    """Merge the arrays' memory, and view that as they do."""
+    arrays = [side.array for side in sides if side and side.array is not None]
+    order, doubt = _order_of(arrays)
+    # The others pass on their writes and ties through links.
+    inner = [array.buffer.root for array in arrays if not _is_outer(array.buffer.root)]
+    entering = sides[_ENTERING] if join.is_loop and len(sides) == 3 else None
+    if entering and (array := entering.array) is not None and not _is_outer(array.buffer.root):
+        root = array.buffer.root
+        has_new_ties = any(buffer.ties for buffer in inner) and not root.ties
+        is_outdated = any(buffer.outdated for buffer in inner) and not root.outdated
+        if has_new_ties or is_outdated or (order, doubt) != _order_of([array]):
+            join.unsettle()
+    if order:
+        sides = [_transposed(join, path, side, order) for path, side in enumerate(sides)]
+    memory = _array(join, framework, sides, _items(join, framework, sides, label), label)
+    errors = [array.write_error for array in arrays]
+    refusal = next((error for error in errors if error and error[0] is StagingError), None)
+    is_read_only = join.hidden_flag(
+        [UNNEEDED if side is None else side.is_read_only for side in sides], label
+    )
+
+    @once
+    def build(filled: Filled) -> NumpyArray:
+        array: NumpyArray = memory(filled)
+        array.buffer.doubt, flag = doubt, is_read_only(filled)
+        array.buffer.inherit(inner)
+        array.write_error = (ValueError, READ_ONLY) if flag is True else refusal
+        array.buffer.is_read_only = flag is not True and flag
+        if order and array.layout is not None:
+            array.layout = array.layout.transposed(inverse(order))
+        return array
+
+    return build
+
+
+def _transposed(join: Join, path: int, side: _Side | None, order: tuple[int, ...]) -> _Side | None:
+    if side is None or (array := side.array) is None or array.layout is None:
+        return side
+    view = array.viewed(array.layout.transposed(order))
+    if array.left is not None and not view.is_whole:
+        view.left = Computed(lambda left: array.framework.transpose(left, order), (array.left,))
+    return _Side.of_array(join, path, side.given, view)
 
 
 def _array(

@@ -1,0 +1,49 @@
+"""Arrays that lie differently in memory on different traced paths.
+
+Whether `ravel` and its like give a view or a copy of one then depends on the path. They give a copy
+here, and a write to either of the two makes the other refuse to be read.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from converter.errors import StagingError
+from converter.runtime.values.numpy_array.arrays import NumpyArray
+from converter.runtime.values.numpy_array.buffer import Doubt, link
+
+
+def require_known(array: NumpyArray, use: str, doubt: Doubt = Doubt.GAPS) -> None:
+    if array.buffer.root.doubt >= doubt:
+        raise StagingError(
+            f"How this array lies in memory depends on a traced value, so {use} cannot be staged. "
+            "Assign a `.copy()` where a staged branch or loop chooses the array."
+        )
+
+
+def strides(array: Any) -> tuple[int, ...]:
+    require_known(array, "`strides`")
+    return tuple(step * array.itemsize for step in array.layout.strides)
+
+
+def view_or_copy(array: Any, result: Any, order: str | None = "C") -> Any:
+    """For a `result` that NumPy makes a view of `array` only if that is contiguous."""
+    if type(array) is not NumpyArray or not (root := array.buffer.root).doubt:
+        return result
+    if order in ("K", "A") and array.ndim > 1:
+        require_known(array, f"`order={order!r}`", Doubt.ORDER)
+    if type(result) is not NumpyArray or result.size <= 1:
+        return result
+    copy = NumpyArray.holding(result.framework, result.value, result.order)
+    for own, other in root.live_links():
+        link(copy.buffer, other, own.is_shared, "unknown", None)
+    link(copy.buffer, root, True, "unknown", None)
+    return copy
+
+
+def reshaped(array: Any, result: Any, order: str) -> Any:
+    """Splitting one axis, or adding axes of size 1, always gives a view."""
+    if type(array) is not NumpyArray or type(result) is not NumpyArray or array.layout is None:
+        return result
+    before, after = ([size for size in each.shape if size != 1] for each in (array, result))
+    return result if len(before) < 2 or before == after else view_or_copy(array, result, order)
