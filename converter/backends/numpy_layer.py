@@ -11,6 +11,15 @@ if TYPE_CHECKING:
 
 #: One of the framework's arrays.
 Tensor = Any
+#: These multiply matrices, which an accelerator does with fewer digits unless it is told not to.
+_PRODUCTS = frozenset("""
+    convolve corrcoef correlate cov dot einsum inner matmul matvec polyfit tensordot vdot vecdot
+    vecmat
+""".split())  # fmt: skip
+
+
+def is_product(name: str) -> bool:
+    return name in _PRODUCTS or "linalg." in name
 
 
 class NumpyLayer:

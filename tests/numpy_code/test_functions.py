@@ -1,6 +1,12 @@
-"""Every function of the table against NumPy: values, shapes and dtypes."""
+"""Every staged function against NumPy: values, shapes, dtypes, memory and errors.
 
+A call is compiled once, and run on ordinary and on awkward arguments. It may be refused, but it may
+not give another answer than NumPy. EXAMPLES=2000 makes every call in every dtype.
+"""
+
+import copy
 import importlib
+import linecache
 import os
 import random
 import re
@@ -9,86 +15,169 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy_calls import CALLS, NAMES, SPECIAL_CALLS, UFUNC_CALLS, arguments
-from numpy_code import assert_same, compiled, on_numpy
+from numpy_calls import (
+    BAD_CALLS,
+    CALLS,
+    NAMES,
+    SPECIAL_CALLS,
+    UFUNC_CALLS,
+    arguments,
+    awkward_arguments,
+    with_memory,
+    without_items,
+)
+from numpy_code import compiled, on_numpy
 
-from converter.runtime.library.numpy import listing, table
+from converter import StagingError, function, to_python
+from converter.runtime.library.numpy import table
 
 ALL = CALLS + UFUNC_CALLS + SPECIAL_CALLS
 ROOT = Path(__file__).parents[2]
-#: The differences that the manual lists: by dtype, the calls that have them.
-DIFFERENT = {
-    "float64": r"^$",
-    "nan": r"astype|scipy",
-    "float32": r"histogram2d|expm",
-    "uint8": r"unwrap|trapezoid|companion|reciprocal|scipy.special",
-    "int32": r"reciprocal",
-    "complex128": r"histogram|median|partition|np.(nan)?arg|np.lexsort|searchsorted|digitize",
+DTYPES = "float64 float32 int64 uint8 bool complex128".split()
+#: The sign of a zero is compared for these. NumPy does not say which of two zeros is the larger.
+SIGNED = {
+    call
+    for call in ALL
+    if (call in UFUNC_CALLS or re.match(r"np.round|v [*/%]", call)) and not re.search("max|min", call)
 }
+#: What these make of an infinity depends on the build of LAPACK. Some never return.
+BY_LAPACK = re.compile(r"linalg\.(?!norm\(v|vec|outer|matmul|cross|tensordot|trace)|polyfit")
 
 
-def function_of(calls, folder, monkeypatch):
-    """One function that makes all the calls. It needs a file, to be converted."""
-    lines = ["import numpy as np", "import scipy.linalg, scipy.special", ""]
-    lines += [
-        f"def every({', '.join(NAMES)}):",
-        "    return [",
-        *(f"        {c}," for c in calls),
-        "    ]",
-    ]
-    name = f"calls_{folder.name}"
-    (folder / f"{name}.py").write_text("\n".join(lines))
-    monkeypatch.syspath_prepend(folder)
-    module = importlib.import_module(name)
-    del sys.modules[name]
-    return module.every
+def function_of(call):
+    """It has a source, and so can be converted."""
+    names, file = ", ".join(NAMES), f"<{call}>.py"
+    source = f"def program({names}):\n    return with_memory({call}, ({names}))\n"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    scope = {"np": np, "scipy": sys.modules["scipy"], "with_memory": with_memory}
+    exec(compile(source, file, "exec"), scope)
+    return scope["program"]
 
 
-def eagerly(call, args):
-    """NumPy's result, or None if it does not take these arguments."""
+def outcome(run, *args):
     try:
-        return on_numpy(
-            eval(f"lambda {', '.join(NAMES)}: {call}", {"np": np, "scipy": sys.modules["scipy"]}),
-            args,
-        )
-    except Exception:
-        return None
+        return run(*args)
+    except Exception as error:
+        return error
 
 
-def assert_calls_agree(framework, calls, dtype, folder, monkeypatch):
-    pytest.importorskip("scipy.linalg"), pytest.importorskip("scipy.special")
-    args = arguments("float64" if dtype == "nan" else dtype, has_nan=dtype == "nan")
-    wanted = {c: eagerly(c, args) for c in calls if not re.search(DIFFERENT[dtype], c)}
-    wanted = {call: want for call, want in wanted.items() if want is not None}
-    results = compiled(framework, function_of(wanted, folder, monkeypatch), args)(*args)
-    for got, (call, want) in zip(results, wanted.items(), strict=True):
-        assert_same(got, want, call)
-    return len(wanted)
+def difference(got, want, call, args):
+    """In words, or None."""
+    if isinstance(want, Exception):
+        is_same = isinstance(got, type(want)) or f"{type(want).__name__}: " in str(got)
+        return None if is_same else f"{got!r:.90} in place of {want!r}"
+    if isinstance(got, Exception):
+        return f"raises {got!r}"
+    if isinstance(want, list):
+        if not isinstance(got, list) or len(got) != len(want):
+            return f"{got} in place of {len(want)} results"
+        found = (difference(*pair, call, args) for pair in zip(got, want, strict=True))
+        return next(filter(None, found), None)
+    mine, numpys = np.asarray(got["value"]), np.asarray(want["value"])
+    if (mine.shape, mine.dtype) != (numpys.shape, numpys.dtype):
+        return f"{mine.dtype}{mine.shape} in place of {numpys.dtype}{numpys.shape}"
+    if not are_close(mine, numpys, call, args):
+        return f"{mine.tolist()} in place of {numpys.tolist()}"
+    if numpys.size > 1 or not numpys.ndim:
+        if got["memory"] != want["memory"]:
+            return f"memory {got['memory']} in place of {want['memory']}"
+    return None
+
+
+def are_close(got, want, call, args):
+    if want.dtype.kind not in "fc":
+        return np.array_equal(got, want)
+    precision = max(np.finfo(a.dtype).eps for a in (want, args[0]) if a.dtype.kind in "fc")
+    sizes = [np.abs(a[np.isfinite(a)] * 1.0).max(initial=1) for a in (want, *args[:3], *args[4:7])]
+    tolerance = max(precision**0.6, 1e-9)
+    if call not in UFUNC_CALLS:  # Terms may cancel.
+        floor = tolerance * sizes[0] + 1e2 * precision * max(sizes)
+    else:
+        floor = precision * 10
+    if want.dtype.kind == "c":  # Which part of a number is lost depends on the order of the terms.
+        got, want = (np.where(np.isfinite(a), a, np.nan) for a in (got, want))
+    elif call in SIGNED and (np.signbit(got) != np.signbit(want))[want == 0].any():
+        return False
+    return np.allclose(got, want, tolerance, floor, equal_nan=True)
+
+
+def differences(framework, call, inputs):
+    """For each input on which the compiled call is not NumPy's: the input, and what differs."""
+    program = function_of(call)
+    if framework == "jax":
+        run = function(program, framework="jax")
+    else:
+        run = outcome(compiled_with_memory, framework, program, inputs[0])
+    for args in inputs:
+        if BY_LAPACK.search(call) and any(np.isinf(arg).any() for arg in args):
+            continue
+        want = outcome(on_numpy, program, args)
+        got = run if isinstance(run, Exception) else outcome(run, *copy.deepcopy(args))
+        if isinstance(got, StagingError):
+            yield args, f"refused: {str(got).splitlines()[-1]}"
+            return
+        with np.errstate(all="ignore"):
+            if found := difference(got, want, call, args):
+                yield args, found
+
+
+def compiled_with_memory(framework, program, example):
+    """The other frameworks cannot return strings, which are known when the program is traced."""
+    traced = []
+
+    def values(*args):
+        traced.append(program(*args))
+        return [part["value"] for part in parts_of(traced[0])]
+
+    def run(*args):
+        for part, value in zip(parts_of(traced[0]), to_python(staged(*args)), strict=True):
+            part["value"] = value
+        return traced[0]
+
+    staged = compiled(framework, values, example)
+    return run
+
+
+def parts_of(result):
+    return [result] if isinstance(result, dict) else [p for r in result for p in parts_of(r)]
+
+
+def inputs_of(dtype):
+    if dtype == "empty":
+        return [without_items(arguments("float64"))]
+    return [arguments(dtype), *(awkward_arguments(dtype, seed) for seed in range(12))]
 
 
 def sample(calls, count, seed):
-    """ALL_NUMPY_CALLS=1 makes every call in every dtype, which takes minutes."""
-    return calls if os.environ.get("ALL_NUMPY_CALLS") else random.Random(seed).sample(calls, count)
+    count = min(int(os.environ.get("EXAMPLES", count)), len(calls))
+    return random.Random(seed).sample(calls, count)
 
 
-@pytest.mark.parametrize("dtype", DIFFERENT)
-def test_on_jax(dtype, tmp_path, monkeypatch):
-    assert assert_calls_agree("jax", sample(ALL, 35, dtype), dtype, tmp_path, monkeypatch)
-
-
-@pytest.mark.parametrize("dtype", ["float64", "int32"])
-@pytest.mark.parametrize("framework", ["torch", "tensorflow"])
-def test_on_the_other_frameworks(framework, dtype, tmp_path, monkeypatch):
-    backend = pytest.importorskip(f"converter.frameworks.{framework}").BACKEND
-    known = {
-        n for n, needs in listing.names().items() if listing.is_staged(needs, backend.numpy_layer())
-    }
-    simple = [
-        call
-        for call in ALL
-        if (found := re.fullmatch(r"np\.([\w.]+)\([vwms, ]+\)", call)) and found[1] in known
+def assert_calls_agree(framework, calls, dtype):
+    pytest.importorskip("scipy.linalg"), pytest.importorskip("scipy.special")
+    pytest.importorskip(framework)
+    found = [
+        f"{call}: {text}"
+        for call in calls
+        for _, text in differences(framework, call, inputs_of(dtype))
+        if not text.startswith("refused")
     ]
-    assert assert_calls_agree(framework, sample(simple, 20, dtype), dtype, tmp_path, monkeypatch)
+    assert found == []
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "empty"])
+def test_on_jax(dtype):
+    assert_calls_agree("jax", sample(ALL, 25, dtype), dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+@pytest.mark.parametrize("framework", ["torch", "tensorflow"])
+def test_on_the_other_frameworks(framework, dtype):
+    assert_calls_agree(framework, sample(ALL, 12, dtype), dtype)
+
+
+def test_bad_arguments():
+    assert_calls_agree("jax", BAD_CALLS, "float64")
 
 
 def test_each_entry_of_the_table_has_a_call():

@@ -106,18 +106,132 @@ CALLS = [
     scipy.linalg.convolution_matrix(v, 3) | scipy.linalg.fiedler_companion(s[0])
     """.replace("\n", "|").split("|"),
 ]
+#: Options, and arguments at the edge of what NumPy takes.
+CALLS += [
+    *(
+        f"np.quantile(v, [0, 0.3, 0.5, 0.5 + 1 / 3, 1], method={method!r})"
+        for method in """
+            lower higher nearest midpoint inverted_cdf averaged_inverted_cdf closest_observation
+            interpolated_inverted_cdf hazen weibull median_unbiased normal_unbiased
+        """.split()
+    ),
+    *(f"np.pad(v, (5, 2), {mode!r})" for mode in """
+        edge linear_ramp maximum mean median minimum symmetric wrap
+    """.split()),
+    *(f"np.linalg.norm({args})" for args in """
+        v,0 v,-1 v,3 v,np.inf v,-np.inf m,1 m,2 m,-np.inf m,'nuc' t
+    """.split()),
+    *"""
+    np.quantile(v, x / 4) | np.percentile(m, i * 40, 1, keepdims=True) | np.nanquantile(v, w / 4)
+    np.nanpercentile(m, 50, 0, method="nearest") | np.median(t, (0, 2)) | np.median(v[:3])
+    np.std(v, ddof=5) | np.var(v, ddof=4) | np.nanvar(v, ddof=3) | np.var(v, ddof=i[0])
+    np.mean(v, where=w > 1) | np.std(v, where=w > 1) | np.min(v, initial=x, where=w > 1)
+    np.sum(v, initial=x) | np.sum(v, dtype=np.int8) | np.mean(v, dtype=int) | np.nanmax(m, 0)
+    np.average(m, 1, w, True) | np.average(v, weights=i) | np.average(v, returned=True)
+    np.cumulative_sum(v, include_initial=True) | np.argmax(m, 0) | np.argmin(v) | np.sum(x, 0)
+    np.sort(m, None) | np.argsort(v, stable=True) | np.partition(v, [0, 3])[::3]
+    np.partition(v, 0)[0] | np.partition(m, -1, 0)[-1] | v[np.argpartition(v, 0)[0]]
+    np.searchsorted(v, w, "right", np.argsort(v)) | np.searchsorted(v, w, sorter=i) > 9
+    np.digitize(v, w) | np.digitize(v, np.sort(w)[::-1], True) | np.digitize(v, np.sort(w))
+    np.interp(v, np.sort(w), m[0]) | np.interp(x, [0, 1, 2, 3], v, -1, 9)
+    np.interp(v, [0, 1, 2, 2.5], w, period=3) | np.interp(v, [1], w[:1])
+    np.histogram(v, w) | np.histogram(v, 2, (w[0], w[1])) | np.histogram(i / 10, 3, (0, 0.3))
+    np.histogram(v, 2, weights=i) | np.histogram(v, [0, 1, 2], density=True)
+    np.histogram_bin_edges(v, w) | np.histogram2d(v, w, [2, 3], [[0, 2], [-1, 2]])
+    np.insert(v, i[0] * 2, 7) | np.insert(v, i, w) | np.insert(m, [1, 1], 5, 1)
+    np.insert(i, 1, x) | np.insert(m, 1, v, 0) | np.insert(v, slice(1, 3), 0)
+    np.delete(v, [0, 0, -1]) | np.delete(v, i[0]) | np.delete(v, i) | np.delete(v, w > 1)
+    np.delete(m, slice(0, 3, 2), 1) | np.append(v, 1.5) | np.append(m, m, 0) | np.append(i, [])
+    np.concatenate([m, m], None) | np.concatenate([v, i], dtype=np.float32) | np.stack([m, m], -1)
+    np.concatenate([m.T, m.T]) | np.pad(i, 1, constant_values=x) | np.pad(m.T, 1) | np.tile(m, 1)
+    np.diff(v, 0) | np.diff(v, 2) | np.diff(v, 5) | np.ediff1d(v, 1, [2, 3]) | np.gradient(v, w)
+    np.gradient(m, axis=1, edge_order=2) | np.trapezoid(m, dx=x, axis=0) | np.unwrap(i, period=2)
+    np.round(v) | np.round(v / 2) | np.round(v, -1) | np.round(i * 5, -1) | np.round(v, 20)
+    np.round(v, i[0]) | np.round(v * 0.005, 2) | np.nan_to_num(v, nan=x, posinf=9)
+    np.clip(v, w, 1) | np.clip(v, -1, 300) | np.clip(m.T, 0, 1) | np.clip(v, None, None)
+    np.where(m.T > 1, m.T, 0) | np.where(v) | np.nonzero(m) | np.argwhere(m) | np.flatnonzero(v)
+    np.unique(m, True, True, True) | np.unique(v, equal_nan=False) | np.isin(v, w, invert=True)
+    np.isclose(v, w, 0.5, x) | np.isclose(v, v, equal_nan=True) | np.array_equal(v, v)
+    np.einsum("ij->ji", m) | np.einsum("ii->i", s) | np.einsum("ii", s) | np.einsum("ij,kj", m, m)
+    np.convolve(v, w[:2], "same") | np.correlate(v[:2], w, "full") | np.correlate(v[:2], w, "same")
+    np.cov(m, ddof=0, fweights=i) | np.cov(m, aweights=v) | np.cov(m, rowvar=False)
+    np.trace(t, 1, 1, 2) | np.triu(v, 1) | np.vander(v, increasing=True) | np.polyval([], v)
+    np.polyder(v, 5) | np.polyint(v, 2, x) | np.angle(v, True) | np.count_nonzero(m, 0)
+    np.linspace(x, v[0], 1) | np.linspace(x, v[0], 5, retstep=True) | np.linspace(0, x, 0)
+    np.linspace(x, 9, 4, dtype=int) | np.geomspace(x, v[0], 3) | np.logspace(0, 1, 3, base=x)
+    np.arange(i[0], 3, i[1]) | np.arange(0, 1, (i[0] % 4 + 1) / 10) | np.zeros(i[0])
+    np.repeat(v, 0) | np.resize(v, 0) | np.roll(m, (1, -5), (0, 1)) | np.roll(m.T, 1, 0)
+    np.linalg.matrix_power(s, -1) | np.linalg.matrix_power(s, 0) | np.linalg.matrix_power(s, 1)
+    np.linalg.det(m[:, :3]) | np.linalg.det(m[:2, :2]) | np.linalg.slogdet(m[:, :3])
+    np.linalg.inv(m[:2, :2]) | np.linalg.cholesky(m[:2, :2]) | np.linalg.solve(m[:2, :2], v[:2])
+    np.linalg.matrix_rank(m) | np.linalg.matrix_rank(m, 1.5) | np.linalg.pinv(m)
+    np.linalg.cond(s, 1) | np.linalg.lstsq(m.T, v) | np.linalg.lstsq(m.T[:, [0, 0]], v)
+    np.linalg.svd(m).S | np.linalg.eigh(s).eigenvalues | abs(np.linalg.qr(s, "r"))
+    np.fft.irfft(v, 5) | np.fft.fftn(m, (2, 5), (0, 1)) | np.fft.fft(m.T, axis=0)
+    np.take(v, i, mode="clip") | np.take(v, w) | np.take(m.T, i, 0) | np.take(v, i > 0)
+    np.take_along_axis(m, i[None, :1], 1) | np.choose(i, [1, x], mode="wrap")
+    np.choose(i, [v, w], mode="clip") | np.compress(i, v[:3]) | np.select([v > 1], [1.5], x)
+    np.bincount(i) | np.bincount(i, v) | np.bincount(i, minlength=2) | np.bincount(v > 1)
+    np.unravel_index(i[0], (2, 2), "F") | np.ravel_multi_index((i, 1), (2, 3), "wrap", "F")
+    np.zeros_like(t.transpose(1, 0, 2)) | np.full_like(i, x) | np.array([v, w], order="F")
+    np.meshgrid(v, w, sparse=True) | m.T.astype(np.float32) | m.T + 1 | m.T * m.T[:, :1]
+    m.T + np.ones((3, 4)).T | -t.transpose(2, 0, 1) | t.T.sum(1) | m.T.cumsum(0) | np.sort(m.T)
+    m.T.round() | m.T.conj() | m.ravel("K") | m.T.copy() | m.trace() | m.dot(v) | v.repeat(2)
+    v.item(i[0]) | v.searchsorted(x) > 9 | v.nonzero() | m.diagonal(1) | m.squeeze() | x.sum()
+    np.fmax.reduce(v) | np.gcd.reduce(i) | np.bitwise_and.reduce(v) | np.logaddexp.accumulate(v)
+    np.add.reduce(v, initial=None) | np.divide.reduce(v) | np.logical_or.accumulate(v)
+    np.hypot.reduce(v[:1]) | np.subtract.reduce(v, initial=x) | np.maximum.reduceat(v, [1, 3])
+    v ** -1 | v ** 3 | v ** -0.5 | v ** x | v ** 0 | 0 ** v | v % 0 | v % -2 | v // -1 | v << 70
+    np.power(v, 0.5) | np.ldexp(v, i * 600) | v + 300 | v < 2**70 | v == np.uint64(2**63)
+    i.astype(np.uint64) > w | round(x) | round(x, 1) | v[v > 0] - v[v == v.max()] | v[i[0] :][:2]
+    """.replace("\n", "|").split("|"),
+]  # fmt: skip
 CALLS = [call.strip() for call in CALLS if call.strip()]
+#: NumPy raises for these, whatever the arrays hold.
+BAD_CALLS = [
+    *(f"np.{name}(m, axis={axis})" for name in REDUCTIONS + ALONG_AN_AXIS for axis in (2, 0.5)),
+    *(f"np.{name}(e)" for name in "max argmin nanmax nanargmax ptp gradient fft.fft2".split()),
+    *(f"np.linalg.{name}(v)" for name in OF_A_SQUARE if name != "matrix_rank"),
+    *(f"np.{name}([v, m[:, :2]])" for name in JOINING),
+    *"""
+    np.quantile(v, 50) | np.percentile(v, -1) | np.quantile(v, 0.5, method="best")
+    np.sort(v, kind="best") | np.sort(v, order="a") | np.partition(v, 4) | np.insert(v, 7, 0)
+    np.delete(v, 4) | np.repeat(v, -1) | np.tile(v, -1) | np.pad(v, -1) | np.diff(v, -1)
+    np.digitize(v, [1, 3, 2]) | np.histogram(v, 0) | np.histogram(v, [2, 1]) | np.vander(m)
+    np.histogram(v, 2, (1, 0)) | np.histogram(v, 2.5) | np.histogram(v, 2, weights=m)
+    np.interp(v, [], []) | np.interp(v, w, w[:2]) | np.interp(v, w, w, period=0)
+    np.searchsorted(m, x) | np.searchsorted(v, x, "middle") | np.convolve(v, []) | np.cross(v, w)
+    np.linspace(0, x, -1) | np.geomspace(0, x) | np.average(v, weights=[1, -1, 0, 0])
+    np.take(v, [0.5]) | np.take(v, 1, mode="best") | np.take(e, [0], 0, mode="wrap")
+    np.take_along_axis(v, w > 0, 0) | np.choose(v / 2, [v, w]) | np.compress(m, v)
+    np.select([i], [v]) | np.select([], []) | np.bincount(i, minlength=-1) | np.bincount(i[None])
+    np.bincount(i, v[:1]) | np.unravel_index(v / 2, (9, 9)) | np.ravel_multi_index((v / 2,), (9,))
+    np.unique(v, axis=1) | np.ix_(m) | np.array(v, order="Z") | np.full(-1, x) | np.size(v, 1)
+    np.full(2, x, order="K") | np.zeros_like(v, order="Z") | v.copy("Z") | v.flatten("Z")
+    np.concatenate([v / 2, w], dtype=int) | np.sum(m, out=np.zeros(3)) | np.sum(v, where=i)
+    np.cumsum(v, out=np.zeros((2, 4))) | np.dot(m, v, out=np.zeros(3, np.int8))
+    np.add(v, w, where=i, out=v + w) | np.add(v, w, order="Z") | np.add(v, w, axis=0)
+    np.subtract.reduce(m, None) | np.add.accumulate(m, None) | np.maximum.reduce(v, where=w > 0)
+    np.gcd.accumulate(i[0]) | np.vecdot(v, w[:1]) | np.matvec(m, v[:1]) | np.inner(v, w[:1])
+    np.vdot(v, m) | np.einsum("i,i", v, w[:2]) | np.linalg.norm(v, "fro") | np.fft.fft(v, 0)
+    np.fft.fft(v, norm="best") | np.linalg.matrix_power(s, 0.5) | np.linalg.solve(m, v)
+    np.round(v, 0.5) | np.roll(v, 1, 1) | np.packbits(v / 2) | np.polyfit(v, w, -1)
+    np.fill_diagonal(v, 0) | np.putmask(v, i[:2], 0) | np.place(v, [1, 1, 1, 1], [])
+    np.copyto(v, w, where=i) | v.fill(w) | v.item(4) | m.item(1, 2, 3) | v.clip(0, 1, mode=1)
+    """.replace("\n", "|").split("|"),
+]
+BAD_CALLS = [call.strip() for call in BAD_CALLS if call.strip()]
 UFUNCS = sorted({f.__name__ for f in vars(np).values() if isinstance(f, np.ufunc)} - {"isnat"})
 OPERANDS = {"matvec": "m, v", "vecmat": "v, m.T", 1: "v", 2: "v, w"}
 UFUNC_CALLS = [
     f"np.{name}({OPERANDS.get(name) or OPERANDS[getattr(np, name).nin]})" for name in UFUNCS
 ]
 SPECIAL_CALLS = [
-    *(f"scipy.special.{name}(abs(v) / 5)" for name in """
+    *(f"scipy.special.{name}({args})" for args in ("abs(v) / 5", "v") for name in """
         dawsn digamma entr erf erfc erfcx erfinv exp1 expi expit fresnel gamma gammaln gammasgn i0
         i0e i1 i1e log_ndtr loggamma logit ndtr ndtri sici spence wofz
     """.split()),
-    *(f"scipy.special.{name}(abs(v) + 1, abs(w) + 1)" for name in """
+    *(f"scipy.special.{name}({args})" for args in ("abs(v) + 1, abs(w)", "v, w") for name in """
         beta betaln boxcox boxcox1p gammainc gammaincc kl_div owens_t poch rel_entr xlog1py xlogy
     """.split()),
     "scipy.special.betainc(i + 1, 2, 0.3)",
@@ -128,7 +242,7 @@ SPECIAL_CALLS = [
 NAMES = "v w m s t e x i".split()
 
 
-def arguments(dtype, seed=0, has_nan=False):
+def arguments(dtype, seed=0):
     random, kind = np.random.default_rng(seed), np.dtype(dtype).kind
 
     def array(*shape):
@@ -138,8 +252,41 @@ def arguments(dtype, seed=0, has_nan=False):
         return (values > 1.5 if kind == "b" else values).astype(dtype)
 
     v, w, m = array(4), array(4), array(3, 4)
-    if has_nan:
-        v[1], v[2], w[2], w[3], m[1, 2] = np.nan, np.inf, -np.inf, 0, np.nan
     root = random.integers(0, 3, (3, 3))
     square = (np.eye(3) if kind == "b" else root @ root.T + 2 * np.eye(3)).astype(dtype)
     return v, w, m, square, array(2, 3, 2), array(0, 2), array(1)[0], random.integers(0, 3, 4)
+
+
+def awkward_arguments(dtype, seed):
+    """Values that NumPy treats with care. By turns: ties, then specials, then the dtype's ends."""
+    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    pool = [0, 1, 1, 2, 3] + [-1, -2] * (dtype.kind in "ifc") + [-0.0, 0.5] * (dtype.kind in "fc")
+    if dtype.kind in "fc" and seed % 3:
+        pool += [np.nan] if seed % 6 == 1 else [np.inf, -np.inf, np.nan][: 2 + seed % 2]
+    elif dtype.kind in "iu" and seed % 3:
+        pool += [np.iinfo(dtype).min, np.iinfo(dtype).max, 8 * dtype.itemsize]
+    pool = np.array(pool, dtype)
+    v, w, m, s, t, e, x, i = arguments(dtype, seed)
+    v, w, m, t, x = (random.choice(pool, np.shape(a)) for a in (v, w, m, t, x))
+    if seed % 4 == 3:
+        i, s = random.integers(-2, 6, 4), s * (random.random(s.shape) < 0.5)
+        s = np.diag(random.choice(pool, 3)) if seed % 8 == 3 else np.triu(s)
+    return v, w, m, s, t, e, dtype.type(x), i
+
+
+def without_items(args):
+    v, w, m, s, t, e, x, i = args
+    return v[:0], w[:0], m[:, :0], s[:0, :0], t[:, :0], e, x, i[:0]
+
+
+def with_memory(result, args):
+    """A result, and for each array in it how it lies in memory and which arguments it views."""
+    if isinstance(result, list | tuple):
+        return [with_memory(part, args) for part in result]
+    if not isinstance(result, np.ndarray):
+        return {"value": result, "memory": "scalar"}
+    flags = result.flags
+    arrays = [(n, arg) for n, arg in zip(NAMES, args, strict=True) if isinstance(arg, np.ndarray)]
+    facts = [f"view of {name}" for name, arg in arrays if np.shares_memory(result, arg)]
+    facts += [order for order in "CF" if result.ndim > 1 and flags[order]]
+    return {"value": result, "memory": ", ".join(facts + ["read-only"] * (not flags.writeable))}

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from numpy.typing import NDArray
 
-from converter.backends.numpy_layer import NumpyLayer, Tensor
+from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.frameworks.jax import routines
 
 _MODULES = {
@@ -86,20 +86,91 @@ def _power(base: Tensor, exponent: Tensor) -> Tensor:
     return lax.while_loop(lambda state: jnp.any(state[2] != 0), step, (ones, base, exponent))[0]
 
 
+@jax.jit
+def _det(a: Tensor) -> Tensor:
+    """JAX's formula for 3 by 3 cancels. One step of elimination avoids that, and fits a kernel."""
+    by_formula = jnp.linalg.det(a)
+    if a.shape[-2:] != (3, 3):
+        return by_formula
+    top, middle, bottom = (a[..., row, :] for row in range(3))
+
+    def larger_first(one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        is_swapped = abs(other[..., :1]) > abs(one[..., :1])
+        return jnp.where(is_swapped, other, one), jnp.where(is_swapped, -one, other)
+
+    top, middle = larger_first(top, middle)
+    top, bottom = larger_first(top, bottom)
+    pivot = jnp.where(top[..., :1] == 0, 1, top[..., :1])
+    middle, bottom = (row - row[..., :1] / pivot * top for row in (middle, bottom))
+    minor = middle[..., 1] * bottom[..., 2] - middle[..., 2] * bottom[..., 1]
+    return jnp.where(top[..., 0] == 0, by_formula, top[..., 0] * minor)
+
+
+@jax.jit
+def _interp(
+    x: Tensor, xp: Tensor, fp: Tensor, left: Any = None, right: Any = None, period: Any = None
+) -> Tensor:
+    """An infinite height reaches no further than in NumPy."""
+    if period is not None:
+        period, left, right = abs(period), None, None
+        x, xp = x % period, xp % period
+        order = jnp.argsort(xp)
+        xp, fp = xp[order], fp[order]
+        xp = jnp.concatenate([xp[-1:] - period, xp, xp[:1] + period])
+        fp = jnp.concatenate([fp[-1:], fp, fp[:1]])
+    after = jnp.clip(jnp.searchsorted(xp, x, "right"), 1, xp.shape[0] - 1)
+    x0, x1, y0, y1 = xp[after - 1], xp[after], fp[after - 1], fp[after]
+    slope = (y1 - y0) / jnp.where(x0 == x1, 1, x1 - x0)
+    y = slope * (x - x0) + y0
+    from_right = jnp.where(y0 == y1, y0, slope * (x - x1) + y1)
+    exact = jnp.where(x == x0, y0, jnp.where(x == x1, y1, from_right))
+    y = jnp.where(jnp.isnan(y) & (x == x), exact, y)
+    y = jnp.where((x0 == x1) & ~(x < x1), y1, y)
+    y = jnp.where(x < xp[0], fp[0] if left is None else left, y)
+    return jnp.where(x > xp[-1], fp[-1] if right is None else right, y)
+
+
+@jax.jit
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
+    """A zero has the divisor's sign too."""
+    if x.dtype.kind != "f":
+        return jnp.remainder(x, y)
+    sign = jnp.where(y < 0, -1, 1).astype(y.dtype)
+    rest = jnp.fmod(x, y) * sign
+    return (rest + jnp.where(rest < 0, y * sign, 0)) * sign
+
+
+@jax.jit
+def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """A zero has the sign of the quotient."""
+    result = jnp.floor_divide(x, y)
+    return jnp.where(result == 0, x * 0 * jnp.sign(y), result) if x.dtype.kind == "f" else result
+
+
+def _sign(x: Tensor) -> Tensor:
+    return jnp.where(x == 0, 0, jnp.sign(x)) if x.dtype.kind == "f" else jnp.sign(x)
+
+
 #: Where JAX's function reads other parts of its input than NumPy's, or has other parameters.
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{name: _through_lax(name) for name in _PRIMITIVES},
     **{name: function for name in routines.ELEMENTWISE if (function := routines.function(name))},
     "linalg.cholesky": _cholesky,
+    "linalg.det": _det,
     "linalg.eigh": _eigh,
     "linalg.eigvalsh": lambda a, UPLO="L": _eigh(a, UPLO)[0],
     "linalg.lstsq": _lstsq,
     "linalg.pinv": lambda a, rcond=1e-15, rtol=None, hermitian=False: jnp.linalg.pinv(
         a, rcond if rtol is None else rtol, hermitian
     ),
+    "scipy.linalg.det": _det,
     "scipy.linalg.eigh": _scipy_eigh,
     "scipy.special.psi": lax.digamma,
+    "floor_divide": _floor_divide,
+    "interp": _interp,
     "power": _power,
+    "remainder": _remainder,
+    "sign": _sign,
     "complex": lax.complex,
     "view": lambda array, dtype: jnp.asarray(array).view(dtype),
 }
@@ -209,10 +280,16 @@ def _alike(starts: Sequence[Any]) -> list[Any]:
 
 @functools.cache
 def _function(name: str) -> Callable[..., Any] | None:
-    if name in _ADAPTED:
-        return _ADAPTED[name]
     module, _, attribute = name.rpartition(".")
-    found: Callable[..., Any] | None = getattr(
+    found = _ADAPTED.get(name) or getattr(
         importlib.import_module(_MODULES[module]), attribute, None
     )
-    return found
+    if found is None or not is_product(name):
+        return found
+
+    @functools.wraps(found)
+    def with_every_digit(*args: Any, **kwargs: Any) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return found(*args, **kwargs)
+
+    return with_every_digit

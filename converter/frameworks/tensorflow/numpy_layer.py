@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from converter.backends.numpy_layer import NumpyLayer, Tensor
+from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
 from converter.frameworks.tensorflow.values import types
@@ -53,13 +53,31 @@ def _pad(array: Tensor, pad_width: Any, mode: str = "constant", **options: Any) 
     return _numpy.pad(array, np.broadcast_to(pad_width, (array.shape.rank, 2)), mode, **options)
 
 
+def _signbit(x: Tensor) -> Tensor:
+    if not x.dtype.is_floating:
+        return x < 0
+    return tf.bitcast(x, tf.as_dtype(f"int{8 * x.dtype.size}")) < 0
+
+
+def _with_every_digit(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """TensorFloat-32 can be turned off only for the whole process. The runtime narrows again."""
+    wider = {tf.float32: tf.float64, tf.complex64: tf.complex128}
+
+    def widened(x: Any) -> Any:
+        return tf.cast(x, wider[x.dtype]) if tf.is_tensor(x) and x.dtype in wider else x
+
+    return lambda *args, **kwargs: function(*map(widened, args), **kwargs)
+
+
 _ADAPTED: dict[str, Callable[..., Any]] = {
     "angle": lambda z: tf.math.atan2(tf.math.imag(z), tf.math.real(z)),
     "argmax": _first_nan_or(_numpy.argmax),
     "argmin": _first_nan_or(_numpy.argmin),
     "argsort": _argsort,
     "heaviside": lambda x, at_zero: tf.where(tf.math.is_nan(x), x, _numpy.heaviside(x, at_zero)),
+    "copysign": lambda x, y: tf.where(_signbit(x) == _signbit(y), x, -x),
     "pad": _pad,
+    "signbit": _signbit,
     "sort": _sort,
     "complex": tf.complex,
     "where": tf.where,
@@ -89,7 +107,11 @@ class TensorFlowNumpy(NumpyLayer):
         self._backend = backend
 
     def function(self, name: str) -> Callable[..., Any] | None:
-        return _ADAPTED.get(name) or getattr(_numpy, name, None)
+        found = _ADAPTED.get(name) or getattr(_numpy, name, None)
+        if found and is_product(name) and tf.config.list_physical_devices("GPU"):
+            if tf.config.experimental.tensor_float_32_execution_enabled():
+                return _with_every_digit(found)
+        return found
 
     def is_opaque(self, value: Any) -> bool:
         return self._backend.is_traced(value) and not self._backend.is_stream(value)

@@ -12,7 +12,7 @@ import torch
 import torch._numpy
 from numpy.typing import NDArray
 
-from converter.backends.numpy_layer import NumpyLayer, Tensor
+from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
 from converter.frameworks.torch import numbers
@@ -30,24 +30,17 @@ def _keeping_nan(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *rest: torch.where(x != x, x, function(x, *rest))
 
 
-def _median(a: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return _LAYER.quantile(a, a.new_full((), 0.5), axis, keepdims=keepdims)
-
-
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{f"scipy.special.{name}": getattr(torch.special, name) for name in _SPECIAL},
     "cbrt": numbers.cbrt,
     "heaviside": _keeping_nan(torch.heaviside),
-    "median": _median,
     "sign": _keeping_nan(torch.sgn),
     "complex": torch.complex,
     "view": lambda array, dtype: array.contiguous().view(getattr(torch, dtype.name)),
     "where": torch.where,
 }
 #: These read a tensor's contents in Python, or give other results than NumPy's.
-_UNUSABLE = frozenset(
-    "corrcoef cov geomspace logspace linalg.eig linalg.eigvals linalg.lstsq".split()
-)
+_UNUSABLE = frozenset("corrcoef cov linalg.eig linalg.eigvals linalg.lstsq".split())
 
 
 class TorchNumpy(NumpyLayer):
@@ -117,6 +110,14 @@ def _tensors(result: Any) -> Any:
     return result
 
 
+def _with_every_digit(value: Any, name: str) -> Any:
+    """TensorFloat-32 can be turned off only for the whole process. The runtime narrows again."""
+    if not isinstance(value, torch.Tensor) or not value.is_cuda or value.dtype != torch.float32:
+        return value
+    is_rounded = name in ("convolve", "correlate") or torch.backends.cuda.matmul.allow_tf32
+    return value.double() if is_rounded else value
+
+
 @functools.cache
 def _function(name: str) -> Callable[..., Any] | None:
     try:
@@ -126,6 +127,9 @@ def _function(name: str) -> Callable[..., Any] | None:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         given = [_on_one_device(arg) if type(arg) is list else arg for arg in args]
-        return _tensors(function(*_on_one_device(given), **kwargs))
+        given = _on_one_device(given)
+        if is_product(name):
+            given = [_with_every_digit(value, name) for value in given]
+        return _tensors(function(*given, **kwargs))
 
     return None if name in _UNUSABLE else call

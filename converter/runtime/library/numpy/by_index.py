@@ -9,7 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from converter.errors import StagingError
-from converter.runtime.library.numpy import creation, indexing, mapped, ufuncs, views
+from converter.runtime.core import guesses
+from converter.runtime.library.numpy import creation, indexing, mapped, rehearsal, ufuncs, views
+from converter.runtime.library.numpy.preconditions import require
 from converter.runtime.library.numpy.table import handles
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
 from converter.runtime.values.numpy_array.framework import Framework, is_static
@@ -27,15 +29,20 @@ def _along(array: NumpyArray, axis: int | None) -> tuple[NumpyArray, int]:
 def _into(out: Any, result: NumpyValue) -> Any:
     if out is not None:
         return ufuncs.into(result.framework, out, result.value)
-    if type(result) is NumpyArray and result.base is not None:
+    if type(result) is NumpyArray and (result.base is not None or result.order):
         return views.dense_copy(result, "C")
     return result
 
 
 def _by_mode(framework: Framework, indices: Any, size: Any, mode: str) -> Any:
+    own = operand_of(framework, indices).dtype
+    if own.kind in "fc" and isinstance(indices, NumpyArray | np.ndarray):
+        raise TypeError(f"Cannot cast array data from {own!r} to an integer dtype")
     indices = creation.asarray(framework, indices, np.intp)
     if mode == "raise":
         return indices
+    if mode not in ("wrap", "clip"):
+        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
     return indices % size if mode == "wrap" else np.clip(indices, 0, size - 1)
 
 
@@ -112,6 +119,8 @@ def _take(
 
 
 def _fancy_along(array: NumpyArray, indices: Any, axis: int) -> tuple[Any, ...]:
+    if operand_of(array.framework, indices).dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
     if np.ndim(indices) != array.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     grid: list[Any] = list(np.indices(static_shape(array, "np.take_along_axis"), sparse=True))
@@ -140,7 +149,7 @@ def _put(framework: Framework, a: Any, ind: Any, v: Any, mode: str = "raise") ->
     write_flat(array, views.ravel(framework, _by_mode(framework, ind, array.size, mode)), v)
 
 
-@handles("copyto", writes="dst")
+@handles("copyto", writes="dst", is_rehearsed=True)
 def _copyto(
     framework: Framework, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True
 ) -> None:
@@ -163,13 +172,13 @@ def _write_where(array: NumpyArray, mask: Any, values: Any, ranks: Any) -> None:
     ufuncs.write_out(array, chosen.value, views.reshape(framework, mask, array.shape))
 
 
-@handles("putmask", writes="a")
+@handles("putmask", writes="a", is_rehearsed=True)
 def _putmask(framework: Framework, a: Any, mask: Any, values: Any) -> None:
     array = ufuncs.writable(framework, a)
     _write_where(array, mask, values, np.arange(array.size))
 
 
-@handles("place", writes="arr")
+@handles("place", writes="arr", is_rehearsed=True)
 def _place(framework: Framework, arr: Any, mask: Any, vals: Any) -> None:
     ranks = np.cumsum(creation.asarray(framework, mask, bool)) - 1
     _write_where(ufuncs.writable(framework, arr), mask, vals, ranks)
@@ -183,7 +192,7 @@ def _fill_diagonal(framework: Framework, a: Any, val: Any, wrap: bool = False) -
     write_flat(array, np.flatnonzero(marks), val)
 
 
-@handles("choose")
+@handles("choose", is_rehearsed=True)
 def _choose(
     framework: Framework, a: Any, choices: Any, out: Any = None, mode: str = "raise"
 ) -> Any:
@@ -195,7 +204,7 @@ def _choose(
     return ufuncs.into(framework, out, result.value)
 
 
-@handles("select")
+@handles("select", is_rehearsed=True)
 def select(framework: Framework, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
@@ -212,12 +221,11 @@ def _where(framework: Framework, condition: Any, *choices: Any) -> Any:
         return _nonzero(framework, condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    test, *sides = operands = [operand_of(framework, value) for value in (condition, *choices)]
-    if all(is_static(operand.shape) for operand in operands):
-        np.broadcast_shapes(*(operand.shape for operand in operands))
+    operands = [operand_of(framework, value) for value in (condition, *choices)]
+    test, *sides = operands = ufuncs.broadcastable(operands)
     dtype = np.result_type(*(side.example for side in sides))
-    values = [side.lowered(dtype) for side in sides]
-    return NumpyArray.holding(framework, framework.call("where", test.lowered(bool), *values))
+    value = framework.call("where", test.lowered(bool), *(side.lowered(dtype) for side in sides))
+    return NumpyArray.holding(framework, value, rehearsal.elementwise_order(operands))
 
 
 @handles("flatnonzero")
@@ -243,7 +251,7 @@ def _argwhere(framework: Framework, a: Any) -> Any:
     return indexing.get_item(as_staged(framework, places), views.ravel(framework, mask))
 
 
-@handles("compress")
+@handles("compress", is_rehearsed=True)
 def _compress(
     framework: Framework, condition: Any, a: Any, axis: int | None = None, out: Any = None
 ) -> Any:
@@ -252,6 +260,9 @@ def _compress(
     mask = (
         creation.asarray(framework, condition, bool) if is_traced else np.asarray(condition, bool)
     )
+    if is_static(sizes := (mask.shape[0], array.shape[axis])) and sizes[0] > sizes[1]:
+        require(framework, mask[sizes[1] :], IndexError("`condition` selects an item past the end"))
+        mask = mask[: sizes[1]]
     head: Any = indexing.get_item(array, (*[_ALL] * axis, slice(mask.shape[0])))
     return _into(out, indexing.get_item(head, (*[_ALL] * axis, mask)))
 
@@ -261,7 +272,7 @@ def _extract(framework: Framework, condition: Any, arr: Any) -> Any:
     return _compress(framework, np.ravel(condition), arr)
 
 
-@handles("unique unique_values")
+@handles("unique unique_values", is_rehearsed=True)
 def _unique(
     framework: Framework,
     ar: Any,
@@ -293,7 +304,7 @@ def _unique(
     return results[0] if len(results) == 1 else tuple(results)
 
 
-@handles("bincount")
+@handles("bincount", is_rehearsed=True)
 def _bincount(framework: Framework, x: Any, weights: Any = None, minlength: int = 0) -> Any:
     values: Any = as_staged(framework, x)
     if values.dtype.kind not in "biu":
@@ -301,19 +312,22 @@ def _bincount(framework: Framework, x: Any, weights: Any = None, minlength: int 
     framework.require(
         (values < 0).value, ValueError("'list' argument must have no negative elements")
     )
+    is_padded = framework.backend.padding() is not None
+    if framework_among([minlength]):
+        mapped.needs_value("bincount", "minlength")
     if not framework_among([x]):
         size = max(int(np.max(x, initial=-1)) + 1, minlength)
-    elif minlength:
-        size = minlength
-        error = ValueError("a staged np.bincount has `minlength` bins, and a value needs more")
-        framework.require((values >= minlength).value, error)
-    elif framework.backend.padding() is None:
+    elif minlength and (guesses.guess(True) or not is_padded):
+        size, needs_more = minlength, (values >= minlength).any().exported()
+        message = "`np.bincount` has `minlength` bins here, and a value needs more. Raise that"
+        guesses.check(framework.backend, needs_more, message)
+    elif not is_padded:
         raise StagingError(
             "The size of the result of `np.bincount` depends on traced values here. Give the "
             "number of bins as `minlength`."
         )
     else:
-        size = np.max(values.astype(np.intp), initial=-1) + 1
+        size = np.max(values.astype(np.intp), initial=minlength - 1) + 1
     counts = as_staged(
         framework, creation.full(framework, size, 0, np.intp if weights is None else float)
     )
@@ -321,7 +335,7 @@ def _bincount(framework: Framework, x: Any, weights: Any = None, minlength: int 
     return counts
 
 
-@handles("unravel_index")
+@handles("unravel_index", is_rehearsed=True)
 def _unravel_index(framework: Framework, indices: Any, shape: Any, order: str = "C") -> Any:
     if framework_among([shape]):
         mapped.needs_value("unravel_index", "shape")
@@ -334,7 +348,7 @@ def _unravel_index(framework: Framework, indices: Any, shape: Any, order: str = 
     )
 
 
-@handles("ravel_multi_index")
+@handles("ravel_multi_index", is_rehearsed=True)
 def _ravel_multi_index(
     framework: Framework, multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C"
 ) -> Any:
@@ -349,7 +363,7 @@ def _ravel_multi_index(
     return total
 
 
-@handles("ix_")
+@handles("ix_", is_rehearsed=True)
 def _ix(framework: Framework, *lines: Any) -> Any:
     def one(axis: int, line: Any) -> Any:
         line = as_staged(framework, line) if framework_among([line]) else np.asarray(line)

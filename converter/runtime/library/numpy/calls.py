@@ -10,8 +10,16 @@ from typing import Any
 import numpy as np
 
 from converter.errors import StagingError
-from converter.runtime.library.numpy import composed, creation, mapped, ufuncs
-from converter.runtime.library.numpy.table import HANDLERS, TABLE
+from converter.runtime.library.numpy import (
+    composed,
+    creation,
+    formulas,  # noqa: F401  # It adds to the table, as does `statistics`.
+    mapped,
+    rehearsal,
+    statistics,  # noqa: F401
+    ufuncs,
+)
+from converter.runtime.library.numpy.table import HANDLERS, REHEARSED, TABLE, real_function
 from converter.runtime.values.numpy_array.framework import Framework
 
 _SCIPY = ("scipy.special", "scipy.linalg")
@@ -20,7 +28,7 @@ _SCIPY = ("scipy.special", "scipy.linalg")
 @functools.cache
 def _numpy_names() -> dict[int, str]:
     names = [name for name in (*TABLE, *HANDLERS) if not name.startswith("scipy.")]
-    return {id(mapped.real_function(name)): name for name in names if mapped.real_function(name)}
+    return {id(real_function(name)): name for name in names if real_function(name)}
 
 
 def name_of(function: Any) -> str | None:
@@ -41,6 +49,8 @@ def call(framework: Framework, function: Callable[..., Any], args: Any, kwargs: 
     if isinstance(function, np.ufunc):
         return ufuncs.call(framework, function, *args, **kwargs)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        if function.__name__ in ("reduce", "accumulate"):
+            rehearsal.rehearse(framework, function, args, kwargs)
         return composed.UFUNC_METHODS[function.__name__](framework, owner, *args, **kwargs)
     if isinstance(function, type) and issubclass(function, np.generic):
         return creation.scalar(framework, function, *args)
@@ -56,6 +66,8 @@ def call(framework: Framework, function: Callable[..., Any], args: Any, kwargs: 
 
 
 def by_name(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name in REHEARSED:
+        rehearsal.rehearse(framework, real_function(name), args, kwargs)
     if name in HANDLERS:
         return HANDLERS[name](framework, *args, **kwargs)
     return mapped.call(framework, name, *args, **kwargs)

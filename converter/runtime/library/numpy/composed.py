@@ -55,7 +55,7 @@ def _clip(
             result = ufuncs.call(framework, ufunc, result, bound)
     if out is not None or options:
         return ufuncs.call(framework, np.positive, result, out=out, **options)
-    return result_of(framework, result.value)
+    return result_of(framework, result.value, getattr(result, "order", ()))
 
 
 def _as_bool(framework: Framework, flags: Any) -> Any:
@@ -113,60 +113,6 @@ def _fix(framework: Framework, x: Any, out: Any = None) -> Any:
     return ufuncs.call(framework, np.trunc, x, out=out)
 
 
-@handles("interp")
-def _interp(
-    framework: Framework,
-    x: Any,
-    xp: Any,
-    fp: Any,
-    left: Any = None,
-    right: Any = None,
-    period: Any = None,
-) -> Any:
-    dtype = np.promote_types(operand_of(framework, fp).dtype, float)
-    given = (x, float), (xp, float), (fp, dtype), (left, dtype), (right, dtype), (period, float)
-    lowered = [None if v is None else operand_of(framework, v).lowered(to) for v, to in given]
-    return result_of(framework, framework.call("interp", *lowered))
-
-
-@handles("histogram")
-def _histogram(
-    framework: Framework,
-    a: Any,
-    bins: Any = 10,
-    range: Any = None,
-    density: Any = None,
-    weights: Any = None,
-) -> Any:
-    if isinstance(bins, str):
-        raise StagingError(f"`np.histogram` needs its number of bins, not the rule {bins!r}.")
-    data, edges = operand_of(framework, a), operand_of(framework, bins)
-    if not edges.shape and not edges.is_concrete:
-        mapped.needs_value("histogram", "bins")
-    dtype = data.dtype if data.dtype.kind == "f" and not edges.shape else np.dtype(float)
-    mass = None if weights is None else operand_of(framework, weights)
-    limits = range and tuple(
-        operand_of(framework, end).lowered(dtype) if framework_among([end]) else end
-        for end in range
-    )
-    counts, found = framework.call(
-        "histogram",
-        data.lowered(dtype),
-        edges.lowered(dtype) if edges.shape else int(bins),
-        range=limits,
-        weights=mass and mass.lowered(np.promote_types(mass.dtype, dtype)),
-        density=density,
-    )
-    counts = framework.astype(counts, float if density else mass.dtype if mass else np.intp)
-    found = edges.lowered() if edges.shape else framework.astype(found, dtype)
-    return result_of(framework, counts), result_of(framework, found)
-
-
-def _require_binary(ufunc: np.ufunc, method: str) -> None:
-    if ufunc.nin != 2:
-        raise ValueError(f"{method} only supported for binary functions")
-
-
 def _rows(framework: Framework, array: Any, axis: Any, dtype: Any, name: str) -> Any:
     """With the axes to combine as its first."""
     array = creation.asarray(framework, array, dtype)
@@ -187,7 +133,7 @@ def reduce(
     initial: Any = _ABSENT,
     where: Any = True,
 ) -> Any:
-    _require_binary(ufunc, "reduce")
+    initial = _ABSENT if initial is None else initial
     options: dict[str, Any] = {
         "axis": axis if np.ndim(array) else None,
         "out": out,
@@ -211,7 +157,8 @@ def reduce(
     rows = _rows(framework, array, axis, model.dtype, f"np.{ufunc.__name__}.reduce")
     while ufunc.__name__ in _ASSOCIATIVE and len(rows) > 2:
         half = len(rows) // 2
-        rows = np.concatenate([ufunc(rows[:half], rows[half : 2 * half]), rows[2 * half :]])
+        pairs = ufunc(rows[:half], rows[half : 2 * half])
+        rows = np.concatenate([pairs, rows[-1:]]) if len(rows) % 2 else pairs
     items = [*([] if initial is _ABSENT else [initial]), *rows] or [ufunc.identity]
     value = operand_of(framework, functools.reduce(ufunc, items)).lowered(model.dtype)
     value = framework.reshape(framework.broadcast_to(value, rows.shape[1:]), model.shape)
@@ -226,7 +173,6 @@ def accumulate(
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    _require_binary(ufunc, "accumulate")
     if ufunc in _ACCUMULATIONS:
         return mapped.call(framework, _ACCUMULATIONS[ufunc], array, axis, dtype, out)
     dtype = ufunc.accumulate(np.ones(1, operand_of(framework, array).dtype), dtype=dtype).dtype
@@ -260,7 +206,8 @@ def reduceat(
 
 
 def outer(framework: Framework, ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
-    _require_binary(ufunc, "outer product")
+    if ufunc.nin != 2:
+        raise ValueError("outer product only supported for binary functions")
     second = as_staged(framework, b)
     first = indexing.get_item(as_staged(framework, a), (..., *[None] * second.ndim))
     return ufuncs.call(framework, ufunc, first, second, **options)

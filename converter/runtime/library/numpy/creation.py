@@ -7,14 +7,17 @@ import functools
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from converter.runtime.core.session import state
 from converter.runtime.library.numpy import mapped, traced_order, views
-from converter.runtime.library.numpy.table import HANDLERS, handles
+from converter.runtime.library.numpy.preconditions import require
+from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
 from converter.runtime.values.growing import lengths
 from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework, is_static
+from converter.runtime.values.numpy_array.layout import inverse
 from converter.runtime.values.numpy_array.operands import (
     as_array,
     as_staged,
@@ -133,6 +136,8 @@ def full(
     sizes = tuple(_size(framework, size) for size in ([shape] if is_one_size else shape))
     if is_static(sizes) and fill.is_concrete:
         return np.full(sizes, fill.source, dtype, order)  # type: ignore[call-overload]
+    if order != "C" or any(type(size) is int and size < 0 for size in sizes):
+        np.empty([min(n, 0) for n in sizes if type(n) is int], order=order)  # type: ignore[call-overload]  # For its errors.
     axes = range(len(sizes))[::-1] if order == "F" else ()
     return NumpyArray.holding(framework, fitted(fill, dtype, sizes), axes)
 
@@ -174,10 +179,13 @@ def _full_like(
         return NumpyArray.holding(
             framework, framework.call("where", framework.astype(like, bool), like, fill)
         )
-    is_fortran = order == "F" or order != "C" and type(a) is NumpyArray and views.is_fortran(a)
-    return full(
-        framework, model.shape if shape is None else shape, fill_value, dtype, "CF"[is_fortran]
-    )
+    axes = views.order_for(a, order) if type(a) is NumpyArray else ()
+    if shape is not None or not axes or operand_of(framework, fill_value).shape:
+        is_fortran = order == "F" or bool(axes) and views.is_fortran(a)
+        shape = model.shape if shape is None else shape
+        return full(framework, shape, fill_value, dtype, "CF"[is_fortran])
+    in_memory = full(framework, [model.shape[axis] for axis in axes], fill_value, dtype)
+    return in_memory.transpose(inverse(axes))
 
 
 def _filled_like(name: str, framework: Framework, /, *args: Any, **kwargs: Any) -> Any:
@@ -198,8 +206,18 @@ def _arange(
         start, stop = 0, start
     bounds = [operand_of(framework, 0 if value is None else value) for value in (start, stop, step)]
     common = np.result_type(np.intp, *(bound.dtype for bound in bounds))
-    first, last, stride = (NumpyScalar(framework, bound.lowered(common)) for bound in bounds)
-    count = np.maximum(np.negative(np.floor_divide(np.subtract(first, last), stride)), 0)  # type: ignore[call-overload]
+    scalars: list[Any] = [NumpyScalar(framework, bound.lowered(common)) for bound in bounds]
+    first, last, stride = scalars
+    if not bounds[2].is_concrete or not step:
+        is_python = all(bound.weak for bound in bounds)
+        error = ZeroDivisionError("division by zero") if is_python else ValueError("`step` is zero")
+        require(framework, stride == 0, error)
+    if common.kind in "iu":
+        count = np.maximum(-((first - last) // stride), 0)
+    else:
+        count = np.ceil((last - first) / stride)
+        require(framework, ~np.isfinite(count), ValueError("arange: cannot compute length"))
+        count = np.maximum(count, 0)
     if framework.backend.padding() is None:
         mapped.needs_value("arange", "stop")
     given = [0 if start is None else start, stop, step]
@@ -211,7 +229,7 @@ def _arange(
         is_count = is_plain and bounds[0].is_concrete and (given[0], step) == (0, 1)
         size = lengths.sized(framework.backend, stop if is_count else count.value, "this array")
         ranks = NumpyArray.holding(framework, framework.call("arange", size))
-    return astype(framework, np.add(np.multiply(ranks, stride), first), dtype or common)  # type: ignore[call-overload]
+    return astype(framework, ranks * stride + first, dtype or common)
 
 
 @handles("meshgrid")
@@ -243,7 +261,7 @@ def _about_type(name: str, framework: Framework, /, *args: Any, **kwargs: Any) -
         return np.broadcast_to(np.zeros((), operand.dtype), shape)
 
     named = {key: example(value) for key, value in kwargs.items()}
-    return mapped.real_function(name)(*map(example, args), **named)
+    return real_function(name)(*map(example, args), **named)
 
 
 for _name in """
@@ -269,7 +287,7 @@ def _shape(framework: Framework, a: Any) -> Any:
 @handles("size")
 def _size_of(framework: Framework, a: Any, axis: int | None = None) -> Any:
     array = as_array(framework, a)
-    return array.size if axis is None else array.shape[axis]
+    return array.size if axis is None else array.shape[normalize_axis_index(axis, array.ndim)]
 
 
 @handles("isfortran")

@@ -8,10 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.backends.numpy_layer import Tensor
-from converter.runtime.library.numpy import overflow
+from converter.runtime.library.numpy import overflow, preconditions
 from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine, numbers
-from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
+from converter.runtime.values.numpy_array.arrays import (
+    NumpyArray,
+    NumpyScalar,
+    NumpyValue,
+    result_of,
+)
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.runtime.values.numpy_array.layout import Layout, memory_order
 from converter.runtime.values.numpy_array.operands import (
@@ -265,6 +270,11 @@ def set_item(array: NumpyArray, index: Any, value: Any, combine: str | None = No
         return  # The end of `a[i:j] += x`, which has already written through the view.
     subscript, framework = Subscript(array, index), array.framework
     operand = operand_of(framework, value)
+    if operand.dtype.kind == "f" and array.dtype.kind in "iu" and not operand.is_concrete:
+        # NumPy goes through a Python int for these, and casts the others.
+        is_scalar = type(value) is NumpyScalar and array.dtype.kind == "i" and subscript.is_basic
+        if operand.weak or is_scalar:
+            preconditions.require_whole(framework, operand.lowered(), array.dtype)
     if subscript.is_selection:
         if combine is not None:
             return _combine_selected(subscript, operand, combine)

@@ -7,15 +7,16 @@ import importlib
 import numpy as np
 
 from converter.backends.numpy_layer import NumpyLayer
-from converter.runtime.library.numpy import looping, mapped
-from converter.runtime.library.numpy.table import HANDLERS, TABLE
+from converter.runtime.library.numpy import (
+    calls,  # noqa: F401  # It fills the tables.
+    looping,
+)
+from converter.runtime.library.numpy.table import DEFINED, HANDLERS, TABLE, real_function
 
 #: What these need of a layer, where that is not a function of their own name.
 _BUILT_ON = {
     "diag": "diagflat",
     "divmod": "floor_divide",
-    "histogram": "histogram",
-    "interp": "interp",
     "modf": "trunc",
     "unique": "argsort",
     "unique_values": "argsort",
@@ -32,11 +33,9 @@ def _ufuncs(module: str, prefix: str) -> dict[str, str]:
 def names() -> dict[str, str | None]:
     """Each function that may be staged, with what it needs of a layer."""
     own = dict.fromkeys((*HANDLERS, *looping.NAMES))
-    tabled = {name: name for name in TABLE}
+    tabled = {name: DEFINED[name][1] if name in DEFINED else name for name in TABLE}
     every = _ufuncs("numpy", "") | _ufuncs("scipy.special", "scipy.special.") | own | tabled
-    return {
-        name: needs for name, needs in (every | _BUILT_ON).items() if mapped.real_function(name)
-    }
+    return {name: needs for name, needs in (every | _BUILT_ON).items() if real_function(name)}
 
 
 def is_staged(needs: str | None, layer: NumpyLayer) -> bool:

@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
-import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from converter.backends.numpy_layer import Tensor
-from converter.errors import StagingError
-from converter.runtime.library.numpy import overflow, table, ufuncs
+from converter.errors import Location, StagingError
+from converter.runtime.library.numpy import overflow, preconditions, rehearsal, table, ufuncs
+from converter.runtime.library.numpy.table import real_function
 from converter.runtime.values import kinds
-from converter.runtime.values.numpy_array.arrays import NumpyArray
+from converter.runtime.values.numpy_array.arrays import (
+    NumpyArray,
+    NumpyScalar,
+    NumpyValue,
+    result_of,
+)
 from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name
-from converter.runtime.values.numpy_array.operands import Operand, framework_among, operand_of
+from converter.runtime.values.numpy_array.operands import (
+    Operand,
+    as_staged,
+    framework_among,
+    operand_of,
+)
+from converter.runtime.values.one_of import OneOf
 from converter.state import tree
 
 #: They choose how NumPy computes, not what.
@@ -26,11 +36,11 @@ _IGNORED = frozenset("""
     overwrite_c overwrite_input overwrite_x stable subok
 """.split())  # fmt: skip
 #: Arrays that are not promoted with the data. A framework may not take a list for them.
-_ARRAYS = frozenset("aweights bins fweights mean sorter values w weights where".split())
+_ARRAYS = frozenset("aweights fweights mean sorter to_begin to_end values w weights where".split())
 #: These decide the shape of the result, or what is computed.
 _STATIC = frozenset("""
-    N axes axis axis1 axis2 deg k keepdims kth n new_shape num obj offset ord pad_width repeats reps
-    s
+    N axes axis axis1 axis2 decimals deg k keepdims kth n new_shape num obj offset ord pad_width
+    repeats reps s
 """.split())  # fmt: skip
 _REQUIRED = inspect.Parameter.empty
 #: NumPy's functions in C have no signature before version 2.4.
@@ -45,11 +55,6 @@ _IN_C: dict[str, Callable[..., None]] = {
 _IN_C.update(concat=_IN_C["concatenate"], vdot=_IN_C["inner"])
 
 
-def real_function(name: str) -> Any:
-    module, _, attribute = public_name(name).replace("np.", "numpy.", 1).rpartition(".")
-    return getattr(importlib.import_module(module), attribute, None)
-
-
 @functools.cache
 def _signature(name: str) -> inspect.Signature:
     return inspect.signature(_IN_C.get(name) or real_function(name))
@@ -60,7 +65,32 @@ def parameters(name: str) -> list[str]:
 
 
 def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    entry, function = table.TABLE[name], framework.function(name)
+    entry, given = table.TABLE[name], _by_parameter(name, args, kwargs)
+    for key in _STATIC.intersection(given).difference(parameters(name)[: entry.leading]):
+        if framework_among([given[key]]):
+            needs_value(name, key)
+    model = rehearsal.rehearse(framework, real_function(name), args, kwargs)
+    out = given.pop("out", None)
+    if name == "nan_to_num" and not given.pop("copy", True):
+        out = given["x"]
+    if out is None and model.returned is not None and name not in table.DEFINED:
+        return model.returned
+    results = model.result if model.is_known else NotImplemented
+    with np.errstate(all="ignore"):
+        if name in preconditions.CHECKS:
+            preconditions.CHECKS[name](framework, **given)
+        if results is NotImplemented and name in table.DEFINED:
+            results = table.DEFINED[name][0](framework, **given)
+    if results is NotImplemented:
+        results = _by_layer(framework, entry, given, (args, kwargs))
+    if out is not None:
+        return ufuncs.into(framework, out, operand_of(framework, results).lowered())
+    if name in table.PERHAPS_REAL:
+        return _real_if_possible(framework, results, model.result, next(iter(given.values())))
+    return _like(framework, results, model.result)
+
+
+def _by_parameter(name: str, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     signature = _signature(name)
     try:
         given = dict(signature.bind(*args, **kwargs).arguments)
@@ -69,48 +99,81 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
     for key, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             given.update(given.pop(key, {}))
-    out, asked = given.pop("out", None), given.pop("dtype", None)
-    if name == "nan_to_num" and not given.pop("copy", True):
-        out = given["x"]
-    data = _data(framework, entry, signature, given)
-    operands = [leaf for leaf in tree.leaves(data) if type(leaf) is Operand]
-    examples = [operand.example if name in table.WEAK else operand.dtype for operand in operands]
-    common = np.result_type(*examples) if examples else np.dtype(np.float64)
-    dtype = entry.rule(common)
+    return given
+
+
+def _by_layer(framework: Framework, entry: table.Listed, given: dict[str, Any], call: Any) -> Any:
+    name, signature, asked = entry.name, _signature(entry.name), given.pop("dtype", None)
+    function, data = framework.function(name), _data(framework, entry, signature, given)
+    dtypes = [leaf.dtype for leaf in tree.leaves(data) if type(leaf) is Operand]
+    dtype = entry.rule(np.result_type(*dtypes) if dtypes else np.dtype(np.float64))
     if asked is not None:
         dtype = np.dtype(asked) if entry.keeps_dtype or np.dtype(asked).kind in "fc" else dtype
-    if dtype.kind == "c" and "arg" in name:
+    if dtype.kind == "c" and "arg" in name and name != "argsort":
         raise StagingError(
             f"`{public_name(name)}` of complex numbers is not staged. Order real ones."
         )
     working = np.int32 if dtype.kind == "b" and name in table.COUNTING else dtype
     lowered = tree.mapped(lambda x: x.lowered(working) if type(x) is Operand else x, data)
+    if name == "interp":  # Only the heights may be complex.
+        lowered |= {key: data[key].lowered(float) for key in data.keys() & {"x", "xp", "period"}}
     if "check_finite" in signature.parameters and given.get("check_finite", True):
         failed = framework.call("logical_not", _all_finite(framework, [*lowered.values()]))
         framework.require(failed, ValueError("array must not contain infs or NaNs"))
-    positional, named = _arguments(framework, entry, signature, given, lowered)
+    positional, named = _arguments(framework, signature, given, lowered)
     try:
         results = framework.run(function, *positional, **named)
     except StagingError:
         raise
     except Exception as error:
-        refuse(framework, name, error, args, kwargs)
-    _check(framework, name, list(lowered.values()), results)
+        _refuse(framework, name, error, *call)
+    _check(framework, name, given, list(lowered.values()), results)
     overflow.check_function(name, operands, positional, named, results)
 
     def wrap(value: Tensor) -> Any:
         own = framework.dtype_of(value)
         to = dtype if entry.keeps_dtype else _with_precision(own, dtype)
-        to = np.dtype(table.EXCEPTIONS.get((name, own.kind), to))
         if asked is not None and to.kind == "f" and np.dtype(asked).kind in "iu":
             to = np.dtype(asked)
-            value = framework.call("floor", value) if name == "linspace" else value
-        value = framework.astype(value, to)
-        if out is None and name in table.NEVER_SCALAR:
-            return NumpyArray.holding(framework, value)
-        return ufuncs.into(framework, out, value)
+        return result_of(framework, framework.astype(value, to))
 
-    return tree.mapped(lambda part: wrap(part) if hasattr(part, "shape") else part, results)
+    results = tree.mapped(lambda part: wrap(part) if hasattr(part, "shape") else part, results)
+    if name == "linalg.lstsq":
+        solution, residuals, rank, values = results
+        return solution, residuals[: residuals.size * (rank == len(solution))], rank, values
+    return results
+
+
+def _like(framework: Framework, result: Any, model: Any) -> Any:
+    """With the containers, dtypes and orders in memory of NumPy's result, if that is known."""
+    if isinstance(result, list | tuple):
+        if not isinstance(model, list | tuple):
+            model = tuple([None] * len(result))
+        parts = [_like(framework, *pair) for pair in zip(result, model, strict=True)]
+        return getattr(model, "_make", type(model))(parts)
+    if not isinstance(result, NumpyValue | np.ndarray | np.generic):
+        return result
+    operand, order = operand_of(framework, result), rehearsal.order_of(model)
+    if not isinstance(model, np.ndarray | np.generic):
+        return result_of(framework, operand.lowered())
+    if isinstance(model, np.generic):
+        return NumpyScalar(framework, operand.lowered(model.dtype))
+    if not is_static(operand.shape) and operand.dtype == model.dtype:
+        return result
+    return NumpyArray.holding(framework, operand.lowered(model.dtype), order)
+
+
+def _real_if_possible(framework: Framework, results: Any, model: Any, matrix: Any) -> Any:
+    """One of two results. Each later operation on it is staged for both."""
+    parts = results if isinstance(results, tuple) else (results,)
+    if as_staged(framework, matrix).dtype.kind != "c":
+        backend = framework.backend
+        tag = (parts[0].imag != 0).any().astype(np.int32).exported()
+        parts = tuple(
+            OneOf(backend, tag, {0: part.real.copy(), 1: part}, "the result", Location.current())
+            for part in parts
+        )
+    return getattr(model, "_make", tuple)(parts) if isinstance(results, tuple) else parts[0]
 
 
 def _with_precision(own: np.dtype[Any], dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -149,7 +212,6 @@ def _data(
 
 def _arguments(
     framework: Framework,
-    entry: table.Listed,
     signature: inspect.Signature,
     given: dict[str, Any],
     lowered: dict[str, Any],
@@ -162,8 +224,6 @@ def _arguments(
         is_default = parameter is not None and value is parameter.default
         if key in _IGNORED or is_default and key != "axis":
             continue
-        if key in _STATIC and key not in lowered and framework_among([value]):
-            needs_value(entry.name, key)
         value = lowered[key] if key in lowered else _plain(framework, key, value)
         if parameter is not None and parameter.kind is parameter.VAR_POSITIONAL:
             positional += value
@@ -180,8 +240,8 @@ def _plain(framework: Framework, key: str, value: Any) -> Any:
     is_array = isinstance(value, list | tuple | np.ndarray) and key in _ARRAYS
     if is_array or framework_among([value]) or isinstance(value, np.ndarray) and key not in _STATIC:
         return operand_of(framework, value).lowered()
-    if key == "repeats" and np.ndim(value):
-        return np.array(value)
+    if key in ("obj", "repeats") and np.ndim(value):
+        return np.array(value, None if np.size(value) else int)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
@@ -190,14 +250,16 @@ def _all_finite(framework: Framework, arrays: list[Any]) -> Tensor:
     return functools.reduce(functools.partial(framework.call, "logical_and"), tests)
 
 
-def _check(framework: Framework, name: str, inputs: list[Tensor], results: Any) -> None:
-    """Raise what NumPy does for inputs on which the framework gives a value."""
+def _check(
+    framework: Framework, name: str, given: dict[str, Any], inputs: list[Tensor], results: Any
+) -> None:
+    """Raise NumPy's error where the framework's result shows that there is one."""
     first = results[0] if isinstance(results, tuple) else results
-    error: Exception
-    if name in table.MAY_FAIL:
-        error = np.linalg.LinAlgError(table.MAY_FAIL[name])
-    elif name == "average" and len(inputs) > 1:
-        error = ZeroDivisionError("Weights sum to zero, can't be normalized")
+    modes, error = np.geterr(), Exception()
+    if name in table.MAY_FAIL or name == "linalg.matrix_power" and given["n"] < 0:
+        error = np.linalg.LinAlgError(table.MAY_FAIL.get(name, "Singular matrix"))
+    elif name in table.ARITHMETIC and modes["over"] == "raise":
+        error = FloatingPointError(f"overflow encountered in {name}")
     else:
         if name in ("nanargmax", "nanargmin"):
             framework.require(first < 0, ValueError("All-NaN slice encountered"))
@@ -215,28 +277,12 @@ def needs_value(name: str, parameter: str) -> NoReturn:
     )
 
 
-def refuse(
+def _refuse(
     framework: Framework, name: str, error: Exception, args: Any, kwargs: dict[str, Any]
 ) -> NoReturn:
     """The layer has raised `error`. If the call is wrong in NumPy too, raise NumPy's error."""
-    operands: list[Operand] = []
-
-    def example(value: Any) -> Any:
-        if not framework_among([value]):
-            return value.copy() if isinstance(value, np.ndarray) else value
-        operands.append(operand := operand_of(framework, value))
-        shape = operand.shape if is_static(operand.shape) else ()
-        return np.random.default_rng(0).uniform(1, 2, shape).astype(operand.dtype)[()]
-
-    examples, named = tree.mapped(example, (args, kwargs))
-    if all(is_static(o.shape) for o in operands) and not framework.backend.is_tracer_error(error):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                real_function(name)(*examples, **named)
-            except (TypeError, ValueError, IndexError) as own:
-                if "positive definite" not in str(own) and "ingular" not in str(own):
-                    raise own from None
+    if not framework.backend.is_tracer_error(error):
+        rehearsal.rehearse(framework, real_function(name), args, kwargs, shrinks=False)
     reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
     raise StagingError(
         f"{framework.backend.name}'s counterpart of `{public_name(name)}` cannot take these "

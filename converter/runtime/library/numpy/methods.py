@@ -10,7 +10,7 @@ import numpy as np
 
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.library.numpy import by_index, calls, indexing, traced_order, ufuncs, views
+from converter.runtime.library.numpy import by_index, calls, indexing, preconditions, traced_order, ufuncs, views
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import (
@@ -19,7 +19,7 @@ from converter.runtime.values.numpy_array.arrays import (
     NumpyValue,
 )
 from converter.runtime.values.numpy_array.buffer import READ_ONLY
-from converter.runtime.values.numpy_array.operands import as_staged
+from converter.runtime.values.numpy_array.operands import as_staged, operand_of
 
 # fmt: off
 #: These are the function of the same name, with the array first.
@@ -206,6 +206,8 @@ class Methods:
         if not index and array.size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         where = index[0] if len(index) == 1 else index or 0
+        if type(where) is tuple and len(where) not in (1, array.ndim):
+            raise ValueError("incorrect number of indices for array")
         return as_python_number(array[where] if type(where) is tuple else array.flat[where])  # type: ignore[index, attr-defined]
 
     def tolist(self: Any) -> Any:
@@ -251,6 +253,8 @@ class ScalarMethods:
     def __round__(self: Any, digits: int | None = None) -> Any:
         if digits is not None:
             return self.round(digits)
+        if self.dtype.kind == "f":
+            preconditions.require_whole(self.framework, self.value, np.dtype(int))
         whole = np.rint(self) if self.dtype.kind == "f" else self
         return as_python_number(whole.astype(int))
 
@@ -297,6 +301,8 @@ class ArrayMethods:
         return bool(self.contains(item))
 
     def fill(self: Any, value: Any) -> None:
+        if operand_of(self.framework, value).shape:
+            raise ValueError("setting an array element with a sequence.")
         indexing.set_item(self, ..., value)
 
     def sort(self: Any, *args: Any, **kwargs: Any) -> None:

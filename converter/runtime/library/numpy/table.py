@@ -5,10 +5,13 @@ Ufuncs need no entry. Nor do the functions in `HANDLERS`, which are about memory
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from converter.runtime.values.numpy_array.framework import public_name
 
 Rule = Callable[[np.dtype[Any]], np.dtype[Any]]
 HandlerT = TypeVar("HandlerT", bound=Callable[..., Any])
@@ -60,7 +63,7 @@ TABLE = {
     **_entries(_unchanged, True, """
         amax amin append:2 around block column_stack concat concatenate convolve:2 correlate:2
         cross:2 delete diagflat diff+prepend+append dot:2 dstack ediff1d einsum hstack inner:2
-        insert kron:2 max min nan_to_num nanmax nanmin outer:2 packbits pad partition polyadd:2
+        insert kron:2 max min nan_to_num nanmax nanmin outer:2 pad partition polyadd:2
         polysub:2 polyval:2 ptp repeat resize roll round sort stack tensordot:2 tile tril triu
         unpackbits vdot:2 vstack fft.fftshift fft.ifftshift linalg.cross:2 linalg.matmul:2
         linalg.matrix_power linalg.multi_dot linalg.outer:2 linalg.tensordot:2 linalg.vecdot:2
@@ -72,17 +75,18 @@ TABLE = {
     **_entries(_at_least(np.int_), True, "polyder vander"),
     **_entries(_unchanged, False, """
         all any argmax argmin argpartition argsort count_nonzero digitize:2 iscomplex isin:2
-        isneginf isposinf isreal lexsort nanargmax nanargmin searchsorted:2
+        isneginf isposinf isreal lexsort nanargmax nanargmin packbits searchsorted:2
     """),
     **_entries(_inexact, False, """
         average+weights geomspace:2 gradient histogram_bin_edges i0 linspace:2 logspace:2 mean
-        median nanmean nanmedian nanpercentile+q nanquantile+q nanstd nanvar percentile+q
-        quantile+q sinc std trapezoid+x unwrap var linalg.matrix_norm linalg.norm
+        median nanmean nanmedian nanpercentile nanquantile nanstd nanvar percentile
+        quantile sinc std trapezoid unwrap var linalg.matrix_norm linalg.norm
         linalg.vector_norm
     """),
     **_entries(_at_least(np.float16), False, "angle"),
     **_entries(_at_least(float), False, """
-        corrcoef+y cov+y histogram2d:2 histogramdd polyfit:2 polyint
+        corrcoef+y cov+y histogram histogram2d:2 histogramdd interp:3+left+right+period polyfit:2
+        polyint
     """),
     **_entries(_single_or_more, False, """
         cholesky cond det eig eigh eigvals eigvalsh inv lstsq:2 matrix_rank pinv qr slogdet solve:2
@@ -111,20 +115,15 @@ TABLE = {
 JOINING = frozenset("""
     block column_stack concat concatenate dstack hstack lexsort stack vstack linalg.multi_dot
 """.split())
-#: A Python number gives way to an array in these. The others make an array of it first.
-WEAK = frozenset("linspace logspace nanpercentile nanquantile percentile quantile".split())
 #: Frameworks lack these on bools. Computed on integers, they give zero where NumPy gives False.
 COUNTING = frozenset("""
     argpartition argsort convolve correlate dot einsum inner kron partition polyadd searchsorted
     sort tensordot tril triu vdot linalg.matmul linalg.multi_dot linalg.tensordot
 """.split())
-#: These give an array with no axes where the others give a scalar.
-NEVER_SCALAR = frozenset("pad resize roll tensordot tile linalg.tensordot".split())
-#: The dtype of a result that follows no rule, by the function and the kind of the layer's result.
-EXCEPTIONS = {
-    ("histogram2d", "i"): np.float64, ("histogramdd", "i"): np.float64, ("packbits", "u"): np.uint8,
-    ("linalg.lstsq", "i"): np.int32, ("scipy.linalg.lu_factor", "i"): np.int32,
-}
+#: Whether their results are complex depends on the values.
+PERHAPS_REAL = frozenset("linalg.eig linalg.eigvals scipy.linalg.sqrtm".split())
+#: `np.errstate` governs these as it does their ufuncs.
+ARITHMETIC = frozenset("cumprod cumsum diff dot mean nanprod nansum prod ptp std sum var".split())
 #: These raise LinAlgError where a framework gives NaN or infinity.
 MAY_FAIL = {
     **dict.fromkeys("""
@@ -140,16 +139,38 @@ MAY_FAIL = {
 
 #: Functions with code of their own, by name. Each takes the framework and the call's arguments.
 HANDLERS: dict[str, Callable[..., Any]] = {}
+#: The handlers that leave it to a rehearsal to find fault with their arguments.
+REHEARSED: set[str] = set()
+#: Functions of the table that are written with others, and what each needs of a layer. They take
+#: the framework and the call's arguments by name. NotImplemented leaves a call to the layer.
+DEFINED: dict[str, tuple[Callable[..., Any], str]] = {}
 #: The parameter that each of these writes to, which is their first.
 WRITERS: dict[str, str] = {}
 
 
-def handles(names: str, writes: str | None = None) -> Callable[[HandlerT], HandlerT]:
+def handles(
+    names: str, writes: str | None = None, is_rehearsed: bool = False
+) -> Callable[[HandlerT], HandlerT]:
     def register(handler: HandlerT) -> HandlerT:
         for name in names.split():
             HANDLERS[name] = handler
+            if is_rehearsed:
+                REHEARSED.add(name)
             if writes is not None:
                 WRITERS[name] = writes
         return handler
 
     return register
+
+
+def defines(name: str, needs: str | None = None) -> Callable[[HandlerT], HandlerT]:
+    def register(function: HandlerT) -> HandlerT:
+        DEFINED[name] = function, needs or name
+        return function
+
+    return register
+
+
+def real_function(name: str) -> Any:
+    module, _, attribute = public_name(name).replace("np.", "numpy.", 1).rpartition(".")
+    return getattr(importlib.import_module(module), attribute, None)

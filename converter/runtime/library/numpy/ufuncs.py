@@ -13,7 +13,8 @@ import numpy as np
 from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.library.numpy import overflow
+from converter.runtime.library.numpy import overflow, poles, rehearsal
+from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine
 from converter.runtime.values.numpy_array import concrete
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
@@ -33,6 +34,7 @@ _ON_BOOLS = {
 _UNCHANGED_IF_WHOLE = frozenset("floor ceil trunc positive conjugate".split())
 _DIVISIONS = frozenset("floor_divide remainder fmod".split())
 _LINEAR = {np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul}
+_MAY_UNDERFLOW = frozenset({np.multiply, np.divide, np.square, np.power, np.exp, np.exp2})
 _OPTIONS = frozenset("dtype casting order subok signature".split())
 
 
@@ -66,15 +68,24 @@ def call(
     given = args[ufunc.nin :] or (out if type(out) is tuple else (out,))
     targets = [None if t is None else writable(framework, t) for t in given]
     targets += [None] * (ufunc.nout - len(targets))
-    operands = [operand_of(framework, arg) for arg in args[: ufunc.nin]]
+    if options or where is not True or ufunc.signature and ufunc is not np.matmul:
+        named = options if where is True else {**options, "where": where}
+        rehearsal.rehearse(framework, ufunc, args, named if out is None else {**named, "out": out})
+    operands, asked = (
+        [operand_of(framework, arg) for arg in args[: ufunc.nin]],
+        options.get("order"),
+    )
     dtypes = _loop(ufunc, operands, targets, options)
     shapes = [operand.shape for operand in operands]
     if ufunc.signature is not None:
         _require_core_shapes(ufunc, shapes)
-    elif any(shapes) and all(map(is_static, shapes)) and len(set(shapes)) > 1:
-        np.broadcast_shapes(*shapes)
+    elif any(shapes):
+        operands = broadcastable(operands)
     extra = {name: value for name, value in options.items() if name not in _OPTIONS}
-    results = _computed(framework, name_of(ufunc), operands, dtypes[: ufunc.nin], extra)
+    results = _computed(framework, name := name_of(ufunc), operands, dtypes[: ufunc.nin], extra)
+    if name.startswith("scipy."):
+        inputs = [operand.lowered(dtype) for operand, dtype in zip(operands, dtypes, strict=False)]
+        results = poles.mended(framework, ufunc, inputs, results)
     if ufunc.nout == 1:
         results = [results]
     outputs: list[Any] = []
@@ -84,14 +95,29 @@ def call(
         if ufunc in _LINEAR and dtype == np.intp and not any(shapes):
             terms = [_term(operand) for operand in operands]
             affine.note(_LINEAR[ufunc], terms, value)
-        if dtype.kind in "fc" and "raise" in np.geterr().values():
+        if (dtype.kind in "fc" or name in _DIVISIONS) and "raise" in np.geterr().values():
             _raise_floating_point_errors(ufunc, operands, value)
         if target is not None:
             outputs.append(write_out(target, value, where))
         else:
-            order = () if ufunc.signature else _order(operands, options.get("order"))
+            order = () if ufunc.signature else rehearsal.elementwise_order(operands, asked)
             outputs.append(result_of(framework, value, order))
     return outputs[0] if ufunc.nout == 1 else tuple(outputs)
+
+
+def broadcastable(operands: list[Operand]) -> list[Operand]:
+    """Operands whose shapes are checked, so that the framework can broadcast them."""
+    shapes = [operand.shape for operand in operands]
+    if all(map(is_static, shapes)):
+        if len(set(shapes)) > 1:
+            np.broadcast_shapes(*shapes)
+        return operands
+    framework = operands[0].framework
+    if framework.backend.padding() is None or not selections.may_stretch(shapes):
+        return operands
+    given = [operand.lowered() for operand in operands if operand.shape]
+    arrays = iter(selections.stretched(framework.backend, given))
+    return [operand_of(framework, next(arrays)) if o.shape else o for o in operands]
 
 
 def _term(operand: Operand) -> Any:
@@ -206,7 +232,8 @@ def _computed(
         whole = framework.call("trunc", *values)
         fraction = framework.call("subtract", *values, whole)
         zero = framework.constant(0, dtypes[0])
-        return framework.call("where", framework.call("isinf", whole), zero, fraction), whole
+        fraction = framework.call("where", framework.call("isinf", whole), zero, fraction)
+        return framework.call("copysign", fraction, *values), whole
     if name == "divmod":
         parts = "floor_divide", "remainder"
         return [_computed(framework, part, operands, dtypes, extra) for part in parts]
@@ -254,7 +281,7 @@ def _divided(framework: Framework, name: str, dividend: Tensor, divisor: Tensor)
 def _raise_floating_point_errors(ufunc: np.ufunc, operands: list[Operand], result: Tensor) -> None:
     """For `np.errstate(...="raise")`."""
     framework, modes = operands[0].framework, np.geterr()
-    if ufunc.signature is not None or modes["under"] == "raise" != modes["over"]:
+    if ufunc.signature is not None:
         raise StagingError(
             f"`np.errstate` asks for an error that `np.{ufunc.__name__}` cannot raise once it is "
             "staged. Test the result with `np.isfinite` instead."
@@ -269,6 +296,13 @@ def _raise_floating_point_errors(ufunc: np.ufunc, operands: list[Operand], resul
     def all_of(*flags: Tensor) -> Tensor:
         return functools.reduce(functools.partial(run, "logical_and"), flags)
 
+    if dtype.kind not in "fc":
+        require("divide", "divide by zero", run("logical_not", framework.astype(inputs[1], bool)))
+        return
+    if ufunc in _MAY_UNDERFLOW and modes["under"] == "raise" and dtype.kind == "f":
+        is_tiny = run("less", run("absolute", result), framework.constant(np.finfo(dtype).tiny))
+        are_ordinary = (all_of(run("isfinite", x), framework.astype(x, bool)) for x in inputs)
+        require("under", "underflow", all_of(is_tiny, *are_ordinary))
     is_new_infinity = all_of(run("isinf", result), *(run("isfinite", x) for x in inputs))
     if ufunc not in _LINEAR:
         has_no_zero = all_of(*(framework.astype(x, bool) for x in inputs))
@@ -279,18 +313,3 @@ def _raise_floating_point_errors(ufunc: np.ufunc, operands: list[Operand], resul
     require("over", "overflow", is_new_infinity)
     are_numbers = (run("equal", x, x) for x in inputs)
     require("invalid", "invalid value", all_of(run("not_equal", result, result), *are_numbers))
-
-
-def _order(operands: list[Operand], asked: str | None) -> tuple[int, ...]:
-    """NumPy keeps an order in memory that all the operands of full rank have."""
-    rank = max(len(operand.shape) for operand in operands)
-    if rank < 2 or asked == "C":
-        return ()
-    if asked == "F":
-        return tuple(reversed(range(rank)))
-    orders = {
-        operand.source.order if type(operand.source) is NumpyArray else ()
-        for operand in operands
-        if len(operand.shape) == rank
-    }
-    return orders.pop() if len(orders) == 1 else ()

@@ -10,7 +10,7 @@ import numpy as np
 
 from converter.errors import StagingError
 from converter.runtime.library.numpy import mapped, traced_order
-from converter.runtime.library.numpy.table import HANDLERS, handles
+from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
@@ -61,7 +61,7 @@ def _view(name: str, framework: Framework, /, *args: Any, **kwargs: Any) -> Any:
     array = as_staged(framework, first)
     if array.layout is None or framework_among([rest, *kwargs.values()]):
         return _of_traced_size(name, array, rest, kwargs)
-    function = mapped.real_function(name)
+    function = real_function(name)
     if type(first) is NumpyScalar and name in ("squeeze", "transpose", "flip"):
         return first
     view = viewed(array, lambda model: function(model, *rest, **kwargs))
@@ -132,6 +132,9 @@ def order_for(array: NumpyArray, order: str | None) -> tuple[int, ...]:
     backwards = tuple(reversed(range(array.ndim)))
     if order in (None, "K"):
         return array.order
+    if order not in ("C", "F", "A"):
+        np.empty(0).copy(order)  # type: ignore[arg-type]  # For its error.
+        return order_for(array, order.upper())
     return backwards if order == "F" or order == "A" and is_fortran(array) else ()
 
 
@@ -177,6 +180,19 @@ def _broadcast_arrays(framework: Framework, *values: Any, subok: bool = False) -
         return _view("broadcast_to", framework, array, shape)
 
     return tuple(map(one, arrays))
+
+
+@handles("einsum")
+def _einsum(framework: Framework, *operands: Any, **options: Any) -> Any:
+    """It gives a view where it has one array, and sums over none of its axes."""
+    result = mapped.call(framework, "einsum", *operands, **options)
+    arrays = [value for value in operands if not isinstance(value, str | list)]
+    if options.keys() - {"optimize"} or len(arrays) != 1 or type(result) is not NumpyArray:
+        return result
+    if type(array := arrays[0]) is not NumpyArray or array.layout is None:
+        return result
+    view = viewed(array, lambda model: np.einsum(*(model if x is array else x for x in operands)))
+    return result if view is None else view
 
 
 @handles("diag")

@@ -9,7 +9,7 @@ from typing import Any
 
 from converter.backends.growth import Padding
 from converter.backends.protocol import Backend
-from converter.errors import StagingError
+from converter.errors import Location, StagingError
 from converter.runtime.core import checks, frames
 from converter.runtime.core.session import state
 from converter.runtime.values.growing import lengths
@@ -135,7 +135,8 @@ class Padded(Staged):
         return type(self.values)
 
     def exported(self) -> Any:
-        if self.is_window:
+        # `function` exports its results outside any line, and can return them at their length.
+        if self.is_window and Location.current():
             return self.full()
         return Padded(self.backend, padding_of(self.backend).padded(*parts_of(self)), self.lengths)
 

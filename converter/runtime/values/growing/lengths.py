@@ -41,6 +41,12 @@ def origin_of(value: Any) -> Hashable:
     return known[1] if known else affine.form_of(value)
 
 
+def is_of_mask(length: Any) -> bool:
+    """Whether it counts the items that a mask selects."""
+    origin = origin_of(length)
+    return type(origin) is tuple and origin[:1] == (("nonzero",),)
+
+
 def most_of(length: Any) -> int | None:
     known = numbers.known_of(length).length
     return known[0] if known else affine.bounds(length)[1]

@@ -1,0 +1,150 @@
+"""Functions of the table that the frameworks compute by another formula than NumPy."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from converter.runtime.library.numpy.preconditions import array_of, require
+from converter.runtime.library.numpy.table import defines, real_function
+from converter.runtime.values.numpy_array.framework import Framework
+from converter.runtime.values.numpy_array.operands import as_staged, operand_of
+
+
+def _as_dtype(result: Any, dtype: Any) -> Any:
+    return result if dtype is None else result.astype(dtype)
+
+
+def _with_ends(line: Any, first: Any, last: Any) -> Any:
+    """Those that are not None are exact."""
+    ranks = np.arange(len(line)).reshape(-1, *[1] * (line.ndim - 1))
+    for rank, end in (0, first), (len(line) - 1, last):
+        line = line if end is None else np.where(ranks == rank, end, line)
+    return line
+
+
+@defines("linspace", "where")
+def _linspace(
+    framework: Framework,
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    **_: Any,
+) -> Any:
+    own = np.result_type(*(operand_of(framework, end).example for end in (start, stop)))
+    own = own if own.kind in "fc" else np.dtype(float)
+    start, stop = (as_staged(framework, end).astype(own) for end in (start, stop))  # type: ignore[attr-defined]
+    span, steps = stop - start, num - bool(endpoint)
+    step = span / steps if steps > 0 else np.nan
+    ranks: Any = as_staged(framework, np.arange(num, dtype=own).reshape(-1, *[1] * span.ndim))
+    line = ranks * (step if steps > 0 else span) + start
+    line = _with_ends(line, None, stop if endpoint and num > 1 else None)
+    if dtype is not None and np.dtype(dtype).kind in "iu":
+        line = np.floor(line)
+    line = _as_dtype(np.moveaxis(line, 0, axis), dtype)
+    return (line, step) if retstep else line
+
+
+@defines("geomspace", "log10")
+def _geomspace(
+    framework: Framework,
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    start, stop = array_of(framework, start), array_of(framework, stop)
+    error = ValueError("Geometric sequence cannot include zero")
+    require(framework, (start == 0) | (stop == 0), error)
+    own = np.result_type(start, stop, np.dtype(dtype), 1.0)
+    sign = np.sign(start.astype(own))
+    start, stop = start / sign, stop / sign
+    line = 10.0 ** _linspace(framework, np.log10(start), np.log10(stop), num, endpoint)
+    line = _with_ends(line, start, stop if endpoint and num > 1 else None) * sign
+    return _as_dtype(np.moveaxis(line, 0, axis), dtype)
+
+
+@defines("logspace", "power")
+def _logspace(
+    framework: Framework,
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    start, stop, base = (array_of(framework, value) for value in (start, stop, base))
+    rank = max(start.ndim, stop.ndim, base.ndim)
+    start = start[(None,) * (rank - start.ndim)]
+    line = np.power(base, _linspace(framework, start, stop, num, endpoint))
+    return _as_dtype(np.moveaxis(line, 0, axis), dtype)
+
+
+def _along(array: Any, axis: int, part: slice) -> Any:
+    return array[(*[slice(None)] * (axis % array.ndim), part)]
+
+
+@defines("trapezoid", "diff")
+def _trapezoid(framework: Framework, y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = as_staged(framework, y)
+    if x is not None:
+        x = array_of(framework, x)
+        if x.ndim == 1:
+            x = x[(slice(None), *[None] * (y.ndim - 1 - axis % y.ndim))]
+            dx = np.diff(x, axis=0)
+        else:
+            dx = np.diff(x, axis=axis)
+    heights = _along(y, axis, slice(1, None)) + _along(y, axis, slice(-1))
+    return (heights * dx / 2.0).sum(axis)
+
+
+@defines("unwrap", "cumsum")
+def _unwrap(
+    framework: Framework, p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * np.pi
+) -> Any:
+    p = as_staged(framework, p)
+    steps = np.diff(p, axis=axis)
+    dtype = np.result_type(steps, period)
+    half = period // 2 if dtype.kind in "iu" else period / 2
+    wrapped = (steps - -half) % period - half
+    is_tie = (wrapped == -half) & (steps > 0) & (half * 2 == period)
+    shifts = np.where(is_tie, half, wrapped) - steps
+    shifts = np.where(abs(steps) < (period / 2 if discont is None else discont), 0, shifts)
+    rest = _along(p, axis, slice(1, None)) + shifts.cumsum(axis)
+    return np.concatenate([_along(p, axis, slice(1)), rest], axis).astype(dtype)
+
+
+@defines("scipy.special.log_softmax", "exp")
+def _log_softmax(framework: Framework, x: Any, axis: Any = None) -> Any:
+    x = as_staged(framework, x)
+    most = x.max(axis, keepdims=True)
+    x = x - np.where(np.isfinite(most), most, 0)
+    return x - np.log(np.exp(x).sum(axis, keepdims=True))
+
+
+def _arranged(name: str, framework: Framework, **given: Any) -> Any:
+    """A matrix of the items of vectors. JAX makes it by a product, which spreads a NaN."""
+    vectors = {k: as_staged(framework, given[k]) for k in "acr" if given.get(k) is not None}
+    if any(vector.ndim != 1 or vector.layout is None for vector in vectors.values()):
+        return NotImplemented
+    if name == "scipy.linalg.toeplitz" and "r" not in vectors:
+        vectors["r"] = vectors["c"].conj()  # type: ignore[attr-defined]
+    count = 1
+    for key, vector in vectors.items():
+        given[key], count = np.arange(count, count + vector.size), count + vector.size
+    items = np.concatenate([np.zeros(1, bool), *vectors.values()])
+    return items[real_function(name)(**given)]
+
+
+for _name in "convolution_matrix", "hankel", "toeplitz":
+    defines(f"scipy.linalg.{_name}")(functools.partial(_arranged, f"scipy.linalg.{_name}"))
