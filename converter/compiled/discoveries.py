@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from converter.compiled.feedback import Feedback
 from converter.compiled.reach import Reach
 from converter.compiled.substitution import holds_traced
+from converter.errors import Location, StagingError, is_generated
 from converter.guards.hints import Hints, Root
 from converter.guards.reads import Reads
 from converter.python import origins, starts
 from converter.python.names import Definition, definition_of, definitions_in
 from converter.runtime.core.context import Runtime
-from converter.state import places
+from converter.state import effects, places
 from converter.state.log import Journal
 
 #: How many files may hold the same function before it counts as one that each call compiles.
@@ -28,6 +29,7 @@ class Discoveries(Reads):
         super().__init__(reach.walk)
         self._reach, self._hints = reach, Hints()
         self._definitions = set(reach.walk.code.definitions)
+        self._hooks, self._is_watching = contextlib.ExitStack(), False
         self._started: set[Definition] = set()
         #: The converted functions that ran, though no function that was opened leads to them.
         self._strays: list[FunctionType] = []
@@ -35,19 +37,42 @@ class Discoveries(Reads):
     def learn(self, hints: Hints) -> None:
         self._hints |= hints
 
-    def watching(self) -> contextlib.AbstractContextManager[None]:
+    def watching(self) -> contextlib.AbstractContextManager[object]:
         """The log does not show unconverted code starting. Watching for that costs time."""
-        if not self._reach.walk.code.unopened:
-            return contextlib.nullcontext()
-        return starts.watching(self._on_start)
+        self._watch(self._walk.code.has_unconverted)
+        return self._hooks
 
-    def _on_start(self, code: CodeType, _: object) -> None:
-        self._started.add(definition_of(code))
+    def _watch(self, has_unconverted: bool) -> None:
+        code = self._walk.code
+        may_read = has_unconverted and not code.mentioned.isdisjoint(effects.OUTSIDE_NAMES)
+        if not self._is_watching and (code.unopened or may_read):
+            self._is_watching = True
+            self._hooks.callback(self._lookout.stop)
+            self._hooks.enter_context(starts.watching(self._on_start))
+
+    def _on_start(self, code: CodeType, namespace: dict[str, Any]) -> None:
+        if self._reach.walk.code.unopened:
+            self._started.add(definition_of(code))
+        self._lookout.on_start(code, namespace)
+
+    def note_library_writes(
+        self, journal: Journal, undo: Callable[[Journal], None], where: Location | None
+    ) -> None:
+        for label, value in self.written_in_libraries(journal):
+            self.single_use = f"it changes `{label}`, which belongs to a library"
+            if holds_traced(value, self._reach):
+                undo(journal)
+                raise StagingError(
+                    f"This function stores a traced value in `{label}`, which belongs to a "
+                    "library. Return the value, or store it in an object of your own.",
+                    where,
+                )
 
     def function(self, converted: Any) -> None:
         while type(converted) in (MethodType, functools.partial):
             converted = converted.__func__ if type(converted) is MethodType else converted.func
         code = converted.__code__
+        self._watch(not is_generated(code))
         if definition_of(code) in self._definitions or origins.library_of_function(converted):
             return
         held = map(places.read_cell, converted.__closure__ or ())

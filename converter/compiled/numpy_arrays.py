@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from converter.backends.compiler import NeedsEagerRun
@@ -18,6 +20,7 @@ from converter.guards.paths import Node
 from converter.guards.source import Source
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
+from converter.runtime.values.numpy_array.layout import Layout, Shape, memory_order
 
 #: NumPy gives up after this many steps to find whether two arrays share an element.
 _MOST_WORK = 10_000
@@ -95,14 +98,29 @@ class NumpyArrays(Arrays):
                 base, model = f"{arrays[0][0]}_base", np.empty(whole.shape, whole.dtype)
                 lines.append(f"{base} = {self.part(whole.exported(), source)}")
         for name, array in arrays:
-            view = array.view_of(model) if isinstance(model, np.ndarray) else None
-            if view is None:
-                lines.append(f"{name} = {self.part(array.exported(), source)}")
-            else:
-                offset = view.ctypes.data - model.ctypes.data  # type: ignore[union-attr]
-                make = functools.partial(_view, offset, view.shape, view.strides)
-                lines.append(f"{name} = {source.constant(make)}({base})")
+            view = self._view(array, model, base, source) if isinstance(model, np.ndarray) else None
+            lines.append(f"{name} = {view or self.part(array.exported(), source)}")
         return lines
+
+    def _view(
+        self, array: NumpyArray, model: NDArray[Any], base: str, source: Source
+    ) -> str | None:
+        if (view := array.view_of(model)) is model:
+            return base
+        if view is not None:
+            offset = view.ctypes.data - model.ctypes.data
+            make = functools.partial(_view, offset, view.shape, view.strides)
+            return f"{source.constant(make)}({base})"
+        layout = array.layout
+        if layout is None or not layout.size or array.buffer.root is not array.buffer:
+            return None
+        if (found := _in_bytes(layout, array.buffer.shape, model)) is None:
+            return None
+        offset, strides = found
+        steps = zip(layout.picks, strides[array.ndim :], strict=True)
+        moves = "".join(f" + int({self.output(pick.position)}) * {step}" for pick, step in steps)
+        make = functools.partial(_strided, layout.shape, strides[: array.ndim])
+        return f"{source.constant(make)}({base}, {offset}{moves})"
 
     def overlap_test(self) -> Objection | None:
         reach = self._reach
@@ -144,6 +162,32 @@ def _may_overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
         return bool(np.shares_memory(first, second, max_work=_MOST_WORK))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def _in_bytes(layout: Layout, frame: Shape, model: NDArray[Any]) -> tuple[int, Shape] | None:
+    """A view's offset in `model`, and the strides of its axes and then of its picks.
+
+    `frame` is the shape of its buffer, which has one more axis if it imitates gaps.
+    """
+    memory = model.transpose(memory_order(model.strides))
+    frame = frame if len(frame) > model.ndim else memory.shape
+
+    def at(items: Any) -> Any:
+        return sum(map(operator.mul, np.unravel_index(items, frame), memory.strides))
+
+    shape = *layout.shape, *(pick.size for pick in layout.picks)
+    steps = *layout.strides, *(pick.stride for pick in layout.picks)
+    start = int(at(layout.offset))
+    axes = zip(shape, steps, strict=True)
+    strides = tuple(int(at(layout.offset + step * (size > 1))) - start for size, step in axes)
+    is_even = memory.flags.c_contiguous or np.array_equal(
+        at(Layout(shape, steps, layout.offset).offsets()), Layout(shape, strides, start).offsets()
+    )
+    return (start, strides) if is_even else None  # If not, NumPy makes a copy too.
+
+
+def _strided(shape: Shape, strides: Shape, base: NDArray[Any], offset: int) -> NDArray[Any]:
+    return as_strided(base, (2, *shape), (offset, *strides))[1, ...]
 
 
 def _view(

@@ -82,6 +82,7 @@ def record(
         if feedback:
             substitution.undo_the_rest(entered.journal)
             raise Retrace(feedback)
+        reads.note_library_writes(entered.journal, substitution.undo_the_rest, context.where)
     if failure is not None:
         raise failure
     if recording.may_overflow and not reach.feedback.may_overflow:

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import collections
 import operator
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
+from converter.guards.framework import is_numpy
 from converter.guards.source import Source
+from converter.state import opaque, places
+from converter.state.links import links_of
 from converter.state.markers import ATOMS
 from converter.tracing.components import split
 
 MISSING = object()
+WEAK_CONTAINERS = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
 
 
 class _Question(NamedTuple):
@@ -37,7 +42,7 @@ class Conditions:
         return answer
 
     def contents(self, label: str, container: Any) -> None:
-        """A builtin container keeps the items that it has now."""
+        """A container or NumPy array keeps its items, and another object its attributes."""
         args = container, items_of(container)
         self._questions[id(container)] = _Question(f"`{label}` has changed", _holds, args, True)
 
@@ -67,8 +72,14 @@ def items_of(container: Any) -> tuple[Any, ...]:
     """A subclass's own methods are bypassed."""
     if isinstance(container, dict):
         return (*dict.keys(container), *dict.values(container))
-    base: Any = next(b for b in (list, set, collections.deque) if isinstance(container, b))
-    return tuple(base.__iter__(container))
+    for base in (list, set, collections.deque):
+        if isinstance(container, base):
+            return tuple(base.__iter__(container))  # type: ignore[arg-type]
+    if isinstance(container, WEAK_CONTAINERS):
+        return tuple(links_of(container))
+    if is_numpy(container):
+        return container.dtype.str, container.shape, opaque.memory_of(container).tobytes()
+    return items_of(places.Attributes(container, places.slots_of(type(container))).read())
 
 
 def are_same(now: Any, was: Any) -> bool:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import threading
-import weakref
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from converter.guards.conditions import WEAK_CONTAINERS
 from converter.python import callables, origins
 from converter.python.names import is_library
 from converter.state.markers import ATOMS, UNBOUND
@@ -20,7 +20,7 @@ _SERVICES = frozenset("asyncio contextlib selectors ssl threading weakref".split
 #: These keep data in private attributes. The others keep notes there, which each trace changes.
 _PLAIN_LIBRARIES = (origins.STANDARD_LIBRARY, "numpy", "scipy")
 #: What a library keeps only for as long as something else does, it can compute again.
-_MEMOS = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
+_MEMOS = WEAK_CONTAINERS
 
 
 def closed_over(function: FunctionType) -> Iterator[tuple[int, str, Any]]:

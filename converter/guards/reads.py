@@ -6,40 +6,39 @@ walk: there, each entry that was read becomes a condition.
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import operator
 import os
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 from converter.errors import is_generated
 from converter.guards import conditions, outside
-from converter.guards.conditions import Conditions
+from converter.guards.blind import CACHED, Lookout
+from converter.guards.conditions import WEAK_CONTAINERS, Conditions
 from converter.guards.framework import is_numpy
 from converter.guards.hints import Hints, Root
 from converter.guards.walk import Walk
-from converter.python import origins
+from converter.python import origins, references
 from converter.python.names import ENVIRONMENT, is_library, names_in
 from converter.runtime.values import kinds
 from converter.state import places
 from converter.state.log import Journal
 from converter.state.markers import ATOMS
 
-_CACHED = type(functools.cache(len))
 _METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
 _LOOKUPS = ("get", "__getitem__", "__contains__")
 _NO_NAMESPACE: dict[str, Any] = {}
-#: A larger container that the walk does not follow is guarded only at the keys that were read.
-_MOST_ITEMS = 256
-#: Of a cached function: a table of results this long is no place for settings.
+#: Of a cached function's results, the walk follows this many. Conditions guard the others.
 _MOST_RESULTS = 16
 
 
 @dataclasses.dataclass
-class _Outer:
+class Outer:
     """An object that existed before the call, and that the walk does not look into."""
 
     label: str
@@ -53,10 +52,12 @@ class _Outer:
 class Reads:
     def __init__(self, walk: Walk) -> None:
         self._walk, self._seen, self._conditions = walk, walk.graph.seen, Conditions()
-        self._outer: dict[int, _Outer] = {}
+        self._outer: dict[int, Outer] = {}
         self._names: set[str] = set()
         self._has_blind_code = False
         self._cached_calls: dict[Root, None] = {}
+        self._times_asked = collections.Counter[Any]()
+        self._lookout = Lookout(functools.partial(setattr, self, "single_use"))
         self._generators = {id(owner.target) for _, owner in walk.hidden}
         #: The ids of the objects that unconverted code was given, whose writes are not logged.
         self.handed: set[int] = set()
@@ -85,6 +86,24 @@ class Reads:
                 self._as_outer(module)
                 self.learn(Hints(stored=frozenset({(module.__name__, owner.name)})))
 
+    def written_in_libraries(self, journal: Journal) -> Iterator[tuple[str, object]]:
+        """The changes that no walk can repeat, each with a label. All such places get guards."""
+        changes = journal.changes().values
+        for owner, contents in ((s.owner, s.contents) for s in journal.saved.values()):
+            module = _module_of(owner.target)
+            outer = self._outer.get(id(module or owner.target))
+            if outer is None or isinstance(owner, places.Opaque):
+                continue
+            if origins.library_of_namespace(vars(module)) if module else self._is_unwalked(outer):
+                if isinstance(owner, places.Global | places.Attributes):
+                    outer.names.update(contents)
+                else:
+                    self._read_whole(outer)
+                yield from ((outer.label, v) for p, v in changes.items() if p.owner is owner)
+
+    def _is_unwalked(self, outer: Outer) -> bool:
+        return id(outer.value) not in self._seen and not isinstance(outer.value, type)
+
     def _item(self, container: Any, key: Any) -> None:
         if outside.is_environment(container):
             outside.note_variable(self._conditions, key)
@@ -98,6 +117,7 @@ class Reads:
                 self._read_whole(outer)
 
     def unconverted(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._lookout.resume()
         if callee is getattr or callee is hasattr:
             return None  # The attribute is reported.
         if callee is operator.getitem or callee is operator.contains:
@@ -113,7 +133,8 @@ class Reads:
             self._note_handed(value)
             if may_write and (id(value) in self._seen or id(value) in self._generators):
                 self.handed.add(id(value))
-        if type(callee) is _CACHED and self._may_be_asked((*args, *kwargs.values())):
+        if type(callee) is CACHED and self._may_be_asked((*args, *kwargs.values())):
+            self._times_asked[callee] += 1
             asked = callee, args, tuple(kwargs.items())
             self._cached_calls[Root(f"{callee.__name__}(...)", _call, asked)] = None
         reason = outside.note_call(
@@ -148,7 +169,7 @@ class Reads:
             self._has_blind_code = True
             self.learn(Hints(has_blind_code=True))
 
-    def _as_outer(self, owner: Any) -> _Outer | None:
+    def _as_outer(self, owner: Any) -> Outer | None:
         """Modules, classes and functions count too: they can gain attributes that no walk saw."""
         if id(owner) in self._outer:
             return self._outer[id(owner)]
@@ -162,25 +183,30 @@ class Reads:
             label = node.label
         else:
             return None
-        return self._outer.setdefault(id(owner), _Outer(label, owner))
+        return self._outer.setdefault(id(owner), Outer(label, owner))
 
     def _note_outer(self, label: str, value: Any) -> None:
         kind, node = type(value), self._seen.get(id(value))
         if kind in ATOMS or node and not node.is_closed:
             return
         if not self._walk.framework.owns(kind) and not issubclass(kind, ModuleType):
-            self._outer.setdefault(id(value), _Outer(label, value))
+            if is_numpy(value) and id(value) not in self._outer:  # Before any write to it.
+                self._conditions.contents(label, value)
+            self._outer.setdefault(id(value), Outer(label, value))
 
-    def _read_whole(self, outer: _Outer) -> None:
+    def _read_whole(self, outer: Outer) -> None:
         value = outer.value
-        if not outer.is_read_whole and conditions.is_container(value):
+        if not outer.is_read_whole and _has_items(value):
             outer.is_read_whole = True
-            for item in conditions.items_of(value)[:_MOST_ITEMS]:
+            for item in conditions.items_of(value):
                 self._note_outer(f"{outer.label}[...]", item)
 
     def note_cached_calls(self) -> None:
         """A cache can be cleared, and what it gives can be changed. Ask once writes are undone."""
         walk = self._walk
+        for cached, before in list(walk.caches.items()):
+            if sum(cached.cache_info()[:2]) - before > self._times_asked[cached]:
+                self._guard_cache(cached)
         known = (root for root in walk.code.hints.roots if root.fetch is _call)
         is_few = len({*known, *self._cached_calls}) <= _MOST_RESULTS
         for root in self._cached_calls:
@@ -191,6 +217,29 @@ class Reads:
                 is_kept = is_few and not isinstance(value, type)
                 if is_kept and (is_state or is_numpy(value)) and ask() is value:
                     self.learn(Hints(roots=(root,)))
+                else:
+                    self._guard_contents(root.label, value)
+
+    def _guard_cache(self, cached: Any) -> None:
+        """The arguments of the calls are unknown, so all that the cache holds must stay."""
+        label, held = f"{cached.__name__}(...)", references.children(cached)
+        table = next(t for t in reversed(held) if type(t) is dict and t is not vars(cached))
+        keys, entries = tuple(table), tuple(table.values())
+        self._conditions.answer(
+            f"`{label}` has changed", lambda: all(map(operator.is_, map(table.get, keys), entries))
+        )
+        for result in (*entries, *(p for p in held if p is not table and p is not vars(cached))):
+            self._guard_contents(label, result)
+
+    def _guard_contents(self, label: str, value: object) -> None:
+        def is_state(part: Any) -> bool:
+            if type(part) in ATOMS or id(part) in self._seen or callable(part):
+                return False
+            return _has_items(part) or isinstance(part, tuple) or self._walk.framework.opens(part)
+
+        for part in references.reachable(value, is_state):
+            if is_numpy(part) or is_state(part) and type(part) is not tuple:
+                self._conditions.contents(label, part)
 
     def changed(self) -> Callable[[object], str | None] | None:
         """A function that says what has changed since now, among what the walk does not follow."""
@@ -203,7 +252,7 @@ class Reads:
             self._guard(outer)
         return self._conditions.compiled()
 
-    def _guard(self, outer: _Outer) -> None:
+    def _guard(self, outer: Outer) -> None:
         value = outer.value
         for name in sorted(outer.names):
             for holder in _lookup_order(value):
@@ -219,9 +268,12 @@ class Reads:
                     break
         for key in outer.keys:
             self._conditions.entry(f"{outer.label}[{key!r}]", value, key)
-        if conditions.is_container(value) and (outer.is_read_whole or not outer.keys):
-            if len(conditions.items_of(value)) <= _MOST_ITEMS:
-                self._conditions.contents(outer.label, value)
+        if _has_items(value) and (outer.is_read_whole or not outer.keys):
+            self._conditions.contents(outer.label, value)
+
+
+def _has_items(value: object) -> bool:
+    return conditions.is_container(value) or issubclass(type(value), WEAK_CONTAINERS)
 
 
 def _namespace_of(owner: Any) -> Any:

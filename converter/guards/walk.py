@@ -26,11 +26,13 @@ from types import (
 from typing import Any
 
 from converter.guards import containers, libraries, outside
+from converter.guards.blind import CACHED
 from converter.guards.code import Code
 from converter.guards.framework import Framework, is_numpy, is_numpy_subclass, is_plain
 from converter.guards.graph import Graph
 from converter.guards.hints import Hints, Root
 from converter.guards.paths import Fact, Guard, Node, Path, Printer, Via
+from converter.python import origins
 from converter.python.names import inherited_names
 from converter.state import opaque, places
 from converter.state.links import links_of
@@ -70,6 +72,8 @@ class Walk:
         self.constants: list[tuple[Node, bytes]] = []
         #: State that can be seen to change, but not changed again.
         self.hidden: list[tuple[str, Owner]] = list(opaque.global_generators().items())
+        #: Each cached function, with how often it had been called.
+        self.caches: dict[Any, int] = {}
         #: Attributes that have another value while the call is traced.
         self.overrides: list[tuple[Owner, str, object]] = []
 
@@ -98,6 +102,8 @@ class Walk:
             return graph.guard_value(node)
         if outside.leads_to_decimals(value):
             code.learn(Hints(roots=(Root("the decimal context", outside.decimal_settings),)))
+        if kind is CACHED and not origins.library_of_callee(getattr(value, "__wrapped__", len)):
+            self.caches.setdefault(value, sum(value.cache_info()[:2]))
         if parts := self._parts_of(value):
             graph.guard_class(node)
             return graph.add_parts(node, parts)

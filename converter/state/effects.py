@@ -27,7 +27,7 @@ class Effect(enum.Enum):
     READS = enum.auto()
     #: It reads the file that its first path names.
     READS_FILE = enum.auto()
-    #: It reads the clock or entropy, and gives a new value each time.
+    #: It reads the clock, entropy or the network, and gives a new value each time.
     VARIES = enum.auto()
     #: It makes a random generator, which reads entropy unless it is given a seed.
     SEEDS = enum.auto()
@@ -73,6 +73,8 @@ _TABLE = (
     ("uuid", "uuid1 uuid4 uuid7", Effect.VARIES),
     ("os posix nt", "urandom", Effect.VARIES),
     ("secrets", "*", Effect.VARIES),
+    ("socket _socket ssl _ssl", "recv recv_into recvfrom makefile getaddrinfo", Effect.VARIES),
+    ("urllib http", "urlopen urlretrieve getresponse", Effect.VARIES),
     ("builtins", "input", Effect.VARIES),
     ("random", "Random", Effect.SEEDS),
     ("numpy", "default_rng RandomState SeedSequence MT19937 PCG64 PCG64DXSM", Effect.SEEDS),
@@ -84,6 +86,11 @@ _EFFECTS = {
     for package in packages.split()
     for name in names.split()
 }
+#: Code that has none of these names is taken to read nothing outside Python's heap.
+OUTSIDE_NAMES = frozenset(
+    {name for (_, name), effect in _EFFECTS.items() if effect not in (Effect.PURE, Effect.UNKNOWN)}
+    | {"secrets", "SystemRandom", "seed"}
+) - {"*"}
 #: The parts of pure packages that keep state: in generators and files, or in layers and variables.
 _STATEFUL_IN_NUMPY = frozenset({"random", "stats", "io"})
 _STATEFUL_IN_FRAMEWORKS = frozenset({"keras", "layers", "modules", "optim", "variables"})

@@ -13,10 +13,13 @@ from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.errors import is_generated
 from converter.python import origins, starts
-from converter.python.names import names_in
+from converter.python.names import BY_NAME, REFLECTION, any_names_in, names_in
 from converter.state import log, opaque
 from converter.state.walk import Walk
 
+#: Code that has one of these may compute the name of an attribute, or of a module.
+_OF_ATTRIBUTES = BY_NAME | REFLECTION - {"copy", "deepcopy", "dumps", "format"}
+_OF_MODULES = frozenset("import_module __import__ modules globals eval exec".split())
 _Started = Iterable[tuple[CodeType, dict[str, Any]]]
 
 
@@ -70,6 +73,11 @@ def running(backends: Backends, values: Iterable[Any]) -> Iterator[Walk]:
 
 def _can_reach(generator: object, walk: Walk, started: _Started) -> bool:
     """Whether what was handed, or a name in the code that ran, leads through modules to it."""
+    users = [code for code, namespace in started if not origins.library_of_namespace(namespace)]
+    spelt = {name for code in users for name in any_names_in(code)}
+    if spelt & _OF_MODULES:
+        return True
+    computed = {"random"} if spelt & _OF_ATTRIBUTES else set()
     for code, namespace in started:
         if origins.library_of_namespace(namespace) == "converter":
             continue
@@ -86,5 +94,5 @@ def _can_reach(generator: object, walk: Walk, started: _Started) -> bool:
                 return True
             if type(value) is ModuleType and value not in modules:
                 modules.add(value)
-                pending += map(vars(value).get, names.attributes)
+                pending += map(vars(value).get, names.attributes | computed)
     return False

@@ -138,6 +138,23 @@ def test_arguments_and_their_views_are_returned_as_themselves(jit):
         assert flipped.tolist() == [[-1, -1], [0, 0], [14, 14]]
 
 
+@pytest.mark.parametrize(
+    "index", [np.s_[:], np.s_[::2, ::-2], np.s_[1:, 1:4]], ids=["dense", "steps", "block"]
+)
+def test_views_at_traced_positions_and_of_arrays_with_gaps(jit, index):
+    def views(a, i):
+        return a[i], a[::-1, i], a[1:].T, a[i, 1:]
+
+    compiled = jit(views)
+    for order, i in ("C", 1), ("C", -1), ("F", 2):
+        a = np.arange(36.0).reshape(6, 6).copy(order)[index]
+        for ours, theirs in zip(compiled(a, i), views(a, i), strict=True):
+            assert ours.__array_interface__ == theirs.__array_interface__
+    assert compiled.trace_count == 2
+    a = np.arange(36.0).reshape(6, 6)[index]
+    assert_array_equal(jit(lambda a: a[:, ::2].reshape(-1))(a), a[:, ::2].reshape(-1))
+
+
 def through_ravel(a):
     a.ravel()[0] += 1
     a[-1] *= 2

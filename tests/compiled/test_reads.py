@@ -2,8 +2,10 @@
 
 import importlib
 import linecache
+import math
 import os
 import random
+import socket
 import sys
 import time
 import types
@@ -13,7 +15,7 @@ import numpy as np
 import pytest
 from ways_to_read import WAYS
 
-from converter import do_not_convert, function
+from converter import StagingError, do_not_convert, function
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -53,6 +55,48 @@ def test_the_clock_and_fresh_seeds_are_read_on_every_call(on_jax):
         assert compiled(x) != compiled(x) and compiled.retraces[0].startswith("it calls")
     seeded = function(lambda x: x + np.random.default_rng(0).normal())
     assert seeded(x) == seeded(x) and seeded.trace_count == 1
+
+
+def test_unconverted_code_reads_the_world_on_every_call(on_jax, tmp_path):
+    x, path, (near, far) = on_jax.array(0), tmp_path / "rate", socket.socketpair()
+    with near, far:
+        for read in (
+            lambda: time.perf_counter_ns(),
+            lambda: np.random.default_rng().normal(),
+            lambda: random.Random().random(),
+            lambda: path.read_text(),
+            lambda: near.recv(99),
+        ):
+            compiled, seen = function(lambda x, read=do_not_convert(read): str(read())), set()  # noqa: B008
+            for text in "abc":
+                path.write_text(text), far.send(text.encode())
+                seen.add(compiled(x))
+            assert len(seen) == 3 and sys.getprofile() is None
+    seeded = do_not_convert(lambda: np.random.default_rng(0).normal() + random.Random(0).random())
+    compiled = function(lambda x: x + seeded())
+    assert compiled(x) == compiled(x) and compiled.trace_count == 1
+
+
+def test_a_change_to_a_librarys_globals_is_made_by_each_call(on_jax, monkeypatch):
+    for name, value in {"calls": [], "count": 0, "mode": "old"}.items():
+        monkeypatch.setattr(math, name, value, raising=False)
+
+    def count(x):
+        math.count += 1
+
+    def switch(x, mode="new"):
+        math.mode = mode
+
+    x, appends = on_jax.array(0), function(lambda x: math.calls.append(1))
+    counts, switches = function(count), function(switch)
+    for _ in range(3):
+        math.mode = "old"
+        appends(x), counts(x), switches(x), switches(x)
+        assert math.mode == "new"
+    assert (math.calls, math.count) == ([1, 1, 1], 3)
+    with pytest.raises(StagingError, match="stores a traced value in `math`"):
+        switches(x, x)
+    assert math.mode == "new"
 
 
 def test_the_clock_is_read_in_an_installed_package_but_not_for_a_progress_bar(on_jax, tmp_path):

@@ -1,9 +1,14 @@
 """A trace neither holds up nor changes what other threads do with other state."""
 
+import importlib
 import threading
 import types
 
-from converter import do_not_convert, function
+import jax
+import numpy as np
+import pytest
+
+from converter import StagingError, convert, do_not_convert, function
 
 
 def meanwhile(action):
@@ -66,3 +71,14 @@ def test_a_trace_that_saw_another_threads_write_is_not_kept(on_jax):
     assert (settings.scale, settings.weight) == (5, 2)
     settings.scale, settings.weight = 1, on_jax.array(3)
     assert scaled(on_jax.array(1)) == 3
+
+
+@pytest.mark.parametrize(
+    "find", [lambda: np.random, lambda: importlib.import_module("ran" + "dom")]
+)
+def test_a_draw_by_a_computed_name_is_refused_while_other_threads_run(on_jax, find):
+    pause, name = meanwhile(lambda: None), "".join(["ran", "dom"])
+    draw = do_not_convert(lambda: getattr(find(), name)())
+    with pytest.raises(StagingError, match="draws random numbers"):
+        jax.jit(convert(lambda x: x + draw() if x > 0 else x))(on_jax.array(1))
+    pause()

@@ -29,6 +29,7 @@ import string
 import sys
 import threading
 import types
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -267,10 +268,45 @@ def _cleared_cache(calls, patch, folder):
 CACHED_CALLS = {
     "no_arguments": lambda rate: rate(),
     "keywords": lambda rate: rate(path=Path("a")),
+    "unconverted_code": do_not_convert(lambda rate: rate(0)),
     "many_calls": lambda rate: [rate(i) for i in range(20)][-1],
 }
 for _name, _calls in CACHED_CALLS.items():
     WAYS[f"cleared_cache_with_{_name}"] = functools.partial(_cleared_cache, _calls)
+
+
+def _changed_result(calls, size, patch, folder):
+    table = functools.lru_cache(size)(lambda i: types.SimpleNamespace(rates=[np.ones(1)]))
+    return lambda: float(calls(table).rates[0][0]), lambda: table(19).rates[0].fill(5)
+
+
+_UNCONVERTED_CALL = do_not_convert(lambda table: table(19))
+WAYS["result_for_unconverted_code"] = functools.partial(_changed_result, _UNCONVERTED_CALL, None)
+WAYS["recent_result_for_unconverted_code"] = functools.partial(
+    _changed_result, _UNCONVERTED_CALL, 9
+)
+WAYS["one_of_many_results"] = functools.partial(
+    _changed_result, lambda table: [table(i) for i in range(20)][-1], None
+)
+
+
+@way
+def array_of_a_library(patch, folder):
+    patch.setattr(math, "table", np.ones(1), raising=False)
+    return lambda: float(math.table[0]), lambda: math.table.fill(5)
+
+
+@way
+def long_list_of_a_library(patch, folder):
+    patch.setattr(math, "table", [1] + [0] * 999, raising=False)
+    return lambda: sum(math.table), lambda: math.table.__setitem__(500, 4)
+
+
+@way
+def weak_container_of_a_library(patch, folder):
+    settings, name, change = _hidden()
+    patch.setattr(math, "table", weakref.WeakValueDictionary(a=settings), raising=False)
+    return lambda: getattr(math.table["a"], name), change
 
 
 @way

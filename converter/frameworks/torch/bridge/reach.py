@@ -7,6 +7,7 @@ piece of code starts, and as the log shows a read.
 from __future__ import annotations
 
 import contextlib
+import sys
 import types
 from collections.abc import Container, Iterator
 from typing import Any
@@ -23,7 +24,7 @@ from converter.frameworks.torch.bridge.holders import Holder
 from converter.frameworks.torch.bridge.materialising import Materialiser
 from converter.guards.framework import Framework, is_numpy
 from converter.guards.hints import Hints
-from converter.guards.reads import Reads
+from converter.guards.reads import Outer, Reads
 from converter.guards.walk import Walk
 from converter.python import starts
 from converter.python.names import definition_of, names_in
@@ -92,6 +93,7 @@ class Reach(Reads):
                 yield
         finally:
             state.reads = before
+            self._lookout.stop()
         if self._failure is not None:  # The user's code has caught it.
             raise self._failure
         for label, holder in self._printer.sealed:
@@ -126,6 +128,14 @@ class Reach(Reads):
             with self._walking_on():
                 self._walk.code.learn(hints)
                 self._walk.code.follow_names(code, namespace)
+            self._lookout.on_start(code, namespace)
+
+    def _guard(self, outer: Outer) -> None:
+        # Compiling imports more, so only the modules that the code spells count.
+        if outer.value is sys.modules and (outer.is_read_whole or not outer.keys):
+            outer.is_read_whole = False
+            outer.keys |= {"sys", *self._walk.code.strings}
+        super()._guard(outer)
 
     def restore(self) -> None:
         for holder in reversed([*(holder for _, holder in self._printer.sealed), *self.holders]):
