@@ -32,7 +32,7 @@ class Lookout:
 
     def on_start(self, code: CodeType, namespace: dict[str, Any]) -> None:
         if not is_generated(code):
-            values = (namespace.get(name) for name in code.co_names)
+            values: list[Any] = [namespace.get(name) for name in code.co_names]
             aliases = (value.__name__ for value in values if type(value) in _ROUTINES)
             names = {*code.co_names, *code.co_freevars, *aliases}
             self._is_wanted |= not names.isdisjoint(effects.OUTSIDE_NAMES)

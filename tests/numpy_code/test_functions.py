@@ -38,7 +38,8 @@ DTYPES = "float64 float32 int64 uint8 bool complex128".split()
 SIGNED = {
     call
     for call in ALL
-    if (call in UFUNC_CALLS or re.match(r"np.round|v [*/%]", call)) and not re.search("max|min", call)
+    if (call in UFUNC_CALLS or re.match(r"np.round|v [*/%]", call))
+    and not re.search("max|min", call)
 }
 #: What these make of an infinity depends on the build of LAPACK. Some never return.
 BY_LAPACK = re.compile(r"linalg\.(?!norm\(v|vec|outer|matmul|cross|tensordot|trace)|polyfit")

@@ -1,4 +1,4 @@
-"""Finds the arithmetic whose result goes only to `%` or `&`, so that a staged int may wrap in it."""
+"""Finds the arithmetic whose result goes only to `%` or `&`, where a staged int may wrap."""
 
 from __future__ import annotations
 

@@ -11,19 +11,22 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter.backends.protocol import Backend
 from converter.errors import Location
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds
-from converter.runtime.values.kinds import Builder, Computed, Filled, Merging, Typed
+from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.number import numbers, ranges
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 from converter.state import log, tree
 from converter.state.markers import UNNEEDED
 from converter.state.places import Variables
+
+if TYPE_CHECKING:
+    from converter.runtime.values.merging.merge import Join
 
 _DIGITS = {"float64": 53, "complex128": 53, "float16": 11, "bfloat16": 8}
 _NOT_AN_ARRAY = (
@@ -84,7 +87,7 @@ def stored_form(backend: Backend, value: Any) -> Form | None:
         own = backend.type_of(value)
         dtype, is_scalar = own.dtype, own.shape == ()
     kind = next((number for number in PYTHON_NUMBERS if number.__name__ in dtype), None)
-    return kind and Form(kind, dtype, is_scalar)
+    return None if kind is None else Form(kind, dtype, is_scalar)
 
 
 def is_stored_form(backend: Backend, *flags: Any) -> Any:
@@ -92,7 +95,7 @@ def is_stored_form(backend: Backend, *flags: Any) -> Any:
     return conditions.negate(backend, functools.reduce(either, flags, False))
 
 
-def merged(join: Merging, values: Sequence[Any], build: Builder, dtype: str | None) -> Builder:
+def merged(join: Join, values: Sequence[Any], build: Builder, dtype: str | None) -> Builder:
     """`build` makes the merged value, of this dtype. The result also gives it its forms."""
     backend, real = join.backend, [value for value in values if value is not UNNEEDED]
     if not backend.has_python_numbers or state.session.is_numba or Typed in map(type, real):
@@ -140,7 +143,7 @@ def merged(join: Merging, values: Sequence[Any], build: Builder, dtype: str | No
     return with_forms if flags else build
 
 
-def _flag(join: Merging, values: Sequence[Any], members: list[tuple[int, Form, Any]]) -> Builder:
+def _flag(join: Join, values: Sequence[Any], members: list[tuple[int, Form, Any]]) -> Builder:
     def on(path: int) -> Any:
         own = [flag for at, _, flag in members if at == path]
         if len(own) < 2:

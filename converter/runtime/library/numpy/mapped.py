@@ -105,7 +105,8 @@ def _by_parameter(name: str, args: Any, kwargs: dict[str, Any]) -> dict[str, Any
 def _by_layer(framework: Framework, entry: table.Listed, given: dict[str, Any], call: Any) -> Any:
     name, signature, asked = entry.name, _signature(entry.name), given.pop("dtype", None)
     function, data = framework.function(name), _data(framework, entry, signature, given)
-    dtypes = [leaf.dtype for leaf in tree.leaves(data) if type(leaf) is Operand]
+    operands = [leaf for leaf in tree.leaves(data) if type(leaf) is Operand]
+    dtypes = [operand.dtype for operand in operands]
     dtype = entry.rule(np.result_type(*dtypes) if dtypes else np.dtype(np.float64))
     if asked is not None:
         dtype = np.dtype(asked) if entry.keeps_dtype or np.dtype(asked).kind in "fc" else dtype

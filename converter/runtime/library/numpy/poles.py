@@ -73,7 +73,9 @@ def mended(framework: Framework, ufunc: np.ufunc, inputs: list[Tensor], result: 
     is_doubtful = ~run("isfinite", result)
     for x in inputs:
         is_doubtful = is_doubtful | ~run("isfinite", x)
-    result = run("where", run("take", framework.constant(are_alike), cell) & is_doubtful, value, result)
+    result = run(
+        "where", run("take", framework.constant(are_alike), cell) & is_doubtful, value, result
+    )
     if ufunc.__name__ in _QUOTIENTS:
         has_value = run("take", framework.constant(~np.isnan(values).any(axis=1)), cell)
         error = NotImplementedError(f"`scipy.special.{ufunc.__name__}` is not staged at this pole")

@@ -135,6 +135,6 @@ def elementwise_order(operands: list[Operand], asked: str | None = None) -> tupl
     shapes = [[min(n, 2) if type(n) is int else 2 for n in o.shape] for o in operands]
     arrays = [_in_order_of(o, shape, bool) for o, shape in zip(operands, shapes, strict=True)]
     with contextlib.suppress(ValueError):
-        walk = np.nditer([*arrays, None], ["zerosize_ok"], order=asked or "K")  # type: ignore[arg-type, list-item]
+        walk = np.nditer([*arrays, None], ["zerosize_ok"], order=asked or "K")  # type: ignore[call-overload]
         return order_of(walk.operands[-1])
     return ()

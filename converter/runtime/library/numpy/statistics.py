@@ -146,12 +146,12 @@ for _prefix in "", "nan":
 @defines("partition", "sort")
 def _partition(framework: Framework, a: Any, kth: Any, axis: Any = -1, **_: Any) -> Any:
     """NumPy leaves the order of the other items open."""
-    return np.sort(as_staged(framework, a), axis)
+    return np.sort(array_of(framework, a), axis)
 
 
 @defines("argpartition", "argsort")
 def _argpartition(framework: Framework, a: Any, kth: Any, axis: Any = -1, **_: Any) -> Any:
-    return np.argsort(as_staged(framework, a), axis)
+    return np.argsort(array_of(framework, a), axis)
 
 
 def _spread(framework: Framework, a: Any, *, root: bool, **options: Any) -> Any:
@@ -159,9 +159,11 @@ def _spread(framework: Framework, a: Any, *, root: bool, **options: Any) -> Any:
     ddof = options.pop("ddof", options.pop("correction", 0))
     if not framework_among([ddof]) and ddof <= 1:
         return NotImplemented
-    array = as_staged(framework, a)
-    kept = {key: options[key] for key in ("axis", "keepdims", "where") if key in options}
-    count = np.sum(as_staged(framework, np.ones_like(array, np.intp)), **kept)
+    array = array_of(framework, a)
+    kept: dict[str, Any] = {
+        key: options[key] for key in ("axis", "keepdims", "where") if key in options
+    }
+    count = np.sum(array_of(framework, np.ones_like(array, np.intp)), **kept)
     variance = np.var(array, **options) * count / np.maximum(count - array_of(framework, ddof), 0)
     return np.sqrt(variance) if root else variance
 

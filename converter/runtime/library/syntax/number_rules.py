@@ -169,9 +169,8 @@ def _of_ints(
     if wrapped and operation is operator.mod:
         result = _remainder(backend, operands[0], divisor, result)
     elif wrapped and masks and (not may_wrap or ranges.of(backend, masks[0])[0] >= 0):
-        number_errors.require_unwrapped(
-            backend, *wrapped, number_errors.is_negative(backend, *masks)
-        )
+        is_negative = number_errors.is_negative(backend, masks[0])
+        number_errors.require_unwrapped(backend, wrapped[0], is_negative)
     elif may_wrap and (wrapped or overflow.is_possible(backend, operation, operands)):
         numbers.number_of(result).unreduced = operation, operands
         return result

@@ -79,9 +79,9 @@ def stretched(backend: Backend, given: Sequence[Any]) -> list[Any]:
         if not _may_stretch(sizes):
             continue
         traced = {at: size for at, size in enumerate(sizes) if type(size) is not int}
-        length = most = next((n for n in sizes if type(n) is int and n != 1), None)
+        length = next((n for n in sizes if type(n) is int and n != 1), None)
+        most = max(given[at].values.shape[-back] for at in traced) if length is None else length
         if length is None:
-            most = max(given[at].values.shape[-back] for at in traced)
             for size in traced.values():
                 length = (
                     size if length is None else scalars.select(backend, length == 1, size, length)
@@ -93,7 +93,8 @@ def stretched(backend: Backend, given: Sequence[Any]) -> list[Any]:
             values, own = parts_of(results[at])
             axis, shape = len(own) - back, values.shape
             first, whole = (
-                padding.resized(values, (*shape[:axis], n, *shape[axis + 1 :])) for n in (1, most)
+                padding.resized(values, (*shape[:axis], n, *shape[axis + 1 :]))
+                for n in (1, most)
             )
             own = (*own[:axis], None if type(length) is int else length, *own[axis + 1 :])
             values = padding.padded(backend.apply("where", size == 1, first, whole), own)

@@ -37,7 +37,7 @@ Span = tuple[int, int]
 
 
 class Drift(NamedTuple):
-    """An int is the one that a loop carried into this iteration plus `step`, or else is in `reset`."""
+    """An int is what its loop carried into this iteration plus `step`, or else is in `reset`."""
 
     step: Span
     #: The step may be made again in each iteration of an inner loop of unknown length.
@@ -46,7 +46,7 @@ class Drift(NamedTuple):
 
 
 class Doubt(enum.IntEnum):
-    """JAX passes a Python number and a weak array alike, and only the number has Python's errors."""
+    """JAX passes a Python number and a weak array alike. Only the number has Python's errors."""
 
     NONE = 0
     #: It comes from an argument that was a number in the call that is being traced.
