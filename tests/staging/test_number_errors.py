@@ -9,7 +9,6 @@ import pytest
 
 from converter import convert, function
 
-FRAMEWORKS = ["jax", "torch", "tensorflow"]
 MOST = 2**63 - 1
 INTS = [0, 1, -1, 2, -3, 7, 63, 64, 2**31, -(2**32) - 1, 3037000500, 2**62, MOST, -MOST - 1]
 FLOATS = [0.0, -0.0, 0.5, -1.0, 1.0, -2.5, 3.0, 800.0, -1e200, 1e300, math.inf, -math.inf, math.nan]
@@ -37,14 +36,12 @@ def assert_as_python(fn, framework, inputs, may_overflow=True):
             assert repr(got) == repr(want), args
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize("name", "add sub mul floordiv mod truediv".split())
 def test_two_ints(framework, name):
     operation = getattr(operator, name)
     assert_as_python(lambda a, b: operation(a, b), framework, itertools.product(INTS, INTS))
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize("name", "lshift rshift pow".split())
 def test_shifts_and_powers(framework, name):
     operation, counts = getattr(operator, name), [0, 1, 2, 31, 62, 63, 64, 65, 200]
@@ -72,7 +69,6 @@ def test_an_int_and_a_constant(fn):
     assert_as_python(fn, "jax", zip([*INTS, 3037000499, 2**21, -(2**21), 2**21 - 1, 2**31 - 1]))
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize("name", "truediv floordiv mod pow".split())
 def test_two_floats(framework, name):
     operation = getattr(operator, name)
@@ -99,7 +95,6 @@ def test_math_of_two(name):
     assert_as_python(lambda a, b: operation(a, b), "jax", itertools.product(FLOATS, FLOATS))
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_float_that_is_no_int(framework):
     assert_as_python(lambda x: int(x), framework, zip(FLOATS))
     assert_as_python(lambda x: round(x), framework, zip(FLOATS))
@@ -118,7 +113,6 @@ def fnv(a, b, m):
     return a
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize(
     "fn",
     [

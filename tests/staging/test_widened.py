@@ -8,7 +8,6 @@ import pytest
 
 from converter import convert, function
 
-FRAMEWORKS = ["jax", "torch", "tensorflow"]
 
 
 def outcome(run, *args):
@@ -88,7 +87,6 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize("name", CASES)
 def test_as_python(framework, name):
     assert_as_python(CASES[name][0], framework, *CASES[name][1])
