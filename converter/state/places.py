@@ -330,6 +330,7 @@ class Opaque(Owner):
     ) -> None:
         self.target, self.complaint = target, complaint
         self._fingerprint, self._restore = fingerprint, restore
+        self.can_reset = restore is not None
 
     def read(self) -> Contents:
         return {None: self._fingerprint()}

@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE: the programs' asserts are a user's.
 """
 
+import itertools
 import math
 import random
 import warnings
@@ -10,7 +11,7 @@ import warnings
 import numpy as np
 import pytest
 
-from converter import ConversionWarning, convert, explain
+from converter import ConversionWarning, StagingError, convert, do_not_convert, explain
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -431,3 +432,16 @@ def test_a_state_that_starts_as_an_argument_and_becomes_a_new_array():
         short, long = (len(str(jax.make_jaxpr(traced(n))(np.ones(3)))) for n in (100, 400))
         np.testing.assert_allclose(jax.jit(traced(100))(np.ones(3)), rollout(np.ones(3), 100))
     assert long < 1.2 * short
+
+
+def test_an_attempt_that_has_advanced_an_iterator_is_not_passed_over():
+    steps = itertools.count()
+    slope = jax.grad(do_not_convert(lambda x: (x * x).sum() * next(steps)))
+
+    def descend(x):
+        for _ in range(40):
+            x = x - slope(x) / 999
+        return x
+
+    with pytest.raises(StagingError, match="is an iterator from outside"):
+        jax.jit(convert(descend))(X)

@@ -176,7 +176,8 @@ def _require_carriable(journal: Journal, changes: Changes, where: Location) -> N
     for identity, contents in changes.contents.items():
         saved = journal.saved[identity]
         if isinstance(saved.owner, Opaque):
-            raise StagingError(saved.owner.complaint.format(name_of(saved.owner)), where)
+            error = StagingError if saved.owner.can_reset else CannotUndo
+            raise error(saved.owner.complaint.format(name_of(saved.owner)), where)
         if isinstance(saved.owner, Entries) and Entries.moved(saved.contents, contents):
             raise order_is_traced(saved.owner, where)
 
@@ -191,6 +192,10 @@ def order_is_traced(owner: Owner, where: Location) -> StagingError:
 
 class Promoted(Exception):
     """A container has become one of traced length, so the block has to be traced again."""
+
+
+class CannotUndo(StagingError):
+    """Unconverted code has changed something for good, so no other way may be tried."""
 
 
 class NotYetGrowing(StagingError):

@@ -12,6 +12,7 @@ from converter.runtime.control.branching.branches import SiteBranch, nothing, un
 from converter.runtime.control.looping.carry import MOST_UNROLLED, Carry, CarryError
 from converter.runtime.control.looping.loop_options import LoopOptions
 from converter.runtime.core import catching, checks, conditions
+from converter.runtime.control.recording import CannotUndo
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.jumps import Jump, without
 from converter.runtime.core.session import observe, state
@@ -27,6 +28,8 @@ def failure_of(stage: Callable[[], object], kind: Any = StagingError) -> Staging
     observe("checkpoint", stage)
     try:
         stage()
+    except CannotUndo:
+        raise
     except kind as error:
         clear_pending_error()
         observe("rewind", stage)
