@@ -3,14 +3,14 @@
 import pytest
 from sources import define
 from staging_cases import on_every_target
-from targets import assert_same, compile_once, on_numpy
+from targets import Compiled
 
 
 def fails_with_all_checks(message, good, *bad):
     def make_test(program):
         def test(target):
-            compiled = compile_once(target, program, good, checks="all")
-            assert_same(compiled(*good), on_numpy(program, good))
+            compiled = Compiled(target, program, good, checks="all")
+            compiled.assert_agrees(good)
             for arguments in bad:
                 with pytest.raises(Exception, match=message):
                     compiled(*arguments)
@@ -30,7 +30,7 @@ def test_indices(xp, a, i, j):
     return a[..., j] + (a[j, 0] if j < 2 and j >= 0 else 0.0)
 
 
-@fails_with_all_checks(r"OverflowError: the result of `\*` does not fit int", (12,), (21,))
+@fails_with_all_checks(r"OverflowError: The result of `\*` does not fit int", (12,), (21,))
 def test_overflow(xp, n):
     product = 1
     for i in range(1, n + 1):
@@ -61,7 +61,7 @@ def test_domains(xp, x, y):
 )
 def test_overflow_is_found_at_the_exact_limit(expression, fits, overflows):
     f = define(f"def f(xp, a, b):\n    return {expression}")
-    compiled = compile_once("jax", f, fits, checks="all")
+    compiled = Compiled("jax", f, fits, checks="all")
     assert compiled(*fits) == f(None, *fits)
     with pytest.raises(Exception, match="OverflowError"):
         compiled(*overflows)

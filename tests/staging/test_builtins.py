@@ -2,7 +2,7 @@ import functools
 import math
 
 from staging_cases import on_every_target, stages
-from targets import compile_once
+from targets import Compiled
 
 NAN = float("nan")
 
@@ -62,7 +62,7 @@ def test_print_happens_at_run_time(target, capfd):
             n -= 1
         return n
 
-    compiled = compile_once(target, program, (1,))
+    compiled = Compiled(target, program, (1,))
     assert "saw" not in capfd.readouterr().out
     compiled(3)
     assert capfd.readouterr().out == ("saw: tensor(2)\n" if "torch" in target else "saw: 2\n")

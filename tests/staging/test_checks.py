@@ -1,7 +1,7 @@
 """`assert` and `raise` on traced values. PYTEST_DONT_REWRITE: these are a user's asserts."""
 
 from staging_cases import fails_at_run_time, on_every_target
-from targets import compile_once
+from targets import Compiled
 
 from converter import set_loop_options
 
@@ -76,4 +76,4 @@ def test_checks_can_be_left_out(target):
             raise ValueError
         return x * 2
 
-    assert compile_once(target, program, (1.0,), checks=False)(-10.0) == -20.0
+    assert Compiled(target, program, (1.0,), checks=False)(-10.0) == -20.0

@@ -6,7 +6,7 @@ import numbers
 import threading
 
 from staging_cases import on_every_target, refused, stages
-from targets import compile_once
+from targets import Compiled
 
 
 @stages([1.0, -2.0], [1.0, 2.0])
@@ -53,7 +53,7 @@ def test_text_prints_with_its_format_however_it_is_made(target):
         print(message + "!", "%3d%%" % n, "{0:>4}|{k}".format(int(n), k=[int(n)]), sep=" / ")  # noqa: UP031, UP032
         return x
 
-    compiled = compile_once(target, program, (1.0, 1))
+    compiled = Compiled(target, program, (1.0, 1))
     with contextlib.redirect_stdout(io.StringIO()) as out:
         compiled(3.0, 7)
     assert out.getvalue() == "x=3.00! /   7% /    7|[7]\n"

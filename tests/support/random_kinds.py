@@ -1,6 +1,7 @@
-"""Random programs whose state is more than ints: bools, text, choices, views and exceptions."""
+"""Random programs whose state is more than ints: bools, text, choices, views, errors and so on."""
 
 import enum
+import math
 
 import numpy as np
 from random_programs import Box, Numeric, indent
@@ -42,6 +43,8 @@ def paths(n):
 
 NAMES = {
     "np": np,
+    "math": math,
+    "ROW": [3, 1, 4, 1, 5, 0, 2],
     "TABLE": {0: 3, 1: 5, 4: 1},
     **{thing.__name__: thing for thing in (Box, Mode, Spent, double, successor, spend, gcd, paths)},
 }
@@ -55,6 +58,10 @@ GROUPS = {
     "exceptions": [],
     "recursion": [],
     "growth": ["items = [1]"],
+    "accumulators": ["total, least = 0, np.inf"],
+    "tables": ["rows, sums = [np.zeros(2, int)], {0: np.ones(2, int)}", "kept = rows[0]"],
+    "big": ["big = 12345"],
+    "errors": [],
 }
 RESULTS = {
     "bools": "flag",
@@ -63,6 +70,9 @@ RESULTS = {
     "aliases": "other.n, held is box, pair, same[0]",
     "views": "grid.tolist()",
     "growth": "len(items), sum(items)",
+    "accumulators": "float(np.sum(total + 1)), float(least)",
+    "tables": "len(rows), int(rows[0].sum()), int(rows[-1][0]), int(sums[0][1]), int(kept[0])",
+    "big": "big",
 }
 
 
@@ -240,6 +250,46 @@ class Mixed(Numeric):
     def value_of_recursion(self):
         # A recursion that may raise to a handler outside it is refused, and `gcd` divides.
         return self.one_of(*["gcd(@, @)"] * (not self.in_try), "paths(@ % 5)")
+
+    def value_of_accumulators(self):
+        return self.one_of("np.sum(total + 1) % 7", "np.size(total)", "min(least, @) % 7")
+
+    def test_of_accumulators(self):
+        return self.one_of("least > @", "np.sum(total) > 2", "isinstance(least, float)")
+
+    def statement_of_accumulators(self, depth, in_loop):
+        return self.lines(
+            "total = total + @ / 2",
+            "total = total + np.arange(2) * @",
+            "total = total % 5",
+            "total = $",
+            "least = min(least, $)",
+        )
+
+    def value_of_tables(self):
+        return self.one_of("rows[-1][@ % 2] % 7", "kept[0] % 7", "sums[0].sum() % 7", "len(sums)")
+
+    def statement_of_tables(self, depth, in_loop):
+        return self.lines(
+            "if len(rows) < 8:\n    rows.append(np.full(2, $))",
+            "rows[-1][@ % 2] = $",
+            "rows[0] += @",
+            "kept[0] = $",
+            "sums[0][1] += @",
+        )
+
+    def value_of_big(self):
+        return self.one_of("big % 7", "big * big % 1000003 % 7", "(big << 20) & 7")
+
+    def statement_of_big(self, depth, in_loop):
+        return self.lines(
+            "big = (big * 1103515245 + $) % 2147483647",
+            "big = big * big % 999999937",
+            "big = (big * 65599 + $) & 0x3FFFFFFF",
+        )
+
+    def value_of_errors(self):
+        return self.one_of("@", "@", "9 // (int(@) - 6)", "math.sqrt(int(@) % 9 - 1)", "ROW[@]")
 
     def value_of_growth(self):
         return self.one_of("len(items) % 7", "items[-1]", "max(items)", "items.count(@) % 7")

@@ -5,9 +5,10 @@ import re
 
 import pytest
 from respelling import RESPELLINGS, respelt
-from targets import TARGETS, assert_same, assert_stages, compile_once, on_numpy
+from targets import TARGETS, Compiled, assert_stages
 
 from converter import StagingError
+from converter.runtime.control.looping import rolling
 
 
 def on_every_target(gaps=None, targets=tuple(TARGETS)):
@@ -24,16 +25,34 @@ def _tuples(inputs):
     return [arguments if type(arguments) is tuple else (arguments,) for arguments in inputs]
 
 
+def roll_from(monkeypatch, length):
+    """Move the length from which loops are rolled, so that a loop is on its other side."""
+    usual = rolling.shortest_rolled
+    monkeypatch.setattr(rolling, "shortest_rolled", lambda *site: usual(*site) and length)
+    for name in "_SHORTEST", "_WITH_BRANCHES", "_WHILE_PATIENCE":
+        monkeypatch.setattr(rolling, name, length)
+
+
+ROLL_LENGTHS = {"rolled": 2, "unrolled": 200}
+
+
 def stages(*inputs, gaps=None, **options):
-    """The program is compiled once, and agrees with NumPy on each input. So do its respellings."""
+    """The program is compiled once, and agrees with NumPy on each input.
+
+    So do its respellings, and so it does whether its loops are rolled or not.
+    """
 
     def make_test(program):
-        def test(target):
-            target, _, respelling = target.partition("+")
-            spelt = respelt(program, respelling) if respelling else program
+        def test(target, monkeypatch):
+            target, _, variant = target.partition("+")
+            if variant in ROLL_LENGTHS:
+                roll_from(monkeypatch, ROLL_LENGTHS[variant])
+            spelt = respelt(program, variant) if variant in RESPELLINGS else program
             assert_stages(target, spelt, _tuples(inputs), **options)
 
-        return on_every_target(gaps, [*TARGETS, *(f"jax+{name}" for name in RESPELLINGS)])(test)
+        has_loop = re.search(r"^ *(for|while) .*:$", inspect.getsource(program), re.M)
+        variants = [*RESPELLINGS, *(ROLL_LENGTHS if has_loop else ())]
+        return on_every_target(gaps, [*TARGETS, *(f"jax+{name}" for name in variants)])(test)
 
     return make_test
 
@@ -43,11 +62,11 @@ def fails_at_run_time(message, good, bad, gaps=None, **options):
 
     def make_test(program):
         def test(target):
-            compiled = compile_once(target, program, _tuples(good)[0], **options)
+            compiled = Compiled(target, program, _tuples(good)[0], **options)
             with pytest.raises(Exception, match=message):
                 compiled(*_tuples([bad])[0])
             for arguments in _tuples(good):
-                assert_same(compiled(*arguments), on_numpy(program, arguments))
+                compiled.assert_agrees(arguments)
 
         return on_every_target(gaps)(test)
 
@@ -67,7 +86,7 @@ def refused(message, *inputs, right_on=(), gaps=None, **options):
             # `torch.compile` wraps whatever is raised while it traces.
             expected = Exception if target == "torch-compile" else StagingError
             with pytest.raises(expected, match=message) as caught:
-                compile_once(target, program, _tuples(inputs)[0], **options)
+                Compiled(target, program, _tuples(inputs)[0], **options)
             source, first = inspect.getsourcelines(program)
             filename = re.escape(program.__code__.co_filename)
             line = int(re.search(filename + r", line (\d+), in", str(caught.value))[1])

@@ -112,7 +112,7 @@ def target_named(name):
 
 
 def plain(result):
-    if result is None or isinstance(result, str):
+    if result is None or type(result) in (str, bool, int, float, complex):
         return result
     if isinstance(result, dict):
         return {key: plain(value) for key, value in result.items()}
@@ -121,7 +121,12 @@ def plain(result):
     return np.asarray(result.detach() if hasattr(result, "detach") else result)
 
 
+def _rank(dtype):
+    return "bifc".index(dtype.kind.replace("u", "i").replace("V", "f"))
+
+
 def assert_same(got, want):
+    """Widths are each framework's own, so dtypes agree in kind, and floats to the narrower's."""
     if isinstance(want, dict):
         assert got.keys() == want.keys()
         got, want = [got[key] for key in want], list(want.values())
@@ -132,27 +137,50 @@ def assert_same(got, want):
     elif want is None or isinstance(want, str):
         assert got == want
     else:
+        got, want = np.asarray(got), np.asarray(want)
         assert got.shape == want.shape, (got, want)
-        np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=2e-4, atol=1e-5)
+        # A scalar leaves in the widest type that it has on any path.
+        ranks = _rank(got.dtype), _rank(want.dtype)
+        assert ranks[0] == ranks[1] or ranks[0] > ranks[1] and not want.ndim, (got, want)
+        if want.dtype.kind in "fc":
+            precision = max(np.finfo(each.dtype).eps for each in (got, want))
+            np.testing.assert_allclose(got, want, precision**0.6, 10 * precision)
+        else:
+            assert got.tolist() == want.tolist()
 
 
-def compile_once(target_name, function, example, **options):
+class Compiled:
     """`function(xp, *args)` converted and compiled. It cannot be traced again."""
-    target = target_named(target_name)
 
-    def tensors(arguments):
-        return [target.tensor(as_numpy(argument)) for argument in arguments]
+    def __init__(self, target_name, function, example, **options):
+        self._target, self._function = target_named(target_name), function
+        self._run = self._target.stage(convert(function, **options), self._tensors(example))
 
-    compiled = target.stage(convert(function, **options), tensors(example))
-    return lambda *arguments: plain(to_python(compiled(*tensors(arguments))))
+    def _tensors(self, arguments):
+        return [self._target.tensor(as_numpy(argument)) for argument in arguments]
 
+    def __call__(self, *arguments):
+        self._given = self._tensors(arguments)
+        return plain(to_python(self._run(*self._given)))
 
-def on_numpy(function, arguments):
-    return plain(function(NUMPY, *map(as_numpy, arguments)))
+    def assert_agrees(self, arguments):
+        """With plain Python: in its result and written arrays, or in the class of its error."""
+        arrays = [as_numpy(argument) for argument in arguments]
+        try:
+            want = plain(self._function(NUMPY, *arrays))
+        except Exception as error:
+            with pytest.raises(Exception, match=type(error).__name__):
+                self(*arguments)
+            return
+        assert_same(self(*arguments), want)
+        if isinstance(self._target, TorchExport):  # The others' arrays are immutable.
+            for tensor, array in zip(self._given, arrays, strict=True):
+                if array.ndim:
+                    assert_same(plain(tensor), array)
 
 
 def assert_stages(target_name, function, inputs, **options):
     """Compiled for the first input, it agrees with plain Python on all of them."""
-    compiled = compile_once(target_name, function, inputs[0], **options)
+    compiled = Compiled(target_name, function, inputs[0], **options)
     for arguments in inputs:
-        assert_same(compiled(*arguments), on_numpy(function, arguments))
+        compiled.assert_agrees(arguments)
