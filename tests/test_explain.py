@@ -1,6 +1,7 @@
 import html
 import io
 import math
+import queue
 import re
 import runpy
 import sys
@@ -147,10 +148,9 @@ def test_without_arrays_the_function_runs_once():
     }
 
 
-def test_a_body_that_is_traced_again_is_counted_once(one, capsys):
-    @do_not_convert
-    def trace_counter():
-        print(end=".")
+def test_a_body_that_is_traced_again_is_counted_once(one):
+    traces = queue.SimpleQueue()  # Its state is in C, so a change is not undone.
+    trace_counter = do_not_convert(lambda: traces.put(None))
 
     def widen(x, scales=True):
         a = b = 0
@@ -163,7 +163,7 @@ def test_a_body_that_is_traced_again_is_counted_once(one, capsys):
         return a
 
     found = marks(explain(widen, one))
-    assert len(capsys.readouterr().out) > 1
+    assert traces.qsize() > 1
     assert found["for _ in range(4):"] == ["unrolled 4 times"]
     assert found["if scales:"] == ["Python: true 4 times"]
 

@@ -152,6 +152,10 @@ class WriteHooks:
         """Gives what tells, later in the same block, whether an array has been written in place."""
         return lambda: False
 
+    def last_write(self, array: Any) -> object:
+        """Changes with each staged write to the memory of `array`."""
+        return None
+
     def write_unless(self, flag: Any, until: contextlib.ExitStack) -> Callable[[], bool]:
         """Make writes in place have no effect where the traced `flag` holds, until `until` closes.
 

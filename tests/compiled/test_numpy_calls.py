@@ -303,7 +303,7 @@ def test_verify_compares_with_numpy(on_jax):
     memory = np.zeros(4)
     report = verify(shift, [(memory[:3], memory[1:])], framework="jax")
     assert "ran uncompiled" in report.text and not memory.any()
-    with pytest.raises(AssertionError, match="in `result`"):
+    with pytest.raises(AssertionError, match="raised OverflowError"):
         verify(lambda n: n**n, [(30,)], framework="jax")
 
 

@@ -38,7 +38,7 @@ def in_an_endless_loop(x):
 
 
 def in_a_lookup(x):
-    return x * [10.0, 20.0][int(x[2]) - 2]
+    return x * [10.0, 20.0][int(x[2] > 2) + 2 * int(x[2] != 3)]
 
 
 PROGRAMS = [at_the_top, returns_its_argument, in_an_idle_branch, in_an_endless_loop, in_a_lookup]

@@ -163,7 +163,7 @@ def assert_calls_agree(framework, calls, dtype):
         for _, text in differences(framework, call, inputs_of(dtype))
         if not text.startswith("refused")
     ]
-    assert found == []
+    assert not found, "\n".join(found)
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "empty"])

@@ -68,11 +68,8 @@ def test_a_view_of_the_frameworks_array_misses_no_write(framework):
         x[0] = 9
         return view * 1
 
-    if framework == "torch":
-        assert compiled(framework, f, (V,), numpy=False)(V)[0] == 9
-    else:
-        with pytest.raises(StagingError, match="has had an item write"):
-            compiled(framework, f, (V,), numpy=False)
+    with pytest.raises(StagingError, match="has been written to"):
+        compiled(framework, f, (V,), numpy=False)
 
 
 def test_an_operand_that_was_read_before_a_write_is_refused(jax):

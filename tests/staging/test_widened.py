@@ -9,7 +9,6 @@ import pytest
 from converter import convert, function
 
 
-
 def outcome(run, *args):
     try:
         with warnings.catch_warnings():

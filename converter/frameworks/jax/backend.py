@@ -99,7 +99,7 @@ class JaxBackend(Backend):
     def was_a_number(self, value: Any) -> bool:
         given = versions.arguments_of_jit(value)
         return given is not None and not any(
-            isinstance(x, jax.Array) and x.weak_type and not x.shape for x in jax.tree.leaves(given)
+            getattr(x, "weak_type", False) and not x.shape for x in jax.tree.leaves(given)
         )
 
     def alias(self, value: Any) -> Any:

@@ -308,6 +308,10 @@ class TorchBackend(Backend):
             start = next(session.clock)
         return lambda: any(time > start for time in session.written_at.values())
 
+    def last_write(self, array: Any) -> object:
+        with staging() as session:
+            return session.written_at.get(session.storage_of(array))
+
     def write_unless(self, flag: Any, until: contextlib.ExitStack) -> Callable[[], bool]:
         session = until.enter_context(staging())
         session.skips_writes.append(flag)

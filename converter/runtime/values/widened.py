@@ -11,9 +11,10 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from converter.backends.protocol import Backend
+from converter.backends.values import ArrayType
 from converter.errors import Location
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.session import state
@@ -24,9 +25,6 @@ from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 from converter.state import log, tree
 from converter.state.markers import UNNEEDED
 from converter.state.places import Variables
-
-if TYPE_CHECKING:
-    from converter.runtime.values.merging.merge import Join
 
 _DIGITS = {"float64": 53, "complex128": 53, "float16": 11, "bfloat16": 8}
 _NOT_AN_ARRAY = (
@@ -52,6 +50,17 @@ class Form(NamedTuple):
 
 
 Forms = dict[Form, Any]
+
+
+class Join(Protocol):
+    """What is needed here of `merge.Join`."""
+
+    backend: Backend
+    is_loop: bool
+
+    def slot(self, values: Sequence[Any], kind: ArrayType, is_hidden: bool = False) -> Builder: ...
+
+    def unsettle(self) -> None: ...
 
 
 def forms_of(value: Any) -> Forms:
@@ -114,6 +123,8 @@ def merged(join: Join, values: Sequence[Any], build: Builder, dtype: str | None)
         if value is UNNEEDED or (own := stored_form(backend, value)) is None:
             continue
         forms = forms_of(value)
+        if main.dtype and own.kind is main.kind and main.is_scalar and _is_weak_argument(value):
+            continue
         is_own = Computed(functools.partial(is_stored_form, backend), (*forms.values(),))
         for form, flag in [*forms.items(), (own, is_own if forms else True)]:
             if form.sort != main.sort and not (form.kind is main.kind is bool and main.is_scalar):
@@ -129,18 +140,30 @@ def merged(join: Join, values: Sequence[Any], build: Builder, dtype: str | None)
                 may_be_rounded.add(form.sort)
             form = form._replace(constant=None)
         flags[form] = _flag(join, values, members)
+    # A loop's placeholder is at first taken for what the loop starts with.
+    is_misjudged = bool(join.is_loop and main.dtype and main.kind is not bool)
     if join.is_loop and len(values) == 3 and values[1] is not UNNEEDED:
         if {*map(repr, flags)} != {*map(repr, forms_of(values[1]))}:
+            join.unsettle()
+        elif is_misjudged and numbers.known_of(values[1]).is_python:
             join.unsettle()
 
     def with_forms(filled: Filled) -> Any:
         value, forms = build(filled), {form: flag(filled) for form, flag in flags.items()}
+        if is_misjudged and numbers.known_of(value).is_python:
+            if all(value is not given for given in values):
+                numbers.number_of(value).is_python = False
         for form, flag in forms.items():
             if form.sort in may_be_rounded and form.constant is None:
                 require_exact(backend, value, flag)
         return note(value, forms)
 
-    return with_forms if flags else build
+    return with_forms if flags or is_misjudged else build
+
+
+def _is_weak_argument(value: Any) -> bool:
+    """Beside the framework's arrays it is one of them, as it is without conversion."""
+    return numbers.known_of(value).is_python and not numbers.known_of(value).is_certain
 
 
 def _flag(join: Join, values: Sequence[Any], members: list[tuple[int, Form, Any]]) -> Builder:

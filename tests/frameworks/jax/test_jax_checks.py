@@ -129,9 +129,9 @@ def test_function_needs_no_callback_even_inside_jaxs_own_control_flow():
     raises("too large", jax.jit(jax.jacfwd(f)), jnp.float32(100))
 
 
-def test_a_check_of_our_own_is_left_out_of_an_export():
+def test_an_optional_check_is_left_out_of_an_export():
     def f(x):
-        BACKEND.check(x > 0, Message(Check("ours", is_users=False)))
+        BACKEND.check(x > 0, Message(Check("ours", is_users=False, is_optional=True)))
         return x * 2
 
     run = jax.jit(f)
@@ -210,11 +210,11 @@ def test_function_raises_the_users_error_with_the_values_of_the_first_failure():
     raises("OutOfRange: 9.0 is above 5", jax.jit(jax.vmap(convert(total))), lanes)
 
 
-def test_only_the_users_checks_stop_an_export():
+def test_checks_stop_an_export():
     def pick(i):
         return [4.0, 5.0][i]
 
-    assert jax.export.export(jax.jit(convert(pick)))(0).call(1) == 5
+    assert jax.export.export(jax.jit(convert(pick, checks=False)))(0).call(1) == 5
     raises("IndexError", jax.jit(convert(pick)), 2)
     with pytest.raises(IndexError):
         function(pick)(jnp.int32(2))

@@ -2,9 +2,9 @@
 
 import functools
 import os
+import queue
 import subprocess
 import sys
-import tempfile
 import textwrap
 import warnings
 
@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from sources import define
 
-from converter import StagingError, convert, set_loop_options
+from converter import StagingError, convert, do_not_convert, set_loop_options
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -334,14 +334,13 @@ def test_tracing_does_not_double_with_each_level(header, is_numpy_code):
         for level in range(depth):
             loop = textwrap.indent(f"{body}\ns{level} += inner", "    ")
             body = f"s{level} = 0\n{header.format(level)}\n{loop}\ninner = s{level}"
-        count = tempfile.TemporaryFile()  # A file is written while tracing, and that is not undone.
-        counted = functools.partial(count.write, b"x")
+        count = queue.SimpleQueue()  # Its state is in C, so a change is not undone.
+        counted = do_not_convert(lambda: count.put(None) or 1)
         source = f"def f(x, n):\n{textwrap.indent(body, '    ')}\n    return inner"
         f = define(source.replace("counted(", "int(counted()) * ("), counted=counted)
         got = jax.jit(convert(f, numpy=is_numpy_code and "32-bit"))(jnp.ones(3), 2)
         np.testing.assert_allclose(got, f(np.ones(3), 2))
-        with count:
-            return count.tell() - 2**depth  # The others are from the run on NumPy.
+        return count.qsize() - 2**depth  # The others are from the run on NumPy.
 
     assert 0 < traces(6) <= 2.5 * traces(4)
 

@@ -115,10 +115,13 @@ def _written_parameters(func: Any) -> tuple[int | str, ...]:
     return _written_by_operator(name.partition(".")[0])
 
 
+_LEAVE_CONTENTS = frozenset("requires_grad_ detach_ share_memory_ and_ or_ not_".split())
+
+
 @functools.cache
 def _written_by_operator(name: str) -> tuple[int | str, ...]:
     """Positions and names. `requires_grad_` and its like change no contents."""
-    if not name.endswith("_") or name in ("requires_grad_", "detach_", "share_memory_"):
+    if not name.endswith("_") or name in _LEAVE_CONTENTS:
         return ()
     found: dict[int | str, None] = {0: None}
     for parameters in internals.overloads_of(name):

@@ -11,8 +11,8 @@ from converter.errors import StagingError, clear_pending_error
 from converter.runtime.control.branching.branches import SiteBranch, nothing, unless_jumped
 from converter.runtime.control.looping.carry import MOST_UNROLLED, Carry, CarryError
 from converter.runtime.control.looping.loop_options import LoopOptions
-from converter.runtime.core import catching, checks, conditions
 from converter.runtime.control.recording import CannotUndo
+from converter.runtime.core import catching, checks, conditions
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.jumps import Jump, without
 from converter.runtime.core.session import observe, state

@@ -10,8 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from converter.errors import StagingError
 from converter.runtime.core import guesses
-from converter.runtime.library.numpy import creation, indexing, mapped, rehearsal, ufuncs, views
-from converter.runtime.library.numpy.preconditions import require
+from converter.runtime.library.numpy import creation, indexing, mapped, ufuncs, views
+from converter.runtime.library.numpy.checking import rehearsal
+from converter.runtime.library.numpy.checking.preconditions import require
 from converter.runtime.library.numpy.table import handles
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
 from converter.runtime.values.numpy_array.framework import Framework, is_static

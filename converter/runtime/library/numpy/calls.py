@@ -10,15 +10,8 @@ from typing import Any
 import numpy as np
 
 from converter.errors import StagingError
-from converter.runtime.library.numpy import (
-    composed,
-    creation,
-    formulas,  # noqa: F401  # It adds to the table, as does `statistics`.
-    mapped,
-    rehearsal,
-    statistics,  # noqa: F401
-    ufuncs,
-)
+from converter.runtime.library.numpy import composed, creation, mapped, ufuncs
+from converter.runtime.library.numpy.checking import rehearsal
 from converter.runtime.library.numpy.table import HANDLERS, REHEARSED, TABLE, real_function
 from converter.runtime.values.numpy_array.framework import Framework
 

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from converter.runtime.core.session import state
 from converter.runtime.library.numpy import mapped, traced_order, views
-from converter.runtime.library.numpy.preconditions import require
+from converter.runtime.library.numpy.checking.preconditions import require
 from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
 from converter.runtime.values.growing import lengths
 from converter.runtime.values.number import affine, numbers

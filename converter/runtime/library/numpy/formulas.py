@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from converter.runtime.library.numpy.preconditions import array_of, require
+from converter.runtime.library.numpy.checking.preconditions import array_of, require
 from converter.runtime.library.numpy.table import defines, real_function
 from converter.runtime.values.numpy_array.framework import Framework
 from converter.runtime.values.numpy_array.operands import as_staged, operand_of

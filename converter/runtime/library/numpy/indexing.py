@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.backends.numpy_layer import Tensor
-from converter.runtime.library.numpy import overflow, preconditions
+from converter.runtime.library.numpy.checking import overflow, preconditions
 from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.numpy_array.arrays import (

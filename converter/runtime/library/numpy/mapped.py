@@ -11,7 +11,8 @@ import numpy as np
 
 from converter.backends.numpy_layer import Tensor
 from converter.errors import Location, StagingError
-from converter.runtime.library.numpy import overflow, preconditions, rehearsal, table, ufuncs
+from converter.runtime.library.numpy import table, ufuncs
+from converter.runtime.library.numpy.checking import overflow, preconditions, rehearsal
 from converter.runtime.library.numpy.table import real_function
 from converter.runtime.values import kinds
 from converter.runtime.values.numpy_array.arrays import (

@@ -10,15 +10,8 @@ import numpy as np
 
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.library.numpy import (
-    by_index,
-    calls,
-    indexing,
-    preconditions,
-    traced_order,
-    ufuncs,
-    views,
-)
+from converter.runtime.library.numpy import by_index, calls, indexing, traced_order, ufuncs, views
+from converter.runtime.library.numpy.checking import preconditions
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import (

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from converter.errors import StagingError
 from converter.runtime.library.numpy import mapped
-from converter.runtime.library.numpy.preconditions import array_of, require
+from converter.runtime.library.numpy.checking.preconditions import array_of, require
 from converter.runtime.library.numpy.table import defines
 from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.framework import Framework

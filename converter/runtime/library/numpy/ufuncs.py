@@ -13,7 +13,7 @@ import numpy as np
 from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.library.numpy import overflow, poles, rehearsal
+from converter.runtime.library.numpy.checking import overflow, poles, rehearsal
 from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine
 from converter.runtime.values.numpy_array import concrete

@@ -114,7 +114,7 @@ def _check_overflow(backend: Backend, operation: Operation, operands: tuple[Any,
     if operation is operator.pow and type(exponent) is not int:
         failed = failed & (_owned(backend, exponent) > 0)
     symbol = SPELLINGS[operation].symbol
-    _require(backend, failed, OverflowError(f"the result of `{symbol}` does not fit {signed[0]}"))
+    _require(backend, failed, OverflowError(f"The result of `{symbol}` does not fit {signed[0]}"))
 
 
 def _check_indices(backend: Backend, array: Any, index: Any) -> None:

@@ -297,7 +297,8 @@ def _write_array(
             staged = backend.cast(array, backend.type_of(array))
             aliases.replace(runtime.backends, array, _set(runtime, backend, staged, index, value))
     elif owner.immutable_arrays:
-        aliases.replace(runtime.backends, array, _set(runtime, owner, array, index, value))
+        if (new := _set(runtime, owner, array, index, value)) is not array:  # A `Ref` stays.
+            aliases.replace(runtime.backends, array, new)
     elif owner.is_tracing():
         owner.write_item(array, index, value)
     else:

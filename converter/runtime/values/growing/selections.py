@@ -93,8 +93,7 @@ def stretched(backend: Backend, given: Sequence[Any]) -> list[Any]:
             values, own = parts_of(results[at])
             axis, shape = len(own) - back, values.shape
             first, whole = (
-                padding.resized(values, (*shape[:axis], n, *shape[axis + 1 :]))
-                for n in (1, most)
+                padding.resized(values, (*shape[:axis], n, *shape[axis + 1 :])) for n in (1, most)
             )
             own = (*own[:axis], None if type(length) is int else length, *own[axis + 1 :])
             values = padding.padded(backend.apply("where", size == 1, first, whole), own)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import Tensor
+from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.session import state
@@ -31,7 +32,7 @@ _OUT_OF_DATE = (
 )
 READ_ONLY = "assignment destination is read-only"
 _LENDER_HAS_CHANGED = (
-    "This NumPy array is a view of one of the framework's arrays, which has had an item write "
+    "This NumPy array is a view of one of the framework's arrays, which has been written to "
     "since. It would not see that. Make the view after the write, or a copy: `np.array(x)`."
 )
 
@@ -96,7 +97,7 @@ class Buffer:
     is_read_only: Any = False
     _outdated: str | None = None
     #: The memory of the framework's array that it is a view of, and the writes to that so far.
-    _lender: tuple[frozenset[aliases.Buffer], int] | None = None
+    _has_lender_changed: Callable[[], bool] | None = None
 
     def __init__(self, contents: Contents) -> None:
         self.framework = framework = contents.framework
@@ -135,7 +136,7 @@ class Buffer:
     @property
     def outdated(self) -> str | None:
         """Why it must not be read any more, on any path."""
-        if self._lender and sum(memory.writes for memory in self._lender[0]) != self._lender[1]:
+        if self._has_lender_changed and self._has_lender_changed():
             return _LENDER_HAS_CHANGED
         return self._outdated
 
@@ -143,9 +144,15 @@ class Buffer:
         for buffer in self, *(other for _, other in self.live_links()):
             buffer._outdated = reason
 
-    def borrow_from(self, array: Any) -> None:
-        """It is a view of one of the framework's immutable arrays."""
-        self._lender = aliases.buffers_of(array), aliases.count_writes([array])
+    def borrow_from(self, backend: Backend, array: Any) -> None:
+        """It is a view of one of the framework's arrays."""
+        memory = aliases.buffers_of(array) if aliases.is_tracked(backend, array) else ()
+
+        def writes() -> object:
+            return sum(each.writes for each in memory), backend.last_write(array)
+
+        before = writes()
+        self._has_lender_changed = lambda: writes() != before
 
     def inherit(self, sources: list[Buffer]) -> None:
         """It is one of these, depending on the path."""

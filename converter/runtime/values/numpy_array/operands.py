@@ -14,7 +14,7 @@ from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.core import checks
 from converter.runtime.core.session import state
-from converter.runtime.values import aliases, kinds, packed
+from converter.runtime.values import kinds, packed
 from converter.runtime.values.growing import arrays as padded
 from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue
@@ -168,8 +168,8 @@ def as_array(framework: Framework, value: Any) -> NumpyArray | NDArray[Any]:
             "Otherwise write to a copy: `np.array(x)`."
         )
         array.write_error = StagingError, message
-        if aliases.is_tracked(framework.backend, value):
-            array.buffer.borrow_from(value)
+        if framework.backend.owns(type(value)):
+            array.buffer.borrow_from(framework.backend, value)
     return array
 
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from converter.runtime.core import checks
 from converter.runtime.values import kinds
-from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue
+from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, TracedOrder
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.runtime.values.numpy_array.layout import inverse, memory_order
 from converter.runtime.values.numpy_array.operands import Operand, framework_among, operand_of
@@ -130,6 +130,9 @@ def order_of(array: Any) -> tuple[int, ...]:
 
 def elementwise_order(operands: list[Operand], asked: str | None = None) -> tuple[int, ...]:
     """The order in memory of what is computed from these, item by item."""
+    if asked in (None, "K", "A"):
+        if traced := [order for o in operands if type(order := _own_order(o)) is TracedOrder]:
+            return traced[0]
     if asked is None and not any(len(o.shape) > 1 and _own_order(o) for o in operands):
         return ()
     shapes = [[min(n, 2) if type(n) is int else 2 for n in o.shape] for o in operands]

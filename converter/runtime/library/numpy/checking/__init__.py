@@ -1,0 +1,1 @@
+"""Finds where NumPy would raise, or give another result than a framework's function does."""
