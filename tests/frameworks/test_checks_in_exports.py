@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from targets import compile_once
+from targets import Compiled
 
 from converter import StagingError, convert
 
@@ -134,4 +134,4 @@ def test_a_message_may_hold_an_undecodable_name(target):
         return x
 
     with pytest.raises(Exception, match=r"bad value in caf\\+udce9.csv"):
-        compile_once(target, f, [1.0])(1.0)
+        Compiled(target, f, [1.0])(1.0)

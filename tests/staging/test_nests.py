@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 from staging_cases import on_every_target, stages
-from targets import as_numpy, compile_once, target_named
+from targets import Compiled, as_numpy, target_named
 
 from converter import StagingError, convert, do_not_convert, function, to_python
 
@@ -145,7 +145,7 @@ def test_a_returned_tuple_is_not_constructed_twice(target):
     def f(xp, x):
         return Doubled(x if x > 0 else -x, x)  # Without a traced test dynamo runs the original.
 
-    assert compile_once(target, f, [1.0])(3.0) == [6, 3]
+    assert Compiled(target, f, [1.0])(3.0) == [6, 3]
 
 
 def test_an_error_shows_a_traced_value_in_a_named_tuple():

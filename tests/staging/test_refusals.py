@@ -8,7 +8,7 @@ import random
 import numpy as np
 import pytest
 from staging_cases import on_every_target, refused, stages
-from targets import compile_once
+from targets import Compiled
 
 from converter import StagingError, convert, do_not_convert, set_loop_options
 
@@ -228,5 +228,5 @@ def test_objects_are_as_they_were_after_a_refusal(target):
             x = x - random.random()
 
     with pytest.raises(Exception, match="random"):
-        compile_once(target, program, (2.0,))
+        Compiled(target, program, (2.0,))
     assert (vars(model), Model.history) == ({}, [1])
