@@ -117,6 +117,8 @@ def fnv(a, b, m):
     "fn",
     [
         lambda a, b, m: a * b % m,
+        lambda a, b, m: (a * 3**50 + b) % 1000003,
+        lambda a, b, m: ((a ^ 0xCBF29CE484222325) + 2**70) & 0xFFFF,
         lambda a, b, m: (a * a - 3 * b**2 + (b << 5)) % 1000000007,
         lambda a, b, m: pow(a, b % 1000, m),
         lambda a, b, m: (a ^ a << 13) * b & m % 2**40,

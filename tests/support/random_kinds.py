@@ -59,7 +59,7 @@ GROUPS = {
     "recursion": [],
     "growth": ["items = [1]"],
     "accumulators": ["total, least = 0, np.inf"],
-    "tables": ["rows, sums = [np.zeros(2, int)], {0: np.ones(2, int)}", "kept = rows[0]"],
+    "tables": ["rows, sums = [np.zeros(2, int)], {0: np.ones(2, int)}", "kept = sums[0]"],
     "big": ["big = 12345"],
     "errors": [],
 }

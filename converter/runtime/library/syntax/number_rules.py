@@ -109,7 +109,9 @@ def _between_numbers(
     for position, (value, own) in enumerate(zip(operands, types, strict=True)):
         if PYTHON_NUMBERS.index(own) < PYTHON_NUMBERS.index(least):
             operands[position] = _converted(backend, value, least)
-    result = _unshared(backend, operation(*operands), given)
+    is_wrapping = kind is int and _may_wrap(backend, operation, given)
+    stored = overflow.low_bits(backend, operation, operands) if is_wrapping else operands
+    result = _unshared(backend, operation(*stored), given)
     if operation in (operator.mod, operator.floordiv) and kind is float:
         if backend.has_python_numbers:  # Even a 0 has the sign of the divisor, or the quotient.
             sign = operands[1] if operation is operator.mod else operands[0] / operands[1]
@@ -146,6 +148,11 @@ def _with_sign_of(backend: Backend, value: Any, other: Any) -> Any:
     return scalars.to_float(backend, signed)
 
 
+def _may_wrap(backend: Backend, operation: Operation, given: Sequence[Any]) -> bool:
+    is_next = [*map(id, state.session.may_wrap)] == [*map(id, given)]
+    return is_next and backend.has_python_numbers and operation in overflow.KEEP_LOW_BITS
+
+
 def _of_ints(
     backend: Backend,
     operation: Operation,
@@ -160,9 +167,7 @@ def _of_ints(
         if not overflow.is_possible(backend, operation, operands):
             ranges.note_result(backend, operation, operands, result)
         return result
-    may_wrap = operation in overflow.KEEP_LOW_BITS and [*map(id, session.may_wrap)] == [
-        *map(id, given)
-    ]
+    may_wrap = _may_wrap(backend, operation, given)
     masks = (
         [x for x in operands if not overflow.is_unreduced(x)] if operation is operator.and_ else []
     )
@@ -191,7 +196,8 @@ def _remainder(backend: Backend, value: Any, modulus: Any, narrow: Any) -> Any:
     def wide() -> Any:
         return scalars.to_int(backend, overflow.remainder(backend, value, modulus))
 
-    has_wrapped = overflow.has_wrapped(backend, value)
+    if (has_wrapped := overflow.has_wrapped(backend, value)) is True:
+        return wide()
     return _unshared(backend, choose(backend, has_wrapped, wide, lambda: narrow), [narrow])
 
 

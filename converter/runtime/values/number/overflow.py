@@ -29,10 +29,24 @@ CAN_OVERFLOW = frozenset(
 KEEP_LOW_BITS = CAN_OVERFLOW - {operator.abs, operator.floordiv} | {
     operator.and_, operator.or_, operator.xor, operator.invert
 }  # fmt: skip
+_TAKE_LARGE_CONSTANTS = (operator.add, operator.sub, operator.mul, operator.or_, operator.xor)
 _LARGEST_WIDE_EXPONENT = 8
 
 
+def _has_large_constant(backend: Backend, operands: Sequence[Any]) -> bool:
+    return any(type(x) is int and not ranges.fits(backend, (x, x)) for x in operands)
+
+
+def low_bits(backend: Backend, operation: Operation, operands: Sequence[Any]) -> list[Any]:
+    """The operands, with each constant wrapped, for an operation whose result may wrap."""
+    half = -ranges.widest(backend)[0]
+    is_allowed = operation in _TAKE_LARGE_CONSTANTS
+    return [(x + half) % (2 * half) - half if is_allowed and type(x) is int else x for x in operands]
+
+
 def is_possible(backend: Backend, operation: Operation, operands: Sequence[Any]) -> bool:
+    if operation in _TAKE_LARGE_CONSTANTS and _has_large_constant(backend, operands):
+        return True
     if operation not in CAN_OVERFLOW:
         return False
     spans = [ranges.of(backend, operand) for operand in operands]
@@ -49,6 +63,8 @@ def has_happened(
 ) -> Any:
     if not is_possible(backend, operation, operands):
         return False
+    if operation in _TAKE_LARGE_CONSTANTS and _has_large_constant(backend, operands):
+        return True
     first, last = operands[0], operands[-1]
     if operation is operator.floordiv:
         return _all(backend, first == ranges.widest(backend)[0], last == -1)
