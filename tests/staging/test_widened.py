@@ -128,3 +128,16 @@ def test_an_accumulator_needs_no_check_and_no_branch():
     jax = pytest.importorskip("jax")
     program = str(jax.make_jaxpr(convert(lambda x: positive_sum(x) / 2 + 1))(np.ones(50)))
     assert "check" not in program.replace("checkif", "") and "cond" not in program
+
+
+def test_a_value_that_two_places_hold_and_that_a_loop_first_assigns():
+    def largest(n):
+        items = [1]
+        if n > 1:
+            items.append(n % 7)
+        best = key = n
+        for step in range(n):
+            best = key = np.int64(step) if step > 2 else 0
+        return max(items) * 2**62, best + key
+
+    assert_as_python(largest, "jax", (0,), (1,), (8,))

@@ -242,9 +242,8 @@ class Carry:
         def iteration(*placeholders: Any) -> Any:
             inputs[:], items = placeholders[:count], placeholders[count:]
             for value, slot in zip(inputs, plan.join.slots, strict=False):
-                picking.noted(
-                    backend, slot._replace(values=slot.values[:1]), value, slot.values[:1]
-                )
+                model = slot.values[-1:] if slot.values[0] is UNNEEDED else slot.values[:1]
+                picking.noted(backend, slot._replace(values=slot.values[:1]), value, model)
                 variables.merged_from(backend, value, slot.values)
             self._ranges.assume(plan.join.slots, inputs)
             for item, source in zip(items, self.sources, strict=False):

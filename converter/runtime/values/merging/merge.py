@@ -89,6 +89,7 @@ class Join:
         #: A loop's body has to be traced again, though its slots may be the same.
         self.is_unsettled = False
         self._builders: dict[Hashable, tuple[Builder | None, Any]] = {}
+        self._with_forms: dict[Builder, Builder] = {}
         self._may_broadcast: Callable[[Any], bool] = is_zero
         self._may_be_missing = False
         #: What each kind has noted about the values that it has merged so far.
@@ -142,8 +143,10 @@ class Join:
         build = merge(values, label)
         if type(build) is _Constant:
             return build
-        dtype = next((slot.type.dtype for slot in self.slots[first : first + 1]), None)
-        return widened.merged(self, values, build, dtype)
+        if build not in self._with_forms:  # Two places may hold one value.
+            dtype = next((slot.type.dtype for slot in self.slots[first : first + 1]), None)
+            self._with_forms[build] = widened.merged(self, values, build, dtype)
+        return self._with_forms[build]
 
     def slot(self, values: Sequence[Any], kind: ArrayType, is_hidden: bool = False) -> Builder:
         self.slots.append(Slot(tuple(values), kind, is_hidden))
