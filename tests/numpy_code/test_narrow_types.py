@@ -121,3 +121,18 @@ def test_the_option_is_checked_and_pickled():
 class Doubling:
     def __call__(self, a):
         return 2 * a
+
+
+def test_a_loop_writes_to_a_view_of_a_real_array():
+    jax = pytest.importorskip("jax")
+
+    def f(n):
+        grid = np.arange(6).reshape(2, 3)
+        column, fuel = grid.T[0], 2
+        while fuel > 0 and n != 2:
+            fuel -= 1
+            column += 2
+        return grid
+
+    run = jax.jit(convert(f)).lower(np.int32(1)).compile()
+    assert run(np.int32(1)).tolist() == f(1).tolist()

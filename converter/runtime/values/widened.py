@@ -88,6 +88,8 @@ def stored_form(backend: Backend, value: Any) -> Form | None:
         return Form(type(value), None, True, value)
     if _is_numpys(value):
         dtype, is_scalar = str(value.dtype), not value.ndim
+        if dtype.endswith("int64") and ranges.bits_of(backend, int) < 64:
+            dtype = dtype.replace("64", "32")
     elif not backend.owns(type(value)) or backend.is_variable(value) or backend.is_stream(value):
         return None
     elif number := numbers.python_type(value, or_perhaps=True):
@@ -108,6 +110,8 @@ def merged(join: Join, values: Sequence[Any], build: Builder, dtype: str | None)
     """`build` makes the merged value, of this dtype. The result also gives it its forms."""
     backend, real = join.backend, [value for value in values if value is not UNNEEDED]
     if not backend.has_python_numbers or state.session.is_numba or Typed in map(type, real):
+        return build
+    if len(real) > 1 and all(value is real[0] for value in real):  # It keeps the forms that it has.
         return build
     stored = [form for value in real if (form := stored_form(backend, value))]
     if len(stored) < len(real) or not real:
