@@ -6,7 +6,6 @@ It slows a trace, so it is set only once code starts that names such a thing.
 
 from __future__ import annotations
 
-import functools
 import io
 import sys
 from collections.abc import Callable
@@ -15,10 +14,10 @@ from typing import Any
 
 from converter.errors import is_generated
 from converter.python import origins, stack
+from converter.python.callables import CACHED
 from converter.state import effects
 from converter.state.effects import Effect
 
-CACHED = type(functools.cache(len))
 #: What these read has no bearing on a result.
 _ASIDE = frozenset("importlib linecache logging queue threading traceback warnings".split())
 _ROUTINES = (BuiltinFunctionType, FunctionType, type)

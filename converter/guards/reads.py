@@ -18,12 +18,13 @@ from typing import Any
 
 from converter.errors import is_generated
 from converter.guards import conditions, outside
-from converter.guards.blind import CACHED, Lookout
+from converter.guards.blind import Lookout
 from converter.guards.conditions import WEAK_CONTAINERS, Conditions
 from converter.guards.framework import is_numpy
 from converter.guards.hints import Hints, Root
 from converter.guards.walk import Walk
 from converter.python import origins, references
+from converter.python.callables import CACHED
 from converter.python.names import ENVIRONMENT, is_library, names_in
 from converter.runtime.values import kinds
 from converter.state import places

@@ -26,13 +26,13 @@ from types import (
 from typing import Any
 
 from converter.guards import containers, libraries, outside
-from converter.guards.blind import CACHED
 from converter.guards.code import Code
 from converter.guards.framework import Framework, is_numpy, is_numpy_subclass, is_plain
 from converter.guards.graph import Graph
 from converter.guards.hints import Hints, Root
 from converter.guards.paths import Fact, Guard, Node, Path, Printer, Via
 from converter.python import origins
+from converter.python.callables import CACHED
 from converter.python.names import inherited_names
 from converter.state import opaque, places
 from converter.state.links import links_of

@@ -17,7 +17,7 @@ from converter.backends.protocol import Backend
 from converter.dispatch.operations import dispatching
 from converter.errors import is_generated
 from converter.python import origins, references
-from converter.python.callables import no_stack_level
+from converter.python.callables import CACHED, no_stack_level
 from converter.runtime.control import recursion
 from converter.runtime.control.branching import splitting
 from converter.runtime.core import failures
@@ -420,7 +420,7 @@ def _by_other_code(
             if kinds.is_staged(value):
                 if (result := value.passed_to(target, args, kwargs)) is not NotImplemented:
                     return result
-            elif type(callee) is world.CACHED:
+            elif type(callee) is CACHED:
                 membership.key(runtime, value, f"The cache of `{_name_of(callee)}`")
             iteration.will_advance(runtime, value)
         if state.session.has_staged and (rules := numpy.rules_in_force()):

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from converter.errors import StagingError
 from converter.python import stack
-from converter.python.callables import no_stack_level
+from converter.python.callables import CACHED, no_stack_level
 from converter.runtime.control.branching import splitting
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
@@ -33,7 +33,6 @@ from converter.state.effects import Effect
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
-CACHED = type(functools.cache(len))
 #: By a cached function and its arguments: the messages of the one time that it ran.
 _said: weakref.WeakKeyDictionary[Any, dict[Hashable, list[Message]]] = weakref.WeakKeyDictionary()
 

@@ -41,7 +41,9 @@ def low_bits(backend: Backend, operation: Operation, operands: Sequence[Any]) ->
     """The operands, with each constant wrapped, for an operation whose result may wrap."""
     half = -ranges.widest(backend)[0]
     is_allowed = operation in _TAKE_LARGE_CONSTANTS
-    return [(x + half) % (2 * half) - half if is_allowed and type(x) is int else x for x in operands]
+    return [
+        (x + half) % (2 * half) - half if is_allowed and type(x) is int else x for x in operands
+    ]
 
 
 def is_possible(backend: Backend, operation: Operation, operands: Sequence[Any]) -> bool:
