@@ -359,3 +359,28 @@ def test_an_int_does_not_wrap_as_it_becomes_tensorflows_int32():
     assert run(tf.constant(5, tf.int64)) == 5
     with pytest.raises(tf.errors.InvalidArgumentError, match="does not fit int32"):
         run(tf.constant(2**40))
+
+
+def test_a_record_keeps_no_traced_value(jax, caplog):
+    class Point:
+        def __init__(self, x):
+            self.x = x
+
+        def __str__(self):
+            return f"{self.x[0]:.1f}"
+
+    def f(x):
+        log.error("%s and %s", Point(x), x[x > 0])
+        return x
+
+    jax.jit(convert(f))(np.ones(2)).block_until_ready()
+    assert len(caplog.messages) == 1
+
+
+def test_a_print_follows_the_functions_own_redirection(jax, capsys):
+    def f(x):
+        with contextlib.redirect_stdout(buffer := io.StringIO()):
+            print("hidden")
+        return x + len(buffer.getvalue())
+
+    assert function(f, framework="jax")(1.0) == 8 and not capsys.readouterr().out

@@ -212,10 +212,12 @@ def test_32_bits_under_jit():
 
 def test_an_argument_of_jit_has_the_errors_of_what_was_passed():
     jax = pytest.importorskip("jax")
+    divide = convert(lambda a, b: a / b if a > 0 else a)
     with pytest.raises(Exception, match="ZeroDivisionError"):
-        jax.block_until_ready(jax.jit(convert(lambda a, b: a / b))(1.0, 0.0))
-    assert jax.jit(convert(lambda a, b: a / b))(1.0, jax.numpy.array(0.0)) == math.inf
-    assert jax.export.export(jax.jit(convert(lambda a, b: a / b)))(1.0, 2.0).call(1.0, 4.0) == 0.25
+        jax.block_until_ready(jax.jit(divide)(1.0, 0.0))
+    jax.clear_caches()
+    assert jax.jit(divide)(1.0, jax.numpy.array(0.0)) == math.inf
+    assert jax.export.export(jax.jit(divide))(1.0, 2.0).call(1.0, 4.0) == 0.25
 
 
 def counts(x):
@@ -251,3 +253,29 @@ def test_numbas_ints_wrap():
     pytest.importorskip("jax")
     scrambled = numba.njit(lambda a: (a * a, math.sqrt(-a)))
     assert repr(function(scrambled, framework="jax")(2**40 + 1)) == repr(scrambled(2**40 + 1))
+
+
+@pytest.mark.parametrize("name", "eq lt ge".split())
+def test_an_int_is_compared_with_a_float_exactly(name):
+    operation, large = getattr(operator, name), [2**53, 2**53 + 1, -(2**53) - 1, 3]
+    inputs = itertools.product(large, [*map(float, large), math.nan])
+    assert_as_python(lambda a, b: (operation(a, b), operation(b, a)), "jax", inputs)
+
+
+def test_a_hash_that_is_masked_only_at_the_end():
+    def djb(seed, count):
+        value = 5381
+        for step in range(count):
+            value = (value << 5) + value + seed + step
+        return value & 0xFFFFFFFF
+
+    assert_as_python(djb, "jax", [(7, 3), (7, 200)])
+
+
+def test_an_argument_is_jaxs_array_in_a_function_that_jax_compiles_alone():
+    jax = pytest.importorskip("jax")
+
+    def schedule(step):
+        return jax.numpy.minimum(step**-0.5, step * 0.01)
+
+    assert jax.jit(convert(schedule))(0.0) == jax.jit(schedule)(0.0)

@@ -141,3 +141,61 @@ def test_a_value_that_two_places_hold_and_that_a_loop_first_assigns():
         return max(items) * 2**62, best + key
 
     assert_as_python(largest, "jax", (0,), (1,), (8,))
+
+
+def positives(x):
+    total = 0
+    for value in x:
+        if value > 0:
+            total = total + x
+    return total
+
+
+def largest(x):
+    best = -1
+    for value in x:
+        if value > best:
+            best = value
+    return best
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: np.sum([np.dot(positives(x), x), np.dot(positives(x), x * x)]),
+        lambda x: np.outer(positives(x), x) + 1,
+        lambda x: np.sum(positives(x) / x[0]),
+        lambda x: np.ones(np.shape(positives(x))),
+        lambda x: largest(x) ** 0.5,
+    ],
+)
+def test_a_path_that_is_not_taken_changes_no_shape_or_dtype(fn):
+    pytest.importorskip("jax")
+    x = np.array([1.0, -2.0, 4.0])
+    np.testing.assert_array_equal(function(fn, framework="jax")(x), fn(x), strict=True)
+
+
+def test_a_number_is_not_iterable_and_an_index_may_start_as_inf():
+    def first_index(x):
+        at = math.inf
+        for position, value in enumerate(x):
+            if value > 0:
+                at = min(at, position)
+        return x[at]
+
+    assert_as_python(lambda x: len(list(positives(x))), "jax", (np.ones(2),), (-np.ones(2),))
+    assert_as_python(first_index, "jax", (np.array([-1.0, 5.0, 7.0]),))
+
+
+def test_an_int_keeps_its_digits_beside_floats():
+    def appended(x):
+        items = [0.5]
+        for value in x:
+            if value > 0:
+                items.append(int(value))
+        return items[1] % 2
+
+    assert_as_python(lambda i: [2**53 + 1, 0.5][i] - 2**53, "jax", (0,), (1,))
+    assert_as_python(appended, "jax", (np.array([3]),))
+    with pytest.raises(OverflowError, match="cannot hold its digits"):
+        function(appended, framework="jax")(np.array([2**60 + 1]))

@@ -252,7 +252,7 @@ class Mixed(Numeric):
         return self.one_of(*["gcd(@, @)"] * (not self.in_try), "paths(@ % 5)")
 
     def value_of_accumulators(self):
-        return self.one_of("np.sum(total + 1) % 7", "np.size(total)", "min(least, @) % 7")
+        return self.one_of("np.sum(total + 1) % 7", "min(least, @) % 7")
 
     def test_of_accumulators(self):
         return self.one_of("least > @", "np.sum(total) > 2", "isinstance(least, float)")

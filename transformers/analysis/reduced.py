@@ -23,6 +23,8 @@ def reduced_in(function: gast.AST) -> set[gast.AST]:
         return found
     reads = collections.Counter(read.id for read in _reads(function))
     shared = {name for node in nodes for name in getattr(node, "names", ()) if type(name) is str}
+    for node in _feeding_masks(function, nodes, shared):
+        _mark(node, found)
     for node in nodes:
         for field in "body", "orelse", "finalbody":
             suite = suite if type(suite := getattr(node, field, None)) is list else []
@@ -33,6 +35,34 @@ def reduced_in(function: gast.AST) -> set[gast.AST]:
                         statement if type(statement) is gast.AugAssign else statement.value, found
                     )
     return found
+
+
+def _feeding_masks(function: gast.AST, nodes: list[gast.AST], shared: set[str]) -> list[gast.AST]:
+    """What is assigned to the variables of which only low bits are ever read."""
+    masked = [part for node in nodes for part in _masked_by_constant(node)]
+    values = collections.defaultdict(list)
+    for node in nodes:
+        if name := _assigned(node):
+            if type(node) is gast.Assign or type(node.op) in _OF_BOTH + _OF_LEFT:
+                values[name].append(node if type(node) is gast.AugAssign else node.value)
+    names, reads = values.keys() - shared if masked else set(), _reads(function)
+    while names:
+        low: set[gast.AST] = set()
+        for node in masked + (feeding := [value for name in names for value in values[name]]):
+            _mark(node, low)
+        # One that nothing reads may be seen in another way, such as by `locals()`.
+        kept = {read.id for read in reads} - {read.id for read in reads if read not in low}
+        if kept >= names:
+            return feeding
+        names &= kept
+    return []
+
+
+def _masked_by_constant(node: gast.AST) -> list[gast.AST]:
+    if type(node) is gast.BinOp and type(mask := getattr(node.right, "value", None)) is int:
+        if type(node.op) is gast.BitAnd or type(node.op) is gast.Mod and mask.bit_count() == 1:
+            return [node.left]
+    return []
 
 
 def _operands(node: gast.AST) -> tuple[gast.AST, gast.AST]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Session:
     options: Options
     #: The frame of the staging form that began it, if one did.
     entry: FrameType | None = None
+    stdout: object = field(default_factory=lambda: sys.stdout)
     #: The capacity that `function` is trying, where the options give none.
     capacity: int | None = None
     #: The only lines at which that capacity may serve as the size of a new array. None is all.

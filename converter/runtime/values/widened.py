@@ -26,9 +26,11 @@ from converter.state import log, tree
 from converter.state.markers import UNNEEDED
 from converter.state.places import Variables
 
+#: In place of a dtype: a float or complex one of the width that the value is stored in.
+INEXACT = "inexact"
 _DIGITS = {"float64": 53, "complex128": 53, "float16": 11, "bfloat16": 8}
 _NOT_AN_ARRAY = (
-    "A result is a number here, and an array on another traced path. Give it that shape from the "
+    "A value is a number here, and an array on another traced path. Give it that shape from the "
     "start, as `np.full` does"
 )
 
@@ -46,7 +48,7 @@ class Form(NamedTuple):
     def sort(self) -> Form:
         """Floats of two widths differ only in their last digits."""
         is_real = self.dtype and self.kind in (float, complex)
-        return Form(self.kind, "inexact" if is_real else self.dtype, self.is_scalar)
+        return Form(self.kind, INEXACT if is_real else self.dtype, self.is_scalar)
 
 
 Forms = dict[Form, Any]
@@ -221,6 +223,13 @@ def require_exact(backend: Backend, value: Any, is_int: Any) -> None:
         checks.raise_if(backend, conditions.both(backend, is_int, is_large), error, where)
 
 
+def require_array(backend: Backend, value: Any, ability: str) -> None:
+    for form, flag in forms_of(value).items():
+        if form.dtype is None:
+            error = TypeError(f"'{form.kind.__name__}' object is not {ability}")
+            checks.require(backend, flag, error)
+
+
 def in_form(backend: Backend, value: Any, form: Form) -> Any:
     """What `value` really is, on a path where it has this form."""
     if form.constant is not None:
@@ -229,7 +238,7 @@ def in_form(backend: Backend, value: Any, form: Form) -> Any:
         value = value.flat[0] if form.is_scalar and value.ndim else value
         value = value.real if form.kind is not complex and value.dtype.kind == "c" else value
         if form.dtype is not None:
-            return value.astype(form.dtype)
+            return value if form.dtype == INEXACT else value.astype(form.dtype)
     stored = _exported(value)
     own = backend.type_of(stored)
     if form.is_scalar and own.shape:
@@ -239,19 +248,27 @@ def in_form(backend: Backend, value: Any, form: Form) -> Any:
     if form.dtype is None:
         number = numbers.cast_to_python(backend, stored, form.kind)
         return numbers.standing_for_python(backend.alias(number) if number is stored else number)
-    return backend.cast(stored, dataclasses.replace(own, dtype=form.dtype, weak=False))
+    dtype = own.dtype if form.dtype == INEXACT else form.dtype
+    return backend.cast(stored, dataclasses.replace(own, dtype=dtype, weak=False))
 
 
 def before_leaving(result: object, where: Location | None) -> None:
     """A caller gets the stored form. Zeros may pass for a 0, but no array for another number."""
-    if not (state.session.has_widened and state.session.options.checks and where):
+    if not state.session.has_widened:
         return
     backend, written = state.session.backends.tracing()[0], log.journals()[0].changes().values
     kept = [value for place, value in written.items() if not isinstance(place.owner, Variables)]
-    for value in filter(forms_of, tree.leaves([result, kept], kinds.flatten)):
-        stored = stored_form(backend, value)
-        for form, flag in forms_of(value).items():
-            if stored and form.is_scalar and not stored.is_scalar and form.constant != 0:
-                is_nonzero = form.constant is not None or anywhere(backend, _exported(value) != 0)
-                failed = conditions.both(backend, flag, is_nonzero)
-                checks.raise_if(backend, failed, ValueError(_NOT_AN_ARRAY), where)
+    for value in tree.leaves([result, kept], kinds.flatten):
+        require_stored_shape(backend, value, where)
+
+
+def require_stored_shape(backend: Backend, value: Any, where: Location | None) -> None:
+    """For a value that goes where its forms do not. Broadcasting gives the same items."""
+    if not (forms_of(value) and state.session.options.checks and where):
+        return
+    stored = stored_form(backend, value)
+    for form, flag in forms_of(value).items():
+        if stored and form.is_scalar and not stored.is_scalar and form.constant != 0:
+            is_nonzero = form.constant is not None or anywhere(backend, _exported(value) != 0)
+            failed = conditions.both(backend, flag, is_nonzero)
+            checks.raise_if(backend, failed, ValueError(_NOT_AN_ARRAY), where, is_optional=True)

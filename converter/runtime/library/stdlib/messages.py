@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from converter.errors import Location, is_generated
+from converter.errors import Location, StagingError, clear_pending_error, is_generated
 from converter.python import origins, stack
 from converter.runtime.control.branching import splitting
 from converter.runtime.core import checks, frames
@@ -19,6 +19,7 @@ from converter.runtime.library.syntax import formatting
 from converter.runtime.values import kinds
 from converter.runtime.values.text import PLACEHOLDER, Text
 from converter.state import tree
+from converter.state.markers import ATOMS
 
 _TIMES = ("created", "msecs", "relativeCreated")
 _logger = logging.getLogger("converter")
@@ -107,23 +108,30 @@ def of_record(
     try:
         text = splitting.over_choices(lambda msg: _filled(runtime, msg, record.args), [record.msg])
         unfilled = {}
-    except (TypeError, ValueError, KeyError, StopIteration):  # A handler reports it, and goes on.
-        args = tree.mapped(hidden, record.args)
-        text, unfilled = "", {"msg": hidden(record.msg), "args": args}
+    except (TypeError, ValueError, KeyError, StopIteration, StagingError):
+        clear_pending_error()  # A handler reports a bad format, and goes on.
+        args = tree.mapped(lambda value: _shown(hidden(value)), record.args)
+        text, unfilled = "", {"msg": _shown(hidden(record.msg)), "args": args}
     if record.exc_info and output.backend_for("") is not None:  # Its frames hold traced values.
         fields |= {
             "exc_info": None,
             "exc_text": logging.Formatter().formatException(record.exc_info),
         }
 
-    level = record.levelno
-
     def send(text: str) -> None:
-        if logger.isEnabledFor(level):
-            made = logging.makeLogRecord({**fields, "msg": text, "args": (), **unfilled})
-            getattr(logger, method)(made)
+        made = logging.makeLogRecord({**fields, "msg": text, "args": (), **unfilled})
+        getattr(logger, method)(made)
 
     return Message(text, send), text
+
+
+def _shown(value: object) -> object:
+    """An object may hold traced values, which must not outlive the trace."""
+    try:
+        return value if type(value) in ATOMS else str(value)
+    except (TypeError, StagingError):
+        clear_pending_error()
+        return PLACEHOLDER
 
 
 def _filled(runtime: Runtime, template: Any, args: Any) -> Any:

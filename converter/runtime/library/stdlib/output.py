@@ -78,6 +78,8 @@ def backend_for(line: str | Text) -> Backend | None:
 
 def write(line: str | Text, file: Any, flushes: bool = False) -> None:
     log.note_unlogged()
+    if file is None and sys.stdout is not state.session.stdout:
+        file = sys.stdout  # The function has redirected it.
     if made := _output().buffers.get(id(file)):
         if isinstance(line, Text) or made[1] is not log.current_run():
             raise StagingError(

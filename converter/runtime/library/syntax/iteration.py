@@ -14,7 +14,7 @@ from converter.runtime.core import holders
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
-from converter.runtime.values import kinds, sequences
+from converter.runtime.values import kinds, sequences, widened
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.partial_dicts import PartialDict
@@ -31,6 +31,8 @@ def iterable(runtime: Runtime, value: Any) -> Any:
     kind = type(value)
     if kind in ATOMS or kind in _CONTAINERS:
         return value
+    if state.session.has_widened and widened.forms_of(value):
+        widened.require_array(runtime.backends.tracing()[0], value, "iterable")
     if isinstance(value, PartialDict):
         return iterable(runtime, value.keys())
     if kind is OneOf:

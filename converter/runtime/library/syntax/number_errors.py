@@ -13,6 +13,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library.syntax.operators import SPELLINGS, Operation
 from converter.runtime.values.number import numbers, overflow, ranges, scalars
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, Doubt
+from converter.state import log
 
 _COMPLEX = (
     "A negative number to a fractional power is complex, and a staged float cannot become so. "
@@ -28,9 +29,16 @@ def is_wanted(backend: Backend, error: Exception, operands: Sequence[Any] = ()) 
 
 
 def _is_asked(backend: Backend, operands: Sequence[Any]) -> bool:
-    asked = state.session.options.checks
-    are_numbers = backend.has_python_numbers and numbers.doubt_of(operands) < Doubt.MAY_BE_AN_ARRAY
-    return asked == "all" or bool(asked and are_numbers)
+    asked, doubt = state.session.options.checks, numbers.doubt_of(operands)
+    are_numbers = doubt is Doubt.NONE or doubt is Doubt.WAS_A_NUMBER and _needs_conversion()
+    return asked == "all" or bool(asked and backend.has_python_numbers and are_numbers)
+
+
+def _needs_conversion() -> bool:
+    """Until then the framework alone may compile the call, and takes its arguments for arrays."""
+    session = state.session
+    is_in_block = log.block() is not None and not session.rolling
+    return is_in_block or session.branches_emitted + session.loops_emitted > 0
 
 
 def require(
@@ -82,7 +90,7 @@ def require_fit(
 
 def require_unwrapped(backend: Backend, value: Any, when: Any = True) -> None:
     """For a value that was left to wrap, and is not reduced after all."""
-    if made := numbers.known_of(value).unreduced:
+    if when is not False and (made := numbers.known_of(value).unreduced):
         error = _too_large(backend, f"The result of `{SPELLINGS[made[0]].symbol}`")
         failed = lambda: conditions.both(backend, when, overflow.has_wrapped(backend, value))  # noqa: E731
         refuse(backend, failed, error, [value])

@@ -101,6 +101,9 @@ def _between_numbers(
     if operation in COMPARISONS and kind is int and backend.has_python_numbers:
         if not all(ranges.fits(backend, ranges.of(backend, x)) for x in given):
             return operation(*(x if type(x) is int else 0 for x in given))
+    if operation in COMPARISONS and set(types) == {int, float} and backend.has_python_numbers:
+        if (exact := _compared_exactly(backend, operation, given, types.index(int))) is not None:
+            return numbers.standing_for_python(exact, doubt=numbers.doubt_of(given))
     if operation in _DIVISIONS:
         operands[1] = number_errors.divisor(backend, given)
     if operation in (operator.lshift, operator.rshift) and kind is int:
@@ -129,6 +132,23 @@ def _between_numbers(
         number_errors.of_power(backend, given, result)
     is_certain = any(map(numbers.python_type, given))
     return numbers.standing_for_python(result, is_certain, numbers.doubt_of(given))
+
+
+def _compared_exactly(backend: Backend, operation: Operation, given: Sequence[Any], at: int) -> Any:
+    """An int at position `at` and a float, where the int may round to that. None if it cannot."""
+    whole, real, span = given[at], given[1 - at], ranges.of(backend, given[at])
+    if ranges.bits_of(backend, float) < 64 or not ranges.fits(backend, span):
+        return None
+    if max(map(abs, span)) <= 2**53 or type(real) is float and not 2**53 <= abs(real) < 2**63:
+        return None
+
+    def compared(first: Any, second: Any) -> Any:
+        return backend.truth(operation(second, first) if at else operation(first, second))
+
+    rounded = _converted(backend, whole, float)
+    tied = int(real) if type(real) is float else scalars.to_int(backend, real)
+    is_tie = backend.truth(rounded == real)
+    return scalars.select(backend, is_tie, compared(whole, tied), compared(rounded, real))
 
 
 def _converted(backend: Backend, value: Any, kind: type) -> Any:

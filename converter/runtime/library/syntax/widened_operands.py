@@ -9,14 +9,17 @@ from __future__ import annotations
 import builtins
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
 from converter.python import origins
 from converter.runtime.control.branching.branches import choose
+from converter.runtime.control.looping.loops import failure_of
 from converter.runtime.core import checks, conditions, failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
@@ -25,25 +28,35 @@ from converter.runtime.library.syntax.operators import COMPARISONS, SPELLINGS, O
 from converter.runtime.values import widened
 from converter.runtime.values.number import numbers, ranges
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
-from converter.runtime.values.one_of import OneOf
-from converter.runtime.values.widened import Form, Forms
+from converter.runtime.values.text import Text
+from converter.runtime.values.widened import INEXACT, Form, Forms
+from converter.state import tree
 
 _LINEAR = frozenset(
     {operator.add, operator.sub, operator.mul, operator.neg, operator.pos, operator.abs}
 )
 _DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod})
 _BITWISE = frozenset({operator.and_, operator.or_, operator.xor})
-_SHOW_TYPES = frozenset(map(id, (isinstance, type, round, divmod)))
+_SHOW_TYPES = frozenset(map(id, (isinstance, type, round, divmod, range, math.gcd, math.lcm)))
 _SHOW_TEXT = frozenset(map(id, (builtins.print, str, repr)))
+
+
+class _Unlike(StagingError):
+    """The result for a narrow form cannot be stored as that for the wide one is."""
+
+    def __init__(self, is_of_shape: bool) -> None:
+        super().__init__("The forms of this value give unlike results.")
+        self.is_of_shape = is_of_shape
 
 
 def split(backend: Backend, run: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """`run(*operands)`, on each path with the operands in the forms that they really have."""
-    value = next((operand for operand in operands if widened.forms_of(operand)), None)
+    leaves = [*tree.leaves(list(operands), tree.flatten_sequence)]
+    value = next(filter(widened.forms_of, leaves), None)
     if value is None:
         return run(*operands)
     form, flag = next(iter(widened.forms_of(value).items()))
-    where, session = Location.current(), state.session
+    where, session, results = Location.current(), state.session, list[Any]()
 
     def on(given: Sequence[Any]) -> Any:
         try:
@@ -55,21 +68,61 @@ def split(backend: Backend, run: Callable[..., Any], operands: Sequence[Any]) ->
                 checks.deliberately(error, where)
             raise
 
-    def narrow() -> Any:
-        exact = widened.in_form(backend, value, form)
-        return on([exact if operand is value else operand for operand in operands])
-
     def wide() -> Any:
         with session.setting("excluded_forms", session.excluded_forms | {(id(value), form)}):
-            return on(operands)
+            results[:] = [on(operands)]
+        return results[0]
 
-    result = choose(backend, flag, narrow, wide, broadcasts=True)
-    if type(result) is OneOf and all(
-        widened.stored_form(backend, each) for each in result.alternatives.values()
-    ):  # Arrays of two shapes, which a caller could not be given.
-        _refuse(backend, flag, "An array here is a number on this path, and gives another shape")
-        return result.alternatives[max(result.alternatives)]
-    return result
+    def narrow() -> Any:
+        exact = widened.in_form(backend, value, form)
+        given = tree.mapped(
+            lambda x: exact if x is value else x, [*operands], tree.flatten_sequence
+        )
+        results.append(on(given))
+        if len(results) == 2:
+            _require_alike(backend, *results)
+        return results[-1]
+
+    def both() -> None:
+        if any(isinstance(leaf, FunctionType | functools.partial) for leaf in leaves):
+            raise _Unlike(True)  # Such as `scan`, which would trace it twice.
+        is_wide = conditions.negate(backend, flag)
+        results.append(choose(backend, is_wide, wide, narrow, broadcasts=True))
+
+    if not isinstance(unlike := failure_of(both, _Unlike), _Unlike):
+        return results[-1]
+    if not (unlike.is_of_shape and form.constant == 0):  # A 0 that leaves may be zeros.
+        _refuse(backend, flag, "A value has a narrower type on this path, which changes the result")
+    return wide()
+
+
+def _require_alike(backend: Backend, wide: Any, narrow: Any) -> None:
+    parts = _parts(wide), _parts(narrow)
+    if len(parts[0]) != len(parts[1]):
+        raise _Unlike(False)
+    for first, second in zip(*parts, strict=True):
+        stored, own = (widened.stored_form(backend, each) for each in (first, second))
+        if stored is None or own is None:
+            if not all(isinstance(each, str | Text | type | None) for each in (first, second)):
+                raise _Unlike(True)
+        elif type(first) is type(second) is int and first != second:  # It may be needed as a size.
+            raise _Unlike(False)
+        elif PYTHON_NUMBERS.index(own.kind) > PYTHON_NUMBERS.index(stored.kind):
+            raise _Unlike(False)
+        elif not own.is_scalar and _shape_of(backend, first) != _shape_of(backend, second):
+            raise _Unlike(True)
+
+
+def _parts(result: Any) -> list[Any]:
+    is_nest = isinstance(result, tuple | list)
+    return [part for item in result for part in _parts(item)] if is_nest else [result]
+
+
+def _shape_of(backend: Backend, value: Any) -> list[int | None]:
+    shape = (
+        backend.type_of(value).shape if backend.owns(type(value)) else getattr(value, "shape", ())
+    )
+    return [size if type(size) is int else None for size in shape or ()]
 
 
 def _refuse(backend: Backend, flag: Any, problem: str) -> None:
@@ -88,7 +141,9 @@ def _as_stored(run: Callable[..., Any], operands: Sequence[Any]) -> Any:
 
 def can_tell(backend: Backend, callee: Any, args: Sequence[Any]) -> bool:
     """Whether an unconverted callee may do something else for one of the forms of an argument."""
-    for value in args:
+    # A builtin only looks into a list, and its own operators are ours.
+    is_library = origins.library_of_callee(callee) != origins.STANDARD_LIBRARY
+    for value in tree.leaves(list(args), tree.flatten_sequence) if is_library else args:
         stored = widened.forms_of(value) and widened.stored_form(backend, value)
         for form in widened.forms_of(value) if stored else ():
             assert stored
@@ -111,6 +166,14 @@ def require_attribute(backend: Backend, value: Any, name: str) -> None:
         if form.dtype is None and not hasattr(form.kind, name):
             error = AttributeError(f"'{form.kind.__name__}' object has no attribute '{name}'")
             checks.require(backend, flag, error)
+        elif name in ("dtype", "shape", "ndim", "size"):
+            stored = widened.stored_form(backend, value) or form
+            if (
+                form.kind is not stored.kind
+                if name == "dtype"
+                else form.is_scalar > stored.is_scalar
+            ):
+                _refuse(backend, flag, f"This array has another `{name}` on this path")
 
 
 # Operators
@@ -202,7 +265,7 @@ def _result_of(backend: Backend, operation: Operation, forms: Sequence[Form]) ->
     elif kind is bool and not arrays and operation not in _BITWISE:
         kind = int
     if not arrays or kind is not int:
-        return Form(kind, ("bool" if kind is bool else "inexact") if arrays else None, is_scalar)
+        return Form(kind, ("bool" if kind is bool else INEXACT) if arrays else None, is_scalar)
     dtypes = {form.dtype for form in arrays if form.kind is int} or {backend.type_of(0).dtype}
     return Form(int, dtypes.pop(), is_scalar) if len(dtypes) == 1 else None
 
@@ -227,6 +290,8 @@ def _outcome(
         except (ArithmeticError, ValueError) as error:
             return error.with_traceback(None)
         is_held = main.kind is not int or is_wide and ranges.fits(backend, (value, value))
+        wholes = [x for x in (value, *(each.constant for each in forms)) if type(x) is int]
+        is_held &= main.kind is int or all(abs(x) <= 2**24 for x in wholes)
         is_held &= PYTHON_NUMBERS.index(type(value)) <= PYTHON_NUMBERS.index(main.kind)
         return Form(type(value), None, True, value) if is_held else None
     if form.sort._replace(is_scalar=main.is_scalar) == main.sort or form.kind is bool is main.kind:
@@ -271,11 +336,9 @@ def _on_item(
 ) -> Any:
     """An item of an array of a narrower dtype has that dtype, and is cast to it when written."""
     forms = {form: flag for form, flag in widened.forms_of(array).items() if not form.is_scalar}
-    for form, flag in widened.forms_of(array).items():
-        if form.dtype is None:
-            checks.require(
-                backend, flag, TypeError(f"'{form.kind.__name__}' object is not subscriptable")
-            )
+    widened.require_array(backend, array, "subscriptable")
+    if widened.forms_of(rest[0]):  # An index that is stored as a float.
+        return split(backend, lambda i: runtime.call(operation)(array, i, *rest[1:]), rest[:1])
     if not forms:
         return NotImplemented
     if operation is operator.getitem:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds
+from converter.runtime.values import kinds, widened
 from converter.runtime.values.growing import arrays, columns, layouts, search_trees
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.growing.extents import Extent
@@ -114,6 +114,7 @@ class Encoder:
             return self._leaf(value, Meaning.PYTHON)
         if type(value) is OneOf:
             return self._choice(value)
+        widened.require_stored_shape(self.backend, value, Location.current())
         if self._depth > _DEEPEST:
             raise StagingError("The size of this container is traced, and its items nest too deep.")
         self._depth += 1

@@ -18,8 +18,10 @@ from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.runtime.core import checks
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.values import widened
 from converter.runtime.values.growing import columns
 from converter.runtime.values.growing.columns import Shape
+from converter.runtime.values.number import numbers, ranges
 
 _MOST_FORMS = 64
 
@@ -76,7 +78,13 @@ class Leaf(Form):
         return Leaf(self.key, backend.promote(*kinds), max(self.meaning, other.meaning))
 
     def conformed(self, backend: Backend, old: Any, arrays: list[Any], lead: Shape) -> list[Any]:
-        return [columns.converted(backend, arrays[0], self.kind, lead)]
+        column = columns.converted(backend, arrays[0], self.kind, lead)
+        if self.kind.dtype == "float64" and old.kind.dtype == "int64" and not lead:
+            is_python = numbers.python_type(arrays[0]) is int
+            span = ranges.of(backend, arrays[0]) if is_python else (0, 2**63)
+            if not columns.is_on_host(column) and max(map(abs, span)) > 2**53:
+                widened.require_exact(backend, column, True)
+        return [column]
 
 
 @dataclass(frozen=True)
