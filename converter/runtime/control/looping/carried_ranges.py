@@ -18,7 +18,7 @@ from converter.runtime.values.number.numbers import Drift, Span
 from converter.state.markers import UNNEEDED
 
 #: By the width of an int: the largest step of a counter, and the furthest that it gets.
-_COUNTERS = {64: (16, 2**60), 32: (1, 2**31 - 2**24)}
+_COUNTERS = {64: (128, ranges.FURTHEST_COUNT), 32: (1, 2**31 - 2**24)}
 
 
 def travel(backend: Backend, step: Span, iterations: int | None) -> Span | None:
@@ -58,6 +58,8 @@ class CarriedRanges:
         have_held = True
         for position, assumed in self._assumed.items():
             if position >= len(slots) or "int" not in slots[position].type.dtype:
+                continue
+            if assumed == ranges.widest(self._backend):
                 continue
             reached = self._reached(slot := slots[position])
             if reached is None or not ranges.contains(assumed, reached):
@@ -120,5 +122,5 @@ class CarriedRanges:
 
     def _moved(self, drift: Drift, start: Span) -> Span | None:
         moved = travel(self._backend, drift.step, None if drift.is_per_tick else self._iterations)
-        span = moved and ranges.added(ranges.hull([start, drift.reset]) or start, moved)
+        span = moved and ranges.counted(ranges.hull([start, drift.reset]) or start, moved)
         return span if span and ranges.fits(self._backend, span) else None

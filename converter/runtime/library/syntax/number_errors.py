@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from converter.errors import Location
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.session import state
 from converter.runtime.library.syntax.operators import SPELLINGS, Operation
+from converter.runtime.values import kinds
 from converter.runtime.values.number import numbers, overflow, ranges, scalars
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, Doubt
 from converter.state import log
@@ -128,7 +130,7 @@ def divisor(backend: Backend, operands: Sequence[Any]) -> Any:
 def of_power(backend: Backend, operands: Sequence[Any], result: Any) -> None:
     """For a power that is a float or complex."""
     base, exponent = operands
-    kinds = [backend.type_of(value).dtype for value in operands]
+    dtypes = [backend.type_of(value).dtype for value in operands]
     is_constant = type(exponent) in PYTHON_NUMBERS
 
     def both(first: Any, second: Callable[[], Any]) -> Any:
@@ -152,16 +154,27 @@ def of_power(backend: Backend, operands: Sequence[Any], result: Any) -> None:
         is_fraction = lambda: is_constant or backend.truth(exponent % 1 != 0)  # noqa: E731
         return both(both(is_negative(backend, base), is_fraction), are_finite)
 
-    if "complex" not in kinds[1]:
+    if "complex" not in dtypes[1]:
         error = ZeroDivisionError("0.0 cannot be raised to a negative power")
         require(backend, has_pole, error, operands)
-    if any("complex" in kind for kind in kinds):
+    if any("complex" in dtype for dtype in dtypes):
         return
-    if "float" in kinds[1] and (not is_constant or exponent % 1):
+    if "float" in dtypes[1] and (not is_constant or exponent % 1):
         refuse(backend, is_complex, ValueError(_COMPLEX), operands)
     if not is_constant or not -1 <= exponent <= 1:
         is_infinite = lambda: both(backend.truth(backend.apply("isinf", result)), are_finite)  # noqa: E731
         require(backend, is_infinite, OverflowError(34, "Numerical result out of range"), operands)
+
+
+def require_finite(backend: Backend, base: Any, power: Any, when: Any) -> None:
+    """For a float to a positive whole power, which are Python's numbers where `when` holds."""
+
+    def has_overflowed() -> Any:
+        sizes = [abs(x.exported() if kinds.is_staged(x) else x) for x in (base, power)]
+        is_new = backend.truth((sizes[0] < math.inf) & (sizes[1] == math.inf))
+        return conditions.both(backend, when, is_new)
+
+    require(backend, has_overflowed, OverflowError(34, "Numerical result out of range"))
 
 
 def as_int(backend: Backend, value: Any) -> Any:

@@ -299,6 +299,8 @@ def _outcome(
     if form.kind is int:
         is_same = is_wide and not _is_narrow(backend, form)
         return form if is_same and operation in _LINEAR else None
+    if operation is operator.pow and forms[0].kind is float and type(forms[1].constant) is int:
+        return form if forms[1].constant > 0 else None
     return form if form.kind is not bool and operation in _LINEAR | _DIVISIONS else None
 
 
@@ -324,6 +326,8 @@ def _require_as_narrow(
             for value, form in zip((*operands, result), (*forms, outcome), strict=True)
         )
         number_errors.require_fit(backend, operation, exact, made, flag)
+    elif operation is operator.pow:
+        number_errors.require_finite(backend, operands[0], result, flag)
     elif operation in _DIVISIONS:
         divisor = operands[-1] if numbers.python_type(operands[-1]) else None
         divisor = widened.in_form(backend, operands[-1], forms[-1]) if divisor is None else divisor

@@ -49,6 +49,10 @@ def added(first: Span, second: Span) -> Span:
     return first[0] + second[0], first[1] + second[1]
 
 
+#: No program counts this far in small steps. It is odd, so that no other range ends here.
+FURTHEST_COUNT = 2**60 - 12345
+
+
 def of(backend: Backend, value: Any) -> Span:
     if type(value) in (int, bool):
         return int(value), int(value)
@@ -105,11 +109,11 @@ def note_result(
     backend: Backend, operation: Callable[..., Any], operands: Sequence[Any], result: Any
 ) -> None:
     spans, number = [of(backend, operand) for operand in operands], numbers.number_of(result)
-    note(backend, result, of_result(operation, spans))
     number.is_reduced = operation in (operator.mod, operator.and_)
     if operation not in (operator.add, operator.sub):
-        return
+        return note(backend, result, of_result(operation, spans))
     sign = 1 if operation is operator.add else -1
+    note(backend, result, counted(spans[0], _signed(spans[1], sign)))
     for moved, other in (0, 1), (1, 0):
         by, span = numbers.known_of(operands[other]), spans[other]
         for origin, drift in numbers.known_of(operands[moved]).drifts.items():
@@ -120,6 +124,17 @@ def note_result(
                 number.drifts[origin] = Drift(
                     added(drift.step, step), drift.is_per_tick or is_count, reset
                 )
+
+
+def counted(first: Span, second: Span) -> Span:
+    """Their sum. That of two counts, or of a count and a small int, is still a count."""
+
+    def end(a: int, b: int) -> int:
+        small, large = sorted((a, b), key=abs)
+        is_count = abs(large) == FURTHEST_COUNT and (small == large or abs(small) <= 2**32)
+        return large if is_count else a + b
+
+    return end(first[0], second[0]), end(first[1], second[1])
 
 
 def _signed(span: Span, sign: int) -> Span:
