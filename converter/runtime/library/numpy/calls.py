@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from converter.errors import StagingError
-from converter.runtime.library.numpy import composed, creation, mapped, ufuncs
+from converter.runtime.library.numpy import (
+    composed,
+    creation,
+    formulas,  # noqa: F401  # It fills the tables.
+    mapped,
+    statistics,  # noqa: F401  # So does this.
+    ufuncs,
+)
 from converter.runtime.library.numpy.checking import rehearsal
 from converter.runtime.library.numpy.table import HANDLERS, REHEARSED, TABLE, real_function
 from converter.runtime.values.numpy_array.framework import Framework
