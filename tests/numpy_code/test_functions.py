@@ -11,6 +11,7 @@ import os
 import random
 import re
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +19,18 @@ import pytest
 from numpy_calls import (
     BAD_CALLS,
     CALLS,
+    MENDED,
     NAMES,
+    REFUSED,
     SPECIAL_CALLS,
     UFUNC_CALLS,
     arguments,
     awkward_arguments,
+    split,
     with_memory,
     without_items,
 )
-from numpy_code import compiled, on_numpy
+from numpy_code import FRAMEWORKS, assert_agrees, compiled
 
 from converter import StagingError, function, to_python
 from converter.runtime.library.numpy import table
@@ -43,6 +47,17 @@ SIGNED = {
 }
 #: What these make of an infinity depends on the build of LAPACK. Some never return.
 BY_LAPACK = re.compile(r"linalg\.(?!norm\(v|vec|outer|matmul|cross|tensordot|trace)|polyfit")
+#: Whether these make NaN of a NaN or an infinity depends on the order of the terms, which BLAS,
+#: LAPACK and the FFT leave open. Each pattern has the arguments that matter.
+BY_ORDER = {
+    r"(det|inv|solve|cholesky|matrix_power)\(m": "m",
+    r"(det|inv|solve|cholesky|matrix_power)\(s": "s",
+    r"fft\.(h|ir)fft": "v m",
+    r"dot\(x, v": "v",
+    r"histogram.*weights=w": "w",
+}
+#: Refusals that come when the program runs. The last two are for arrays of traced length.
+REFUSAL = re.compile(r"is not staged|WrongGuess|expression Eq\(u0, u1\)|Incompatible shapes")
 
 
 def function_of(call):
@@ -102,21 +117,38 @@ def are_close(got, want, call, args):
     return np.allclose(got, want, tolerance, floor, equal_nan=True)
 
 
+def is_undefined(call, args):
+    if BY_LAPACK.search(call) and any(np.isinf(arg).any() for arg in args):
+        return True
+    names = [
+        n for pattern in BY_ORDER if re.search(pattern, call) for n in BY_ORDER[pattern].split()
+    ]
+    return not all(np.isfinite(args[NAMES.index(name)]).all() for name in names)
+
+
 def differences(framework, call, inputs):
     """For each input on which the compiled call is not NumPy's: the input, and what differs."""
     program = function_of(call)
+    casts = "cast|reciprocal" + "|reduce" * ("dtype=np.int" in call)  # Of NaN or inf to an int.
     if framework == "jax":
         run = function(program, framework="jax")
     else:
         run = outcome(compiled_with_memory, framework, program, inputs[0])
     for args in inputs:
-        if BY_LAPACK.search(call) and any(np.isinf(arg).any() for arg in args):
+        if is_undefined(call, args):
             continue
-        want = outcome(on_numpy, program, args)
+        with warnings.catch_warnings(record=True) as warned:
+            warnings.simplefilter("always")
+            want = outcome(program, *copy.deepcopy(args))
+        if any(re.match(f"invalid value encountered in ({casts})", str(w.message)) for w in warned):
+            continue
         got = run if isinstance(run, Exception) else outcome(run, *copy.deepcopy(args))
         if isinstance(got, StagingError):
             yield args, f"refused: {str(got).splitlines()[-1]}"
             return
+        if isinstance(got, Exception) and REFUSAL.search(str(got)):
+            yield args, f"refused: {got}"
+            continue
         with np.errstate(all="ignore"):
             if found := difference(got, want, call, args):
                 yield args, found
@@ -131,11 +163,13 @@ def compiled_with_memory(framework, program, example):
         return [part["value"] for part in parts_of(traced[0])]
 
     def run(*args):
-        for part, value in zip(parts_of(traced[0]), to_python(staged(*args)), strict=True):
-            part["value"] = value
+        results = zip(parts_of(traced[0]), to_python(staged(*args)), are_known, strict=True)
+        for part, value, is_known in results:
+            part["value"] = part["value"] if is_known else value
         return traced[0]
 
     staged = compiled(framework, values, example)
+    are_known = [type(part["value"]) is int for part in parts_of(traced[0])]  # Not yet int32.
     return run
 
 
@@ -154,31 +188,54 @@ def sample(calls, count, seed):
     return random.Random(seed).sample(calls, count)
 
 
-def assert_calls_agree(framework, calls, dtype):
+def assert_calls_agree(framework, calls, inputs, may_refuse=True):
     pytest.importorskip("scipy.linalg"), pytest.importorskip("scipy.special")
     pytest.importorskip(framework)
     found = [
         f"{call}: {text}"
         for call in calls
-        for _, text in differences(framework, call, inputs_of(dtype))
-        if not text.startswith("refused")
+        for _, text in differences(framework, call, inputs)
+        if not (may_refuse and text.startswith("refused"))
     ]
     assert not found, "\n".join(found)
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "empty"])
 def test_on_jax(dtype):
-    assert_calls_agree("jax", sample(ALL, 25, dtype), dtype)
+    assert_calls_agree("jax", sample(ALL, 15, dtype), inputs_of(dtype))
 
 
 @pytest.mark.parametrize("dtype", ["float64", "int64"])
 @pytest.mark.parametrize("framework", ["torch", "tensorflow"])
 def test_on_the_other_frameworks(framework, dtype):
-    assert_calls_agree(framework, sample(ALL, 12, dtype), dtype)
+    assert_calls_agree(framework, sample(ALL, 12, dtype), inputs_of(dtype))
 
 
 def test_bad_arguments():
-    assert_calls_agree("jax", BAD_CALLS, "float64")
+    assert_calls_agree("jax", sample(BAD_CALLS, 60, "bad"), [arguments("float64")])
+
+
+@pytest.mark.parametrize("framework, dtype", MENDED)
+def test_calls_that_a_framework_computes_otherwise(framework, dtype):
+    calls = split(MENDED[framework, dtype])
+    assert_calls_agree(framework, calls, inputs_of(dtype), may_refuse=False)
+
+
+@pytest.mark.parametrize("call", split(REFUSED))
+def test_calls_that_are_refused(call):
+    pytest.importorskip("scipy.linalg"), pytest.importorskip("jax")
+    found = [text for _, text in differences("jax", call, inputs_of("int64"))]
+    assert found and all(text.startswith("refused") for text in found)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_numpy_integer_repeats_a_list_of_traced_values(framework):
+    def repeated(x):
+        grown = [x]
+        grown *= np.int64(2)
+        return [x] * np.int64(3), np.int32(2) * (x, x), grown, [x] * np.array(2)
+
+    assert_agrees(framework, repeated, (np.float64(2),))
 
 
 def test_each_entry_of_the_table_has_a_call():

@@ -6,6 +6,11 @@ three axes, `e` is empty, `x` is a scalar and `i` holds indices below 3.
 
 import numpy as np
 
+
+def split(text):
+    return [call.strip() for call in text.replace("\n", "|").split("|") if call.strip()]
+
+
 REDUCTIONS = """
     all amax amin any argmax argmin average count_nonzero max mean median min nanmax nanmean
     nanmedian nanmin nanprod nanstd nansum nanvar prod ptp std sum var
@@ -36,7 +41,7 @@ CALLS = [
     *(f"np.{name}(v, w)" for name in OF_TWO_VECTORS),
     *(f"np.{name}([v, w, [1, x, 3, 4]])" for name in JOINING),
     *(f"np.linalg.{name}(s)" for name in OF_A_SQUARE),
-    *"""
+    *split("""
     np.sum(e) | np.prod(e, axis=0) | np.any(e) | np.all(e) | np.cumsum(e) | np.sort(e) | e.T @ e
     np.sum(m, 0, np.float32) | np.sum(t, axis=(0, 2)) | np.sum(m, where=m > 1) | np.sum([x, 1.5])
     np.max(m, initial=2) | np.std(m, ddof=1) | np.mean(m, dtype=np.float32) | np.cumsum(m)
@@ -88,11 +93,11 @@ CALLS = [
     v == -1
     v + 1 | v * 0.5 | v + np.float64(1) | v + 1j | [1, 2, 3, 4] - v | np.arange(4) * v
     divmod(v, 2)
-    """.replace("\n", "|").split("|"),
+    """),
     *(f"scipy.special.{name}(m)" for name in ("softmax", "log_softmax", "logsumexp")),
     *(f"scipy.linalg.{name}(s)" for name in "cholesky det expm inv lu lu_factor polar".split()),
     *(f"scipy.linalg.{name}(v)" for name in "circulant fiedler hankel toeplitz".split()),
-    *"""
+    *split("""
     scipy.special.comb(i + 3, i) | scipy.special.factorial(i) | scipy.special.polygamma(1, s[0, 0])
     scipy.special.zeta(i + 2, 1) | scipy.special.multigammaln(i + 2.0, 2)
     scipy.linalg.solve(s, m) | scipy.linalg.solve_triangular(s, m, lower=True)
@@ -104,7 +109,7 @@ CALLS = [
     np.sort(np.diag(scipy.linalg.schur(s)[0])) | scipy.linalg.solve_sylvester(s, s, s)
     scipy.linalg.eigh_tridiagonal(v, w[:3], eigvals_only=True) | scipy.linalg.companion(s[0])
     scipy.linalg.convolution_matrix(v, 3) | scipy.linalg.fiedler_companion(s[0])
-    """.replace("\n", "|").split("|"),
+    """),
 ]
 #: Options, and arguments at the edge of what NumPy takes.
 CALLS += [
@@ -121,17 +126,17 @@ CALLS += [
     *(f"np.linalg.norm({args})" for args in """
         v,0 v,-1 v,3 v,np.inf v,-np.inf m,1 m,2 m,-np.inf m,'nuc' t
     """.split()),
-    *"""
+    *split("""
     np.quantile(v, x / 4) | np.percentile(m, i * 40, 1, keepdims=True) | np.nanquantile(v, w / 4)
     np.nanpercentile(m, 50, 0, method="nearest") | np.median(t, (0, 2)) | np.median(v[:3])
     np.std(v, ddof=5) | np.var(v, ddof=4) | np.nanvar(v, ddof=3) | np.var(v, ddof=i[0])
     np.mean(v, where=w > 1) | np.std(v, where=w > 1) | np.min(v, initial=x, where=w > 1)
     np.sum(v, initial=x) | np.sum(v, dtype=np.int8) | np.mean(v, dtype=int) | np.nanmax(m, 0)
-    np.average(m, 1, w, True) | np.average(v, weights=i) | np.average(v, returned=True)
+    np.average(m, 1, w.clip(max=9), True) | np.average(v, weights=i) | np.average(v, returned=True)
     np.cumulative_sum(v, include_initial=True) | np.argmax(m, 0) | np.argmin(v) | np.sum(x, 0)
     np.sort(m, None) | np.argsort(v, stable=True) | np.partition(v, [0, 3])[::3]
     np.partition(v, 0)[0] | np.partition(m, -1, 0)[-1] | v[np.argpartition(v, 0)[0]]
-    np.searchsorted(v, w, "right", np.argsort(v)) | np.searchsorted(v, w, sorter=i) > 9
+    np.searchsorted(v, w, "right", np.argsort(v)) | np.searchsorted(v, w, sorter=i + 9)
     np.digitize(v, w) | np.digitize(v, np.sort(w)[::-1], True) | np.digitize(v, np.sort(w))
     np.interp(v, np.sort(w), m[0]) | np.interp(x, [0, 1, 2, 3], v, -1, 9)
     np.interp(v, [0, 1, 2, 2.5], w, period=3) | np.interp(v, [1], w[:1])
@@ -150,11 +155,13 @@ CALLS += [
     np.round(v, i[0]) | np.round(v * 0.005, 2) | np.nan_to_num(v, nan=x, posinf=9)
     np.clip(v, w, 1) | np.clip(v, -1, 300) | np.clip(m.T, 0, 1) | np.clip(v, None, None)
     np.where(m.T > 1, m.T, 0) | np.where(v) | np.nonzero(m) | np.argwhere(m) | np.flatnonzero(v)
+    np.argwhere(m).copy() | np.argwhere(v) | np.gcd.reduce(v[:1]) | np.convolve(v[:2], w, "same")
+    np.correlate(v, w[:2], "same") | np.convolve(v[:3], w, "valid") | v // 0.1 | v % 0.1
     np.unique(m, True, True, True) | np.unique(v, equal_nan=False) | np.isin(v, w, invert=True)
     np.isclose(v, w, 0.5, x) | np.isclose(v, v, equal_nan=True) | np.array_equal(v, v)
     np.einsum("ij->ji", m) | np.einsum("ii->i", s) | np.einsum("ii", s) | np.einsum("ij,kj", m, m)
     np.convolve(v, w[:2], "same") | np.correlate(v[:2], w, "full") | np.correlate(v[:2], w, "same")
-    np.cov(m, ddof=0, fweights=i) | np.cov(m, aweights=v) | np.cov(m, rowvar=False)
+    np.cov(m, ddof=0, fweights=i) | np.cov(m, aweights=v.clip(max=9)) | np.cov(m, rowvar=False)
     np.trace(t, 1, 1, 2) | np.triu(v, 1) | np.vander(v, increasing=True) | np.polyval([], v)
     np.polyder(v, 5) | np.polyint(v, 2, x) | np.angle(v, True) | np.count_nonzero(m, 0)
     np.linspace(x, v[0], 1) | np.linspace(x, v[0], 5, retstep=True) | np.linspace(0, x, 0)
@@ -184,16 +191,15 @@ CALLS += [
     v ** -1 | v ** 3 | v ** -0.5 | v ** x | v ** 0 | 0 ** v | v % 0 | v % -2 | v // -1 | v << 70
     np.power(v, 0.5) | np.ldexp(v, i * 600) | v + 300 | v < 2**70 | v == np.uint64(2**63)
     i.astype(np.uint64) > w | round(x) | round(x, 1) | v[v > 0] - v[v == v.max()] | v[i[0] :][:2]
-    """.replace("\n", "|").split("|"),
+    """),
 ]  # fmt: skip
-CALLS = [call.strip() for call in CALLS if call.strip()]
 #: NumPy raises for these, whatever the arrays hold.
 BAD_CALLS = [
     *(f"np.{name}(m, axis={axis})" for name in REDUCTIONS + ALONG_AN_AXIS for axis in (2, 0.5)),
     *(f"np.{name}(e)" for name in "max argmin nanmax nanargmax ptp gradient fft.fft2".split()),
     *(f"np.linalg.{name}(v)" for name in OF_A_SQUARE if name != "matrix_rank"),
     *(f"np.{name}([v, m[:, :2]])" for name in JOINING),
-    *"""
+    *split("""
     np.quantile(v, 50) | np.percentile(v, -1) | np.quantile(v, 0.5, method="best")
     np.sort(v, kind="best") | np.sort(v, order="a") | np.partition(v, 4) | np.insert(v, 7, 0)
     np.delete(v, 4) | np.repeat(v, -1) | np.tile(v, -1) | np.pad(v, -1) | np.diff(v, -1)
@@ -218,9 +224,8 @@ BAD_CALLS = [
     np.round(v, 0.5) | np.roll(v, 1, 1) | np.packbits(v / 2) | np.polyfit(v, w, -1)
     np.fill_diagonal(v, 0) | np.putmask(v, i[:2], 0) | np.place(v, [1, 1, 1, 1], [])
     np.copyto(v, w, where=i) | v.fill(w) | v.item(4) | m.item(1, 2, 3) | v.clip(0, 1, mode=1)
-    """.replace("\n", "|").split("|"),
+    """),
 ]
-BAD_CALLS = [call.strip() for call in BAD_CALLS if call.strip()]
 UFUNCS = sorted({f.__name__ for f in vars(np).values() if isinstance(f, np.ufunc)} - {"isnat"})
 OPERANDS = {"matvec": "m, v", "vecmat": "v, m.T", 1: "v", 2: "v, w"}
 UFUNC_CALLS = [
@@ -239,6 +244,43 @@ SPECIAL_CALLS = [
     "scipy.special.hyp1f1(1, 2, i)",
     "scipy.special.hyp2f1(1, 2, 3, i / 4)",
 ]  # fmt: skip
+#: By framework and dtype: calls that the framework's own function gets wrong.
+MENDED = {
+    ("jax", "float64"): """
+        np.histogram2d(v, w, 2) | np.histogram(v, w) | np.histogram_bin_edges(v, w) | v ** x
+        np.linalg.solve(s, v[:3]) | np.digitize(v, np.sort(w)) | np.pad(i, 1, constant_values=x)
+        scipy.linalg.polar(s) | scipy.special.polygamma(1, s[0, 0]) | scipy.special.wofz(v)
+        scipy.special.gammaln(v) | np.nanquantile(v, w / 4) | np.geomspace(x, v[0], 3)
+        np.argwhere(v)
+    """,
+    ("jax", "int64"): """
+        np.convolve(v, w) | np.correlate(v[:2], w, "same") | np.polyder(v) | np.round(v, -1)
+        scipy.special.softmax(m) | np.average(m, 1, w, True) | np.linalg.matrix_power(s, -1)
+        np.hypot.reduce(v[:1]) | v < 2**70 | v == np.uint64(2**63) | np.gcd(v, w) | np.lcm(v, w)
+    """,
+    ("torch", "float64"): """
+        np.angle(m) | np.convolve(v, w) | np.linalg.cholesky(s) | np.linalg.tensorinv(s, 1)
+        np.linalg.tensorsolve(s, v[:3]) | np.searchsorted(np.sort(v), w) | np.pad(m.T, 1)
+        np.remainder(v, w) | np.cbrt(v) | np.median(m)
+    """,
+    ("torch", "int64"): """
+        np.linalg.matrix_power(s, 2) | np.round(i * 5, -1) | np.gcd(v, w) | np.square(v)
+        np.ldexp(v, w)
+    """,
+    ("tensorflow", "float64"): """
+        np.linalg.inv(s) | np.divmod(v, w) | v // 0.1 | v ** -0.5 | np.cbrt(v)
+        scipy.special.erf(v)
+    """,
+    ("tensorflow", "int64"): """
+        np.round(v) | v ** x | np.left_shift(v, w) | np.right_shift(v, w) | np.gcd(v, w)
+        np.reciprocal(v)
+    """,
+}
+#: On JAX and integers, these have no staged form, or none for some values.
+REFUSED = """
+    np.mean(v, dtype=int) | np.pad(v, 2, "linear_ramp") | np.argwhere(m).ravel("K")
+    scipy.linalg.expm(s) | scipy.linalg.solve_sylvester(s, s, s)
+"""
 NAMES = "v w m s t e x i".split()
 
 

@@ -151,6 +151,22 @@ def _sign(x: Tensor) -> Tensor:
     return jnp.where(x == 0, 0, jnp.sign(x)) if x.dtype.kind == "f" else jnp.sign(x)
 
 
+def _digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
+    """A NaN is the largest of the bins."""
+    side, (first, last) = "left" if right else "right", (bins[:1], bins[-1:])
+    is_falling = jnp.any((last < first) | (first != first) & (last == last))
+    found = jnp.searchsorted(jnp.where(is_falling, bins[::-1], bins), x, side)
+    return jnp.where(is_falling, bins.shape[0] - found, found)
+
+
+def _polygamma(n: Tensor, x: Tensor) -> Tensor:
+    return jnp.where((x == np.inf) & (n > 0), 0, _own("scipy.special.polygamma")(n, x))
+
+
+def _wofz(z: Tensor) -> Tensor:
+    return jnp.where(jnp.isinf(z) & (z == z) & (z.imag > -np.inf), 0, _own("scipy.special.wofz")(z))
+
+
 #: Where JAX's function reads other parts of its input than NumPy's, or has other parameters.
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{name: _through_lax(name) for name in _PRIMITIVES},
@@ -165,7 +181,11 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     ),
     "scipy.linalg.det": _det,
     "scipy.linalg.eigh": _scipy_eigh,
+    "scipy.linalg.polar": lambda a, side="right": _own("scipy.linalg.polar")(a, side, method="svd"),
+    "scipy.special.polygamma": _polygamma,
     "scipy.special.psi": lax.digamma,
+    "scipy.special.wofz": _wofz,
+    "digitize": _digitize,
     "floor_divide": _floor_divide,
     "interp": _interp,
     "power": _power,
@@ -278,12 +298,14 @@ def _alike(starts: Sequence[Any]) -> list[Any]:
     return [dtype.type(start) if type(start) is int else start for start in starts]
 
 
+def _own(name: str) -> Any:
+    module, _, attribute = name.rpartition(".")
+    return getattr(importlib.import_module(_MODULES[module]), attribute, None)
+
+
 @functools.cache
 def _function(name: str) -> Callable[..., Any] | None:
-    module, _, attribute = name.rpartition(".")
-    found = _ADAPTED.get(name) or getattr(
-        importlib.import_module(_MODULES[module]), attribute, None
-    )
+    found: Callable[..., Any] | None = _ADAPTED.get(name) or _own(name)
     if found is None or not is_product(name):
         return found
 

@@ -50,7 +50,59 @@ def _norm(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 
 def _pad(array: Tensor, pad_width: Any, mode: str = "constant", **options: Any) -> Tensor:
-    return _numpy.pad(array, np.broadcast_to(pad_width, (array.shape.rank, 2)), mode, **options)
+    widths = np.broadcast_to(pad_width, (array.shape.rank, 2))
+    for size, width in zip(array.shape, widths.max(1), strict=True):
+        if mode != "constant" and size is not None and width > size - (mode == "reflect"):
+            raise ValueError("it mirrors an array only once")
+    return _numpy.pad(array, widths, mode, **options)
+
+
+def _inv(a: Tensor) -> Tensor:
+    """NaN for a singular matrix. The runtime then raises NumPy's LinAlgError."""
+    is_regular = tf.math.is_finite(tf.math.real(tf.linalg.slogdet(a)[1]))[..., None, None]
+    regular = tf.where(is_regular, a, tf.eye(tf.shape(a)[-1], dtype=a.dtype))
+    return tf.where(is_regular, tf.linalg.inv(regular), tf.constant(np.nan, a.dtype))
+
+
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
+    """A zero has the divisor's sign too."""
+    rest = tf.math.floormod(x, y)
+    if not x.dtype.is_floating:
+        return rest
+    sign = 1 - 2 * tf.cast(y < 0, y.dtype)
+    return (rest * sign - tf.stop_gradient(tf.where(tf.equal(rest, 0), rest * sign, 0))) * sign
+
+
+def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """From the remainder, since `x / y` may round up to a whole number."""
+    if not x.dtype.is_floating:
+        return tf.math.floordiv(x, y)
+    rest = tf.math.floormod(x, y)
+    whole = tf.where(tf.math.is_inf(rest), -tf.ones_like(rest), tf.math.rint((x - rest) / y))
+    return tf.stop_gradient(tf.where(tf.equal(whole, 0), tf.abs(whole) * (x / y), whole))
+
+
+def _power(x: Tensor, y: Tensor) -> Tensor:
+    """TensorFlow takes `rsqrt` for an exponent of -0.5, which differs at -inf and -0.0."""
+    if x.dtype.is_floating and np.all(tf.get_static_value(y) == -0.5):
+        x = tf.where(tf.equal(x, 0) | tf.math.is_inf(x), tf.abs(x), x)
+    if x.dtype.is_integer and not x.dtype.is_unsigned:  # The runtime raises NumPy's error.
+        y = tf.maximum(y, 0)
+    return tf.pow(x, y)
+
+
+def _left_shift(x: Tensor, y: Tensor) -> Tensor:
+    """TensorFlow clamps the count."""
+    return tf.where(
+        (y < 0) | (y >= 8 * x.dtype.size), tf.zeros_like(x), tf.bitwise.left_shift(x, y)
+    )
+
+
+def _right_shift(x: Tensor, y: Tensor) -> Tensor:
+    is_outside = (y < 0) | (y >= 8 * x.dtype.size)
+    return tf.where(
+        is_outside, tf.cast(-tf.cast(x < 0, tf.int8), x.dtype), tf.bitwise.right_shift(x, y)
+    )
 
 
 def _signbit(x: Tensor) -> Tensor:
@@ -76,21 +128,25 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "argsort": _argsort,
     "heaviside": lambda x, at_zero: tf.where(tf.math.is_nan(x), x, _numpy.heaviside(x, at_zero)),
     "copysign": lambda x, y: tf.where(_signbit(x) == _signbit(y), x, -x),
+    "cbrt": lambda x: tf.where(tf.equal(x, 0), x, _numpy.cbrt(x)),
+    "floor_divide": _floor_divide,
     "pad": _pad,
+    "power": _power,
+    "remainder": _remainder,
     "signbit": _signbit,
     "sort": _sort,
     "complex": tf.complex,
     "where": tf.where,
     "invert": tf.bitwise.invert,
-    "left_shift": tf.bitwise.left_shift,
-    "right_shift": tf.bitwise.right_shift,
+    "left_shift": _left_shift,
+    "right_shift": _right_shift,
     "rint": tf.math.rint,
     "trunc": _numpy.fix,
     "linalg.cholesky": tf.linalg.cholesky,
     "linalg.det": tf.linalg.det,
-    "linalg.inv": tf.linalg.inv,
+    "linalg.inv": _inv,
     "linalg.norm": _norm,
-    "scipy.special.erf": tf.math.erf,
+    "scipy.special.erf": lambda x: tf.where(tf.math.is_inf(x), tf.sign(x), tf.math.erf(x)),
     "scipy.special.erfc": tf.math.erfc,
     "scipy.special.expit": tf.math.sigmoid,
     "scipy.special.gammaln": tf.math.lgamma,

@@ -30,9 +30,68 @@ def _keeping_nan(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *rest: torch.where(x != x, x, function(x, *rest))
 
 
+def _nan_if_failed(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    """The runtime then raises NumPy's LinAlgError, which a handler can catch."""
+
+    def call(*args: Any, **kwargs: Any) -> Tensor:
+        result, status = function(*args, **kwargs)
+        return torch.where(status.any(), torch.nan, result)
+
+    return call
+
+
+def _solve(a: Tensor, b: Tensor) -> Any:
+    """PyTorch would take a matrix for a batch of vectors if their shapes allow it."""
+    return torch.linalg.solve_ex(a, b if b.ndim == 1 else b[(None,) * (a.ndim - b.ndim)])
+
+
+def _angle(z: Tensor, deg: bool = False) -> Tensor:
+    angle = torch.angle(z) if z.is_complex() else torch.atan2(torch.zeros_like(z), z)
+    return torch.rad2deg(angle) if deg else angle
+
+
+def _pad(array: Tensor, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Tensor:
+    """`torch._numpy` makes a tensor of the widths, so that the result's shape is not known."""
+    if mode != "constant":
+        raise NotImplementedError(f"it has no mode {mode!r}")
+    widths = np.broadcast_to(pad_width, (array.ndim, 2))[::-1].ravel().tolist()
+    is_inside = torch.nn.functional.pad(torch.ones_like(array, dtype=torch.bool), widths)
+    dtype = torch.float64 if isinstance(constant_values, float) else array.dtype
+    fill = torch.as_tensor(constant_values, dtype=dtype).reshape(()).to(array)
+    return torch.where(is_inside, torch.nn.functional.pad(array, widths), fill)
+
+
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
+    """A zero has the divisor's sign too."""
+    rest = torch.remainder(x, y)
+    if not rest.is_floating_point():
+        return rest
+    sign = torch.where(y < 0, -1, 1).to(y.dtype)
+    return (rest * sign - torch.where(rest == 0, rest * sign, 0).detach()) * sign
+
+
+def _searchsorted(a: Tensor, v: Tensor, side: str = "left", sorter: Any = None) -> Tensor:
+    """With NaNs last."""
+    a = a if sorter is None else a[sorter]
+    if not a.is_floating_point():
+        return torch.searchsorted(a, v, side=side)
+    found = torch.searchsorted(torch.where(a != a, torch.inf, a), v, side=side)
+    count = (a == a).sum()
+    return torch.where(v != v, count if side == "left" else a.shape[0], found.minimum(count))
+
+
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{f"scipy.special.{name}": getattr(torch.special, name) for name in _SPECIAL},
-    "cbrt": numbers.cbrt,
+    "angle": _angle,
+    "cbrt": lambda x: torch.where(x == 0, x, numbers.cbrt(x)),
+    "linalg.cholesky": _nan_if_failed(torch.linalg.cholesky_ex),
+    "linalg.inv": _nan_if_failed(torch.linalg.inv_ex),
+    "linalg.solve": _nan_if_failed(_solve),
+    "ldexp": lambda x, power: _LAYER.ldexp(x, power.clamp(-9999, 9999)),
+    "pad": _pad,
+    "square": lambda x: x * x,
+    "remainder": _remainder,
+    "searchsorted": _searchsorted,
     "heaviside": _keeping_nan(torch.heaviside),
     "sign": _keeping_nan(torch.sgn),
     "complex": torch.complex,
@@ -40,7 +99,9 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "where": torch.where,
 }
 #: These read a tensor's contents in Python, or give other results than NumPy's.
-_UNUSABLE = frozenset("corrcoef cov linalg.eig linalg.eigvals linalg.lstsq".split())
+_UNUSABLE = frozenset("""
+    convolve corrcoef correlate cov linalg.eig linalg.eigvals linalg.lstsq
+""".split())  # fmt: skip
 
 
 class TorchNumpy(NumpyLayer):
@@ -110,12 +171,11 @@ def _tensors(result: Any) -> Any:
     return result
 
 
-def _with_every_digit(value: Any, name: str) -> Any:
+def _with_every_digit(value: Any) -> Any:
     """TensorFloat-32 can be turned off only for the whole process. The runtime narrows again."""
     if not isinstance(value, torch.Tensor) or not value.is_cuda or value.dtype != torch.float32:
         return value
-    is_rounded = name in ("convolve", "correlate") or torch.backends.cuda.matmul.allow_tf32
-    return value.double() if is_rounded else value
+    return value.double() if torch.backends.cuda.matmul.allow_tf32 else value
 
 
 @functools.cache
@@ -129,7 +189,7 @@ def _function(name: str) -> Callable[..., Any] | None:
         given = [_on_one_device(arg) if type(arg) is list else arg for arg in args]
         given = _on_one_device(given)
         if is_product(name):
-            given = [_with_every_digit(value, name) for value in given]
+            given = [_with_every_digit(value) for value in given]
         return _tensors(function(*given, **kwargs))
 
     return None if name in _UNUSABLE else call

@@ -15,6 +15,7 @@ from converter.runtime.library.numpy.checking import rehearsal
 from converter.runtime.library.numpy.checking.preconditions import require
 from converter.runtime.library.numpy.table import handles
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
+from converter.runtime.values.numpy_array.buffer import Doubt
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among, operand_of
 
@@ -249,7 +250,10 @@ def _nonzero(framework: Framework, a: Any) -> Any:
 def _argwhere(framework: Framework, a: Any) -> Any:
     mask = creation.asarray(framework, a, bool)
     places = np.argwhere(np.ones(static_shape(mask, "np.argwhere"), bool))
-    return indexing.get_item(as_staged(framework, places), views.ravel(framework, mask))
+    found: Any = indexing.get_item(as_staged(framework, places), views.ravel(framework, mask))
+    if mask.ndim > 1:  # NumPy's is column-major, which an array of traced length cannot be.
+        found.buffer.doubt = Doubt.ORDER
+    return found
 
 
 @handles("compress", is_rehearsed=True)

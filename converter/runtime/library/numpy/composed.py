@@ -133,6 +133,8 @@ def reduce(
     initial: Any = _ABSENT,
     where: Any = True,
 ) -> Any:
+    if initial is _ABSENT and ufunc in (np.gcd, np.hypot):  # It takes the sign off a lone item.
+        initial = ufunc.identity
     initial = _ABSENT if initial is None else initial
     options: dict[str, Any] = {
         "axis": axis if np.ndim(array) else None,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
+from converter.runtime.library.numpy import by_index, views
 from converter.runtime.library.numpy.checking.preconditions import array_of, require
 from converter.runtime.library.numpy.table import defines, real_function
 from converter.runtime.values.numpy_array.framework import Framework
@@ -130,6 +132,82 @@ def _log_softmax(framework: Framework, x: Any, axis: Any = None) -> Any:
     most = x.max(axis, keepdims=True)
     x = x - np.where(np.isfinite(most), most, 0)
     return x - np.log(np.exp(x).sum(axis, keepdims=True))
+
+
+@defines("scipy.special.softmax", "exp")
+def _softmax(framework: Framework, x: Any, axis: Any = None) -> Any:
+    x = as_staged(framework, x)
+    terms = np.exp(x - x.max(axis, keepdims=True))
+    return terms / terms.sum(axis, keepdims=True)
+
+
+@defines("round")
+@defines("around")
+def _round(framework: Framework, a: Any, decimals: int = 0) -> Any:
+    a = as_staged(framework, a)
+    if a.dtype.kind not in "iu":
+        return NotImplemented
+    return a if decimals >= 0 else np.rint(a / 10.0**-decimals) * 10.0**-decimals
+
+
+@defines("polyder", "multiply")
+def _polyder(framework: Framework, p: Any, m: int = 1) -> Any:
+    p = as_staged(framework, p)
+    for _ in range(int(m)):
+        p = p[:-1] * np.arange(p.shape[0] - 1, 0, -1)
+    return p
+
+
+def _sliding(name: str, framework: Framework, a: Any, v: Any, mode: Any = None) -> Any:
+    """For integers, which JAX rounds to floats, and for the layers that have no convolution."""
+    a, v = (views.ravel(framework, each) for each in (a, v))
+    if np.result_type(a, v).kind in "fc" and framework.layer.function(name):
+        return NotImplemented
+    (n,), (m,) = (by_index.static_shape(each, f"np.{name}") for each in (a, v))
+    if name == "correlate":
+        v = v[::-1].conj()
+    start = (min(n, m) - (name == "convolve" or n >= m)) // 2
+    if n < m:
+        a, v, n, m = v, a, m, n
+    spans = {"valid": (m - 1, n), "same": (start, start + n), "full": (0, n + m - 1)}
+    if mode is None:
+        mode = "full" if name == "convolve" else "valid"
+    ranks: Any = as_staged(framework, np.arange(*spans[mode if mode in spans else [*spans][mode]]))
+    at = ranks[:, None] - np.arange(m)
+    terms = a[at.clip(0, n - 1)] * v
+    return np.where((at >= 0) & (at < n), terms, False).sum(1)
+
+
+for _name in "convolve", "correlate":
+    defines(_name, "where")(functools.partial(_sliding, _name))
+
+
+@defines("linalg.matrix_power", "matmul")
+def _matrix_power(framework: Framework, a: Any, n: int) -> Any:
+    square: Any = np.linalg.inv(a) if n < 0 else as_staged(framework, a)
+    if n == 0:
+        return np.broadcast_to(np.eye(square.shape[-1]), square.shape)
+    result = None
+    for place, bit in enumerate(reversed(f"{abs(n):b}")):
+        square = square @ square if place else square
+        if bit == "1":
+            result = square if result is None else result @ square
+    return result
+
+
+@defines("linalg.tensorinv", "linalg.inv")
+def _tensorinv(framework: Framework, a: Any, ind: int = 2) -> Any:
+    a = as_staged(framework, a)
+    rows, columns = a.shape[:ind], a.shape[ind:]
+    return np.linalg.inv(a.reshape(math.prod(rows), math.prod(columns))).reshape(columns + rows)
+
+
+@defines("linalg.tensorsolve", "linalg.solve")
+def _tensorsolve(framework: Framework, a: Any, b: Any, axes: Any = None) -> Any:
+    a, b = as_staged(framework, a), as_staged(framework, b)
+    if axes is not None:
+        a = np.moveaxis(a, axes, range(-len(axes), 0))
+    return np.linalg.solve(a.reshape(b.size, b.size), b.ravel()).reshape(a.shape[b.ndim :])
 
 
 def _arranged(name: str, framework: Framework, **given: Any) -> Any:

@@ -74,20 +74,22 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
     out = given.pop("out", None)
     if name == "nan_to_num" and not given.pop("copy", True):
         out = given["x"]
-    if out is None and model.returned is not None and name not in table.DEFINED:
-        return model.returned
     results = model.result if model.is_known else NotImplemented
     with np.errstate(all="ignore"):
         if name in preconditions.CHECKS:
             preconditions.CHECKS[name](framework, **given)
         if results is NotImplemented and name in table.DEFINED:
             results = table.DEFINED[name][0](framework, **given)
+    if out is None and model.returned is not None:
+        return model.returned
     if results is NotImplemented:
         results = _by_layer(framework, entry, given, (args, kwargs))
     if out is not None:
         return ufuncs.into(framework, out, operand_of(framework, results).lowered())
     if name in table.PERHAPS_REAL:
         return _real_if_possible(framework, results, model.result, next(iter(given.values())))
+    if name == "histogram" and results[1] is given.get("bins"):
+        return _like(framework, results[0], model.result and model.result[0]), results[1]
     return _like(framework, results, model.result)
 
 
@@ -110,7 +112,9 @@ def _by_layer(framework: Framework, entry: table.Listed, given: dict[str, Any], 
     dtypes = [operand.dtype for operand in operands]
     dtype = entry.rule(np.result_type(*dtypes) if dtypes else np.dtype(np.float64))
     if asked is not None:
-        dtype = np.dtype(asked) if entry.keeps_dtype or np.dtype(asked).kind in "fc" else dtype
+        dtype = np.dtype(asked)
+        if not entry.keeps_dtype and dtype.kind not in "fc":
+            raise StagingError(f"`{public_name(name)}` is not staged in {dtype}. Cast its result.")
     if dtype.kind == "c" and "arg" in name and name != "argsort":
         raise StagingError(
             f"`{public_name(name)}` of complex numbers is not staged. Order real ones."
@@ -135,8 +139,6 @@ def _by_layer(framework: Framework, entry: table.Listed, given: dict[str, Any], 
     def wrap(value: Tensor) -> Any:
         own = framework.dtype_of(value)
         to = dtype if entry.keeps_dtype else _with_precision(own, dtype)
-        if asked is not None and to.kind == "f" and np.dtype(asked).kind in "iu":
-            to = np.dtype(asked)
         return result_of(framework, framework.astype(value, to))
 
     results = tree.mapped(lambda part: wrap(part) if hasattr(part, "shape") else part, results)
@@ -162,6 +164,9 @@ def _like(framework: Framework, result: Any, model: Any) -> Any:
         return NumpyScalar(framework, operand.lowered(model.dtype))
     if not is_static(operand.shape) and operand.dtype == model.dtype:
         return result
+    if type(result) is NumpyArray and operand.dtype == model.dtype:
+        if not model.flags.forc and result.base is not None:  # NumPy's is a slice too.
+            return result
     return NumpyArray.holding(framework, operand.lowered(model.dtype), order)
 
 
@@ -258,8 +263,13 @@ def _check(
     """Raise NumPy's error where the framework's result shows that there is one."""
     first = results[0] if isinstance(results, tuple) else results
     modes, error = np.geterr(), Exception()
-    if name in table.MAY_FAIL or name == "linalg.matrix_power" and given["n"] < 0:
-        error = np.linalg.LinAlgError(table.MAY_FAIL.get(name, "Singular matrix"))
+    if name == "linalg.solve":  # A NaN on the right would hide that the matrix is singular.
+        inputs, ones = inputs[:1], framework.call("ones_like", inputs[1])
+        first = framework.call(name, *inputs, ones)
+    if name in table.MAY_FAIL:
+        error = np.linalg.LinAlgError(table.MAY_FAIL[name])
+    elif name in table.MAY_GIVE_UP:
+        error = NotImplementedError(f"`{name}` is not staged for a matrix so large or so singular")
     elif name in table.ARITHMETIC and modes["over"] == "raise":
         error = FloatingPointError(f"overflow encountered in {name}")
     else:

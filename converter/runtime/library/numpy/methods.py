@@ -79,7 +79,8 @@ class Flags:
         layout, self._array = array.layout, array
         if not array.buffer.root.doubt:
             self.c_contiguous = self.contiguous = layout is None or layout.is_contiguous
-            self.f_contiguous = self.fortran = layout.is_f_contiguous if layout else array.ndim < 2
+            is_line = sum(type(size) is not int or size != 1 for size in array.shape) < 2
+            self.f_contiguous = self.fortran = layout.is_f_contiguous if layout else is_line
         self.owndata, self.aligned = array.base is None, True
 
     def __getattr__(self, name: str) -> Any:

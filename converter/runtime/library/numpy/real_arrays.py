@@ -83,6 +83,9 @@ def _operate(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     if spelling is None or not any(isinstance(x, np.ndarray | np.generic) for x in operands):
         return NotImplemented
     name = SPELLINGS[spelling.plain or operation].method.strip("_")
+    if name == "mul" and any(isinstance(x, np.generic) for x in operands):
+        if any(isinstance(x, list | tuple) for x in operands):
+            return NotImplemented  # A repetition.
     framework = framework_among(operands)
     if spelling.plain and type(first) is np.ndarray:
         if framework := framework or for_writing([first]):

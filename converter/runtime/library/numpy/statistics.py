@@ -199,14 +199,16 @@ def _edges(framework: Framework, data: Any, bins: Any, limits: Any) -> Any:
     return np.linspace(first - margin, last + margin, bins + 1, dtype=dtype)
 
 
-def _counts(framework: Framework, columns: Any, edges: Any, weights: Any, density: Any) -> Any:
+def _counts(
+    framework: Framework, columns: Any, edges: Any, weights: Any, density: Any, one: Any
+) -> Any:
     """Each axis has one more bin at each end, for the items that are outside."""
     flat: Any = 0
     for column, own in zip(columns, edges, strict=True):
         flat = flat * (len(own) + 1) + np.searchsorted(own, column, "right") - (column == own[-1])
-    weights = np.intp(1) if weights is None else as_staged(framework, weights).ravel()  # type: ignore[attr-defined]
+    weights = one if weights is None else as_staged(framework, weights).ravel()  # type: ignore[attr-defined]
     shape = [len(own) + 1 for own in edges]
-    counts: Any = as_staged(framework, np.zeros(math.prod(shape), np.result_type(weights, 0)))
+    counts: Any = as_staged(framework, np.zeros(math.prod(shape), np.result_type(weights, one)))
     np.add.at(counts, flat, weights)
     counts = counts.reshape(shape)[(slice(1, -1),) * len(shape)]
     if not density:
@@ -231,7 +233,7 @@ def _histogram(
 ) -> Any:
     data = as_staged(framework, a).ravel()  # type: ignore[attr-defined]
     edges = _edges(framework, data, bins, range)
-    return _counts(framework, [data], [edges], weights, density), edges
+    return _counts(framework, [data], [edges], weights, density, 1), edges
 
 
 @defines("histogramdd", "searchsorted")
@@ -252,7 +254,7 @@ def _histogramdd(
     each = bins if isinstance(bins, list | tuple) or np.ndim(bins) else [bins] * len(columns)
     limits = [None] * len(columns) if range is None else range
     edges = [_edges(framework, *axis) for axis in zip(columns, each, limits, strict=True)]
-    return _counts(framework, columns, edges, weights, density).astype(float), edges
+    return _counts(framework, columns, edges, weights, density, np.float64(1)), edges
 
 
 @defines("histogram2d", "searchsorted")

@@ -117,8 +117,8 @@ JOINING = frozenset("""
 """.split())
 #: Frameworks lack these on bools. Computed on integers, they give zero where NumPy gives False.
 COUNTING = frozenset("""
-    argpartition argsort convolve correlate dot einsum inner kron partition polyadd searchsorted
-    sort tensordot tril triu vdot linalg.matmul linalg.multi_dot linalg.tensordot
+    argsort dot einsum inner kron polyadd searchsorted sort tensordot
+    tril triu vdot linalg.matmul linalg.multi_dot linalg.tensordot
 """.split())
 #: Whether their results are complex depends on the values.
 PERHAPS_REAL = frozenset("linalg.eig linalg.eigvals scipy.linalg.sqrtm".split())
@@ -127,14 +127,17 @@ ARITHMETIC = frozenset("cumprod cumsum diff dot mean nanprod nansum prod ptp std
 #: These raise LinAlgError where a framework gives NaN or infinity.
 MAY_FAIL = {
     **dict.fromkeys("""
-        linalg.inv linalg.solve linalg.tensorinv linalg.tensorsolve scipy.linalg.inv
-        scipy.linalg.solve scipy.linalg.solve_triangular
+        linalg.inv linalg.solve scipy.linalg.inv scipy.linalg.solve scipy.linalg.solve_triangular
     """.split(), "Singular matrix"),
     **dict.fromkeys(
         ["linalg.cholesky", "scipy.linalg.cholesky", "scipy.linalg.cho_factor"],
         "Matrix is not positive definite",
     ),
 }
+#: A framework gives NaN for some matrices on which SciPy has an answer.
+MAY_GIVE_UP = frozenset(
+    f"scipy.linalg.{name}" for name in "expm expm_frechet solve_sylvester sqrtm".split()
+)
 # fmt: on
 
 #: Functions with code of their own, by name. Each takes the framework and the call's arguments.

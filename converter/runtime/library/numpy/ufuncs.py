@@ -75,6 +75,8 @@ def call(
         [operand_of(framework, arg) for arg in args[: ufunc.nin]],
         options.get("order"),
     )
+    if ufunc.__name__ in _COMPARISONS:
+        operands = _comparable(operands)
     dtypes = _loop(ufunc, operands, targets, options)
     shapes = [operand.shape for operand in operands]
     if ufunc.signature is not None:
@@ -118,6 +120,26 @@ def broadcastable(operands: list[Operand]) -> list[Operand]:
     given = [operand.lowered() for operand in operands if operand.shape]
     arrays = iter(selections.stretched(framework.backend, given))
     return [operand_of(framework, next(arrays)) if o.shape else o for o in operands]
+
+
+def _comparable(operands: list[Operand]) -> list[Operand]:
+    """Operands in the same order as these integers, where no integer dtype holds both."""
+    if not all(operand.dtype.kind in "iu" for operand in operands):
+        return operands
+    for step in 1, -1:
+        own, other = operands[::step]
+        framework, limits = own.framework, np.iinfo(other.dtype)
+        if own.weak and own.is_concrete and not limits.min <= own.source <= limits.max:
+            beyond = operand_of(framework, np.inf if own.source > 0 else -np.inf)
+            return [beyond, other][::step]
+        if own.dtype == np.uint64 and other.dtype.kind == "i" and not framework.is_narrow:
+            if other.is_concrete and np.all(other.source >= 0):
+                return [own, operand_of(framework, np.uint64(other.source))][::step]
+            unsigned, signed = (result_of(framework, o.lowered()) for o in (own, other))
+            wrapped = unsigned.astype(np.int64)  # type: ignore[attr-defined]
+            pair = np.where(wrapped < 0, 1, wrapped), np.where(wrapped < 0, 0, signed)  # type: ignore[call-overload]
+            return [operand_of(framework, value) for value in pair][::step]
+    return operands
 
 
 def _term(operand: Operand) -> Any:
@@ -234,6 +256,10 @@ def _computed(
         zero = framework.constant(0, dtypes[0])
         fraction = framework.call("where", framework.call("isinf", whole), zero, fraction)
         return framework.call("copysign", fraction, *values), whole
+    if name in ("gcd", "lcm") and kind == "i":
+        return _common(framework, name, *values)
+    if name == "reciprocal" and kind in "iu":  # NumPy leaves that of 0 undefined.
+        return framework.call(name, framework.astype(values[0], float))
     if name == "divmod":
         parts = "floor_divide", "remainder"
         return [_computed(framework, part, operands, dtypes, extra) for part in parts]
@@ -247,6 +273,9 @@ def _computed(
             framework.require(
                 framework.call("less", values[1], framework.constant(0, dtypes[1])), error
             )
+    if name == "power" and kind == "f" and operands[0].shape and last.shape == ():
+        if not last.is_concrete and last.dtype.kind == "f":
+            return _power_or_root(framework, *values)
     try:
         return framework.call(name, *values, **extra)
     except (TypeError, ValueError, RuntimeError, NotImplementedError, AttributeError) as error:
@@ -264,6 +293,33 @@ def _fixed_power(framework: Framework, base: Operand, exponent: Any, dtype: np.d
         return None
     value = base.lowered(dtype)
     return functools.reduce(functools.partial(framework.call, "multiply"), [value] * int(exponent))
+
+
+def _power_or_root(framework: Framework, base: Tensor, exponent: Tensor) -> Tensor:
+    """NumPy takes `sqrt` for an exponent of 0.5, which differs at -inf and -0.0."""
+    run, dtype = framework.call, framework.dtype_of(base)
+    half, zero, lowest, nan = (framework.constant(x, dtype) for x in (0.5, 0, -np.inf, np.nan))
+    power = run("power", base, exponent)
+    root = run("where", run("equal", base, lowest), nan, power)
+    root = run("where", run("equal", base, zero), run("copysign", power, base), root)
+    return run("where", run("equal", exponent, half), root, power)
+
+
+def _common(framework: Framework, name: str, x: Tensor, y: Tensor) -> Tensor:
+    """`gcd` or `lcm`. The lowest integer has no magnitude, and a framework's loop spins on it."""
+    run, dtype = framework.call, framework.dtype_of(x)
+    zero, lowest = (framework.constant(n, dtype) for n in (0, np.iinfo(dtype).min))
+
+    def reduced(own: Tensor, other: Tensor) -> Tensor:
+        rest = _divided(framework, "remainder", own, run("absolute", other))
+        return run("where", run("equal", own, lowest), rest, own)
+
+    gcd = run("gcd", reduced(x, y), reduced(y, x))
+    gcd = run("where", run("equal", gcd, zero), run("minimum", x, y), gcd)
+    if name == "gcd":
+        return gcd
+    share = _divided(framework, "floor_divide", x, gcd)
+    return run("multiply", run("absolute", share), run("absolute", y))
 
 
 def _divided(framework: Framework, name: str, dividend: Tensor, divisor: Tensor) -> Tensor:

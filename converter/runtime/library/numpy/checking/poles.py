@@ -13,8 +13,8 @@ from converter.runtime.values.numpy_array.framework import Framework
 
 #: Those in which a framework differs from SciPy.
 _MENDED = frozenset("""
-    beta betaln boxcox boxcox1p digamma exp1 expi gamma gammainc gammaincc i0 i1 kl_div loggamma
-    owens_t poch psi rel_entr spence
+    beta betaln boxcox boxcox1p digamma exp1 expi gamma gammainc gammaincc gammaln i0 i1 kl_div
+    loggamma owens_t poch psi rel_entr spence
 """.split())  # fmt: skip
 #: SciPy has a limit for these where two poles meet.
 _QUOTIENTS = frozenset("beta betaln poch".split())
@@ -77,7 +77,7 @@ def mended(framework: Framework, ufunc: np.ufunc, inputs: list[Tensor], result: 
         "where", run("take", framework.constant(are_alike), cell) & is_doubtful, value, result
     )
     if ufunc.__name__ in _QUOTIENTS:
-        has_value = run("take", framework.constant(~np.isnan(values).any(axis=1)), cell)
+        has_value = run("take", framework.constant(~np.isnan(values).all(axis=1)), cell)
         error = NotImplementedError(f"`scipy.special.{ufunc.__name__}` is not staged at this pole")
         framework.require(run("isnan", result) & has_value, error)
     return result

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from converter.backends.numpy_layer import Tensor
+from converter.errors import StagingError
 from converter.runtime.core import checks
 from converter.runtime.values.numpy_array.arrays import NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework
@@ -48,7 +49,8 @@ def _before(names: str) -> Callable[[Callable[..., None]], None]:
 def _average(framework: Framework, a: Any, axis: Any = None, weights: Any = None, **_: Any) -> None:
     if weights is not None:
         weights = array_of(framework, weights)
-        total = weights.sum(axis if weights.ndim == array_of(framework, a).ndim else None)
+        axis = axis if weights.ndim == array_of(framework, a).ndim else None
+        total = weights.sum(axis, np.result_type(weights, 1.0))
         error = ZeroDivisionError("Weights sum to zero, can't be normalized")
         require(framework, total == 0, error)
 
@@ -73,6 +75,16 @@ def _interp(framework: Framework, period: Any = None, **_: Any) -> None:
     if period is not None:
         error = ValueError("period must be a non-zero value")
         require(framework, array_of(framework, period) == 0, error)
+
+
+@_before("pad")
+def _pad(framework: Framework, array: Any, mode: Any = None, **options: Any) -> None:
+    dtype, fill = array_of(framework, array).dtype, options.get("constant_values", 0)
+    if dtype.kind in "iu" and mode == "linear_ramp":
+        raise StagingError("A `linear_ramp` of integers is not staged. Pad floats, and round down.")
+    if dtype.kind in "iu" and isinstance(fill := array_of(framework, fill), NumpyValue):
+        if fill.dtype.kind == "f":
+            require_whole(framework, fill.value, dtype)
 
 
 @_before("searchsorted")
