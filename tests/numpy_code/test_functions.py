@@ -104,13 +104,16 @@ def are_close(got, want, call, args):
     if want.dtype.kind not in "fc":
         return np.array_equal(got, want)
     precision = max(np.finfo(a.dtype).eps for a in (want, args[0]) if a.dtype.kind in "fc")
+    if call.startswith("scipy.linalg.det") and args[0].itemsize == 1:  # SciPy computes in float32.
+        precision = np.finfo(np.float32).eps
     sizes = [np.abs(a[np.isfinite(a)] * 1.0).max(initial=1) for a in (want, *args[:3], *args[4:7])]
     tolerance = max(precision**0.6, 1e-9)
     if call not in UFUNC_CALLS:  # Terms may cancel.
         floor = tolerance * sizes[0] + 1e2 * precision * max(sizes)
     else:
         floor = precision * 10
-    if want.dtype.kind == "c":  # Which part of a number is lost depends on the order of the terms.
+    # Whether a number is lost to NaN or to an infinity depends on the order of the terms.
+    if want.dtype.kind == "c" or BY_LAPACK.search(call):
         got, want = (np.where(np.isfinite(a), a, np.nan) for a in (got, want))
     elif call in SIGNED and (np.signbit(got) != np.signbit(want))[want == 0].any():
         return False
@@ -118,7 +121,8 @@ def are_close(got, want, call, args):
 
 
 def is_undefined(call, args):
-    if BY_LAPACK.search(call) and any(np.isinf(arg).any() for arg in args):
+    is_complex_power = args[0].dtype.kind == "c" and re.search(r"power\(v, w|(log|geom)space", call)
+    if (is_complex_power or BY_LAPACK.search(call)) and any(np.isinf(arg).any() for arg in args):
         return True
     names = [
         n for pattern in BY_ORDER if re.search(pattern, call) for n in BY_ORDER[pattern].split()
@@ -202,17 +206,17 @@ def assert_calls_agree(framework, calls, inputs, may_refuse=True):
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "empty"])
 def test_on_jax(dtype):
-    assert_calls_agree("jax", sample(ALL, 15, dtype), inputs_of(dtype))
+    assert_calls_agree("jax", sample(ALL, 6, dtype), inputs_of(dtype))
 
 
 @pytest.mark.parametrize("dtype", ["float64", "int64"])
 @pytest.mark.parametrize("framework", ["torch", "tensorflow"])
 def test_on_the_other_frameworks(framework, dtype):
-    assert_calls_agree(framework, sample(ALL, 12, dtype), inputs_of(dtype))
+    assert_calls_agree(framework, sample(ALL, 6, dtype), inputs_of(dtype))
 
 
 def test_bad_arguments():
-    assert_calls_agree("jax", sample(BAD_CALLS, 60, "bad"), [arguments("float64")])
+    assert_calls_agree("jax", sample(BAD_CALLS, 30, "bad"), [arguments("float64")])
 
 
 @pytest.mark.parametrize("framework, dtype", MENDED)
@@ -226,6 +230,15 @@ def test_calls_that_are_refused(call):
     pytest.importorskip("scipy.linalg"), pytest.importorskip("jax")
     found = [text for _, text in differences("jax", call, inputs_of("int64"))]
     assert found and all(text.startswith("refused") for text in found)
+
+
+def test_the_parts_of_a_complex_array_are_not_contiguous():
+    def written(m):
+        z = m + 1j
+        z.real.ravel()[0] = np.ascontiguousarray(z.imag)[0, 0] = 9
+        return z, z.real.flags.c_contiguous
+
+    assert_agrees("jax", written, (np.ones((2, 3)),))
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

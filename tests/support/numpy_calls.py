@@ -92,7 +92,7 @@ CALLS = [
     np.add(v, w, dtype=np.complex128) | v ** 2 | v ** 0.5 | 2 ** abs(v) | v // 0 | v < 1000
     v == -1
     v + 1 | v * 0.5 | v + np.float64(1) | v + 1j | [1, 2, 3, 4] - v | np.arange(4) * v
-    divmod(v, 2)
+    divmod(v, 2) | (m + 1j).real | (m + 1j).imag.ravel()
     """),
     *(f"scipy.special.{name}(m)" for name in ("softmax", "log_softmax", "logsumexp")),
     *(f"scipy.linalg.{name}(s)" for name in "cholesky det expm inv lu lu_factor polar".split()),
@@ -103,11 +103,11 @@ CALLS = [
     scipy.linalg.solve(s, m) | scipy.linalg.solve_triangular(s, m, lower=True)
     scipy.linalg.cho_solve(scipy.linalg.cho_factor(s), m) | scipy.linalg.eigh(s)[0]
     scipy.linalg.lu_solve(scipy.linalg.lu_factor(s), m) | abs(scipy.linalg.qr(s)[1])
-    scipy.linalg.svd(m)[1] | scipy.linalg.block_diag(s, m) | scipy.linalg.sqrtm(s).real
-    scipy.linalg.expm_frechet(s / 50, s) | abs(scipy.linalg.hessenberg(s))
+    scipy.linalg.svd(m)[1] | scipy.linalg.block_diag(s, m) | scipy.linalg.sqrtm(s) + 0j
+    scipy.linalg.expm_frechet(s / 50, s)[1].copy() | abs(scipy.linalg.hessenberg(s))
     scipy.linalg.leslie(v, w[:3])
     np.sort(np.diag(scipy.linalg.schur(s)[0])) | scipy.linalg.solve_sylvester(s, s, s)
-    scipy.linalg.eigh_tridiagonal(v, w[:3], eigvals_only=True) | scipy.linalg.companion(s[0])
+    scipy.linalg.eigh_tridiagonal(v, w[:3], eigvals_only=True) | scipy.linalg.companion(s[0] * 1)
     scipy.linalg.convolution_matrix(v, 3) | scipy.linalg.fiedler_companion(s[0])
     """),
 ]
@@ -127,7 +127,7 @@ CALLS += [
         v,0 v,-1 v,3 v,np.inf v,-np.inf m,1 m,2 m,-np.inf m,'nuc' t
     """.split()),
     *split("""
-    np.quantile(v, x / 4) | np.percentile(m, i * 40, 1, keepdims=True) | np.nanquantile(v, w / 4)
+    np.quantile(v, x / 4) | np.percentile(m * 1, i * 40, 1, keepdims=True) | np.nanquantile(v, w / 4)
     np.nanpercentile(m, 50, 0, method="nearest") | np.median(t, (0, 2)) | np.median(v[:3])
     np.std(v, ddof=5) | np.var(v, ddof=4) | np.nanvar(v, ddof=3) | np.var(v, ddof=i[0])
     np.mean(v, where=w > 1) | np.std(v, where=w > 1) | np.min(v, initial=x, where=w > 1)
@@ -140,7 +140,7 @@ CALLS += [
     np.digitize(v, w) | np.digitize(v, np.sort(w)[::-1], True) | np.digitize(v, np.sort(w))
     np.interp(v, np.sort(w), m[0]) | np.interp(x, [0, 1, 2, 3], v, -1, 9)
     np.interp(v, [0, 1, 2, 2.5], w, period=3) | np.interp(v, [1], w[:1])
-    np.histogram(v, w) | np.histogram(v, 2, (w[0], w[1])) | np.histogram(i / 10, 3, (0, 0.3))
+    np.histogram(v, w) | np.histogram(v, 2, w[:2] * 1) | np.histogram(i / 10, 3, (0, 0.3))
     np.histogram(v, 2, weights=i) | np.histogram(v, [0, 1, 2], density=True)
     np.histogram_bin_edges(v, w) | np.histogram2d(v, w, [2, 3], [[0, 2], [-1, 2]])
     np.insert(v, i[0] * 2, 7) | np.insert(v, i, w) | np.insert(m, [1, 1], 5, 1)
@@ -253,6 +253,17 @@ MENDED = {
         scipy.special.gammaln(v) | np.nanquantile(v, w / 4) | np.geomspace(x, v[0], 3)
         np.argwhere(v)
     """,
+    ("jax", "float32"): "np.convolve(v, w) | scipy.linalg.expm(s)",
+    ("jax", "uint8"): """
+        scipy.special.beta(v, w) | scipy.special.betaln(v, w) | scipy.linalg.schur(s)[0].trace()
+    """,
+    ("jax", "bool"): """
+        v ** 2 | np.clip(v, None, None) | scipy.linalg.eigh_tridiagonal(v, w[:3], eigvals_only=True)
+    """,
+    ("jax", "complex128"): """
+        np.max(m, initial=2) | np.clip(m, 1, 2) | np.vander(v, 3) | np.sign(v) | np.exp2(v)
+    """,
+    ("jax", "empty"): "np.linalg.eigvals(s) | np.histogram2d(v, w, 2) | np.bincount(i, v)",
     ("jax", "int64"): """
         np.convolve(v, w) | np.correlate(v[:2], w, "same") | np.polyder(v) | np.round(v, -1)
         scipy.special.softmax(m) | np.average(m, 1, w, True) | np.linalg.matrix_power(s, -1)
@@ -267,6 +278,7 @@ MENDED = {
         np.linalg.matrix_power(s, 2) | np.round(i * 5, -1) | np.gcd(v, w) | np.square(v)
         np.ldexp(v, w)
     """,
+    ("torch", "uint8"): "np.cumsum(m)",
     ("tensorflow", "float64"): """
         np.linalg.inv(s) | np.divmod(v, w) | v // 0.1 | v ** -0.5 | np.cbrt(v)
         scipy.special.erf(v)
@@ -275,6 +287,8 @@ MENDED = {
         np.round(v) | v ** x | np.left_shift(v, w) | np.right_shift(v, w) | np.gcd(v, w)
         np.reciprocal(v)
     """,
+    ("tensorflow", "uint8"): "np.dot(m, v) | np.rint(v)",
+    ("tensorflow", "complex128"): "np.linalg.inv(s) | v ** 0",
 }
 #: On JAX and integers, these have no staged form, or none for some values.
 REFUSED = """

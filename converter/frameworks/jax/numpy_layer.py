@@ -159,6 +159,37 @@ def _digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
     return jnp.where(is_falling, bins.shape[0] - found, found)
 
 
+def _keeping_nan(name: str) -> Callable[..., Tensor]:
+    """For the extremes of complex numbers."""
+
+    def of_two(x: Tensor, y: Tensor) -> Tensor:
+        found = _own(name)(x, y)
+        return jnp.where(x != x, x, jnp.where(y != y, y, found)) if x.dtype.kind == "c" else found
+
+    def of_many(a: Tensor, **options: Any) -> Tensor:
+        found = _own(name)(a, **options)
+        options.pop("initial", None)
+        return (
+            jnp.where(jnp.any(a != a, **options), np.nan, found) if a.dtype.kind == "c" else found
+        )
+
+    return of_two if name.endswith("imum") else of_many
+
+
+def _betaln(a: Tensor, b: Tensor) -> Tensor:
+    """JAX's series has six digits at 8, where it begins. Further out, these terms would cancel."""
+    by_series, size = _own("scipy.special.betaln")(a, b), jnp.maximum(a, b)
+    if by_series.dtype != np.float64:
+        return by_series
+    by_terms = lax.lgamma(a) + lax.lgamma(b) - lax.lgamma(a + b)
+    return jnp.where((size >= 8) & (size < 2000), by_terms, by_series)
+
+
+def _beta(a: Tensor, b: Tensor) -> Tensor:
+    rough = _own("scipy.special.beta")(a, b)
+    return jnp.where(jnp.isfinite(rough), jnp.sign(rough) * jnp.exp(_betaln(a, b)), rough)
+
+
 def _polygamma(n: Tensor, x: Tensor) -> Tensor:
     return jnp.where((x == np.inf) & (n > 0), 0, _own("scipy.special.polygamma")(n, x))
 
@@ -171,6 +202,7 @@ def _wofz(z: Tensor) -> Tensor:
 _ADAPTED: dict[str, Callable[..., Any]] = {
     **{name: _through_lax(name) for name in _PRIMITIVES},
     **{name: function for name in routines.ELEMENTWISE if (function := routines.function(name))},
+    **{name: _keeping_nan(name) for name in "amax amin max maximum min minimum ptp".split()},
     "linalg.cholesky": _cholesky,
     "linalg.det": _det,
     "linalg.eigh": _eigh,
@@ -182,6 +214,8 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "scipy.linalg.det": _det,
     "scipy.linalg.eigh": _scipy_eigh,
     "scipy.linalg.polar": lambda a, side="right": _own("scipy.linalg.polar")(a, side, method="svd"),
+    "scipy.special.beta": _beta,
+    "scipy.special.betaln": _betaln,
     "scipy.special.polygamma": _polygamma,
     "scipy.special.psi": lax.digamma,
     "scipy.special.wofz": _wofz,

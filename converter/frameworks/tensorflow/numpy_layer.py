@@ -111,9 +111,17 @@ def _signbit(x: Tensor) -> Tensor:
     return tf.bitcast(x, tf.as_dtype(f"int{8 * x.dtype.size}")) < 0
 
 
-def _with_every_digit(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """TensorFloat-32 can be turned off only for the whole process. The runtime narrows again."""
-    wider = {tf.float32: tf.float64, tf.complex64: tf.complex128}
+def _of_parts(test: Callable[..., Tensor], combine: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def apply(x: Tensor) -> Tensor:
+        if not x.dtype.is_complex:
+            return test(x)
+        return combine(test(tf.math.real(x)), test(tf.math.imag(x)))
+
+    return apply
+
+
+def _widened(function: Callable[..., Tensor], wider: dict[Any, Any]) -> Callable[..., Tensor]:
+    """The runtime narrows again."""
 
     def widened(x: Any) -> Any:
         return tf.cast(x, wider[x.dtype]) if tf.is_tensor(x) and x.dtype in wider else x
@@ -140,7 +148,10 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "invert": tf.bitwise.invert,
     "left_shift": _left_shift,
     "right_shift": _right_shift,
-    "rint": tf.math.rint,
+    "rint": _widened(tf.math.rint, {tf.float16: tf.float32}),
+    "isfinite": _of_parts(_numpy.isfinite, tf.logical_and),
+    "isinf": _of_parts(_numpy.isinf, tf.logical_or),
+    "isnan": _of_parts(_numpy.isnan, tf.logical_or),
     "trunc": _numpy.fix,
     "linalg.cholesky": tf.linalg.cholesky,
     "linalg.det": tf.linalg.det,
@@ -164,10 +175,14 @@ class TensorFlowNumpy(NumpyLayer):
 
     def function(self, name: str) -> Callable[..., Any] | None:
         found = _ADAPTED.get(name) or getattr(_numpy, name, None)
-        if found and is_product(name) and tf.config.list_physical_devices("GPU"):
+        if not found or not is_product(name):
+            return found
+        wider = dict.fromkeys([tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32], tf.int64)
+        if tf.config.list_physical_devices("GPU"):
+            # TensorFloat-32 can be turned off only for the whole process.
             if tf.config.experimental.tensor_float_32_execution_enabled():
-                return _with_every_digit(found)
-        return found
+                wider |= {tf.float32: tf.float64, tf.complex64: tf.complex128}
+        return _widened(found, wider)
 
     def is_opaque(self, value: Any) -> bool:
         return self._backend.is_traced(value) and not self._backend.is_stream(value)

@@ -61,6 +61,11 @@ def _pad(array: Tensor, pad_width: Any, mode: str = "constant", constant_values:
     return torch.where(is_inside, torch.nn.functional.pad(array, widths), fill)
 
 
+def _signed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For the running totals of unsigned integers. PyTorch has them for int64, which wraps alike."""
+    return lambda a, **options: function(a.long() if a.dtype == torch.uint64 else a, **options)
+
+
 def _remainder(x: Tensor, y: Tensor) -> Tensor:
     """A zero has the divisor's sign too."""
     rest = torch.remainder(x, y)
@@ -87,6 +92,8 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "linalg.cholesky": _nan_if_failed(torch.linalg.cholesky_ex),
     "linalg.inv": _nan_if_failed(torch.linalg.inv_ex),
     "linalg.solve": _nan_if_failed(_solve),
+    "cumprod": _signed(_LAYER.cumprod),
+    "cumsum": _signed(_LAYER.cumsum),
     "ldexp": lambda x, power: _LAYER.ldexp(x, power.clamp(-9999, 9999)),
     "pad": _pad,
     "square": lambda x: x * x,

@@ -333,9 +333,8 @@ def _bincount(framework: Framework, x: Any, weights: Any = None, minlength: int 
         )
     else:
         size = np.max(values.astype(np.intp), initial=minlength - 1) + 1
-    counts = as_staged(
-        framework, creation.full(framework, size, 0, np.intp if weights is None else float)
-    )
+    is_whole = weights is None or values.layout is not None and not values.size
+    counts = as_staged(framework, creation.full(framework, size, 0, np.intp if is_whole else float))
     indexing.set_item(counts, values.astype(np.intp), 1 if weights is None else weights, "add")
     return counts
 

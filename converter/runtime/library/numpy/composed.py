@@ -53,7 +53,7 @@ def _clip(
             bound = min(max(bound, limits.min), limits.max)
         if bound is not None:
             result = ufuncs.call(framework, ufunc, result, bound)
-    if out is not None or options:
+    if out is not None or options or all(bound is None for _, bound in steps):
         return ufuncs.call(framework, np.positive, result, out=out, **options)
     return result_of(framework, result.value, getattr(result, "order", ()))
 

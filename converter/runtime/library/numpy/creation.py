@@ -54,6 +54,7 @@ def array(
     is_in_order = True
     if (layout := result.layout) is not None and order in ("C", "F"):
         is_in_order = layout.is_contiguous if order == "C" else layout.is_f_contiguous
+        is_in_order = is_in_order and not views.is_interleaved(result)
     if copy or is_cast or not is_in_order:
         if copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")

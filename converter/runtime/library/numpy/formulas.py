@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from converter.runtime.library.numpy import by_index, views
+from converter.errors import StagingError
+from converter.runtime.library.numpy import by_index, mapped, views
 from converter.runtime.library.numpy.checking.preconditions import array_of, require
 from converter.runtime.library.numpy.table import defines, real_function
 from converter.runtime.values.numpy_array.framework import Framework
-from converter.runtime.values.numpy_array.operands import as_staged, operand_of
+from converter.runtime.values.numpy_array.operands import as_staged, framework_among, operand_of
 
 
 def _as_dtype(result: Any, dtype: Any) -> Any:
@@ -158,11 +159,23 @@ def _polyder(framework: Framework, p: Any, m: int = 1) -> Any:
     return p
 
 
+@defines("vander")
+def _vander(framework: Framework, x: Any, N: Any = None, increasing: bool = False) -> Any:
+    x = as_staged(framework, x)
+    if x.dtype.kind != "c":
+        return NotImplemented
+    return x[:, None] ** np.arange(len(x) if N is None else N)[:: 1 if increasing else -1]
+
+
 def _sliding(name: str, framework: Framework, a: Any, v: Any, mode: Any = None) -> Any:
-    """For integers, which JAX rounds to floats, and for the layers that have no convolution."""
+    """A layer rounds integers to floats, and multiplies its padding by a NaN in the weights."""
+    if mode is None:
+        mode = "full" if name == "convolve" else "valid"
+    is_plain = mode == "valid" or not framework_among([v]) and np.isfinite(v).all()
     a, v = (views.ravel(framework, each) for each in (a, v))
     if np.result_type(a, v).kind in "fc" and framework.layer.function(name):
-        return NotImplemented
+        if a.layout is None or v.layout is None or is_plain and a.size >= v.size:
+            return NotImplemented
     (n,), (m,) = (by_index.static_shape(each, f"np.{name}") for each in (a, v))
     if name == "correlate":
         v = v[::-1].conj()
@@ -170,8 +183,6 @@ def _sliding(name: str, framework: Framework, a: Any, v: Any, mode: Any = None) 
     if n < m:
         a, v, n, m = v, a, m, n
     spans = {"valid": (m - 1, n), "same": (start, start + n), "full": (0, n + m - 1)}
-    if mode is None:
-        mode = "full" if name == "convolve" else "valid"
     ranks: Any = as_staged(framework, np.arange(*spans[mode if mode in spans else [*spans][mode]]))
     at = ranks[:, None] - np.arange(m)
     terms = a[at.clip(0, n - 1)] * v
@@ -208,6 +219,17 @@ def _tensorsolve(framework: Framework, a: Any, b: Any, axes: Any = None) -> Any:
     if axes is not None:
         a = np.moveaxis(a, axes, range(-len(axes), 0))
     return np.linalg.solve(a.reshape(b.size, b.size), b.ravel()).reshape(a.shape[b.ndim :])
+
+
+@defines("scipy.linalg.eigh_tridiagonal", "scipy.linalg.eigh")
+def _eigh_tridiagonal(
+    framework: Framework, d: Any, e: Any, eigvals_only: bool = False, select: Any = "a", **_: Any
+) -> Any:
+    """JAX's bisection miscounts where a pivot is zero."""
+    if select != "a":
+        raise StagingError("`scipy.linalg.eigh_tridiagonal` is not staged with `select`.")
+    lower = np.diag(as_staged(framework, d)) + np.diag(as_staged(framework, e), -1)
+    return mapped.call(framework, "scipy.linalg.eigh", lower, eigvals_only=eigvals_only)
 
 
 def _arranged(name: str, framework: Framework, **given: Any) -> Any:

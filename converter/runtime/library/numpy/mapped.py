@@ -21,6 +21,7 @@ from converter.runtime.values.numpy_array.arrays import (
     NumpyValue,
     result_of,
 )
+from converter.runtime.values.numpy_array.buffer import Doubt
 from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name
 from converter.runtime.values.numpy_array.operands import (
     Operand,
@@ -86,11 +87,15 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
         results = _by_layer(framework, entry, given, (args, kwargs))
     if out is not None:
         return ufuncs.into(framework, out, operand_of(framework, results).lowered())
-    if name in table.PERHAPS_REAL:
+    if name in table.PERHAPS_REAL and not model.is_known:
         return _real_if_possible(framework, results, model.result, next(iter(given.values())))
     if name == "histogram" and results[1] is given.get("bins"):
         return _like(framework, results[0], model.result and model.result[0]), results[1]
-    return _like(framework, results, model.result)
+    results = _like(framework, results, model.result)
+    if name == "scipy.linalg.expm_frechet":  # SciPy's order depends on the size of the items.
+        for part in tree.leaves(results):
+            part.buffer.doubt = Doubt.ORDER
+    return results
 
 
 def _by_parameter(name: str, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -115,9 +120,9 @@ def _by_layer(framework: Framework, entry: table.Listed, given: dict[str, Any], 
         dtype = np.dtype(asked)
         if not entry.keeps_dtype and dtype.kind not in "fc":
             raise StagingError(f"`{public_name(name)}` is not staged in {dtype}. Cast its result.")
-    if dtype.kind == "c" and "arg" in name and name != "argsort":
+    if dtype.kind == "c" and ("arg" in name and name != "argsort" or name == "polyfit"):
         raise StagingError(
-            f"`{public_name(name)}` of complex numbers is not staged. Order real ones."
+            f"`{public_name(name)}` of complex numbers is not staged. Use real ones."
         )
     working = np.int32 if dtype.kind == "b" and name in table.COUNTING else dtype
     lowered = tree.mapped(lambda x: x.lowered(working) if type(x) is Operand else x, data)
@@ -164,7 +169,7 @@ def _like(framework: Framework, result: Any, model: Any) -> Any:
         return NumpyScalar(framework, operand.lowered(model.dtype))
     if not is_static(operand.shape) and operand.dtype == model.dtype:
         return result
-    if type(result) is NumpyArray and operand.dtype == model.dtype:
+    if isinstance(result, NumpyArray | np.ndarray) and operand.dtype == model.dtype:
         if not model.flags.forc and result.base is not None:  # NumPy's is a slice too.
             return result
     return NumpyArray.holding(framework, operand.lowered(model.dtype), order)

@@ -77,7 +77,9 @@ class Flags:
 
     def __init__(self, array: NumpyArray) -> None:
         layout, self._array = array.layout, array
-        if not array.buffer.root.doubt:
+        if views.is_interleaved(array):
+            self.c_contiguous = self.contiguous = self.f_contiguous = self.fortran = False
+        elif not array.buffer.root.doubt:
             self.c_contiguous = self.contiguous = layout is None or layout.is_contiguous
             is_line = sum(type(size) is not int or size != 1 for size in array.shape) < 2
             self.f_contiguous = self.fortran = layout.is_f_contiguous if layout else is_line

@@ -52,6 +52,9 @@ def binary(framework: Framework, name: str, first: Any, second: Any) -> Any:
             return NotImplemented
         if name == "mul" and isinstance(other, list | tuple) and type(own) is NumpyScalar:
             return NotImplemented  # A repetition.
+    if name == "pow" and type(second) is int and second == 2 and type(first) is NumpyArray:
+        if first.dtype == bool:  # The operator squares, in a narrower dtype than `np.power`.
+            return ufuncs.call(framework, np.square, first)
     return ufuncs.call(framework, BINARY.get(name) or COMPARISONS[name], first, second)
 
 

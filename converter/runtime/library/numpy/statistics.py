@@ -175,6 +175,8 @@ defines("std")(functools.partial(_spread, root=True))
 def _edges(framework: Framework, data: Any, bins: Any, limits: Any) -> Any:
     if isinstance(bins, str):
         raise StagingError(f"A staged histogram needs its number of bins, not the rule {bins!r}.")
+    if data.dtype.kind == "c":
+        raise StagingError("A histogram of complex numbers is not staged. Count real ones.")
     edges = array_of(framework, bins)
     if edges.ndim:
         error = ValueError("`bins` must increase monotonically, when an array")

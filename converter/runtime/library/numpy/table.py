@@ -100,10 +100,10 @@ TABLE = {
     **_entries(_at_least(float), False, "comb:2 factorial polygamma:0+x zeta+q", "scipy.special."),
     **_entries(_at_least(np.float32), False, """
         cho_factor cho_solve:0+b cholesky eigh eigh_tridiagonal:2 hessenberg inv lu lu_factor
-        lu_solve:0+b polar qr schur solve_sylvester:3 solve_triangular:2 svd
+        lu_solve:0+b polar qr solve_triangular:2 svd
     """, "scipy.linalg."),
-    **_entries(_single_or_more, False, "expm solve:2 sqrtm", "scipy.linalg."),
-    **_entries(_at_least(float), False, "det expm_frechet:2", "scipy.linalg."),
+    **_entries(_single_or_more, False, "schur solve:2 solve_sylvester:3 sqrtm", "scipy.linalg."),
+    **_entries(_at_least(float), False, "det expm expm_frechet:2", "scipy.linalg."),
     **_entries(_unchanged, True, """
         block_diag circulant convolution_matrix hankel+r leslie:2 toeplitz+r
     """, "scipy.linalg."),

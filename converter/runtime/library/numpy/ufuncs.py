@@ -260,6 +260,8 @@ def _computed(
         return _common(framework, name, *values)
     if name == "reciprocal" and kind in "iu":  # NumPy leaves that of 0 undefined.
         return framework.call(name, framework.astype(values[0], float))
+    if name in ("exp2", "float_power", "power", "sign") and kind == "c":
+        return _of_complex(framework, name, *values)
     if name == "divmod":
         parts = "floor_divide", "remainder"
         return [_computed(framework, part, operands, dtypes, extra) for part in parts]
@@ -303,6 +305,22 @@ def _power_or_root(framework: Framework, base: Tensor, exponent: Tensor) -> Tens
     root = run("where", run("equal", base, lowest), nan, power)
     root = run("where", run("equal", base, zero), run("copysign", power, base), root)
     return run("where", run("equal", exponent, half), root, power)
+
+
+def _of_complex(framework: Framework, name: str, z: Tensor, exponent: Tensor = None) -> Tensor:
+    """The frameworks give NaN for `0j ** 0`, and for these functions of an infinity."""
+    run, dtype = framework.call, framework.dtype_of(z)
+    zero, one = framework.constant(0, dtype), framework.constant(1, dtype)
+    if exponent is not None:
+        return run("where", run("equal", exponent, zero), one, run("power", z, exponent))
+    parts = run("real", z), run("imag", z)
+    if name == "exp2":
+        scale = framework.constant(np.log(2), np.finfo(dtype).dtype)
+        return run("exp", run("complex", *(run("multiply", part, scale) for part in parts)))
+    ends = [run("isinf", part) for part in parts]
+    none = framework.constant(0, np.finfo(dtype).dtype)
+    units = (run("where", end, run("sign", x), none) for end, x in zip(ends, parts, strict=True))
+    return run("where", run("logical_xor", *ends), run("complex", *units), run(name, z))
 
 
 def _common(framework: Framework, name: str, x: Tensor, y: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from converter.runtime.values.numpy_array.arrays import (
     NumpyScalar,
     result_of,
 )
-from converter.runtime.values.numpy_array.buffer import READ_ONLY
+from converter.runtime.values.numpy_array.buffer import READ_ONLY, Derived
 from converter.runtime.values.numpy_array.framework import Framework, public_name
 from converter.runtime.values.numpy_array.layout import Layout
 from converter.runtime.values.numpy_array.operands import (
@@ -123,7 +123,7 @@ def ravel(framework: Framework, a: Any, order: str = "C") -> Any:
     array = as_staged(framework, a)
     if array.layout is None:
         return array if array.ndim == 1 else _of_traced_size("ravel", array, [], {})
-    view = viewed(array, lambda model: model.ravel(order))
+    view = None if is_interleaved(array) else viewed(array, lambda model: model.ravel(order))
     return ravel(framework, dense_copy(array, order), order) if view is None else view
 
 
@@ -136,6 +136,14 @@ def order_for(array: NumpyArray, order: str | None) -> tuple[int, ...]:
         np.empty(0).copy(order)  # type: ignore[arg-type]  # For its error.
         return order_for(array, order.upper())
     return backwards if order == "F" or order == "A" and is_fortran(array) else ()
+
+
+class _Part(Derived):
+    """The real or the imaginary parts of an array, which in NumPy alternate in memory."""
+
+
+def is_interleaved(array: NumpyArray) -> bool:
+    return type(array.buffer) is _Part and (array.layout is None or array.size > 1)
 
 
 def is_fortran(array: NumpyArray) -> bool:
@@ -223,7 +231,8 @@ def _part(name: str, framework: Framework, val: Any) -> Any:
         parts = {key: framework.call(key, whole) for key in ("real", "imag")} | {name: new}
         return framework.call("complex", parts["real"], parts["imag"])
 
-    return val.derived(functools.partial(framework.call, name), put)
+    buffer = _Part(val.buffer, val.layout, functools.partial(framework.call, name), put)
+    return val.viewed(buffer.whole, buffer)
 
 
 HANDLERS.update({name: functools.partial(_part, name) for name in ("real", "imag")})

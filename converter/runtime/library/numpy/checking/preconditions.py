@@ -80,10 +80,11 @@ def _interp(framework: Framework, period: Any = None, **_: Any) -> None:
 @_before("pad")
 def _pad(framework: Framework, array: Any, mode: Any = None, **options: Any) -> None:
     dtype, fill = array_of(framework, array).dtype, options.get("constant_values", 0)
-    if dtype.kind in "iu" and mode == "linear_ramp":
-        raise StagingError("A `linear_ramp` of integers is not staged. Pad floats, and round down.")
+    is_ordered = dtype.kind == "c" and mode in ("maximum", "median", "minimum")
+    if is_ordered or dtype.kind in "iu" and mode == "linear_ramp":
+        raise StagingError(f"`np.pad` of {dtype} is not staged in the mode {mode!r}. Pad floats.")
     if dtype.kind in "iu" and isinstance(fill := array_of(framework, fill), NumpyValue):
-        if fill.dtype.kind == "f":
+        if fill.dtype.kind in "fc":
             require_whole(framework, fill.value, dtype)
 
 
@@ -133,7 +134,9 @@ def _norm(framework: Framework, x: Any, ord: Any = None, axis: Any = None, **_: 
 
 @_before("scipy.linalg.companion scipy.linalg.fiedler_companion")
 def _companion(framework: Framework, a: Any) -> None:
-    if (a := array_of(framework, a)).shape[-1] > 1:
+    if (a := array_of(framework, a)).dtype.kind == "u":
+        raise StagingError("A companion matrix of unsigned integers is not staged. Use floats.")
+    if a.shape[-1] > 1:
         require(framework, a[..., 0] == 0, ValueError("The first coefficient must not be zero."))
 
 
