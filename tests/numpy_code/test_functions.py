@@ -56,8 +56,10 @@ BY_ORDER = {
     r"dot\(x, v": "v",
     r"histogram.*weights=w": "w",
 }
-#: Refusals that come when the program runs. The last two are for arrays of traced length.
-REFUSAL = re.compile(r"is not staged|WrongGuess|expression Eq\(u0, u1\)|Incompatible shapes")
+#: Refusals that come when the program runs. The last three are a framework's own.
+REFUSAL = re.compile(
+    r"is not staged|WrongGuess|not implemented for|expression Eq\(u0, u1\)|Incompatible shapes"
+)
 
 
 def function_of(call):
@@ -239,6 +241,12 @@ def test_the_parts_of_a_complex_array_are_not_contiguous():
         return z, z.real.flags.c_contiguous
 
     assert_agrees("jax", written, (np.ones((2, 3)),))
+
+
+def test_pytorch_does_not_drop_the_imaginary_part_of_an_average():
+    pytest.importorskip("scipy.linalg"), pytest.importorskip("torch")
+    [(_, text)] = differences("torch", "np.average(v, weights=w)", [arguments("complex128")])
+    assert text.startswith("refused")
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

@@ -132,7 +132,8 @@ CALLS += [
     np.std(v, ddof=5) | np.var(v, ddof=4) | np.nanvar(v, ddof=3) | np.var(v, ddof=i[0])
     np.mean(v, where=w > 1) | np.std(v, where=w > 1) | np.min(v, initial=x, where=w > 1)
     np.sum(v, initial=x) | np.sum(v, dtype=np.int8) | np.mean(v, dtype=int) | np.nanmax(m, 0)
-    np.average(m, 1, w.clip(max=9), True) | np.average(v, weights=i) | np.average(v, returned=True)
+    np.average(m, 1, w.clip(max=9), True) | np.average(v, weights=i)
+    np.average(v, returned=True)
     np.cumulative_sum(v, include_initial=True) | np.argmax(m, 0) | np.argmin(v) | np.sum(x, 0)
     np.sort(m, None) | np.argsort(v, stable=True) | np.partition(v, [0, 3])[::3]
     np.partition(v, 0)[0] | np.partition(m, -1, 0)[-1] | v[np.argpartition(v, 0)[0]]

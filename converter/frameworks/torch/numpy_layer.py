@@ -62,8 +62,16 @@ def _pad(array: Tensor, pad_width: Any, mode: str = "constant", constant_values:
 
 
 def _signed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For the running totals of unsigned integers. PyTorch has them for int64, which wraps alike."""
-    return lambda a, **options: function(a.long() if a.dtype == torch.uint64 else a, **options)
+    """PyTorch has no running totals of uint64, and int64 wraps alike."""
+    return lambda a, *rest, **options: function(
+        a.long() if a.dtype == torch.uint64 else a, *rest, **options
+    )
+
+
+def _average(a: Tensor, **options: Any) -> Any:
+    if a.is_complex() and "weights" in options:
+        raise NotImplementedError("it drops the imaginary parts of a weighted average")
+    return _LAYER.average(a, **options)
 
 
 def _remainder(x: Tensor, y: Tensor) -> Tensor:
@@ -92,6 +100,7 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "linalg.cholesky": _nan_if_failed(torch.linalg.cholesky_ex),
     "linalg.inv": _nan_if_failed(torch.linalg.inv_ex),
     "linalg.solve": _nan_if_failed(_solve),
+    "average": _average,
     "cumprod": _signed(_LAYER.cumprod),
     "cumsum": _signed(_LAYER.cumsum),
     "ldexp": lambda x, power: _LAYER.ldexp(x, power.clamp(-9999, 9999)),

@@ -228,7 +228,8 @@ def _eigh_tridiagonal(
     """JAX's bisection miscounts where a pivot is zero."""
     if select != "a":
         raise StagingError("`scipy.linalg.eigh_tridiagonal` is not staged with `select`.")
-    lower = np.diag(as_staged(framework, d)) + np.diag(as_staged(framework, e), -1)
+    d, e = as_staged(framework, d), as_staged(framework, e)
+    lower = np.diag(d) + np.diag(e, -1)
     return mapped.call(framework, "scipy.linalg.eigh", lower, eigvals_only=eigvals_only)
 
 
