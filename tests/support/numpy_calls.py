@@ -127,7 +127,8 @@ CALLS += [
         v,0 v,-1 v,3 v,np.inf v,-np.inf m,1 m,2 m,-np.inf m,'nuc' t
     """.split()),
     *split("""
-    np.quantile(v, x / 4) | np.percentile(m * 1, i * 40, 1, keepdims=True) | np.nanquantile(v, w / 4)
+    np.quantile(v, x / 4) | np.percentile(m * 1, i * 40, 1, keepdims=True)
+    np.nanquantile(v, w / 4)
     np.nanpercentile(m, 50, 0, method="nearest") | np.median(t, (0, 2)) | np.median(v[:3])
     np.std(v, ddof=5) | np.var(v, ddof=4) | np.nanvar(v, ddof=3) | np.var(v, ddof=i[0])
     np.mean(v, where=w > 1) | np.std(v, where=w > 1) | np.min(v, initial=x, where=w > 1)
