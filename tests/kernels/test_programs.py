@@ -241,3 +241,16 @@ def test_what_a_kernel_cannot_hold_splits_it():
     line = solved.__code__.co_firstlineno + 2
     assert f"XLA: a kernel does not hold `lu` (line {line})" in marks(solved, M, X)
     assert "kernel: no vectors or threads" in marks(solved, M, X)
+
+
+@pytest.mark.parametrize("dtype", [int, bool])
+def test_both_sides_of_an_operation_may_broadcast(dtype):
+    def table(v, w):
+        column = v[:, None]
+        return column != w, column == w, column >= w, column * w, column & w, np.maximum(w, column)
+
+    assert_like_python(table, np.array([0, 1, 2], dtype), np.array([1, 0, 2, 2], dtype))
+
+
+def test_round_gives_a_python_int():
+    assert_like_python(lambda v: round(v[0]) + 200, np.array([200], np.uint8))

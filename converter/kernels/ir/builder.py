@@ -188,8 +188,9 @@ class Builder:
     # Elements
 
     def apply(self, name: str, *inputs: Value) -> Value:
-        """An elementwise operation on inputs of one shape, or scalars."""
-        shape = max((value.shape for value in inputs), key=len)
+        """An elementwise operation on scalars and arrays of one rank, whose axes of 1 stretch."""
+        axes = zip(*(value.shape for value in inputs if value.shape), strict=True)
+        shape = tuple(next((size for size in sizes if size != 1), 1) for sizes in axes)
         dtype = BOOL if name in COMPARISONS else inputs[-1].dtype
         return self.operation(name, inputs, shape, dtype)
 

@@ -98,9 +98,14 @@ def _len(runtime: Runtime, sized: Any, /) -> Any:
 def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
     if method := special_methods.converted(runtime, number, "__round__"):
         return method() if ndigits is None else method(ndigits)
+    kind = number.python_type if kinds.is_staged(number) else None
     backend = runtime.backends.tracer(number := _scalar(number))
     if backend is None:
         return round(number) if ndigits is None else round(number, ndigits)
+    if kind is not None and not hasattr(kind, "__round__"):
+        raise TypeError(f"type {kind.__name__} doesn't define __round__ method")
+    if kind is not None and ndigits is None and scalars.is_integral(backend, number):
+        return numbers.as_number(backend, number_errors.as_int(backend, number))
     if scalars.is_integral(backend, number) and (ndigits is None or ndigits >= 0):
         return number
     if ndigits is None:
