@@ -126,7 +126,7 @@ class Builder:
         value = self.variable(shape, dtype)
         node = Operation(list(inputs), [value], self.origin, [], name, params or {}, primitive)
         # First, because more may be known here than where the same operation was made.
-        if simpler := self._simplify(self, node):
+        if (simpler := self._simplify(self, node)) and simpler.shape in (value.shape, ()):
             return simpler
         key = _key(node, inputs)
         if found := self._find(key):
