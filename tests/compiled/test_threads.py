@@ -4,7 +4,6 @@ import importlib
 import threading
 import types
 
-import jax
 import numpy as np
 import pytest
 
@@ -80,5 +79,5 @@ def test_a_draw_by_a_computed_name_is_refused_while_other_threads_run(on_jax, fi
     pause, name = meanwhile(lambda: None), "".join(["ran", "dom"])
     draw = do_not_convert(lambda: getattr(find(), name)())
     with pytest.raises(StagingError, match="draws random numbers"):
-        jax.jit(convert(lambda x: x + draw() if x > 0 else x))(on_jax.array(1))
+        on_jax.jax.jit(convert(lambda x: x + draw() if x > 0 else x))(on_jax.array(1))
     pause()
