@@ -139,7 +139,8 @@ class Lifter:
             return inputs
         if name == "closed_call" or self._is_final and name.startswith("custom_jvp_call"):
             return self.call(params["call_jaxpr"], inputs)
-        if self._is_final and name in _IDENTITIES:
+        stays = name == "device_put" and not any(params["devices"])
+        if self._is_final and (stays or name in _IDENTITIES):
             return inputs
         if self._is_final and name == "unless_failed":
             return [self.build.apply("and", inputs[0], self.build.apply("not", inputs[1]))]
