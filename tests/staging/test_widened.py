@@ -181,7 +181,7 @@ def test_a_number_is_not_iterable_and_an_index_may_start_as_inf():
         for position, value in enumerate(x):
             if value > 0:
                 at = min(at, position)
-        return x[at]
+        return x[at] + len(range(at))
 
     assert_as_python(lambda x: len(list(positives(x))), "jax", (np.ones(2),), (-np.ones(2),))
     assert_as_python(first_index, "jax", (np.array([-1.0, 5.0, 7.0]),))

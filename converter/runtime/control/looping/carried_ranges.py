@@ -18,7 +18,7 @@ from converter.runtime.values.number.numbers import Drift, Span
 from converter.state.markers import UNNEEDED
 
 #: By the width of an int: the largest step of a counter, and the furthest that it gets.
-_COUNTERS = {64: (128, ranges.FURTHEST_COUNT), 32: (1, 2**31 - 2**24)}
+_COUNTERS = {64: (ranges.SMALL_STEP, ranges.FURTHEST_COUNT), 32: (1, 2**31 - 2**24)}
 
 
 def travel(backend: Backend, step: Span, iterations: int | None) -> Span | None:
@@ -122,5 +122,7 @@ class CarriedRanges:
 
     def _moved(self, drift: Drift, start: Span) -> Span | None:
         moved = travel(self._backend, drift.step, None if drift.is_per_tick else self._iterations)
-        span = moved and ranges.counted(ranges.hull([start, drift.reset]) or start, moved)
+        is_counter = drift.is_per_tick or self._iterations is None
+        most = ranges.FURTHEST_COUNT if is_counter else ranges.SMALL_STEP
+        span = moved and ranges.counted(ranges.hull([start, drift.reset]) or start, moved, most)
         return span if span and ranges.fits(self._backend, span) else None

@@ -37,7 +37,8 @@ _LINEAR = frozenset(
 )
 _DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod})
 _BITWISE = frozenset({operator.and_, operator.or_, operator.xor})
-_SHOW_TYPES = frozenset(map(id, (isinstance, type, round, divmod, range, math.gcd, math.lcm)))
+_SHOW_TYPES = frozenset(map(id, (isinstance, type, round, divmod)))
+_NEED_INTS = frozenset(map(id, (range, math.gcd, math.lcm)))
 _SHOW_TEXT = frozenset(map(id, (builtins.print, str, repr)))
 
 
@@ -150,6 +151,8 @@ def can_tell(backend: Backend, callee: Any, args: Sequence[Any]) -> bool:
             if form.is_scalar != stored.is_scalar or id(callee) in _SHOW_TYPES:
                 return True
             if form.kind is not stored.kind and id(callee) in _SHOW_TEXT:
+                return True
+            if stored.kind is float and form.kind is int and id(callee) in _NEED_INTS:
                 return True
             if origins.library_of_callee(callee) == "numpy":
                 if any(_is_narrow(backend, each) for each in (form, stored)):
@@ -341,7 +344,8 @@ def _on_item(
     """An item of an array of a narrower dtype has that dtype, and is cast to it when written."""
     forms = {form: flag for form, flag in widened.forms_of(array).items() if not form.is_scalar}
     widened.require_array(backend, array, "subscriptable")
-    if widened.forms_of(rest[0]):  # An index that is stored as a float.
+    index = widened.forms_of(rest[0]) and widened.stored_form(backend, rest[0])
+    if index and index.kind is float:
         return split(backend, lambda i: runtime.call(operation)(array, i, *rest[1:]), rest[:1])
     if not forms:
         return NotImplemented

@@ -51,6 +51,7 @@ def added(first: Span, second: Span) -> Span:
 
 #: No program counts this far in small steps. It is odd, so that no other range ends here.
 FURTHEST_COUNT = 2**60 - 12345
+SMALL_STEP = 128
 
 
 def of(backend: Backend, value: Any) -> Span:
@@ -126,13 +127,12 @@ def note_result(
                 )
 
 
-def counted(first: Span, second: Span) -> Span:
-    """Their sum. That of two counts, or of a count and a small int, is still a count."""
+def counted(first: Span, second: Span, most: int = SMALL_STEP) -> Span:
+    """Their sum. A count that moves by at most `most` is still a count."""
 
     def end(a: int, b: int) -> int:
         small, large = sorted((a, b), key=abs)
-        is_count = abs(large) == FURTHEST_COUNT and (small == large or abs(small) <= 2**32)
-        return large if is_count else a + b
+        return large if abs(large) == FURTHEST_COUNT and abs(small) <= most else a + b
 
     return end(first[0], second[0]), end(first[1], second[1])
 
