@@ -13,11 +13,10 @@ from converter.backends.protocol import Backend
 from converter.runtime.core import checks, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library.syntax.operators import SPELLINGS, Operation
+from converter.runtime.library.syntax.operators import DIVISIONS, SPELLINGS, Operation
 from converter.runtime.values.number import numbers
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 
-_DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod})
 _CAN_OVERFLOW = frozenset({
     operator.add, operator.sub, operator.mul, operator.neg, operator.abs, operator.pow,
     operator.lshift,
@@ -68,7 +67,7 @@ def _require(backend: Backend, failed: Any, error: Exception) -> None:
 def _check_arithmetic(backend: Backend, operation: Operation, operands: tuple[Any, ...]) -> None:
     if all(type(x) in PYTHON_NUMBERS or numbers.python_type(x, True) for x in operands):
         return  # The rule for numbers has its own checks.
-    if operation in _DIVISIONS:
+    if operation in DIVISIONS:
         _require(backend, operands[1] == 0, ZeroDivisionError("division by zero"))
     if operation is operator.pow:
         _check_power(backend, *operands)

@@ -13,7 +13,7 @@ from converter.runtime.core import checks, conditions, guesses, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.syntax import number_errors
-from converter.runtime.library.syntax.operators import COMPARISONS, SPELLINGS, Operation
+from converter.runtime.library.syntax.operators import COMPARISONS, DIVISIONS, SPELLINGS, Operation
 from converter.runtime.values.number import affine, numbers, overflow, ranges, scalars
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 from converter.state.markers import ATOMS
@@ -26,7 +26,6 @@ _COMPUTES_IN: dict[Operation, type] = {
     **dict.fromkeys((operator.lt, operator.le, operator.gt, operator.ge), int),
     operator.truediv: float,
 }
-_DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod})
 _NEGATIVE_EXPONENT = "An int has a negative traced exponent. Make the base a float, as in 2.0"
 _LOST_DIGITS = "A float cannot hold this power of an int. Test the sign of the exponent first"
 
@@ -104,7 +103,7 @@ def _between_numbers(
     if operation in COMPARISONS and set(types) == {int, float} and backend.has_python_numbers:
         if (exact := _compared_exactly(backend, operation, given, types.index(int))) is not None:
             return numbers.standing_for_python(exact, doubt=numbers.doubt_of(given))
-    if operation in _DIVISIONS:
+    if operation in DIVISIONS:
         operands[1] = number_errors.divisor(backend, given)
     if operation in (operator.lshift, operator.rshift) and kind is int:
         is_negative = functools.partial(number_errors.is_negative, backend, given[1])
@@ -120,7 +119,7 @@ def _between_numbers(
             sign = operands[1] if operation is operator.mod else operands[0] / operands[1]
             result = _with_sign_of(backend, result, sign)
     elif kind is int and operation not in COMPARISONS:
-        is_division = operation in _DIVISIONS
+        is_division = operation in DIVISIONS
         result = _of_ints(
             backend, operation, given, given if is_division else operands, result, operands[-1]
         )

@@ -52,6 +52,7 @@ def _spellings() -> dict[Operation, Spelling]:
 
 SPELLINGS = _spellings()
 COMPARISONS = frozenset(getattr(operator, name) for name in "eq ne lt le gt ge".split())
+DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod})
 
 
 def operate(runtime: Runtime, operation: Operation, *operands: Any) -> Any:

@@ -24,7 +24,7 @@ from converter.runtime.core import checks, conditions, failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.syntax import number_errors, operators
-from converter.runtime.library.syntax.operators import COMPARISONS, SPELLINGS, Operation
+from converter.runtime.library.syntax.operators import COMPARISONS, DIVISIONS, SPELLINGS, Operation
 from converter.runtime.values import widened
 from converter.runtime.values.number import numbers, ranges
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
@@ -35,7 +35,6 @@ from converter.state import tree
 _LINEAR = frozenset(
     {operator.add, operator.sub, operator.mul, operator.neg, operator.pos, operator.abs}
 )
-_DIVISIONS = frozenset({operator.truediv, operator.floordiv, operator.mod})
 _BITWISE = frozenset({operator.and_, operator.or_, operator.xor})
 _SHOW_TYPES = frozenset(map(id, (isinstance, type, round, divmod)))
 _NEED_INTS = frozenset(map(id, (range, math.gcd, math.lcm)))
@@ -171,11 +170,8 @@ def require_attribute(backend: Backend, value: Any, name: str) -> None:
             checks.require(backend, flag, error)
         elif name in ("dtype", "shape", "ndim", "size"):
             stored = widened.stored_form(backend, value) or form
-            if (
-                form.kind is not stored.kind
-                if name == "dtype"
-                else form.is_scalar > stored.is_scalar
-            ):
+            is_smaller = form.is_scalar and not stored.is_scalar
+            if form.kind is not stored.kind if name == "dtype" else is_smaller:
                 _refuse(backend, flag, f"This array has another `{name}` on this path")
 
 
@@ -304,7 +300,7 @@ def _outcome(
         return form if is_same and operation in _LINEAR else None
     if operation is operator.pow and forms[0].kind is float and type(forms[1].constant) is int:
         return form if forms[1].constant > 0 else None
-    return form if form.kind is not bool and operation in _LINEAR | _DIVISIONS else None
+    return form if form.kind is not bool and operation in _LINEAR | DIVISIONS else None
 
 
 def _require_as_narrow(
@@ -331,7 +327,7 @@ def _require_as_narrow(
         number_errors.require_fit(backend, operation, exact, made, flag)
     elif operation is operator.pow:
         number_errors.require_finite(backend, operands[0], result, flag)
-    elif operation in _DIVISIONS:
+    elif operation in DIVISIONS:
         divisor = operands[-1] if numbers.python_type(operands[-1]) else None
         divisor = widened.in_form(backend, operands[-1], forms[-1]) if divisor is None else divisor
         is_zero = lambda: conditions.both(backend, flag, number_errors.is_zero(backend, divisor))  # noqa: E731
