@@ -279,3 +279,7 @@ def test_an_argument_is_jaxs_array_in_a_function_that_jax_compiles_alone():
         return jax.numpy.minimum(step**-0.5, step * 0.01)
 
     assert jax.jit(convert(schedule))(0.0) == jax.jit(schedule)(0.0)
+
+
+def test_the_first_of_a_lambdas_failed_checks_is_raised(framework):
+    assert_as_python(lambda a, b: a**b, framework, [(0.0, -2.5)] * 50)

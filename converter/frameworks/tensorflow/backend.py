@@ -65,6 +65,7 @@ class TensorFlowBackend(Backend):
     set_item = staticmethod(items.set_item)
     on_stacked = staticmethod(growing.on_stacked)
     name_scope = staticmethod(scopes.name_scope)
+    around_call = staticmethod(scopes.whole_call)
     get_attribute = staticmethod(relaxed.get_attribute)
 
     def owns(self, kind: type) -> bool:

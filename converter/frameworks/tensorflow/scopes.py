@@ -52,6 +52,16 @@ def converted_code() -> Iterator[None]:
         _wait_for(_MAY_CHECK, graph.get_operations()[start:])
 
 
+@contextlib.contextmanager
+def whole_call() -> Iterator[None]:
+    """Orders the checks of a lambda too, which has no name scope."""
+    graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
+    start = len(graph.get_operations()) if graph else 0
+    yield
+    if graph and current().checks_made:
+        _wait_for(_MAY_CHECK, graph.get_operations()[start:])
+
+
 def _wait_for(kinds: frozenset[str], operations: list[tf.Operation]) -> None:
     """A graph runs what it can at once, so a later write, loop or index has to be told to wait."""
     latest = None
