@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import enum
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,18 @@ if TYPE_CHECKING:
 Flat = Callable[..., dict[str, Sequence[Any]]]
 #: Takes arrays. Returns each result with a NumPy array of weights, one for each of its elements.
 Weighted = Callable[..., Sequence[tuple[Any, "NDArray[Any]"]]]
+
+
+class Form(enum.Enum):
+    """What an output is to become, before a result is made of it."""
+
+    AS_IT_IS = enum.auto()
+    #: One that the caller may keep and write to.
+    ARRAY = enum.auto()
+    #: NumPy's.
+    SCALAR = enum.auto()
+    #: Python's.
+    NUMBER = enum.auto()
 
 
 class Host:
@@ -31,6 +45,13 @@ class Host:
     def handed_over(self, output: NDArray[Any]) -> NDArray[Any]:
         """An output of `compile`, as an array that the caller may keep and write to."""
         return output.copy()
+
+    def converter_to(self, form: Form) -> Callable[[NDArray[Any]], Any]:
+        if form is Form.ARRAY:
+            return self.handed_over
+        if form is Form.SCALAR:
+            return operator.itemgetter(())
+        return operator.methodcaller("item") if form is Form.NUMBER else lambda output: output
 
     def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
         """`flat`, compiled for NumPy's arrays and Python's numbers. Its outputs are NumPy's arrays.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from converter.backends.hosting import Form
 from converter.backends.protocol import Backend
 from converter.guards.source import Source
 
@@ -19,11 +20,13 @@ class Arrays:
         self.stand_ins = list(stand_ins)
         #: What the compiled program must compute.
         self.outputs: list[Any] = []
+        self.forms: list[Form] = []
         #: The positions of the inputs that are copied back.
         self.written: dict[int, int] = {}
 
-    def output(self, value: Any) -> str:
+    def output(self, value: Any, form: Form = Form.AS_IT_IS) -> str:
         self.outputs.append(value)
+        self.forms.append(form)
         return f"outputs[{len(self.outputs) - 1}]"
 
     def part(self, value: Any, source: Source) -> str:

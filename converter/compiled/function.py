@@ -128,8 +128,8 @@ class Function(Decorator):
             return self._inline(args, kwargs)
         if thread.is_uncompiled:
             return self._target(*args, **kwargs)
-        for read, traces in self._traces.readers:
-            if found := read(args, kwargs):
+        for reader, traces in self._traces.readers:
+            if found := reader.read(args, kwargs):
                 trace = traces.get(found[0])
                 if trace is None:
                     break

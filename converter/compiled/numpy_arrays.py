@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from converter.backends.compiler import NeedsEagerRun
-from converter.backends.hosting import Host
+from converter.backends.hosting import Form
 from converter.compiled.arrays import Arrays, Objection
 from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
@@ -27,11 +27,9 @@ _MOST_WORK = 10_000
 
 
 class NumpyArrays(Arrays):
-    def __init__(
-        self, reach: Reach, host: Host, stand_ins: Sequence[Any], where: Location | None
-    ) -> None:
+    def __init__(self, reach: Reach, stand_ins: Sequence[Any], where: Location | None) -> None:
         super().__init__(reach.framework.backend, stand_ins)
-        self._reach, self._host, self._where = reach, host, where
+        self._reach, self._where = reach, where
         self.stand_ins = list(map(self._adopted, reach.inputs, stand_ins))
         #: By the id of its buffer: each array input's position and stand-in.
         self._inputs = {
@@ -51,7 +49,7 @@ class NumpyArrays(Arrays):
         return adopt(self.backend, traced) if _is_plain_argument(node) else traced
 
     def part(self, value: Any, source: Source) -> str:
-        return f"{source.constant(self._host.handed_over)}({self.output(value)})"
+        return self.output(value, Form.ARRAY)
 
     def expression(self, value: Any, source: Source) -> str | None:
         if isinstance(value, NumpyArray) and _has_static_shape(value):
@@ -59,13 +57,13 @@ class NumpyArrays(Arrays):
             self._results.setdefault(id(value.buffer.root), []).append((f"a{self._count}", value))
             return f"a{self._count}"
         if isinstance(value, NumpyValue) and value.is_scalar:
-            return f"{self.output(value.exported())}[()]"
+            return self.output(value.exported(), Form.SCALAR)
         if not self.backend.owns(type(value)) or self.backend.is_variable(value):
             return None
         if numbers.python_type(value):
-            return f"{self.output(value)}.item()"
+            return self.output(value, Form.NUMBER)
         is_scalar = self.backend.type_of(value).shape == ()
-        return f"{self.output(value)}[()]" if is_scalar else self.part(value, source)
+        return self.output(value, Form.SCALAR) if is_scalar else self.part(value, source)
 
     def first_lines(self, source: Source) -> list[str]:
         lines = []
@@ -79,7 +77,8 @@ class NumpyArrays(Arrays):
                         self._where,
                     )
                 self.written[position] = len(self.outputs)
-                lines.append(f"values[{node.index}][...] = {self.output(array.exported())}")
+                own, new = f"values[{node.index}]", self.output(array.exported())
+                lines.append(f"if {new} is not {own}: {own}[...] = {new}")
         for buffer, arrays in self._results.items():
             lines += self._sharing_one_buffer(buffer, arrays, source)
         return lines

@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
-from converter.backends.compiler import Compiler
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback
-from converter.guards.as_python import MISSES, WIDEST, PythonPrinter, variable_of
+from converter.compiled.reader import Reader
+from converter.guards.as_python import WIDEST, PythonPrinter
 from converter.guards.framework import (
     Framework,
     is_numpy,
@@ -19,7 +19,6 @@ from converter.guards.framework import (
     is_stageable,
 )
 from converter.guards.paths import Fact, Node, Path, Via
-from converter.guards.source import tuple_of
 from converter.guards.walk import Walk
 from converter.state.markers import ATOMS
 from converter.state.places import Global, Owner
@@ -27,8 +26,6 @@ from converter.tracing import TensorSpec, TraceType
 
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
-#: Gives None, or the arrays' types, the arrays and every node's value.
-Reader = Callable[[Args, Kwargs], tuple[Hashable, tuple[Any, ...], tuple[Any, ...]] | None]
 #: Assuming that a function runs saves a second trace. Past this many, it costs more than that.
 _ASSUMED_TO_RUN = 100
 
@@ -103,7 +100,7 @@ class Reach:
 
     def is_current(self) -> bool:
         """Whether a walk would find now what this one did."""
-        if found := self.reader(self.args, self.kwargs):
+        if found := self.reader.read(self.args, self.kwargs):
             inputs = list(found[1])
         else:  # The reader also minds the order of an object's attributes.
             again = self.again(self.feedback)
@@ -134,27 +131,7 @@ class Reach:
 
     @functools.cached_property
     def reader(self) -> Reader:
-        lines, source, framework = self._printer.lines(), self._printer.source, self.framework
-        key = [
-            f"{variable_of(n)}.{name}"
-            for n in self.inputs
-            for name in self._key_attributes(n.value)
-        ]
-        if framework.host or type(framework.compiler).settings is not Compiler.settings:
-            settings = framework.settings if framework.host else framework.compiler.settings
-            key.append(f"{source.constant(settings)}()")
-        arrays, values = (map(variable_of, nodes) for nodes in (self.inputs, self.nodes))
-        lines.append(f"return {tuple_of(key)}, {tuple_of(arrays)}, {tuple_of(values)}")
-        body = ["try:", *(f"    {line}" for line in lines)]
-        body.append(f"except {MISSES}: return None")
-        return source.function("args, kwargs", body)
-
-    def _key_attributes(self, value: Any) -> Sequence[str]:
-        """What an input's type depends on, other than its class."""
-        compiler = self.framework.compiler
-        if self.framework.host is None or self.framework.owns(type(value)):
-            return (*compiler.type_attributes(value), *compiler.array_attributes)
-        return ("shape", "dtype", "strides", "flags.writeable") if is_numpy(value) else ()
+        return Reader(self._printer, self.framework, self.inputs, self.nodes)
 
 
 def _input_type(value: Any) -> TraceType:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from converter.backends.failures import Check
+from converter.backends.hosting import Form
 from converter.backends.registry import Backends
 from converter.compiled import claims
 from converter.compiled.arrays import Arrays, Objection
@@ -39,6 +40,7 @@ class Context(NamedTuple):
 @dataclasses.dataclass
 class Recording:
     outcome: Outcome
+    forms: list[Form]
     checks: list[Check]
     #: It may outgrow a capacity that `function` has chosen. One that the user gives is a limit.
     may_overflow: bool
@@ -116,7 +118,13 @@ def _run(
     curable = (WrongGuess,) if context.options.capacity else (WrongGuess, CapacityExceeded)
     may_overflow = any(isinstance(check.error, curable) for check in checks.made())
     return Recording(
-        outcome, checks.made(), may_overflow, arrays.written, single_use, arrays.overlap_test()
+        outcome,
+        arrays.forms,
+        checks.made(),
+        may_overflow,
+        arrays.written,
+        single_use,
+        arrays.overlap_test(),
     )
 
 
@@ -131,7 +139,7 @@ def _arrays(reach: Reach, stand_ins: Sequence[Any], where: Location | None) -> A
         return Arrays(reach.framework.backend, stand_ins)
     from converter.compiled.numpy_arrays import NumpyArrays  # It needs NumPy.
 
-    return NumpyArrays(reach, reach.framework.host, stand_ins, where)
+    return NumpyArrays(reach, stand_ins, where)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -56,7 +57,14 @@ class Trace:
         self.objection = self._object if len(self._tests) > 1 else next(iter(self._tests), None)
 
     def admit(self, name: str) -> None:
-        self.ready[name] = self.recorded[name].outcome.deliver
+        deliver, host = self.recorded[name].outcome.deliver, self.framework.host
+        if host is None:
+            self.ready[name] = deliver
+            return
+        converters = list(map(host.converter_to, self.recorded[name].forms))
+        self.ready[name] = lambda outputs, values: deliver(
+            list(map(operator.call, converters, outputs)), values
+        )
 
     def _object(self, values: Sequence[Any]) -> str | None:
         return self._tests[0](values) or self._tests[1](values)

@@ -6,7 +6,8 @@ from collections.abc import Hashable
 
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback
-from converter.compiled.reach import Reach, Reader
+from converter.compiled.reach import Reach
+from converter.compiled.reader import Reader
 from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace
 from converter.tracing.cache import TraceCache
@@ -65,9 +66,9 @@ class Traces:
     def remember(self, reach: Reach, trace: Trace) -> None:
         """Have the next call that is like this one find `trace` without a walk."""
         args, kwargs = reach.args, reach.kwargs
-        entry = next((entry for entry in self.readers if entry[0](args, kwargs)), None)
+        entry = next((entry for entry in self.readers if entry[0].read(args, kwargs)), None)
         entry = entry or (reach.reader, {})
-        found = entry[0](args, kwargs)
+        found = entry[0].read(args, kwargs)
         # Another thread may have changed something since the walk.
         if found and all(a is node.value for a, node in zip(found[1], reach.inputs, strict=False)):
             if len(entry[1]) >= _MOST_SHAPES:

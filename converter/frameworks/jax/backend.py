@@ -46,9 +46,6 @@ from converter.runtime.core import catching, session
 from converter.runtime.library.stdlib import output
 from converter.state.markers import ATOMS
 
-with jax.core.eval_context():
-    _EAGER = versions.trace_state()
-
 # So that JAX names the user's line for an operation that the runtime passes on.
 source_info_util.register_exclusion(os.path.dirname(runtime.__file__))
 
@@ -93,8 +90,7 @@ class JaxBackend(Backend):
             return value.to_concrete_value() is None
         return not isinstance(value, jax.Array)
 
-    def is_tracing(self) -> bool:
-        return not versions.trace_state() == _EAGER
+    is_tracing = staticmethod(versions.is_tracing)
 
     def was_a_number(self, value: Any) -> bool:
         given = versions.arguments_of_jit(value)

@@ -39,6 +39,11 @@ trace_state: Callable[[], object] = core.get_opaque_trace_state
 in_trace: Callable[[Any], contextlib.AbstractContextManager[Any]] = core.set_current_trace
 
 
+def is_tracing() -> bool:
+    """Each cached call asks, and `trace_state` would take as long as all the rest."""
+    return core.trace_ctx.trace is not core.eval_trace
+
+
 def is_of_current_trace(value: Any) -> bool:
     with core.take_current_trace() as trace:
         return getattr(value, "_trace", None) is trace
