@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
 #: Takes arrays. Returns a dict of one item: a name for this run of the Python, and its arrays.
 Flat = Callable[..., dict[str, Sequence[Any]]]
+#: Takes the inputs, and gives the outputs in their final forms. It gives None and does nothing
+#: unless the inputs are like the examples in class, dtype, shape, strides and writability.
+Direct = Callable[..., Sequence[Any] | None]
 #: Takes arrays. Returns each result with a NumPy array of weights, one for each of its elements.
 Weighted = Callable[..., Sequence[tuple[Any, "NDArray[Any]"]]]
 
@@ -60,6 +63,12 @@ class Host:
         position of the output with the new contents. That output may be the input itself.
         """
         raise NotImplementedError
+
+    def direct(
+        self, compiled: Flat, examples: Sequence[Any], forms: Sequence[Form]
+    ) -> Direct | None:
+        """A cheaper way to run what `compile` gave, once that has run on these examples."""
+        return None
 
     def describe(self, compiled: Flat) -> None:
         """For `explain`: tell the observer where the parts of what `compile` gave would run."""

@@ -128,9 +128,12 @@ class Function(Decorator):
             return self._inline(args, kwargs)
         if thread.is_uncompiled:
             return self._target(*args, **kwargs)
-        for reader, traces in self._traces.readers:
-            if found := reader.read(args, kwargs):
-                trace = traces.get(found[0])
+        for entry in self._traces.entries:
+            if result := entry(args, kwargs):
+                return result[0]
+        for route in self._traces.routes:
+            if found := route.read(args, kwargs):
+                trace = route.traces.get(found[0])
                 if trace is None:
                     break
                 try:
@@ -142,6 +145,8 @@ class Function(Decorator):
                 except Exception as error:
                     trace.raise_as_users(error)
                     raise
+                if trace.framework.host and found[0] not in route.ways:
+                    self._traces.look_for_way(route, found, trace, name)
                 return (trace.ready.get(name) or self._admit(trace, name))(outputs, found[2])
         return self._miss(args, kwargs)
 

@@ -33,7 +33,8 @@ class Reader:
             for node in inputs
             for name in _key_attributes(framework, node.value)
         ]
-        if type(framework.compiler).settings is not Compiler.settings:
+        self.has_settings = type(framework.compiler).settings is not Compiler.settings
+        if self.has_settings:
             settings = framework.settings if framework.host else framework.compiler.settings
             key.append(f"{self.source.constant(settings)}()")
         elif framework.host:

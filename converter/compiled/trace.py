@@ -94,9 +94,9 @@ class Trace:
                 try:
                     return self.compiled(*arrays)
                 except Exception as error:
-                    outgrown = as_users(error, self._checks)
-                    if type(outgrown) is not WrongGuess and not self._is_cured_by_room(outgrown):
+                    if not self.calls_for_another(error):
                         raise
+                    outgrown = as_users(error, self._checks)
                     held.clear()
         finally:
             self.run = self.attempt if self.prints.is_needed else self.compiled
@@ -111,10 +111,12 @@ class Trace:
         feedback = dataclasses.replace(self.feedback, capacity=new, outgrown=str(outgrown))
         raise Retrace(feedback, f"it outgrew its capacity of {old}")
 
-    def _is_cured_by_room(self, error: Exception) -> bool:
-        """The same error after an enlargement comes from a callee with a capacity of its own."""
-        is_new = str(error) != self.feedback.outgrown
-        return self.prints.is_needed and isinstance(error, CapacityExceeded) and is_new
+    def calls_for_another(self, error: Exception) -> bool:
+        """Whether a run has failed in a way that another trace may not."""
+        error = as_users(error, self._checks)
+        # The same error after an enlargement comes from a callee with a capacity of its own.
+        is_new = isinstance(error, CapacityExceeded) and str(error) != self.feedback.outgrown
+        return type(error) is WrongGuess or self.prints.is_needed and is_new
 
     def raise_as_users(self, error: Exception) -> None:
         """Raises if `error` reports a check, and is not yet of the class that Python raises."""

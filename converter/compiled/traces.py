@@ -7,12 +7,11 @@ from collections.abc import Hashable
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback
 from converter.compiled.reach import Reach
-from converter.compiled.reader import Reader
+from converter.compiled.reader import Found
+from converter.compiled.routes import Entry, Route
 from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace
 from converter.tracing.cache import TraceCache
-
-_MOST_SHAPES = 1024
 
 
 class Traces:
@@ -21,14 +20,23 @@ class Traces:
         self._cache: TraceCache[Trace] = TraceCache(capacity)
         #: Types for which the code needs static sizes.
         self._static: TraceCache[bool] = TraceCache(capacity)
-        #: Latest first. Each reader has the traces that it has led to, by the arrays' types.
-        self.readers: list[tuple[Reader, dict[Hashable, Trace]]] = []
+        #: Latest first. Threads read these without a lock, so they are replaced and not changed.
+        self.routes: list[Route] = []
+        self.entries: list[Entry] = []
         #: Only `learn` changes it.
         self.feedback = Feedback()
 
     def learn(self, feedback: Feedback) -> None:
         if feedback != self.feedback:
-            self.readers, self.feedback = [], feedback
+            self.feedback = feedback
+            self._set_routes([])
+
+    def _set_routes(self, routes: list[Route]) -> None:
+        self.routes, self.entries = routes, [route.entry for route in routes if route.entry]
+
+    def look_for_way(self, route: Route, found: Found, trace: Trace, name: str) -> None:
+        if route.look_for_way(found, trace, name):
+            self.entries = [route.entry for route in self.routes if route.entry]
 
     def find(self, kind: CallType) -> Trace | None:
         return self._cache.find(kind)
@@ -47,8 +55,8 @@ class Traces:
 
     def _forget_shapes(self) -> None:
         """Another trace may now be the most specific, or one may have left the cache."""
-        for _, traces in self.readers:
-            traces.clear()
+        for route in self.routes:
+            route.clear()
 
     def widened(self, kind: CallType, parameters: Parameters, reach: Reach) -> CallType | None:
         """The type to trace for in place of `kind`, if it should serve more sizes."""
@@ -66,16 +74,14 @@ class Traces:
     def remember(self, reach: Reach, trace: Trace) -> None:
         """Have the next call that is like this one find `trace` without a walk."""
         args, kwargs = reach.args, reach.kwargs
-        entry = next((entry for entry in self.readers if entry[0].read(args, kwargs)), None)
-        entry = entry or (reach.reader, {})
-        found = entry[0].read(args, kwargs)
+        route = next((route for route in self.routes if route.read(args, kwargs)), None)
+        route = route or Route(reach.reader)
+        found = route.read(args, kwargs)
         # Another thread may have changed something since the walk.
         if found and all(a is node.value for a, node in zip(found[1], reach.inputs, strict=False)):
-            if len(entry[1]) >= _MOST_SHAPES:
-                entry[1].clear()
-            entry[1][found[0]] = trace
-            others = (other for other in self.readers[: self._capacity - 1] if other is not entry)
-            self.readers = [entry, *others]
+            route.add(found[0], trace)
+            others = (other for other in self.routes[: self._capacity - 1] if other is not route)
+            self._set_routes([route, *others])
 
     def reason(self, kind: CallType, among_exact: bool = False) -> str:
         others = [t.type for t in self._cache if not (among_exact and t.is_relaxed)]

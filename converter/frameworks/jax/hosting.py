@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Number
 from typing import Any
 
 import jax
@@ -12,13 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.backends.hosting import Flat, Host, Weighted
+from converter.backends.hosting import Direct, Flat, Form, Host, Weighted
 from converter.frameworks.jax import versions, whole_calls
 from converter.frameworks.jax.checks import collecting, marks, reporting
 from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.optimising import direct, nests, surveying
 from converter.frameworks.jax.optimising.graphs import Source
 from converter.frameworks.jax.versions import ClosedJaxpr
+from converter.kernels.cpu.calling import BoundCall
 from converter.kernels.ir.graph import INT64
 from converter.python import collector
 
@@ -26,6 +28,7 @@ from converter.python import collector
 _ALIGNMENT = 64
 #: Bytes. Below this a copy costs less than avoiding it.
 _SMALL = 1 << 16
+_CLASSES: dict[Form, type] = {Form.SCALAR: np.generic, Form.NUMBER: Number}
 
 
 def traced_afresh(flat: Flat) -> Flat:
@@ -63,6 +66,14 @@ class JaxHost(Host):
             program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
         return _Program(program, results, failure, written)
 
+    def direct(
+        self, compiled: Flat, examples: Sequence[Any], forms: Sequence[Form]
+    ) -> Direct | None:
+        assert isinstance(compiled, _Program)
+        if type(call := compiled.run) is not BoundCall:
+            return None
+        return call.direct(examples, [_CLASSES.get(form, np.ndarray) for form in forms])
+
     def describe(self, compiled: Flat) -> None:
         assert isinstance(compiled, _Program)
         with self.wide():
@@ -96,14 +107,10 @@ class _Program:
         (self._name,), self._written = results, written
 
     def __call__(self, *values: Any) -> dict[str, Sequence[Any]]:
-        outputs = self._run(values)
-        if report := self.source.report:
-            reporting.raise_now(*outputs[report.position :], checks=report.checks)
-            del outputs[report.position :]
-        return {self._name: outputs}
+        return {self._name: self.run(values)}
 
     @functools.cached_property
-    def _run(self) -> Callable[[Sequence[Any]], list[Any]]:
+    def run(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
         with versions.with_64_bits(), collector.patient():
             return direct.call_of(self.source, self._written) or self._on_xla()
 
@@ -127,7 +134,11 @@ class _Program:
                 if type(inputs[position]) is np.ndarray:
                     inputs[position] = _aligned(inputs[position])
             with versions.with_64_bits():
-                return list(map(np.asarray, jitted(*inputs)))
+                outputs = list(map(np.asarray, jitted(*inputs)))
+            if report:
+                reporting.raise_now(*outputs[report.position :], checks=report.checks)
+                del outputs[report.position :]
+            return outputs
 
         return run
 

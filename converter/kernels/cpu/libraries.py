@@ -15,13 +15,24 @@ def python_function(name: str, result: type | None, *parameters: type) -> Callab
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
+def define_python_function(name: str) -> None:
+    machine.define_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0)
+
+
+def keep_for_ever(value: object) -> None:
+    """Also while the interpreter clears its modules."""
+    python_function("Py_IncRef", None, ctypes.py_object)(value)
+
+
+def address_in(capsule: object) -> int:
+    held, text = ctypes.py_object, ctypes.c_char_p
+    name = python_function("PyCapsule_GetName", text, held)(capsule)
+    return python_function("PyCapsule_GetPointer", ctypes.c_void_p, held, text)(capsule, name)
+
+
 @functools.cache
 def load_blas() -> None:
     """From the table that SciPy publishes for compiled code."""
     capsules = importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__
-    capsule_type, text = ctypes.py_object, ctypes.c_char_p
-    name_of = python_function("PyCapsule_GetName", text, capsule_type)
-    address_of = python_function("PyCapsule_GetPointer", ctypes.c_void_p, capsule_type, text)
     for routine in blas.ROUTINES.values():
-        capsule = capsules[routine]
-        machine.define_symbol(blas.symbol(routine), address_of(capsule, name_of(capsule)))
+        machine.define_symbol(blas.symbol(routine), address_in(capsules[routine]))

@@ -51,14 +51,14 @@ def define_symbol(name: str, address: int) -> None:
     _llvm().add_symbol(name, address)
 
 
-def _optimised(source: str, context: Any) -> tuple[Any, Any]:
+def _optimised(source: str, context: Any, level: int = 2) -> tuple[Any, Any]:
     llvm, own = _llvm(), processor()
     target = llvm.Target.from_default_triple()
-    machine = target.create_target_machine(own.name, own.features, opt=2, jit=True)
+    machine = target.create_target_machine(own.name, own.features, opt=level, jit=True)
     module = llvm.parse_assembly(source, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options = llvm.create_pipeline_tuning_options(speed_level=level)
     # The kernel's schedule has done this already, and knew more.
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_unrolling = options.loop_interleaving = False
@@ -82,9 +82,10 @@ def _close(*parts: Any) -> None:
 class Library:
     """Machine code, which stays in memory for as long as this does."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, level: int = 2) -> None:
+        """`level` is how hard LLVM tries to optimise it."""
         context = _llvm().create_context()
-        self._engine = _llvm().create_mcjit_compiler(*_optimised(source, context))
+        self._engine = _llvm().create_mcjit_compiler(*_optimised(source, context, level))
         # In this order, which the garbage collector would not keep.
         weakref.finalize(self, _close, self._engine, context).atexit = False
         self._engine.finalize_object()

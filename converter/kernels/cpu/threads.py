@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import Callable
 
-from converter.kernels.cpu import machine
+from converter.kernels.cpu import libraries, machine
 from converter.kernels.cpu.libraries import python_function
 from converter.kernels.llvm.functions import SHARE_OUT
 from converter.kernels.llvm.text import TRUE, Code, Module, Term, literal, word
@@ -22,7 +22,7 @@ _SPINS = 8000
 #: The words of each thread, which fill a cache line.
 _NEXT, _END, _IS_ASLEEP, _LOCK = range(4)
 _WORDS = 8
-_FLAGS = "threads", "busy", "open", "joined", "round", "sharers", "task", "context"
+_FLAGS = "threads", "busy", "open", "joined", "round", "sharers", "task", "context", "demand"
 
 
 def _flag(name: str) -> Term:
@@ -44,14 +44,6 @@ class _PoolCode(Code):
 
     def is_set(self, value: Term) -> Term:
         return self.binary("icmp ne", value, 0)
-
-    def count(self, first: int, stop: Term, action: Callable[[Term], object]) -> None:
-        def body(state: list[Term], _: object) -> list[Term]:
-            action(state[0])
-            following = self.binary("add", state[0], 1)
-            return [self.binary("icmp slt", following, stop), following]
-
-        self.repeat(self.binary("icmp sgt", stop, first), [word(first)], body)
 
     def spin(self, goes_on: Callable[[Term], Term]) -> None:
         """`goes_on` takes the number of turns so far."""
@@ -83,7 +75,7 @@ def _define_work(module: Module) -> None:
 
         code.repeat(TRUE, [], take)
 
-    code.when(code.binary("icmp slt", thread, sharers), lambda: code.count(0, sharers, drain))
+    code.when(code.binary("icmp slt", thread, sharers), lambda: code.each(sharers, drain))
     code.do("ret void")
     code.define(f"internal void @work({thread}) noinline")
 
@@ -141,12 +133,12 @@ def _define_share_out(module: Module) -> None:
         code.when(was_asleep, lambda: code.external("void", "PyThread_release_lock", lock))
 
     def together() -> list[Term]:
-        code.count(0, sharers, give_range)
+        code.each(sharers, give_range)
         for name, value in ("sharers", sharers), ("task", task), ("context", context):
             code.store(value, _flag(name))
         code.change("xchg", _flag("open"), 1)
         code.change("add", _flag("round"), 1)
-        code.count(1, sharers, wake)
+        code.each(sharers, wake, first=1)
         code.call("void", "work", word(0))
         code.change("xchg", _flag("open"), 0)
         code.spin(lambda _: code.is_set(code.read(_flag("joined"))))
@@ -154,9 +146,10 @@ def _define_share_out(module: Module) -> None:
         return []
 
     def alone() -> list[Term]:
-        code.count(0, chunks, lambda chunk: code.do(f"call void %task({context}, {chunk})"))
+        code.each(chunks, lambda chunk: code.do(f"call void %task({context}, {chunk})"))
         return []
 
+    code.when(code.binary("icmp sgt", chunks, 1), lambda: code.change("add", _flag("demand"), 1))
     (is_taken,) = code.choose(
         code.binary("icmp sgt", sharers, 1),
         lambda: [code.is_set(code.change("xchg", _flag("busy"), 1))],
@@ -175,9 +168,7 @@ class _Pool:
         for define in _define_work, _define_worker, _define_share_out:
             define(module)
         for name in "PyThread_acquire_lock", "PyThread_release_lock":
-            machine.define_symbol(
-                name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
-            )
+            libraries.define_python_function(name)
         library = self._library = machine.Library(str(module))
         machine.define_symbol(SHARE_OUT, library.function("share_out"))
         self._flags = {name: ctypes.c_int64.from_address(library.variable(name)) for name in _FLAGS}
@@ -185,8 +176,8 @@ class _Pool:
             library.variable("lines")
         )
         self.wanted = self._started = 1
-        # The threads run its code until the process ends.
-        python_function("Py_IncRef", None, ctypes.py_object)(self)
+        self.demand = library.variable("demand")
+        libraries.keep_for_ever(self)  # The threads run its code until the process ends.
         os.register_at_fork(after_in_child=self._forget_threads)
 
     def _forget_threads(self) -> None:
@@ -217,6 +208,12 @@ def count() -> int:
     """As many as the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_THREADS)
+
+
+def demand() -> int:
+    """The address of a word that changes whenever a loop has more than one chunk."""
+    assert _pool is not None
+    return _pool.demand
 
 
 def prepare() -> None:

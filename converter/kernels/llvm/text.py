@@ -240,6 +240,14 @@ class Code:
             self._lines[line] += _phi(pair, [entry, latch])
         return self.join(end, [*edges, (self.jump(end), following)])
 
+    def each(self, stop: Term, action: Callable[[Term], object], first: int = 0) -> None:
+        def body(state: list[Term], _: object) -> list[Term]:
+            action(state[0])
+            following = self.binary("add", state[0], 1)
+            return [self.binary("icmp slt", following, stop), following]
+
+        self.repeat(self.binary("icmp sgt", stop, first), [word(first)], body)
+
 
 #: Takes the state, and a way to leave. Gives whether to go on, and the next state.
 Iteration = Callable[[list[Term], Callable[[Term], None]], Sequence[Term]]
