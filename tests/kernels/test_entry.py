@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from in_kernels import compiled
 
-from converter import function
 from converter.compiled.trace import Trace
 from converter.kernels.cpu import objects
 
