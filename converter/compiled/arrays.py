@@ -16,6 +16,8 @@ Objection = Callable[[Sequence[Any]], str | None]
 class Arrays:
     def __init__(self, backend: Backend, stand_ins: Sequence[Any]) -> None:
         self.backend = backend
+        #: Of the function that delivers the outcome.
+        self.source = Source()
         #: What the code is given for each input.
         self.stand_ins = list(stand_ins)
         #: What the compiled program must compute.
@@ -42,5 +44,5 @@ class Arrays:
         """What must run before the expressions. Asked once all of those have been made."""
         return []
 
-    def overlap_test(self) -> Objection | None:
+    def objection(self) -> Objection | None:
         return None

@@ -17,7 +17,7 @@ from converter.compiled.substitution import Write, holds_traced
 from converter.errors import Location, StagingError
 from converter.guards.conditions import is_container
 from converter.guards.framework import is_numpy, is_plain
-from converter.guards.source import Source, tuple_of
+from converter.guards.source import tuple_of
 from converter.python import origins, references
 from converter.python.names import is_library
 from converter.runtime.values import kinds, packed
@@ -47,7 +47,7 @@ class Outcome:
         self._reach, self._arrays = reach, arrays
         self._framework, self._where = reach.framework, where
         self._is_in_staged_value = False
-        self._source = Source()
+        self._source = arrays.source
         self._constant, self._lines = self._source.constant, self._source.lines
         #: By `id`: an expression for the object, and the object, so that the id stays its own.
         self._known = {id(v): (f"values[{i}]", v) for i, v in reversed(list(enumerate(values)))}
@@ -138,7 +138,7 @@ class Outcome:
         if issubclass(kind, tuple | frozenset | slice | MethodType):
             return self._rebuilt(value)
         if is_numpy(value) and not value.dtype.hasobject:
-            return self._named(value, f"{self._constant(value.copy())}.copy()")
+            return self._named(value, f"{self._constant(value.copy('K'))}.copy('K')")
         if kind is dict:
             name = self._named(value, "{}")
             if any(type(item) is OneOf and item.may_be_missing for item in value.values()):

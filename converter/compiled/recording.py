@@ -124,7 +124,7 @@ def _run(
         may_overflow,
         arrays.written,
         single_use,
-        arrays.overlap_test(),
+        arrays.objection(),
     )
 
 

@@ -54,11 +54,8 @@ class JaxHost(Host):
         return np.asarray(jax.random.key_data(array) if is_key else array)
 
     def handed_over(self, output: NDArray[Any]) -> NDArray[Any]:
-        if output.flags.writeable:  # A kernel has made it for this call.
-            return output
-        if output.nbytes < _SMALL or output.dtype.kind not in "biufc":
-            return output.copy()
-        return np.asarray(_Writable(output))
+        # A kernel has made a writable one for this call. XLA's would not own its data.
+        return output if output.flags.writeable else output.copy()
 
     def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
         function = collecting.returning_failure(traced_afresh(flat))
@@ -141,15 +138,6 @@ class _Program:
             return outputs
 
         return run
-
-
-class _Writable:
-    """Keeps an output's memory alive. Nothing else refers to it, so it is safe to write to."""
-
-    def __init__(self, output: NDArray[Any]) -> None:
-        self._output = output
-        interface = output.__array_interface__
-        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
 
 
 def _aligned(array: NDArray[Any]) -> NDArray[Any]:

@@ -300,6 +300,7 @@ def _selected(subscript: Subscript, given: Any) -> NumpyValue:
     selected = view.derived(
         lambda whole: _read(framework, whole, index),
         lambda whole, part: _written(framework, whole, index, part),
+        (operator.getitem, (index,)),
     )
     selected.origin = subscript.array, given
     return selected

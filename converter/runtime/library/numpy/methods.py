@@ -228,6 +228,7 @@ class Methods:
         view = array.derived(
             lambda value: framework.call("view", value, np.dtype(dtype)),
             lambda _, value: framework.call("view", value, own),
+            (np.ndarray.view, (np.dtype(dtype),)),
         )
         return view.at([]) if self.is_scalar else view
 

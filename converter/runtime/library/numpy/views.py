@@ -86,7 +86,11 @@ def _of_traced_size(name: str, array: NumpyArray, rest: list[Any], kwargs: dict[
             "that array itself, or to a copy."
         )
 
-    return array.derived(lambda value: framework.call(name, value, *rest, **kwargs), put)
+    def take(real: Any, given: Any, named: Any) -> Any:
+        return real_function(name)(real, *given, **dict(named))
+
+    taken = take, (rest, [*kwargs.items()])
+    return array.derived(lambda value: framework.call(name, value, *rest, **kwargs), put, taken)
 
 
 HANDLERS.update({name: functools.partial(_view, name) for name in _OF_ONE_ARRAY})
@@ -231,7 +235,8 @@ def _part(name: str, framework: Framework, val: Any) -> Any:
         parts = {key: framework.call(key, whole) for key in ("real", "imag")} | {name: new}
         return framework.call("complex", parts["real"], parts["imag"])
 
-    buffer = _Part(val.buffer, val.layout, functools.partial(framework.call, name), put)
+    get = functools.partial(framework.call, name)
+    buffer = _Part(val.buffer, val.layout, get, put, (getattr, (name,)))
     return val.viewed(buffer.whole, buffer)
 
 
@@ -241,6 +246,9 @@ HANDLERS.update({name: functools.partial(_part, name) for name in ("real", "imag
 @handles("may_share_memory shares_memory")
 def _shares_memory(framework: Framework, a: Any, b: Any, max_work: Any = None) -> bool:
     first, second = as_array(framework, a), as_array(framework, b)
+    for array in first, second:
+        if isinstance(array, NumpyArray):
+            array.buffer.root.is_compared = True
     if not isinstance(first, NumpyArray) or not isinstance(second, NumpyArray):
         staged = first if isinstance(first, NumpyArray) else second
         is_known = not isinstance(staged, NumpyArray) or not staged.buffer.root.live_links()

@@ -18,7 +18,7 @@ from converter.runtime.core.session import state
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.growing.positions import ByPosition
 from converter.runtime.values.number import numbers
-from converter.runtime.values.numpy_array import narrow
+from converter.runtime.values.numpy_array import addresses, narrow
 from converter.runtime.values.numpy_array.buffer import (
     READ_ONLY,
     Buffer,
@@ -26,6 +26,7 @@ from converter.runtime.values.numpy_array.buffer import (
     Contents,
     Derived,
     Doubt,
+    Taken,
 )
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
 from converter.runtime.values.numpy_array.layout import Layout, dense_strides, inverse, memory_order
@@ -175,6 +176,7 @@ class NumpyArray(NumpyValue):
             self.left if self.run is log.current_run() else None,
             *(link.is_shared for link, _ in root.live_links()),
             *(pick.position for window in windows if window for pick in window.picks),
+            *addresses.needs(self.buffer, layout),
         ]
 
     @property
@@ -242,23 +244,10 @@ class NumpyArray(NumpyValue):
         view.write_error = self.write_error
         return view
 
-    def derived(self, get: Any, put: Any) -> NumpyArray:
+    def derived(self, get: Any, put: Any, taken: Taken) -> NumpyArray:
         """A view whose contents are `get(contents)`. `put(contents, new)` writes to it."""
-        buffer = Derived(self.buffer, self.layout, get, put)
+        buffer = Derived(self.buffer, self.layout, get, put, taken)
         return self.viewed(buffer.whole, buffer)
-
-    def view_of(self, base: NDArray[Any]) -> NDArray[Any] | None:
-        """The same view of the real array that its buffer was adopted like, if there is one."""
-        layout = self.layout
-        memory = base.transpose(memory_order(base.strides))
-        if layout is None or layout.picks or self.buffer.root is not self.buffer:
-            return None
-        if not memory.flags.c_contiguous:
-            is_whole = layout.size == base.size and layout.shape == base.shape
-            return base if is_whole and self.base is None else None
-        strides = [stride * base.itemsize for stride in layout.strides]
-        offset = layout.offset * base.itemsize if layout.size else 0
-        return np.ndarray(layout.shape, base.dtype, memory.reshape(-1), offset, strides)
 
     def at(self, positions: Sequence[Any]) -> NumpyValue:
         """`self[*positions]`, for positions that are in range."""

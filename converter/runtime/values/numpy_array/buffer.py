@@ -95,6 +95,8 @@ class Buffer:
     doubt = Doubt.NONE
     #: For a chosen array: on which paths it cannot be written.
     is_read_only: Any = False
+    #: The code has been told that it shares no memory with another buffer.
+    is_compared = False
     _outdated: str | None = None
     #: The memory of the framework's array that it is a view of, and the writes to that so far.
     _has_lender_changed: Callable[[], bool] | None = None
@@ -216,6 +218,10 @@ class Buffer:
         return live
 
 
+#: How NumPy takes a view: a function, and its arguments after the array, which may be traced.
+Taken = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
 class Derived(Buffer):
     """A view that no layout describes: `z.real`, or a slice of traced length."""
 
@@ -225,22 +231,24 @@ class Derived(Buffer):
         layout: Layout | None,
         get: Callable[[Tensor], Tensor],
         put: Callable[[Tensor, Tensor], Tensor],
+        taken: Taken,
     ) -> None:
         """`put(whole, part)` gives the whole with a new part."""
         super().__init__(Contents(source.framework, get(source.read(layout))))
-        self._source, self._layout, self._get, self._put = source, layout, get, put
+        self.source, self.window, self.taken = source, layout, taken
+        self._get, self._put = get, put
         self._version, self._latest = self.root.cell.contents, self.first.value
 
     @property
     def root(self) -> Buffer:
-        return self._source.root
+        return self.source.root
 
     @property
     def value(self) -> Tensor:
         is_current = self._version is self.root.cell.contents and not self.root.outdated
         if is_current and self._version.memory is None:
             return self._latest
-        value = self._get(self._source.read(self._layout))
+        value = self._get(self.source.read(self.window))
         if self.run is log.current_run():  # A value from an inner block would outlive it.
             self._version, self._latest = self.root.cell.contents, value
         return value
@@ -253,7 +261,7 @@ class Derived(Buffer):
         if layout is not None and layout.size:
             value = access.written(self.framework, self.value, layout, value, False)[0]
         if layout is None or layout.size:
-            self._source.write(self._layout, self._put(self._source.read(self._layout), value))
+            self.source.write(self.window, self._put(self.source.read(self.window), value))
 
 
 #: "same": item for item. "part": this buffer is a window of the other. "whole": the other way
@@ -273,12 +281,19 @@ class Link(NamedTuple):
     is_shared: Any
     relation: Relation
     window: Layout | None
+    #: Where this buffer lies in the other, if the relation is unknown. See `addresses`.
+    address: tuple[Any, ...] | None = None
 
 
 def link(
-    buffer: Buffer, other: Buffer, is_shared: Any, relation: Relation, window: Layout | None
+    buffer: Buffer,
+    other: Buffer,
+    is_shared: Any,
+    relation: Relation,
+    window: Layout | None,
+    address: tuple[Any, ...] | None = None,
 ) -> None:
-    buffer.links.append(Link(weakref.ref(other), is_shared, relation, window))
+    buffer.links.append(Link(weakref.ref(other), is_shared, relation, window, address))
     other.links.append(
         Link(weakref.ref(buffer), is_shared, _OPPOSITE.get(relation, relation), window)
     )

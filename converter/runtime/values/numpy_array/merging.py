@@ -20,7 +20,7 @@ from converter.runtime.values.growing.merging import once
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot
 from converter.runtime.values.number import numbers
-from converter.runtime.values.numpy_array import access, concrete
+from converter.runtime.values.numpy_array import access, addresses, concrete
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
@@ -53,6 +53,7 @@ class Source(NamedTuple):
     buffer: Buffer
     window: Layout | None
     is_exact: bool
+    array: NumpyArray | None = None
 
 
 class Merged(NamedTuple):
@@ -70,6 +71,7 @@ class Overlap(NamedTuple):
     is_shared: Any
     relation: Relation
     window: Layout | None
+    address: addresses.Address | None = None
 
 
 @precedence.MERGERS.add("NumPy values")
@@ -185,7 +187,7 @@ class _Side:
             items = Computed(read, (model, *(pick.position for pick in layout.picks)))
         is_exact = buffer.root is buffer and layout is not None
         covers = layout is not None and is_exact and access.covers(layout, buffer.shape)
-        source = Source(buffer.root, None if covers or not is_exact else layout, is_exact)
+        source = Source(buffer.root, None if covers or not is_exact else layout, is_exact, array)
         shape = buffer.shape if layout is None else layout.shape
         return _Side(given, items, shape, array.dtype, model, array, source, contents.is_stale)
 
@@ -382,20 +384,43 @@ def _array(
         model = next(iter(by_path.values()))
         windows = [by_path[at].window if at in by_path else None for at in range(len(sides))]
         positions = _positions(join, windows, label) if model.window else []
-        links.append((target, model, join.hidden_flag(shared, label), positions))
+        address = _address(join, [by_path.get(at) for at in range(len(sides))], label)
+        links.append((target, model, join.hidden_flag(shared, label), positions, address))
 
     @once
     def build(filled: Filled) -> NumpyArray:
         buffer = Buffer(Contents(framework, value(filled), True, is_stale(filled)))
-        for target, model, is_shared, positions in links:
+        for target, model, is_shared, positions, address in links:
             other = target.build(filled).buffer if isinstance(target, Merged) else target
             window = model.window and _placed(model.window, [at(filled) for at in positions])
-            link(buffer, other, is_shared(filled), model.relation, window)
+            place = tuple(term(filled) for term in address) or None
+            link(buffer, other, is_shared(filled), model.relation, window, place)
         return NumpyArray(buffer, buffer.whole)
 
     if join.slots:
         earlier.append(Merged(sources, build, join.slots[-1]))
     return build
+
+
+def _address(join: Join, overlaps: list[Overlap | None], label: str) -> list[Builder]:
+    known = [overlap and overlap.address for overlap in overlaps]
+    kind, builders = join.backend.type_of(np.zeros((), np.intp)), []
+    for at in range(len(next(filter(None, known), ()))):
+        terms = [address[at] if address else UNNEEDED for address in known]
+        given = [term for term in terms if term is not UNNEEDED]
+        is_fixed = is_static(given) and len(set(given)) == 1
+        builders.append(join.part(terms, label) if is_fixed else join.slot(terms, kind, True))
+    return builders
+
+
+def _located(overlap: Overlap, source: Source, between: Link | Overlap, other: Buffer) -> Overlap:
+    if overlap.relation != "unknown" or source.array is None or not addresses.is_callers(other):
+        return overlap
+    root = between.address or addresses.of_buffer(
+        source.buffer, other, between.relation, between.window
+    )
+    address = addresses.of_view(source.array.buffer, source.array.layout, root)
+    return overlap._replace(address=address)
 
 
 def _overlaps(
@@ -405,7 +430,8 @@ def _overlaps(
     found: dict[Hashable, tuple[Buffer | Merged, dict[int, Overlap]]] = {}
 
     def add(rank: tuple[int, int], target: Buffer | Merged, path: int, overlap: Overlap) -> None:
-        key = rank, overlap.relation, repr(overlap.window and overlap.window.static_part), 0
+        form = repr(overlap.window.static_part if overlap.window else bool(overlap.address))
+        key = rank, overlap.relation, form, 0
         while path in found.setdefault(key, (target, {}))[1]:
             key = *key[:3], key[3] + 1
         found[key][1][path] = overlap
@@ -416,7 +442,7 @@ def _overlaps(
             if _is_outer(buffer):
                 whole = Source(buffer, None, is_static(buffer.shape))
                 for overlap in _composed(source, own, whole):
-                    add((0, buffer.serial), buffer, path, overlap)
+                    add((0, buffer.serial), buffer, path, _located(overlap, source, own, buffer))
             for index, merged in enumerate(earlier):
                 if (other := merged.sources[path]) and other.buffer is buffer:
                     for overlap in _composed(source, own, other):
