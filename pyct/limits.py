@@ -1,11 +1,12 @@
 """Room on the stack for walking deep trees, such as a long `elif` or operator chain."""
 
 import gc
+import os
 import sys
-import threading
 from types import TracebackType
 from typing import ClassVar
 
+from converter.pyct import locks
 from converter.pyct.errors import ConversionError
 
 __all__ = ["deep_trees", "headroom"]
@@ -24,7 +25,7 @@ class headroom:
     """
 
     _explains = False
-    _lock = threading.RLock()
+    _lock = locks.lock()
     _users: ClassVar[int] = 0
     _raised_to: ClassVar[int | None] = None
     _was_collecting: ClassVar[bool] = False
@@ -67,6 +68,16 @@ class headroom:
                 f"({str(error) or 'out of memory'}). Each `elif` arm and each operator in a chain "
                 "is one level. Split the chain, or mark the function with do_not_convert."
             ) from error.with_traceback(None)
+
+
+def _forget_users() -> None:
+    """Their threads are not in a forked process, and so would never restore the settings."""
+    while headroom._users:
+        headroom().__exit__(None, None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_users)
 
 
 class deep_trees(headroom):

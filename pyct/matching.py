@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
-from converter.pyct import hooks
+from converter.pyct import hooks, locks
 from converter.pyct.compiling import FUTURE_FLAGS, PLACE_FLAGS, nested_codes, same_code
 from converter.pyct.definition import Definition
 from converter.pyct.errors import ConversionError, SourceUnavailable
@@ -28,7 +28,7 @@ class _File:
         self.filename = filename
         self._rewritten: dict[str, Any] = {}
 
-    @cached_property
+    @locks.cached_property
     def plain(self) -> Unit:
         return Unit.parse(self.text, self.filename)
 

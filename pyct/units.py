@@ -2,10 +2,10 @@
 
 import ast
 from collections.abc import Iterator
-from functools import cached_property
 from types import CodeType
 from typing import Any, NamedTuple
 
+from converter.pyct import locks
 from converter.pyct.compiling import compile_quietly, nested_codes
 from converter.pyct.source import Text
 
@@ -64,7 +64,7 @@ class Unit:
     def parse(cls, text: Text, filename: str) -> "Unit":
         return cls(compile_quietly(text, filename, ast.PyCF_ONLY_AST), filename, text)
 
-    @cached_property
+    @locks.cached_property
     def lambdas(self) -> dict[int, list[Site]]:
         found: dict[int, list[Site]] = {}
         stack: list[tuple[Any, tuple[Any, ...]]] = [(self.tree, ())]

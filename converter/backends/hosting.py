@@ -70,6 +70,10 @@ class Host:
         """A cheaper way to run what `compile` gave, once that has run on these examples."""
         return None
 
+    def finish(self, compiled: Flat) -> bool:
+        """Do what is left of compiling. Says whether threads may now run it at once, untraced."""
+        return False
+
     def describe(self, compiled: Flat) -> None:
         """For `explain`: tell the observer where the parts of what `compile` gave would run."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-import threading
 import weakref
 from builtins import len  # A user's test may replace the one in `builtins`.
 from collections.abc import Callable, Iterable
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 from converter.backends import unsupported
 from converter.backends.protocol import Backend
+from converter.pyct import locks
 from converter.python.origins import HEAP_TYPE
 
 ENTRY_POINT_GROUP = "converter.backends"
@@ -21,7 +21,7 @@ _MISSING_NAME = (ImportError, AttributeError, KeyError, TypeError)
 
 BackendT = TypeVar("BackendT", Backend, type[Backend])
 
-_lock = threading.RLock()
+_lock = locks.lock()
 _global: list[Backend] = []
 _sets: weakref.WeakSet[Backends] = weakref.WeakSet()
 #: Each loads a back end, once the package that it is filed under has been imported.

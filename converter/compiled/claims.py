@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from converter.compiled.reach import Reach
+from converter.pyct import locks
+from converter.python import forks
 
 
 class _Claim(NamedTuple):
@@ -15,10 +17,17 @@ class _Claim(NamedTuple):
     places: Set[Hashable]
 
 
-_released = threading.Condition()
+_released = threading.Condition(locks.lock())
 _claims: list[_Claim] = []
 #: For each walk that is under way, the claims that have been open at some time during it.
 _witnesses: dict[int, list[_Claim]] = {}
+
+
+def _forget_other_threads() -> None:
+    _claims[:] = [claim for claim in _claims if claim.thread == threading.get_ident()]
+
+
+forks.in_child(_forget_other_threads)
 
 
 def _is_claimed(places: Set[Hashable], claims: list[_Claim]) -> bool:

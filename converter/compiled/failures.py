@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import re
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from converter.backends.failures import Check
+from converter.pyct import locks
 
 #: TensorFlow escapes a message.
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
@@ -33,7 +33,7 @@ class HeldPrints:
         self.is_needed = False
         self.has_outlets = False
         self._held: list[tuple[Any, str]] | None = None
-        self._lock = threading.RLock()
+        self._lock = locks.lock()
 
     def outlet(self, file: Any) -> _Outlet:
         self.has_outlets = True
@@ -46,9 +46,9 @@ class HeldPrints:
             held.append((file, text))
 
     @contextlib.contextmanager
-    def holding(self) -> Iterator[list[tuple[Any, str]]]:
+    def holding(self, is_traced: bool) -> Iterator[list[tuple[Any, str]]]:
         """What is left in the list at the end is printed."""
-        if self.is_needed and not self.has_outlets:
+        if is_traced and not (self.is_needed and self.has_outlets):
             yield []
             return
         with self._lock:

@@ -168,17 +168,17 @@ class Function(Decorator):
         framework = self._is_enabled and not state.is_compiling and self._framework(args, kwargs)
         if not framework or (settings := framework.settings()) is None:
             return self._inline(args, kwargs)
-        with self._server.lock:
-            try:
-                with progress.shown(self.__qualname__):
-                    served = self._server.serve(args, kwargs, framework, settings)
-            except NeedsEagerRun as why:
+        try:
+            with progress.shown(self.__qualname__):
+                served = self._server.serve(args, kwargs, framework, settings)
+        except NeedsEagerRun as why:
+            with self._server.lock:
                 served, self._uncompiled_calls = None, self._uncompiled_calls + 1
                 self._count(f"{why}, so this call ran uncompiled")
-            if served is not None:
-                trace, name, outputs, values = served
-                return (trace.ready.get(name) or self._admit(trace, name))(outputs, values)
-        return self._inline(args, kwargs)
+        if served is None:
+            return self._inline(args, kwargs)
+        trace, name, outputs, values = served
+        return (trace.ready.get(name) or self._admit(trace, name))(outputs, values)
 
     def _admit(self, trace: Trace, name: str) -> Callable[..., Any]:
         """The framework has run what it traced under this name for the first time."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import threading
@@ -20,6 +21,8 @@ from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace
 from converter.compiled.traces import Traces
 from converter.guards.framework import Framework
+from converter.pyct import locks
+from converter.python import forks
 from converter.runtime.core.capacity import NeedsCapacity
 from converter.runtime.core.guesses import WrongGuess
 from converter.runtime.core.session import observe
@@ -52,13 +55,32 @@ def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
     return {name: outputs}
 
 
+class _Turn:
+    """One call's hold on a server, which it gives up while a finished program runs."""
+
+    def __init__(self, lock: threading.RLock) -> None:
+        self._lock, self._held = lock, contextlib.ExitStack()
+        self._is_taken = False
+
+    def take(self) -> None:
+        if not self._is_taken:
+            forks.begin_building()
+            self._held.callback(forks.end_building)
+            self._held.enter_context(self._lock)
+            self._is_taken = True
+
+    def close(self) -> None:
+        self._is_taken = False
+        self._held.close()
+
+
 @dataclasses.dataclass(eq=False)
 class Server:
     function: Callable[..., Any]
     context: Context
     parameters: Parameters
     traces: Traces
-    lock: threading.RLock = dataclasses.field(default_factory=threading.RLock)
+    lock: threading.RLock = dataclasses.field(default_factory=locks.lock)
 
     def reach(self, args: Args, kwargs: Kwargs, framework: Framework, feedback: Feedback) -> Reach:
         labels = self.parameters.labels(len(args))
@@ -73,6 +95,13 @@ class Server:
 
         None if the call belongs to a trace that is under way.
         """
+        with contextlib.closing(turn := _Turn(self.lock)):
+            turn.take()
+            return self._serve(args, kwargs, framework, settings, turn)
+
+    def _serve(
+        self, args: Args, kwargs: Kwargs, framework: Framework, settings: Hashable, turn: _Turn
+    ) -> tuple[Trace, str, Sequence[Any], list[Any]] | None:
         traces, reason, first = self.traces, "", self.traces.feedback
         guessed = set[object]()
         while True:
@@ -82,7 +111,7 @@ class Server:
                 return None
             self.parameters.check(args, kwargs)
             try:
-                return self._run(reach, settings, reason)
+                return self._run(reach, settings, reason, turn)
             except Retrace as retrace:
                 if type(cause := retrace.__cause__) is WrongGuess:
                     if retrace.feedback.reversed_guesses in guessed:
@@ -116,12 +145,12 @@ class Server:
             observe("rewind", self)
 
     def _run(
-        self, reach: Reach, settings: Hashable, reason: str
+        self, reach: Reach, settings: Hashable, reason: str, turn: _Turn
     ) -> tuple[Trace, str, Sequence[Any], list[Any]]:
         traces, kind = self.traces, reach.call_type(settings)
         arrays, values = ([node.value for node in nodes] for nodes in (reach.inputs, reach.nodes))
         trace, wider, why = traces.find(kind), None, ""
-        if trace and trace.ready and trace.objection and (objection := trace.objection(values)):
+        if trace and trace.is_in_use and trace.objection and (objection := trace.objection(values)):
             traces.drop(trace)
             trace, reason = None, objection
         if trace is None:
@@ -131,9 +160,8 @@ class Server:
             try:
                 trace = trace or self._trace(reach, settings, wider or kind, kind, reason + why)
                 trace.require_separate(values)
-                thread.call = self, trace, reach.args, reach.kwargs
-                name, outputs = trace.attempt(*arrays).popitem()
-                break
+                name, outputs = self._attempt(trace, reach, arrays, turn).popitem()
+                return trace, name, outputs, values
             except Unfit as error:
                 failed = trace.type if trace else wider
                 if failed and isinstance(error, NeedsStaticSizes):
@@ -142,17 +170,36 @@ class Server:
                 trace, wider, why = None, None, f", and a trace for any size will not do: {error}"
             except BaseException as error:
                 if trace and (isinstance(error, Retrace) or trace.is_spent(reach)):
-                    traces.drop(trace)
+                    with self.lock:
+                        traces.drop(trace)
                 if trace and isinstance(error, Exception):
                     trace.raise_as_users(error)
                 raise
             finally:
                 thread.call = None
+
+    def _attempt(
+        self, trace: Trace, reach: Reach, arrays: Sequence[Any], turn: _Turn
+    ) -> dict[str, Sequence[Any]]:
+        trace.is_in_use, host = True, trace.framework.host
+        if host is None or not host.finish(trace.compiled):
+            thread.call = self, trace, reach.args, reach.kwargs
+            outputs = trace.attempt(*arrays)
+            self._keep_or_drop(trace, reach)
+            return outputs
+        self._keep_or_drop(trace, reach)
+        turn.close()
+        try:
+            return trace.attempt(*arrays)
+        except (Exception, Retrace):
+            turn.take()
+            raise
+
+    def _keep_or_drop(self, trace: Trace, reach: Reach) -> None:
         if trace.is_spent(reach):
-            traces.drop(trace)
+            self.traces.drop(trace)
         else:
-            traces.remember(reach, trace)
-        return trace, name, outputs, values
+            self.traces.remember(reach, trace)
 
     def _trace(
         self, reach: Reach, settings: Hashable, kind: CallType, actual: CallType, reason: str

@@ -40,6 +40,8 @@ class Trace:
         self.recorded: dict[str, Recording] = {}
         #: By that name, for those that have run: what delivers the result.
         self.ready: dict[str, Callable[..., Any]] = {}
+        #: A call has been given it, so what it read may have changed since.
+        self.is_in_use = False
         self.layout: Hashable = None
         #: By the position of each NumPy input that it writes to: that of the output.
         self.written: dict[int, int] = {}
@@ -85,21 +87,22 @@ class Trace:
         # Another thread, or code that the log does not see, may have changed what it read.
         return not self.recorded or self.single_use is not None or not reach.is_current()
 
+    def settle(self) -> None:
+        """It has been traced, and cached calls are about to find it."""
+        self.run = self.attempt if self.prints.is_needed else self.compiled
+
     def attempt(self, *arrays: Any) -> dict[str, Sequence[Any]]:
         """A run that has no effect, and raises `Retrace`, if another trace may do better."""
         may_write = self.prints.is_needed or self.feedback.may_overflow
         undo = may_write and self.framework.compiler.checkpoint(self.compiled, arrays)
-        try:
-            with self.prints.holding() as held:
-                try:
-                    return self.compiled(*arrays)
-                except Exception as error:
-                    if not self.calls_for_another(error):
-                        raise
-                    outgrown = as_users(error, self._checks)
-                    held.clear()
-        finally:
-            self.run = self.attempt if self.prints.is_needed else self.compiled
+        with self.prints.holding(bool(self.recorded)) as held:
+            try:
+                return self.compiled(*arrays)
+            except Exception as error:
+                if not self.calls_for_another(error):
+                    raise
+                outgrown = as_users(error, self._checks)
+                held.clear()
         if undo:
             undo()
         if type(outgrown) is WrongGuess:

@@ -74,6 +74,7 @@ class Traces:
     def remember(self, reach: Reach, trace: Trace) -> None:
         """Have the next call that is like this one find `trace` without a walk."""
         args, kwargs = reach.args, reach.kwargs
+        trace.settle()
         route = next((route for route in self.routes if route.read(args, kwargs)), None)
         route = route or Route(reach.reader)
         found = route.read(args, kwargs)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import threading
 import weakref
 from collections.abc import Mapping
 from types import CellType, CodeType, FunctionType
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 import gast
 
-from converter.pyct import loader, parser
+from converter.pyct import loader, locks, parser
 from converter.pyct.compiling import nested_codes
 from converter.pyct.definition import Definition
 from converter.pyct.limits import deep_trees
@@ -60,7 +59,7 @@ class Unit:
         )
         self.has_plain_form = HandOverTransformer in options.built_in and not suspends
 
-    @functools.cached_property
+    @locks.cached_property
     def plain(self) -> Form:
         if not self.has_plain_form:
             return self.staging
@@ -73,7 +72,7 @@ class Unit:
             cells[ctx.staging_runtime] = CellType(self.runtime.staging)
         return Form(code, cells)
 
-    @functools.cached_property
+    @locks.cached_property
     def staging(self) -> Form:
         cells = {self.program.ctx.runtime: CellType(self.runtime.staging)}
         return Form(self.program.staging_code(), cells)
@@ -81,7 +80,7 @@ class Unit:
 
 # By id, because equal code objects may come from different files.
 _cache: dict[int, tuple[weakref.ref[CodeType], dict[tuple[Callees, Role], Unit]]] = {}
-_lock = threading.RLock()
+_lock = locks.lock()
 
 
 def unit_of(function: FunctionType, callees: Callees, role: Role) -> Unit:

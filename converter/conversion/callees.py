@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 import warnings
 import weakref
 from collections.abc import Callable, MutableMapping
@@ -20,6 +19,7 @@ from converter.dispatch import resolver_of
 from converter.dispatch.operations import REPLACED, dispatching
 from converter.errors import is_generated
 from converter.options import Options
+from converter.pyct import locks
 from converter.pyct.errors import ConversionError, ConversionWarning, SourceUnavailable
 from converter.pyct.limits import headroom
 from converter.python import callables, origins
@@ -42,7 +42,7 @@ class Callees:
     """Shared by all the code that was converted with one set of options."""
 
     _all: weakref.WeakValueDictionary[Options, Callees] = weakref.WeakValueDictionary()
-    _lock = threading.Lock()
+    _lock = locks.lock()
 
     @classmethod
     def of(cls, options: Options) -> Callees:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import inspect
 import operator
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
@@ -14,6 +13,7 @@ from converter.decorators import signature_of
 from converter.dispatch.annotations import make_signature_checker, name_of
 from converter.dispatch.dispatcher import Dispatcher, Overload, choose
 from converter.dispatch.parameters import Parameters
+from converter.pyct import locks
 from converter.python.builtins import MAX, MIN
 
 Operation = Callable[..., Any]
@@ -50,7 +50,7 @@ OPERATIONS: dict[Operation, Operation] = {
     operator.setitem: lambda container, key, value, /: ...,
 }
 
-_adding = threading.RLock()
+_adding = locks.lock()
 
 
 class _OperationDispatcher(Dispatcher):

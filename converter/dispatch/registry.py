@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import sys
-import threading
 import weakref
 from abc import ABCMeta, get_cache_token
 from collections.abc import Callable
 from typing import Generic, TypeVar
+
+from converter.pyct import locks
 
 _Class = TypeVar("_Class", bound=type)
 _Answer = TypeVar("_Answer")
@@ -16,7 +17,7 @@ _Answer = TypeVar("_Answer")
 # Replaced, never changed: readers need no lock, and its identity dates a cached answer.
 _registered: tuple[weakref.ref[type], ...] = ()
 _registered_by_value: tuple[weakref.ref[type], ...] = ()
-_registering = threading.RLock()
+_registering = locks.lock()
 
 
 def register_dispatchable_type(cls: _Class) -> _Class:

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from converter.pyct import locks
 from converter.python.names import any_names_in
 from converter.state import places
 from converter.state.markers import UNBOUND
@@ -24,7 +24,7 @@ Patches = list[tuple[Any, Callable[..., Any]]]
 LayerT = TypeVar("LayerT")
 
 
-_lock = threading.RLock()
+_lock = locks.lock()
 #: By the id of an object and a name: how many calls need its patch, and what that hides.
 _users: Counter[tuple[int, str]] = Counter()
 _hidden: dict[tuple[int, str], Any] = {}

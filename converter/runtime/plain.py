@@ -6,7 +6,6 @@ Its parts are closures and not methods, because a cell is quicker to read than a
 from __future__ import annotations
 
 import copy
-import functools
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.backends.registry import Backends
 from converter.dispatch.operations import INTACT, OVERLOADED
+from converter.pyct import locks
 from converter.runtime import hand_over
 from converter.runtime.core.context import Callees, Runtime
 from converter.runtime.core.frames import Cells
@@ -50,7 +50,7 @@ class PlainRuntime(Runtime):
     def __reduce__(self) -> tuple[Any, ...]:
         return PlainRuntime, (self.program, self.callees, self.is_entry)
 
-    @functools.cached_property
+    @locks.cached_property
     def staging(self) -> StagingRuntime:
         return StagingRuntime(self.program, self.callees)
 

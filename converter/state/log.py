@@ -6,7 +6,6 @@ Whoever is about to write says so first. Each open journal then saves what the p
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import sys
 import threading
@@ -15,6 +14,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from converter.pyct import locks
 from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import Attributes, Contents, Owner, Place, slots_of
 
@@ -36,7 +36,7 @@ class Changes:
     #: What the path knew at its end about the tags of "one of several" values, by their ids.
     narrowed: dict[int, frozenset[int]] = field(default_factory=dict)
 
-    @functools.cached_property
+    @locks.cached_property
     def _by_owner(self) -> dict[Hashable, Contents]:
         found: dict[Hashable, Contents] = {}
         for place, value in self.values.items():

@@ -3,6 +3,7 @@
 import importlib
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -81,3 +82,31 @@ def test_a_draw_by_a_computed_name_is_refused_while_other_threads_run(on_jax, fi
     with pytest.raises(StagingError, match="draws random numbers"):
         on_jax.jax.jit(convert(lambda x: x + draw() if x > 0 else x))(on_jax.array(1))
     pause()
+
+
+def test_a_first_run_holds_up_no_other_call_of_its_function():
+    pytest.importorskip("jax")
+    results = []
+
+    class Slow:
+        def write(self, text):
+            pause()
+
+    def report(x, is_loud):
+        if is_loud is not None:
+            print(x[0], file=file)
+        return x * 2
+
+    run, file = function(report, framework="jax"), Slow()
+    Slow.write = do_not_convert(Slow.write)
+    pause = meanwhile(lambda: results.append(run(np.ones(2), None)))
+    assert run(np.ones(2), True).tolist() == results[0].tolist() == [2, 2]
+
+
+def test_threads_that_make_their_first_calls_at_once_share_the_traces():
+    pytest.importorskip("jax")
+    odd = function(lambda n: len([i for i in range(n) if i % 2]), framework="jax")
+    with ThreadPoolExecutor(4) as pool:
+        sizes = [10, 500, 20, 600] * 5
+        assert list(pool.map(odd, sizes)) == [size // 2 for size in sizes]
+    assert odd.trace_count <= 3

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import gast
 
-from converter.pyct import liveness, scopes
+from converter.pyct import liveness, locks, scopes
 from converter.pyct.liveness import NOTHING, Flow, Names
 from converter.pyct.naming import mangle
 from converter.pyct.walking import walk
@@ -42,7 +41,7 @@ class Usage:
         class_name = self._site.scope.class_name
         return frozenset((mangle(name, class_name) for name in names) if class_name else names)
 
-    @functools.cached_property
+    @locks.cached_property
     def _nodes(self) -> list[gast.AST]:
         site = self._site
         if isinstance(site, Rest):
@@ -53,11 +52,11 @@ class Usage:
             return [*filter(None, [site.then, site.orelse])]
         return [site.element or site.node] if isinstance(site, Filter) else [site.node]
 
-    @functools.cached_property
+    @locks.cached_property
     def _every_node(self) -> list[gast.AST]:
         return list(walk(self._nodes))
 
-    @functools.cached_property
+    @locks.cached_property
     def _names(self) -> set[str]:
         names = names_in(self._nodes)
         if "super" in names:
@@ -66,27 +65,27 @@ class Usage:
             names |= self._function.bound
         return names
 
-    @functools.cached_property
+    @locks.cached_property
     def variables(self) -> Names:
         return self.spell(name for name in self._names if self._site.scope.owner_of(name))
 
-    @functools.cached_property
+    @locks.cached_property
     def globals(self) -> Names:
         """The globals that it may assign."""
         return self.spell(self._names & self._function.globals)
 
-    @functools.cached_property
+    @locks.cached_property
     def rebound(self) -> Names:
         names = (node for node in self._every_node if type(node) is gast.Name)
         return self.spell(name.id for name in names if isinstance(name.ctx, gast.Store))
 
-    @functools.cached_property
+    @locks.cached_property
     def always_needed(self) -> Names:
         """Variables that belong to an outer function, or that `locals()` may show."""
         function = self._function
         return self.spell(function.free | (function.bound if function.introspects else set()))
 
-    @functools.cached_property
+    @locks.cached_property
     def perhaps_needed(self) -> Names:
         """Variables that liveness cannot be sure of."""
         unsure = self._function.shared | self._function.loosely_bound
@@ -95,12 +94,12 @@ class Usage:
                 unsure = unsure | (flow.after - flow.before)
         return self.spell(unsure)
 
-    @functools.cached_property
+    @locks.cached_property
     def optional(self) -> Names:
         """Variables whose reads allow for their being unassigned on some traced paths."""
         return self.spell(self._ctx.sites.optional.get(self._function, ()))
 
-    @functools.cached_property
+    @locks.cached_property
     def accumulators(self) -> Names:
         """Variables used only as in `s += e` and `s = s + e`. Broadcasting one early is exact."""
         uses: Counter[str] = Counter()
@@ -115,11 +114,11 @@ class Usage:
         private = uses.keys() - self._function.shared
         return self.spell(name for name in private if uses[name] == every[name])
 
-    @functools.cached_property
+    @locks.cached_property
     def before(self) -> Names:
         return self.spell(self._flows[self._site.node].before)
 
-    @functools.cached_property
+    @locks.cached_property
     def after(self) -> Live:
         """For a statement or a `Rest`. "done" is the jump to the end of this statement."""
         flow = self._flows[self._nodes[-1]]
@@ -135,12 +134,12 @@ class Usage:
             {kind: self.spell(names | targets.on_raise) for kind, names in on_jump.items()},
         )
 
-    @functools.cached_property
+    @locks.cached_property
     def on_catch(self) -> Names:
         """For a `try`: what is live where an exception leaves its body."""
         return self.spell(self._flows[self._site.node.body[0]].targets.on_raise)
 
-    @functools.cached_property
+    @locks.cached_property
     def after_handling(self) -> Live:
         """For a `try`: what is live after a handler or the `else`, so before any `finally`."""
         final = self.spell(liveness.read_by(self._site.node.finalbody))
@@ -155,7 +154,7 @@ class Usage:
         """What is live where one of this statement's suites begins."""
         return self.spell(self._flows[suite[0]].before) if suite else self.after.onward
 
-    @functools.cached_property
+    @locks.cached_property
     def on_iteration(self) -> Names:
         """For a loop: what an iteration may read from before it."""
         node = self._site.node
@@ -164,7 +163,7 @@ class Usage:
         reads, writes = map(self.spell, liveness.reads_and_writes(node.target))
         return reads | (self.entering(node.body) - writes)
 
-    @functools.cached_property
+    @locks.cached_property
     def on_exhaustion(self) -> Names:
         return NOTHING if self.is_endless else self.entering(self._site.node.orelse)
 
@@ -173,7 +172,7 @@ class Usage:
         node = self._site.node
         return isinstance(node, gast.While) and liveness.is_always_true(node.test)
 
-    @functools.cached_property
+    @locks.cached_property
     def between_iterations(self) -> Live:
         head = self.on_iteration | self.on_exhaustion
         if isinstance(self._site.node, gast.While):

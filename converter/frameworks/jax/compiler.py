@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
-from converter.frameworks.jax import types
+from converter.frameworks.jax import threads, types
 from converter.frameworks.jax.checks import collecting
 from converter.frameworks.jax.hosting import JaxHost, traced_afresh
 from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
@@ -42,9 +42,17 @@ class JaxCompiler(Compiler):
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         function = collecting.returning_failure(traced_afresh(flat))
-        if any(None in shape for shape in shapes):
-            return collecting.raising(_AnySize(function, shapes, examples))
-        return collecting.raising(jax.jit(function))
+        threads.require()
+        is_any = any(None in shape for shape in shapes)
+        run = collecting.raising(
+            _AnySize(function, shapes, examples) if is_any else jax.jit(function)
+        )
+
+        def call(*arrays: Any) -> Any:
+            threads.require()
+            return run(*arrays)
+
+        return call
 
 
 class _AnySize:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Number
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.hosting import Direct, Flat, Form, Host, Weighted
-from converter.frameworks.jax import versions, whole_calls
+from converter.frameworks.jax import threads, versions, whole_calls
 from converter.frameworks.jax.checks import collecting, marks, reporting
 from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.optimising import direct, nests, surveying
@@ -22,6 +21,7 @@ from converter.frameworks.jax.optimising.graphs import Source
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.cpu.calling import BoundCall
 from converter.kernels.ir.graph import INT64
+from converter.pyct import locks
 from converter.python import collector
 
 #: XLA reads an array where it is if its address is a multiple of this.
@@ -31,13 +31,22 @@ _SMALL = 1 << 16
 _CLASSES: dict[Form, type] = {Form.SCALAR: np.generic, Form.NUMBER: Number}
 
 
+class _Name(str):
+    """JAX prints the keys of a result in the program, and so in the key of its cache on disk."""
+
+    def __repr__(self) -> str:
+        return "'result'"
+
+    __str__ = __repr__
+
+
 def traced_afresh(flat: Flat) -> Flat:
     """A new function, because JAX caches traces by function."""
     cache_key = versions.cache_key()
 
     def function(*arrays: Any) -> Any:
         with cache_key(object()):  # What an inner `jit` or `scan` read in another trace is stale.
-            return flat(*arrays)
+            return {_Name(name): outputs for name, outputs in flat(*arrays).items()}
 
     return function
 
@@ -70,6 +79,9 @@ class JaxHost(Host):
         if type(call := compiled.run) is not BoundCall:
             return None
         return call.direct(examples, [_CLASSES.get(form, np.ndarray) for form in forms])
+
+    def finish(self, compiled: Flat) -> bool:
+        return isinstance(compiled, _Program) and callable(compiled.run)
 
     def describe(self, compiled: Flat) -> None:
         assert isinstance(compiled, _Program)
@@ -106,7 +118,7 @@ class _Program:
     def __call__(self, *values: Any) -> dict[str, Sequence[Any]]:
         return {self._name: self.run(values)}
 
-    @functools.cached_property
+    @locks.cached_property
     def run(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
         with versions.with_64_bits(), collector.patient():
             return direct.call_of(self.source, self._written) or self._on_xla()
@@ -126,6 +138,7 @@ class _Program:
         ]
 
         def run(values: Sequence[Any]) -> list[Any]:
+            threads.require()
             inputs = list(values)
             for position in large:
                 if type(inputs[position]) is np.ndarray:

@@ -16,7 +16,7 @@ import jax.export  # 0.6 does not import it.
 import jax.extend.core
 import numpy as np
 from jax import lax
-from jax._src import callback, checkify, config, core, effects, linear_util, pjit
+from jax._src import callback, checkify, config, core, effects, linear_util, pjit, xla_bridge
 from jax._src.interpreters import ad, batching, partial_eval
 from jax._src.state import primitives as state_primitives
 from jax._src.state.types import AbstractRef
@@ -32,6 +32,15 @@ jaxprs_in_params = core.jaxprs_in_params
 
 #: The names of the primitive of `jax.jit`. The second is that of 0.6.
 JIT_NAMES = ("jit", "pjit")
+
+#: Some of XLA's threads have this in their names.
+IN_THREAD_NAMES = b"XLA"
+
+
+def has_started_xla() -> bool:
+    """It takes no lock, since after a fork that may be held for ever."""
+    return bool(xla_bridge._backends) or xla_bridge._backend_lock.locked()
+
 
 # Traces
 

@@ -6,6 +6,8 @@ import functools
 import importlib.util
 import os
 import platform
+import sys
+import threading
 import weakref
 from typing import Any, NamedTuple
 
@@ -29,6 +31,23 @@ def _llvm() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     return binding
+
+
+_is_torn = False
+
+
+def _after_fork() -> None:
+    """Another thread may have been inside LLVM, for Numba or to free a kernel."""
+    global _is_torn
+    lock = getattr(getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None), "_lock", None)
+    if lock and lock._lock.acquire(blocking=False):
+        lock._lock.release()
+    elif lock:
+        lock._lock, _is_torn = threading.RLock(), True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class Processor(NamedTuple):
@@ -84,6 +103,11 @@ class Library:
 
     def __init__(self, source: str, level: int = 2) -> None:
         """`level` is how hard LLVM tries to optimise it."""
+        if _is_torn:
+            raise RuntimeError(
+                "This process was forked while another thread was using LLVM, so it cannot "
+                'compile. Start workers with `multiprocessing.get_context("spawn")`.'
+            )
         context = _llvm().create_context()
         self._engine = _llvm().create_mcjit_compiler(*_optimised(source, context, level))
         # In this order, which the garbage collector would not keep.

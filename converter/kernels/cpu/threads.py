@@ -178,9 +178,8 @@ class _Pool:
         self.wanted = self._started = 1
         self.demand = library.variable("demand")
         libraries.keep_for_ever(self)  # The threads run its code until the process ends.
-        os.register_at_fork(after_in_child=self._forget_threads)
 
-    def _forget_threads(self) -> None:
+    def forget_threads(self) -> None:
         self.wanted = self._started = 1
         for flag in self._flags.values():
             flag.value = 0
@@ -202,6 +201,17 @@ class _Pool:
 
 _pool: _Pool | None = None
 _lock = threading.Lock()
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+    if _pool:
+        _pool.forget_threads()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def count() -> int:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import threading
 from collections.abc import Callable, Iterable
 from types import CodeType
 
 import gast
 
 from converter.errors import GENERATED_MARK, Location, StagingError
-from converter.pyct import liveness, loader
+from converter.pyct import liveness, loader, locks
 from converter.pyct.definition import Definition
 from converter.pyct.errors import ConversionError
 from converter.pyct.limits import deep_trees
@@ -24,7 +23,7 @@ from converter.transformers.forms import pipeline
 from converter.transformers.forms.blocks import Blocks
 from converter.transformers.forms.context import Context
 
-_lock = threading.RLock()
+_lock = locks.lock()
 
 
 class Program:

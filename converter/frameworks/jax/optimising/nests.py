@@ -18,7 +18,7 @@ from jax.interpreters import ad, mlir
 from jax.interpreters import partial_eval as pe
 
 from converter.backends.values import Values
-from converter.frameworks.jax import composite, jaxprs, versions
+from converter.frameworks.jax import composite, jaxprs, threads, versions
 from converter.frameworks.jax.checks import collecting, reporting
 from converter.frameworks.jax.checks.marks import Report
 from converter.frameworks.jax.composite import Axis, Changes
@@ -165,7 +165,7 @@ def _as_nest(function: Function, inputs: Values, is_exact: bool = False) -> Valu
 
 
 def obstacle_on_this_machine() -> str | None:
-    return machine.obstacle() if jax.default_backend() == "cpu" else "kernels run only on a CPU"
+    return machine.obstacle() if threads.runs_on_cpu() else "kernels run only on a CPU"
 
 
 def obstacle_to_kernels(context: mlir.LoweringRuleContext) -> str | None:

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from converter.pyct import locks
 from converter.python import origins, stack
 from converter.python.callables import no_stack_level
 from converter.runtime.core.context import Runtime
@@ -188,7 +189,7 @@ class _Wrappers:
     """They change nothing for a thread that has no watch."""
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock, self._users = locks.lock(), 0
         self._replaced: list[tuple[object, str, object, object]] = []
 
     @contextlib.contextmanager

@@ -5,7 +5,6 @@ Each has a formula, from which Python can compute it for any iteration.
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import operator
@@ -15,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from converter.backends.protocol import Backend
+from converter.pyct import locks
 from converter.runtime.core.session import state
 from converter.runtime.values.number import numbers, ranges
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, Span
@@ -27,7 +27,7 @@ class Formula:
     function: Callable[..., Any] | None = None
     operands: tuple[Any, ...] = ()
 
-    @functools.cached_property
+    @locks.cached_property
     def variables(self) -> tuple[Variable, ...]:
         parts = (part.variables for part in self.operands if isinstance(part, Formula))
         return tuple(dict.fromkeys(itertools.chain.from_iterable(parts)))
