@@ -7,6 +7,7 @@ from typing import Any
 
 from converter.backends.hosting import Form
 from converter.backends.protocol import Backend
+from converter.guards.paths import Node
 from converter.guards.source import Source
 
 #: Given each node's value, says why a trace cannot serve a call that its type fits.
@@ -25,6 +26,21 @@ class Arrays:
         self.forms: list[Form] = []
         #: The positions of the inputs that are copied back.
         self.written: dict[int, int] = {}
+
+    def substitutes(self, inputs: Sequence[Node]) -> dict[Node, Any]:
+        """What is put in the place of each node while the call is traced."""
+        return dict(zip(inputs, self.stand_ins, strict=True))
+
+    def lent(self) -> dict[Node, Any]:
+        """The stand-ins that converted code finds by the id of a node's value."""
+        return {}
+
+    def changed_lists(self) -> Sequence[tuple[Node, Any]]:
+        """The lists that are inputs and have been written, each with its stand-in."""
+        return []
+
+    def exported(self, staged: Any) -> Any:
+        return staged.exported()
 
     def output(self, value: Any, form: Form = Form.AS_IT_IS) -> str:
         self.outputs.append(value)

@@ -39,7 +39,7 @@ class Discoveries(Reads):
 
     def watching(self) -> contextlib.AbstractContextManager[object]:
         """The log does not show unconverted code starting. Watching for that costs time."""
-        self._watch(self._walk.code.has_unconverted)
+        self._watch(bool(self._walk.code.unconverted))
         return self._hooks
 
     def _watch(self, has_unconverted: bool) -> None:

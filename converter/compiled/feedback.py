@@ -13,7 +13,7 @@ FIRST_CAPACITY = 128
 
 @dataclass(frozen=True)
 class Feedback(Hints):
-    #: The labels of the number arguments whose values the code needs.
+    #: The labels of the number arguments, tables and long lists whose values the code needs.
     static: frozenset[str] = frozenset()
     #: The labels of the NumPy arrays outside the arguments that the code writes to.
     written: frozenset[str] = frozenset()

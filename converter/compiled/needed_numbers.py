@@ -1,6 +1,7 @@
 """Finds a needed number argument that no one operation refuses, by tracing with some static.
 
-A flag that chooses between two shapes is one. A trace finds sizes and axes by itself.
+A flag that chooses between two shapes is one. A trace finds sizes and axes by itself. A table or
+a long list whose contents the code needs is found in the same way.
 """
 
 from __future__ import annotations
@@ -18,8 +19,8 @@ from converter.runtime.core.number_arguments import REFUSALS
 from converter.runtime.core.session import observe
 
 T = TypeVar("T")
-#: The likeliest to be needed first.
-_KINDS = ("int", "bool")
+#: The likeliest to be needed first. A table that is a constant costs fewer traces than a number.
+_KINDS = ("ndarray", "list", "int", "bool")
 
 
 class Search(Generic[T]):

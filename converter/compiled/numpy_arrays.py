@@ -10,7 +10,8 @@ import numpy as np
 
 from converter.backends.hosting import Form
 from converter.compiled.arrays import Arrays, Objection
-from converter.compiled.hosted import overlaps
+from converter.compiled.hosted import lists, overlaps
+from converter.compiled.hosted.lending import Lending
 from converter.compiled.hosted.results import Results
 from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
@@ -37,6 +38,20 @@ class NumpyArrays(Arrays):
                 self._results.add_input(reach.inputs[position], array)
         for node, _ in reach.walk.constants:
             self._results.add_constant(node)
+        self._lending = Lending(reach, super().substitutes(reach.inputs))
+
+    def substitutes(self, inputs: Sequence[Node]) -> dict[Node, Any]:
+        every = super().substitutes(inputs) | self.lent()
+        return {node: v for node, v in every.items() if node.parameter or node not in self.lent()}
+
+    def lent(self) -> dict[Node, Any]:
+        return self._lending.stand_ins
+
+    def changed_lists(self) -> Sequence[tuple[Node, Any]]:
+        return self._lending.changed_lists(self._where)
+
+    def exported(self, staged: Any) -> Any:
+        return lists.exported(staged)
 
     def _adopted(self, node: Node, traced: Any) -> Any:
         if isinstance(node.value, np.ndarray | np.generic):

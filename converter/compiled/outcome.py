@@ -51,6 +51,7 @@ class Outcome:
         self._constant, self._lines = self._source.constant, self._source.lines
         #: By `id`: an expression for the object, and the object, so that the id stays its own.
         self._known = {id(v): (f"values[{i}]", v) for i, v in reversed(list(enumerate(values)))}
+        self._known |= {id(v): (f"values[{n.index}]", v) for n, v in arrays.lent().items()}
         #: What the compiled program must compute.
         self.outputs = arrays.outputs
         #: The class of an object that the call made and that we cannot make again.
@@ -74,6 +75,7 @@ class Outcome:
         nodes = (node for node in self._reach.nodes if node.holders and is_container(node.value))
         pairs = [(node, kinds.current(values[node.index])) for node in nodes]
         grown = [(node, now) for node, now in pairs if kinds.is_staged(now)]
+        grown += self._arrays.changed_lists()
         for node, now in grown:
             contents = self._staged(now)
             self._lines.append(f"{self._constant(_refill)}(values[{node.index}], {contents})")
@@ -173,7 +175,7 @@ class Outcome:
             tag, label = self._arrays.output(value.tag), self._constant(value.label)
             alternatives = self._dict(value.alternatives)
             return f"{self._constant(_chosen)}({backend}, {tag}, {alternatives}, {label})"
-        exported, first = value.exported(), len(self.outputs)
+        exported, first = self._arrays.exported(value), len(self.outputs)
         if self._framework.owns(type(exported)):
             return self._expression(exported)
         self._is_in_staged_value = True

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
 from converter.compiled.call_type import CallType
-from converter.compiled.feedback import Feedback
+from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.reader import Reader
 from converter.guards.as_python import WIDEST, PythonPrinter
+from converter.guards.bundles import Packing
 from converter.guards.framework import (
     Framework,
     is_numpy,
@@ -43,7 +45,11 @@ class Reach:
         self.function, self.args, self.kwargs = function, args, kwargs
         self.framework, self.feedback = framework, feedback
         self._printer = printer = PythonPrinter()
-        self.walk = walk = Walk(framework, printer, self._is_input, _ASSUMED_TO_RUN)
+        #: The large arrays outside the arguments that are inputs, and stay in their places.
+        self.tables: list[Node] = []
+        self.walk = walk = Walk(
+            framework, printer, self._is_input, _ASSUMED_TO_RUN, self._packing_of
+        )
         graph, constant = walk.graph, printer.source.constant
         printer.require(f"len(args) == {len(args)}")
         printer.require(f"tuple(kwargs) == {constant(tuple(kwargs))}" if kwargs else "not kwargs")
@@ -57,6 +63,7 @@ class Reach:
         walk.run()
         self.root, self.nodes, self.seen = graph.root, graph.nodes, graph.seen
         self.inputs = walk.inputs
+        self.tables = [node for node in self.tables if node in self.inputs]
 
     def _is_input(self, node: Node) -> bool:
         value, framework = node.value, self.framework
@@ -64,12 +71,22 @@ class Reach:
             return framework.compiler.is_input(value)
         if not is_numpy(value):
             return framework.host is not None and self._is_traced_number(node)
+        if self._is_table(node):
+            self.tables.append(node)
+            return True
         if value.dtype.kind not in "biufc" or node.is_fixed or is_numpy_subclass(value):
             return False
         if framework.host is None:
             return node.parameter is not None and framework.compiler.takes_numpy
         is_wanted = node.parameter is not None or node.label in self.feedback.written
         return is_wanted and is_stageable(value)
+
+    def _is_table(self, node: Node) -> bool:
+        is_settled = node.label in self.feedback.static or node.label in self.feedback.written
+        return bool(self.framework.host and not is_settled and _packings().is_table(node))
+
+    def _packing_of(self, node: Node) -> Packing | None:
+        return _packings().packing_of(node, self.feedback.static) if self.framework.host else None
 
     def _is_traced_number(self, node: Node) -> bool:
         value = node.value
@@ -90,6 +107,18 @@ class Reach:
         return [n for n in self.inputs if type(n.value) in ATOMS or is_numpy_number(n.value)]
 
     @property
+    def optional(self) -> list[Node]:
+        """The tables and the lists, which are constants if the code needs their contents."""
+        lists = [bundle.node for bundle in self.walk.bundles if type(bundle.node.value) is list]
+        return self.tables + lists
+
+    def make_constant(self, nodes: list[Node]) -> None:
+        """Raises `Retrace`, if there are any."""
+        if nodes:
+            static = self.feedback.static | {node.label for node in nodes}
+            raise Retrace(dataclasses.replace(self.feedback, static=static))
+
+    @property
     def size(self) -> int:
         """It grows with each value or place that is followed."""
         return len(self._printer.source.lines)
@@ -107,7 +136,14 @@ class Reach:
             if again.call_type(None) != self.call_type(None):
                 return False
             inputs = [node.value for node in again.inputs]
-        return all(now is node.value for now, node in zip(inputs, self.inputs, strict=True))
+        return self.has_inputs(inputs)
+
+    def has_inputs(self, inputs: Sequence[Any]) -> bool:
+        """Whether a reader has picked out this call's."""
+        return len(inputs) == len(self.inputs) and all(
+            now is node.value or node.is_column and is_numpy(now) and now.dtype == node.value.dtype
+            for now, node in zip(inputs, self.inputs, strict=True)
+        )
 
     def call_type(self, settings: Hashable) -> CallType:
         facts = [(node.label, node.fact or _input_type(node.value)) for node in self.nodes]
@@ -132,6 +168,13 @@ class Reach:
     @functools.cached_property
     def reader(self) -> Reader:
         return Reader(self._printer, self.framework, self.inputs, self.nodes)
+
+
+@functools.cache
+def _packings() -> Any:
+    from converter.compiled.hosted import packings  # It needs NumPy.
+
+    return packings
 
 
 def _input_type(value: Any) -> TraceType:

@@ -24,7 +24,7 @@ from converter.options import Options
 from converter.runtime.core import checks
 from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.core.guesses import WrongGuess
-from converter.runtime.core.number_arguments import NumberArguments
+from converter.runtime.core.number_arguments import REFUSALS, NumberArguments
 from converter.runtime.core.session import state
 from converter.runtime.scopes import Entered
 from converter.runtime.values import widened
@@ -86,6 +86,8 @@ def record(
             raise Retrace(feedback)
         reads.note_library_writes(entered.journal, substitution.undo_the_rest, context.where)
     if failure is not None:
+        if not isinstance(failure, REFUSALS):  # After those, a search finds which ones are needed.
+            reach.make_constant(reach.optional)
         raise failure
     if recording.may_overflow and not reach.feedback.may_overflow:
         if not reach.framework.backend.immutable_arrays and reach.framework.host is None:
@@ -107,7 +109,7 @@ def _run(
     session, feedback = state.session, reach.feedback
     session.capacity, session.reversed_guesses = feedback.capacity, feedback.reversed_guesses
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
-    args, kwargs = substitution.put(arrays.stand_ins)
+    args, kwargs = substitution.put(arrays.substitutes(reach.inputs))
     result = reach.function(*args, **kwargs)
     widened.before_leaving(result, context.where)
     single_use = hidden.check(entered.journal)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from converter.compiled.reach import Reach
@@ -39,10 +39,10 @@ class Substitution:
         self._starts: list[tuple[Node, Owner, Contents]] = []
         self._writes: list[Write] | None = None
 
-    def put(self, stand_ins: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+    def put(self, stand_ins: Mapping[Node, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Gives the arguments to call with."""
         reach, values = self._reach, self.values
-        for node, stand_in in zip(reach.inputs, stand_ins, strict=True):
+        for node, stand_in in stand_ins.items():
             values[node.index] = stand_in
         for node, first in reach.walk.aliases:
             values[node.index] = values[first.index]

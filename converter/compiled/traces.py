@@ -73,13 +73,11 @@ class Traces:
 
     def remember(self, reach: Reach, trace: Trace) -> None:
         """Have the next call that is like this one find `trace` without a walk."""
-        args, kwargs = reach.args, reach.kwargs
         trace.settle()
-        route = next((route for route in self.routes if route.read(args, kwargs)), None)
+        route = next((route for route in self.routes if _found(route, reach)), None)
         route = route or Route(reach.reader)
-        found = route.read(args, kwargs)
         # Another thread may have changed something since the walk.
-        if found and all(a is node.value for a, node in zip(found[1], reach.inputs, strict=False)):
+        if found := _found(route, reach):
             route.add(found[0], trace)
             others = (other for other in self.routes[: self._capacity - 1] if other is not route)
             self._set_routes([route, *others])
@@ -89,3 +87,8 @@ class Traces:
         nearest = min((list(kind.differences(other)) for other in others), key=len, default=[])
         more = [f"{len(nearest) - 3} more changed"] if len(nearest) > 3 else []
         return "; ".join(nearest[:3] + more) or "no trace in the cache fits"
+
+
+def _found(route: Route, reach: Reach) -> Found | None:
+    found = route.read(reach.args, reach.kwargs)
+    return found if found and reach.has_inputs(found[1]) else None

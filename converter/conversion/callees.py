@@ -139,7 +139,12 @@ class Callees:
         """What to call, any number of times, instead of `callee`."""
         if id(callee) in introspection.OVERLOADS:  # It looks at its caller's frame.
             return self.resolve(callee, runtime)
-        if issubclass(type(callee), type) or self.is_overloaded(callee):
+        # Unconverted code must be given the stand-in of a table, or be refused.
+        is_watched = state.session.lent and origins.library_of_callee(callee) not in (
+            None,
+            "converter",
+        )
+        if issubclass(type(callee), type) or self.is_overloaded(callee) or is_watched:
             return Forwarded(
                 runtime.staging if isinstance(runtime, PlainRuntime) else runtime, callee
             )

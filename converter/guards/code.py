@@ -68,8 +68,8 @@ class Code:
         #: The globals and closed-over variables that the code assigns.
         self.assigned: set[str] = set()
         self.has_blind_code = False
-        #: Some function may run unconverted, whether or not that hides what it reads.
-        self.has_unconverted = False
+        #: The functions that may run unconverted, whether or not that hides what they read.
+        self.unconverted: list[FunctionType] = []
         #: The globals and attributes that the code names, and the strings that it can reach.
         self.mentioned: set[str] = set()
         self.strings: set[str] = set()
@@ -232,7 +232,7 @@ class Code:
     def _note_blind(self, function: object, may_run_unconverted: bool) -> None:
         if may_run_unconverted and type(function) is FunctionType:
             is_users = origins.library_of_function(function) is None
-            self.has_unconverted |= is_users
+            self.unconverted += [function] if is_users else []
             self.has_blind_code |= is_users and names_in(function.__code__).hides_reads
 
     def _library_function(self, node: Node) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import operator
 import reprlib
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -77,20 +78,35 @@ def _guard_whole(graph: Graph, node: Node, items_of: Callable[[Any], tuple[objec
     return True
 
 
+class _Snapshot:
+    """An array's type and contents. The traces that have seen the same share one."""
+
+    def __init__(self, array: Any) -> None:
+        self.type = array.dtype, array.shape, array.strides
+        self.contents: bytes = opaque.memory_of(array).tobytes()
+
+    def matches(self, array: Any) -> bool:
+        if (array.dtype, array.shape, array.strides) != self.type:
+            return False
+        memory = opaque.memory_of(array)
+        # This compares the bytes where they lie, and `==` would need a copy of them.
+        return self.contents.startswith(memory if memory.flags.c_contiguous else memory.tobytes())
+
+
+_snapshots = weakref.WeakValueDictionary[int, _Snapshot]()
+
+
 def guard_array(graph: Graph, node: Node) -> bytes:
     """For a NumPy array that is a constant. Gives its contents."""
-    array = node.value
-    contents = array.dtype, array.shape, opaque.memory_of(array).tobytes()
-
-    def has_same_contents(now: Any) -> bool:
-        return bool((now.dtype, now.shape, opaque.memory_of(now).tobytes()) == contents)
-
+    array, snapshot = node.value, _snapshots.get(id(node.value))
+    if snapshot is None or not snapshot.matches(array):
+        snapshot = _snapshots[id(array)] = _Snapshot(array)
     graph.guard(node, Guard.CLASS)
-    graph.guard(node, Guard.PREDICATE, has_same_contents)
-    node.fact = Fact(f"NumPy {array.dtype}{list(array.shape)}", contents)
+    graph.guard(node, Guard.PREDICATE, snapshot.matches)
+    node.fact = Fact(f"NumPy {array.dtype}{list(array.shape)}", (snapshot.type, snapshot.contents))
     if array.dtype.hasobject:
         graph.add_computed(node, lambda now: tuple(now.ravel().tolist()))
-    return bytes(contents[-1])
+    return snapshot.contents
 
 
 def guard_buffer(graph: Graph, node: Node) -> None:

@@ -95,6 +95,8 @@ class Node:
     is_in_library: bool = False
     #: It is a library's object, of which only some attributes are followed.
     is_closed: bool = False
+    #: It is an array that each call makes anew of a bundle.
+    is_column: bool = False
     holders: list[Owner] = field(default_factory=list)
 
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Hashable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
-from converter.errors import is_generated
+from converter.errors import StagingError, is_generated
 from converter.guards import conditions, outside
 from converter.guards.blind import Lookout
 from converter.guards.conditions import WEAK_CONTAINERS, Conditions
@@ -26,6 +26,7 @@ from converter.guards.walk import Walk
 from converter.python import origins, references
 from converter.python.callables import CACHED
 from converter.python.names import ENVIRONMENT, is_library, names_in
+from converter.runtime.core.session import state
 from converter.runtime.values import kinds
 from converter.state import places
 from converter.state.log import Journal
@@ -123,6 +124,8 @@ class Reads:
             return None  # The attribute is reported.
         if callee is operator.getitem or callee is operator.contains:
             return self._item(*args)
+        if state.session.lent and (callee is operator.eq or callee is operator.ne):
+            _require_nothing_lent(args)
         while type(callee) is functools.partial:
             callee, args, kwargs = callee.func, (*callee.args, *args), callee.keywords | kwargs
         owner = getattr(callee, "__self__", None) if type(callee) in _METHODS else None
@@ -271,6 +274,13 @@ class Reads:
             self._conditions.entry(f"{outer.label}[{key!r}]", value, key)
         if _has_items(value) and (outer.is_read_whole or not outer.keys):
             self._conditions.contents(outer.label, value)
+
+
+def _require_nothing_lent(operands: tuple[Any, ...]) -> None:
+    """Python compares what containers hold, and would not ask for a stand-in."""
+    held = references.reachable(operands, lambda x: type(x) is tuple or conditions.is_container(x))
+    if any(id(part) in state.session.lent for part in held):
+        raise StagingError("This compares containers that hold a traced list or array.")
 
 
 def _has_items(value: object) -> bool:

@@ -25,7 +25,8 @@ from types import (
 )
 from typing import Any
 
-from converter.guards import containers, libraries, outside
+from converter.guards import bundles, containers, libraries, outside
+from converter.guards.bundles import Bundle, Packing
 from converter.guards.code import Code
 from converter.guards.framework import Framework, is_numpy, is_numpy_subclass, is_plain
 from converter.guards.graph import Graph
@@ -60,12 +61,18 @@ _LONGEST_TEMPLATE = 1000
 
 class Walk:
     def __init__(
-        self, framework: Framework, printer: Printer, is_input: Callable[[Node], bool], assumed: int
+        self,
+        framework: Framework,
+        printer: Printer,
+        is_input: Callable[[Node], bool],
+        assumed: int,
+        packing_of: Callable[[Node], Packing | None] = lambda _: None,
     ) -> None:
-        self.framework, self._is_input = framework, is_input
+        self.framework, self._is_input, self._packing_of = framework, is_input, packing_of
         self.graph = Graph(printer)
         self.code = Code(self.graph, assumed)
         self.inputs: list[Node] = []
+        self.bundles: list[Bundle] = []
         #: Each further place of a NumPy input that is written in place, with its first.
         self.aliases: list[tuple[Node, Node]] = []
         #: The NumPy arrays that are no inputs, each with its contents.
@@ -100,6 +107,8 @@ class Walk:
         if kind in ATOMS:
             code.strings.update([value] if kind is str and len(value) < _LONGEST_TEMPLATE else [])
             return graph.guard_value(node)
+        if packing := self._packing_of(node):
+            return self._bundle(node, packing)
         if outside.leads_to_decimals(value):
             code.learn(Hints(roots=(Root("the decimal context", outside.decimal_settings),)))
         if kind is CACHED and not origins.library_of_callee(getattr(value, "__wrapped__", len)):
@@ -109,7 +118,7 @@ class Walk:
             return graph.add_parts(node, parts)
         if is_numpy(value):
             return self._array(node)
-        if not issubclass(kind, tuple | frozenset) and graph.is_alias(node):
+        if not issubclass(kind, tuple | frozenset) and self._is_known(node):
             return None
         if kind is FunctionType:
             code.follow_function(node)
@@ -144,17 +153,28 @@ class Walk:
         graph.guard(node, Guard.INPUT)
         self.inputs.append(node)
 
+    def _bundle(self, node: Node, packing: Packing) -> None:
+        if self._is_known(node):
+            return
+        self.bundles.append(bundle := bundles.follow(self.graph, node, packing))
+        self.inputs += bundle.columns
+        for kind in packing.classes:
+            self.code.follow_class(kind)
+
     def _is_known(self, node: Node) -> bool:
-        """For a NumPy array. If it is an input already, it is that input here too."""
+        """If it is an input or a bundle already, it is that here too."""
         if not self.graph.is_alias(node):
             return False
-        if (first := self.graph.seen[id(node.value)]) in self.inputs:
+        if self._has_stand_in(first := self.graph.seen[id(node.value)]):
             self.aliases.append((node, first))
         return True
 
+    def _has_stand_in(self, node: Node | None) -> bool:
+        return node in self.inputs or any(bundle.node is node for bundle in self.bundles)
+
     def _array(self, node: Node) -> None:
         # Where no input can be put, the array is a constant, even if it is an input elsewhere.
-        is_twice = node.is_fixed and self.graph.seen.get(id(node.value)) in self.inputs
+        is_twice = node.is_fixed and self._has_stand_in(self.graph.seen.get(id(node.value)))
         if not is_twice:
             if self._is_known(node):
                 return

@@ -54,6 +54,8 @@ class Session:
     on_exit: list[Callable[[], None]] = field(default_factory=list)
     #: By the id of a dict that has a key on some paths only: gives what stands for it.
     stand_ins: dict[int, Callable[[], Any]] = field(default_factory=dict)
+    #: By the id of a real value that `function` has made an input where it lies: its stand-in.
+    lent: dict[int, Any] = field(default_factory=dict)
     #: Why a variable was left unbound, should anything read it.
     unbound: dict[str, tuple[str, Location]] = field(default_factory=dict)
     #: For each native `for` that a traced jump could leave: its iterable and its iterator.

@@ -180,7 +180,7 @@ class Zip(Rows):
 
     def has_row(self, index: Any) -> Any:
         tests = [test for part in self.parts if (test := part.has_row(index)) is not True]
-        return functools.reduce(operator.and_, tests)
+        return functools.reduce(operator.and_, tests) if tests else True
 
     @property
     def is_watched(self) -> bool:

@@ -289,6 +289,8 @@ def _by_builtin_method(
     if type(callee) in _UNBOUND_METHODS:
         if not args:
             return callee(**kwargs)
+        if (stand_in := kinds.stand_in_of(args[0])) is not None:
+            return runtime.call(getattr(stand_in, name))(*args[1:], **kwargs)
         callee, args = callee.__get__(args[0]), args[1:]
     receiver = callee.__self__
 

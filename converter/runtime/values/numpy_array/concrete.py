@@ -7,7 +7,7 @@ every view of that memory follows.
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,12 +70,16 @@ def buffer_of(array: NDArray[Any]) -> Lifted | None:
 
 def current(array: NDArray[Any]) -> NumpyArray | NDArray[Any]:
     """What stands for the array if it has had a staged write, or else the array."""
+    if (stand_in := state.session.lent.get(id(array))) is not None:
+        return cast(NumpyArray, stand_in)
     buffer = buffer_of(array)
     return array if buffer is None or not buffer.is_changed else _stand_in(buffer, array)
 
 
 def lift(framework: Framework, array: NDArray[Any]) -> NumpyArray:
     """The staged array that stands for this one, to be written to."""
+    if type(stand_in := state.session.lent.get(id(array))) is NumpyArray:
+        return stand_in
     buffer = buffer_of(array)
     if buffer is None:
         framework.stored(array.dtype)
@@ -87,7 +91,7 @@ def lift(framework: Framework, array: NDArray[Any]) -> NumpyArray:
 
 def for_reading(framework: Framework, array: NDArray[Any]) -> NumpyArray:
     """As `lift`. An array that cannot be lifted is copied, and its views refuse writes."""
-    if _can_lift(array, owner_of(array)):
+    if id(array) in state.session.lent or _can_lift(array, owner_of(array)):
         return lift(framework, array)
     copy = NumpyArray.holding(framework, framework.constant(array))
     copy.write_error = StagingError, _NOT_PLAIN
@@ -97,7 +101,8 @@ def for_reading(framework: Framework, array: NDArray[Any]) -> NumpyArray:
 def staged_on(backend: Backend, array: NDArray[Any]) -> NumpyArray | NDArray[Any]:
     """As `lift`, if that can be done."""
     framework = framework_of(backend)
-    return lift(framework, array) if framework and _can_lift(array, owner_of(array)) else array
+    is_possible = id(array) in state.session.lent or _can_lift(array, owner_of(array))
+    return lift(framework, array) if framework and is_possible else array
 
 
 def _can_lift(array: NDArray[Any], owner: NDArray[Any]) -> bool:
@@ -113,6 +118,8 @@ def may_write(array: NDArray[Any]) -> bool:
     """Whether Python may write concrete values to the array now, as it would without a trace."""
     buffer = buffer_of(array)
     if buffer is not None and (buffer.is_changed or buffer.live_links() or buffer.ties):
+        return False
+    if id(array) in state.session.lent:
         return False
     block = log.block()
     log.note_unlogged()

@@ -71,10 +71,16 @@ def _first_lost(
 
 def require_current_for(callee: Any, name: str, arguments: list[Any]) -> None:
     """Unconverted code gets stand-ins for its arguments, but not for what else it can reach."""
-    if not concrete.changed():
+    if not (concrete.changed() or state.session.lent):
         return
     walk = Walk(state.session.backends)
     walk.add_values([callee, *arguments])
+    for key in state.session.lent.keys() & walk.objects.keys():
+        names = (walk.label(place) for place, value in walk.places() if id(value) == key)
+        raise StagingError(
+            f"`{name}` is not converted and can reach `{next(names, 'an input')}`, which is "
+            "traced. Convert it, with `include=` if it is a library's."
+        )
     if found := _first_written(walk):
         raise StagingError(
             f"`{name}` is not converted and can reach {found[0]}, a NumPy array that has had a "

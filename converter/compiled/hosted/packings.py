@@ -1,0 +1,39 @@
+"""Which values are taken apart into arrays, and which outside arrays are inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+
+import numpy as np
+
+from converter.compiled.hosted.lists import ListPacking
+from converter.guards.bundles import Packing
+from converter.guards.framework import is_stageable
+from converter.guards.paths import Node, Via
+
+#: Bytes. Comparing a smaller array costs about a microsecond, and its items can then be folded.
+_LARGEST_CONSTANT = 1 << 13
+
+
+def is_table(node: Node) -> bool:
+    """Whether it is an outside array that the program should read where it lies."""
+    array = node.value
+    is_large = type(array) is np.ndarray and array.nbytes > _LARGEST_CONSTANT
+    return is_large and node.parameter is None and is_stageable(array) and _is_users(node)
+
+
+def packing_of(node: Node, static: Set[str]) -> Packing | None:
+    if type(node.value) is list and node.label not in static and _is_users(node):
+        return ListPacking.of(node)
+    return None
+
+
+def _is_users(node: Node) -> bool:
+    """Whether it is one lasting object, which no library holds."""
+    return not node.is_in_library and all(each.path.via is not Via.COMPUTED for each in _way(node))
+
+
+def _way(node: Node | None) -> Iterator[Node]:
+    while node is not None:
+        yield node
+        node = node.parent
