@@ -7,14 +7,16 @@ a long list whose contents the code needs is found in the same way.
 from __future__ import annotations
 
 import bisect
+import contextlib
 import linecache
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Generic, TypeVar
 
-from converter.errors import StagingError
+from converter.errors import Location, StagingError
 from converter.guards.paths import Node
 from converter.python import stack
+from converter.runtime.core.capacity import NeedsCapacity
 from converter.runtime.core.number_arguments import REFUSALS
 from converter.runtime.core.session import observe
 
@@ -26,12 +28,29 @@ _KINDS = ("ndarray", "list", "int", "bool")
 class Search(Generic[T]):
     """`attempt` traces with the numbers of these labels static."""
 
-    def __init__(self, attempt: Callable[[frozenset[str]], T]) -> None:
-        self._attempt = attempt
+    def __init__(self, attempt: Callable[[frozenset[str]], T], grown: Set[Location | None]) -> None:
+        """`grown` has the lines at which a capacity serves as a size already."""
+        self._attempt, self._grown = attempt, grown
         self._results: dict[frozenset[str], T] = {}
         self._errors: dict[frozenset[str], Exception] = {}
 
-    def smallest(self, numbers: Iterable[Node]) -> T:
+    def smallest(self, nodes: Sequence[Node]) -> T:
+        """A constant is the last resort for data, which a later call is likely to change."""
+        plain = [node for node in nodes if not _is_data(node)]
+        try:
+            return self._smallest(plain)
+        except REFUSALS as error:
+            if (
+                isinstance(error, NeedsCapacity)
+                and error.is_size
+                and error.location not in self._grown
+            ):
+                raise
+            with contextlib.suppress(*REFUSALS):
+                return self._smallest(nodes)
+            raise error
+
+    def _smallest(self, numbers: Iterable[Node]) -> T:
         """The attempt in which no static number could be traced instead.
 
         A trace that fails stops early and one that works does not, so few numbers are tried first.
@@ -68,6 +87,12 @@ class Search(Generic[T]):
             except REFUSALS as error:
                 self._errors[static] = error
         return static in self._results
+
+
+def _is_data(node: Node) -> bool:
+    """A long list among the arguments, or a structured array."""
+    is_structured = getattr(getattr(node.value, "dtype", None), "names", None)
+    return bool(is_structured) or type(node.value) is list and node.parameter is not None
 
 
 def _rank(node: Node, words: set[str]) -> tuple[int, bool]:

@@ -10,13 +10,19 @@ import numpy as np
 
 from converter.backends.hosting import Form
 from converter.compiled.arrays import Arrays, Objection
-from converter.compiled.hosted import lists, overlaps
+from converter.compiled.hosted import lists, overlaps, pandas
 from converter.compiled.hosted.lending import Lending
 from converter.compiled.hosted.results import Results
 from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
 from converter.guards.paths import Node
 from converter.guards.source import Source
+from converter.runtime.library.tabular import (
+    columnar,
+    record_functions,  # noqa: F401  # It fills the tables.
+)
+from converter.runtime.library.tabular.records import Records
+from converter.runtime.library.tabular.series import Series
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
 
@@ -38,6 +44,7 @@ class NumpyArrays(Arrays):
                 self._results.add_input(reach.inputs[position], array)
         for node, _ in reach.walk.constants:
             self._results.add_constant(node)
+        columnar.use().is_allowed = True
         self._lending = Lending(reach, super().substitutes(reach.inputs))
 
     def substitutes(self, inputs: Sequence[Node]) -> dict[Node, Any]:
@@ -66,6 +73,12 @@ class NumpyArrays(Arrays):
     def expression(self, value: Any, source: Source) -> str | None:
         if isinstance(value, NumpyArray):
             return self._results.name(value)
+        if type(value) is Records:
+            known = [f"values[{n.index}]" for n, v in self.lent().items() if type(v) is Records]
+            return self._results.of_records(value, known)
+        if type(value) is Series:
+            given = f"{self._results.name(value.values)}, {source.constant(value.name)}"
+            return f"{source.constant(pandas.like)}(values[{value.labels.source.index}], {given})"
         if type(value) is np.ndarray:
             return self._results.of_real(value)
         if isinstance(value, NumpyValue) and value.is_scalar:
@@ -99,6 +112,7 @@ class NumpyArrays(Arrays):
             reason = source.constant(f"`{node.label}` is another array")
             same = f"{source.constant(weakref.ref(node.value))}()"
             source.lines.append(f"if values[{node.index}] is not {same}: return {reason}")
+        pandas.add_tests(source, self.lent())
         arrays = [node for node in reach.inputs if isinstance(node.value, np.ndarray)]
         arrays += [node for node, _ in reach.walk.constants]
         written = [reach.inputs[position] for position in self.written]

@@ -108,9 +108,9 @@ class Reach:
 
     @property
     def optional(self) -> list[Node]:
-        """The tables and the lists, which are constants if the code needs their contents."""
-        lists = [bundle.node for bundle in self.walk.bundles if type(bundle.node.value) is list]
-        return self.tables + lists
+        """The tables and the bundles that are constants if the code needs their contents."""
+        nodes = (bundle.node for bundle in self.walk.bundles)
+        return self.tables + [n for n in nodes if type(n.value) is list or is_numpy(n.value)]
 
     def make_constant(self, nodes: list[Node]) -> None:
         """Raises `Retrace`, if there are any."""

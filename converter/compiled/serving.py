@@ -239,7 +239,7 @@ class Server:
 
         observe("checkpoint", reach)
         try:
-            return Search(attempt).smallest(reach.optional + reach.numbers)
+            return Search(attempt, feedback.growing_sizes).smallest(reach.optional + reach.numbers)
         except NeedsCapacity as error:
             if not error.is_size or error.location in feedback.growing_sizes:
                 raise

@@ -29,25 +29,33 @@ def add_tests(
             )
     if len(arrays) < 2 or not (written or compared):
         return
+    pairs = {
+        frozenset({node, other}): (node.index, other.index, node.label, node in written)
+        for node in (*compared, *written)
+        for other in arrays
+        if other is not node and not _are_fields_apart(node, other, node in written)
+    }
+    if not pairs:
+        return
     indices = [node.index for node in arrays]
-    watched = [(node.index, node.label, True) for node in written]
-    watched += [(node.index, node.label, False) for node in compared]
-    test = f"{source.constant(functools.partial(_require_apart, watched, indices))}(values)"
+    test = f"{source.constant(functools.partial(_require_apart, [*pairs.values()]))}(values)"
     # Distinct arrays with no base are apart, which is the usual case.
     if len({id(node.value) for node in arrays}) == len(arrays):
         test = f"if not {' is '.join(f'values[{i}].base' for i in indices)} is None: {test}"
     source.lines.append(test)
 
 
-def _require_apart(
-    watched: list[tuple[int, str, bool]], indices: list[int], values: Sequence[Any]
-) -> None:
-    for index, label, is_written in watched:
-        array = values[index]
-        for other in indices:
-            if other != index and _may_overlap(array, values[other], is_written):
-                use = "writes to" if is_written else "asks about the memory of"
-                raise NeedsEagerRun(f"it {use} `{label}`, which shares memory with another array")
+def _are_fields_apart(first: Node, second: Node, is_exact: bool) -> bool:
+    """The call's type settles that for the arrays of one bundle."""
+    is_one_bundle = first.is_column and first.parent is second.parent
+    return is_one_bundle and not _may_overlap(first.value, second.value, is_exact)
+
+
+def _require_apart(pairs: list[tuple[int, int, str, bool]], values: Sequence[Any]) -> None:
+    for index, other, label, is_written in pairs:
+        if _may_overlap(values[index], values[other], is_written):
+            use = "writes to" if is_written else "asks about the memory of"
+            raise NeedsEagerRun(f"it {use} `{label}`, which shares memory with another array")
 
 
 def _may_overlap(first: NDArray[Any], second: NDArray[Any], is_exact: bool) -> bool:

@@ -7,9 +7,12 @@ from collections.abc import Iterator, Set
 import numpy as np
 
 from converter.compiled.hosted.lists import ListPacking
+from converter.compiled.hosted.pandas import PandasPacking
+from converter.compiled.hosted.structured import RecordPacking
 from converter.guards.bundles import Packing
 from converter.guards.framework import is_stageable
 from converter.guards.paths import Node, Via
+from converter.runtime.library.tabular import fields
 
 #: Bytes. Comparing a smaller array costs about a microsecond, and its items can then be folded.
 _LARGEST_CONSTANT = 1 << 13
@@ -23,9 +26,13 @@ def is_table(node: Node) -> bool:
 
 
 def packing_of(node: Node, static: Set[str]) -> Packing | None:
-    if type(node.value) is list and node.label not in static and _is_users(node):
+    value = node.value
+    if node.label in static or not _is_users(node):
+        return None
+    if type(value) is list:
         return ListPacking.of(node)
-    return None
+    kind = fields.type_of(value)
+    return RecordPacking(kind) if kind else PandasPacking.of(value)
 
 
 def _is_users(node: Node) -> bool:

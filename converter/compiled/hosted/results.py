@@ -15,10 +15,13 @@ from numpy.typing import NDArray
 
 from converter.backends.hosting import Form
 from converter.compiled.arrays import Arrays
+from converter.compiled.hosted import structured
 from converter.errors import Location, StagingError
 from converter.guards.framework import is_stageable
 from converter.guards.paths import Node
 from converter.guards.source import Source, tuple_of
+from converter.runtime.library.tabular.fields import Leaf, RecordType
+from converter.runtime.library.tabular.records import Records
 from converter.runtime.values import kinds
 from converter.runtime.values.growing.arrays import Padded, parts_of
 from converter.runtime.values.numpy_array import addresses, concrete
@@ -52,6 +55,8 @@ class Results:
         self._callers: set[Buffer] = set()
         self._named: dict[Buffer, list[tuple[str, NumpyArray]]] = {}
         self._lines: list[str] = []
+        #: For the buffer of a field: the name of its structured array, and which field it is.
+        self._fields: dict[Buffer, tuple[str, RecordType, Leaf]] = {}
         #: By the id of the array that owns their memory: the arrays that are constants.
         self._constants: dict[int, list[Node]] = {}
         #: Those that a result is a view of. It is a view of that very object.
@@ -74,6 +79,22 @@ class Results:
         name = f"a{sum(map(len, self._named.values()))}"
         self._named.setdefault(array.buffer.root, []).append((name, array))
         return name
+
+    def of_records(self, records: Records, known: Sequence[str]) -> str:
+        """`known` has an expression for each structured array of the caller's."""
+        pairs = records.numeric()
+        earlier = (self._fields.get(column.buffer.root) for _, column in pairs)
+        whole = next((field[0] for field in earlier if field), f"s{len(self._lines)}")
+        self._lines += [f"{whole} = None"]
+        for leaf, column in pairs:
+            root = column.buffer.root
+            if root.shape[len(root.shape) - len(leaf.shape) :] == leaf.shape:
+                self._fields.setdefault(root, (whole, records.type, leaf))
+        names = tuple_of(self.name(column) for _, column in pairs)
+        is_whole = all(column.base is None for _, column in pairs)
+        candidates = tuple_of([whole, *known] if is_whole else [])
+        given = f"{self._constant(records.type)}, {names}, {candidates}"
+        return f"{self._constant(structured.assembled)}({given})"
 
     def of_real(self, array: Array) -> str | None:
         """For an array that has had no staged write."""
@@ -98,7 +119,7 @@ class Results:
             self._find_constant(root)
             named = self._named[root]
             is_shared = any(other in links or other in self._callers for _, other in links[root])
-            if root not in self._callers and (is_shared or len(named) > 1):
+            if root not in self._callers and (is_shared or len(named) > 1 or root in self._fields):
                 self._add_memory(root, named[0][0], [array for _, array in named], links[root])
             for name, array in named:
                 made = self._view(array) if root in self._memories else self._new(array)
@@ -151,6 +172,11 @@ class Results:
             order = ()
         back, itself = inverse(order), f"{name}_itself"
         self._lines.append(f"{itself} = {self._new(own if order else whole)}")
+        if field := self._fields.get(root):
+            given = f"{field[0]}, *{self._constant(field[1:])}, {itself}"
+            self._lines.append(
+                f"{field[0]}, {itself} = {self._constant(structured.as_field)}({given})"
+            )
         older = [pair for pair in links if pair[1] in self._memories]
         for link, other in sorted(older, key=lambda pair: pair[1] in self._callers):
             address = link.address or addresses.of_buffer(root, other, link.relation, link.window)

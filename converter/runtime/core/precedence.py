@@ -22,9 +22,10 @@ class InOrder(list[Callable[..., Any]]):
 
 
 #: Each takes the runtime, a function of the `operator` module, and its operands. NotImplemented
-#: leaves the operation to the next. The first five only watch, or add to what the others do.
+#: leaves the operation to the next. Those before the comparison of sequences mostly watch.
 OPERATORS = InOrder(
     "widened values",
+    "structured arrays and series",
     "updates that look like NumPy's",
     "unreduced ints",
     "rolled loops",
@@ -53,4 +54,4 @@ MERGERS = InOrder(
 ATTACHMENTS = InOrder("Keras's masks")
 
 #: Each gives an overload or None, for callees that are too many to list.
-FAMILIES = InOrder("Numba", "NumPy")
+FAMILIES = InOrder("Numba", "structured arrays and series", "NumPy")

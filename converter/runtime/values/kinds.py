@@ -56,6 +56,8 @@ class Staged(Record):
     python_type: type = object
     #: One that is older than a branch is kept by reference, since it may be changed in place.
     has_identity = False
+    #: Its attributes are not those that its `python_type` has.
+    has_own_attributes = False
     __array_priority__ = 1000  # So that an array on the left leaves the operator to this.
 
     def __new__(cls, *_: object, **__: object) -> Self:
@@ -81,6 +83,14 @@ class Staged(Record):
     def rows(self) -> Any:
         """Its items for a `for`, as a `sequences.Rows`."""
         self.refuse("iterating over it")
+
+    def unrolled(self) -> tuple[Any, ...] | None:
+        """Its items, if their number is known and no one loop could serve them."""
+        return None
+
+    def attribute(self, name: str) -> Any:
+        """What the user's code gets for one."""
+        return getattr(self, name)
 
     def scalar(self) -> Any:
         """The back end's scalar, for `int`, `float`, an index or `math`."""

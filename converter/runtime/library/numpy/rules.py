@@ -85,7 +85,7 @@ kinds.LIFTINGS[np.flatiter] = kinds.Lifting(
 
 
 @precedence.FAMILIES.add("NumPy")
-def _overload_of(callee: Any) -> registry.Overload | None:
+def overload_of(callee: Any) -> registry.Overload | None:
     kind = type(callee)
     if kind is BuiltinMethodType and isinstance(callee.__self__, _REAL):
         return functools.partial(_call_method, callee.__name__, callee.__self__)

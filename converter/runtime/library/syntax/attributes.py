@@ -69,8 +69,10 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
         return _read_choice(runtime, owner, name)
     if state.session.has_widened and widened.forms_of(owner):
         widened_operands.require_attribute(runtime.backends.tracing()[0], owner, name)
-    if kind in ATOMS or kinds.is_staged(owner):
+    if kind in ATOMS:
         return getattr(owner, name)
+    if kinds.is_staged(owner):
+        return owner.attribute(name)
     if backend := runtime.backends.owner(owner):
         if (number := numbers.python_type(owner)) and name in _OF_NUMBERS and number is not complex:
             return _of_number(runtime, owner, number, name)
@@ -259,7 +261,9 @@ def _hasattr(runtime: Runtime, owner: Any, name: Any, /) -> Any:
 
 
 def _stands_for(value: Any) -> type | None:
-    return value.python_type if kinds.is_staged(value) else numbers.python_type(value)
+    if kinds.is_staged(value):
+        return None if value.has_own_attributes else value.python_type
+    return numbers.python_type(value)
 
 
 def _read_if_present(runtime: Runtime, owner: Any, name: str) -> Any:

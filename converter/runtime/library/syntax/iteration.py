@@ -38,7 +38,7 @@ def iterable(runtime: Runtime, value: Any) -> Any:
     if kind is OneOf:
         return _items_of_choice(runtime, value)
     if kinds.is_staged(value):
-        return Cursor(value.rows(), value.backend)
+        return value.unrolled() or Cursor(value.rows(), value.backend)
     if state.reads is not None:
         state.reads.unconverted(iter, (value,), {})
     if method := special_methods.converted(runtime, value, "__iter__"):

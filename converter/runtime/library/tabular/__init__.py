@@ -1,0 +1,1 @@
+"""Structured arrays and pandas's series, as the plain arrays that they consist of."""

@@ -1,0 +1,80 @@
+"""pandas's values under `framework=`, against the same function on pandas."""
+
+import numpy as np
+import pytest
+
+from converter import StagingError, function
+
+pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.usefixtures("on_jax")
+jit = function(framework="jax")
+VALUES = [1.0, np.nan, -3.0, 4.0]
+
+
+def as_values(s):
+    total = 0
+    for value in s:
+        total += value if value == value else 0
+    return (
+        total,
+        len(s),
+        s.iloc[-1],
+        s.values[0],
+        np.asarray(s)[2],
+        np.diff(s),
+        np.where(s > 0, s, 0),
+    )
+
+
+def reduced(s):
+    return s.sum(), np.mean(s), s.std(), np.std(s), np.max(s), (s > 0).sum(), np.median(s)
+
+
+def itemwise(s):
+    return np.ones(4) - s * 2, np.abs(s) > s, s if s.iloc[0] > 0 else -s, isinstance(s, pd.Series)
+
+
+@pytest.mark.parametrize("original", [as_values, reduced, itemwise])
+def test_results_are_those_of_pandas(original):
+    compiled = jit(original)
+    for sign, index in (1, [3, 2, 1, 0]), (-1, list("abcd")):
+        s = pd.Series(VALUES, index, name="s") * sign
+        for ours, theirs in zip(compiled(s), original(s), strict=True):
+            assert type(ours) is type(theirs)
+            if type(theirs) is pd.Series:
+                pd.testing.assert_series_equal(ours, theirs)
+            np.testing.assert_allclose(ours, theirs)
+    assert compiled.trace_count == 1
+
+
+def test_a_label_is_never_taken_for_a_position():
+    item = jit(lambda s, i: s[i])
+    assert item(pd.Series(VALUES), 2) == -3
+    with pytest.raises(KeyError):
+        item(pd.Series(VALUES), -1)
+    with pytest.raises(StagingError, match="label"):
+        item(pd.Series(VALUES, [3, 2, 1, 0]), 2)
+
+
+def test_series_with_other_labels_are_aligned():
+    outside = pd.Series([1, 2])
+    add = jit(lambda s: s + outside)
+    for index in (None, [1, 0], None):
+        s = pd.Series([10, 20], index)
+        pd.testing.assert_series_equal(add(s), s + outside)
+
+
+@pytest.mark.parametrize(
+    ("original", "name"),
+    [
+        (lambda s, _: s.rolling(2), "`.rolling`"),
+        (lambda s, _: np.cumsum(s), "`cumsum`"),
+        (lambda s, _: s // 0, "`//`"),
+        (lambda s, _: pd.Series(s.values), "pandas's `Series`"),
+        (lambda s, _: 1 in s, "searching"),
+        (lambda _, table: table["a"], "`table`, a pandas DataFrame"),
+    ],
+)
+def test_the_rest_is_refused_by_name(original, name):
+    with pytest.raises(StagingError, match=f"(?i){name}"):
+        jit(original)(pd.Series(VALUES), pd.DataFrame({"a": VALUES}))
