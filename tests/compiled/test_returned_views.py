@@ -128,3 +128,16 @@ def test_overlap_that_the_code_can_tell_without_a_second_written_array(on_jax):
     assert [shares(a[:2], a[2:]), shares(a[:2], a[1:3])] == [False, True]
     total = function(lambda a, b: a @ b, framework="jax")
     assert total(a[:3], a[1:]) == 0 and not total.retraces
+
+
+def test_many_written_views_are_tested_for_overlap(on_jax):
+    def bump(rows):
+        for row in rows:
+            row += 1
+
+    compiled = function(bump, framework="jax")
+    for starts in range(0, 28, 2), [*range(0, 26, 2), 3]:
+        memory = np.zeros(28)
+        compiled([memory[start : start + 2] for start in starts])
+        assert memory.sum() == 28
+    assert ["uncompiled" in reason for reason in compiled.retraces] == [True]

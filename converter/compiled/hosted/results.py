@@ -30,6 +30,7 @@ from converter.runtime.values.numpy_array.buffer import Buffer, Derived, Link
 from converter.runtime.values.numpy_array.layout import (
     Layout,
     Shape,
+    dense_strides,
     inverse,
     memory_order,
 )
@@ -205,7 +206,10 @@ class Results:
         view = self._part(array.buffer, array.layout)
         if array.base is not None:
             return view
-        return f"{self._constant(_same)}({self._memories[array.buffer.root].itself}, {view})"
+        memory = self._memories[array.buffer.root]
+        if array.is_whole and memory.items == memory.itself and array.buffer not in self._callers:
+            return memory.itself
+        return f"{self._constant(_same)}({memory.itself}, {view})"
 
     def _part(self, buffer: Buffer, layout: Layout | None) -> str:
         if isinstance(buffer, Derived):
@@ -261,6 +265,8 @@ def _window(
 def _chosen(
     itself: Array, items: Array, like: Array, frame: Shape, strides: Shape, offset: int
 ) -> Array:
+    if items is itself and like.shape == frame == itself.shape and strides == dense_strides(frame):
+        return itself
     return _same(itself, _window(items, frame, like.shape, strides, offset))
 
 
