@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from converter.errors import Location
@@ -20,6 +21,8 @@ class Feedback(Hints):
     capacity: int = FIRST_CAPACITY
     #: The message of the error that last enlarged it.
     outgrown: str = ""
+    #: The most memory that one container may take at that capacity.
+    most_bytes: float = math.inf
     #: Where the size of a new array or list is traced even when all number arguments are static.
     growing_sizes: frozenset[Location | None] = frozenset()
     reversed_guesses: frozenset[Location] = frozenset()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from converter.backends.failures import Check
 from converter.backends.hosting import Form
 from converter.backends.registry import Backends
-from converter.compiled import claims
+from converter.compiled import claims, growth
 from converter.compiled.arrays import Arrays, Objection
 from converter.compiled.discoveries import Discoveries
 from converter.compiled.failures import HeldPrints
@@ -22,7 +22,7 @@ from converter.compiled.substitution import Substitution
 from converter.errors import Location
 from converter.options import Options
 from converter.runtime.core import checks
-from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.core.capacity import CapacityExceeded, TooLarge
 from converter.runtime.core.guesses import WrongGuess
 from converter.runtime.core.number_arguments import REFUSALS, NumberArguments
 from converter.runtime.core.session import state
@@ -85,6 +85,8 @@ def record(
             substitution.undo_the_rest(entered.journal)
             raise Retrace(feedback)
         reads.note_library_writes(entered.journal, substitution.undo_the_rest, context.where)
+    if isinstance(failure, TooLarge) and reach.feedback.outgrown:
+        raise growth.out_of_room(reach.feedback.outgrown)
     if failure is not None:
         if not isinstance(failure, REFUSALS):  # After those, a search finds which ones are needed.
             reach.make_constant(reach.optional)
@@ -94,7 +96,7 @@ def record(
             # Its inputs must be saved before it first runs.
             raise Retrace(dataclasses.replace(reach.feedback, may_overflow=True))
     recording.single_use = recording.single_use or reads.single_use
-    recording.changed = reads.changed()
+    recording.changed = growth.with_recursion_limit(recording.checks, reads.changed())
     return recording
 
 
@@ -108,6 +110,8 @@ def _run(
 ) -> Recording:
     session, feedback = state.session, reach.feedback
     session.capacity, session.reversed_guesses = feedback.capacity, feedback.reversed_guesses
+    session.most_bytes = feedback.most_bytes
+    session.most_tail_calls = growth.most_tail_calls() if reach.framework.host else None
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
     args, kwargs = substitution.put(arrays.substitutes(reach.inputs))
     result = reach.function(*args, **kwargs)

@@ -11,7 +11,7 @@ from typing import Any
 
 from converter import progress
 from converter.backends.compiler import NeedsStaticSizes, Unfit
-from converter.compiled import claims
+from converter.compiled import claims, growth
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.needed_numbers import Search
@@ -120,10 +120,7 @@ class Server:
                 traces.learn(retrace.feedback)
                 reason = retrace.reason or reason
             except Exception:  # One runaway call must not leave later ones its capacity.
-                capacity, outgrown = first.capacity, first.outgrown
-                traces.learn(
-                    dataclasses.replace(traces.feedback, capacity=capacity, outgrown=outgrown)
-                )
+                traces.learn(growth.with_room_of(first, traces.feedback))
                 raise
 
     def describe(self, args: Args, kwargs: Kwargs, framework: Framework) -> None:

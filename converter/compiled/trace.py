@@ -9,6 +9,7 @@ from typing import Any
 
 from converter.backends.compiler import Flat
 from converter.backends.failures import Check
+from converter.compiled import growth
 from converter.compiled.arrays import Objection
 from converter.compiled.call_type import CallType
 from converter.compiled.failures import HeldPrints, as_users
@@ -18,9 +19,6 @@ from converter.compiled.recording import Recording
 from converter.guards.framework import Framework
 from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.core.guesses import WrongGuess
-
-#: Each attempt costs a compilation, so a capacity grows quickly until memory matters more.
-_LARGE_CAPACITY = 1 << 19
 
 
 @dataclasses.dataclass(eq=False)
@@ -109,10 +107,9 @@ class Trace:
             lines = self.feedback.reversed_guesses ^ {outgrown.where}
             feedback = dataclasses.replace(self.feedback, reversed_guesses=lines)
             raise Retrace(feedback, "a result has another type") from outgrown
-        old = self.feedback.capacity
-        new = old * (8 if old < _LARGE_CAPACITY else 4)
-        feedback = dataclasses.replace(self.feedback, capacity=new, outgrown=str(outgrown))
-        raise Retrace(feedback, f"it outgrew its capacity of {old}")
+        assert isinstance(outgrown, CapacityExceeded)
+        feedback = growth.enlarged(self.feedback, outgrown)
+        raise Retrace(feedback, f"it outgrew its capacity of {self.feedback.capacity}")
 
     def calls_for_another(self, error: Exception) -> bool:
         """Whether a run has failed in a way that another trace may not."""

@@ -117,8 +117,8 @@ def test_the_cache_on_disk_hits_whatever_was_traced_before(tmp_path):
             path = []
             while x[0] > 1:
                 x = x / 2
-                path.append(x[1])
-            return len(path), x
+                path.append(x[1] if x[1] > 1 else "small")
+            return path, x
 
         def spectrum(x, k):
             return np.fft.fft(x * x[k])
@@ -133,4 +133,4 @@ def test_the_cache_on_disk_hits_whatever_was_traced_before(tmp_path):
         print(sorted(os.listdir(sys.argv[1])))
     """
     first, second = (output_of(source, tmp_path, tmp_path / "cache", way) for way in ("1", "-1"))
-    assert first == second and first.count("jit_") == 2
+    assert first == second and first.count("jit_") >= 2

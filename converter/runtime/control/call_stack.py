@@ -13,7 +13,7 @@ from converter.backends.values import ArrayType, Values
 from converter.errors import Location
 from converter.runtime.core import capacity, checks, conditions
 from converter.runtime.core.capacity import CapacityExceeded
-from converter.runtime.values.growing.columns import with_lead
+from converter.runtime.values.growing.columns import require_memory, with_lead
 from converter.runtime.values.number import scalars
 
 
@@ -61,13 +61,39 @@ class Machine:
             *[self._flag] * self.call_count,
             *self.result_types * self.call_count,
         ]
+        require_memory(self._types, (levels,))
         buffers = [backend.cast(False, with_lead(kind, (levels,))) for kind in self._types]
         buffers[: len(first)] = map(backend.set_item, buffers, itertools.repeat(0), first)
         body = functools.partial(self._advance, step, levels)
         state = [starts, backend.cast(0, self._count), *no_result, *buffers]
         _, depth, *final = backend.while_loop(body, state, None, self.where)
-        checks.require(backend, backend.truth(depth >= levels), CapacityExceeded.of(what, levels))
+        error = CapacityExceeded.of(what, levels, is_recursion=True)
+        checks.require(backend, backend.truth(depth >= levels), error)
         return final[: len(no_result)]
+
+    def with_depth(self, step: Stepper, first: Values, most: int) -> tuple[Stepper, Values]:
+        """The same recursion with one more argument, its depth, which must not pass `most`."""
+        backend = self.backend
+        count, flag = backend.type_of(0), backend.type_of(True)
+
+        error = RecursionError("maximum recursion depth exceeded")
+        vars(error)["most_tail_calls"] = most
+
+        def counted(arguments: Values, has_result: Values, results: list[Values]) -> Transition:
+            *own, depth = arguments
+            taken, deeper = step(own, has_result, results), backend.cast(depth + 1, count)
+            is_too_deep = backend.truth(depth > most)
+            checks.raise_if(backend, is_too_deep, error, self.where)
+            calls = [
+                call._replace(
+                    is_made=backend.cast(backend.logical_and(call.is_made, depth <= most), flag),
+                    arguments=[*call.arguments, deeper],
+                )
+                for call in taken.calls
+            ]
+            return Transition(calls, taken.returned)
+
+        return counted, [*first, backend.cast(0, count)]
 
     def _loop(self, step: Stepper, starts: Any, first: Values, no_result: Values) -> Values:
         backend = self.backend

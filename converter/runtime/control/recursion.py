@@ -297,7 +297,11 @@ class Recursion:
         first = [fill(backend, slot, slot.values[0]) for slot in arguments]
         what = f"the recursion of `{self._function.__name__}`"
         machine = call_stack.Machine(backend, self._call_count, result.types, self._where)
-        return machine.run(step, first, None if self._is_loop(body) else what)
+        start: tuple[call_stack.Stepper, Values] = step, first
+        most = state.session.options.checks and state.session.most_tail_calls
+        if most and self._step.tail_calls:
+            start = machine.with_depth(*start, most)
+        return machine.run(*start, None if self._is_loop(body) else what)
 
 
 def _cells_of(function: FunctionType) -> dict[str, int]:

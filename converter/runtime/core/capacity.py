@@ -23,9 +23,16 @@ class TooLarge(StagingError):
 class CapacityExceeded(RuntimeError):
     """Raised when the program runs."""
 
+    is_recursion = False
+    #: The capacity that would have served, if the program knows it and can say.
+    needed: object = None
+
     @classmethod
-    def of(cls, what: str, capacity: int) -> CapacityExceeded:
-        return cls(f"{what} {OUTGROWN} of {capacity}. Pass a larger `capacity=`")
+    def of(cls, what: str, capacity: int, **details: object) -> CapacityExceeded:
+        error = cls(f"{what} {OUTGROWN} of {capacity}. Pass a larger `capacity=`")
+        if state.session.options.capacity is None:  # Only `function` has a use for them.
+            vars(error).update(details)
+        return error
 
 
 def available(is_size: bool = False) -> int | None:

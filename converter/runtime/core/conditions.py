@@ -108,12 +108,18 @@ def either(backend: Backend, first: Any, second: Any) -> Any:
     return backend.logical_or(first, second)
 
 
+#: Past this many they are combined once, or a run of checks would take quadratic time and memory.
+_LONGEST_CHAIN = 16
+
+
 class _Assumption(NamedTuple):
     test: Any
     outcome: bool
     #: The trace in which it holds, and the one around that in which `test` was made.
     inside: object
     outside: object
+    #: It and all that lead to it, as one value of `inside`.
+    whole: Any = None
 
 
 def assume(backend: Backend, test: Any, outcome: bool, outside: object) -> None:
@@ -138,11 +144,18 @@ def on_this_path(backend: Backend, test: Any) -> Any:
     test = both(backend, test, catching.not_raised(backend))
     if not backend.runs_untaken_paths:
         return test
-    trace, tests = backend.trace_identity(), [test]
+    trace, tests, assumptions = backend.trace_identity(), [test], _path().assumptions
+    own, all_of = trace, functools.partial(functools.reduce, functools.partial(both, backend))
     # A `jit` in between breaks the chain: its cached trace must not hold our tracers.
-    for assumption in reversed(_path().assumptions):
+    for assumption in reversed(assumptions):
         if assumption.inside == trace:
+            if assumption.whole is not None:
+                tests.append(assumption.whole)
+                break
             held = assumption.test
             tests.append(held if assumption.outcome else negate(backend, held))
             trace = assumption.outside
-    return functools.reduce(functools.partial(both, backend), tests)
+    if len(tests) > _LONGEST_CHAIN and own is not None and assumptions[-1].inside == own:
+        tests[1:] = [all_of(tests[1:])]
+        assumptions[-1] = assumptions[-1]._replace(whole=tests[1])
+    return all_of(tests)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -37,6 +38,10 @@ class Session:
     stdout: object = field(default_factory=lambda: sys.stdout)
     #: The capacity that `function` is trying, where the options give none.
     capacity: int | None = None
+    #: The most memory that it lets one container take.
+    most_bytes: float = math.inf
+    #: The depth at which it takes a recursion of tail calls to be endless.
+    most_tail_calls: int | None = None
     #: The only lines at which that capacity may serve as the size of a new array. None is all.
     growing_sizes: frozenset[Location | None] | None = None
     #: The numbers that `function` has traced, though it knows their values.

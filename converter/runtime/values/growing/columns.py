@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 import operator
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +12,9 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
 from converter.errors import StagingError
+from converter.python import memory
 from converter.runtime.core.capacity import TooLarge
+from converter.runtime.core.session import state
 
 Shape = tuple[Any, ...]
 #: A larger array is made by the program, so that the program does not have to contain it.
@@ -96,14 +96,6 @@ def resized(backend: Backend, column: Any, kind: ArrayType, lead: Shape, old: in
     return backend.set_item(whole, kept, staged(backend, column, kind, (*lead, old)))
 
 
-@functools.cache
-def _memory() -> float:
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):
-        return math.inf
-
-
 def require_memory(kinds: Sequence[ArrayType], lead: Shape) -> None:
     def size(kind: ArrayType) -> int:
         bits = "".join(filter(str.isdigit, kind.dtype.partition("_")[0]))
@@ -111,10 +103,10 @@ def require_memory(kinds: Sequence[ArrayType], lead: Shape) -> None:
         return math.prod(sizes) * max(int(bits or 8) // 8, 1)
 
     needed = sum(map(size, kinds))
-    if needed > _memory():
+    if needed > (most := min(memory.total(), state.session.most_bytes)):
         raise TooLarge(
             f"Room for {' x '.join(f'{n:,}' for n in lead)} items takes {needed / 2**30:,.0f} GiB, "
-            f"and this machine has {_memory() / 2**30:,.0f} GiB. Pass a smaller `capacity=`."
+            f"and this machine has {most / 2**30:,.0f} GiB. Pass a smaller `capacity=`."
         )
 
 

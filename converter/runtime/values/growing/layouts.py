@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import hashlib
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
 from converter.errors import StagingError
+from converter.python.origins import HEAP_TYPE
 from converter.runtime.core import checks
 from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.values import widened
@@ -24,6 +26,16 @@ from converter.runtime.values.growing.columns import Shape
 from converter.runtime.values.number import numbers, ranges
 
 _MOST_FORMS = 64
+
+
+def _lasting_hash(key: Hashable) -> int:
+    """For plain keys it is the same in every process, so that a compiler's cache on disk hits."""
+    if isinstance(key, tuple):
+        return hash(tuple(map(_lasting_hash, key)))
+    is_builtin = type(key) is type and not key.__flags__ & HEAP_TYPE
+    if type(key) in (str, bytes) or key is None or is_builtin or key is Constant:
+        return int.from_bytes(hashlib.blake2b(ascii(key).encode(), digest_size=7).digest())
+    return hash(key)
 
 
 class Meaning(enum.IntEnum):
@@ -191,7 +203,7 @@ class ItemLayout:
     @staticmethod
     def of(form: Form) -> ItemLayout:
         # By a hash, so that a container that one program returns can be passed to another.
-        return ItemLayout((form,), (hash(form.key) % 2**31,))
+        return ItemLayout((form,), (_lasting_hash(form.key) % 2**31,))
 
     def kinds(self, backend: Backend) -> list[ArrayType]:
         tag = [index_type(backend)] * (len(self.forms) > 1)

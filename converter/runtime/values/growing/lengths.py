@@ -61,7 +61,9 @@ def sized(backend: Backend, count: Any, what: str) -> Size:
     length = backend.apply("maximum", given, 0)
     if most is None:
         most = capacity.given(what, is_size=True)
-        checks.require(backend, given > most, capacity.CapacityExceeded.of(what, most))
+        checks.require(
+            backend, given > most, capacity.CapacityExceeded.of(what, most, needed=given)
+        )
         length = backend.apply("minimum", length, most)
     most = max(most, 0)
     return Size(noted(backend, length, most, "sized", count), most)
