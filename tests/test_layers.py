@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "pyct",
     "transformers",
-    "errors python printable progress",
+    "errors python printable progress sizes",
     "decorators",
     "tracing dispatch",
     "backends",
@@ -118,7 +118,7 @@ def test_no_folder_has_many_files():
 
 def test_kernels_stand_alone_and_one_module_has_llvmlite():
     used = {other for module in PATHS if module.startswith("kernels") for other in IMPORTS[module]}
-    assert {module.partition(".")[0] for module in used} == {"kernels"}
+    assert {module.partition(".")[0] for module in used} == {"kernels", "sizes"}
     assert importers_of(["llvmlite"]) == ["kernels.cpu.machine"]
 
 

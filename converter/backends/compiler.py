@@ -7,6 +7,7 @@ from typing import Any
 
 from converter.backends.hosting import Flat as Flat
 from converter.backends.hosting import Host
+from converter.sizes.calls import CallSizes
 
 #: For each input, its sizes. None is any size.
 Shapes = Sequence[tuple[int | None, ...]]
@@ -85,7 +86,9 @@ class CompilerHost(Host):
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
 
-    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
+    def compile(
+        self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int], sizes: CallSizes
+    ) -> Flat:
         arrays = list(map(self.from_numpy, examples))
         compiled = self._compiler.compile(flat, [tuple(array.shape) for array in arrays], arrays)
 

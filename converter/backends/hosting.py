@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from converter.sizes.calls import CallSizes
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -33,6 +35,9 @@ class Form(enum.Enum):
 
 
 class Host:
+    #: Whether `compile` takes sizes that stand for others. It may raise `NeedsStaticSizes`.
+    takes_any_size = False
+
     def wide(self) -> contextlib.AbstractContextManager[Any]:
         """Lets this thread compute in 64 bits."""
         return contextlib.nullcontext()
@@ -56,7 +61,9 @@ class Host:
             return operator.itemgetter(())
         return operator.methodcaller("item") if form is Form.NUMBER else lambda output: output
 
-    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
+    def compile(
+        self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int], sizes: CallSizes
+    ) -> Flat:
         """`flat`, compiled for NumPy's arrays and Python's numbers. Its outputs are NumPy's arrays.
 
         It is traced now. That fills `written`: by the position of each input that it replaces, the

@@ -133,7 +133,7 @@ class Function(Decorator):
                 return result[0]
         for route in self._traces.routes:
             if found := route.read(args, kwargs):
-                trace = route.traces.get(found[0])
+                trace = route.find(found)
                 if trace is None:
                     break
                 try:

@@ -23,15 +23,21 @@ from converter.runtime.library.tabular import (
 )
 from converter.runtime.library.tabular.records import Records
 from converter.runtime.library.tabular.series import Series
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
+from converter.sizes.calls import CallSizes
+from converter.sizes.dims import Dim
 
 
 class NumpyArrays(Arrays):
-    def __init__(self, reach: Reach, stand_ins: Sequence[Any], where: Location | None) -> None:
+    def __init__(
+        self, reach: Reach, stand_ins: Sequence[Any], sizes: CallSizes, where: Location | None
+    ) -> None:
         super().__init__(reach.framework.backend, stand_ins)
-        self._reach, self._where = reach, where
+        self._reach, self._sizes, self._where = reach, sizes, where
         self.stand_ins = list(map(self._adopted, reach.inputs, stand_ins))
+        for position in sizes.counts:
+            self.stand_ins[position] = sized.for_user(sizes.shapes[position][0])
         self._results = Results(self, self.source, where)
         #: By its position: the stand-in of each array input.
         self._inputs = {
@@ -71,6 +77,9 @@ class NumpyArrays(Arrays):
         return self.output(value, Form.ARRAY)
 
     def expression(self, value: Any, source: Source) -> str | None:
+        if type(size := sized.known(value)) is Dim:
+            names = [f"values[{node.index}]" for node in self._reach.inputs]
+            return f"({self._sizes.source_of(size, names.__getitem__)})"
         if isinstance(value, NumpyArray):
             return self._results.name(value)
         if type(value) is Records:

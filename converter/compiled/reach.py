@@ -64,6 +64,12 @@ class Reach:
         self.root, self.nodes, self.seen = graph.root, graph.nodes, graph.seen
         self.inputs = walk.inputs
         self.tables = [node for node in self.tables if node in self.inputs]
+        #: The positions of the ints among them whose values the code needs.
+        self.counts = [
+            at
+            for at, node in enumerate(self.inputs)
+            if node.label in feedback.static and type(node.value) is int
+        ]
 
     def _is_input(self, node: Node) -> bool:
         value, framework = node.value, self.framework
@@ -90,7 +96,13 @@ class Reach:
 
     def _is_traced_number(self, node: Node) -> bool:
         value = node.value
-        if node.parameter is None or node.is_fixed or node.label in self.feedback.static:
+        is_count = type(value) is int and self.framework.host and self.framework.host.takes_any_size
+        if (
+            node.parameter is None
+            or node.is_fixed
+            or node.label in self.feedback.static
+            and not is_count
+        ):
             return False
         if type(value) is int:
             is_number = -WIDEST <= value < WIDEST
@@ -104,7 +116,12 @@ class Reach:
     @property
     def numbers(self) -> list[Node]:
         """The inputs that are numbers."""
-        return [n for n in self.inputs if type(n.value) in ATOMS or is_numpy_number(n.value)]
+        return [
+            n
+            for n in self.inputs
+            if (type(n.value) in ATOMS or is_numpy_number(n.value))
+            and n.label not in self.feedback.static
+        ]
 
     @property
     def optional(self) -> list[Node]:
@@ -145,15 +162,17 @@ class Reach:
             for now, node in zip(inputs, self.inputs, strict=True)
         )
 
-    def call_type(self, settings: Hashable) -> CallType:
-        facts = [(node.label, node.fact or _input_type(node.value)) for node in self.nodes]
+    def call_type(self, settings: Hashable, has_sizes: bool = True) -> CallType:
+        facts = [(n.label, n.fact or _input_type(n.value, has_sizes)) for n in self.nodes]
+        for node in [self.inputs[position] for position in self.counts if has_sizes]:
+            facts[node.index] = node.label, Fact(str(node.value))
         for node in self.inputs:
             value = node.value
             if self.framework.owns(type(value)):
                 names = self.framework.compiler.array_attributes
                 facts += [(f"{node.label}.{n}", Fact(str(getattr(value, n)))) for n in names]
             elif self.framework.host and is_numpy(value):
-                facts.append((node.label, _memory_of(value)))
+                facts.append((node.label, memory_of(value)))
         facts.append(("the framework", Fact(f"{self.framework.backend.name} {settings or ''}")))
         labels, types = zip(*facts, strict=True)
         return CallType(labels, types, [node.index for node in self.inputs])
@@ -167,7 +186,7 @@ class Reach:
 
     @functools.cached_property
     def reader(self) -> Reader:
-        return Reader(self._printer, self.framework, self.inputs, self.nodes)
+        return Reader(self._printer, self.framework, self.inputs, self.nodes, self.counts)
 
 
 @functools.cache
@@ -177,14 +196,15 @@ def _packings() -> Any:
     return packings
 
 
-def _input_type(value: Any) -> TraceType:
+def _input_type(value: Any, has_sizes: bool) -> TraceType:
     if type(value) in ATOMS:
         return Fact(f"a traced {type(value).__name__}")
     is_scalar = type(value) is value.dtype.type if hasattr(value.dtype, "type") else False
-    return Fact(f"a NumPy {value.dtype}") if is_scalar else TensorSpec(value.shape, value.dtype)
+    shape = value.shape if has_sizes else [None] * len(value.shape)
+    return Fact(f"a NumPy {value.dtype}") if is_scalar else TensorSpec(shape, value.dtype)
 
 
-def _memory_of(array: Any) -> Fact:
+def memory_of(array: Any) -> Fact:
     """It decides whether `reshape` gives a view, and whether a write is an error."""
     order = "in C order" if array.flags.c_contiguous else f"with strides {array.strides}"
     return Fact(f"{'writable' if array.flags.writeable else 'read-only'} {order}")

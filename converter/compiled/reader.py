@@ -26,6 +26,7 @@ class Reader:
         framework: Framework,
         inputs: Sequence[Node],
         nodes: Sequence[Node],
+        counts: Sequence[int],
     ) -> None:
         self.source, self._guards = printer.source, printer.lines()
         key = [
@@ -33,6 +34,8 @@ class Reader:
             for node in inputs
             for name in _key_attributes(framework, node.value)
         ]
+        self.counts = tuple_of(variable_of(inputs[position]) for position in counts)
+        key += [self.counts] * bool(counts)
         self.has_settings = type(framework.compiler).settings is not Compiler.settings
         if self.has_settings:
             settings = framework.settings if framework.host else framework.compiler.settings

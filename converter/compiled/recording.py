@@ -28,6 +28,7 @@ from converter.runtime.core.number_arguments import REFUSALS, NumberArguments
 from converter.runtime.core.session import state
 from converter.runtime.scopes import Entered
 from converter.runtime.values import widened
+from converter.sizes.calls import CallSizes
 from converter.state import log
 
 
@@ -55,7 +56,7 @@ class Recording:
 
 
 def record(
-    reach: Reach, stand_ins: Sequence[Any], context: Context, prints: HeldPrints
+    reach: Reach, stand_ins: Sequence[Any], context: Context, prints: HeldPrints, sizes: CallSizes
 ) -> Recording:
     """Raises `Retrace` if the trace shows that the walk was not enough."""
     reads = Discoveries(reach)
@@ -68,8 +69,15 @@ def record(
             state.reads = reads
             with entered, reads.watching():
                 state.session.outlet = prints.outlet
-                arrays = _arrays(reach, stand_ins, context.where)
-                numbers = state.session.number_arguments = _numbers(reach, arrays)
+                state.session.region = sizes.region if sizes.region.variables else None
+                numbers = state.session.number_arguments = (
+                    NumberArguments() if reach.numbers else None
+                )
+                arrays = _arrays(reach, stand_ins, sizes, context.where)
+                if numbers:
+                    given = dict(zip(reach.inputs, arrays.stand_ins, strict=True))
+                    for node in reach.numbers:
+                        numbers.add(given[node], node.value, node.label)
                 recording = _run(reach, arrays, context, substitution, hidden, entered)
         except Exception as error:  # Raised below, unless a longer walk may cure it.
             failure = error
@@ -134,18 +142,14 @@ def _run(
     )
 
 
-def _numbers(reach: Reach, arrays: Arrays) -> NumberArguments | None:
-    stand_ins = dict(zip(reach.inputs, arrays.stand_ins, strict=True))
-    numbers = [(node.label, stand_ins[node], node.value) for node in reach.numbers]
-    return NumberArguments(numbers) if numbers else None
-
-
-def _arrays(reach: Reach, stand_ins: Sequence[Any], where: Location | None) -> Arrays:
+def _arrays(
+    reach: Reach, stand_ins: Sequence[Any], sizes: CallSizes, where: Location | None
+) -> Arrays:
     if reach.framework.host is None:
         return Arrays(reach.framework.backend, stand_ins)
     from converter.compiled.numpy_arrays import NumpyArrays  # It needs NumPy.
 
-    return NumpyArrays(reach, stand_ins, where)
+    return NumpyArrays(reach, stand_ins, sizes, where)
 
 
 @contextmanager

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from converter.backends.compiler import NeedsEagerRun
 from converter.backends.hosting import Direct
 from converter.compiled.arrays import Objection
+from converter.compiled.reach import memory_of
 from converter.compiled.reader import Args, Found, Kwargs, Reader
 from converter.compiled.trace import Trace
 
@@ -16,10 +17,15 @@ Entry = Callable[[Args, Kwargs], tuple[Any] | None]
 _MOST_SHAPES = 1024
 
 
-#: A kernel's call, what may object to it, what delivers its outputs, and their trace. It is a plain
+#: A kernel's call, what may object to it, what delivers its outputs, their trace, and the ints
+#: that it uses as sizes. It is a plain
 #: tuple, which Python takes apart more quickly.
-_Way = tuple[Direct, Objection | None, Callable[..., Any], Trace]
-_NO_WAY: Any = lambda *_: None, None, None, None
+_Way = tuple[Direct, Objection | None, Callable[..., Any], Trace, tuple[int, ...]]
+_NO_WAY: Any = lambda *_: None, None, None, None, ()
+
+
+def _without_sizes(inputs: Sequence[Any]) -> Hashable:
+    return tuple([(x.dtype, memory_of(x)) for x in inputs if hasattr(x, "strides")])
 
 
 class Route:
@@ -28,21 +34,36 @@ class Route:
     def __init__(self, reader: Reader) -> None:
         self.reader, self.read = reader, reader.read
         self.traces: dict[Hashable, Trace] = {}
+        self._any_size: dict[Hashable, tuple[Trace, ...]] = {}
         #: None for a key that has been found to have none.
         self.ways: dict[Hashable, _Way | None] = {}
         #: It is made on a second call, since a first one should not wait for it.
         self.entry: Entry | None = None
         self._latest = [_NO_WAY]
 
-    def add(self, key: Hashable, trace: Trace) -> None:
+    def find(self, found: Found) -> Trace | None:
+        trace = self.traces.get(found[0])
+        if trace is None and self._any_size:
+            others = self._any_size.get(_without_sizes(found[1]), ())
+            if trace := next((other for other in others if other.sizes.fits(found[1])), None):
+                self.add(found, trace)
+        return trace
+
+    def add(self, found: Found, trace: Trace) -> None:
+        key = found[0]
         if len(self.traces) >= _MOST_SHAPES:
-            self.clear()
+            self.traces.clear()
+            self.ways.clear()
+        if trace.sizes.region.variables:
+            others = self._any_size.get(kind := _without_sizes(found[1]), ())
+            self._any_size[kind] = others if trace in others else (*others, trace)
         if self.traces.get(key, trace) is not trace:
             self.ways.pop(key, None)
             self._latest[0] = _NO_WAY
         self.traces[key] = trace
 
     def clear(self) -> None:
+        self._any_size.clear()
         self.traces.clear()
         self.ways.clear()
         self._latest[0] = _NO_WAY
@@ -52,8 +73,13 @@ class Route:
         host, recording = trace.framework.host, trace.recorded[name]
         is_plain = not (trace.prints.has_outlets or self.reader.has_settings)
         call = host.direct(trace.compiled, found[1], recording.forms) if host and is_plain else None
-        deliver = recording.outcome.deliver
-        self.ways[found[0]] = None if call is None else (call, trace.objection, deliver, trace)
+        deliver, counts = (
+            recording.outcome.deliver,
+            tuple(found[1][at] for at in trace.sizes.counts),
+        )
+        self.ways[found[0]] = (
+            None if call is None else (call, trace.objection, deliver, trace, counts)
+        )
         if call is None or self.entry is not None:
             return False
         self.entry = self._generated()
@@ -64,13 +90,14 @@ class Route:
         reader, constant = self.reader, self.reader.source.constant
         latest, ways = constant(self._latest), constant(self.ways.get)
         run = f"objection and objection(values) or (outputs := call{reader.arrays}) is None"
+        is_other = f"counts != {reader.counts} or " * (reader.counts != "()")
         lines = [
             f"values = {reader.values}",
-            f"call, objection, deliver, trace = {latest}[0]",
+            f"call, objection, deliver, trace, counts = {latest}[0]",
             "try:",
-            f"    if {run}:",
+            f"    if {is_other}{run}:",
             f"        if (way := {ways}({reader.key})) is None: return",
-            f"        call, objection, deliver, trace = {latest}[0] = way",
+            f"        call, objection, deliver, trace, _ = {latest}[0] = way",
             f"        if {run}: return",
             f"except {constant(NeedsEagerRun)}: return",
             "except Exception as error:",

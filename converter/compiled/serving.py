@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
+import logging
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -20,12 +21,16 @@ from converter.compiled.recording import Context, record
 from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace
 from converter.compiled.traces import Traces
+from converter.errors import clear_pending_error
 from converter.guards.framework import Framework
 from converter.pyct import locks
 from converter.python import forks
 from converter.runtime.core.capacity import NeedsCapacity
 from converter.runtime.core.guesses import WrongGuess
 from converter.runtime.core.session import observe
+from converter.sizes.calls import CallSizes
+
+logger = logging.getLogger("converter")
 
 
 class _Thread(threading.local):
@@ -45,7 +50,7 @@ def _flat(*stand_ins: Any) -> dict[str, Sequence[Any]]:
     server, trace, args, kwargs = thread.call
     progress.now("tracing")
     reach = server.reach(args, kwargs, trace.framework, trace.feedback)
-    recording = record(reach, stand_ins, server.context, trace.prints)
+    recording = record(reach, stand_ins, server.context, trace.prints, trace.sizes)
     outcome = recording.outcome
     if trace.layout not in (None, outcome.layout):
         raise NeedsStaticSizes("a size is among the results.")
@@ -131,7 +136,7 @@ class Server:
         while True:
             reach = self.reach(args, kwargs, framework, self.traces.feedback)
             try:
-                trace = self._with_needed_numbers(reach, framework.settings(), "")
+                trace = self._on_host(reach, framework.settings(), "")
                 if trace.feedback == reach.feedback:
                     return framework.host.describe(trace.compiled)
                 self.traces.learn(trace.feedback)
@@ -147,6 +152,8 @@ class Server:
         traces, kind = self.traces, reach.call_type(settings)
         arrays, values = ([node.value for node in nodes] for nodes in (reach.inputs, reach.nodes))
         trace, wider, why = traces.find(kind), None, ""
+        if trace is None and reach.framework.host:
+            trace = traces.for_any_size(reach.call_type(settings, has_sizes=False), arrays)
         if trace and trace.is_in_use and trace.objection and (objection := trace.objection(values)):
             traces.drop(trace)
             trace, reason = None, objection
@@ -202,7 +209,7 @@ class Server:
         self, reach: Reach, settings: Hashable, kind: CallType, actual: CallType, reason: str
     ) -> Trace:
         if reach.framework.host:
-            trace = self._with_needed_numbers(reach, settings, reason)
+            trace = self._on_host(reach, settings, reason)
         else:
             trace = self._compiled(reach, kind, reason, is_relaxed=kind is not actual)
         self.traces.add(trace)
@@ -210,15 +217,45 @@ class Server:
             raise Retrace(trace.feedback)  # The next walk finds it.
         return trace
 
-    def _compiled(self, reach: Reach, kind: CallType, reason: str, is_relaxed: bool) -> Trace:
+    def _compiled(
+        self,
+        reach: Reach,
+        kind: CallType,
+        reason: str,
+        is_relaxed: bool,
+        sizes: CallSizes | None = None,
+    ) -> Trace:
         framework, examples = reach.framework, [node.value for node in reach.inputs]
-        trace = Trace(kind, framework, reach.feedback, reason, is_relaxed)
+        sizes = sizes or CallSizes(examples if framework.host else (), reach.counts, is_fixed=True)
+        trace = Trace(kind, framework, reach.feedback, reason, is_relaxed, sizes)
         trace.layout = self.traces.layout_below(kind) if is_relaxed else None
         thread.call = self, trace, reach.args, reach.kwargs
         if framework.host:
-            trace.compiled = framework.host.compile(_flat, examples, trace.written)
+            trace.compiled = framework.host.compile(_flat, examples, trace.written, sizes)
         else:
             trace.compiled = framework.compiler.compile(_flat, kind.shapes, examples)
+        return trace
+
+    def _on_host(self, reach: Reach, settings: Hashable, reason: str) -> Trace:
+        """A trace for any size, or else for this call's."""
+        host, general = reach.framework.host, reach.call_type(settings, has_sizes=False)
+        is_fixed = not (host and host.takes_any_size) or self.traces.has_static_sizes(general)
+        sizes = CallSizes([node.value for node in reach.inputs], reach.counts, is_fixed)
+        if not sizes.region.variables:
+            return self._with_needed_numbers(reach, settings, reason)
+        observe("checkpoint", sizes)
+        try:
+            trace = self._compiled(reach, reach.call_type(settings), reason, False, sizes)
+            trace.without_sizes = general
+            return trace
+        except Exception as error:
+            logger.info("traced for one size: %s", error, exc_info=True)
+            clear_pending_error()
+            observe("rewind", sizes)
+        trace = self._with_needed_numbers(reach, settings, reason)
+        if trace.feedback != reach.feedback:
+            raise Retrace(trace.feedback)
+        self.traces.needs_static_sizes(general)
         return trace
 
     def _with_needed_numbers(self, reach: Reach, settings: Hashable, reason: str) -> Trace:

@@ -19,6 +19,7 @@ from converter.compiled.recording import Recording
 from converter.guards.framework import Framework
 from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.core.guesses import WrongGuess
+from converter.sizes.calls import CallSizes
 
 
 @dataclasses.dataclass(eq=False)
@@ -29,6 +30,9 @@ class Trace:
     reason: str
     #: It serves other sizes than those that it was made with.
     is_relaxed: bool
+    sizes: CallSizes
+    #: Set if some of those stand for others.
+    without_sizes: CallType | None = None
 
     def __post_init__(self) -> None:
         self.compiled: Flat

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback
@@ -41,6 +42,14 @@ class Traces:
     def find(self, kind: CallType) -> Trace | None:
         return self._cache.find(kind)
 
+    def for_any_size(self, kind: CallType, inputs: Sequence[Any]) -> Trace | None:
+        """`kind` has no sizes."""
+        fitting = (x for x in self._cache if x.without_sizes == kind and x.sizes.fits(inputs))
+        return next((self._cache.find(trace.type) for trace in fitting), None)
+
+    def has_static_sizes(self, kind: CallType) -> bool:
+        return bool(self._static.find(kind))
+
     def add(self, trace: Trace) -> None:
         self._cache.add(trace.type, trace)
         self._forget_shapes()
@@ -78,7 +87,7 @@ class Traces:
         route = route or Route(reach.reader)
         # Another thread may have changed something since the walk.
         if found := _found(route, reach):
-            route.add(found[0], trace)
+            route.add(found, trace)
             others = (other for other in self.routes[: self._capacity - 1] if other is not route)
             self._set_routes([route, *others])
 

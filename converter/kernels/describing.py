@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from converter.kernels.analysis.schedule import Way
 from converter.kernels.cpu import threads
+from converter.kernels.ir.graph import Loop
 from converter.kernels.kernel import Kernel
+from converter.sizes import dims
 
 
 def descriptions(kernel: Kernel) -> list[tuple[Any, str]]:
@@ -14,8 +17,16 @@ def descriptions(kernel: Kernel) -> list[tuple[Any, str]]:
     groups: dict[int, tuple[Any, list[Way]]] = {}
     for loop, way in kernel.ways.items():
         if loop.origin is not None:
+            way = _in_this_call(loop, way)
             groups.setdefault(id(loop.origin.place), (loop.origin.place, []))[1].append(way)
     return [(place, _in_words(ways)) for place, ways in groups.values()]
+
+
+def _in_this_call(loop: Loop, way: Way) -> Way:
+    trips = loop.trips.form.in_sizes()
+    if way.grain and trips is not None and dims.example(trips * way.scale) < way.threshold:
+        return dataclasses.replace(way, grain=0, no_threads="it is too little work")
+    return way
 
 
 def _in_words(ways: list[Way]) -> str:

@@ -11,9 +11,19 @@ from converter.kernels.llvm.functions import define_kernel
 from converter.kernels.llvm.scalars import Target
 from converter.kernels.llvm.text import Module
 from converter.kernels.lowering.program import lowered
+from converter.sizes.dims import Dim
+from converter.sizes.polynomials import Atom
 
 #: `i32 (ptr)` takes the addresses of the inputs and then of the outputs, and returns a status.
 ENTRY = "kernel"
+
+
+def _variables_of(block: Block, inputs: Sequence[Value]) -> Sequence[Atom]:
+    values = [*inputs, *block.results]
+    for node in block.walk():
+        values += *node.inputs, *node.outputs, *(x for inner in node.blocks for x in inner.results)
+    sizes = (size for value in values for size in (*value.shape, value.dim))
+    return next((size.region.variables for size in sizes if type(size) is Dim), ())
 
 
 class Kernel:
@@ -22,13 +32,15 @@ class Kernel:
     def __init__(self, block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]) -> None:
         """`replaces` gives, for some outputs, the input whose memory each takes."""
         self.inputs, self.outputs, self.replaces = list(inputs), block.results, dict(replaces)
+        #: Those that stand for others are further inputs, each an int64.
+        self.sizes = _variables_of(block, inputs)
         (buffers, program), processor = lowered(block, inputs, replaces), machine.processor()
         self.ways = schedule(program, processor.vector_bytes)
         self.has_threads = any(way.grain for way in self.ways.values())
         self.has_checks = has_checks(program)
         self._calls_blas = bool(operations_in(program, "gemm"))
         self.module = Module()
-        target = Target(self.module, self.ways, processor.has_fma)
+        target = Target(self.module, self.ways, processor.has_fma, self.sizes)
         define_kernel(target, ENTRY, buffers, program)
 
     def loaded(self) -> machine.Library:

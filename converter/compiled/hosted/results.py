@@ -34,6 +34,7 @@ from converter.runtime.values.numpy_array.layout import (
     inverse,
     memory_order,
 )
+from converter.sizes.dims import Dim
 from converter.state.markers import ATOMS
 
 Array = NDArray[Any]
@@ -232,6 +233,8 @@ class Results:
             return f"slice{self._expression((value.start, value.stop, value.step))}"
         if type(value) in ATOMS:
             return self._constant(value)
+        if type(value) is Dim:
+            return str(self._arrays.expression(value, self._source))
         value = value.exported() if kinds.is_staged(value) else value
         if self._arrays.backend.owns(type(value)):
             return self._arrays.output(value, Form.NUMBER)

@@ -44,6 +44,7 @@ from converter.frameworks.jax.optimising import nests, surveying
 from converter.frameworks.symbolic_sizes import watched_type
 from converter.runtime.core import catching, session
 from converter.runtime.library.stdlib import output
+from converter.sizes import dims
 from converter.state.markers import ATOMS
 
 # So that JAX names the user's line for an operation that the runtime passes on.
@@ -195,7 +196,7 @@ class JaxBackend(Backend):
         if not array.shape:
             raise TypeError("len() of unsized object")
         size = array.shape[0]
-        return size if type(size) is int else jnp.asarray(size)
+        return size if dims.is_whole(size) else jnp.asarray(size)
 
     def get_item(self, array: Any, index: Any) -> Any:
         try:

@@ -12,17 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.backends.compiler import NeedsStaticSizes
 from converter.backends.hosting import Direct, Flat, Form, Host, Weighted
-from converter.frameworks.jax import threads, versions, whole_calls
+from converter.frameworks.jax import dims, threads, versions, whole_calls
 from converter.frameworks.jax.checks import collecting, marks, reporting
 from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.optimising import direct, nests, surveying
 from converter.frameworks.jax.optimising.graphs import Source
 from converter.frameworks.jax.versions import ClosedJaxpr
-from converter.kernels.cpu.calling import BoundCall
 from converter.kernels.ir.graph import INT64
 from converter.pyct import locks
 from converter.python import collector
+from converter.sizes.calls import CallSizes
+from converter.sizes.dims import Dim
 
 #: XLA reads an array where it is if its address is a multiple of this.
 _ALIGNMENT = 64
@@ -52,6 +54,8 @@ def traced_afresh(flat: Flat) -> Flat:
 
 
 class JaxHost(Host):
+    takes_any_size = True
+
     def wide(self) -> contextlib.AbstractContextManager[Any]:
         return versions.with_64_bits()
 
@@ -66,19 +70,35 @@ class JaxHost(Host):
         # A kernel has made a writable one for this call. XLA's would not own its data.
         return output if output.flags.writeable else output.copy()
 
-    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
+    def compile(
+        self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int], sizes: CallSizes
+    ) -> Flat:
         function = collecting.returning_failure(traced_afresh(flat))
+        sizes.region.stage = dims.as_value
+        examples = [
+            jax.ShapeDtypeStruct(shape, x.dtype)
+            if isinstance(x, np.ndarray) and Dim in map(type, shape)
+            else x
+            for x, shape in zip(examples, sizes.shapes, strict=True)
+        ]
         with self.wide(), whole_calls.as_they_are():
             program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
-        return _Program(program, results, failure, written)
+        compiled = _Program(program, results, failure, written, sizes)
+        if sizes.region.variables:  # Only a kernel can run it, and making that adds guards.
+            dims.close(sizes.region, program)
+            if not isinstance(compiled.run, direct.Call):
+                raise NeedsStaticSizes("part of it runs on XLA.")
+        return compiled
 
     def direct(
         self, compiled: Flat, examples: Sequence[Any], forms: Sequence[Form]
     ) -> Direct | None:
         assert isinstance(compiled, _Program)
-        if type(call := compiled.run) is not BoundCall:
+        if not isinstance(call := compiled.run, direct.Call):
             return None
-        return call.direct(examples, [_CLASSES.get(form, np.ndarray) for form in forms])
+        return call.bound(examples).direct(
+            examples, [_CLASSES.get(form, np.ndarray) for form in forms]
+        )
 
     def finish(self, compiled: Flat) -> bool:
         return isinstance(compiled, _Program) and callable(compiled.run)
@@ -110,10 +130,11 @@ class _Program:
         results: Mapping[str, Sequence[Any]],
         failure: Failure | None,
         written: Mapping[int, int],
+        sizes: CallSizes,
     ) -> None:
         report = marks.report_in(results, failure)
         self.source = Source(program, [None] * len(program.in_avals), INT64, report=report)
-        (self._name,), self._written = results, written
+        (self._name,), self._written, self._sizes = results, written, sizes
 
     def __call__(self, *values: Any) -> dict[str, Sequence[Any]]:
         return {self._name: self.run(values)}
@@ -121,7 +142,7 @@ class _Program:
     @locks.cached_property
     def run(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
         with versions.with_64_bits(), collector.patient():
-            return direct.call_of(self.source, self._written) or self._on_xla()
+            return direct.call_of(self.source, self._written, self._sizes) or self._on_xla()
 
     def _on_xla(self) -> Callable[[Sequence[Any]], list[Any]]:
         program, report = self.source.program, self.source.report

@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.frameworks.jax import routines
+from converter.frameworks.jax.optimising.sorting import search
+from converter.sizes import dims
+from converter.sizes.dims import Dim
 
 _MODULES = {
     "": "jax.numpy",
@@ -118,7 +121,7 @@ def _interp(
         xp, fp = xp[order], fp[order]
         xp = jnp.concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = jnp.concatenate([fp[-1:], fp, fp[:1]])
-    after = jnp.clip(jnp.searchsorted(xp, x, "right"), 1, xp.shape[0] - 1)
+    after = jnp.clip(search(xp, x, "right"), 1, xp.shape[0] - 1)
     x0, x1, y0, y1 = xp[after - 1], xp[after], fp[after - 1], fp[after]
     slope = (y1 - y0) / jnp.where(x0 == x1, 1, x1 - x0)
     y = slope * (x - x0) + y0
@@ -155,7 +158,7 @@ def _digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
     """A NaN is the largest of the bins."""
     side, (first, last) = "left" if right else "right", (bins[:1], bins[-1:])
     is_falling = jnp.any((last < first) | (first != first) & (last == last))
-    found = jnp.searchsorted(jnp.where(is_falling, bins[::-1], bins), x, side)
+    found = search(jnp.where(is_falling, bins[::-1], bins), x, side)
     return jnp.where(is_falling, bins.shape[0] - found, found)
 
 
@@ -224,6 +227,7 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "interp": _interp,
     "power": _power,
     "remainder": _remainder,
+    "searchsorted": search,
     "sign": _sign,
     "complex": lax.complex,
     "view": lambda array, dtype: jnp.asarray(array).view(dtype),
@@ -298,7 +302,7 @@ class JaxNumpy(NumpyLayer):
     ) -> Tensor:
         spans = [(size - 1) * step + 1 for size, step in zip(sizes, steps, strict=True)]
         strides = steps if spans != list(sizes) else None
-        if all(type(start) is int for start in starts):
+        if all(map(dims.is_whole, starts)):
             stops = [start + span for start, span in zip(starts, spans, strict=True)]
             return lax.slice(array, starts, stops, strides)
         block = lax.dynamic_slice(array, _alike(starts), spans, allow_negative_indices=False)
@@ -319,17 +323,26 @@ class JaxNumpy(NumpyLayer):
         return lax.optimization_barrier(array)
 
     def wrapped(self, index: Tensor, size: Any) -> tuple[Tensor, Tensor]:
-        if type(size) is not int:
+        if not dims.is_whole(size):
             return super().wrapped(index, size)
         signed, unsigned = index.dtype.type, np.dtype(f"u{index.dtype.itemsize}").type
-        position = lax.select(lax.lt(index, signed(0)), lax.add(index, signed(size)), index)
-        return position, lax.ge(lax.convert_element_type(position, unsigned), unsigned(size))
+        position = lax.select(
+            lax.lt(index, signed(0)), lax.add(index, _scalar(size, signed)), index
+        )
+        return position, lax.ge(
+            lax.convert_element_type(position, unsigned), _scalar(size, unsigned)
+        )
 
 
 def _alike(starts: Sequence[Any]) -> list[Any]:
     """`lax` wants one dtype for all the starts."""
-    dtype = next((start.dtype for start in starts if type(start) is not int), np.dtype(np.int32))
-    return [dtype.type(start) if type(start) is int else start for start in starts]
+    usual = np.dtype(np.int64 if Dim in map(type, starts) else np.int32)
+    dtype = next((start.dtype for start in starts if not dims.is_whole(start)), usual)
+    return [_scalar(start, dtype.type) if dims.is_whole(start) else start for start in starts]
+
+
+def _scalar(size: Any, kind: Any) -> Any:
+    return kind(size) if type(size) is int else lax.convert_element_type(size, kind)
 
 
 def _own(name: str) -> Any:

@@ -16,7 +16,17 @@ import jax.export  # 0.6 does not import it.
 import jax.extend.core
 import numpy as np
 from jax import lax
-from jax._src import callback, checkify, config, core, effects, linear_util, pjit, xla_bridge
+from jax._src import (
+    callback,
+    checkify,
+    config,
+    core,
+    dtypes,
+    effects,
+    linear_util,
+    pjit,
+    xla_bridge,
+)
 from jax._src.interpreters import ad, batching, partial_eval
 from jax._src.state import primitives as state_primitives
 from jax._src.state.types import AbstractRef
@@ -40,6 +50,15 @@ IN_THREAD_NAMES = b"XLA"
 def has_started_xla() -> bool:
     """It takes no lock, since after a fork that may be held for ever."""
     return bool(xla_bridge._backends) or xla_bridge._backend_lock.locked()
+
+
+def take_as_int(kind: type) -> None:
+    """Let an operation take a size of this class for a Python int, as it does JAX's own sizes."""
+    core.pytype_aval_mappings[kind] = lambda _: jax.typeof(0)
+    dtypes.register_weak_scalar_type(kind)
+    dtypes.python_scalar_types.add(kind)
+    dtypes.python_scalar_types_to_dtypes[kind] = np.dtype(int)
+    dtypes.register_canonicalize_value_handler(kind, None)
 
 
 # Traces

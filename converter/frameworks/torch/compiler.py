@@ -29,6 +29,7 @@ from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary,
 from converter.frameworks.torch import internals, whole_call
 from converter.frameworks.torch.taping.session import THREAD
 from converter.python import starts
+from converter.sizes.calls import CallSizes
 
 _HOOKS = [vars(torch.nn.modules.module)[name] for name in internals.GLOBAL_MODULE_HOOKS]
 # PyTorch guards on every other use of a size.
@@ -80,10 +81,12 @@ class TorchHost(CompilerHost):
     def to_numpy(self, array: torch.Tensor) -> NDArray[Any]:
         return (array.float() if array.dtype is torch.bfloat16 else array).numpy(force=True)
 
-    def compile(self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int]) -> Flat:
+    def compile(
+        self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int], sizes: CallSizes
+    ) -> Flat:
         with torch.no_grad():
             whole_call.trace_only(flat, [self.from_numpy(x).clone() for x in examples], {})
-        return torch.no_grad()(super().compile(flat, examples, written))
+        return torch.no_grad()(super().compile(flat, examples, written, sizes))
 
     def copy(self, array: torch.Tensor) -> torch.Tensor:
         copy = array.detach().clone()

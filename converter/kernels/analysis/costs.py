@@ -9,6 +9,8 @@ from converter.kernels.analysis.strides import Strides
 from converter.kernels.ir.graph import Block, Branch, Loop, Node, Operation, Value, behind
 from converter.kernels.ir.operations import FROM_C
 from converter.kernels.llvm.maths import VECTOR_FUNCTIONS
+from converter.sizes import dims
+from converter.sizes.dims import Dim
 
 _SIMPLE, _ACCESS, _DIVISION, _CALL, _MISPREDICTION = 0.3, 0.5, 4.0, 25.0, 3.0
 #: Bytes, and the cycles that reaching a line outside the cache costs when many are in flight.
@@ -23,11 +25,24 @@ def expected_trips(loop: Loop) -> float:
         return _BY_DATA
     if not loop.goes_on.equals(True):
         return min(trips.high, _BY_DATA if loop.body.depth > 1 else _BY_ARGUMENT)
+    if isinstance(size := trips.form.in_sizes(), Dim):
+        return dims.usual(size)
     if trips.low > trips.high / 2:
         return trips.low
     if any(x.depth and x.made_by("load") for x in behind([trips], lambda x: x.depth > 0)):
         return min(trips.high, _BY_DATA)
-    return trips.high / 2 if trips.high < 2**31 else _BY_ARGUMENT
+    return trips.high / 2 if trips.high < 2**24 else _BY_ARGUMENT
+
+
+def size_behind(loop: Loop) -> Dim | int:
+    """The size that its iterations grow with, if one stands for others. Otherwise 1."""
+    if isinstance(size := loop.trips.form.in_sizes(), Dim):
+        return size
+    if loop.counter is None or expected_trips(loop) < _BY_ARGUMENT:
+        return 1
+    sources = list(behind([loop.trips], lambda _: True))
+    limits = [unknown for x in sources for limit in x.limits for unknown, _ in limit.terms]
+    return next((x.dim for x in (*sources, *limits) if x.dim is not None), 1)
 
 
 def _is_call(node: Operation) -> bool:
@@ -43,7 +58,7 @@ def _is_division(node: Operation) -> bool:
 
 def _of_one(node: Operation) -> float:
     if node.name == "gemm":
-        return math.prod(node.params["sizes"]) / 8
+        return dims.usual(math.prod(node.params["sizes"])) / 8
     if node.name in ("load", "store"):
         return _ACCESS
     return _CALL if _is_call(node) else _DIVISION if _is_division(node) else _SIMPLE
@@ -74,12 +89,14 @@ def misses(loop: Loop) -> float:
         node
         for node in loop.body.nodes
         if isinstance(node, Operation) and node.name in ("load", "store")
-        if node.inputs[0].size * node.inputs[0].dtype.itemsize > _CACHED
+        if dims.usual(node.inputs[0].size) * node.inputs[0].dtype.itemsize > _CACHED
     ]
     if loop.counter is None or not accesses:
         return 0
     strides = Strides(loop)
-    steps = [abs(strides.of_place(x) or 0) * x.inputs[0].dtype.itemsize for x in accesses]
+    steps = [
+        dims.usual(abs(strides.of_place(x) or 0)) * x.inputs[0].dtype.itemsize for x in accesses
+    ]
     return _MISS * sum(step >= _CACHE_LINE for step in steps)
 
 

@@ -76,6 +76,8 @@ def _conflict(loop: Loop) -> str | None:
     for accesses in shared_accesses(nodes, depth).values():
         stores = [node for node in accesses if node.name == "store"]
         is_one_shape = len({node.params["shape"] for node in accesses}) == 1
+        if stores and not is_one_shape and type(accesses[0].inputs[0].size) is not int:
+            return "it sees one array in two shapes"
         places = {node: _place(node, is_one_shape) for node in accesses} if stores else {}
         written, touched = ({places[node] for node in group} for group in (stores, places))
         if len(written) * len(touched) > _MOST_PAIRS:

@@ -13,8 +13,10 @@ from converter.kernels.analysis.independence import (
     shared_accesses,
 )
 from converter.kernels.analysis.strides import Strides
-from converter.kernels.ir.graph import Block, Check, Loop, Operation
+from converter.kernels.ir.graph import MOST_ITEMS, Block, Check, Loop, Operation
 from converter.kernels.llvm.maths import VECTOR_FUNCTIONS
+from converter.sizes import dims
+from converter.sizes.dims import Whole
 
 _MOST_LANES = 32
 #: Vectors must gain this much, since the costs are rough.
@@ -22,7 +24,7 @@ _LEAST_GAIN = 1.25
 #: Cycles: the least work that is worth waking threads for, and the least that one takes at a time.
 _WORTH_THREADS, _GRAIN = 24_000, 6_000
 _LARGEST_PRIVATE = 512
-_ENDLESS = 2**40
+_ENDLESS = 8 * MOST_ITEMS
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Way:
     #: For a loop on threads: the fewest iterations that are shared out, and the fewest in a chunk.
     threshold: int = 0
     grain: int = 0
+    #: If the work of an iteration grows with this size, those two are for a size of 1.
+    scale: Whole = 1
     no_lanes: str | None = None
     no_threads: str | None = None
     cycles: float = 0
@@ -157,10 +161,18 @@ class _Scheduler:
             for each_inner in inner:
                 self.choose_threads(each_inner)
             return
-        way.threshold = max(2 * way.lanes, math.ceil(_WORTH_THREADS / each))
-        way.grain = way.lanes * math.ceil(_GRAIN / each / way.lanes)
+        way.scale = self._scale_of(loop)
+        each /= dims.usual(way.scale)
+        way.threshold, way.grain = math.ceil(_WORTH_THREADS / each), math.ceil(_GRAIN / each)
         for within in self._inside(loop):
             within.no_threads = "a loop around it has them"
+
+    def _scale_of(self, loop: Loop) -> Whole:
+        inner = [each for each in _inner_loops(loop.body) if each in self.ways]
+        if not inner:
+            return 1
+        main = max(inner, key=lambda each: self.ways[each].cycles)
+        return costs.size_behind(main) * self._scale_of(main)
 
     def _is_wide(self, loop: Loop) -> bool:
         way = self.ways.get(loop)
@@ -178,7 +190,7 @@ def _as_scalars(loop: Loop) -> float:
 def _obstacle_to_lanes(loop: Loop) -> str | None:
     """At a failed check or a `break`, the lanes' iterations run again one by one."""
     body, nodes = loop.body, list(running_nodes(loop.body))
-    if any(x.size > _LARGEST_PRIVATE for node in nodes for x in node.outputs):
+    if any(dims.highest(x.size) > _LARGEST_PRIVATE for node in nodes for x in node.outputs):
         return "each iteration has a large array of its own"
     if any(x.shape for node in nodes if isinstance(node, Loop) for x in node.state):
         return "a loop inside it swaps arrays"

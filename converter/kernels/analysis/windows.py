@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from converter.kernels.ir.affine import Affine, Unknown
 from converter.kernels.ir.graph import Loop, Node, Operation, Value, users_in, writes_behind
-from converter.kernels.ir.simplifying import is_inside
+from converter.kernels.ir.simplifying import is_gap, is_inside
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Accesses:
                 earlier.limits = (Affine.of(counter) - 1,) if first_is_later else counter.limits
                 other = other.substituted(counter, Affine.of(earlier))
             gap = x.form - other
-            if gap.lowest() >= other_width or gap.highest() <= -width:
+            if is_gap(gap, width, other_width):
                 return True
             step = gap.factor_of(counter) if counter else 0
             if step and _interleave(gap, step, width, other_width):
@@ -79,7 +79,7 @@ class Accesses:
 
 def _interleave(gap: Affine, step: int, width: int, other_width: int) -> bool:
     """Whether windows stay apart because of their places modulo `step`, as odd and even do."""
-    if any(factor % step for _, factor in gap.terms):
+    if type(width + other_width) is not int or any(factor % step for _, factor in gap.terms):
         return False
     return other_width <= gap.constant % abs(step) <= abs(step) - width
 

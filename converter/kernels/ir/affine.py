@@ -6,11 +6,16 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from converter.sizes.dims import Dim, Whole
+
 _serials = itertools.count()
 
 
 class Unknown:
     """An integer of which only the range is known."""
+
+    #: The product of a call's sizes that it is. Those are older than all other unknowns.
+    dim: Dim | None = None
 
     def __init__(self) -> None:
         self.serial = next(_serials)
@@ -41,7 +46,7 @@ class Affine:
         return Affine(constant, tuple(term for term in ordered if term[1]))
 
     def __add__(self, other: Affine | int) -> Affine:
-        if isinstance(other, int):
+        if not isinstance(other, Affine):
             return Affine(self.constant + other, self.terms)
         if not (self.terms and other.terms):
             return Affine(self.constant + other.constant, self.terms or other.terms)
@@ -69,6 +74,12 @@ class Affine:
             return rest.highest() + factor * newest.low
         related = [(rest + limit * factor).highest() for limit in newest.limits if rest.terms]
         return min([rest.highest() + factor * newest.high, *related])
+
+    def in_sizes(self) -> Whole | None:
+        """The sum, if the call's sizes settle it."""
+        if self.terms and self.terms[-1][0].dim is None:
+            return None
+        return self.constant + sum(u.dim * factor for u, factor in self.terms if u.dim is not None)
 
     def lowest(self) -> int:
         return -(self * -1).highest()

@@ -23,11 +23,14 @@ from converter.kernels.ir.graph import (
     Origin,
     Shape,
     Value,
+    form_of_size,
     range_of_dtype,
     squeezed,
 )
 from converter.kernels.ir.operations import COMPARISONS
 from converter.kernels.ir.ranges import choice_of, form_of, limits_of, range_of
+from converter.sizes import dims
+from converter.sizes.dims import Dim
 
 #: Gives a simpler value for an operation that is not placed yet, or None.
 Rule = Callable[["Builder", Operation], Value | None]
@@ -95,10 +98,13 @@ class Builder:
         if size == 1:
             return self.index(0)
         position = self.variable((), self.index_dtype)
-        position.low, position.high = 0, size - 1
+        position.low, position.high = 0, dims.highest(size) - 1
+        position.limits = () if type(size) is int else (form_of_size(size - 1),)
         return position
 
     def constant(self, number: Any, dtype: DType) -> Value:
+        if type(number := dims.plain(number)) is Dim:
+            return self.convert(self.of_form(form_of_size(number)), dtype)
         scalar = np.asarray(number).astype(dtype)[()]
         key = "constant", scalar.dtype, scalar.tobytes()
         if key not in self._made[0]:
@@ -110,6 +116,8 @@ class Builder:
         return self._made[0][key]
 
     def index(self, number: int) -> Value:
+        if isinstance(number, Dim):
+            return self.constant(number, self.index_dtype)
         return self._made[0].get(("index", number)) or self._made[0].setdefault(
             ("index", number), self.constant(number, self.index_dtype)
         )
@@ -265,7 +273,7 @@ class Builder:
         ]
 
     def _start(self, start: Value, last: int) -> Value:
-        if start.constant is not None or not last:
+        if start.constant is not None or last == 0:
             return self.index(min(max(start.low, 0), last))
         if start.high > range_of_dtype(self.index_dtype)[1]:
             start = self.apply("min", start, self.constant(last, start.dtype))
@@ -317,7 +325,7 @@ class Builder:
             assert counter is not None
             return [self.true, *body(counter, state)]
 
-        count = self.index(trips) if isinstance(trips, int) else trips
+        count = trips if isinstance(trips, Value) else self.index(trips)
         return self.loop(count, self.true, initial, iteration)
 
     def loop(

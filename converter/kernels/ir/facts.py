@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from converter.kernels.ir.affine import Affine, Unknown
 from converter.kernels.ir.graph import Value, literals
+from converter.sizes import dims
 
 #: A proof gives up after this many steps.
 _MOST_STEPS = 48
@@ -70,6 +71,8 @@ class Facts:
             own = fact.terms[-1][1]
             if own * factor > 0 and self._proves(form * abs(own) - fact * abs(factor)):
                 return True
+        if (size := form.in_sizes()) is not None and dims.is_at_most(0, size):
+            return True
         rest = Affine(form.constant, form.terms[:-1])
         if factor < 0 and any(self._proves(rest + limit * factor) for limit in newest.limits):
             return True

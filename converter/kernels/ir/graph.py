@@ -17,12 +17,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.kernels.ir.affine import Affine, Unknown
+from converter.sizes import dims
+from converter.sizes.dims import Dim, Whole
+from converter.sizes.polynomials import Monomial
+from converter.sizes.regions import Region
 
+#: A size may be a `Dim`, which is then 2 or more.
 Shape = tuple[int, ...]
 #: NumPy's, or one of the framework's own, such as a random key's.
 DType = Any
 
 BOOL, INT64, FLOAT32, FLOAT64 = map(np.dtype, (bool, np.int64, np.float32, np.float64))
+#: The most that a product of sizes which stand for others can be.
+MOST_ITEMS = 2**44
 
 
 def kind_of(dtype: DType) -> str:
@@ -41,7 +48,8 @@ def squeezed(shape: Iterable[int]) -> Shape:
 class Value(Unknown):
     def __init__(self, shape: Sequence[int], dtype: DType, depth: int) -> None:
         super().__init__()
-        self.shape, self.dtype, self.size = tuple(shape), dtype, math.prod(shape)
+        self.shape: Shape = tuple(map(dims.plain, shape)) if shape else ()
+        self.dtype, self.size = dtype, math.prod(self.shape)
         #: How many blocks are around the one that defines it.
         self.depth = depth
         self.maker: Operation | None = None
@@ -59,6 +67,28 @@ class Value(Unknown):
 
     def equals(self, number: float) -> bool:
         return self.constant is not None and bool(self.constant == number)
+
+
+def form_of_size(size: Whole) -> Affine:
+    """Each product of the call's sizes is an unknown that, like a constant, no node makes."""
+    if not isinstance(size, Dim):
+        return Affine(int(size))
+    form = Affine()
+    for atoms, factor in size.terms:
+        form += _unknown_for(size.region, atoms).form * factor if atoms else factor
+    return form
+
+
+def _unknown_for(region: Region, atoms: Monomial) -> Value:
+    if atoms not in region.unknowns:
+        value = region.unknowns[atoms] = Value((), INT64, 0)
+        value.dim, value.serial = Dim(region, ((atoms, 1),)), -len(region.unknowns)
+        if value.dim > MOST_ITEMS:
+            raise MemoryError(f"No array can have {int(value.dim)} items.")
+        value.low = dims.lowest(value.dim)
+        value.high = min(dims.highest(value.dim), MOST_ITEMS)
+    known: Value = region.unknowns[atoms]
+    return known
 
 
 class Origin(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.graph import BOOL, Operation, Value, range_of_dtype
+from converter.sizes import dims
 
 
 def form_of(node: Operation) -> Affine | None:
@@ -43,7 +44,7 @@ def _ends(node: Operation) -> list[int]:
     """Numbers between which the output lies, if it does not overflow."""
     name, inputs = node.name, node.inputs
     if name in ("argmax", "argmin"):
-        return [0, inputs[0].size - 1]
+        return [0, dims.highest(inputs[0].size) - 1]
     if name == "convert" and inputs[0].dtype == BOOL:
         return [0, 1]
     if name == "select_n":

@@ -6,11 +6,13 @@ import operator
 
 import numpy as np
 
+from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.builder import Builder, Rule
 from converter.kernels.ir.graph import (
     BOOL,
     Operation,
     Value,
+    form_of_size,
     kind_of,
     range_of_dtype,
     squeezed,
@@ -18,6 +20,7 @@ from converter.kernels.ir.graph import (
     writes_behind,
 )
 from converter.kernels.ir.operations import COMPARISONS, ELEMENTWISE
+from converter.sizes import dims
 
 _ON_CONSTANTS = {x: getattr(operator, f"__{x}__") for x in (*COMPARISONS, "and", "or", "xor")}
 _ON_CONSTANTS["not"] = operator.invert
@@ -94,10 +97,10 @@ def _compare(build: Builder, node: Operation) -> Value | None:
             return flag if y.constant else build.apply("not", flag)
     if not (x.is_index and y.is_index):
         return None
-    if node.name == "le" and (signed := _signed_source(y)) and x.constant is not None:
+    if node.name == "le" and (signed := _signed_source(y)):
         # One unsigned comparison stands for both ends of a range.
-        if x.low <= range_of_dtype(signed.dtype)[1]:
-            zero, end = build.constant(0, signed.dtype), build.constant(x.low, signed.dtype)
+        if x.high <= range_of_dtype(signed.dtype)[1]:
+            zero, end = build.constant(0, signed.dtype), build.convert(x, signed.dtype)
             return build.apply(
                 "or", build.apply("lt", signed, zero), build.apply("le", end, signed)
             )
@@ -255,7 +258,7 @@ def _read(build: Builder, node: Operation) -> Value | None:
         return None
     if maker.name == "write":
         # A large window would have to be kept aside, where reading it again is free.
-        return _already_known(build, node) if node.output.size <= LARGEST_HELD else None
+        return _already_known(build, node) if is_held(node.output) else None
     if maker.name in ("concatenate", "stack") and array.shape == (len(maker.inputs),):
         if sizes == (1,) and starts[0].constant is not None:
             return build.reshape(maker.inputs[starts[0].low], ())
@@ -284,10 +287,19 @@ def _are_apart(first: Operation, second: Operation) -> bool:
     windows = first.starts, first.sizes, second.starts, second.sizes, first.inputs[0].shape
     for x, width, y, other_width, extent in zip(*windows, strict=True):
         if is_inside(x, width, extent) and is_inside(y, other_width, extent):
-            gap = x.form - y.form
-            if gap.lowest() >= other_width or gap.highest() <= -width:
+            if is_gap(x.form - y.form, width, other_width):
                 return True
     return False
+
+
+def is_gap(distance: Affine, width: int, other_width: int) -> bool:
+    """Whether two windows share no item, if the first starts so far after the other."""
+    ahead, behind = distance - form_of_size(other_width), distance + form_of_size(width)
+    return ahead.lowest() >= 0 or behind.highest() <= 0
+
+
+def is_held(array: Value) -> bool:
+    return dims.usual(array.size) <= LARGEST_HELD
 
 
 def _read_through(
@@ -311,7 +323,10 @@ def _read_through(
 
 
 def is_inside(start: Value, size: int, extent: int) -> bool:
-    return start.low >= 0 and start.high + size <= extent
+    return start.low >= 0 and (
+        start.high <= dims.lowest(last := extent - size)
+        or (start.form - form_of_size(last)).highest() <= 0
+    )
 
 
 def _write(build: Builder, node: Operation) -> Value | None:

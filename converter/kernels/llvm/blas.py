@@ -17,20 +17,21 @@ def symbol(routine: str) -> str:
     return f"converter_{routine}"
 
 
-def multiply(code: Code, node: Operation, operands: Sequence[Term]) -> None:
+def multiply(code: Code, node: Operation, operands: Sequence[Term], sides: Sequence[Term]) -> None:
     dtype, (*stacks, number) = node.inputs[0].dtype, operands
-    rows, columns, depth = node.params["sizes"]
+    rows, columns, depth = sides
     left_is_turned, right_is_turned = node.params["are_transposed"]
-    sizes = rows * columns, rows * depth, depth * columns
+    sizes = (code.binary("mul", *x) for x in ((rows, columns), (rows, depth), (depth, columns)))
     result, left, right = (
-        code.offset(stack, "i8", code.binary("mul", number, size * dtype.itemsize))
+        code.offset(stack, f"[{dtype.itemsize} x i8]", code.binary("mul", number, size))
         for stack, size in zip(stacks, sizes, strict=True)
     )
 
-    def by_address(kind: str, *numbers: float) -> Term:
+    def by_address(kind: str, *numbers: Term | float) -> Term:
         slot = code.stack(f"[{len(numbers)} x {kind}]")
         for position, each in enumerate(numbers):
-            code.store(literal(each, kind), code.offset(slot, kind, word(position)))
+            item = code.cast("trunc", each, kind) if isinstance(each, Term) else literal(each, kind)
+            code.store(item, code.offset(slot, kind, word(position)))
         return slot
 
     real = type_of(np.finfo(dtype).dtype)

@@ -40,8 +40,8 @@ class _Function(ScalarWriter):
     def define(self, *more: Term) -> str:
         self.leave(_status(DONE))
         buffers = [f"ptr noalias {x.name}" if x.type == "ptr" else str(x) for x in self._parameters]
-        name = self.target.module.fresh("part")
-        self.code.define(f"internal i32 @{name}({', '.join([*buffers, *map(str, more)])}) noinline")
+        name, rest = self.target.module.fresh("part"), [*self.sizes.values(), *more]
+        self.code.define(f"internal i32 @{name}({', '.join([*buffers, *map(str, rest)])}) noinline")
         return name
 
     def leave(self, status: Term) -> None:
@@ -71,10 +71,10 @@ class _Function(ScalarWriter):
         code = self.code
         for buffer, copies in self._buffers_in(nodes, 1):
             size = max(buffer.size * buffer.dtype.itemsize * copies, 1)
-            if size <= _SMALL and self._stack + size <= _STACK:
+            if type(size) is int and size <= _SMALL and self._stack + size <= _STACK:
                 self.terms[buffer], self._stack = code.stack(f"[{size} x i8]"), self._stack + size
                 continue
-            memory = code.external("ptr", "malloc", word(min(size + _ALIGNMENT, _NO_CHUNK)))
+            memory = code.external("ptr", "malloc", self.size(min(size + _ALIGNMENT, _NO_CHUNK)))
             is_null = code.binary("icmp eq", memory, Term("ptr", "null"))
             self.leave_if(is_null, lambda: _status(OUT_OF_MEMORY))
             self._allocated[buffer] = memory
@@ -164,17 +164,20 @@ class _Chunk(_Function):
 
 def _on_threads(caller: _Function, loop: Loop, way: Way) -> list[Term]:
     code, found, count = caller.code, way.independence, len(loop.state)
-    shared = [value for value in loop.uses() if value.constant is None]
+    shared = [value for value in loop.uses() if value.constant is None and value.dim is None]
     trips = code.select(caller.get(loop.starts), caller.wide(loop.trips), word(0))
     trips = code.intrinsic("smax", trips, word(0))
-    size = code.binary("add", code.binary("udiv", trips, _MOST_CHUNKS * way.grain), 1)
-    is_small = code.binary("icmp slt", trips, way.threshold)
-    size = code.select(is_small, word(way.threshold), code.binary("mul", size, way.grain))
+    threshold, grain = _portions(caller, way)
+    size = code.binary(
+        "add", code.binary("udiv", trips, code.binary("mul", grain, _MOST_CHUNKS)), 1
+    )
+    is_small = code.binary("icmp slt", trips, threshold)
+    size = code.select(is_small, threshold, code.binary("mul", size, grain))
     chunks = code.binary("udiv", code.binary("add", trips, code.binary("sub", size, 1)), size)
     failure, results = code.stack("[2 x i64]"), code.stack(f"[{_MOST_CHUNKS * count} x i64]")
     code.store(word(_NO_CHUNK), failure)
     code.store(word(0), code.offset(failure, "i64", word(1)))
-    fields = [trips, size, results, failure, *caller.all(shared)]
+    fields = [trips, size, results, failure, *caller.all(shared), *caller.sizes.values()]
     context = code.stack(f"[{len(fields)} x i64]")
     for position, field in enumerate(fields):
         code.store(field, code.offset(context, "i64", word(position)))
@@ -196,6 +199,15 @@ def _on_threads(caller: _Function, loop: Loop, way: Way) -> list[Term]:
 
     starts = code.binary("icmp sgt", chunks, 0) if count else FALSE
     return code.repeat(starts, [word(0), *caller.all(loop.initial)], merge)[1:]
+
+
+def _portions(caller: _Function, way: Way) -> tuple[Term, Term]:
+    """The fewest iterations that are shared out, and the fewest in a chunk, at the call's sizes."""
+    code, scale = caller.code, caller.code.intrinsic("smax", caller.size(way.scale), word(1))
+    threshold, grain = (code.binary("udiv", word(x - 1), scale) for x in (way.threshold, way.grain))
+    vectors = code.binary("add", code.binary("udiv", grain, way.lanes), 1)
+    threshold = code.intrinsic("smax", code.binary("add", threshold, 1), word(2 * way.lanes))
+    return threshold, code.binary("mul", vectors, way.lanes)
 
 
 def _places_of(code: Code, results: Term, chunk: Term, count: int) -> list[Term]:
@@ -231,16 +243,23 @@ def _task(target: Target, loop: Loop, way: Way, shared: list[Value], types: list
 
 
 def define_kernel(target: Target, name: str, inputs: Sequence[Value], block: Block) -> None:
-    """`i32 name(ptr)` takes the addresses of the inputs, and then of the outputs."""
-    buffers = [*inputs, *block.results]
-    positions = {buffer: position for position, buffer in enumerate(buffers)}
+    """`i32 name(ptr)` takes the addresses of the inputs, of the sizes, and then of the outputs."""
+    positions = {buffer: position for position, buffer in enumerate(inputs)}
+    first = len(inputs) + len(target.sizes)
+    positions |= {buffer: position for position, buffer in enumerate(block.results, first)}
     body = _Function(target, list(positions))
     body.run(block)
-    function, code, addresses = body.define(), Code(target.module), Term("ptr", "%addresses")
-    pointers = {
-        x: code.load("ptr", code.offset(addresses, "ptr", word(at))) for x, at in positions.items()
+    function, entry, addresses = body.define(), ScalarWriter(target), Term("ptr", "%addresses")
+    code = entry.code
+
+    def address(position: int) -> Term:
+        return code.load("ptr", code.offset(addresses, "ptr", word(position)))
+
+    pointers = {buffer: address(position) for buffer, position in positions.items()}
+    entry.sizes = {
+        x: code.load("i64", address(at)) for at, x in enumerate(entry.sizes, len(inputs))
     }
-    status = code.call("i32", function, *pointers.values())
+    status = code.call("i32", function, *pointers.values(), *entry.sizes.values())
     checks = [node for node in block.walk() if isinstance(node, Check)]
     shown = {block.results[place] for check in checks for place in check.places}
 
@@ -248,7 +267,7 @@ def define_kernel(target: Target, name: str, inputs: Sequence[Value], block: Blo
         """A program runs on after a failed check, and must not meet stale memory."""
         for output in block.results:
             if output not in shown and output not in inputs:
-                size = word(output.size * output.dtype.itemsize)
+                size = entry.size(output.size * output.dtype.itemsize)
                 code.external(
                     "void", "llvm.memset.p0.i64", pointers[output], literal(0, "i8"), size, FALSE
                 )

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from converter.kernels.analysis.schedule import Way
 from converter.kernels.ir.graph import INT64, Block, Branch, Check, Loop, Node, Operation, Value
 from converter.kernels.llvm import arithmetic, blas
-from converter.kernels.llvm.text import Code, Module, Term, literal, type_of, word
+from converter.kernels.llvm.text import Code, Module, Term, literal, split_type, type_of, word
+from converter.sizes.dims import Dim
+from converter.sizes.polynomials import Atom, Polynomial
 
 
 @dataclass
@@ -18,6 +20,8 @@ class Target:
     module: Module
     ways: Mapping[Loop, Way]
     has_fma: bool
+    #: The sizes that stand for others. Each function takes them, after its own parameters.
+    sizes: Sequence[Atom]
 
 
 def held_type(value: Value) -> str:
@@ -32,8 +36,24 @@ class ScalarWriter:
     def __init__(self, target: Target) -> None:
         self.target, self.code = target, Code(target.module)
         self.terms: dict[Value, Term] = {}
+        self.sizes = {atom: Term("i64", f"%n{at}") for at, atom in enumerate(target.sizes)}
+
+    def size(self, size: Dim | int) -> Term:
+        return self._sum(size.terms) if isinstance(size, Dim) else word(size)
+
+    def _sum(self, polynomial: Polynomial) -> Term:
+        code, total = self.code, word(0)
+        for atoms, factor in polynomial:
+            term = word(factor)
+            for atom in atoms:
+                own = atom.parts and code.binary("udiv", *map(self._sum, atom.parts))
+                term = code.binary("mul", term, own or self.sizes[atom])
+            total = code.binary("add", total, term)
+        return total
 
     def get(self, value: Value) -> Term:
+        if value.dim is not None:
+            return self.size(value.dim)
         if value.constant is None:
             return self.terms[value]
         return literal(value.constant, type_of(value.dtype))
@@ -85,7 +105,7 @@ class ScalarWriter:
             item = code.cast("zext", self.get(node.inputs[1]), stored_type(node.inputs[1]))
             code.store(item, self.pointer(node, node.inputs[1]))
         elif name == "gemm":
-            blas.multiply(code, node, self.all(node.inputs))
+            blas.multiply(code, node, self.all(node.inputs), [*map(self.size, node.sizes)])
         elif name != "allocate":
             operands = self.all(node.inputs)
             self.terms[node.output] = arithmetic.operation(
@@ -93,8 +113,18 @@ class ScalarWriter:
             )
 
     def pointer(self, access: Operation, item: Value) -> Term:
-        position = flat_position(self.code, access, self.get)
+        position = self.flat_position(access, self.get)
         return self.code.offset(self.get(access.inputs[0]), stored_type(item), position)
+
+    def flat_position(self, access: Operation, get: Callable[[Value], Term]) -> Term:
+        if not access.starts:
+            return word(0)
+        code, position = self.code, get(access.starts[0])
+        lanes = split_type(position.type)[1]
+        for at, size in zip(access.starts[1:], access.params["shape"][1:], strict=True):
+            width = self.size(size) if lanes == 1 else code.splat(self.size(size), lanes)
+            position = code.binary("add", code.binary("mul", position, width), get(at))
+        return position
 
     def one_by_one(self, loop: Loop, first: Term, stop: Term, state: Sequence[Term]) -> list[Term]:
         code = self.code
@@ -115,12 +145,3 @@ class ScalarWriter:
         if loop.counter:
             starts = code.binary("and", starts, code.binary("icmp slt", first, stop))
         return code.repeat(starts, [first, *state], body)[1:]
-
-
-def flat_position(code: Code, access: Operation, get: Callable[[Value], Term]) -> Term:
-    if not access.starts:
-        return word(0)
-    position = get(access.starts[0])
-    for at, size in zip(access.starts[1:], access.params["shape"][1:], strict=True):
-        position = code.binary("add", code.binary("mul", position, size), get(at))
-    return position

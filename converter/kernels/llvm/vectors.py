@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from converter.kernels.analysis.schedule import Way
 from converter.kernels.ir.graph import INT64, Block, Branch, Check, Loop, Operation, Value
 from converter.kernels.llvm import arithmetic
-from converter.kernels.llvm.scalars import ScalarWriter, flat_position, held_type, stored_type
+from converter.kernels.llvm.scalars import ScalarWriter, held_type, stored_type
 from converter.kernels.llvm.text import Term, literal, split_type, suffix, vector_of, word
 
 #: None has every lane on.
@@ -94,7 +94,7 @@ class VectorWriter:
         is_private = self._strides.is_private(buffer)
         if stride is None or is_private and stride:
             return None
-        position = flat_position(self._code, access, self._scalars.get)
+        position = self._scalars.flat_position(access, self._scalars.get)
         if is_private:
             position, stride = self._code.binary("mul", position, self._lanes), 1
         return self._code.offset(self._terms[buffer], kind, position), stride
@@ -103,7 +103,9 @@ class VectorWriter:
         """The lanes that are off point to the buffer's first item."""
         code, buffer, lanes = self._code, access.inputs[0], self._lanes
         positions = (
-            flat_position(code, access, self.vector) if access.starts else steps("i64", 0, lanes)
+            self._scalars.flat_position(access, self.vector)
+            if access.starts
+            else steps("i64", 0, lanes)
         )
         if self._strides.is_private(buffer):
             positions = code.binary(
@@ -112,6 +114,10 @@ class VectorWriter:
         if mask is not None:
             positions = code.select(mask, positions, literal(0, positions.type))
         return code.offset(self._terms[buffer], kind, positions)
+
+    def _apart(self, first: Term, kind: str, stride: int) -> list[Term]:
+        code, step = self._code, self._scalars.size(stride)
+        return [code.offset(first, kind, code.binary("mul", step, at)) for at in range(self._lanes)]
 
     def _backwards(self, vector: Term) -> Term:
         return self._code.shuffled(vector, range(self._lanes)[::-1])
@@ -130,11 +136,11 @@ class VectorWriter:
                 name = f"llvm.masked.load.{suffix(kind)}.p0"
                 items = code.external(kind, name, pointer, Term("i32", "1"), mask, literal(0, kind))
             return items if stride > 0 else self._backwards(items)
-        if mask is None and 1 < stride <= _WIDEST_INTERLEAVING:
+        if mask is None and stride in range(2, _WIDEST_INTERLEAVING + 1):
             span = code.load(vector_of(item, (lanes - 1) * stride + 1), pointer)
             return code.shuffled(span, range(0, lanes * stride, stride))
         if mask is None and stride:
-            places = [code.offset(pointer, item, word(lane * stride)) for lane in range(lanes)]
+            places = self._apart(pointer, item, stride)
         else:
             pointers = self._places(node, item, mask)
             places = [code.lane(pointers, word(lane)) for lane in range(lanes)]
@@ -153,10 +159,8 @@ class VectorWriter:
             name = f"llvm.masked.store.{suffix(items.type)}.p0"
             code.external("void", name, items, pointer, Term("i32", "1"), mask)
         elif mask is None and stride:
-            for lane in range(lanes):
-                code.store(
-                    code.lane(items, word(lane)), code.offset(pointer, item, word(lane * stride))
-                )
+            for lane, place in enumerate(self._apart(pointer, item, stride)):
+                code.store(code.lane(items, word(lane)), place)
         else:
             places = self._places(node, item, None)
             name = f"llvm.masked.scatter.{suffix(items.type)}.{suffix(places.type)}"

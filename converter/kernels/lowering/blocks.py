@@ -74,6 +74,8 @@ class Lowering:
             return Uniform(
                 items.constant(self._build, value.constant, value.dtype), (), value.dtype
             )
+        if value.dim is not None:
+            return Uniform(value, (), value.dtype)
         return self.memory.arrays[value] if value.size else loops.zero(self._build, value)
 
     def _scalar(self, value: Value) -> Value:

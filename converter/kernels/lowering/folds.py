@@ -15,6 +15,7 @@ from converter.kernels.lowering import halves, items, loops
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, reshaped
 from converter.kernels.lowering.recipes import Recipe
 from converter.kernels.passes.narrowing import narrowed
+from converter.sizes import dims
 
 COMBINED_BY = {
     **{f"reduce_{name}": name for name in ("and", "max", "min", "or", "xor")},
@@ -47,17 +48,17 @@ class Fold:
         """That of the running value."""
         dtype = self.result.dtype
         if self.name == "add" and dtype in (FLOAT32, np.complex64):
-            is_long = math.prod(self.shape) > _LONGEST_NARROW_SUM
+            is_long = dims.highest(math.prod(self.shape)) > _LONGEST_NARROW_SUM
             return np.result_type(dtype, FLOAT64) if is_long else dtype
         return FLOAT32 if dtype == halves.HALF else dtype
 
     @property
     def is_by_rows(self) -> bool:
         """Whether to add whole rows to the result, in the order of memory."""
-        is_large = self.result.size * math.prod(self.shape) > _LARGEST_BY_COLUMNS
+        is_large = dims.usual(self.result.size * math.prod(self.shape)) > _LARGEST_BY_COLUMNS
         is_plain = self.dtype == self.result.dtype and len(self.result.shape) == 1
         is_plain &= not any(source.has_positions for source in self.sources)
-        return self.goes_across and is_large and is_plain and self.result.size >= 64
+        return self.goes_across and is_large and is_plain and dims.usual(self.result.size) >= 64
 
     def start(self, build: Builder) -> Value:
         number = 0 if self.name == "add" else identity(self.name, self.dtype)
@@ -89,7 +90,8 @@ class Fold:
     def add_rows(self, build: Builder, target: Stored) -> None:
         """In strips, which stay in the cache and can go to different threads."""
         size, depth, start = target.size, build.depth, self.start(build)
-        width = 16 * math.ceil(size / math.ceil(size / _STRIP / 2) / 2 / 16)
+        usual = dims.usual(size)
+        width = 16 * math.ceil(usual / math.ceil(usual / _STRIP / 2) / 2 / 16)
 
         def strip(number: Value, _: list[Value]) -> list[Value]:
             first = build.times(number, width)
@@ -111,7 +113,7 @@ class Fold:
             loops.each(build, self.shape, row)
             return []
 
-        build.place(build.repeat(math.ceil(size / width), [], strip))
+        build.place(build.repeat((size + width - 1) // width, [], strip))
 
 
 def merged(count: int, *parts: tuple[Sequence[int], Index]) -> list[Value]:

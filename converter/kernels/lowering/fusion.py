@@ -10,6 +10,7 @@ from converter.kernels.ir.graph import Block, Loop, Node, Operation, Value, unif
 from converter.kernels.ir.operations import ELEMENTWISE, FROM_C
 from converter.kernels.lowering.folds import FOLDS, SEARCHES
 from converter.kernels.lowering.recipes import RECIPES
+from converter.sizes import dims
 
 #: So much work for each item is cheaper to do twice than to store.
 _CHEAP = 2
@@ -60,6 +61,10 @@ def worth_storing(block: Block) -> set[Value]:
     return stored
 
 
+def _items(array: Value) -> int:
+    return dims.usual(array.size)
+
+
 def _is_recipe(node: Operation) -> bool:
     is_lazy = node.name in RECIPES or node.name in FOLDS or node.name in SEARCHES
     return is_lazy and node.output.size > 1
@@ -80,7 +85,7 @@ def _rearranges_trimmed(node: Operation) -> bool:
 def _own_cost(node: Operation) -> int:
     if _is_of_positions(node.output):
         return 0
-    if node.name.startswith("reduce_") and node.inputs[0].size <= _CHEAP * node.output.size:
+    if node.name.startswith("reduce_") and _items(node.inputs[0]) <= _CHEAP * _items(node.output):
         return 1
     if node.name in _COSTLY or node.name in ("abs", "mul") and node.inputs[0].dtype.kind == "c":
         return 8
@@ -114,7 +119,7 @@ def _comes_back(node: Node, value: Value) -> bool:
         other = right if value is left else left
         return len(other.shape) > len(summed) + len(batch)
     spreads = node.name in ELEMENTWISE or node.name in ("broadcast", "gather")
-    return node.name in SEARCHES or spreads and node.output.size > value.size
+    return node.name in SEARCHES or spreads and _items(node.output) > _items(value)
 
 
 def _is_repeated_row(node: Operation, users: list[Node | None], block: Block) -> bool:
@@ -124,6 +129,6 @@ def _is_repeated_row(node: Operation, users: list[Node | None], block: Block) ->
     return any(
         isinstance(user, Operation)
         and user.name == "broadcast"
-        and user.output.size >= _OFTEN * node.output.size
+        and _items(user.output) >= _OFTEN * _items(node.output)
         for user in users
     )

@@ -8,10 +8,19 @@ from collections.abc import Callable, Sequence
 from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.facts import inequalities
-from converter.kernels.ir.graph import Operation, Shape, Value, behind, operations_in, prune
+from converter.kernels.ir.graph import (
+    Operation,
+    Shape,
+    Value,
+    behind,
+    form_of_size,
+    operations_in,
+    prune,
+)
 from converter.kernels.lowering import items
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, Uniform, flat_position
 from converter.kernels.passes.narrowing import Literal, guard_of_change, narrowed, tamed
+from converter.sizes import dims
 
 #: So many items are written out one by one.
 _MOST_UNROLLED = 4
@@ -26,7 +35,7 @@ def fold(build: Builder, shape: Shape, state: Sequence[Value], step: Step) -> li
     def from_axis(index: Index, reals: list[Value]) -> list[Value]:
         if not (rest := shape[len(index) :]):
             return items.parts(step(index, items.joined(build, reals, dtypes)))
-        if rest[0] == 1 or math.prod(rest) <= _MOST_UNROLLED:
+        if rest[0] == 1 or dims.usual(math.prod(rest)) <= _MOST_UNROLLED:
             for position in range(rest[0]):
                 reals = from_axis([*index, build.index(position)], reals)
             return reals
@@ -228,7 +237,7 @@ class Window:
         for at, own, (start, size, position) in zip(read, place, spans, strict=True):
             offset = at.form - start.form
             of_axis = [x for x in bounds if [i for i in index if x.factor_of(i)] == [position]]
-            there = [offset, offset * -1 + size - 1]
+            there = [offset, form_of_size(size - 1) - offset]
             there += [form.substituted(position, offset) for form in of_axis]
             if any(proves(form * -1 - 1) for form in there):
                 return True

@@ -8,6 +8,7 @@ from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import Block, Branch, Loop, Node, Operation, Value
 from converter.kernels.lowering import loops
 from converter.kernels.lowering.arrays import Array, Stored
+from converter.sizes import dims
 
 _IN_PLACE = frozenset({"write", "reshape", "trim"})
 
@@ -182,7 +183,9 @@ class Memory:
         """Homes that can each take the next one's buffer. The last takes a spare or the first's."""
         for first in pending:
             chain, home = dict[Value, Value](), first
-            while home in pending and home not in chain and home.size >= _FEWEST_ROTATED:
+            while (
+                home in pending and home not in chain and dims.usual(home.size) >= _FEWEST_ROTATED
+            ):
                 array = pending[home]
                 if not isinstance(array, Stored):
                     break

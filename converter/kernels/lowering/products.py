@@ -8,6 +8,7 @@ from collections.abc import Callable
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import Operation, Value
 from converter.kernels.lowering.arrays import Array, Stored, transposed
+from converter.sizes import dims
 
 _FEWEST_ROWS, _FEWEST_TERMS = 8, 20**3
 #: BLAS takes sizes as 32-bit integers.
@@ -32,9 +33,9 @@ def is_large_product(node: Operation) -> bool:
     (_, rows, depth), columns = _sizes(node, 0), _sizes(node, 1)[1]
     return (
         all(value.dtype == node.output.dtype for value in node.inputs)
-        and min(rows, columns, depth) >= _FEWEST_ROWS
-        and rows * columns * depth >= _FEWEST_TERMS
-        and max(rows, columns, depth) <= _LARGEST_SIDE
+        and min(map(dims.usual, (rows, columns, depth))) >= _FEWEST_ROWS
+        and dims.usual(rows * columns * depth) >= _FEWEST_TERMS
+        and all(side <= _LARGEST_SIDE for side in (rows, columns, depth))
     )
 
 

@@ -11,6 +11,7 @@ from converter.kernels.ir.graph import Operation, Value
 from converter.kernels.ir.operations import ELEMENTWISE
 from converter.kernels.lowering import items
 from converter.kernels.lowering.arrays import Array, Computed, Index, Uniform, reshaped, transposed
+from converter.sizes import dims
 
 Recipe = Callable[[Builder, Operation, list[Array]], Array]
 
@@ -119,7 +120,7 @@ def _joined(build: Builder, node: Operation, operands: list[Array]) -> Array:
     def item(index: Index) -> Value:
         at, found = index[axis], None
         for piece, start, stop in zip(pieces, starts, starts[1:], strict=False):
-            if at.high >= start and at.low < stop:
+            if at.high >= dims.lowest(start) and at.low < dims.highest(stop):
                 inside = start_within(build, build.plus(at, -start), stop - start - 1)
                 own = piece.item([*index[:axis], inside, *index[axis + 1 :]])
                 is_reached = build.apply("le", build.index(start), at)
@@ -165,7 +166,7 @@ def indexed_place(
         start = start_within(build, given, extent - size)
         place.append(build.apply("add", start, offsets.get(axis, build.index(0))))
         tests.append(build.apply("le", build.constant(0, given.dtype), given))
-        if given.high > extent - size:
+        if given.high > dims.lowest(extent - size):
             tests.append(build.apply("le", given, build.constant(extent - size, given.dtype)))
     return place, build.all_of(tests)
 

@@ -5,7 +5,16 @@ from __future__ import annotations
 import math
 
 from converter.kernels.ir.affine import Affine
-from converter.kernels.ir.graph import Block, Loop, Node, Operation, Value, literals, users_in
+from converter.kernels.ir.graph import (
+    Block,
+    Loop,
+    Node,
+    Operation,
+    Value,
+    form_of_size,
+    literals,
+    users_in,
+)
 
 
 def without_dead_work(block: Block) -> Block:
@@ -57,14 +66,13 @@ def _overwrites(node: Node, buffer: Value) -> bool:
 
 
 def _covers(node: Node, buffer: Value, around: list[Loop]) -> bool:
-    if isinstance(node, Loop) and node.runs_to_the_end and node.trips.constant is not None:
+    if isinstance(node, Loop) and node.runs_to_the_end and node.trips.low > 0:
         return any(_covers(inner, buffer, [*around, node]) for inner in node.body.nodes)
     if not (isinstance(node, Operation) and node.name == "store" and node.inputs[0] is buffer):
         return False
-    extents = {Affine.of(loop.counter): loop.trips.low for loop in around if loop.counter}
+    trips = {Affine.of(loop.counter): loop.trips.form for loop in around if loop.counter}
     shape = node.params["shape"]
-    return (
-        math.prod(shape) == buffer.size
-        and all(extents.values())
-        and all(extents.pop(at.form, 0) == n for at, n in zip(node.starts, shape, strict=True))
+    return math.prod(shape) == buffer.size and all(
+        trips.pop(at.form, None) == form_of_size(n)
+        for at, n in zip(node.starts, shape, strict=True)
     )

@@ -13,16 +13,14 @@ from converter.kernels.ir.graph import (
     writes_behind,
 )
 from converter.kernels.ir.operations import INLINE, LAYOUT
-from converter.kernels.ir.simplifying import LARGEST_HELD
+from converter.kernels.ir.simplifying import is_held
+from converter.sizes import dims
 
 
 def work_of(node: Operation) -> int:
     """How many elements an operation goes through."""
-    if node.name in ("read", "write"):
-        return node.inputs[1].size if node.name == "write" else node.output.size
-    if node.name == "gather":
-        return node.output.size
-    return max(value.size for value in (*node.inputs, *node.outputs))
+    values = node.outputs if node.name in ("read", "gather") else [*node.inputs, *node.outputs]
+    return max(dims.usual(x.size) for x in (node.inputs[1:2] if node.name == "write" else values))
 
 
 def flattened(build: Builder, branch: Branch, budget: int) -> list[Value] | None:
@@ -40,7 +38,7 @@ def flattened(build: Builder, branch: Branch, budget: int) -> list[Value] | None
             continue
         if array is writes_behind(second, depth)[0] and array not in arrays.values():
             arrays[slot] = array
-        elif first.size > LARGEST_HELD:
+        elif not is_held(first):
             return None
     test = branch.inputs[0]
     firsts = _Guarded(build, test, then, list(arrays), {}).block(then)

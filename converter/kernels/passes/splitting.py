@@ -180,12 +180,16 @@ def _plain_source(value: Value) -> Value | None:
         pair = parts[0].made_by("lt")
         return parts[1] if pair and pair[0] is parts[1] and pair[1].equals(0) else None
     if parts := value.made_by("rem"):
-        return parts[0] if parts[0].high < parts[1].low + _EDGE else None
+        return parts[0] if _is_at_most_an_edge_above(*parts) else None
     if parts := value.made_by("max"):
         return parts[0] if parts[1].equals(0) else None
     parts = value.made_by("min")
-    is_clamp = parts and parts[1].constant is not None and parts[0].low >= 0
+    is_clamp = parts and parts[1].form.in_sizes() is not None and parts[0].low >= 0
     return parts[0] if is_clamp else None
+
+
+def _is_at_most_an_edge_above(value: Value, limit: Value) -> bool:
+    return min(value.high - limit.low, (value.form - limit.form).highest()) < _EDGE
 
 
 def _in_the_usual_case(form: Affine, depth: int) -> Affine:

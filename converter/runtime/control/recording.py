@@ -149,6 +149,8 @@ def _require_deliberate(error: Exception, where: Location) -> None:
     """Any other error may come from tracing a path that the program never takes."""
     backends, raised_at = state.session.backends, failures.raised_at(error) or where
     is_in_loop = any(is_loop for _, is_loop in _boundaries()[:-1])
+    if failures.may_be_due_to_sizes(error) and not checks.is_deliberate(error):
+        raise failures.raised_in_block(error, backends, where) from error
     if isinstance(error, LookupError | ZeroDivisionError) and catching.can_stop(error):
         checks.deliberately(error, raised_at)
     elif is_in_loop and failures.caused_by_staging(error, backends) is None:

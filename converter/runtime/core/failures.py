@@ -19,6 +19,7 @@ unconverted: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionar
 _INTERNAL_CLASS = re.compile(
     r"'(\w+Tracer|FakeTensor|FunctionalTensor|SymbolicTensor|Number|OneOf|Text)'"
 )
+_WITH_SIZES = "jax.", "numpy.", "converter.frameworks.", "converter.runtime.library.numpy."
 _NEEDED_BY = "_converter_needed_by"
 
 
@@ -34,7 +35,21 @@ def caused_by_staging(error: BaseException, backends: Backends) -> StagingError 
             )
     if any(backend.is_tracer_error(error) for backend in backends.all()):
         return StagingError(_needs_contents(error), raised_at(error))
+    if may_be_due_to_sizes(error):
+        return StagingError(
+            f"This needs the sizes of its arrays: {_summary(error)}", raised_at(error)
+        )
     return None
+
+
+def may_be_due_to_sizes(error: BaseException) -> bool:
+    """If so, a trace for the call's own sizes must show whether Python raises it too."""
+    if state.session.region is None:
+        return False
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+    return isinstance(error, TypeError) or any(name.startswith(_WITH_SIZES) for name in modules)
 
 
 def refusal_for(error: BaseException, backends: Backends) -> StagingError | None:

@@ -7,8 +7,7 @@ others. Such a trace is thrown away.
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from converter.errors import StagingError, clear_pending_error
@@ -32,14 +31,14 @@ class _Origin(NamedTuple):
 
 
 class NumberArguments:
-    def __init__(self, arguments: Iterable[tuple[str, object, object]]) -> None:
-        """Takes the label, the stand-in and the value of each."""
-        self._origins = {
-            id(number): _Origin(number, frozenset({label}), itertools.repeat(value).__next__)
-            for label, number, value in arguments
-        }
+    def __init__(self) -> None:
+        self._origins: dict[int, _Origin] = {}
         self.needed: frozenset[str] = frozenset()
         self._is_retrying = False
+
+    def add(self, number: object, value: object, *labels: str) -> None:
+        """An argument's stand-in, or with no label a size, which may take part in arithmetic."""
+        self._origins[id(number)] = _Origin(number, frozenset(labels), lambda: value)
 
     def note(self, function: Any, operands: Sequence[object], result: object) -> None:
         """`result` comes from the arguments if it is arithmetic on them and on constants."""

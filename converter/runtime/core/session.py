@@ -15,6 +15,7 @@ from converter.backends.registry import Backends
 from converter.errors import Location
 from converter.options import DEFAULT, Options
 from converter.runtime.core.number_arguments import NumberArguments
+from converter.sizes.regions import Region
 
 T = TypeVar("T")
 
@@ -46,6 +47,8 @@ class Session:
     growing_sizes: frozenset[Location | None] | None = None
     #: The numbers that `function` has traced, though it knows their values.
     number_arguments: NumberArguments | None = None
+    #: The sizes that this trace serves, if there are many.
+    region: Region | None = None
     #: The lines at which `function` has seen the first guess of a type fail.
     reversed_guesses: frozenset[Location] = frozenset()
     #: Gives what a staged `print` writes to in place of its file.

@@ -16,8 +16,9 @@ from converter.errors import StagingError
 from converter.runtime.core import conditions
 from converter.runtime.core.session import state
 from converter.runtime.values import aliases
-from converter.runtime.values.number import affine, numbers
+from converter.runtime.values.number import affine, numbers, sized
 from converter.runtime.values.number.numbers import cast_to_python, is_numeric
+from converter.sizes import dims
 from converter.state import log
 from converter.state.markers import Record
 
@@ -74,6 +75,8 @@ class Rows(Record):
             return max(self.length - count, 0)
         if self.length is None:
             return None
+        if dims.is_whole(size := sized.known(self.length)):
+            return sized.for_user(max(size - count, 0))
         affine.note(operator.sub, [self.length, count], shorter := self.length - count)
         return shorter
 
@@ -102,6 +105,10 @@ class Range(Rows):
         return [self]
 
     def value_at(self, index: Any) -> Any:
+        if type(index) is int and all(
+            map(dims.is_whole, ends := sized.known([self.start, self.step]))
+        ):
+            return sized.for_user(ends[0] + index * ends[1])
         offset = index if type(self.step) is int and self.step == 1 else index * self.step
         is_from_zero = type(self.start) is int and self.start == 0
         return offset if is_from_zero else self.start + offset
@@ -118,6 +125,10 @@ class Range(Rows):
         return Range(self.backend, start, self.step, self._shortened(count), self.stop)
 
     def reversed(self) -> Range:
+        start, step, length = parts = sized.known([self.start, self.step, self.length])
+        if all(map(dims.is_whole, parts)):
+            start, step = sized.for_user((start + (length - 1) * step, -step))
+            return Range(self.backend, start, step, self.length)
         return Range(self.backend, self.value_at(self.length - 1), -self.step, self.length)
 
     def __iter__(self) -> Iterator[Any]:
@@ -134,7 +145,7 @@ class Array(Rows):
     def of(backend: Backend, array: Any) -> Array:
         if backend.type_of(array).shape == ():
             raise TypeError("iteration over a 0-d array")
-        return Array(backend, array, backend.length(array))
+        return Array(backend, array, sized.for_user(backend.length(array)))
 
     def columns(self) -> list[Range | Array]:
         return [self]
@@ -168,12 +179,14 @@ class Zip(Rows):
     @staticmethod
     def of(backend: Backend, parts: list[Rows]) -> Zip:
         lengths = [part.length for part in parts if part.length is not None]
-        if all(type(length) is int for length in lengths):
-            return Zip(tuple(parts), min(lengths, default=None))
+        if all(map(dims.is_whole, sizes := sized.known(lengths))):
+            return Zip(tuple(parts), sized.for_user(min(sizes, default=None)))
         staged = [cast_to_python(backend, length, int) for length in lengths]
         least = functools.reduce(functools.partial(backend.apply, "minimum"), staged)
         highest = [most for length in lengths if (most := affine.bounds(length)[1]) is not None]
-        return Zip(tuple(parts), affine.bounded(least, None, min(highest, default=None)))
+        return Zip(
+            tuple(parts), affine.bounded(least, None, dims.least(highest) if highest else None)
+        )
 
     def lengths_now(self) -> list[Any]:
         return [length for part in self.parts for length in part.lengths_now()]
@@ -227,13 +240,13 @@ class Cursor:
         return self
 
     def __next__(self) -> Any:
-        if self.position is None or type(self._rows.length) is not int:
+        if self.position is None or not dims.is_whole(length := sized.known(self._rows.length)):
             raise StagingError(
                 "The number of items here is traced, so only a `for` statement, or the first "
                 "`for` of a generator expression in `sum`, `any`, `all`, `min`, `max` or `next`, "
                 "can run over them. Write a `for` loop that updates an accumulator or an array."
             )
-        if self.position >= self._rows.length:
+        if self.position >= int(length):
             raise StopIteration
         self.position += 1
         return self._rows.at(self.position - 1)

@@ -21,6 +21,7 @@ from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.checks.marks import marked
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.versions import ClosedJaxpr, Jaxpr
+from converter.sizes import dims
 
 #: Items of one array in an error. A loop carries them, at a cost in each iteration.
 _MOST_SHOWN = 64
@@ -123,7 +124,7 @@ def _can_be_shown(value: Any) -> bool:
     """A value that the failing block itself made has gone with its trace."""
     if versions.has_escaped(value) or not isinstance(value, jax.Array):
         return False
-    is_small = all(type(size) is int for size in value.shape) and value.size <= _MOST_SHOWN
+    is_small = all(map(dims.is_whole, value.shape)) and value.size <= _MOST_SHOWN
     return is_small and not jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended)
 
 

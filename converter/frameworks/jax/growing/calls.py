@@ -35,6 +35,8 @@ from converter.runtime.values.growing import arrays, lengths
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.growing.lengths import Size
 from converter.runtime.values.kinds import Staged
+from converter.sizes import dims
+from converter.sizes.dims import Dim
 
 #: Up to this capacity, a function that has no rule is traced once for each length.
 _MOST_VARIANTS = 16
@@ -129,7 +131,7 @@ def _partitions(groups: list[_Group]) -> Iterator[list[_Group]]:
 
 def _joined(groups: Sequence[_Group]) -> _Group:
     members = [member for group in groups for member in group.members]
-    return _Group(members, min(group.most for group in groups))
+    return _Group(members, dims.least(group.most for group in groups))
 
 
 class _Call:
@@ -212,23 +214,29 @@ class _Call:
             given[0].scope if given else None,
         )
         symbols = {id(n): s for g, s in zip(groups, sizes.symbols, strict=True) for n in g.members}
-        shapes = [tuple(symbols.get(id(n), n) for n in array.shape) for array in self._padded]
+        arrays_given = [leaf for leaf in self._leaves if _has_symbols(leaf)]
+
+        def symbol_for(size: Any) -> Any:
+            return symbols[id(size)] if id(size) in symbols else sizes.symbol_for(size)
+
+        shapes = [tuple(map(symbol_for, array.shape)) for array in arrays_given]
+        contents = [arrays.parts_of(array)[0] for array in arrays_given]
         outputs: list[Any] = []
 
         def symbolic(*placeholders: Any) -> list[Any]:
             remaining = iter(placeholders)
 
             def argument(leaf: Any) -> Any:
-                if isinstance(leaf, Padded):
+                if _has_symbols(leaf):
                     return next(remaining)
-                return symbols.get(id(leaf.length if type(leaf) is Size else leaf), leaf)
+                return symbol_for(leaf.length if type(leaf) is Size else leaf)
 
             outputs.extend(jax.tree.flatten(self._function(*map(argument, self._leaves))))
             return [leaf for leaf in outputs[0] if isinstance(leaf, jax.core.Tracer)]
 
         abstract = [
-            jax.ShapeDtypeStruct(shape, array.dtype, weak_type=jax.typeof(array.values).weak_type)
-            for array, shape in zip(self._padded, shapes, strict=True)
+            jax.ShapeDtypeStruct(shape, array.dtype, weak_type=jax.typeof(array).weak_type)
+            for array, shape in zip(contents, shapes, strict=True)
         ]
         with setting(_depth, _depth.get() + 1), jax.check_tracer_leaks(False):
             jaxpr = jax.make_jaxpr(symbolic)(*abstract)
@@ -236,8 +244,8 @@ class _Call:
         def run() -> _Result:
             if least and jaxpr.effects:
                 raise Unsupported("its prints or checks")
-            pairs = zip(self._padded, shapes, strict=True)
-            values = [resized(array.values, sizes.padded_shape(shape)) for array, shape in pairs]
+            pairs = zip(contents, shapes, strict=True)
+            values = [resized(array, sizes.padded_shape(shape)) for array, shape in pairs]
             results = zip(equations.run(jaxpr, sizes, *values), jaxpr.out_avals, strict=True)
             return _Result(
                 outputs[1].unflatten(self._outputs(outputs[0], results, sizes, groups)),
@@ -272,7 +280,7 @@ class _Call:
             if not isinstance(leaf, jax.core.Tracer):
                 if _hides_tracers(leaf):
                     raise Unsupported(f"its result, a {type(leaf).__name__}")
-                yield length_of(leaf) if sizes.are_in(leaf) else leaf
+                yield length_of(leaf) if sizes.are_in(leaf) else sizes.value(leaf)
                 continue
             values, kind = next(results)
             traced = [*filter(sizes.are_in, kind.shape)]
@@ -358,8 +366,8 @@ class _Call:
         shape = [*map(max, sides[0].shape, sides[1].shape)]
 
         def length_of(one: Any, other: Any, most: int) -> Any:
-            if one is other or type(one) is int and type(other) is int and one == other:
-                return None if type(one) is int else one
+            if one is other or dims.is_whole(one) and dims.is_whole(other) and one == other:
+                return None if dims.is_whole(one) else one
             if other is length and type(one) is int and one == size:
                 return length
             return lengths.noted(self._backend, jnp.where(test, one, other), most)
@@ -372,4 +380,9 @@ class _Call:
 
 
 def _static_sizes(leaf: Any) -> list[int]:
-    return [size for size in getattr(leaf, "shape", ()) if type(size) is int]
+    return [size for size in getattr(leaf, "shape", ()) if dims.is_whole(size)]
+
+
+def _has_symbols(leaf: Any) -> bool:
+    is_traced = isinstance(leaf, jax.core.Tracer)
+    return isinstance(leaf, Padded) or is_traced and Dim in map(type, leaf.shape)

@@ -16,6 +16,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from converter.frameworks.jax import types
+from converter.sizes import polynomials
+from converter.sizes.dims import Dim
+from converter.sizes.polynomials import Atom
 
 _SCOPE = jax.export.SymbolicScope()
 
@@ -114,20 +117,41 @@ class Dimensions:
         self._pattern = re.compile(rf"\blength{depth}_\d")
         self._names = [f"length{depth}_{number}" for number in range(len(lengths))]
         self.lengths, self._capacities, self._least = lengths, capacities, least
-        variables = jax.export.symbolic_shape(",".join(self._names), scope=scope or _SCOPE)
+        self._scope, self._prefix = scope or _SCOPE, f"whole{depth}_"
+        #: JAX cannot mix its sizes with ours, so it gets a variable for each of a call's.
+        self._wholes: dict[str, Any] = {}
+        variables = jax.export.symbolic_shape(",".join(self._names), scope=self._scope)
         # JAX takes each variable to be 1 or more.
         self.symbols = [variable + (least - 1) for variable in variables]
 
     def are_in(self, size: object) -> bool:
         return is_symbolic(size) and bool(self._pattern.search(str(size)))
 
+    def is_own(self, size: object) -> bool:
+        return self.are_in(size) or is_symbolic(size) and self._prefix in str(size)
+
+    def symbol_for(self, size: Any) -> Any:
+        if type(size) is not Dim:
+            return size
+
+        def of_variable(atom: Atom) -> Any:
+            name = f"{self._prefix}{size.region.variables.index(atom)}_{atom.low}"
+            self._wholes[name] = Dim(size.region, polynomials.of_atom(atom)) - (atom.low - 1)
+            return jax.export.symbolic_shape(name, scope=self._scope)[0] + (atom.low - 1)
+
+        return polynomials.evaluated(size.terms, of_variable)
+
     def _variables(self, lengths: Sequence[Any]) -> dict[str, Any]:
-        return {name: n + (1 - self._least) for name, n in zip(self._names, lengths, strict=True)}
+        pairs = zip(self._names, lengths, strict=True)
+        return self._wholes | {name: n + (1 - self._least) for name, n in pairs}
+
+    def _whole(self, size: Any) -> Any:
+        return _evaluate(size, _ON_INTS | self._wholes) if self.is_own(size) else size
 
     def value(self, size: Any) -> Any:
         """What `size` is when the program runs."""
         if not self.are_in(size):
-            return size
+            return self._whole(size)
         lengths = [jnp.maximum(n, self._least) if self._least else n for n in self.lengths]
         for symbol, length in zip(self.symbols, lengths, strict=True):
             if size == symbol:
@@ -136,7 +160,7 @@ class Dimensions:
 
     def capacity(self, size: Any) -> Any:
         if not self.are_in(size):
-            return size
+            return self._whole(size)
         ranges = [_Interval(self._least, capacity) for capacity in self._capacities]
         return max(_interval(_evaluate(size, {**_ON_INTERVALS, **self._variables(ranges)})).high, 0)
 

@@ -80,7 +80,7 @@ def run(jaxpr: Any, sizes: Dimensions, *arguments: Any) -> list[Any]:
 def _results(sizes: Dimensions, equation: Any, operands: list[Any]) -> Sequence[Any]:
     step = PaddedEquation(equation, operands, sizes)
     are_several = equation.primitive.multiple_results
-    if not any(sizes.are_in(size) for each in jaxprs.walk(equation) for size in _sizes_in(each)):
+    if not any(sizes.is_own(size) for each in jaxprs.walk(equation) for size in _sizes_in(each)):
         result = step.bind(*step.operands)
         return list(result) if are_several else [result]
     if step.name not in _RULES:

@@ -14,6 +14,7 @@ from converter.frameworks.jax.growing.dimensions import masked, taken
 from converter.runtime.core import checks
 from converter.runtime.values.growing import arrays, lengths
 from converter.runtime.values.growing.arrays import Padded
+from converter.sizes import dims
 
 
 def is_traced(backend: Backend, value: Any) -> bool:
@@ -31,14 +32,14 @@ def nonzero(backend: Backend, a: Any) -> tuple[Any, ...]:
     if not a.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed.")
     values, own = arrays.parts_of(a)
-    if type(values.size) is not int:
+    if not dims.is_whole(values.size):
         raise arrays.refusal("this mask", "an axis of symbolic size")
     mask = masked(types.unsharded(values).astype(bool), own)
     count = lengths.noted(backend, mask.sum(), mask.size, "nonzero", a)
     flat = routines.true_positions(mask.ravel(), count)
     places = [flat]
     for size in mask.shape[:0:-1]:
-        divisor = flat.dtype.type(max(size, 1))
+        divisor = jnp.asarray(max(size, 1), flat.dtype)
         places[:1] = jax.lax.div(places[0], divisor), jax.lax.rem(places[0], divisor)
     return tuple(arrays.of(backend, at, [count]) for at in places)
 
@@ -205,7 +206,7 @@ def arange(
     length = jnp.maximum(jnp.asarray(count).astype(int), 0)
     if type(start) is int and type(step) is int and step > 0:
         if is_whole and (highest := lengths.most_of(stop)) is not None:
-            length = lengths.noted(backend, length, len(range(start, highest, step)))
+            length = lengths.noted(backend, length, dims.count(start, highest, step))
     return arrays.Computed(backend, length, value_at, "`arange`")
 
 

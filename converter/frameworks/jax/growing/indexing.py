@@ -19,6 +19,7 @@ from converter.frameworks.jax.growing.trims import trimmed
 from converter.runtime.core import checks
 from converter.runtime.values.growing import arrays, lengths
 from converter.runtime.values.growing.arrays import Padded
+from converter.sizes import dims
 
 _ALL = slice(None)
 
@@ -170,7 +171,7 @@ class Subscript:
             not cuts
             or is_short
             and not is_ragged
-            or any(type(array.shape[axis]) is not int for axis in cuts)
+            or any(not dims.is_whole(array.shape[axis]) for axis in cuts)
         ):
             return None
         index = tuple(_ALL if axis in cuts else part for axis, part in parts)
@@ -186,7 +187,7 @@ class Subscript:
             span = lengths.span_of(backend, part, size, size)
             ranks, remainders = jnp.divmod(jnp.arange(size) - span.start, span.step)
             is_chosen = (remainders == 0) & (ranks >= 0) & (ranks < span.length)
-            masks.append(is_chosen.reshape(-1, *[1] * later[axis]))
+            masks.append(is_chosen.reshape(size, *[1] * later[axis]))
             if at >= 0 and (own[at] is not None or values.shape[at] != 1):
                 count = values.shape[at] if own[at] is None else own[at]
                 if lengths.origin_of(count) != lengths.origin_of(span.length):
@@ -231,7 +232,7 @@ def _gathered(array: Any, index: Any) -> Any:
 def cut(backend: Backend, array: Any, axis: int, part: slice) -> Any:
     """`array` sliced along one axis."""
     values, own = arrays.parts_of(array)
-    if type(values.shape[axis]) is not int:
+    if not dims.is_whole(values.shape[axis]):
         raise arrays.refusal("this slice", "an axis of symbolic size")
     span = lengths.span_of(backend, part, array.shape[axis], values.shape[axis])
     if all(type(n) is int for n in (span.start, span.step)) and (span.start, span.step) == (0, 1):
@@ -252,7 +253,7 @@ def _keeps_window(part: slice, array: Any, axis: int, span: lengths.Span) -> boo
     """Whether a slice of a full window fills its own capacity."""
     if any(isinstance(bound, jax.core.Tracer) for bound in (part.start, part.stop, part.step)):
         return span.is_window
-    return len(range(array.values.shape[axis])[part]) == span.most
+    return bool(dims.span(array.values.shape[axis], part)[2] == span.most)
 
 
 class Updater:

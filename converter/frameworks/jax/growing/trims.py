@@ -9,6 +9,7 @@ import jax
 from jax.interpreters import ad, batching
 
 from converter.frameworks.jax import jaxprs, versions
+from converter.sizes import dims
 
 TRIM = jaxprs.identity("trim")
 
@@ -18,7 +19,7 @@ def trimmed(values: Any, lengths: Sequence[Any]) -> Any:
     axes = tuple(at for at, length in enumerate(lengths) if isinstance(length, jax.core.Tracer))
     if not axes or not isinstance(values, jax.core.Tracer) or versions.is_in_kernel():
         return values
-    if any(type(size) is not int for size in values.shape):
+    if not all(map(dims.is_whole, values.shape)):
         return values
     return TRIM.bind(values, *(lengths[axis] for axis in axes), axes=axes)
 

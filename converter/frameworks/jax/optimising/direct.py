@@ -3,21 +3,50 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from converter.frameworks.jax.checks.reporting import raise_now
-from converter.frameworks.jax.optimising.graphs import Source
+from converter.frameworks.jax.optimising.graphs import Graph, Source
 from converter.frameworks.jax.optimising.nests import is_plain, obstacle_on_this_machine
 from converter.frameworks.jax.optimising.policy import Policy
 from converter.kernels.cpu import objects
 from converter.kernels.cpu.calling import BoundCall, Loaded, Report, Type
 from converter.kernels.kernel import Kernel
 from converter.kernels.lowering.blocks import can_hold
+from converter.sizes.calls import CallSizes
 
 
-def call_of(source: Source, written: Mapping[int, int]) -> BoundCall | None:
+class Call:
+    """A kernel, which is bound to the shapes of each call."""
+
+    def __init__(
+        self, kernel: Kernel, graph: Graph, sizes: CallSizes, report: Report | None
+    ) -> None:
+        self._loaded, self._report, self._count = Loaded(kernel), report, len(graph.inputs)
+        self._constants = [np.array(constant, order="C") for constant in graph.constants.values()]
+        values = [*graph.inputs, *graph.block.results]
+        self._dtypes = [value.dtype for value in values]
+        self._shapes_in = sizes.function_for([value.shape for value in values])
+        self._sizes = len(kernel.sizes)
+        self._latest: tuple[object, BoundCall] | None = None
+
+    def bound(self, inputs: Sequence[Any]) -> BoundCall:
+        shapes, latest = self._shapes_in(inputs), self._latest
+        if latest is None or latest[0] != shapes:
+            types, count = list(map(Type, shapes, self._dtypes)), self._count
+            constants = [*self._constants, *shapes[-1][: self._sizes]]
+            call = BoundCall(self._loaded, types[:count], constants, types[count:], self._report)
+            latest = self._latest = shapes, call
+        return latest[1]
+
+    def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        return self.bound(inputs)(inputs)
+
+
+def call_of(source: Source, written: Mapping[int, int], sizes: CallSizes) -> Call | None:
     """`written` gives, for some inputs, the output that is to replace each."""
     if obstacle_on_this_machine() or not objects.are_as_assumed() or not is_plain(source.program):
         return None
@@ -33,10 +62,9 @@ def call_of(source: Source, written: Mapping[int, int]) -> BoundCall | None:
         for position, slot in written.items()
         if inputs[position].size > 1 and not may_fail_late
     }
-    return BoundCall(
-        Loaded(Kernel(graph.block, inputs, replaces)),
-        [Type(value.shape, value.dtype) for value in graph.inputs],
-        [np.array(constant, order="C") for constant in graph.constants.values()],
-        [Type(value.shape, value.dtype) for value in graph.block.results],
+    return Call(
+        Kernel(graph.block, inputs, replaces),
+        graph,
+        sizes,
         report and Report(report.position, functools.partial(raise_now, checks=report.checks)),
     )

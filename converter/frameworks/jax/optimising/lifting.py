@@ -13,6 +13,7 @@ from jax.extend import source_info_util
 from converter.backends.failures import Check
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.checks.marks import Report, is_mark
+from converter.frameworks.jax.dims import SIZE
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.optimising import windows
 from converter.frameworks.jax.optimising.expansions import expansion_of
@@ -22,6 +23,7 @@ from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import Operation, Origin, Value, kind_of
 from converter.kernels.ir.operations import BASIC, KNOWN
+from converter.sizes.dims import Dim
 
 #: Primitives that differ from their operand only for `grad`, `vmap` or `checkpoint`.
 _IDENTITIES = {"stop_gradient", "copy", "copy_p", "name"}
@@ -98,6 +100,8 @@ class Lifter:
 
     def _held(self, constant: Any, aval: Any) -> Value:
         build, most = self.build, _MOST_SPELLED_OUT if self._policy.makes_kernels else 1
+        if isinstance(constant, Dim):
+            return build.constant(constant, aval.dtype)
         if 0 < aval.size <= most and kind_of(aval.dtype) in "biufc":
             if not isinstance(constant, jax.core.Tracer):
                 items = [build.constant(x, aval.dtype) for x in np.asarray(constant).flat]
@@ -117,6 +121,8 @@ class Lifter:
             return self._within(equation if is_jaxs else None, params["jaxpr"], inputs)
         if is_mark(equation):
             return [self._check(params["check"], *inputs)]
+        if name == SIZE.name:
+            return [self.build.index(params["size"])]
         if name == "trim":
             array = inputs[0]
             if not self._policy.makes_kernels or array.size <= 1:

@@ -31,6 +31,7 @@ from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.cpu import machine
 from converter.python import collector
 from converter.python.context import setting
+from converter.sizes import dims
 
 NEST = composite.primitive("loop_nest")
 
@@ -97,7 +98,7 @@ def _is_unusual(equation: Equation) -> bool:
 def _is_plain(aval: Any) -> bool:
     return (
         type(aval) is jax.core.ShapedArray
-        and all(type(size) is int for size in aval.shape)
+        and all(map(dims.is_whole, aval.shape))
         and aval.dtype != jax.dtypes.float0
         and aval.sharding.mesh.empty
     )

@@ -44,9 +44,31 @@ def sort(params: dict[str, Any], *arrays: Any) -> Values:
     return [jnp.moveaxis(array.reshape(shape), -1, axis) for array in rows]
 
 
+def search(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    """`searchsorted`. JAX's own needs the length of `a`."""
+    if type(length := a.shape[0]) is int or a.dtype != v.dtype or a.dtype.kind not in "iuf":
+        return jnp.searchsorted(a, v, side, sorter)
+    keys = a if sorter is None else a[sorter]
+
+    def place_of(item: Any) -> Any:
+        def halve(span: tuple[Any, Any]) -> tuple[Any, Any]:
+            low, high = span
+            middle = (low + high) >> 1
+            key = _sorting_key(
+                lax.dynamic_index_in_dim(keys, middle, 0, False, allow_negative_indices=False)
+            )
+            is_after = key < item if side == "left" else key <= item
+            return lax.select(is_after, middle + 1, low), lax.select(is_after, high, middle)
+
+        ends = np.int64(0), lax.convert_element_type(length, np.int64)
+        return lax.while_loop(lambda span: span[0] < span[1], halve, ends)[0]
+
+    return lax.map(place_of, _sorting_key(jnp.ravel(v))).reshape(v.shape)
+
+
 def _order(keys: Values) -> Any:
     """A stable merge sort, with no branch on the data."""
-    length = len(keys[0])
+    length = keys[0].shape[0]
 
     def item(array: Any, at: Any) -> Any:
         return lax.dynamic_index_in_dim(array, at, keepdims=False, allow_negative_indices=False)
@@ -80,5 +102,5 @@ def _order(keys: Values) -> Any:
         merged: Values = lax.fori_loop(0, pairs, merge, [*map(jnp.zeros_like, source)])
         return merged
 
-    levels = (length - 1).bit_length()
+    levels = (length - 1).bit_length() if type(length) is int else 64 - lax.clz(length - 1)
     return lax.fori_loop(0, levels, merge_runs, [*keys, jnp.arange(length)])[-1]

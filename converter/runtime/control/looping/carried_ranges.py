@@ -15,6 +15,7 @@ from converter.runtime.values.kinds import Typed
 from converter.runtime.values.merging.merge import Slot
 from converter.runtime.values.number import numbers, ranges
 from converter.runtime.values.number.numbers import Drift, Span
+from converter.sizes import dims
 from converter.state.markers import UNNEEDED
 
 #: By the width of an int: the largest step of a counter, and the furthest that it gets.
@@ -25,7 +26,7 @@ def travel(backend: Backend, step: Span, iterations: int | None) -> Span | None:
     """How far so many steps lead. None if there is no limit."""
     low, high = min(step[0], 0), max(step[1], 0)
     if iterations is not None:
-        return low * iterations, high * iterations
+        return low * dims.highest(iterations), high * dims.highest(iterations)
     largest, furthest = _COUNTERS[ranges.bits_of(backend, int)]
     return (low and -furthest, high and furthest) if max(-low, high) <= largest else None
 

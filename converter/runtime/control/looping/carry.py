@@ -37,6 +37,7 @@ from converter.runtime.values.merging import copies, picking, variables, wording
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot, fill, is_zero
 from converter.runtime.values.number import numbers
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
+from converter.sizes import dims
 from converter.state import log
 from converter.state.log import Changes
 from converter.state.markers import UNBOUND, UNNEEDED
@@ -288,7 +289,7 @@ class Carry:
         join.iterations, join.allows_choices = self.iterations, self.allows_choices
         join.could_unroll = self.could_unroll
         is_whole = self.has_known_length and outcome.result is True
-        join.may_grow = not is_whole or (self.iterations or 0) > MOST_UNROLLED
+        join.may_grow = not is_whole or dims.highest(self.iterations or 0) > MOST_UNROLLED
         join.is_peeled = self.is_peeled
         plan = Plan(join)
         plan.join.add([self.starts, inputs[0] if inputs else UNNEEDED, outcome.result], "the test")
@@ -416,7 +417,9 @@ class Carry:
     def finish(self, final: Values, kind: str, stacked: Values = (), length: int = 0) -> None:
         plan = self._final
         state.session.loops_emitted += 1
-        state.session.iterations += 0 if self.is_rolled else self.iterations or _TYPICAL_LENGTH
+        state.session.iterations += (
+            0 if self.is_rolled else dims.usual(self.iterations or _TYPICAL_LENGTH)
+        )
         for name in plan.need_an_iteration:
             self._require_an_iteration(name)
         for slot, value in zip(plan.join.slots, final, strict=True):

@@ -21,9 +21,10 @@ from converter.runtime.control.looping.loops import SETTLES_TYPES, LoopRunner
 from converter.runtime.core import conditions
 from converter.runtime.core.session import state
 from converter.runtime.values import sequences
-from converter.runtime.values.number import affine, ranges
+from converter.runtime.values.number import affine, ranges, sized
 from converter.runtime.values.number.numbers import is_numeric
 from converter.runtime.values.sequences import Array, Cursor, Range, Rows
+from converter.sizes import dims
 from converter.state.markers import UNBOUND
 from converter.transformers.analysis.sites import LoopSite
 
@@ -73,7 +74,7 @@ def _note_bounds(column: Range | Array, value: Any, most: int | None) -> None:
     if not isinstance(column, Range):
         return
     backend, start, step = column.backend, column.start, column.step
-    if type(step) is int and most:
+    if type(step) is int and most is not None and dims.highest(most):
         reach, (lowest, highest) = step * (most - 1), affine.bounds(start)
         lowest = lowest if lowest is None else lowest + min(reach, 0)
         affine.bounded(value, lowest, highest if highest is None else highest + max(reach, 0))
@@ -219,8 +220,9 @@ class ForRunner(LoopRunner):
             raise self.refuse_to_unroll()
 
         def starts(rows: Rows) -> Any:
-            has_items = rows.length is None or backend.truth(
-                rows.has_row(0) if rows.lengths_now() else rows.length > 0
+            has_items = rows.length is None or conditions.truth(
+                self.frame.backends,
+                rows.has_row(0) if rows.lengths_now() else sized.known(rows.length) > 0,
             )
             return conditions.on_this_path(
                 backend, conditions.both(backend, self.has_not_left(backend), has_items)
@@ -271,7 +273,11 @@ class ForRunner(LoopRunner):
             sources=[getattr(column, "array", None) for column in columns],
             has_known_length=is_whole,
             is_peeled=self.completed > 0,
-            iterations=self.options.maximum_iterations if most is None else max(most, 0),
+            iterations=self.options.maximum_iterations
+            if most is None
+            else most
+            if dims.lowest(most) >= 0
+            else max(most, 0),
             could_unroll=self.could_unroll(rows.length),
             allows_choices=allows_choices,
         )

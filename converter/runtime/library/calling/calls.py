@@ -35,6 +35,7 @@ from converter.runtime.library.syntax import (
 )
 from converter.runtime.values import dict_orders, kinds, packed
 from converter.runtime.values.merging import picking
+from converter.runtime.values.number import sized
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.text import Text
 from converter.state import log, unconverted
@@ -179,9 +180,12 @@ def _run(
             again = functools.partial(_run, treat, runtime, callee, target, **kwargs)
             return widened_operands.split(backend, again, args)
     state.session.traced_operations += treat is _by_framework
+    if state.session.region and args and not kwargs:
+        if (settled := sized.applied(callee, args)) is not NotImplemented:
+            return settled
     arguments = state.session.number_arguments
     try:
-        box = [treat(runtime, callee, target, args, kwargs)]
+        box = [sized.for_user(treat(runtime, callee, target, args, kwargs))]
     except Exception as error:
         failures.blame(error, f"`{_name_of(callee)}`")
         if arguments is None:

@@ -79,7 +79,7 @@ def sorting_order(keys: Growing, is_reversed: Any = False) -> Store:
         column = arrays.of(backend, store.dense(0), [store.length])
         order = arrays.parts_of(column.argsort(stable=True, descending=is_reversed))[0]
         layout = items.Encoder(backend).row(0).layout
-        return Store(backend, layout, (order,), store.length, Extent(len(order)), len(order))
+        return Store(backend, layout, (order,), store.length, Extent(order.size), order.size)
     ranks: Growing = new_list(Store.of(backend, []))
     run(loops.count_up, keys.length(), Cells(ranks))
     run(loops.merge_sort, Cells(keys), Cells(ranks), Cells(ranks.copy()), is_reversed)

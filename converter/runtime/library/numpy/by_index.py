@@ -13,7 +13,7 @@ from converter.runtime.core import guesses
 from converter.runtime.library.numpy import creation, indexing, mapped, ufuncs, views
 from converter.runtime.library.numpy.checking import rehearsal
 from converter.runtime.library.numpy.checking.preconditions import require
-from converter.runtime.library.numpy.table import handles
+from converter.runtime.library.numpy.table import HANDLERS, handles
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
 from converter.runtime.values.numpy_array.buffer import Doubt
 from converter.runtime.values.numpy_array.framework import Framework, is_static
@@ -48,6 +48,16 @@ def _by_mode(framework: Framework, indices: Any, size: Any, mode: str) -> Any:
     return indices % size if mode == "wrap" else np.clip(indices, 0, size - 1)
 
 
+def ranks(framework: Framework, size: int) -> Any:
+    """`np.arange(size)`, which is staged if that stands for other sizes."""
+    return np.arange(size) if type(size) is int else HANDLERS["arange"](framework, size)
+
+
+def fixed_shape(array: NumpyArray, name: str) -> tuple[int, ...]:
+    """For code that is unrolled, or computed by NumPy itself. It ties the trace to these sizes."""
+    return tuple(map(int, static_shape(array, name)))
+
+
 def static_shape(array: NumpyArray, name: str) -> tuple[int, ...]:
     if not is_static(array.shape):
         raise StagingError(
@@ -64,6 +74,7 @@ def flat_index(array: NumpyArray, index: Any) -> Any:
     framework, shape = array.framework, static_shape(array, "flat")
     size = math.prod(shape)
     if not framework_among([index]):
+        size, shape = int(size), fixed_shape(array, "flat")
         is_one = isinstance(index, int | np.integer)
         return np.unravel_index(
             np.broadcast_to(0, size)[index] + index % size if is_one else np.arange(size)[index],
@@ -125,7 +136,11 @@ def _fancy_along(array: NumpyArray, indices: Any, axis: int) -> tuple[Any, ...]:
         raise IndexError("`indices` must be an integer array")
     if np.ndim(indices) != array.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    grid: list[Any] = list(np.indices(static_shape(array, "np.take_along_axis"), sparse=True))
+    shape = static_shape(array, "np.take_along_axis")
+    grid = [
+        ranks(array.framework, n)[(..., *[None] * (len(shape) - at))]
+        for at, n in enumerate(shape, 1)
+    ]
     grid[axis] = indices
     return tuple(grid)
 
@@ -182,14 +197,17 @@ def _putmask(framework: Framework, a: Any, mask: Any, values: Any) -> None:
 
 @handles("place", writes="arr", is_rehearsed=True)
 def _place(framework: Framework, arr: Any, mask: Any, vals: Any) -> None:
-    ranks = np.cumsum(creation.asarray(framework, mask, bool)) - 1
-    _write_where(ufuncs.writable(framework, arr), mask, vals, ranks)
+    places = np.cumsum(creation.asarray(framework, mask, bool)) - 1
+    _write_where(ufuncs.writable(framework, arr), mask, vals, places)
 
 
 @handles("fill_diagonal", writes="a")
 def _fill_diagonal(framework: Framework, a: Any, val: Any, wrap: bool = False) -> None:
     array = ufuncs.writable(framework, a)
-    marks = np.zeros(static_shape(array, "np.fill_diagonal"), bool)
+    shape = static_shape(array, "np.fill_diagonal")
+    if array.ndim == 2 and not wrap and not operand_of(framework, val).shape:
+        return indexing.set_item(array, (ranks(framework, min(shape)),) * 2, val)
+    marks = np.zeros(shape, bool)
     np.fill_diagonal(marks, True, wrap)
     write_flat(array, np.flatnonzero(marks), val)
 
@@ -235,7 +253,7 @@ def _flatnonzero(framework: Framework, a: Any) -> Any:
     mask = views.ravel(framework, creation.asarray(framework, a, bool))
     if mask.layout is None:
         return (np.cumsum(np.ones_like(mask, np.intp)) - 1)[mask]
-    return indexing.get_item(as_staged(framework, np.arange(mask.size)), mask)
+    return indexing.get_item(as_staged(framework, ranks(framework, mask.size)), mask)
 
 
 @handles("nonzero")
@@ -249,7 +267,10 @@ def _nonzero(framework: Framework, a: Any) -> Any:
 @handles("argwhere")
 def _argwhere(framework: Framework, a: Any) -> Any:
     mask = creation.asarray(framework, a, bool)
-    places = np.argwhere(np.ones(static_shape(mask, "np.argwhere"), bool))
+    shape = static_shape(mask, "np.argwhere")
+    places: Any = np.zeros((1, 0), np.intp)
+    if shape:
+        places = np.stack(_unravelled(ranks(framework, mask.size), shape), 1)
     found: Any = indexing.get_item(as_staged(framework, places), views.ravel(framework, mask))
     if mask.ndim > 1:  # NumPy's is column-major, which an array of traced length cannot be.
         found.buffer.doubt = Doubt.ORDER

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from converter.runtime.library.numpy import by_index, creation, indexing, mapped
 from converter.runtime.library.numpy.table import handles
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array.arrays import result_of
-from converter.runtime.values.numpy_array.framework import Framework
+from converter.runtime.values.numpy_array.framework import Framework, broadcast_shapes
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among, operand_of
 
 _REDUCTIONS = {
@@ -91,7 +92,7 @@ def _array_equal(framework: Framework, a1: Any, a2: Any, equal_nan: bool = False
     second: Any = as_staged(framework, a2)
     if first.ndim != second.ndim:
         return False
-    if len({by_index.static_shape(array, "np.array_equal") for array in (first, second)}) > 1:
+    if operator.ne(*(by_index.static_shape(array, "np.array_equal") for array in (first, second))):
         return False
     same = first == second
     return _as_bool(framework, same | (first != first) & (second != second) if equal_nan else same)
@@ -102,7 +103,7 @@ def _array_equiv(framework: Framework, a1: Any, a2: Any) -> Any:
     first, second = as_staged(framework, a1), as_staged(framework, a2)
     shapes = [by_index.static_shape(array, "np.array_equiv") for array in (first, second)]
     try:
-        np.broadcast_shapes(*shapes)
+        broadcast_shapes(*shapes)
     except ValueError:
         return False
     return _as_bool(framework, ufuncs.call(framework, np.equal, first, second))
@@ -116,7 +117,7 @@ def _fix(framework: Framework, x: Any, out: Any = None) -> Any:
 def _rows(framework: Framework, array: Any, axis: Any, dtype: Any, name: str) -> Any:
     """With the axes to combine as its first."""
     array = creation.asarray(framework, array, dtype)
-    shape = by_index.static_shape(array, name)
+    shape = by_index.fixed_shape(array, name)
     axes = range(array.ndim) if axis is None else np.atleast_1d(axis).tolist()
     moved = np.moveaxis(array, axes, range(len(axes)))
     return moved.reshape(int(np.prod([shape[at] for at in axes])), *moved.shape[len(axes) :])

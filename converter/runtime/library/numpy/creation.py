@@ -14,7 +14,7 @@ from converter.runtime.library.numpy import mapped, traced_order, views
 from converter.runtime.library.numpy.checking.preconditions import require
 from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
 from converter.runtime.values.growing import lengths
-from converter.runtime.values.number import affine, numbers
+from converter.runtime.values.number import affine, numbers, sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.runtime.values.numpy_array.layout import inverse
@@ -25,6 +25,7 @@ from converter.runtime.values.numpy_array.operands import (
     framework_among,
     operand_of,
 )
+from converter.sizes import dims
 
 _FILLS = {"zeros": 0, "ones": 1, "empty": 0}
 
@@ -135,15 +136,17 @@ def full(
     dtype = fill.dtype if dtype is None else np.dtype(dtype)
     is_one_size = not isinstance(shape, tuple | list) and not operand_of(framework, shape).shape
     sizes = tuple(_size(framework, size) for size in ([shape] if is_one_size else shape))
-    if is_static(sizes) and fill.is_concrete:
+    if all(type(size) is int for size in sizes) and fill.is_concrete:
         return np.full(sizes, fill.source, dtype, order)  # type: ignore[call-overload]
-    if order != "C" or any(type(size) is int and size < 0 for size in sizes):
-        np.empty([min(n, 0) for n in sizes if type(n) is int], order=order)  # type: ignore[call-overload]  # For its errors.
+    if order != "C" or any(dims.is_whole(size) and size < 0 for size in sizes):
+        np.empty([min(n, 0) for n in sizes if dims.is_whole(n)], order=order)  # type: ignore[call-overload]  # For its errors.
     axes = range(len(sizes))[::-1] if order == "F" else ()
     return NumpyArray.holding(framework, fitted(fill, dtype, sizes), axes)
 
 
 def _size(framework: Framework, size: Any) -> Any:
+    if dims.is_whole(size := dims.plain(sized.known(size))):
+        return size
     operand = operand_of(framework, size)
     if operand.dtype.kind not in "iu":
         raise TypeError(f"'{operand.dtype}' object cannot be interpreted as an integer")
@@ -205,6 +208,12 @@ def _arange(
 ) -> Any:
     if stop is None:
         start, stop = 0, start
+    if (
+        all(map(dims.is_whole, ends := sized.known([0 if start is None else start, stop, step])))
+        and ends[2] != 0
+    ):
+        ranks: Any = NumpyArray.holding(framework, framework.call("arange", dims.count(*ends)))
+        return astype(framework, ranks * step + ends[0], dtype or np.intp)
     bounds = [operand_of(framework, 0 if value is None else value) for value in (start, stop, step)]
     common = np.result_type(np.intp, *(bound.dtype for bound in bounds))
     scalars: list[Any] = [NumpyScalar(framework, bound.lowered(common)) for bound in bounds]
@@ -225,7 +234,7 @@ def _arange(
     is_plain = all(bound.weak is int for bound in bounds) and bounds[2].is_concrete
     width = affine.difference(given[1], given[0]) if is_plain else None
     if width is not None:
-        ranks: Any = np.arange(len(range(0, width, step)))
+        ranks = np.arange(len(range(0, width, step)))
     else:
         is_count = is_plain and bounds[0].is_concrete and (given[0], step) == (0, 1)
         size = lengths.sized(framework.backend, stop if is_count else count.value, "this array")
@@ -233,15 +242,30 @@ def _arange(
     return astype(framework, ranks * stride + first, dtype or common)
 
 
+@handles("eye")
+def _eye(
+    framework: Framework, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C"
+) -> Any:
+    sizes = sized.known([N, N if M is None else M])
+    if not is_static(sizes) or any(size < 0 for size in sizes):
+        mapped.needs_value("eye", "N")
+    rows, columns = (_arange(framework, size) for size in sizes)
+    return astype(framework, rows[:, None] + k == columns, dtype, order)
+
+
+@handles("identity")
+def _identity(framework: Framework, n: Any, dtype: Any = float) -> Any:
+    return _eye(framework, n, dtype=dtype)
+
+
 @handles("meshgrid")
 def _meshgrid(
     framework: Framework, *axes: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> Any:
     lines = [views.ravel(framework, axis) for axis in axes]
-    models = np.meshgrid(
-        *(np.empty(line.shape, bool) for line in lines), sparse=True, indexing=indexing
-    )  # type: ignore[call-overload]
-    grids = [views.reshape(framework, line, m.shape) for line, m in zip(lines, models, strict=True)]
+    models = np.meshgrid(*[[0, 0]] * len(lines), sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    shapes = ([-1 if size > 1 else 1 for size in model.shape] for model in models)
+    grids = [views.reshape(framework, *pair) for pair in zip(lines, shapes, strict=True)]
     if not sparse:
         grids = HANDLERS["broadcast_arrays"](framework, *grids)
     return tuple(views.dense_copy(grid, "C") if copy else grid for grid in grids)
@@ -258,7 +282,10 @@ def _about_type(name: str, framework: Framework, /, *args: Any, **kwargs: Any) -
             return operand.weak()
         if type(value) is NumpyScalar:
             return operand.dtype.type()
-        shape = [size if type(size) is int else 1 for size in operand.shape]
+        shape = [
+            int(n) if is_static([n]) and name.endswith("_from") else n if type(n) is int else 1
+            for n in operand.shape
+        ]
         return np.broadcast_to(np.zeros((), operand.dtype), shape)
 
     named = {key: example(value) for key, value in kwargs.items()}

@@ -22,8 +22,9 @@ def _as_dtype(result: Any, dtype: Any) -> Any:
 
 def _with_ends(line: Any, first: Any, last: Any) -> Any:
     """Those that are not None are exact."""
-    ranks = np.arange(len(line)).reshape(-1, *[1] * (line.ndim - 1))
-    for rank, end in (0, first), (len(line) - 1, last):
+    count = line.shape[0]
+    ranks = by_index.ranks(line.framework, count).reshape(-1, *[1] * (line.ndim - 1))
+    for rank, end in (0, first), (count - 1, last):
         line = line if end is None else np.where(ranks == rank, end, line)
     return line
 
@@ -45,7 +46,9 @@ def _linspace(
     start, stop = (as_staged(framework, end).astype(own) for end in (start, stop))  # type: ignore[attr-defined]
     span, steps = stop - start, num - bool(endpoint)
     step = span / steps if steps > 0 else np.nan
-    ranks: Any = as_staged(framework, np.arange(num, dtype=own).reshape(-1, *[1] * span.ndim))
+    ranks: Any = as_staged(
+        framework, by_index.ranks(framework, num).astype(own).reshape(-1, *[1] * span.ndim)
+    )
     line = ranks * (step if steps > 0 else span) + start
     line = _with_ends(line, None, stop if endpoint and num > 1 else None)
     if dtype is not None and np.dtype(dtype).kind in "iu":
@@ -174,7 +177,13 @@ def _sliding(name: str, framework: Framework, a: Any, v: Any, mode: Any = None) 
     is_plain = mode == "valid" or not framework_among([v]) and np.isfinite(v).all()
     a, v = (views.ravel(framework, each) for each in (a, v))
     if np.result_type(a, v).kind in "fc" and framework.layer.function(name):
-        if a.layout is None or v.layout is None or is_plain and a.size >= v.size:
+        if (
+            a.layout is None
+            or v.layout is None
+            or is_plain
+            and type(a.size + v.size) is int
+            and a.size >= v.size
+        ):
             return NotImplemented
     (n,), (m,) = (by_index.static_shape(each, f"np.{name}") for each in (a, v))
     if name == "correlate":
@@ -183,8 +192,9 @@ def _sliding(name: str, framework: Framework, a: Any, v: Any, mode: Any = None) 
     if n < m:
         a, v, n, m = v, a, m, n
     spans = {"valid": (m - 1, n), "same": (start, start + n), "full": (0, n + m - 1)}
-    ranks: Any = as_staged(framework, np.arange(*spans[mode if mode in spans else [*spans][mode]]))
-    at = ranks[:, None] - np.arange(m)
+    first, stop = spans[mode if mode in spans else [*spans][mode]]
+    ranks: Any = as_staged(framework, by_index.ranks(framework, stop - first))
+    at = (ranks + first)[:, None] - by_index.ranks(framework, m)
     terms = a[at.clip(0, n - 1)] * v
     return np.where((at >= 0) & (at < n), terms, False).sum(1)
 

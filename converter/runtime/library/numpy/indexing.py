@@ -10,14 +10,14 @@ import numpy as np
 from converter.backends.numpy_layer import Tensor
 from converter.runtime.library.numpy.checking import overflow, preconditions
 from converter.runtime.values.growing import selections
-from converter.runtime.values.number import affine, numbers
+from converter.runtime.values.number import affine, numbers, sized
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
     NumpyValue,
     result_of,
 )
-from converter.runtime.values.numpy_array.framework import Framework, is_static
+from converter.runtime.values.numpy_array.framework import Framework, broadcast_shapes, is_static
 from converter.runtime.values.numpy_array.layout import Layout, memory_order
 from converter.runtime.values.numpy_array.operands import (
     Operand,
@@ -25,6 +25,8 @@ from converter.runtime.values.numpy_array.operands import (
     framework_among,
     operand_of,
 )
+from converter.sizes import dims
+from converter.sizes.dims import Dim
 
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
@@ -109,7 +111,10 @@ class Subscript:
         if part is None or part is Ellipsis:
             return part
         if type(part) is slice:
-            bounds = part.start, part.stop, part.step
+            part = sized.known(part)
+            bounds = [None if type(x) is Dim else x for x in (part.start, part.stop, part.step)]
+            if self.array.layout is None or framework_among(bounds):
+                bounds = list(sized.for_user((part.start, part.stop, part.step)))
             return Span(slice(*map(self._bound, bounds))) if framework_among(bounds) else part
         if type(part) in (list, tuple) and not part:
             part = np.zeros(0, np.intp)
@@ -162,9 +167,9 @@ class Subscript:
                 continue
             size, stride = (1, 0) if part is None else next(axes)
             if type(part) is slice:
-                chosen = range(size)[part]
-                offset += chosen.start * stride if chosen else 0
-                size, stride = len(chosen), stride * chosen.step
+                first, step, size = dims.span(size, part)
+                offset += first * stride if size else 0
+                stride *= step
             sizes.append(size)
             strides.append(stride)
             rest.append(_ALL if part is None or type(part) is slice else part)
@@ -178,7 +183,7 @@ class Subscript:
         others = [axis for axis in range(len(rest)) if axis not in arrays]
         shapes = [part.shape for part in arrays.values()]
         try:
-            common = np.broadcast_shapes(*shapes)
+            common = broadcast_shapes(*shapes)
         except ValueError:
             raise IndexError(
                 "shape mismatch: indexing arrays could not be broadcast together with shapes "
@@ -201,7 +206,8 @@ class Subscript:
             view = view.viewed(layout)
         while parts and type(parts[-1]) is slice and parts[-1] == _ALL:
             parts = parts[:-1]
-        return view, tuple(p if p is None or isinstance(p, slice) else p.value for p in parts)
+        index = (p if p is None or isinstance(p, slice) else p.value for p in parts)
+        return view, tuple(map(sized.for_user, index))
 
 
 def _axes_used(part: Any) -> int:
@@ -213,10 +219,12 @@ def _axes_used(part: Any) -> int:
 def position_in(index: Operand, size: Any, axis: int) -> Any:
     """Integer indices, checked and counted from the start."""
     framework = index.framework
-    if index.is_concrete and type(size) is int:
+    given = sized.known(index.source) if index.weak else index.source
+    is_settled = index.is_concrete or dims.is_whole(given)
+    if is_settled and (type(size) is int or type(size) is Dim and index.shape == ()):
         if index.shape == ():
-            given = operator.index(index.source)
-            if -size <= given < size:
+            given = given if type(given) is Dim else operator.index(given)
+            if given >= -size if given < 0 else given < size:
                 return given + size if given < 0 else given
         else:
             positions = index.source.astype(np.intp)
@@ -228,12 +236,12 @@ def position_in(index: Operand, size: Any, axis: int) -> Any:
     value = index.lowered(np.intp)
     of_size = f" with size {size}" if type(size) is int else ""
     error = IndexError(f"an index is out of bounds for axis {axis}{of_size}")
-    if type(size) is not int:
+    if not dims.is_whole(size):
         size = framework.astype(framework.layer.imported(size), np.intp)
     elif index.weak:
         lowest, highest = affine.bounds(index.source)
-        if lowest is not None and lowest >= 0:
-            if highest is None or highest >= size:
+        if lowest is not None and dims.lowest(lowest) >= 0:
+            if highest is None or not dims.is_at_most(highest + 1, size):
                 framework.require(value >= size, error)
             return value
     position, failed = framework.run(framework.layer.wrapped, value, size)

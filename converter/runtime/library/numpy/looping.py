@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from converter.backends.protocol import Backend
 from converter.errors import StagingError
+from converter.runtime.control.looping.carry import MOST_UNROLLED
+from converter.runtime.core import frames
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.calling import registry
 from converter.runtime.library.numpy import calls
 from converter.runtime.library.stdlib import algorithms
+from converter.runtime.library.syntax.operators import operate
+from converter.runtime.values.growing.positions import Positions
+from converter.runtime.values.number import sized
+from converter.runtime.values.numpy_array.framework import is_static
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among
+from converter.runtime.values.sequences import Cursor
 
 
 def with_numpy_types(args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -101,7 +110,32 @@ def _ndenumerate(runtime: Runtime, /, arr: Any) -> Any:
     if not (framework := framework_among([arr])):
         return np.ndenumerate(arr)
     array: Any = as_staged(framework, arr)
-    return ((index, array[index]) for index in np.ndindex(array.shape))
+    return _by_index(array.backend, array.shape, lambda index: (index, array[index]))
+
+
+@registry.overload(np.ndindex)
+def _ndindex(runtime: Runtime, /, *shape: Any) -> Any:
+    sizes = sized.known(shape[0] if len(shape) == 1 and type(shape[0]) is tuple else shape)
+    backend = next(iter(runtime.backends.tracing()), None)
+    if backend is None or not is_static(sizes) or not all(size > 0 for size in sizes):
+        return np.ndindex(*shape)
+    return _by_index(backend, sizes, lambda index: index)
+
+
+def _by_index(backend: Backend, shape: Sequence[Any], item_at: Callable[[Any], Any]) -> Any:
+    total = math.prod(shape)
+    if not is_static(shape) or type(total) is int and total <= MOST_UNROLLED:
+        return (item_at(index) for index in np.ndindex(*shape))
+    runtime = frames.current_runtime()
+
+    def read(position: Any) -> Any:
+        index = []
+        for size in sized.for_user(tuple(shape[:0:-1])):
+            index.append(operate(runtime, operator.mod, position, size))
+            position = operate(runtime, operator.floordiv, position, size)
+        return item_at((position, *reversed(index)))
+
+    return Cursor(Positions.up_to(backend, sized.for_user(total), read), backend)
 
 
 def joined(runtime: Runtime, joiner: Any, index: Any) -> Any:
@@ -121,4 +155,4 @@ def joined(runtime: Runtime, joiner: Any, index: Any) -> Any:
 
 
 #: For the manual.
-NAMES = "apply_along_axis c_ fromfunction fromiter ndenumerate r_ vectorize".split()
+NAMES = "apply_along_axis c_ fromfunction fromiter ndenumerate ndindex r_ vectorize".split()

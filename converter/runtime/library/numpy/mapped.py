@@ -15,6 +15,7 @@ from converter.runtime.library.numpy import table, ufuncs
 from converter.runtime.library.numpy.checking import overflow, preconditions, rehearsal
 from converter.runtime.library.numpy.table import real_function
 from converter.runtime.values import kinds
+from converter.runtime.values.number import sized
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
@@ -30,6 +31,7 @@ from converter.runtime.values.numpy_array.operands import (
     operand_of,
 )
 from converter.runtime.values.one_of import OneOf
+from converter.sizes.dims import Dim
 from converter.state import tree
 
 #: They choose how NumPy computes, not what.
@@ -44,6 +46,8 @@ _STATIC = frozenset("""
     N axes axis axis1 axis2 decimals deg k keepdims kth n new_shape num obj offset ord pad_width
     repeats reps s
 """.split())  # fmt: skip
+#: Of those, the ones that may stand for any size.
+_SIZES = frozenset("new_shape num pad_width repeats reps".split())
 _REQUIRED = inspect.Parameter.empty
 #: NumPy's functions in C have no signature before version 2.4.
 _IN_C: dict[str, Callable[..., None]] = {
@@ -70,7 +74,11 @@ def call(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:
     entry, given = table.TABLE[name], _by_parameter(name, args, kwargs)
     for key in _STATIC.intersection(given).difference(parameters(name)[: entry.leading]):
         if framework_among([given[key]]):
-            needs_value(name, key)
+            given[key] = sized.known(given[key])
+            if key not in _SIZES:
+                given[key] = tree.mapped(lambda x: int(x) if type(x) is Dim else x, given[key])
+            if framework_among([x for x in tree.leaves([given[key]]) if type(x) is not Dim]):
+                needs_value(name, key)
     model = rehearsal.rehearse(framework, real_function(name), args, kwargs)
     out = given.pop("out", None)
     if name == "nan_to_num" and not given.pop("copy", True):
@@ -247,6 +255,8 @@ def _arguments(
 
 
 def _plain(framework: Framework, key: str, value: Any) -> Any:
+    if type(value) is Dim:
+        return value
     if type(value) is tuple and key not in _ARRAYS:
         return tuple(_plain(framework, key, item) for item in value)
     is_array = isinstance(value, list | tuple | np.ndarray) and key in _ARRAYS

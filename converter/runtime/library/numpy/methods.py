@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from converter.errors import StagingError
+from converter.runtime.core import frames
 from converter.runtime.core.session import state
 from converter.runtime.library.numpy import by_index, calls, indexing, traced_order, ufuncs, views
 from converter.runtime.library.numpy.checking import preconditions
 from converter.runtime.values import kinds, sequences
-from converter.runtime.values.number import numbers
+from converter.runtime.values.growing.positions import Positions
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
@@ -21,6 +23,8 @@ from converter.runtime.values.numpy_array.arrays import (
 )
 from converter.runtime.values.numpy_array.buffer import READ_ONLY
 from converter.runtime.values.numpy_array.operands import as_staged, operand_of
+from converter.sizes import dims
+from converter.sizes.dims import Dim
 
 # fmt: off
 #: These are the function of the same name, with the array first.
@@ -81,7 +85,7 @@ class Flags:
             self.c_contiguous = self.contiguous = self.f_contiguous = self.fortran = False
         elif not array.buffer.root.doubt:
             self.c_contiguous = self.contiguous = layout is None or layout.is_contiguous
-            is_line = sum(type(size) is not int or size != 1 for size in array.shape) < 2
+            is_line = sum(not dims.is_whole(size) or size != 1 for size in array.shape) < 2
             self.f_contiguous = self.fortran = layout.is_f_contiguous if layout else is_line
         self.owndata, self.aligned = array.base is None, True
 
@@ -217,7 +221,12 @@ class Methods:
     def tolist(self: Any) -> Any:
         if not self.ndim:
             return as_python_number(self)
-        return [self.at([at]).tolist() for at in range(by_index.static_shape(self, "tolist")[0])]
+        if self.ndim == 1 and type(self.size) is Dim:
+            rows = Positions.up_to(
+                self.backend, sized.for_user(self.size), lambda at: self[at].item()
+            )
+            return frames.current_runtime().call(list)(sequences.Cursor(rows, self.backend))
+        return [self.at([at]).tolist() for at in range(by_index.fixed_shape(self, "tolist")[0])]
 
     def view(self: Any, dtype: Any = None, type: Any = None) -> Any:
         framework, own, array = self.framework, self.dtype, _array(self)

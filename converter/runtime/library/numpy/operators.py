@@ -10,7 +10,7 @@ import numpy as np
 from converter.runtime.core.session import state
 from converter.runtime.library.numpy import ufuncs
 from converter.runtime.values import kinds
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 
@@ -38,6 +38,7 @@ def is_frameworks_array(framework: Framework, value: Any) -> bool:
 
 def binary(framework: Framework, name: str, first: Any, second: Any) -> Any:
     """An operator by its name in `operator`. One operand, at least, has NumPy's meaning."""
+    first, second = sized.for_user(first), sized.for_user(second)
     for own, other, order in (first, second, 1), (second, first, -1):
         if isinstance(other, NumpyValue | np.generic) or type(other) in numbers.PYTHON_NUMBERS:
             continue
@@ -64,7 +65,7 @@ def _is_array_like(value: Any) -> bool:
 
 
 def in_place(array: NumpyArray, name: str, other: Any) -> Any:
-    framework, ufunc = array.framework, BINARY[name]
+    framework, ufunc, other = array.framework, BINARY[name], sized.for_user(other)
     if not _is_array_like(other):
         return NotImplemented
     try:

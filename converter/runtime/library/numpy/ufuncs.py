@@ -18,7 +18,12 @@ from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine
 from converter.runtime.values.numpy_array import concrete
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, result_of
-from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name
+from converter.runtime.values.numpy_array.framework import (
+    Framework,
+    broadcast_shapes,
+    is_static,
+    public_name,
+)
 from converter.runtime.values.numpy_array.operands import Operand, fitted, operand_of
 
 DTypes = tuple[np.dtype[Any], ...]
@@ -111,8 +116,8 @@ def broadcastable(operands: list[Operand]) -> list[Operand]:
     """Operands whose shapes are checked, so that the framework can broadcast them."""
     shapes = [operand.shape for operand in operands]
     if all(map(is_static, shapes)):
-        if len(set(shapes)) > 1:
-            np.broadcast_shapes(*shapes)
+        if any(shape != shapes[0] for shape in shapes):
+            broadcast_shapes(*shapes)
         return operands
     framework = operands[0].framework
     if framework.backend.padding() is None or not selections.may_stretch(shapes):
@@ -172,7 +177,7 @@ def into(framework: Framework, out: Any, value: Tensor) -> NumpyValue:
 def write_out(target: NumpyArray, value: Tensor, where: Any = True) -> NumpyArray:
     framework, shape = target.framework, target.shape
     own = framework.shape_of(value)
-    if is_static(own) and is_static(shape) and np.broadcast_shapes(own, shape) != shape:
+    if is_static(own) and is_static(shape) and broadcast_shapes(own, shape) != shape:
         raise ValueError(
             f"non-broadcastable output operand with shape {shape} doesn't match the broadcast "
             f"shape {np.broadcast_shapes(own, shape)}"

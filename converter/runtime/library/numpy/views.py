@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +13,19 @@ import numpy as np
 from converter.errors import StagingError
 from converter.runtime.library.numpy import mapped, traced_order
 from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
     result_of,
 )
 from converter.runtime.values.numpy_array.buffer import READ_ONLY, Derived
-from converter.runtime.values.numpy_array.framework import Framework, public_name
+from converter.runtime.values.numpy_array.framework import (
+    Framework,
+    broadcast_shapes,
+    is_static,
+    public_name,
+)
 from converter.runtime.values.numpy_array.layout import Layout
 from converter.runtime.values.numpy_array.operands import (
     as_array,
@@ -26,11 +33,17 @@ from converter.runtime.values.numpy_array.operands import (
     framework_among,
     operand_of,
 )
+from converter.sizes import dims
+from converter.sizes.dims import Dim
+from converter.state import tree
 
-_OF_ONE_ARRAY = """
-    array_split broadcast_to diagonal dsplit expand_dims flip fliplr flipud hsplit matrix_transpose
-    moveaxis permute_dims rollaxis rot90 split squeeze swapaxes transpose unstack vsplit
-    linalg.diagonal linalg.matrix_transpose lib.stride_tricks.sliding_window_view
+_OF_AXES = """
+    expand_dims flip fliplr flipud matrix_transpose moveaxis permute_dims rollaxis rot90 squeeze
+    swapaxes transpose linalg.matrix_transpose
+""".split()
+_OF_ITEMS = """
+    array_split dsplit hsplit split unstack vsplit linalg.diagonal
+    lib.stride_tricks.sliding_window_view
 """.split()
 
 
@@ -56,15 +69,74 @@ def viewed(array: NumpyArray, change: Callable[[Any], Any]) -> Any:
     return staged(change(model))
 
 
+def _rearranged(array: NumpyArray, change: Callable[[Any], Any]) -> Any:
+    """As `viewed`, for a change that only moves, turns, adds and drops axes, at whatever sizes."""
+    layout = array.layout
+    assert layout is not None
+    if type(layout.size) is int:
+        return viewed(array, change)
+    model = np.empty([min(size, 2) for size in layout.shape], np.uint8)
+    if (view := change(model)) is model:
+        return array
+    axes = {step: axis for axis, step in enumerate(model.strides) if model.shape[axis] > 1}
+    shape, strides, offset = [], [], layout.offset
+    for count, step in zip(view.shape, view.strides, strict=True):
+        size, stride = (1, 0)
+        if count > 1:
+            size, stride = layout.shape[axes[abs(step)]], layout.strides[axes[abs(step)]]
+        offset += (size - 1) * stride if step < 0 else 0
+        shape.append(size)
+        strides.append(-stride if step < 0 else stride)
+    return array.viewed(Layout(tuple(shape), tuple(strides), offset, layout.picks))
+
+
+def _broadcast_to(framework: Framework, array: Any, shape: Any, subok: bool = False) -> Any:
+    given, sizes = as_staged(framework, array), _as_shape(shape)
+    layout = given.layout
+    if layout is None or not _has_dims(sizes) or broadcast_shapes(layout.shape, sizes) != sizes:
+        return _view("broadcast_to", framework, array, shape)
+    strides = [0 if n == 1 else step for n, step in zip(layout.shape, layout.strides, strict=True)]
+    view = given.viewed(
+        layout._replace(shape=sizes, strides=(*[0] * (len(sizes) - given.ndim), *strides))
+    )
+    view.write_error = ValueError, READ_ONLY
+    return view
+
+
+def _diagonal(framework: Framework, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    array = as_staged(framework, a)
+    layout, is_usual = array.layout, (type(offset), axis1, axis2, array.ndim) == (int, 0, 1, 2)
+    if layout is None or type(layout.size) is int or not is_usual:
+        return _view("diagonal", framework, a, offset, axis1, axis2)
+    starts = max(-offset, 0), max(offset, 0)
+    size = max(min(map(operator.sub, layout.shape, starts)), 0)
+    first = layout.offset + sum(map(operator.mul, starts, layout.strides))
+    view = array.viewed(Layout((size,), (sum(layout.strides),), first, layout.picks))
+    view.write_error = ValueError, READ_ONLY
+    return view
+
+
+def _as_shape(shape: Any) -> tuple[Any, ...]:
+    sizes = shape if type(shape) in (tuple, list) else [shape]
+    return tuple(map(dims.plain, sized.known(list(sizes))))
+
+
+def _has_dims(shape: tuple[Any, ...]) -> bool:
+    return is_static(shape) and Dim in map(type, shape) and all(size > 0 for size in shape)
+
+
 def _view(name: str, framework: Framework, /, *args: Any, **kwargs: Any) -> Any:
     first, *rest = args or [kwargs.pop(next(iter(kwargs)))]
     array = as_staged(framework, first)
+    rest, kwargs = tree.mapped(sized.fixed, (rest, kwargs))
     if array.layout is None or framework_among([rest, *kwargs.values()]):
         return _of_traced_size(name, array, rest, kwargs)
     function = real_function(name)
     if type(first) is NumpyScalar and name in ("squeeze", "transpose", "flip"):
         return first
-    view = viewed(array, lambda model: function(model, *rest, **kwargs))
+    view = (_rearranged if name in _OF_AXES else viewed)(
+        array, lambda model: function(model, *rest, **kwargs)
+    )
     if name == "unstack" and array.ndim == 1:
         return tuple(array.at([at]) for at in range(array.shape[0]))
     return array.at([]) if view is None else view
@@ -93,7 +165,8 @@ def _of_traced_size(name: str, array: NumpyArray, rest: list[Any], kwargs: dict[
     return array.derived(lambda value: framework.call(name, value, *rest, **kwargs), put, taken)
 
 
-HANDLERS.update({name: functools.partial(_view, name) for name in _OF_ONE_ARRAY})
+HANDLERS.update({name: functools.partial(_view, name) for name in _OF_AXES + _OF_ITEMS})
+HANDLERS.update(broadcast_to=_broadcast_to, diagonal=_diagonal)
 
 
 @handles("reshape")
@@ -112,6 +185,13 @@ def reshape(
     framework: Framework, a: Any, shape: Any = None, order: str = "C", **options: Any
 ) -> Any:
     array, shape = as_staged(framework, a), options.pop("newshape", shape)
+    if (
+        order == "C"
+        and not options
+        and (result := _reshaped_at_any_size(array, _as_shape(shape))) is not None
+    ):
+        return result
+    shape = tree.mapped(sized.fixed, shape)
     if array.layout is None or framework_among([shape]):
         return _of_traced_size("reshape", array, [shape], {})
     copy = options.pop("copy", None)
@@ -123,10 +203,27 @@ def reshape(
     return reshape(framework, dense_copy(array, order), shape, order)
 
 
+def _reshaped_at_any_size(array: NumpyArray, shape: tuple[Any, ...]) -> NumpyArray | None:
+    if array.layout is None or type(size := array.layout.size) is int or not is_static(shape):
+        return None
+    if (rest := -math.prod(shape)) > 0 and shape.count(-1) == 1:
+        shape = tuple(size // rest if n == -1 else n for n in shape)
+    if not all(n > 0 for n in shape) or math.prod(shape) != size:
+        return None
+    if layout := array.layout.reshaped(shape):
+        return array.viewed(layout)
+    return dense_copy(array, "C").viewed(Layout.dense(shape))
+
+
 def ravel(framework: Framework, a: Any, order: str = "C") -> Any:
     array = as_staged(framework, a)
     if array.layout is None:
         return array if array.ndim == 1 else _of_traced_size("ravel", array, [], {})
+    if order == "F" and type(array.layout.size) is not int:
+        return ravel(framework, _rearranged(array, np.transpose))
+    if order == "C" and type(array.layout.size) is not int:
+        is_dense = array.layout.is_contiguous and not is_interleaved(array)
+        return reshape(framework, array if is_dense else dense_copy(array, order), -1)
     view = None if is_interleaved(array) else viewed(array, lambda model: model.ravel(order))
     return ravel(framework, dense_copy(array, order), order) if view is None else view
 
@@ -171,7 +268,7 @@ def _at_least(rank: int, framework: Framework, /, *values: Any) -> Any:
             return array
         if array.layout is None:
             return _of_traced_size(function.__name__, array, [], {})
-        return viewed(array, function)
+        return _rearranged(array, function)
 
     return one(values[0]) if len(values) == 1 else tuple(map(one, values))
 
@@ -182,14 +279,14 @@ HANDLERS.update({f"atleast_{rank}d": functools.partial(_at_least, rank) for rank
 @handles("broadcast_arrays")
 def _broadcast_arrays(framework: Framework, *values: Any, subok: bool = False) -> Any:
     arrays = [as_array(framework, value) for value in values]
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    shape = broadcast_shapes(*(array.shape for array in arrays))
 
     def one(array: Any) -> Any:
         if array.shape == shape:
             return array
-        if isinstance(array, np.ndarray):
+        if isinstance(array, np.ndarray) and not _has_dims(shape):
             return np.broadcast_to(array, shape)
-        return _view("broadcast_to", framework, array, shape)
+        return _broadcast_to(framework, array, shape)
 
     return tuple(map(one, arrays))
 
@@ -211,9 +308,12 @@ def _einsum(framework: Framework, *operands: Any, **options: Any) -> Any:
 def _diag(framework: Framework, v: Any, k: int = 0) -> Any:
     array = as_staged(framework, v)
     if array.ndim == 2:
-        return _view("diagonal", framework, array, k)
+        return _diagonal(framework, array, k)
     if array.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
+    if type(array.size) is Dim and k == 0:
+        ranks = HANDLERS["arange"](framework, array.size)
+        return np.where(ranks[:, None] == ranks, array, np.zeros((), array.dtype))  # type: ignore[call-overload]
     return mapped.call(framework, "diagflat", array, k)
 
 
@@ -225,7 +325,7 @@ def _part(name: str, framework: Framework, val: Any) -> Any:
     if operand.dtype.kind != "c":
         if name == "real":
             return val
-        zeros = np.zeros(operand.shape, operand.dtype)
+        zeros = HANDLERS["zeros"](framework, operand.shape, operand.dtype)
         zeros.flags.writeable = False
         return zeros[()]
     if type(val) is not NumpyArray:

@@ -21,8 +21,9 @@ from converter.runtime.library.calling.registry import Overload
 from converter.runtime.library.stdlib import algorithms, maths, rounding
 from converter.runtime.library.syntax import iteration, membership, number_errors, operators
 from converter.runtime.values import kinds, sequences
-from converter.runtime.values.number import affine, numbers, scalars
+from converter.runtime.values.number import affine, numbers, scalars, sized
 from converter.runtime.values.sequences import Cursor, Range, Zip
+from converter.sizes import dims
 
 
 def _scalar(value: Any) -> Any:
@@ -128,6 +129,8 @@ def _range(runtime: Runtime, /, *args: Any) -> Any:
     start, stop, step = (
         _range_bound(runtime, arg) for arg in {1: (0, *args, 1), 2: (*args, 1)}.get(len(args), args)
     )
+    if all(map(dims.is_whole, sizes := sized.known([start, stop, step]))) and sizes[2] != 0:
+        return Range(backend, start, step, sized.for_user(dims.count(*sizes)), stop)
     if type(step) is not int:
         checks.require(backend, step == 0, ValueError("range() arg 3 must not be zero"))
         step = scalars.select(backend, step == 0, 1, step)
@@ -142,7 +145,7 @@ def _range(runtime: Runtime, /, *args: Any) -> Any:
     elif type(step) is int:
         first, last = affine.bounds(start)[step < 0], affine.bounds(stop)[step > 0]
         if first is not None and last is not None:
-            affine.bounded(length, None, len(range(first, last, step)))
+            affine.bounded(length, None, dims.count(first, last, step))
     return Range(backend, start, step, length, stop)
 
 

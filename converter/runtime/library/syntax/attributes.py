@@ -19,7 +19,7 @@ from converter.runtime.library.syntax import widened_operands
 from converter.runtime.library.syntax.operators import Operand, by_rule
 from converter.runtime.values import aliases, kinds, packed, widened
 from converter.runtime.values.merging import picking
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.one_of import OneOf
 from converter.state import log, unconverted
 from converter.state.markers import ATOMS, UNBOUND
@@ -32,7 +32,7 @@ def read(runtime: Runtime, owner: Any, name: str) -> Any:
         return value.present(_missing(owner, name))
     if value is UNBOUND:
         raise _missing(owner, name)
-    return value
+    return sized.for_user(value)
 
 
 def _missing(owner: Any, name: str) -> AttributeError:

@@ -8,15 +8,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from converter.backends.protocol import Backend
+from converter.errors import Location
+from converter.python import stack
 from converter.runtime.control.branching.branches import choose
 from converter.runtime.core import checks, conditions, guesses, precedence
 from converter.runtime.core.context import Runtime
+from converter.runtime.core.program import spans
 from converter.runtime.core.session import state
 from converter.runtime.library.syntax import number_errors
 from converter.runtime.library.syntax.operators import COMPARISONS, DIVISIONS, SPELLINGS, Operation
-from converter.runtime.values.number import affine, numbers, overflow, ranges, scalars
+from converter.runtime.values.number import affine, numbers, overflow, ranges, scalars, sized
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 from converter.state.markers import ATOMS
+from converter.transformers.analysis.sites import LoopSite
 
 #: The least type that each operator computes in. Others compute in their operands' types.
 _COMPUTES_IN: dict[Operation, type] = {
@@ -45,6 +49,9 @@ def _on_scalars(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
     backend = next(filter(None, map(runtime.backends.tracer, operands)), None)
     if spelling is None or backend is None:
         return NotImplemented
+    if state.session.region and not (operation in COMPARISONS and _may_repeat(runtime)):
+        if (result := sized.applied(spelling.plain or operation, operands)) is not NotImplemented:
+            return result
     types = [_type_of(operand) for operand in operands]
     if None not in types:
         if all(type(x) in PYTHON_NUMBERS or numbers.is_size(x) for x in operands):
@@ -66,6 +73,16 @@ def _on_scalars(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
     if operation not in COMPARISONS and all(_is_integer(backend, x) for x in (*operands, result)):
         affine.note(spelling.plain or operation, operands, result)
     return result
+
+
+def _may_repeat(runtime: Runtime) -> bool:
+    """A guard for each iteration of `while i < len(x)`, or each level, would leave one size."""
+    running = [frame.f_code for frame in stack.generated_frames()]
+    if running and running[0] in running[1:]:
+        return True
+    where, sites = Location.current(), runtime.program.sites.all
+    loops = (site.node for site in sites if type(site) is LoopSite and hasattr(site.node, "test"))
+    return where is not None and any(spans(loop, where.line) for loop in loops)
 
 
 def _type_of(value: Any) -> type | None:

@@ -15,8 +15,9 @@ from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.values import kinds
 from converter.runtime.values.merging import copies, picking
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.one_of import OneOf
+from converter.sizes.dims import Dim
 from converter.state import log, unconverted
 from converter.state.markers import ATOMS
 from converter.state.places import container_owner
@@ -185,6 +186,8 @@ def truth(runtime: Runtime, value: Any) -> Any:
     kind = type(value)
     if kind in ATOMS:
         return bool(value)
+    if type(size := sized.known(value)) in (int, Dim):
+        return bool(size)
     if kind is OneOf:
         return _truth_of_choice(runtime, value)
     if kinds.is_staged(value):

@@ -16,6 +16,7 @@ from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.merging.merge import Join
 from converter.runtime.values.number.numbers import is_numeric
+from converter.sizes import dims
 from converter.state.markers import UNNEEDED
 
 
@@ -63,7 +64,7 @@ def merged_arrays(join: Join, given: tuple[Any, ...], label: str) -> Builder | N
             join.where,
         )
     types = [backend.type_of(_values(value)) for value in real]
-    if any(type(size) is not int for kind in types for size in kind.shape or ()):
+    if any(not dims.is_whole(size) for kind in types for size in kind.shape or ()):
         return None
     if not padded and not (
         join.may_grow and join.allows_choices and _is_worth_padding(join, given)

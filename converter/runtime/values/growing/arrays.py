@@ -16,8 +16,9 @@ from converter.runtime.values.growing import lengths
 from converter.runtime.values.growing.lengths import Size
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.kinds import Staged
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.sequences import Cursor
+from converter.sizes import dims
 from converter.state import tree
 
 OUT_OF_BOUNDS = "index is out of bounds"
@@ -87,7 +88,7 @@ class Padded(Staged):
         return padding_of(self.backend).call(callee, args, kwargs)
 
     def rows(self) -> Positions:
-        return Positions.up_to(self.backend, self.shape[0], self._row)
+        return Positions.up_to(self.backend, sized.for_user(self.shape[0]), self._row)
 
     def _row(self, position: Any) -> Any:
         if self.row_at is not None:
@@ -220,11 +221,11 @@ def padding_of(backend: Backend) -> Padding:
 
 def of(backend: Backend, values: Any, own: Sequence[Any], is_window: bool = False) -> Any:
     """`values` with these lengths, each traced, static or None. A plain array if none is traced."""
-    if any(type(length) is int for length in own):
-        shape = [n if type(n) is int else size for n, size in zip(own, values.shape, strict=True)]
+    if any(map(dims.is_whole, own)):
+        shape = [n if dims.is_whole(n) else size for n, size in zip(own, values.shape, strict=True)]
         values = padding_of(backend).resized(values, shape)
     traced = [
-        None if length is None or type(length) is int else lengths.noted(backend, length, most)
+        None if length is None or dims.is_whole(length) else lengths.noted(backend, length, most)
         for length, most in zip(own, values.shape, strict=True)
     ]
     is_static = all(length is None for length in traced)
@@ -259,7 +260,7 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def size(backend: Backend, count: Any, what: str = "this array") -> Any:
     """A size that may be traced, as an argument of `call`."""
-    count = count.scalar() if isinstance(count, Staged) else count
+    count = sized.known(count.scalar() if isinstance(count, Staged) else count)
     if not (backend.owns(type(count)) and backend.is_traced(count) and hasattr(count, "dtype")):
         return count
     if not lengths.is_known(count):
@@ -270,12 +271,14 @@ def size(backend: Backend, count: Any, what: str = "this array") -> Any:
 def not_full(size: int) -> ValueError:
     return ValueError(
         f"This needs a static shape, and a slice that reaches outside its array has fewer than "
-        f"{size} items"
+        f"{size if type(size) is int else 'its'} items"
     )
 
 
 def not_of_length(size: int) -> ValueError:
-    return ValueError(f"{DIFFERENT_LENGTHS}: this needs a length of {size}")
+    return ValueError(
+        DIFFERENT_LENGTHS + (f": this needs a length of {size}" if type(size) is int else "")
+    )
 
 
 def refusal(use: str, obstacle: str = "") -> StagingError:

@@ -11,6 +11,9 @@ from converter.backends.protocol import Backend
 from converter.runtime.core import capacity, checks
 from converter.runtime.values import kinds
 from converter.runtime.values.number import affine, numbers, scalars
+from converter.runtime.values.number.sized import known as known_size
+from converter.sizes import dims
+from converter.sizes.dims import Dim, Whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +29,11 @@ class Size:
 
 def noted(backend: Backend, length: Any, most: int, *inputs: Any) -> Any:
     """`length` as a Python int. Lengths that were computed from the same `inputs` are equal."""
-    if type(length) is int or (known := numbers.known_of(length).length) and known[0] <= most:
+    if (
+        dims.is_whole(length)
+        or (known := numbers.known_of(length).length)
+        and dims.is_at_most(known[0], most)
+    ):
         return length
     length = affine.bounded(numbers.as_number(backend, scalars.to_int(backend, length)), 0, most)
     origin = tuple(map(origin_of, inputs)) if inputs else origin_of(length)
@@ -35,7 +42,7 @@ def noted(backend: Backend, length: Any, most: int, *inputs: Any) -> Any:
 
 
 def origin_of(value: Any) -> Hashable:
-    if value is None or type(value) in (int, str):
+    if value is None or type(value := known_size(value)) in (int, str, Dim):
         return (value,)
     known = numbers.known_of(value).length
     return known[1] if known else affine.form_of(value)
@@ -65,7 +72,7 @@ def sized(backend: Backend, count: Any, what: str) -> Size:
             backend, given > most, capacity.CapacityExceeded.of(what, most, needed=given)
         )
         length = backend.apply("minimum", length, most)
-    most = max(most, 0)
+    most = most if most >= 0 else 0
     return Size(noted(backend, length, most, "sized", count), most)
 
 
@@ -83,9 +90,9 @@ class Span(NamedTuple):
 def span_of(backend: Backend, part: slice, size: Any, most: int) -> Span:
     """As `range(size)[part]`, for a sequence of at most `most` items."""
     start, stop, step = (_as_index(backend, bound) for bound in (part.start, part.stop, part.step))
-    if all(bound is None or type(bound) is int for bound in (start, stop, step, size)):
-        chosen = range(size)[start:stop:step]
-        return Span(chosen.start, chosen.step, len(chosen), len(chosen), False)
+    if all(bound is None or dims.is_whole(bound) for bound in (start, stop, step, size)):
+        first, step, count = dims.span(size, slice(start, stop, step))
+        return Span(first, step, count, count, False)
     step = 1 if step is None else step
     checks.require(backend, step == 0, ValueError("slice step cannot be zero"))
     is_down = step < 0
@@ -107,14 +114,16 @@ def span_of(backend: Backend, part: slice, size: Any, most: int) -> Span:
     width = width_of(part, step)
     if width is not None and is_unit and _is_inside(part, size):
         return Span(start, 1, width, width, False)
-    most = min(_most_picked(start, stop, step, most), most if width is None else width)
+    most = _most_picked(start, stop, step, most)
+    is_window = width is not None and width <= most
+    most = most if width is None else min(most, width)
     length = noted(backend, length, most, "span", part.start, part.stop, part.step, size)
-    return Span(first, step, length, most, most == width)
+    return Span(first, step, length, most, is_window)
 
 
 def _as_index(backend: Backend, bound: Any) -> Any:
-    if bound is None:
-        return None
+    if bound is None or type(bound) is Dim:
+        return bound
     bound = bound.scalar() if kinds.is_staged(bound) else bound
     if not (backend.owns(type(bound)) and backend.is_traced(bound)):
         return operator.index(bound)
@@ -133,22 +142,22 @@ def _is_inside(part: slice, size: Any) -> bool:
     lowest, highest = affine.bounds(part.start)[0], affine.bounds(part.stop)[1]
     if lowest is None or highest is None:
         return False
-    return type(size) is int and lowest >= 0 and highest <= size
+    return dims.is_whole(size) and lowest >= 0 and highest <= size
 
 
-def _most_picked(start: Any, stop: Any, step: Any, most: int) -> int:
+def _most_picked(start: Any, stop: Any, step: Any, most: int) -> Whole:
     if type(step) is not int:
         return most
-    if all(bound is None or type(bound) is int for bound in (start, stop)):
+    if type(most) is int and all(bound is None or type(bound) is int for bound in (start, stop)):
         # The count is linear in the size between these sizes.
         corners = [abs(bound or 0) + offset for bound in (start, stop) for offset in (-1, 0, 1)]
         sizes = [most, *(size for size in corners if 0 <= size < most)]
         return max(len(range(size)[start:stop:step]) for size in sizes)
     if step > 0 and stop is not None:
         lowest, highest = (stop, stop) if type(stop) is int else affine.bounds(stop)
-        if lowest is not None and lowest >= 0 and highest is not None:
-            most = min(most, highest)
-    return len(range(0, most, abs(step)))
+        if lowest is not None and dims.is_at_most(0, lowest) and highest is not None:
+            most = dims.least([most, highest])
+    return dims.count(0, most, abs(step))
 
 
 def position_in(backend: Backend, index: Any, size: Any, error: IndexError) -> Any:
@@ -157,7 +166,7 @@ def position_in(backend: Backend, index: Any, size: Any, error: IndexError) -> A
     if type(index) is int:
         checks.require(backend, size <= (index if index >= 0 else -index - 1), error)
         return index if index >= 0 else size + index
-    if lowest is not None and lowest >= 0:
+    if lowest is not None and dims.is_at_most(0, lowest):
         checks.require(backend, index >= size, error)
         return index
     checks.require(backend, backend.logical_or(index >= size, index < -size), error)
@@ -172,4 +181,4 @@ def is_known(value: Any) -> bool:
 def static_count(start: Any, stop: Any, step: Any) -> int | None:
     """`len(range(start, stop, step))`, if the bounds are a static distance apart."""
     distance = affine.difference(stop, start) if type(step) is int and step else None
-    return None if distance is None else len(range(0, distance, step))
+    return None if distance is None else dims.count(0, distance, step)

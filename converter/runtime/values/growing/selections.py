@@ -13,6 +13,7 @@ from converter.runtime.core.session import state
 from converter.runtime.values.growing import lengths
 from converter.runtime.values.growing.arrays import Padded, of, padding_of, parts_of
 from converter.runtime.values.number import scalars
+from converter.sizes import dims
 
 
 def is_needed(backend: Backend, array: Any, index: Any) -> bool:
@@ -78,8 +79,8 @@ def stretched(backend: Backend, given: Sequence[Any]) -> list[Any]:
     for back, sizes in enumerate(_axes([array.shape for array in given]), 1):
         if not _may_stretch(sizes):
             continue
-        traced = {at: size for at, size in enumerate(sizes) if type(size) is not int}
-        length = next((n for n in sizes if type(n) is int and n != 1), None)
+        traced = {at: size for at, size in enumerate(sizes) if not dims.is_whole(size)}
+        length = next((n for n in sizes if dims.is_whole(n) and n != 1), None)
         most = max(given[at].values.shape[-back] for at in traced) if length is None else length
         if length is None:
             for size in traced.values():
@@ -95,7 +96,7 @@ def stretched(backend: Backend, given: Sequence[Any]) -> list[Any]:
             first, whole = (
                 padding.resized(values, (*shape[:axis], n, *shape[axis + 1 :])) for n in (1, most)
             )
-            own = (*own[:axis], None if type(length) is int else length, *own[axis + 1 :])
+            own = (*own[:axis], None if dims.is_whole(length) else length, *own[axis + 1 :])
             values = padding.padded(backend.apply("where", size == 1, first, whole), own)
             results[at] = of(backend, values, own)
     return results

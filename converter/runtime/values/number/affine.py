@@ -8,8 +8,10 @@ from typing import Any
 
 from converter.kernels.ir.affine import Affine
 from converter.runtime.values.number.numbers import UNBOUNDED, Number, number_of
+from converter.sizes import dims
 
-Bounds = tuple[int | None, int | None]
+#: Either may be a `Dim`.
+Bounds = tuple[Any, Any]
 
 _SIGNS: dict[Any, int] = {operator.add: 1, operator.iadd: 1, operator.sub: -1, operator.isub: -1}
 #: A sum of more terms than this is taken as one new term, which keeps each step cheap.
@@ -17,7 +19,7 @@ _MOST_TERMS = 8
 
 
 def form_of(value: Any) -> Affine:
-    if type(value) is int:
+    if dims.is_whole(value):
         return Affine(value)
     number = number_of(value)
     number.form = number.form or Affine.of(number)
@@ -53,13 +55,13 @@ def difference(first: Any, second: Any) -> int | None:
 def is_negated(value: Any) -> bool:
     """Whether `value` is made by subtracting alone, as `-k` and `-2 * k - 1` are."""
     form = form_of(value)
-    return form.constant <= 0 and all(factor < 0 for _, factor in form.terms)
+    return dims.highest(form.constant) <= 0 and all(factor < 0 for _, factor in form.terms)
 
 
 def bounded(value: Any, lowest: int | None, highest: int | None, form: Affine | None = None) -> Any:
     """Note the least and the most that a new traced integer can be. None means no bound."""
     form = form or form_of(value)
-    if form.terms and form == Affine.of(term := form.terms[0][0]):
+    if form.terms and type(form.constant) is int and form == Affine.of(term := form.terms[0][0]):
         term.low = -UNBOUNDED if lowest is None else lowest
         term.high = UNBOUNDED if highest is None else highest
     return value
@@ -69,18 +71,27 @@ def bounds(value: Any) -> Bounds:
     """The least and the most that an integer can be, each None if it is not known."""
     form = form_of(value)
     lowest, highest = (
-        x if abs(x) < UNBOUNDED // 2 else None for x in (form.lowest(), form.highest())
+        x if abs(dims.example(x)) < UNBOUNDED // 2 else None
+        for x in (form.lowest(), form.highest())
     )
     return lowest, highest
+
+
+def extremes(value: Any) -> tuple[int | None, int | None]:
+    """As `bounds`, at whatever sizes."""
+    lowest, highest = bounds(value)
+    return None if lowest is None else dims.lowest(
+        lowest
+    ), None if highest is None else dims.highest(highest)
 
 
 def _bounds_of(operation: Callable[..., Any], operands: Sequence[Any]) -> Bounds:
     if operation is int:
         return bounds(operands[0])
-    divisor = operands[-1]
-    if type(divisor) is not int or divisor <= 0:
+    divisor = difference(operands[-1], 0)
+    if divisor is None or dims.lowest(divisor) <= 0:
         return None, None
-    if operation is operator.floordiv:
+    if operation is operator.floordiv and type(divisor) is int:
         lowest, highest = (end if end is None else end // divisor for end in bounds(operands[0]))
         return lowest, highest
     return (0, divisor - 1) if operation is operator.mod else (None, None)

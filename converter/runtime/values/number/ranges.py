@@ -60,7 +60,7 @@ def of(backend: Backend, value: Any) -> Span:
     if backend.type_of(value).dtype == "bool":
         return 0, 1
     low, high = numbers.known_of(value).span or widest(backend)
-    lowest, highest = affine.bounds(value)
+    lowest, highest = affine.extremes(value)
     return low if lowest is None else max(low, lowest), high if highest is None else min(
         high, highest
     )

@@ -10,6 +10,7 @@ import numpy as np
 from converter.backends.numpy_layer import Tensor
 from converter.runtime.values.numpy_array.framework import Framework
 from converter.runtime.values.numpy_array.layout import Block, Layout, block_of, inverse
+from converter.sizes.dims import Dim
 
 
 def covers(layout: Layout, shape: tuple[int, ...]) -> bool:
@@ -80,7 +81,18 @@ def _starts(block: Block, layout: Layout) -> list[Any]:
 
 
 def _offsets(framework: Framework, layout: Layout) -> Tensor:
-    offsets = framework.constant(layout.offsets())
+    if Dim in map(type, (*layout.shape, *layout.strides, layout.offset)):
+        offsets = (
+            framework.broadcast_to(framework.constant(0, np.intp), layout.shape) + layout.offset
+        )
+        for back, (size, stride) in enumerate(
+            zip(layout.shape[::-1], layout.strides[::-1], strict=True)
+        ):
+            offsets += (
+                framework.reshape(framework.call("arange", size), (size, *[1] * back)) * stride
+            )
+    else:
+        offsets = framework.constant(layout.offsets())
     for pick in layout.picks:
         offsets = pick.position * pick.stride + offsets
     return offsets

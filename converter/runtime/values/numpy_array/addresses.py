@@ -19,6 +19,7 @@ from converter.runtime.values.number import scalars
 from converter.runtime.values.numpy_array.buffer import Buffer, Derived, Relation
 from converter.runtime.values.numpy_array.framework import is_static
 from converter.runtime.values.numpy_array.layout import Layout, Shape, dense_strides
+from converter.sizes import dims
 
 #: An offset, and then a stride for each axis. Each is an int, a traced one or a `Computed`.
 Address = tuple[Any, ...]
@@ -151,7 +152,7 @@ def _total(*terms: Any) -> Any:
 
 def _later(function: Callable[..., Any], *terms: Any) -> Any:
     """`function(*terms)`. Traced ones may belong to a path that will be replayed."""
-    if all(term is None or type(term) is int for term in terms):
+    if all(term is None or dims.is_whole(term) for term in terms):
         return function(*terms)
     parts = [term if type(term) is Computed else _as_computed(term) for term in terms]
 
@@ -163,6 +164,6 @@ def _later(function: Callable[..., Any], *terms: Any) -> Any:
 
 
 def _as_computed(term: Any) -> Computed:
-    if term is None or type(term) is int:
+    if term is None or dims.is_whole(term):
         return Computed(lambda: term, ())
     return Computed(lambda value: value, (term,))

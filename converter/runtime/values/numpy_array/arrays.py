@@ -17,7 +17,7 @@ from converter.runtime.core import checks
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.growing.positions import ByPosition
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.numpy_array import addresses, narrow
 from converter.runtime.values.numpy_array.buffer import (
     READ_ONLY,
@@ -30,6 +30,7 @@ from converter.runtime.values.numpy_array.buffer import (
 )
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
 from converter.runtime.values.numpy_array.layout import Layout, dense_strides, inverse, memory_order
+from converter.sizes import dims
 from converter.state import log
 
 
@@ -101,7 +102,7 @@ class NumpyValue(kinds.Staged):
             "The truth value of an array with more than one element is ambiguous. "
             "Use a.any() or a.all()"
         )
-        if type(size) is not int:
+        if not dims.is_whole(size):
             checks.require(self.backend, size != 1, ambiguous)
         elif size != 1:
             raise (
@@ -265,7 +266,7 @@ class NumpyArray(NumpyValue):
     def rows(self) -> sequences.Rows:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
-        return ArrayRows(sequences.Range(self.backend, 0, 1, self.shape[0]), self)
+        return ArrayRows(sequences.Range(self.backend, 0, 1, sized.for_user(self.shape[0])), self)
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,13 +16,23 @@ from converter.runtime.core import checks
 from converter.runtime.core.session import state
 from converter.runtime.values.growing import arrays as padded
 from converter.runtime.values.numpy_array import narrow
+from converter.sizes import dims
 
 #: Larger constants are shared between their uses.
 _SMALL = 64
 
 
 def is_static(shape: Sequence[Any]) -> bool:
-    return all(type(size) is int for size in shape)
+    """Whether no data decides it."""
+    return all(map(dims.is_whole, shape))
+
+
+def broadcast_shapes(*shapes: Sequence[Any]) -> tuple[Any, ...]:
+    axes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    stretched = [[size for size in sizes if size != 1] or [1] for sizes in axes]
+    if any(size != sizes[0] for sizes in stretched for size in sizes):
+        return np.broadcast_shapes(*map(tuple, shapes))  # For its error.
+    return tuple(sizes[0] for sizes in reversed(stretched))
 
 
 class Framework:
@@ -143,13 +154,13 @@ class Framework:
         if self.has_shape(array, shape):
             return array
         if self.backend.padding() is not None:
-            shape = [n if type(n) is int else padded.size(self.backend, n) for n in shape]
+            shape = [n if dims.is_whole(n) else padded.size(self.backend, n) for n in shape]
         return self.run(self.layer.broadcast_to, array, tuple(shape))
 
     def has_shape(self, array: Tensor, shape: Sequence[Any]) -> bool:
         own = self.shape_of(array)
         return len(own) == len(shape) and all(
-            a is b or type(a) is type(b) is int and a == b for a, b in zip(own, shape, strict=True)
+            a is b or is_static((a, b)) and a == b for a, b in zip(own, shape, strict=True)
         )
 
     def require(self, failed: Tensor, error: Exception) -> None:

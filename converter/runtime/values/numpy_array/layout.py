@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.sizes import dims
+
 Shape = tuple[int, ...]
 
 
@@ -61,11 +63,29 @@ class Layout(NamedTuple):
         """The view of `a[*positions]`, for positions that are in range."""
         offset, picks, count = self.offset, self.picks, len(positions)
         for position, size, stride in zip(positions, self.shape, self.strides, strict=False):
-            if type(position) is int:
+            if dims.is_whole(position):
                 offset += position * stride
             elif size > 1 and stride:
                 picks += (Pick(position, size, stride),)
         return Layout(self.shape[count:], self.strides[count:], offset, picks)
+
+    def reshaped(self, shape: Shape) -> Layout | None:
+        """The view with this shape, which has as many items. None if that takes a copy."""
+        runs: list[tuple[int, int]] = []
+        for size, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if runs and size != 1 and stride == math.prod(runs[-1]):
+                runs[-1] = runs[-1][0] * size, runs[-1][1]
+            elif size != 1:
+                runs.append((size, stride))
+        strides, done = [], 1
+        for size in shape[::-1]:
+            strides.append(runs[0][1] * done if runs else 1)
+            done *= size
+            if runs and done == runs[0][0]:
+                runs, done = runs[1:], 1
+            elif runs and done > runs[0][0]:
+                return None
+        return self._replace(shape=shape, strides=tuple(strides[::-1]))
 
     def offsets(self) -> NDArray[np.intp]:
         """Of each item, leaving out the picks."""

@@ -233,7 +233,7 @@ def _items(join: Join, framework: Framework, sides: list[_Side | None], label: s
     backend, known = join.backend, [side for side in sides if side is not None]
     dtype = _common_dtype(framework, known)
     shapes = [side.shape for side in known if side.shape] or [()]
-    if not all(map(is_static, shapes)) or len(set(shapes)) > 1:
+    if not all(map(is_static, shapes)) or any(shape != shapes[0] for shape in shapes):
         return _ragged(join, framework, sides, dtype, label)
     kind = dataclasses.replace(backend.type_of(np.zeros((), dtype)), shape=shapes[0])
     models = [backend.type_of(side.model) for side in known if side.model is not None]

@@ -16,9 +16,11 @@ from converter.runtime.core import checks
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds, packed
 from converter.runtime.values.growing import arrays as padded
-from converter.runtime.values.number import affine, numbers
+from converter.runtime.values.number import affine, numbers, sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
+from converter.sizes import dims
+from converter.sizes.dims import Dim
 
 _SEQUENCES = (list, tuple, deque)
 _ORDINARY = frozenset({*numbers.PYTHON_NUMBERS, str, type, type(None), range})
@@ -56,7 +58,7 @@ class Operand:
 
     def _require_fit(self, dtype: np.dtype[Any]) -> None:
         limits, own = np.iinfo(dtype), np.iinfo(self.framework.stored(np.intp))
-        lowest, highest = affine.bounds(self.source)
+        lowest, highest = affine.extremes(self.source)
         may_be_low = limits.min > (own.min if lowest is None else lowest)
         may_be_high = limits.max < (own.max if highest is None else highest)
         if may_be_low or may_be_high:
@@ -70,11 +72,11 @@ class Operand:
 
 
 def operand_of(framework: Framework, value: Any) -> Operand:
-    kind = type(value)
+    kind = type(value := dims.plain(value))
     if kind in numbers.PYTHON_NUMBERS:
         weak = None if kind is bool else kind
         return Operand(framework, value, np.dtype(kind), (), True, weak)
-    value = kinds.current(value)
+    value = sized.for_user(kinds.current(value))
     if isinstance(value, NumpyValue):
         return Operand(framework, value, value.dtype, value.shape, False)
     if is_frameworks(framework, value):
@@ -109,11 +111,11 @@ def _holding(framework: Framework, array: Tensor) -> Operand:
 
 
 def _stacked(framework: Framework, items: list[Operand]) -> Operand:
-    shapes = {item.shape for item in items if is_static(item.shape)}
-    if len(shapes) > 1:
+    shapes = [item.shape for item in items if is_static(item.shape)]
+    if any(shape != shapes[0] for shape in shapes):
         raise ValueError(
             "setting an array element with a sequence. The requested array has an inhomogeneous "
-            f"shape: its items have the shapes {sorted(shapes)}."
+            f"shape: its items have the shapes {sorted(set(shapes))}."
         )
     dtype = np.result_type(*{item.dtype for item in items})
     stack = _holding(framework, framework.call("stack", [item.lowered(dtype) for item in items]))
@@ -134,6 +136,8 @@ def framework_among(values: Iterable[Any]) -> Framework | None:
     for value in values:
         if type(value) in _ORDINARY:
             continue
+        if type(value) is Dim:
+            return framework_of(state.session.backends.tracing()[0])
         value = kinds.current(value)
         if isinstance(value, NumpyValue):
             return value.framework
@@ -196,9 +200,13 @@ def fitted(operand: Operand, dtype: np.dtype[Any], shape: tuple[Any, ...]) -> Te
     if extra:
         value = framework.reshape(value, own[extra:])
     for axis, (size, wanted) in enumerate(pairs[: len(own) - extra], 1):
-        if type(size) is not int and type(wanted) is int and framework.backend.padding():
-            error = ValueError(f"could not broadcast input array into shape {shape}")
+        if not dims.is_whole(size) and dims.is_whole(wanted) and framework.backend.padding():
+            error = ValueError(
+                f"could not broadcast input array into shape {shape}"
+                if Dim not in map(type, shape)
+                else "could not broadcast input array"
+            )
             checks.require(framework.backend, (size != wanted) & (size != 1), error)
-            rows = framework.call("multiply", framework.constant(np.arange(wanted)), size != 1)
+            rows = framework.call("multiply", framework.call("arange", wanted), size != 1)
             value = framework.call("take", value, rows, -axis)
     return framework.broadcast_to(value, shape)

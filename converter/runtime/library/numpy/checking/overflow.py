@@ -146,5 +146,5 @@ def _range_of(operand: Operand) -> tuple[int, int]:
         items = np.asarray(operand.source)
         return (int(items.min()), int(items.max())) if items.size else (0, 0)
     limits = np.iinfo(operand.framework.stored(operand.dtype))
-    lowest, highest = affine.bounds(operand.source) if operand.weak else (None, None)
+    lowest, highest = affine.extremes(operand.source) if operand.weak else (None, None)
     return limits.min if lowest is None else lowest, limits.max if highest is None else highest

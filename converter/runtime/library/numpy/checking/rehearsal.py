@@ -19,10 +19,13 @@ from numpy.typing import NDArray
 
 from converter.runtime.core import checks
 from converter.runtime.values import kinds
+from converter.runtime.values.number import sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, TracedOrder
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.runtime.values.numpy_array.layout import inverse, memory_order
 from converter.runtime.values.numpy_array.operands import Operand, framework_among, operand_of
+from converter.sizes import dims
+from converter.sizes.dims import Dim
 from converter.state import tree
 
 #: A call with a larger array than this is shrunk.
@@ -50,8 +53,12 @@ def rehearse(
 ) -> Rehearsal:
     """Raises NumPy's error, if the call fails whatever the traced values are."""
     operands: dict[int, Operand] = {}
+    is_any_size = False
     for leaf in tree.leaves((args, kwargs)):
         now = kinds.current(leaf)
+        if type(sized.known(now)) is Dim:
+            is_any_size = True
+            continue
         if isinstance(now, np.ndarray) or framework_among([now]):
             if not isinstance(now, NumpyValue | np.ndarray) and not framework.owns(now):
                 return Rehearsal()
@@ -59,6 +66,11 @@ def rehearse(
     if any(operand.dtype.kind not in "biufc" for operand in operands.values()):
         return Rehearsal()
     shapes = [operand.shape for operand in operands.values()]
+    for size in (size for shape in shapes for size in shape if type(size) is Dim):
+        if size <= _LEAST_SHRUNK:  # NumPy may refuse an axis that is so short.
+            size.region.settle(size.terms)
+    is_any_size |= any(type(dims.plain(size)) is Dim for shape in shapes for size in shape)
+    shapes = [tuple(dims.example(n) if type(n) is Dim else n for n in shape) for shape in shapes]
     sizes = sorted({n for shape in shapes for n in shape if type(n) is int and n > _LEAST_SHRUNK})
     is_ragged = not all(map(is_static, shapes))
     is_large = any(math.prod(n for n in shape if type(n) is int) > _MOST_ITEMS for shape in shapes)
@@ -73,7 +85,7 @@ def rehearse(
             except _ERRORS as error:
                 failure = error
                 continue
-            is_exact = not shrunk and not is_ragged
+            is_exact = not shrunk and not is_ragged and not is_any_size
             is_known = is_exact and all(o.is_concrete or 0 in o.shape for o in operands.values())
             return Rehearsal(result, is_exact, returned, is_known)
     is_certain = not is_ragged or isinstance(failure, TypeError | np.exceptions.AxisError)
@@ -90,7 +102,12 @@ def _run(
     whole: int,
 ) -> tuple[Any, Any]:
     made = {key: _stand_in(operand, shrunk, whole) for key, operand in operands.items()}
-    args, kwargs = tree.mapped(lambda leaf: made.get(id(leaf), leaf), given)
+
+    def stand_in(leaf: Any) -> Any:
+        size = sized.known(leaf)
+        return dims.example(size) if type(size) is Dim else made.get(id(leaf), leaf)
+
+    args, kwargs = tree.mapped(stand_in, given)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         result = function(*args, **kwargs)
@@ -99,7 +116,8 @@ def _run(
 
 
 def _stand_in(operand: Operand, shrunk: dict[int, int], whole: int) -> Any:
-    shape = [shrunk.get(n, n) if type(n) is int else _LEAST_SHRUNK for n in operand.shape]
+    shape = [dims.example(n) if type(n) is Dim else n for n in operand.shape]
+    shape = [shrunk.get(n, n) if type(n) is int else _LEAST_SHRUNK for n in shape]
     if operand.is_concrete:
         return operand.source[(*map(slice, shape), ...)].copy("K")
     fill = whole if operand.dtype.kind in "iu" else 1
@@ -135,7 +153,7 @@ def elementwise_order(operands: list[Operand], asked: str | None = None) -> tupl
             return traced[0]
     if asked is None and not any(len(o.shape) > 1 and _own_order(o) for o in operands):
         return ()
-    shapes = [[min(n, 2) if type(n) is int else 2 for n in o.shape] for o in operands]
+    shapes = [[min(n, 2) if dims.is_whole(n) else 2 for n in o.shape] for o in operands]
     arrays = [_in_order_of(o, shape, bool) for o, shape in zip(operands, shapes, strict=True)]
     with contextlib.suppress(ValueError):
         walk = np.nditer([*arrays, None], ["zerosize_ok"], order=asked or "K")  # type: ignore[call-overload]

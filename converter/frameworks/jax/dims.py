@@ -1,0 +1,33 @@
+"""Has JAX trace with sizes that stand for others."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+from jax.extend import core
+
+from converter.frameworks.jax import jaxprs, versions
+from converter.frameworks.jax.versions import ClosedJaxpr
+from converter.sizes.dims import Dim
+from converter.sizes.regions import Region
+
+versions.take_as_int(Dim)
+
+SIZE = core.Primitive("size")
+SIZE.def_abstract_eval(lambda size: jax.typeof(0))
+
+
+def as_value(size: Dim) -> Any:
+    return SIZE.bind(size=size)
+
+
+def close(region: Region, program: ClosedJaxpr) -> None:
+    """A kernel takes each size that is no int to be 2 or more."""
+    variables: list[Any] = [
+        x for outer in program.eqns for each in jaxprs.walk(outer) for x in each.outvars
+    ]
+    for size in {id(size): size for x in variables for size in x.aval.shape}.values():
+        if type(size) is Dim and size < 2:
+            region.settle(size.terms)
+    region.is_closed = True
