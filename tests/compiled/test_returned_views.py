@@ -69,6 +69,7 @@ PROGRAMS = {
     "rows": lambda a, b, n: (a[0] if n > 1 else b[n], a[n]),
     "traced bounds": lambda a, b, n: (a[n:], a[: n + 1, n], b[n : n + 2][1:].T, a[n::-1]),
     "other lengths": lambda a, b, n: a if n > 1 else b[n:],
+    "other shapes": lambda a, b, n: (a if n > 1 else b[1:])[n % 2 :],
     "broadcast": lambda a, b, n: np.broadcast_to(a[n], (2, 4)),
     "globals": lambda a, b, n: (TABLE[n % 2], TABLE[:, 1], TABLE if n > 1 else OTHER),
 } | {each.__name__: each for each in (swapped, halved, early, view_of_chosen, made)}

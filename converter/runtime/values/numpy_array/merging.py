@@ -16,6 +16,7 @@ import numpy as np
 from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.runtime.core import precedence
+from converter.runtime.core.session import state
 from converter.runtime.values.growing.merging import once
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot
@@ -93,6 +94,8 @@ def merge(join: Join, values: tuple[Any, ...], label: str) -> Builder | None:
     if any(len(s.shape) != rank and (s.shape or not join.may_broadcast(s.given)) for s in known):
         if join.is_loop or not join.allows_choices:
             raise Mismatch("shape", label, real[0], real[-1])
+        return None
+    if _are_alternatives(join, known):
         return None
     if view := _one_view(join, sides, label):
         return view
@@ -190,6 +193,15 @@ class _Side:
         source = Source(buffer.root, None if covers or not is_exact else layout, is_exact, array)
         shape = buffer.shape if layout is None else layout.shape
         return _Side(given, items, shape, array.dtype, model, array, source, contents.is_stale)
+
+
+def _are_alternatives(join: Join, sides: list[_Side]) -> bool:
+    """Outside a loop, arrays whose known shapes differ are kept as one of several."""
+    shapes = [side.shape for side in sides if side.shape]
+    if not all(map(is_static, shapes)) or all(shape == shapes[0] for shape in shapes):
+        return False
+    is_in_loop = join.is_loop or state.session.loop_depth
+    return join.allows_choices and not is_in_loop and join.backend.joiner(False) is None
 
 
 def _has_frameworks(sides: list[_Side]) -> bool:
