@@ -145,6 +145,11 @@ def _child(store: Store, position: Any, digit: Any) -> Any:
     return store.backend.get_item(store.array_at(_CHILDREN, position), digit)
 
 
+def _leads_on(store: Store, child: Any, depth: Any) -> Any:
+    """A program runs on for a while once it has outgrown its capacity, and its links may loop."""
+    return store.backend.logical_and(child != 0, depth < store.length)
+
+
 def find(store: Store, key: Row) -> Place:
     backend, code = store.backend, _hash(store.backend, key)
     if is_zero(store.length) or not store.layout.forms:
@@ -152,19 +157,19 @@ def find(store: Store, key: Row) -> Place:
     store = store.staged()
     numbers = _numbers(store, _KEY)
 
-    def step(_: Any, __: Any, position: Any, rest: Any) -> list[Any]:
+    def step(_: Any, __: Any, position: Any, rest: Any, depth: Any) -> list[Any]:
         held = Row(numbers.layout, [store.array_at(n, position) for n in numbers.arrays])
         is_found, child = _scalars(
             backend, _equal(backend, held, key), _child(store, position, rest % _FAN)
         )
-        goes_on = backend.logical_and(backend.logical_not(is_found), child != 0)
+        goes_on = backend.logical_and(backend.logical_not(is_found), _leads_on(store, child, depth))
         following = [
             _choose(backend, goes_on, *p) for p in ((child, position), (rest // _FAN, rest))
         ]
-        return _scalars(backend, goes_on, is_found, *following)
+        return _scalars(backend, goes_on, is_found, *following, depth + 1)
 
-    start = _scalars(backend, store.length > 0, False, 0, code)
-    _, is_found, position, rest = backend.while_loop(step, start, None, here())
+    start = _scalars(backend, store.length > 0, False, 0, code, 0)
+    _, is_found, position, rest, _ = backend.while_loop(step, start, None, here())
     return Place(is_found, position, rest % _FAN)
 
 
@@ -208,11 +213,12 @@ def removed(store: Store, position: Any) -> Store:
     """Without this entry. A leaf below it takes its place, and the last row takes the leaf's."""
     backend, store = store.backend, store.staged()
 
-    def descend(_: Any, at: Any) -> list[Any]:
+    def descend(_: Any, at: Any, depth: Any) -> list[Any]:
         child = backend.apply("max", store.array_at(_CHILDREN, at))
-        return _scalars(backend, child != 0, _choose(backend, child != 0, child, at))
+        goes_on = _leads_on(store, child, depth)
+        return _scalars(backend, goes_on, _choose(backend, goes_on, child, at), depth + 1)
 
-    leaf = backend.while_loop(descend, _scalars(backend, True, position), None, here())[1]
+    leaf = backend.while_loop(descend, _scalars(backend, True, position, 0), None, here())[1]
     contents = {n: store.array_at(n, leaf) for n in range(_SERIAL, len(store.columns))}
     store = _relinked(store, leaf, 0).with_arrays(position, contents)
     store = store.without_last()
