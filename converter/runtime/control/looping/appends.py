@@ -16,6 +16,7 @@ from converter.runtime.values import aliases, kinds
 from converter.runtime.values.growing import ties
 from converter.runtime.values.kinds import Builder, Filled
 from converter.runtime.values.merging.merge import Join, Slot
+from converter.runtime.values.number import numbers
 from converter.state import log, tree
 from converter.state.log import Journal
 from converter.state.places import Attributes, Elements, Place
@@ -105,6 +106,8 @@ class Appends:
                 self._backend, rows[-1], slot.values
             )  # A variable may still hold it.
             _stacks()[id(rows[0])] = rows, array
+            for row in rows if all(map(numbers.python_type, slot.values)) else ():
+                numbers.merged_from(self._backend, row, slot.values)
         columns = [self.known_rows.get(position, rows) for position, rows in enumerate(columns)]
         family = self._family
         for index in range(length if self._appended else 0):
