@@ -17,7 +17,7 @@ from converter.errors import is_generated
 from converter.options import Options
 from converter.pyct.errors import ConversionError
 from converter.python import callables, function_holders, origins
-from converter.runtime.library.calling import numba
+from converter.runtime.library import numba
 from converter.transformers.base import Base
 
 T = TypeVar("T")
@@ -162,7 +162,7 @@ def _convert_object(target: Any, callees: Callees) -> Any:
     converted = callees.by_backend(target, lambda inner: convert_for(inner, callees), explicit=True)
     if converted is not None:
         return converted
-    if numba.python_function(target) or numba.is_vectorized(target):
+    if numba.is_compiled(target):
         return make_decorator(target, _convert_function(_calling(target), callees))
     wrapped = getattr(target, "__dict__", {}).get("__wrapped__")
     if wrapped is not None and origins.library_of_class(type(target)) is not None:

@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FRAMEWORKS = re.compile(
-    r"\b(?:import |from |framework=.)(jax|torch|tensorflow|keras|flax|equinox|onnxruntime)\b"
+    r"\b(?:import |from |framework=.)(jax|torch|tensorflow|keras|flax|equinox|numba|onnxruntime)\b"
 )
 
 

@@ -24,6 +24,13 @@ _COMPARISONS = {
 }  # fmt: skip
 
 
+def _is_literal(node: gast.expr) -> bool:
+    """Python's compiler folds it, so even under Numba `10**-3` is 0.001."""
+    if type(node) is gast.BinOp:
+        return _is_literal(node.left) and _is_literal(node.right)
+    return _is_literal(node.operand) if type(node) is gast.UnaryOp else type(node) is gast.Constant
+
+
 class ArithmeticTransformer(Lowering):
     """Rewrites `a + b` to `ag__.add(a, b)`, and every other operator and comparison likewise.
 
@@ -48,7 +55,7 @@ class ArithmeticTransformer(Lowering):
 
     def visit_BinOp(self, node: gast.BinOp) -> gast.expr:
         self.generic_visit(node)
-        if type(node.left) is type(node.right) is gast.Constant:
+        if _is_literal(node):
             return node
         return self._arithmetic(node, BINARY[type(node.op)], node.left, node.right)
 
@@ -56,7 +63,7 @@ class ArithmeticTransformer(Lowering):
         if type(node.op) is gast.Not:
             return super().visit_UnaryOp(node)
         self.generic_visit(node)
-        if type(node.operand) is gast.Constant:
+        if _is_literal(node):
             return node
         return self._arithmetic(node, _UNARY[type(node.op)], node.operand)
 

@@ -28,6 +28,7 @@ from converter.guards.framework import Framework, framework_of, named_framework
 from converter.options import Options
 from converter.runtime.core.session import state
 from converter.runtime.hand_over import compiling
+from converter.runtime.library import numba
 
 logger = logging.getLogger("converter")
 
@@ -168,6 +169,9 @@ class Function(Decorator):
         framework = self._is_enabled and not state.is_compiling and self._framework(args, kwargs)
         if not framework or (settings := framework.settings()) is None:
             return self._inline(args, kwargs)
+        if numbas := framework.host and numba.rules_in_force():
+            if (result := numbas.called_with_data(self, args, kwargs)) is not NotImplemented:
+                return result
         try:
             with progress.shown(self.__qualname__):
                 served = self._server.serve(args, kwargs, framework, settings)
@@ -175,6 +179,8 @@ class Function(Decorator):
             with self._server.lock:
                 served, self._uncompiled_calls = None, self._uncompiled_calls + 1
                 self._count(f"{why}, so this call ran uncompiled")
+        if served is None and numbas:
+            return numbas.uncompiled(self._inline, args, kwargs)
         if served is None:
             return self._inline(args, kwargs)
         trace, name, outputs, values = served

@@ -20,6 +20,7 @@ from converter.guards.framework import is_numpy, is_plain
 from converter.guards.source import tuple_of
 from converter.python import origins, references
 from converter.python.names import is_library
+from converter.runtime.library import numba
 from converter.runtime.values import kinds, packed
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
@@ -127,6 +128,8 @@ class Outcome:
             return self._known[id(value)][0]
         if (now := kinds.current(value)) is not value:
             return self._expression(now)
+        if (numbas := numba.rules_in_force()) and (real := numbas.leaving(value, self._where)):
+            return self._named(value, f"{self._constant(real[0])}({self._expression(real[1])})")
         if self._is_in_staged_value and backend.owns(kind):
             return self._arrays.part(value, self._source)
         if array := self._arrays.expression(value, self._source):
@@ -176,7 +179,7 @@ class Outcome:
             alternatives = self._dict(value.alternatives)
             return f"{self._constant(_chosen)}({backend}, {tag}, {alternatives}, {label})"
         exported, first = self._arrays.exported(value), len(self.outputs)
-        if self._framework.owns(type(exported)):
+        if self._framework.owns(type(exported)) or type(exported) in (list, tuple):
             return self._expression(exported)
         self._is_in_staged_value = True
         parts = self._parts(exported)

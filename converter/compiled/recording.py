@@ -19,6 +19,7 @@ from converter.compiled.hidden import HiddenState
 from converter.compiled.outcome import Outcome
 from converter.compiled.reach import Reach
 from converter.compiled.substitution import Substitution
+from converter.conversion.callees import Callees
 from converter.errors import Location
 from converter.options import Options
 from converter.runtime.core import checks
@@ -26,6 +27,7 @@ from converter.runtime.core.capacity import CapacityExceeded, TooLarge
 from converter.runtime.core.guesses import WrongGuess
 from converter.runtime.core.number_arguments import REFUSALS, NumberArguments
 from converter.runtime.core.session import state
+from converter.runtime.library import numba
 from converter.runtime.scopes import Entered
 from converter.runtime.values import widened
 from converter.sizes.calls import CallSizes
@@ -122,7 +124,11 @@ def _run(
     session.most_tail_calls = growth.most_tail_calls() if reach.framework.host else None
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
     args, kwargs = substitution.put(arrays.substitutes(reach.inputs))
-    result = reach.function(*args, **kwargs)
+    if numbas := numba.rules_in_force():
+        callees = Callees.of(context.options)
+        result = numbas.traced_with_objects(callees, reach.function, args, kwargs)
+    else:
+        result = reach.function(*args, **kwargs)
     widened.before_leaving(result, context.where)
     single_use = hidden.check(entered.journal)
     writes = substitution.writes(entered.journal)

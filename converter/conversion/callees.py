@@ -27,6 +27,7 @@ from converter.python.origins import HEAP_TYPE
 from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
+from converter.runtime.library import numba
 from converter.runtime.library.calling import framework_calls, registry
 from converter.runtime.library.calling.calls import Forwarded
 from converter.runtime.library.stdlib import introspection
@@ -129,7 +130,8 @@ class Callees:
 
     @staticmethod
     def is_overloaded(callee: object) -> bool:
-        return id(callee) in REPLACED or registry.overload_of(callee) is not None
+        is_ours = id(callee) in REPLACED or registry.overload_of(callee) is not None
+        return is_ours or numba.is_compiled(callee)
 
     def own(self, function: Any) -> FunctionType:
         """One of the runtime's own functions, converted."""

@@ -48,7 +48,7 @@ def state_of(value: Any) -> dict[str, Any]:
             return {}
     if callable(value) and type(callables.special_method(kind, "__call__")) is not FunctionType:
         return {}  # A wrapper written in C, such as `jit` or `lru_cache`, has a cache of its own.
-    if library in ("converter", "pytest"):
+    if library in ("converter", "pytest", "numba"):
         return {name: attributes[name] for name in {"__wrapped__"} & attributes.keys()}
     return {
         name: part

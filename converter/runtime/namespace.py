@@ -268,7 +268,7 @@ def _operator(operation: operators.Operation) -> Callable[..., Any]:
         return operators.operate(runtime, operation, *operands)
 
     def binary(runtime: StagingRuntime, first: Any, second: Any) -> Any:
-        if type(first) in ATOMS and type(second) in ATOMS:
+        if type(first) in ATOMS and type(second) in ATOMS and not state.session.is_numba:
             return operation(first, second)
         return runtime._apply(staged, operation, first, second)
 

@@ -20,7 +20,7 @@ from converter.runtime.core import failures
 from converter.runtime.core.catching import SUSPENDS
 from converter.runtime.core.frames import frame_running
 from converter.runtime.core.session import Session, state
-from converter.runtime.library import numpy
+from converter.runtime.library import numba, numpy
 from converter.runtime.values import arguments, packed, widened
 from converter.runtime.values.merging import copies
 from converter.state import log
@@ -59,6 +59,8 @@ class Entered:
         if self.is_outermost:
             state.session = Session(self._backends, self._options, self._frame)
             numpy.rules_in_force()
+            if numbas := numba.rules_in_force():
+                numbas.begin()
             watch_errors(True)
             self._contexts.callback(self._end_session)
             self._contexts.enter_context(collector.patient())

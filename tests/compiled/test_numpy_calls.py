@@ -325,3 +325,26 @@ def test_a_namespace_made_on_both_sides_is_merged_unless_it_holds_itself(jit):
     assert either(False)(np.ones(2)).value.tolist() == [5, 5]
     with pytest.raises(StagingError, match="ring"):
         either(True)(np.ones(2))
+
+
+def test_python_numbers_in_a_list_stay_so():
+    def listed(a, items):
+        whole = []
+        for value in a:
+            whole.append(int(value))
+        return whole, items[:2]
+
+    whole, first = function(listed, framework="jax")(np.arange(3), list(range(50)))
+    assert repr((whole, first)) == "([0, 1, 2], [0, 1])"
+
+
+def test_a_dict_that_has_outgrown_its_capacity_can_be_searched():
+    def counted(keys, count):
+        seen = {}
+        for i in range(count):
+            seen[keys[i]] = 1.0
+        seen[14] = seen.get(14, 0) + 1
+        seen[-1] = 2.0
+        return len(seen)
+
+    assert function(counted, framework="jax")(np.arange(512) * 7 % 1009, 500) == 501

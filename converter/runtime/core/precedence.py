@@ -25,6 +25,7 @@ class InOrder(list[Callable[..., Any]]):
 #: leaves the operation to the next. Those before the comparison of sequences mostly watch.
 OPERATORS = InOrder(
     "widened values",
+    "Numba",
     "structured arrays and series",
     "updates that look like NumPy's",
     "unreduced ints",
@@ -54,4 +55,11 @@ MERGERS = InOrder(
 ATTACHMENTS = InOrder("Keras's masks")
 
 #: Each gives an overload or None, for callees that are too many to list.
-FAMILIES = InOrder("Numba", "structured arrays and series", "NumPy")
+FAMILIES = InOrder("structured arrays and series", "NumPy")
+
+#: Each takes the runtime and a callee, and gives what to call, or None. They come before overloads.
+CALLEES = InOrder("Numba")
+
+#: Each takes the runtime, an object, a name and, for a write, the value. NotImplemented leaves the
+#: attribute to Python's rules.
+ATTRIBUTES = InOrder("Numba")

@@ -78,8 +78,10 @@ class Session:
     loops_emitted: int = 0
     branches_emitted: int = 0
     sketch: Sketch | None = None
-    #: Numba's rules hold: an int wraps, and `math` gives NaN.
+    #: Numba's rules hold: an int wraps, and `math` gives NaN. `library/numba` has the rest.
     is_numba: bool = False
+    #: By id: each container whose contents have declared types, with its `Declaration`.
+    declared: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     #: Python has run the operation that is being staged for every iteration, and met no error.
     is_proved: bool = False
     #: The operands of an operation whose result goes only to `%` or `&`.

@@ -20,7 +20,7 @@ from converter.python import origins, references
 from converter.python.callables import CACHED, no_stack_level
 from converter.runtime.control import recursion
 from converter.runtime.control.branching import splitting
-from converter.runtime.core import failures
+from converter.runtime.core import failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import numpy
@@ -88,6 +88,14 @@ def prepare(runtime: Runtime, callee: Any) -> Any:
         if state.reads is not None:
             state.reads.unconverted(callee, (), {})
         return runtime.callees.resolve(callee, runtime)
+    for rule in precedence.CALLEES:
+        if (own := rule(runtime, callee)) is not None:
+            return own
+    return as_usual(runtime, callee)
+
+
+def as_usual(runtime: Runtime, callee: Any) -> Any:
+    """As `prepare`, where no library gives the callee a meaning of its own."""
     if first := registry.interceptor_of(callee):
         return functools.partial(_by_interceptor, runtime, callee, *first)
     return _prepared(runtime, callee)

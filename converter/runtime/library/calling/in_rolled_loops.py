@@ -77,6 +77,8 @@ def _computed(
     backend, span = runtime.backends.tracing()[0], induction.span_of(formula)
     if span and span[0] == span[1] and function in operators.COMPARISONS:
         return bool(span[0])
+    if state.session.is_numba and span and not ranges.fits(backend, span):
+        return NotImplemented  # It wraps, where Python's would not.
     checks_before = len(checks.made())
     with state.session.setting("is_proved", _never_fails(backend, formula, span)):
         result = stage()

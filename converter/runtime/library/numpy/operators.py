@@ -25,7 +25,7 @@ COMPARISONS: dict[str, np.ufunc] = {
     "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater,
     "ge": np.greater_equal,
 }
-_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 # fmt: on
 
 
@@ -85,5 +85,5 @@ def _define(name: str) -> None:
 
 for _name in BINARY | COMPARISONS:
     _define(_name)
-for _name, _ufunc in _UNARY.items():
+for _name, _ufunc in UNARY.items():
     setattr(NumpyValue, f"__{_name}__", lambda a, ufunc=_ufunc: ufuncs.call(a.framework, ufunc, a))

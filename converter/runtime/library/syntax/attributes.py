@@ -10,7 +10,7 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.python.callables import special_method
 from converter.runtime.control.branching import splitting
-from converter.runtime.core import failures
+from converter.runtime.core import failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
@@ -67,6 +67,9 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
     kind: Any = type(owner)
     if kind is OneOf:
         return _read_choice(runtime, owner, name)
+    for rule in precedence.ATTRIBUTES:
+        if (found := rule(runtime, owner, name)) is not NotImplemented:
+            return found
     if state.session.has_widened and widened.forms_of(owner):
         widened_operands.require_attribute(runtime.backends.tracing()[0], owner, name)
     if kind in ATOMS:
@@ -160,6 +163,9 @@ def write(runtime: Runtime, owner: Any, name: str, *value: Any) -> None:
     if type(owner) is OneOf:
         splitting.split(owner, lambda one: write(runtime, one, name, *value))
         return
+    for rule in precedence.ATTRIBUTES if value else ():
+        if rule(runtime, owner, name, *value) is not NotImplemented:
+            return
     if value and kinds.is_concrete_array(owner):  # Such as `array.flat = x`.
         if by_rule(runtime, setattr, owner, name, *value) is not NotImplemented:
             return

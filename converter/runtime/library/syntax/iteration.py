@@ -14,7 +14,7 @@ from converter.runtime.core import holders
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
-from converter.runtime.values import kinds, sequences, widened
+from converter.runtime.values import declared, kinds, sequences, widened
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.partial_dicts import PartialDict
@@ -28,6 +28,8 @@ _CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
 def iterable(runtime: Runtime, value: Any) -> Any:
     """`value` for a loop: an ordinary iterable, a back end's value, or a Cursor over rows."""
     value = kinds.current(value)
+    if declaration := declared.of(value):
+        value = kinds.current(declaration.iterated(runtime, value))
     kind = type(value)
     if kind in ATOMS or kind in _CONTAINERS:
         return value

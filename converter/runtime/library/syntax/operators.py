@@ -60,7 +60,7 @@ def operate(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
     """`operation(*operands)`, for one of the functions in `SPELLINGS`."""
     operands = tuple(map(kinds.current, operands))
     types = set(map(type, operands))
-    if types <= ATOMS:
+    if types <= ATOMS and not state.session.is_numba:
         return operation(*operands)
     if OneOf in types:
         return _on_choice(runtime, operation, operands)

@@ -17,7 +17,7 @@ from typing import Any, NoReturn, Self
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds, packed
+from converter.runtime.values import declared, kinds, packed
 from converter.runtime.values.growing import columns, items, lengths, results, ties
 from converter.runtime.values.growing.layouts import ItemLayout, Row
 from converter.runtime.values.growing.stores import Store
@@ -494,7 +494,8 @@ def emptied(container: Any) -> Any:
     kind = type(container)
     if hasattr(container, "maxlen"):
         return kind(maxlen=container.maxlen)
-    return kind(container.default_factory) if hasattr(container, "default_factory") else kind()
+    made = kind(container.default_factory) if hasattr(container, "default_factory") else kind()
+    return declared.like(container, made)
 
 
 def lifted(container: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 from converter.backends.protocol import Backend
 from converter.errors import Location, StagingError
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds, widened
+from converter.runtime.values import declared, kinds, widened
 from converter.runtime.values.growing import arrays, columns, layouts, search_trees
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.growing.extents import Extent
@@ -119,7 +119,8 @@ class Encoder:
             raise StagingError("The size of this container is traced, and its items nest too deep.")
         self._depth += 1
         try:
-            return self._staged(value) if kinds.is_staged(value) else self._concrete(value)
+            row = self._staged(value) if kinds.is_staged(value) else self._concrete(value)
+            return _with_declaration(row, value)
         finally:
             self._depth -= 1
 
@@ -217,6 +218,22 @@ class Encoder:
         return any(state.session.backends.tracer(child) for child in children) and all(
             type(child) in ATOMS or numbers.is_numeric(child, self.backend) for child in children
         )
+
+
+def _with_declaration(row: Row, value: Any) -> Row:
+    """What is read back from the row is declared as `value` is."""
+    declaration = declared.of(value)
+    if declaration is None or declared.OF_CLASS in vars(type(value)):
+        return row
+
+    def rebuild(parts: Sequence[Any]) -> Any:
+        return (
+            declared.note(parts[0], declaration) if state.scope_depth else declaration.real(*parts)
+        )
+
+    return Row(
+        ItemLayout.of(Record((declared, declaration.kind), (row.layout,), rebuild)), row.arrays
+    )
 
 
 def _sort_of(dtype: str) -> str:

@@ -17,7 +17,7 @@ from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.runtime.core import precedence
 from converter.runtime.core.jumps import Jump
-from converter.runtime.values import kinds, widened
+from converter.runtime.values import declared, kinds, widened
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.number import scalars
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, is_numeric, wide_enough
@@ -385,7 +385,8 @@ class Join:
 
         def build(filled: Filled) -> Any:
             if id(build) not in filled.built:
-                filled.built[id(build)] = model.rebuild([child(filled) for child in children])
+                made = model.rebuild([child(filled) for child in children])
+                filled.built[id(build)] = declared.like(real[0], made)
             return filled.built[id(build)]
 
         if model.is_mutable:

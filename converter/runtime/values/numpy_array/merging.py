@@ -260,6 +260,8 @@ def _common_dtype(framework: Framework, sides: list[_Side]) -> np.dtype[Any]:
         if all(np.can_cast(np.result_type(side.example), own, "same_kind") for side in sides):
             return own
     dtype = np.result_type(*(side.example for side in sides))
+    if state.session.is_numba:  # A Python number gives way to nothing.
+        dtype = np.result_type(*(np.result_type(side.example) for side in sides))
     if dtype.kind in "iu" and any(side.is_traced_int for side in sides):
         dtype = np.promote_types(dtype, np.int64)  # It may not fit a narrower dtype.
     for side in sides:

@@ -27,7 +27,7 @@ def test_a_dispatcher_as_a_callee():
 
     got = compiled("jax", caller, (V,))(V)
     np.testing.assert_array_equal(got[1], [3, 0, 2])
-    assert got[0].dtype == np.int32 and not kernel.signatures
+    assert got[0].dtype == np.int64 and not kernel.signatures
 
 
 def test_a_dispatcher_as_a_target():
@@ -100,5 +100,5 @@ def test_function_sees_changes_to_numbas_containers():
         change()
         np.testing.assert_array_equal([run(V), run(V)], [read(V)] * 2)
     assert run.trace_count == 4
-    with pytest.raises(StagingError, match="changes the state of `rows`"):
+    with pytest.raises(StagingError, match="changes a Numba `List` that"):
         function(lambda x: rows.append(np.ones(3)), framework="jax")(V)

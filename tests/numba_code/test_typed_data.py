@@ -1,0 +1,132 @@
+"""Typed lists and dicts, and `jitclass`. Numba compiles for each type, so few types are used."""
+
+import numpy as np
+import pytest
+from numba_code import assert_as_numba, numba
+
+from converter import StagingError, function
+
+List, Dict, uint8, int64 = numba.typed.List, numba.typed.Dict, numba.uint8, numba.int64
+VALUES = np.arange(40) * 97 % 13
+STEP = 1
+
+
+def listed(count):
+    made = List.empty_list(uint8)
+    made.extend(np.arange(count, dtype=np.uint8))
+    return made
+
+
+def table(count):
+    made = Dict.empty(int64, uint8)
+    for key in range(count):
+        made[key * 7] = key % 256
+    return made
+
+
+def test_a_list_made_inside_casts_its_items():
+    @numba.njit
+    def doubling(a):
+        level = List.empty_list(uint8)
+        level.append(a[1] * 100)
+        while len(level) < a[2]:
+            following = List.empty_list(uint8)
+            for item in level:
+                following.append(item * 7)
+                following.append(-item // 2)
+            level = following
+        level[0] = a[2] * 100
+        return level, level[1] - level[2], np.asarray(level)
+
+    assert_as_numba(doubling, (VALUES,))
+
+
+def test_a_list_passed_in_is_written_back():
+    def extended(items, at):
+        items[at] = items[at] - 300
+        items.append(np.uint8(at))
+        return items[at] - 255, list(items)[:2], items
+
+    run = assert_as_numba(extended, lambda: (listed(3), 1), lambda: (listed(50), 20))
+    assert run(items := listed(3), 1)[2] is items and run.trace_count == 2
+
+
+def test_a_dict_is_data():
+    def counted(counts, a):
+        for value in a:
+            counts[value] = counts.get(value, 0) + 100
+        return len(counts)
+
+    sizes = 0, 3, 200, 230
+    run = assert_as_numba(counted, *(lambda n=n: (table(n), VALUES) for n in sizes))
+    assert run.trace_count == 2
+
+
+def test_lists_keep_their_type_inside_a_container_of_traced_size():
+    def grouped(a):
+        groups = {}
+        for i in range(len(a)):
+            if a[i] not in groups:
+                groups[a[i]] = List.empty_list(uint8)
+            groups[a[i]].append(a[i] * 100)
+        return groups[a[1]]
+
+    assert_as_numba(grouped, (VALUES[[1, 2, 2]],))
+
+
+@numba.experimental.jitclass([("count", uint8), ("bins", numba.float64[:])])
+class Meter:
+    def __init__(self, size):
+        self.count, self.bins = 250, np.zeros(size)
+
+    def add(self, value):
+        self.count += STEP
+        self.bins[self.count % len(self.bins)] += value
+
+    @property
+    def twice(self):
+        return self.count + self.count
+
+    def __len__(self):
+        return self.count
+
+
+def measured(meter, a):
+    for value in a:
+        meter.add(value)
+    return meter.twice, meter.count - 255, len(meter), isinstance(meter, Meter)
+
+
+def test_a_jitclass_made_inside_or_passed_in(monkeypatch):
+    assert_as_numba(lambda a: measured(Meter(3), a), (VALUES,))
+    run = assert_as_numba(measured, *[lambda: (Meter(3), VALUES)] * 2)
+    assert run.trace_count == 1
+    monkeypatch.setitem(globals(), "STEP", 0)
+    assert run(Meter(3), VALUES)[2] == 250
+
+
+def test_one_instance_passed_twice_is_one():
+    def both(first, second):
+        first.add(1.0)
+        return second.count, second
+
+    meter = Meter(3)
+    assert function(both, framework="jax")(meter, meter) == (251, meter)
+
+
+def test_what_cannot_be_written_back_is_refused():
+    meter = Meter(3)
+    assert_as_numba(lambda k: meter.twice + k, (1,))
+    with pytest.raises(StagingError, match="changes a Numba `Meter` that .* only reads"):
+        function(lambda x: meter.add(x), framework="jax")(1.0)
+    with pytest.raises(StagingError, match="makes a `Meter`, which is a `jitclass`"):
+        function(lambda size: Meter(size), framework="jax")(2)
+
+
+def test_a_call_that_runs_uncompiled_gets_the_real_objects():
+    def shifted(meter, first, second):
+        first[0] = second[0] + 1
+        return meter
+
+    meter, run = Meter(3), function(shifted, framework="jax")
+    assert run(meter, meter.bins[1:], meter.bins[:2]) is meter and meter.bins[1] == 1
