@@ -98,7 +98,8 @@ def record(
     if isinstance(failure, TooLarge) and reach.feedback.outgrown:
         raise growth.out_of_room(reach.feedback.outgrown)
     if failure is not None:
-        if not isinstance(failure, REFUSALS):  # After those, a search finds which ones are needed.
+        # A refusal starts a search for those that are needed, and any failure a trace for one size.
+        if not isinstance(failure, REFUSALS) and not sizes.region.variables:
             reach.make_constant(reach.optional)
         raise failure
     if recording.may_overflow and not reach.feedback.may_overflow:

@@ -161,3 +161,18 @@ def test_a_field_of_text_is_left_alone():
 def test_what_is_not_staged_is_refused_by_name():
     with pytest.raises(StagingError, match="`unique` is not staged for a structured array"):
         jit(lambda x: np.unique(np.array([(1, x[0])], PAIR)))(np.ones(1))
+
+
+@pytest.mark.parametrize("of", [lambda a: a, lambda a: a["key"]], ids=["records", "strided"])
+def test_one_trace_serves_every_length(of):
+    def count(a):
+        keys = a["key"] if a.dtype.names else a
+        for i in range(len(a)):
+            keys[i] += i
+        return a[1:], np.zeros_like(a)
+
+    compiled = jit(count)
+    for n in (6, 9):
+        ours, theirs = np.ones(n, PAIR), np.ones(n, PAIR)
+        same((compiled(of(ours)), ours), (count(of(theirs)), theirs))
+    assert compiled.trace_count == 1

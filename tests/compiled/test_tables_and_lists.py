@@ -86,7 +86,7 @@ def test_a_list_of_tuples_is_data_as_an_argument_and_outside(item):
     points = []
     given, outside = jit(weighted), jit(lambda: weighted(points))
     for start in (0, 5):
-        points[:] = map(item, range(start, start + 70))
+        points[:] = map(item, range(start, 2 * start + 70))
         want = weighted(points)
         for got in given(points), outside():
             assert got == want and list(map(type, got[1])) == list(map(type, want[1]))
@@ -105,7 +105,7 @@ def bubble(values, again):
 def test_a_write_to_a_list_lands():
     compiled = jit(bubble)
     for start in (3, 4):
-        ours, theirs = ([(7 * i + start) % 11 for i in range(12)] for _ in range(2))
+        ours, theirs = ([(7 * i + start) % 11 for i in range(9 + start)] for _ in range(2))
         assert compiled(ours, ours) is ours and ours == bubble(theirs, theirs)
     assert compiled.trace_count == 1
 

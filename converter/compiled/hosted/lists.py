@@ -19,6 +19,7 @@ from converter.runtime.values.growing import items, results
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.stores import Store
+from converter.runtime.values.number import sized
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 
 #: A shorter one is followed item by item. Outside the arguments its items are then constants.
@@ -68,7 +69,7 @@ class ListPacking:
         layout, length = items.Encoder(backend).row(_example(self.item)).layout, columns[0].shape[0]
         arrays = tuple(column.exported() for column in columns)
         made: Growing = cells.new_list(
-            Store(backend, layout, arrays, length, Extent(length, object()), length)
+            Store(backend, layout, arrays, sized.for_user(length), Extent(length, object()), length)
         )
         return made
 

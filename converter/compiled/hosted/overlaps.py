@@ -27,11 +27,12 @@ def add_tests(
 ) -> None:
     """Lines that raise `NeedsEagerRun`. `compared` has those that `np.shares_memory` was given."""
     for node in written:
-        if _overlaps_itself(node.value):  # Its strides are part of the call's type.
-            reason = f"it writes to `{node.label}`, whose items share memory"
-            source.lines.append(
-                f"raise {source.constant(NeedsEagerRun)}({source.constant(reason)})"
-            )
+        array = node.value  # Its strides are part of the call's type, but not always its shape.
+        if not array.flags.forc and (array.ndim > 1 or _overlaps_itself(array)):
+            error = source.constant(NeedsEagerRun)
+            reason = source.constant(f"it writes to `{node.label}`, whose items share memory")
+            test = f"{source.constant(_overlaps_itself)}(values[{node.index}])"
+            source.lines.append(f"if {test}: raise {error}({reason})")
     if len(arrays) < 2 or not (written or compared):
         return
     watched = {node.index: (node.label, False) for node in compared}

@@ -22,6 +22,7 @@ from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.number import scalars
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, is_numeric, wide_enough
 from converter.runtime.values.one_of import MOST_ALTERNATIVES, MOST_IN_A_LOOP, OneOf
+from converter.sizes import dims
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNBOUND, UNNEEDED, Record
 from converter.state.structure import Parts, take_apart
@@ -417,7 +418,7 @@ class _Sorter:
         # Arrays whose sizes are known, and differ, are kept apart. Other kinds may merge the rest.
         shapes = [getattr(value, "shape", ()) for value in arrays]
         are_static = all(
-            type(size) is int for shape in shapes if None not in self._ranks for size in shape
+            dims.is_whole(size) for shape in shapes if None not in self._ranks for size in shape
         )
         is_joined = join.backend.joiner(False) is not None
         self._shapes = (

@@ -322,13 +322,13 @@ def adopt(
 def _with_gaps(array: NumpyArray, like: NDArray[Any]) -> NumpyArray:
     """A small gap wherever `like` has one, as gaps decide whether `ravel` and `reshape` copy."""
     order, framework = memory_order(like.strides), array.framework
-    memory = like.transpose(order)[..., None]
-    steps = (*memory.strides[:-1], like.itemsize)
+    shape = *array.buffer.shape, 1
+    steps = (*like.transpose(order).strides, like.itemsize)
     gaps = [(0, 0)] + [
         (0, int(outer != inner * size))
-        for outer, inner, size in zip(steps, steps[1:], memory.shape[1:], strict=False)
+        for outer, inner, size in zip(steps, steps[1:], shape[1:], strict=False)
     ]
-    dense = framework.reshape(array.buffer.read(Layout.dense(array.buffer.shape)), memory.shape)
+    dense = framework.reshape(array.buffer.read(Layout.dense(array.buffer.shape)), shape)
     buffer = Buffer(Contents(framework, framework.call("pad", dense, gaps, mode="constant")))
-    layout = Layout(memory.shape[:-1], dense_strides(buffer.shape)[:-1])
+    layout = Layout(shape[:-1], dense_strides(buffer.shape)[:-1])
     return NumpyArray(buffer, layout.transposed(inverse(order)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -143,6 +144,10 @@ class Framework:
     def reshape(self, array: Tensor, shape: Sequence[int]) -> Tensor:
         if self.has_shape(array, shape):
             return array
+        own = self.shape_of(array)
+        # JAX does not compare the two, and that is what ties a trace to the sizes that they need.
+        if is_static((*own, *shape)) and math.prod(own) != math.prod(shape):
+            raise ValueError(f"cannot reshape array of shape {own} into shape {tuple(shape)}")
         return self.run(self.layer.reshape, array, tuple(shape))
 
     def transpose(self, array: Tensor, axes: Sequence[int]) -> Tensor:
