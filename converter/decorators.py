@@ -100,12 +100,15 @@ class Decorator:
             return self
         return MethodType(self, instance)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        # Where the decorator took its target's name, pickle could not find the target.
+    def _is_found_by_name(self) -> bool:
         found: object = sys.modules.get(self.__module__)
         for part in self.__qualname__.split("."):
             found = getattr(found, part, None)
-        return self.__qualname__ if found is self else super().__reduce_ex__(protocol)
+        return found is self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # Where the decorator took its target's name, pickle could not find the target.
+        return self.__qualname__ if self._is_found_by_name() else super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         if "__wrapped__" not in vars(self):

@@ -4,12 +4,14 @@ import linecache
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from importlib.util import decode_source
 from io import FileIO
 from os.path import basename, isfile
 from types import CodeType
 from typing import Any
 
 Text = str | bytes  # `compile` itself reads a BOM, a coding line and line ends.
+_remembered: dict[str, dict[Text, None]] = {}
 
 
 def module_loader(namespace: Mapping[str, Any]) -> Any:
@@ -20,8 +22,22 @@ def module_name(namespace: Mapping[str, Any]) -> Any:
     return getattr(namespace.get("__spec__"), "name", None) or namespace.get("__name__")
 
 
+def remember(filename: str, text: Text) -> None:
+    """Offers the text of a file, for code that has come from another process."""
+    _remembered.setdefault(filename, {})[text] = None
+    if not isfile(filename) and not filename.endswith(("<string>", "<stdin>")):
+        # For tracebacks and errors. An entry with no time is kept.
+        lines = (decode_source(text) if isinstance(text, bytes) else text).splitlines(keepends=True)
+        linecache.cache.setdefault(filename, (len(text), None, lines, filename))
+
+
 def candidate_texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[Text]:
     """Yields the likeliest text first. None is trusted: the caller compiles it and compares."""
+    yield from _local_texts(code, namespace)
+    yield from reversed([*_remembered.get(code.co_filename, ())])
+
+
+def _local_texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[Text]:
     filename = code.co_filename
     paths = [filename]
     module_file = namespace.get("__file__")

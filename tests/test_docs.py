@@ -78,6 +78,11 @@ def test_the_shallow_water():
     assert "It runs as 1 kernel." in run(ROOT / "examples" / "shallow_water.py")
 
 
+def test_the_dask_example():
+    pytest.importorskip("jax"), pytest.importorskip("distributed")
+    assert "Of 4000 catchments" in run(ROOT / "examples" / "dask_cluster.py")
+
+
 def test_the_first_example_runs_on_kernels(tmp_path):
     pytest.importorskip("scipy")
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]

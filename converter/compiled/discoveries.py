@@ -11,6 +11,7 @@ from typing import Any
 from converter.compiled.feedback import Feedback
 from converter.compiled.reach import Reach
 from converter.compiled.substitution import holds_traced
+from converter.decorators import Decorator
 from converter.errors import Location, StagingError, is_generated
 from converter.guards.hints import Hints, Root
 from converter.guards.reads import Reads
@@ -33,6 +34,7 @@ class Discoveries(Reads):
         self._started: set[Definition] = set()
         #: The converted functions that ran, though no function that was opened leads to them.
         self._strays: list[FunctionType] = []
+        self._has_handed_function = False
 
     def learn(self, hints: Hints) -> None:
         self._hints |= hints
@@ -73,12 +75,26 @@ class Discoveries(Reads):
             converted = converted.__func__ if type(converted) is MethodType else converted.func
         code = converted.__code__
         self._watch(not is_generated(code))
+        self._has_handed_function |= not (
+            is_generated(code) or origins.library_of_function(converted)
+        )
         if definition_of(code) in self._definitions or origins.library_of_function(converted):
             return
         held = map(places.read_cell, converted.__closure__ or ())
         if not holds_traced([v for v in held if not isinstance(v, Runtime)], self._reach):
             self._definitions |= definitions_in(code)
             self._strays.append(converted)
+
+    @property
+    def holds_functions(self) -> bool:
+        """Whether the trace or its conditions may refer to one of the user's functions."""
+        read = (outer.value for outer in self._outer.values())
+        return self._has_handed_function or any(
+            isinstance(x, Decorator)
+            or type(x) is FunctionType
+            and not origins.library_of_function(x)
+            for x in read
+        )
 
     def feedback(self, journal: Journal) -> Feedback | None:
         """What this trace has shown, if that leads the walk further. Its writes must be undone."""

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 import logging
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, SupportsIndex, overload
 
 from converter import api, progress
 from converter.backends.compiler import NeedsEagerRun, Unfit
 from converter.backends.registry import BUILT_IN
+from converter.compiled.copies import kin, pickling
 from converter.compiled.feedback import Retrace
 from converter.compiled.reach import Args, Kwargs, Reach
 from converter.compiled.recording import Context
@@ -22,7 +24,7 @@ from converter.compiled.trace import Trace
 from converter.compiled.traces import Traces
 from converter.conversion import switch
 from converter.conversion.callees import Callees
-from converter.decorators import Decorator, unwrap
+from converter.decorators import unwrap
 from converter.errors import Location
 from converter.guards.framework import Framework, framework_of, named_framework
 from converter.options import Options
@@ -94,14 +96,15 @@ def uncompiled() -> Iterator[None]:
         thread.is_uncompiled = before
 
 
-class Function(Decorator):
+class Function(kin.Copyable):
     """What `function` returns."""
 
     def __init__(self, target: Any, settings: Settings) -> None:
         options, signature = settings.options, settings.input_signature
         super().__init__(api.convert_with(target, options))
         self._target = target.__func__ if type(target) in (staticmethod, classmethod) else target
-        self._settings = settings
+        self._given, self._settings = target, settings
+        self.likeness = settings._replace(input_signature=repr(signature))
         self._backends = Callees.of(options).backends
         self._parameters = Parameters(self.__name__, vars(self).get("__signature__"), signature)
         self._is_enabled = switch.is_enabled()
@@ -116,11 +119,27 @@ class Function(Decorator):
         self.retraces: list[str] = []
         self._uncompiled_calls = 0
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """For one that cannot be found by name. Its traces stay behind."""
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Its traces stay behind."""
+        # Nothing else tells an object who is pickling it.
+        packages = pickling.by_value(sys._getframe(1).f_locals.get("self"))
+        if self._is_found_by_name() and not pickling.is_among(self.__module__, packages):
+            return self.__qualname__
+        if packages:  # In two steps, since the target may lead back here.
+            sources = pickling.sources_for(self._target, packages)
+            return object.__new__, (Function,), (self._given, self._settings, sources)
         settings = self._settings._asdict()
         options = settings.pop("options").as_keywords()
-        return functools.partial(function, **settings, **options), (self._target,)
+        return functools.partial(function, **settings, **options), (self._target,), True
+
+    def __setstate__(self, state: tuple[Any, Settings, pickling.Sources] | bool) -> None:
+        if isinstance(state, tuple):
+            pickling.restore(state[2])
+            Function.__init__(self, *state[:2])
+        code = getattr(unwrap(self._target)[1], "__code__", None)
+        shared = kin.of(code, self.likeness, CAPACITY, self._settings.reduce_retracing)
+        self._traces = self._server.traces = shared.traces.for_copy()
+        self._server.lock, self._server.is_copy = shared.lock, True
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if compiling():

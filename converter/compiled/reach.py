@@ -33,6 +33,9 @@ _ASSUMED_TO_RUN = 100
 
 
 class Reach:
+    #: What its type leaves out, so that the copies of a function may share traces.
+    identities: object = None
+
     def __init__(
         self,
         function: Callable[..., Any],

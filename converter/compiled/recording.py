@@ -31,7 +31,7 @@ from converter.runtime.library import numba
 from converter.runtime.scopes import Entered
 from converter.runtime.values import widened
 from converter.sizes.calls import CallSizes
-from converter.state import log
+from converter.state import log, places
 
 
 class Context(NamedTuple):
@@ -55,6 +55,8 @@ class Recording:
     require_separate: Objection | None
     #: Says what has changed, of all that it read and the walk does not follow.
     changed: Objection | None = None
+    #: It refers to none of the functions and namespaces that it was traced with.
+    is_portable: bool = False
 
 
 def record(
@@ -108,6 +110,10 @@ def record(
             raise Retrace(dataclasses.replace(reach.feedback, may_overflow=True))
     recording.single_use = recording.single_use or reads.single_use
     recording.changed = growth.with_recursion_limit(recording.checks, reads.changed())
+    are_local = (
+        isinstance(w.owner, places.Attributes) for w in substitution.writes(entered.journal)
+    )
+    recording.is_portable = all(are_local) and not reads.holds_functions
     return recording
 
 

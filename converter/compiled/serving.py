@@ -14,6 +14,7 @@ from converter import progress
 from converter.backends.compiler import NeedsStaticSizes, Unfit
 from converter.compiled import claims, growth
 from converter.compiled.call_type import CallType
+from converter.compiled.copies import kin
 from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.needed_numbers import Search
 from converter.compiled.reach import Args, Kwargs, Reach
@@ -86,12 +87,15 @@ class Server:
     parameters: Parameters
     traces: Traces
     lock: threading.RLock = dataclasses.field(default_factory=locks.lock)
+    #: The traces and the lock are shared with other copies of the function.
+    is_copy: bool = False
 
     def reach(self, args: Args, kwargs: Kwargs, framework: Framework, feedback: Feedback) -> Reach:
         labels = self.parameters.labels(len(args))
-        return claims.undisturbed(
+        reach = claims.undisturbed(
             lambda: Reach(self.function, labels, args, kwargs, framework, feedback)
         )
+        return kin.make_comparable(reach) if self.is_copy else reach
 
     def serve(
         self, args: Args, kwargs: Kwargs, framework: Framework, settings: Hashable
@@ -154,6 +158,8 @@ class Server:
         trace, wider, why = traces.find(kind), None, ""
         if trace is None and reach.framework.host:
             trace = traces.for_any_size(reach.call_type(settings, has_sizes=False), arrays)
+        if trace and not trace.serves(reach):
+            trace, reason = None, "another copy of the function has the trace that fits"
         if trace and trace.is_in_use and trace.objection and (objection := trace.objection(values)):
             traces.drop(trace)
             trace, reason = None, objection
@@ -228,6 +234,7 @@ class Server:
         framework, examples = reach.framework, [node.value for node in reach.inputs]
         sizes = sizes or CallSizes(examples if framework.host else (), reach.counts, is_fixed=True)
         trace = Trace(kind, framework, reach.feedback, reason, is_relaxed, sizes)
+        trace.identities = reach.identities
         trace.layout = self.traces.layout_below(kind) if is_relaxed else None
         thread.call = self, trace, reach.args, reach.kwargs
         if framework.host:

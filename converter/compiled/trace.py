@@ -44,6 +44,7 @@ class Trace:
         self.ready: dict[str, Callable[..., Any]] = {}
         #: A call has been given it, so what it read may have changed since.
         self.is_in_use = False
+        self.identities: object = None
         self.layout: Hashable = None
         #: By the position of each NumPy input that it writes to: that of the output.
         self.written: dict[int, int] = {}
@@ -81,6 +82,11 @@ class Trace:
     @property
     def single_use(self) -> str | None:
         return next(filter(None, (each.single_use for each in self.recorded.values())), None)
+
+    def serves(self, reach: Reach) -> bool:
+        """For a call whose type fits, though it may be that of another copy of the function."""
+        is_portable = self.recorded and all(each.is_portable for each in self.recorded.values())
+        return bool(is_portable) or self.identities == reach.identities
 
     def is_spent(self, reach: Reach) -> bool:
         """Whether it must not serve another call, once it has been run for this one."""

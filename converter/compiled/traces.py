@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -26,10 +27,20 @@ class Traces:
         self.entries: list[Entry] = []
         #: Only `learn` changes it.
         self.feedback = Feedback()
+        self._origin: Traces | None = None
+
+    def for_copy(self) -> Traces:
+        """The same traces, with routes of their own."""
+        made = copy.copy(self)
+        made._origin = self
+        made._set_routes([])
+        return made
 
     def learn(self, feedback: Feedback) -> None:
         if feedback != self.feedback:
             self.feedback = feedback
+            if self._origin and not feedback.roots:  # A root may be one copy's object.
+                self._origin.learn(feedback)
             self._set_routes([])
 
     def _set_routes(self, routes: list[Route]) -> None:

@@ -4,13 +4,16 @@ import gc
 import pickle
 import sys
 import weakref
+from numbers import Number
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from in_kernels import compiled
 
 from converter.compiled.trace import Trace
-from converter.kernels.cpu import objects
+from converter.kernels.cpu import machine, objects
+from converter.kernels.cpu.calling import BoundCall, Loaded, Report, Type
 
 SCALE = 2
 
@@ -35,6 +38,46 @@ def test_objects_are_laid_out_as_the_entry_assumes():
         assert objects._words(id(value), objects.CLASS + 1)[-1] == id(type(value))
     frozen = np.broadcast_to(1.0, 3)
     assert not objects._words(id(frozen), objects.FLAGS + 1)[-1] & objects.IS_WRITABLE
+
+
+#: Takes an array, a float and a known int. Gives the first item times the float, the int, a new
+#: array, and a code that says whether the float is 0.
+KERNEL = """
+define i32 @kernel(ptr %all) {
+  %p = load [7 x ptr], ptr %all
+  PLACES
+  %item = load double, ptr %p0
+  %factor = load double, ptr %p1
+  %count = load i64, ptr %p2
+  %product = fmul double %item, %factor
+  store double %product, ptr %p3
+  store i64 %count, ptr %p4
+  store double %factor, ptr %p5
+  %fails = fcmp oeq double %factor, 0.0
+  %code = zext i1 %fails to i32
+  store i32 %code, ptr %p6
+  ret i32 %code
+}""".replace("PLACES", "\n".join(f"%p{i} = extractvalue [7 x ptr] %p, {i}" for i in range(7)))
+
+
+def test_the_entry_works_on_this_python_without_a_framework():
+    pytest.importorskip("llvmlite")
+
+    def fail(code):
+        raise KeyError(int(code))
+
+    kernel = SimpleNamespace(has_threads=False, has_checks=True, replaces={})
+    kernel.loaded = lambda: machine.Library(KERNEL)
+    real, one = Type((), np.dtype(float)), Type((1,), np.dtype(float))
+    outputs = [real, Type((), np.dtype(np.int64)), one, Type((), np.dtype(np.int32))]
+    bound = BoundCall(Loaded(kernel), [one, real], [-7], outputs, Report(3, fail))
+    for factor in 2.0, np.float64(2):
+        call = bound.direct([a := np.array([3.0]), factor], [np.generic, Number, np.ndarray])
+        for got, want in zip(call(a, factor), (np.float64(6), -7, np.array([2.0])), strict=True):
+            assert_same(got, want)
+        assert call(a, 2) is call(a) is call(np.ones(2), factor) is call([3.0], factor) is None
+        with pytest.raises(KeyError, match="1"):
+            call(a, factor * 0)
 
 
 def test_every_kind_of_value_goes_in_and_comes_out():

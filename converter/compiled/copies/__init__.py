@@ -1,0 +1,1 @@
+"""A `function` that is pickled, and the copies that a worker makes of it."""
