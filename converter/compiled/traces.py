@@ -66,7 +66,8 @@ class Traces:
         self._forget_shapes()
 
     def drop(self, trace: Trace) -> None:
-        self._cache.discard(trace.type)
+        if any(other is trace for other in self._cache):  # Another thread may have replaced it.
+            self._cache.discard(trace.type)
         self._forget_shapes()
 
     def needs_static_sizes(self, kind: CallType) -> None:

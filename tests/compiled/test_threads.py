@@ -109,4 +109,4 @@ def test_threads_that_make_their_first_calls_at_once_share_the_traces():
     with ThreadPoolExecutor(4) as pool:
         sizes = [10, 500, 20, 600] * 5
         assert list(pool.map(odd, sizes)) == [size // 2 for size in sizes]
-    assert odd.trace_count <= 3
+    assert odd.trace_count <= 3, odd.retraces

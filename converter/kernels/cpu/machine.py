@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
 import importlib.util
 import os
@@ -37,7 +39,7 @@ _is_torn = False
 
 
 def _after_fork() -> None:
-    """Another thread may have been inside LLVM, for Numba or to free a kernel."""
+    """Another thread may have been inside LLVM, as for Numba."""
     global _is_torn
     lock = getattr(getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None), "_lock", None)
     if lock and lock._lock.acquire(blocking=False):
@@ -93,13 +95,19 @@ def assembly(source: str) -> str:
             return str(machine.emit_assembly(module))
 
 
-def _close(*parts: Any) -> None:
-    for part in parts:
-        part.close()
+#: What dead libraries have left. To free it in whichever thread collects one would race with a fork.
+_unused: collections.deque[tuple[Any, ...]] = collections.deque()
+
+
+def _free_unused() -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            for part in _unused.popleft():
+                part.close()
 
 
 class Library:
-    """Machine code, which stays in memory for as long as this does."""
+    """Machine code, which stays in memory until this has died and another is made."""
 
     def __init__(self, source: str, level: int = 2) -> None:
         """`level` is how hard LLVM tries to optimise it."""
@@ -108,10 +116,11 @@ class Library:
                 "This process was forked while another thread was using LLVM, so it cannot "
                 'compile. Start workers with `multiprocessing.get_context("spawn")`.'
             )
+        _free_unused()
         context = _llvm().create_context()
         self._engine = _llvm().create_mcjit_compiler(*_optimised(source, context, level))
         # In this order, which the garbage collector would not keep.
-        weakref.finalize(self, _close, self._engine, context).atexit = False
+        weakref.finalize(self, _unused.append, (self._engine, context)).atexit = False
         self._engine.finalize_object()
 
     def function(self, name: str) -> int:
