@@ -34,7 +34,7 @@ class Discoveries(Reads):
         self._started: set[Definition] = set()
         #: The converted functions that ran, though no function that was opened leads to them.
         self._strays: list[FunctionType] = []
-        self._has_handed_function = False
+        self._has_handed_function = self._has_unknown_callee = False
 
     def learn(self, hints: Hints) -> None:
         self._hints |= hints
@@ -85,6 +85,19 @@ class Discoveries(Reads):
             self._definitions |= definitions_in(code)
             self._strays.append(converted)
 
+    def unconverted(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        super().unconverted(callee, args, kwargs)
+        if not self._has_unknown_callee:
+            callees = filter(callable, (callee, *args, *kwargs.values()))
+            self._has_unknown_callee = any(map(_is_unknown, callees))
+
+    @property
+    def has_run_unknown_code(self) -> bool:
+        """A framework's own layers and functions count, so it is false only for NumPy code."""
+        code, is_numpy_code = self._walk.code, self._reach.framework.host is not None
+        is_seen = self._has_unknown_callee or self._has_handed_function
+        return is_seen or code.has_blind_code or self._has_blind_code or not is_numpy_code
+
     @property
     def holds_functions(self) -> bool:
         """Whether the trace or its conditions may refer to one of the user's functions."""
@@ -124,6 +137,13 @@ class Discoveries(Reads):
             if type(value) is FunctionType and value.__code__.co_code == function.__code__.co_code
         }
         return len(twins) >= _MOST_TWINS and function.__code__.co_filename not in twins
+
+
+def _is_unknown(callee: Any) -> bool:
+    """Some of SciPy's routines draw from NumPy's global generator."""
+    if (library := origins.library_of_callee(callee)) in ("converter", "scipy", None):
+        return library != "converter" or isinstance(callee, Decorator)
+    return effects.described(callee).effect is not effects.Effect.PURE
 
 
 def _itself(value: Hashable) -> object:

@@ -22,8 +22,11 @@ class HiddenState:
         self._states = [(label, owner, owner.read()) for label, owner in reach.walk.hidden]
         self._shared = {id(owner.target) for owner in opaque.global_generators().values()}
 
-    def check(self, journal: Journal) -> str | None:
-        """Raises, or says why the trace should not be kept."""
+    def check(self, journal: Journal, may_have_drawn: bool) -> str | None:
+        """Raises, or says why the trace should not be kept.
+
+        Unless the call `may_have_drawn` unseen, a draw was another thread's, such as a server's.
+        """
         written = [node for node, old in self._reach.walk.constants if _is_written(node.value, old)]
         if written:
             self._make_inputs(written)
@@ -32,7 +35,8 @@ class HiddenState:
             if owner.differs(before, owner.read()):
                 if self._is_ours(owner, journal):
                     self._refuse(label)
-                reason = f"something drew from `{label}` while it was traced"
+                if may_have_drawn or id(owner.target) in self._reach.seen:
+                    reason = f"something drew from `{label}` while it was traced"
         return reason
 
     def _is_ours(self, owner: Owner, journal: Journal) -> bool:

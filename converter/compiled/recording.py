@@ -82,7 +82,7 @@ def record(
                     given = dict(zip(reach.inputs, arrays.stand_ins, strict=True))
                     for node in reach.numbers:
                         numbers.add(given[node], node.value, node.label)
-                recording = _run(reach, arrays, context, substitution, hidden, entered)
+                recording = _run(reach, arrays, context, substitution, hidden, entered, reads)
         except Exception as error:  # Raised below, unless a longer walk may cure it.
             failure = error
         finally:
@@ -124,6 +124,7 @@ def _run(
     substitution: Substitution,
     hidden: HiddenState,
     entered: Entered,
+    reads: Discoveries,
 ) -> Recording:
     session, feedback = state.session, reach.feedback
     session.capacity, session.reversed_guesses = feedback.capacity, feedback.reversed_guesses
@@ -137,7 +138,7 @@ def _run(
     else:
         result = reach.function(*args, **kwargs)
     widened.before_leaving(result, context.where)
-    single_use = hidden.check(entered.journal)
+    single_use = hidden.check(entered.journal, reads.has_run_unknown_code)
     writes = substitution.writes(entered.journal)
     outcome = Outcome(reach, substitution.values, arrays, result, writes, context.where)
     if outcome.irreplaceable:

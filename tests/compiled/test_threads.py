@@ -1,6 +1,9 @@
 """A trace neither holds up nor changes what other threads do with other state."""
 
+import contextlib
 import importlib
+import random
+import statistics
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +12,7 @@ import numpy as np
 import pytest
 
 from converter import StagingError, convert, do_not_convert, function
+from converter.runtime.values import widened
 
 
 def meanwhile(action):
@@ -110,3 +114,23 @@ def test_threads_that_make_their_first_calls_at_once_share_the_traces():
         sizes = [10, 500, 20, 600] * 5
         assert list(pool.map(odd, sizes)) == [size // 2 for size in sizes]
     assert odd.trace_count <= 3, odd.retraces
+
+
+def test_another_threads_draws_cost_no_trace(monkeypatch):
+    """The event loop of a Dask worker draws all the time."""
+    pytest.importorskip("jax")
+    pause, before = meanwhile(random.random), widened.before_leaving
+    monkeypatch.setattr(widened, "before_leaving", lambda *args: (pause(), before(*args)))
+    run = function(lambda x: np.sin(x).sum() + len(x), framework="jax")
+    assert run(np.zeros(2)) == 2
+    monkeypatch.undo()
+    assert run(np.zeros(2)) == 2 and run.trace_count == 1
+
+
+@pytest.mark.parametrize("draw", [lambda: random.random(), statistics.NormalDist().samples])
+def test_a_draw_by_unconverted_code_is_not_taken_for_another_threads(draw):
+    pytest.importorskip("jax")
+    draw, args = (draw, [1]) if hasattr(draw, "__self__") else (do_not_convert(draw), [])
+    run = function(lambda x: x + np.sum(draw(*args)), framework="jax")
+    with contextlib.suppress(StagingError):
+        assert run(0.0) != run(0.0)

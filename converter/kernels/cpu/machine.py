@@ -95,7 +95,7 @@ def assembly(source: str) -> str:
             return str(machine.emit_assembly(module))
 
 
-#: What dead libraries have left. To free it in whichever thread collects one would race with a fork.
+#: What dead libraries have left. To free it in the collector's thread would race with a fork.
 _unused: collections.deque[tuple[Any, ...]] = collections.deque()
 
 
