@@ -7,6 +7,7 @@ import functools
 import importlib.metadata
 import importlib.util
 import os
+import threading
 from pathlib import Path
 
 import jax
@@ -49,7 +50,9 @@ def require() -> None:
 def _were_lost_before_import() -> bool:
     with contextlib.suppress(OSError):
         flags = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6])
-        names = (path.read_bytes() for path in Path("/proc/self/task").glob("*/comm"))
+        pythons = {str(thread.native_id) for thread in threading.enumerate()} | {str(os.getpid())}
+        native = (path for path in Path("/proc/self/task").iterdir() if path.name not in pythons)
+        names = ((path / "comm").read_bytes() for path in native)
         is_suspect = flags & _IS_FORKED and versions.has_started_xla()
         return bool(is_suspect) and not any(versions.IN_THREAD_NAMES in name for name in names)
     return False

@@ -43,8 +43,8 @@ jaxprs_in_params = core.jaxprs_in_params
 #: The names of the primitive of `jax.jit`. The second is that of 0.6.
 JIT_NAMES = ("jit", "pjit")
 
-#: Some of XLA's threads have this in their names.
-IN_THREAD_NAMES = b"XLA"
+#: Some of XLA's threads have this in their names. Those of 0.6 have none of their own.
+IN_THREAD_NAMES = b"XLA" if jax.__version_info__ >= (0, 10) else b""
 
 
 def has_started_xla() -> bool:
