@@ -36,6 +36,12 @@ def test_a_dispatcher_as_a_target():
     assert convert(kernel)(-3.0) == 3
 
 
+def test_a_frameworks_array_is_one_of_numpys_inside():
+    jax = pytest.importorskip("jax")
+    doubled = numba.njit(lambda a: a[0] + a[0])
+    assert jax.jit(convert(doubled))(np.array([200], np.uint8)) == 400
+
+
 def test_declared_types_convert_scalars():
     half = numba.njit("int64(float64)")(lambda x: x / 2)
     assert_agrees("jax", lambda a: half(a[0]), (V,))

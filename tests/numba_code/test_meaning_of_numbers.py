@@ -89,6 +89,18 @@ def test_a_plain_caller_gets_pythons_numbers():
         function(lambda a: first(a) * 2**62, framework="jax")(SHORT)
 
 
+def test_a_list_comes_back_with_pythons_numbers():
+    @numba.njit
+    def bright(a, given):
+        return [(value, [value]) for value in a if value > 99], given
+
+    def caller(a):
+        found, same = bright(a, given := [a[0]])
+        return found, found[0][0] * 100, same is given
+
+    assert_as_numba(caller, (SHORT,), (LONG,))
+
+
 @pytest.mark.parametrize("options", [{}, {"error_model": "numpy"}])
 def test_division_by_zero(options):
     inverse = numba.njit(lambda x: 1 / x)

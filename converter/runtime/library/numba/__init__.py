@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from converter.python import origins
 from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.library import numpy
@@ -24,7 +25,7 @@ def rules_in_force() -> ModuleType | None:
 
 def is_compiled(callee: object) -> bool:
     """Whether one of Numba's decorators has made it of a Python function that can be staged."""
-    rules = rules_in_force()
+    rules = rules_in_force() if origins.library_of_class(type(callee)) == "numba" else None
     return rules is not None and bool(rules.is_compiled(callee))
 
 

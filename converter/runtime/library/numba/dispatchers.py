@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from types import GeneratorType
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from converter.errors import Location, StagingError
-from converter.python import origins, stack
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library.numba import internals, meaning, values
-from converter.state import log
+from converter.runtime.library.numba import dtypes, internals, meaning, results, values
+from converter.runtime.values.numpy_array.arrays import can_adopt
 
 
 def call(dispatcher: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
@@ -26,11 +26,33 @@ def call(dispatcher: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any
             Location.of(function.__code__, None),
         )
     is_from_python = not state.session.is_numba
+    if is_from_python:
+        args, kwargs = (
+            _as_numpys(runtime, args),
+            {k: _as_numpys(runtime, v) for k, v in kwargs.items()},
+        )
     if signatures := internals.declared_signatures(dispatcher):
         result = _as_declared(runtime, dispatcher, signatures, args, kwargs)
     else:
         result = meaning.run(runtime, options, function, *args, **kwargs)
-    return _for_python(runtime, result, options) if is_from_python else result
+    return (
+        results.for_python(runtime, result, (*args, *kwargs.values()), options)
+        if is_from_python
+        else result
+    )
+
+
+def _as_numpys(runtime: Runtime, argument: Any) -> Any:
+    """A framework's array would compute by the framework's rules."""
+
+    def adopted(value: Any) -> Any:
+        backend = runtime.backends.tracer(value)
+        if backend is None or dtypes.of_scalar(value) is not None or not can_adopt(backend, value):
+            return value
+        array = runtime.call(np.asarray)(value)
+        return array if array.ndim else array[()]
+
+    return values.each_part(argument, adopted)
 
 
 def _as_declared(
@@ -49,21 +71,3 @@ def _as_declared(
     function, options = dispatcher.py_func, dispatcher.targetoptions
     result = meaning.run(runtime, options, function, *bound.args, **bound.kwargs)
     return values.cast(runtime, result, signature.return_type)
-
-
-def _for_python(runtime: Runtime, result: Any, options: Mapping[str, Any]) -> Any:
-    if type(result) is GeneratorType:
-        return log.made(_resumed(runtime, result, options))
-    # The target of `convert` or `function` is called by a function of ours, which only returns.
-    is_target = origins.library_of_namespace(next(stack.generated_frames()).f_globals)
-    return values.for_python(runtime, result, keeps_uint64=is_target == "converter")
-
-
-def _resumed(runtime: Runtime, steps: Iterator[Any], options: Mapping[str, Any]) -> Iterator[Any]:
-    """A generator's body runs after its call has returned."""
-    while True:
-        with meaning.numbas(options):
-            item = next(steps, steps)
-        if item is steps:
-            return
-        yield values.for_python(runtime, item)

@@ -32,6 +32,13 @@ def mapped(items: Any, change: Callable[[Any], Any]) -> Any:
     return [change(item) for item in items]
 
 
+def remade(table: Any, change: Callable[[Any], Any]) -> Any:
+    made = {}
+    for key, value in table.items():
+        made[change(key)] = change(value)
+    return made
+
+
 def fill(table: Any, keys: Any, values: Any, count: Any, room: str, item_of: Any) -> None:
     """Its length is known, so that no capacity has to be checked where the user has no line."""
     for position in range(int(room)):

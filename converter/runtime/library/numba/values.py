@@ -53,13 +53,13 @@ def type_of(value: Any) -> Any:
         return types.pyobject
 
 
-def _each_number(value: Any, change: Callable[[Any], Any]) -> Any:
+def each_part(value: Any, change: Callable[[Any], Any]) -> Any:
     """Through tuples, and values that are one of several."""
     if type(value) is OneOf and type(value := kinds.current(value)) is OneOf:
-        return picking.mapped(value, lambda one: _each_number(one, change))
+        return picking.mapped(value, lambda one: each_part(one, change))
     if not isinstance(value, tuple):
         return change(value)
-    return _like(value, [_each_number(item, change) for item in value])
+    return _like(value, [each_part(item, change) for item in value])
 
 
 def _like(model: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
@@ -89,7 +89,7 @@ def for_python(runtime: Runtime, value: Any, keeps_uint64: bool = False) -> Any:
         is_kept = keeps_uint64 and dtypes.is_numpys(one) and one.dtype == UINT
         return one if is_kept else dtypes.as_python(runtime, one)
 
-    return _each_number(value, boxed)
+    return each_part(value, boxed)
 
 
 def kept(runtime: Runtime, value: Any, kind: Any) -> Any:
