@@ -6,9 +6,10 @@ import enum
 import numbers
 import os
 from collections.abc import Callable, Sequence
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
+from converter.backends.compiler import NeedsEagerRun
 from converter.backends.protocol import Backend
 from converter.compiled import claims
 from converter.compiled.arrays import Arrays
@@ -210,6 +211,8 @@ class Outcome:
         return name
 
     def _opaque(self, value: object) -> str:
+        if type(value) is GeneratorType and self._framework.host:
+            raise NeedsEagerRun("it returns a generator")
         if holds_traced(value, self._reach):
             raise StagingError(
                 f"This function makes a {type(value).__name__} that holds traced values and "

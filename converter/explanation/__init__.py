@@ -20,6 +20,7 @@ from converter.guards.framework import named_framework
 from converter.pyct.errors import ConversionError
 from converter.python import origins
 from converter.runtime.core.session import state
+from converter.runtime.library import numba
 from converter.state import tree
 
 __all__ = ["Explanation", "explain"]
@@ -34,6 +35,8 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
     compiled, args = _for_numpy(function, args)
     function = compiled.__wrapped__ if compiled else function
     callees = WatchedCallees.beside(api.options_of(function))
+    if numba.is_compiled(inner := getattr(function, "__wrapped__", function)):
+        function = inner  # What has been converted for it cannot be converted again.
     # A back end that can wrap the converted function again knows which arguments are static.
     backend = _rewrapper(function, callees)
     function = function if backend else without_compilers(function)

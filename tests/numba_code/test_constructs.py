@@ -29,7 +29,7 @@ def test_guvectorize():
         return given, running(a[0], a[:2, :3]), running(a[0], 2), running(a, 0, axis=0)
 
     assert_as_numba(caller, (GRID,))
-    assert_as_numba(running, (GRID, 3))
+    assert_as_numba(running, *((GRID, np.arange(n)) for n in (30, 1)), (GRID[:9], 3), (GRID[:0], 3))
 
 
 def test_guvectorize_without_signatures():
@@ -52,7 +52,7 @@ def test_stencils():
             total += a[i] * weights[i + 2]
         return total
 
-    assert_as_numba(around, (GRID,))
+    assert_as_numba(around, (GRID,), (GRID[:20],), (GRID[:9],), (GRID[:2],))
     assert_as_numba(lambda a: weighted(a[:, 0], a[0], out=np.ones(len(a), int)), (GRID,))
 
 
@@ -97,6 +97,14 @@ def test_overloads_apply_inside_numbas_functions_only():
         )
 
     assert_as_numba(lambda a: (caller(a), first_of(a)), (GRID[0],))
+
+
+def test_a_stub_is_its_overload_in_a_plain_function_too():
+    def stub(x):
+        """It has no meaning of its own."""
+
+    extending.overload(stub)(lambda x: lambda x: x + x)
+    assert function(lambda a: stub(a[2]) * 100, framework="jax")(GRID[0]) == 38800
 
 
 def test_literal_unroll():

@@ -1,4 +1,4 @@
-"""Numba's dispatchers are staged through their Python functions."""
+"""A dispatcher as a callee and as a target, and what `function` guards of it."""
 
 import functools
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy_code import assert_agrees, compiled
 
-from converter import StagingError, convert, function
+from converter import StagingError, convert, explain, function
 
 numba = pytest.importorskip("numba")
 V = np.array([3.0, -1.0, 2.0])
@@ -40,6 +40,23 @@ def test_a_frameworks_array_is_one_of_numpys_inside():
     jax = pytest.importorskip("jax")
     doubled = numba.njit(lambda a: a[0] + a[0])
     assert jax.jit(convert(doubled))(np.array([200], np.uint8)) == 400
+
+
+def test_a_dispatcher_can_be_explained():
+    compiled = function(numba.njit(clamp), framework="jax")
+    assert "out[i] = a[i]" in str(explain(compiled, V, np.empty(3)))
+
+
+def test_a_generator_that_is_returned_runs_uncompiled():
+    def positive(a):
+        for value in a:
+            if value > 0:
+                yield value
+
+    for target in positive, numba.njit(positive):
+        run = function(target, framework="jax")
+        assert list(run(V)) == [3, 2] and list(run(-V)) == [1]
+        assert run.retraces == ["it returns a generator, so this call ran uncompiled"]
 
 
 def test_declared_types_convert_scalars():

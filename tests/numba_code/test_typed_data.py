@@ -119,6 +119,8 @@ def test_what_cannot_be_written_back_is_refused():
     assert_as_numba(lambda k: meter.twice + k, (1,))
     with pytest.raises(StagingError, match="changes a Numba `Meter` that .* only reads"):
         function(lambda x: meter.add(x), framework="jax")(1.0)
+    with pytest.raises(StagingError, match="an argument of the call too"):
+        function(lambda same: (same.add(1.0), meter.count), framework="jax")(meter)
     with pytest.raises(StagingError, match="makes a `Meter`, which is a `jitclass`"):
         function(lambda size: Meter(size), framework="jax")(2)
 

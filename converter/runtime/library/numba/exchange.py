@@ -269,6 +269,11 @@ def _constants() -> dict[int, tuple[Any, Any]]:
 def as_constant(real: Any) -> Any:
     """What stands for one that is no argument. `function` guards its contents."""
     if id(real) not in _constants():
+        if state.is_compiling and any(real is argument for argument in _call.originals):
+            raise StagingError(
+                f"This Numba `{type(real).__name__}` is an argument of the call too, and a change "
+                "to one would not show in the other. Reach it only through the argument."
+            )
         receiver = _Receiver(None)
         _constants()[id(real)] = real, receiver.received(_Sender(is_constant=True).sent(real))
         for made in receiver.made.values():

@@ -1,7 +1,8 @@
-"""The user's `overload`, `overload_method` and `overload_attribute`, inside Numba's functions."""
+"""The user's `overload`, `overload_method` and `overload_attribute`."""
 
 from __future__ import annotations
 
+import dis
 import functools
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -10,7 +11,8 @@ from typing import Any
 from converter.python import origins
 from converter.runtime.control.branching import splitting
 from converter.runtime.core.context import Runtime
-from converter.runtime.library.numba import internals, meaning, values
+from converter.runtime.core.session import state
+from converter.runtime.library.numba import internals, meaning, results, values
 from converter.runtime.library.numba.internals import Overload, numba, types
 from converter.runtime.values import kinds
 from converter.runtime.values.one_of import OneOf
@@ -28,8 +30,28 @@ def _users(_: int) -> dict[int | str, list[Overload]]:
 
 def of_function(callee: object) -> Callable[..., Any] | None:
     """It takes the runtime and the arguments, and gives NotImplemented if no overload does."""
-    known = _users(internals.overload_count()).get(id(callee))
-    return functools.partial(_call, known) if known else None
+    if not (state.session.is_numba or type(callee) is FunctionType):
+        return None
+    if not (known := _users(internals.overload_count()).get(id(callee))):
+        return None
+    if state.session.is_numba:
+        return functools.partial(_call, known)
+    return functools.partial(_from_python, known) if _is_stub(callee) else None
+
+
+def _is_stub(function: Any) -> bool:
+    """Whether it exists only to be overloaded: its body is `pass`, or a `raise`."""
+    steps = [
+        step for step in dis.get_instructions(function) if step.opname not in ("RESUME", "NOP")
+    ]
+    if not any(step.opname.startswith("RETURN") for step in steps):
+        return True
+    return len(steps) <= 2 and "CONST" in steps[0].opname and steps[0].argval is None
+
+
+def _from_python(known: Sequence[Overload], runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    result = _call(known, runtime, *args, **kwargs)
+    return results.for_python(runtime, result, (*args, *kwargs.values()), {})
 
 
 def attribute(runtime: Runtime, owner: Any, name: str) -> Any:

@@ -81,10 +81,10 @@ def prepared(runtime: Runtime, callee: Any) -> Callable[..., Any] | None:
         return functools.partial(_or_usual, _is_instance, runtime, callee)
     if state.session.declared and id(callee) in _COPYING:
         return functools.partial(containers.copied, callee, runtime)
-    if not state.session.is_numba:
-        return None
     if overload := overloads.of_function(callee):
         return functools.partial(_or_usual, overload, runtime, callee)
+    if not state.session.is_numba:
+        return None
     is_array = callee is np.array or callee is np.asarray
     rule = (
         functools.partial(containers.as_array, callee) if is_array else functions.rule_for(callee)
