@@ -13,7 +13,7 @@ STEP = 1
 
 def listed(count):
     made = List.empty_list(uint8)
-    made.extend(np.arange(count, dtype=np.uint8))
+    made.extend(np.arange(count).astype(np.uint8))
     return made
 
 
@@ -47,7 +47,7 @@ def test_a_list_passed_in_is_written_back():
         items.append(np.uint8(at))
         return items[at] - 255, list(items)[:2], items
 
-    run = assert_as_numba(extended, lambda: (listed(3), 1), lambda: (listed(50), 20))
+    run = assert_as_numba(extended, lambda: (listed(3), 1), lambda: (listed(1200), 20))
     assert run(items := listed(3), 1)[2] is items and run.trace_count == 2
 
 
@@ -57,7 +57,7 @@ def test_a_dict_is_data():
             counts[value] = counts.get(value, 0) + 100
         return len(counts)
 
-    sizes = 0, 3, 200, 230
+    sizes = 0, 3, 1100, 1130
     run = assert_as_numba(counted, *(lambda n=n: (table(n), VALUES) for n in sizes))
     assert run.trace_count == 2
 

@@ -19,7 +19,7 @@ from converter.errors import Location, StagingError
 from converter.runtime.core import frames
 from converter.runtime.core.context import Callees
 from converter.runtime.core.session import state
-from converter.runtime.library.numba import classes, containers, internals, loops, values
+from converter.runtime.library.numba import classes, columns, containers, internals, loops, values
 from converter.runtime.library.numba.containers import Typed
 from converter.runtime.library.numba.dtypes import UINT
 from converter.runtime.library.numba.internals import numba, types
@@ -100,13 +100,13 @@ class _Sender:
     def _contents(self, real: Any, kind: Any) -> Any:
         if isinstance(kind, types.ListType):
             if (dtype := values.dtype_of(kind.item_type)) is not None and dtype != UINT:
-                return list(real)
+                return columns.of_list(real, kind.item_type)
             return [self.sent(item, kind.item_type) for item in real]
         if isinstance(kind, types.DictType):
             own = kind.key_type, kind.value_type
             if not self._is_constant and all(map(_is_numeric, own)):  # Its keys are data too.
                 room = max(_LEAST_ROOM, 1 << len(real).bit_length())
-                keys, items = map(_column, (real, real.values()), own, (room, room))
+                keys, items = columns.of_dict(real, own, room)
                 return {"keys": keys, "values": items, "count": len(real), "room": str(room)}
             # Each key is in a tuple, so that none can be taken for the name of a column.
             return {(self.sent(k, own[0]),): self.sent(v, own[1]) for k, v in real.items()}
@@ -118,18 +118,6 @@ class _Sender:
 
 def _is_numeric(kind: Any) -> bool:
     return values.dtype_of(kind.dtype if isinstance(kind, types.UniTuple) else kind) is not None
-
-
-def _column(items: Any, kind: Any, room: int) -> Any:
-    """In the dtype of the Python numbers that are kept for them."""
-    is_tuple = isinstance(kind, types.UniTuple)
-    dtype = values.dtype_of(kind.dtype if is_tuple else kind)
-    assert dtype is not None
-    kept = dtype if dtype == UINT else type(dtype.type().item())
-    column = np.zeros((room, kind.count) if is_tuple else room, kept)
-    if listed := list(items):
-        column[: len(listed)] = np.array(listed, kept)
-    return column
 
 
 def called_with_data(call: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
