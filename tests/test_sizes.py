@@ -3,12 +3,13 @@
 import itertools
 import operator
 import random
-from types import SimpleNamespace
 
 import pytest
 
 from converter.sizes import dims
-from converter.sizes.calls import CallSizes, pattern_of
+from converter.sizes.calls import CallSizes
+
+np = pytest.importorskip("numpy")
 
 ARITHMETIC = [
     operator.add,
@@ -23,7 +24,7 @@ OTHERS = [min, max, lambda x, y: abs(x), lambda x, y: dims.span(abs(x), slice(y,
 
 
 def inputs(*lengths):
-    return [SimpleNamespace(shape=(length,)) for length in lengths]
+    return [np.empty(length) for length in lengths]
 
 
 def run(seed, sizes):
@@ -58,6 +59,15 @@ def test_a_use_as_an_int_ties_the_trace_to_that_size_alone(use):
     assert sizes.fits(inputs(9, 31)) and not sizes.fits(inputs(10, 20))
 
 
-def test_short_axes_and_narrow_tables_keep_their_sizes():
-    assert pattern_of([(3,), (100, 3), (50,)]) == ((3,), (None, 3), (None,))
-    assert pattern_of([(100, 12), (12,), (9, 9)]) == ((None, 12), (12,), (None, None))
+@pytest.mark.parametrize(
+    ("shapes", "dtype", "fixed"),
+    [
+        ([(3,), (100, 3), (50,)], float, {3}),
+        ([(100, 12), (9, 9)], float, {12}),
+        ([(500, 500), (7, 7)], float, {7}),
+        ([(3,), (1,), (500,)], int, {1}),
+    ],
+)
+def test_some_short_axes_keep_their_sizes(shapes, dtype, fixed):
+    sizes = CallSizes([np.empty(shape, dtype) for shape in shapes], [], is_fixed=False)
+    assert {size for shape in sizes.shapes for size in shape if type(size) is int} == fixed

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any
 
 from converter.backends.hosting import Flat as Flat
-from converter.backends.hosting import Host
+from converter.backends.hosting import Host, Writes
 from converter.sizes.calls import CallSizes
+from converter.sizes.memory import in_memory_order
 
 #: For each input, its sizes. None is any size.
 Shapes = Sequence[tuple[int | None, ...]]
@@ -87,13 +88,16 @@ class CompilerHost(Host):
         self._compiler = compiler
 
     def compile(
-        self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int], sizes: CallSizes
+        self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
-        arrays = list(map(self.from_numpy, examples))
+        arrays = self._arrays(examples)
         compiled = self._compiler.compile(flat, [tuple(array.shape) for array in arrays], arrays)
 
         def run(*values: Any) -> dict[str, Sequence[Any]]:
-            name, outputs = compiled(*map(self.from_numpy, values)).popitem()
+            name, outputs = compiled(*self._arrays(values)).popitem()
             return {name: list(map(self.to_numpy, outputs))}
 
         return run
+
+    def _arrays(self, values: Sequence[Any]) -> list[Any]:
+        return [self.from_numpy(in_memory_order(value)) for value in values]

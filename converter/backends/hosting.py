@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import enum
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from converter.sizes.calls import CallSizes
@@ -32,6 +33,16 @@ class Form(enum.Enum):
     SCALAR = enum.auto()
     #: Python's.
     NUMBER = enum.auto()
+
+
+@dataclasses.dataclass
+class Writes:
+    """What a program does to the caller's arrays. Its trace fills this in."""
+
+    #: By the position of each input that it replaces: that of the output with the new contents.
+    slots: dict[int, int] = dataclasses.field(default_factory=dict)
+    #: A run that fails may be made again, so it must have written nothing.
+    must_be_whole: bool = False
 
 
 class Host:
@@ -62,12 +73,12 @@ class Host:
         return operator.methodcaller("item") if form is Form.NUMBER else lambda output: output
 
     def compile(
-        self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int], sizes: CallSizes
+        self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
         """`flat`, compiled for NumPy's arrays and Python's numbers. Its outputs are NumPy's arrays.
 
-        It is traced now. That fills `written`: by the position of each input that it replaces, the
-        position of the output with the new contents. That output may be the input itself.
+        It is traced now. Its inputs, and the outputs that replace them, have their axes in the
+        order of memory.
         """
         raise NotImplementedError
 
@@ -79,6 +90,10 @@ class Host:
 
     def finish(self, compiled: Flat) -> bool:
         """Do what is left of compiling. Says whether threads may now run it at once, untraced."""
+        return False
+
+    def writes_in_place(self, compiled: Flat) -> bool:
+        """Whether it makes its writes in the caller's arrays, up to a check that fails."""
         return False
 
     def describe(self, compiled: Flat) -> None:

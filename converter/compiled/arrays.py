@@ -56,6 +56,10 @@ class Arrays:
         is_array = self.backend.owns(type(value)) and not self.backend.is_variable(value)
         return self.output(value) if is_array else None
 
+    def written_so_far(self) -> dict[int, Any]:
+        """By position: what the inputs that are written in place now hold."""
+        return {}
+
     def first_lines(self, source: Source) -> list[str]:
         """What must run before the expressions. Asked once all of those have been made."""
         return []

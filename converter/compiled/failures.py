@@ -8,9 +8,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from converter.backends.compiler import NeedsEagerRun
 from converter.backends.failures import Check
+from converter.errors import StagingError
 from converter.pyct import locks
+from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.core.guesses import WrongGuess
 
+_AFTER_WRITES = "_converter_after_writes"
 #: TensorFlow escapes a message.
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
@@ -23,6 +28,25 @@ def as_users(error: Exception, checks: Sequence[Check]) -> Exception:
     if not reported or any(isinstance(error, type(check.error)) for check in reported):
         return error
     return max(reported, key=lambda check: len(check.message)).exception(type(error))
+
+
+class LostWrites(NeedsEagerRun):
+    """The call has raised and lost its writes, so Python must run it."""
+
+
+def after_writes(error: Exception) -> Exception:
+    vars(error)[_AFTER_WRITES] = True
+    return error
+
+
+def is_pythons(error: Exception) -> bool:
+    """Whether the uncompiled function would raise it too, and soon."""
+    return not isinstance(error, StagingError | CapacityExceeded | WrongGuess | MemoryError)
+
+
+def has_lost_writes(error: Exception) -> bool:
+    """For an error that a trace has ended in. A TypeError may be a refusal."""
+    return _AFTER_WRITES in vars(error) and is_pythons(error) and not isinstance(error, TypeError)
 
 
 class HeldPrints:

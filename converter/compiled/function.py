@@ -15,6 +15,7 @@ from converter import api, progress
 from converter.backends.compiler import NeedsEagerRun, Unfit
 from converter.backends.registry import BUILT_IN
 from converter.compiled.copies import kin, pickling
+from converter.compiled.failures import LostWrites
 from converter.compiled.feedback import Retrace
 from converter.compiled.reach import Args, Kwargs, Reach
 from converter.compiled.recording import Context
@@ -151,6 +152,7 @@ class Function(kin.Copyable):
         for entry in self._traces.entries:
             if result := entry(args, kwargs):
                 return result[0]
+        serve = self._miss
         for route in self._traces.routes:
             if found := route.read(args, kwargs):
                 trace = route.find(found)
@@ -160,6 +162,9 @@ class Function(kin.Copyable):
                     if trace.objection and trace.objection(found[2]):
                         break
                     name, outputs = trace.run(*found[1]).popitem()
+                except LostWrites:
+                    serve = self._inline
+                    break
                 except (Unfit, NeedsEagerRun, Retrace):
                     break
                 except Exception as error:
@@ -168,7 +173,7 @@ class Function(kin.Copyable):
                 if trace.framework.host and found[0] not in route.ways:
                     self._traces.look_for_way(route, found, trace, name)
                 return (trace.ready.get(name) or self._admit(trace, name))(outputs, found[2])
-        return self._miss(args, kwargs)
+        return serve(args, kwargs)
 
     @property
     def __code__(self) -> CodeType:
@@ -194,6 +199,8 @@ class Function(kin.Copyable):
         try:
             with progress.shown(self.__qualname__):
                 served = self._server.serve(args, kwargs, framework, settings)
+        except LostWrites:
+            served = None
         except NeedsEagerRun as why:
             with self._server.lock:
                 served, self._uncompiled_calls = None, self._uncompiled_calls + 1

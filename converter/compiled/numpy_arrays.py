@@ -100,7 +100,6 @@ class NumpyArrays(Arrays):
         return self.output(value, Form.SCALAR) if is_scalar else self.part(value, source)
 
     def first_lines(self, source: Source) -> list[str]:
-        lines = []
         for position, array in self._inputs.items():
             if array.buffer.is_written or array.buffer.outdated:
                 node = self._reach.inputs[position]
@@ -111,9 +110,12 @@ class NumpyArrays(Arrays):
                         self._where,
                     )
                 self.written[position] = len(self.outputs)
-                own, new = f"values[{node.index}]", self.output(array.exported())
-                lines.append(f"if {new} is not {own}: {own}[...] = {new}")
-        return lines + self._results.lines()
+                self.output(array.framework.layer.exported(array.buffer.value))
+        return self._results.lines()
+
+    def written_so_far(self) -> dict[int, Any]:
+        written = {at: array for at, array in self._inputs.items() if array.buffer.is_written}
+        return {at: array.buffer.cell.contents.value for at, array in written.items()}
 
     def objection(self) -> Objection | None:
         reach, source = self._reach, Source()

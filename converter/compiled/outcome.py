@@ -67,7 +67,9 @@ class Outcome:
         self.layout = tuple(self._lines)
         #: Takes the outputs and each node's value. Makes the writes, and gives the result.
         self.deliver: Callable[..., Any] = self._source.function("outputs, values", self._lines)
-        if writes or grown:
+        #: Whether it changes Python's objects, which a call that fails would leave as they were.
+        self.has_writes = bool(writes or grown)
+        if self.has_writes:
             fixed = {claim_of(write.owner) for write in writes if write.node is reach.root}
             self.deliver = claims.between_claims(self.deliver, fixed)
         del self._known, self._reach, self._arrays

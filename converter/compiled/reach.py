@@ -22,6 +22,7 @@ from converter.guards.framework import (
 )
 from converter.guards.paths import Fact, Node, Path, Via
 from converter.guards.walk import Walk
+from converter.sizes.memory import arrangement_of
 from converter.state.markers import ATOMS
 from converter.state.places import Global, Owner
 from converter.tracing import TensorSpec, TraceType
@@ -209,8 +210,7 @@ def _input_type(value: Any, has_sizes: bool) -> TraceType:
 
 def memory_of(array: Any) -> Fact:
     """It decides whether `reshape` gives a view, and whether a write is an error."""
-    order = "in C order" if array.flags.c_contiguous else f"with strides {array.strides}"
-    return Fact(f"{'writable' if array.flags.writeable else 'read-only'} {order}")
+    return Fact(f"{'writable' if array.flags.writeable else 'read-only'} {arrangement_of(array)}")
 
 
 def claim_of(owner: Owner) -> Hashable:

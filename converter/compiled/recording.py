@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from converter.backends.failures import Check
 from converter.backends.hosting import Form
 from converter.backends.registry import Backends
-from converter.compiled import claims, growth
+from converter.compiled import claims, failures, growth
 from converter.compiled.arrays import Arrays, Objection
 from converter.compiled.discoveries import Discoveries
 from converter.compiled.failures import HeldPrints
@@ -66,7 +66,8 @@ def record(
     reads = Discoveries(reach)
     hidden = HiddenState(reach, reads.handed, context.where)
     substitution = Substitution(reach, reads.handed)
-    failure = numbers = None
+    failure = numbers = arrays = None
+    has_written = False
     with claims.claimed(reach.claims()), _apart():
         entered = Entered(context.backends, context.options)
         try:
@@ -85,6 +86,9 @@ def record(
                 recording = _run(reach, arrays, context, substitution, hidden, entered, reads)
         except Exception as error:  # Raised below, unless a longer walk may cure it.
             failure = error
+            has_written = bool(
+                substitution.writes(entered.journal) or arrays and arrays.written_so_far()
+            )
         finally:
             state.reads = None
             substitution.undo(entered.journal)
@@ -103,7 +107,7 @@ def record(
         # A refusal starts a search for those that are needed, and any failure a trace for one size.
         if not isinstance(failure, REFUSALS) and not sizes.region.variables:
             reach.make_constant(reach.optional)
-        raise failure
+        raise failures.after_writes(failure) if has_written and reach.framework.host else failure
     if recording.may_overflow and not reach.feedback.may_overflow:
         if not reach.framework.backend.immutable_arrays and reach.framework.host is None:
             # Its inputs must be saved before it first runs.
@@ -131,6 +135,7 @@ def _run(
     session.most_bytes = feedback.most_bytes
     session.most_tail_calls = growth.most_tail_calls() if reach.framework.host else None
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
+    session.written_inputs = arrays.written_so_far
     args, kwargs = substitution.put(arrays.substitutes(reach.inputs))
     if numbas := numba.rules_in_force():
         callees = Callees.of(context.options)

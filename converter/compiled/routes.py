@@ -101,7 +101,7 @@ class Route:
             f"        if {run}: return",
             f"except {constant(NeedsEagerRun)}: return",
             "except Exception as error:",
-            "    if trace.calls_for_another(error): return",
+            "    if trace.loses_writes or trace.calls_for_another(error): return",
             "    trace.raise_as_users(error)",
             "    raise",
             "return deliver(outputs, values),",

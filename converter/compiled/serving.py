@@ -15,6 +15,7 @@ from converter.backends.compiler import NeedsStaticSizes, Unfit
 from converter.compiled import claims, growth
 from converter.compiled.call_type import CallType
 from converter.compiled.copies import kin
+from converter.compiled.failures import LostWrites, has_lost_writes
 from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.needed_numbers import Search
 from converter.compiled.reach import Args, Kwargs, Reach
@@ -128,8 +129,10 @@ class Server:
                     guessed.add(retrace.feedback.reversed_guesses)
                 traces.learn(retrace.feedback)
                 reason = retrace.reason or reason
-            except Exception:  # One runaway call must not leave later ones its capacity.
+            except Exception as error:  # One runaway call must not leave later ones its capacity.
                 traces.learn(growth.with_room_of(first, traces.feedback))
+                if has_lost_writes(error):
+                    raise LostWrites from None
                 raise
 
     def describe(self, args: Args, kwargs: Kwargs, framework: Framework) -> None:
@@ -238,7 +241,7 @@ class Server:
         trace.layout = self.traces.layout_below(kind) if is_relaxed else None
         thread.call = self, trace, reach.args, reach.kwargs
         if framework.host:
-            trace.compiled = framework.host.compile(_flat, examples, trace.written, sizes)
+            trace.compiled = framework.host.compile(_flat, examples, trace.writes, sizes)
         else:
             trace.compiled = framework.compiler.compile(_flat, kind.shapes, examples)
         return trace

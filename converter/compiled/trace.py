@@ -9,10 +9,11 @@ from typing import Any
 
 from converter.backends.compiler import Flat
 from converter.backends.failures import Check
+from converter.backends.hosting import Writes
 from converter.compiled import growth
 from converter.compiled.arrays import Objection
 from converter.compiled.call_type import CallType
-from converter.compiled.failures import HeldPrints, as_users
+from converter.compiled.failures import HeldPrints, LostWrites, as_users, is_pythons
 from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.reach import Reach
 from converter.compiled.recording import Recording
@@ -46,8 +47,9 @@ class Trace:
         self.is_in_use = False
         self.identities: object = None
         self.layout: Hashable = None
-        #: By the position of each NumPy input that it writes to: that of the output.
-        self.written: dict[int, int] = {}
+        self.writes = Writes()
+        #: Whether a run that fails leaves out writes which Python would have made by then.
+        self.loses_writes = False
         self.objection: Objection | None = None
         self.prints = HeldPrints()
         self._checks: list[Check] = []
@@ -55,7 +57,11 @@ class Trace:
 
     def add(self, name: str, recording: Recording) -> None:
         self.recorded[name] = recording
-        self.written.update(recording.written)
+        self.writes.slots.update(recording.written)
+        self.loses_writes = bool(self.framework.host and recording.outcome.has_writes)
+        self.writes.must_be_whole = (
+            recording.may_overflow or self.loses_writes and bool(recording.checks)
+        )
         self._checks += recording.checks
         self.prints.is_needed = recording.may_overflow
         self._tests = list(filter(None, [recording.changed, recording.require_separate]))
@@ -97,7 +103,20 @@ class Trace:
 
     def settle(self) -> None:
         """It has been traced, and cached calls are about to find it."""
-        self.run = self.attempt if self.prints.is_needed else self.compiled
+        is_plain = not (self.prints.is_needed or self._is_on_copies or self.loses_writes)
+        self.run = self.compiled if is_plain else self.attempt
+
+    @property
+    def _is_on_copies(self) -> bool:
+        host = self.framework.host
+        return bool(host and self.writes.slots and not host.writes_in_place(self.compiled))
+
+    def _run(self, arrays: Sequence[Any]) -> dict[str, Sequence[Any]]:
+        if not self._is_on_copies:
+            return self.compiled(*arrays)
+        from converter.compiled.hosted import writing  # It needs NumPy.
+
+        return writing.on_copies(self.compiled, self.writes.slots, *arrays)
 
     def attempt(self, *arrays: Any) -> dict[str, Sequence[Any]]:
         """A run that has no effect, and raises `Retrace`, if another trace may do better."""
@@ -105,9 +124,12 @@ class Trace:
         undo = may_write and self.framework.compiler.checkpoint(self.compiled, arrays)
         with self.prints.holding(bool(self.recorded)) as held:
             try:
-                return self.compiled(*arrays)
+                return self._run(arrays)
             except Exception as error:
                 if not self.calls_for_another(error):
+                    if (self.loses_writes or self._is_on_copies) and self._is_pythons(error):
+                        held.clear()
+                        raise LostWrites from None
                     raise
                 outgrown = as_users(error, self._checks)
                 held.clear()
@@ -127,6 +149,10 @@ class Trace:
         # The same error after an enlargement comes from a callee with a capacity of its own.
         is_new = isinstance(error, CapacityExceeded) and str(error) != self.feedback.outgrown
         return type(error) is WrongGuess or self.prints.is_needed and is_new
+
+    def _is_pythons(self, error: Exception) -> bool:
+        error = as_users(error, self._checks)
+        return is_pythons(error) and any(type(error) is type(check.error) for check in self._checks)
 
     def raise_as_users(self, error: Exception) -> None:
         """Raises if `error` reports a check, and is not yet of the class that Python raises."""

@@ -3,49 +3,73 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 from converter.sizes import polynomials
 from converter.sizes.dims import Dim, Whole
+from converter.sizes.memory import arrangement_of, is_array
 from converter.sizes.polynomials import Atom
-from converter.sizes.regions import LEAST, MOST, Region
+from converter.sizes.regions import MOST, Region
 
-#: So narrow a table has code for its own width, if it has this many times as many rows.
-_WIDEST_ROW, _TALL = 16, 4
-
-#: For each input its shape, or a number's value if that is used as a size.
-Measures = Sequence[Sequence[int]]
-
-
-def measures_of(inputs: Sequence[Any], counts: Collection[int]) -> Measures:
-    """`counts` has the positions of the ints that are used as sizes."""
-    return [(x,) if at in counts else getattr(x, "shape", ()) for at, x in enumerate(inputs)]
+#: Code for a short axis of floats is unrolled, as for a point in space. A short array of integers
+#: is more often a word or a list, whose length keeps changing. Axes of 0 and 1 are special.
+_LEAST, _LEAST_FOR_INTEGERS = 5, 2
+#: Rows up to this length have code of their own, in a matrix and in an array of more axes.
+_NARROW = 16, 64
+#: So has an array of floats that short beside one this many times as long, such as a filter.
+_DWARFED = 16
 
 
-def pattern_of(measures: Measures) -> tuple[tuple[int | None, ...], ...]:
+class _Measure(NamedTuple):
+    #: An array's shape, or the value of an int that is used as a size.
+    shape: Sequence[int]
+    least: int
+    is_floats: bool
+
+
+def _measures_of(inputs: Sequence[Any], counts: Collection[int]) -> list[_Measure]:
+    def measure(value: Any) -> _Measure:
+        shape = value.shape if is_array(value) else ()
+        is_floats = bool(shape) and value.dtype.kind in "fc"
+        return _Measure(shape, _LEAST if is_floats else _LEAST_FOR_INTEGERS, is_floats)
+
+    return [
+        _Measure((x,), _LEAST, False) if at in counts else measure(x) for at, x in enumerate(inputs)
+    ]
+
+
+def _pattern_of(measures: Sequence[_Measure]) -> list[list[int | None]]:
     """None for each size that stands for others.
 
     That depends on this call alone, so its result does not depend on which calls came before.
     """
-    widths = {
-        n for shape in measures for n in shape[1:] if n <= _WIDEST_ROW and _TALL * n <= shape[0]
+    longest = max((size for measure in measures for size in measure.shape), default=0)
+    fixed = {
+        size
+        for shape, least, is_floats in measures
+        for size in shape
+        if not least <= size <= MOST
+        or size != shape[0]
+        and size <= _NARROW[len(shape) > 2]
+        or is_floats
+        and size <= min(_NARROW[0], longest // _DWARFED)
     }
-    return tuple(
-        tuple([None if LEAST <= n <= MOST and n not in widths else n for n in shape])
-        for shape in measures
-    )
+    return [[size if size in fixed else None for size in measure.shape] for measure in measures]
 
 
 class CallSizes:
     def __init__(self, inputs: Sequence[Any], counts: Collection[int], is_fixed: bool) -> None:
         self.region, self.counts = Region(), counts
-        measures = measures_of(inputs, counts)
-        self.pattern: Hashable = pattern_of(measures)
+        measures = _measures_of(inputs, counts)
+        self._pattern = _pattern_of(measures)
+        self.arrangements = [arrangement_of(x) if is_array(x) else None for x in inputs]
         #: By input and axis.
         self._variables: dict[tuple[int, int], Atom] = {
-            (position, axis): self.region.variable(measures[position][axis])
-            for position, shape in enumerate(() if is_fixed else pattern_of(measures))
+            (position, axis): self.region.variable(
+                measures[position].shape[axis], measures[position].least
+            )
+            for position, shape in enumerate(() if is_fixed else self._pattern)
             for axis, size in enumerate(shape)
             if size is None
         }
@@ -53,7 +77,7 @@ class CallSizes:
         #: As the measures, for the trace.
         self.shapes = [
             tuple(self._size_at((position, axis), size) for axis, size in enumerate(shape))
-            for position, shape in enumerate(measures)
+            for position, (shape, *_) in enumerate(measures)
         ]
 
     def _size_at(self, place: tuple[int, int], size: int) -> Whole:
@@ -79,7 +103,9 @@ class CallSizes:
 
     def fits(self, inputs: Sequence[Any]) -> bool:
         """Ask once the kernel has been made, which adds guards."""
-        return self.pattern == pattern_of(measures_of(inputs, self.counts)) and self._test(inputs)
+        return self._pattern == _pattern_of(_measures_of(inputs, self.counts)) and self._test(
+            inputs
+        )
 
     @functools.cached_property
     def _test(self) -> Callable[[Sequence[Any]], bool]:

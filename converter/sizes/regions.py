@@ -9,9 +9,8 @@ from typing import Any
 from converter.sizes import polynomials
 from converter.sizes.polynomials import Atom, Polynomial, as_int, constant, difference, scaled
 
-#: The range of a size that may stand for others. Below it, loops are unrolled and axes broadcast.
-#: Within it, the product of two sizes needs no check for overflow.
-LEAST, MOST = 5, 2**31 - 1
+#: The most that a size which stands for others can be. The product of two cannot overflow.
+MOST = 2**31 - 1
 
 
 class Region:
@@ -31,10 +30,11 @@ class Region:
         self._not_negative: list[Polynomial] = []
         self._quotients: dict[polynomials.Division, Atom] = {}
 
-    def variable(self, example: int) -> Atom:
+    def variable(self, example: int, least: int) -> Atom:
         same = next((x for x in self.variables if x.example == example), None)
         if same is None:
-            self.variables.append(same := Atom(example, LEAST, MOST))
+            self.variables.append(same := Atom(example, least, MOST))
+        same.low = max(same.low, least)
         return same
 
     def current(self, polynomial: Polynomial) -> Polynomial:

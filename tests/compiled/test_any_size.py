@@ -115,7 +115,7 @@ def assert_like_python(compiled, program, args):
 )
 def test_one_trace_serves_each_size(program):
     compiled = function(program, framework="jax")
-    for size in 20, 33, 12, 57:
+    for size in 20, 33, 18, 57:
         assert_like_python(compiled, program, arguments_for(program, size))
     assert compiled.trace_count == 1
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from converter.backends.compiler import NeedsEagerRun
 from converter.guards.paths import Node
 from converter.guards.source import Source
+from converter.sizes.memory import arrangement_of
 
 #: NumPy gives up after this many steps to find whether two arrays share an element.
 _MOST_WORK = 10_000
@@ -27,12 +28,11 @@ def add_tests(
 ) -> None:
     """Lines that raise `NeedsEagerRun`. `compared` has those that `np.shares_memory` was given."""
     for node in written:
-        array = node.value  # Its strides are part of the call's type, but not always its shape.
-        if not array.flags.forc and (array.ndim > 1 or _overlaps_itself(array)):
-            error = source.constant(NeedsEagerRun)
-            reason = source.constant(f"it writes to `{node.label}`, whose items share memory")
-            test = f"{source.constant(_overlaps_itself)}(values[{node.index}])"
-            source.lines.append(f"if {test}: raise {error}({reason})")
+        if arrangement_of(node.value).overlaps_itself:  # That is part of the call's type.
+            reason = f"it writes to `{node.label}`, whose items share memory"
+            source.lines.append(
+                f"raise {source.constant(NeedsEagerRun)}({source.constant(reason)})"
+            )
     if len(arrays) < 2 or not (written or compared):
         return
     watched = {node.index: (node.label, False) for node in compared}
@@ -95,13 +95,3 @@ def _may_overlap(first: NDArray[Any], second: NDArray[Any], is_exact: bool) -> b
         return bool(np.shares_memory(first, second, _MOST_WORK if is_exact else 0))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
-
-
-def _overlaps_itself(array: NDArray[Any]) -> bool:
-    """It may say so of axes that only interleave."""
-    span = array.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < span:
-            return bool(array.size)
-        span += stride * (size - 1)
-    return False

@@ -32,9 +32,9 @@ from converter.runtime.values.numpy_array.layout import (
     Shape,
     dense_strides,
     inverse,
-    memory_order,
 )
 from converter.sizes.dims import Dim
+from converter.sizes.memory import arrangement_of
 from converter.state.markers import ATOMS
 
 Array = NDArray[Any]
@@ -66,7 +66,7 @@ class Results:
 
     def add_input(self, node: Node, array: NumpyArray) -> None:
         itself, real = f"values[{node.index}]", node.value
-        order = () if real.flags.c_contiguous else memory_order(real.strides)
+        order = arrangement_of(real).order
         items = f"{itself}.transpose({order})" if list(order) != sorted(order) else itself
         self._memories[array.buffer] = Memory(node.label, items, itself)
         self._callers.add(array.buffer)
@@ -249,20 +249,17 @@ def _window(
     offset: int,
     picks: Sequence[tuple[int, int, int]] = (),
 ) -> Array:
-    """A layout's items. `frame` is the shape of its buffer, which may imitate gaps in `items`."""
+    """A layout's items. `frame` is the shape of its buffer."""
     for position, _, stride in picks:
         offset += position * stride
     size = items.itemsize
     if items.flags.c_contiguous and items.size == math.prod(frame):
         start = 0 if 0 in shape else offset * size
         return np.ndarray(shape, items.dtype, items, start, [step * size for step in strides])
-    whole = 0, *items.strides, *[size] * (len(frame) - items.ndim)
+    whole = 0, *items.strides
     if address := addresses.through(whole, frame, Layout(shape, strides, offset)):
         return as_strided(items, (2, *shape), address)[1, ...]
-    dense = np.zeros(frame, items.dtype)  # NumPy makes a copy too.
-    index: Any = *map(slice, items.shape), *[0] * (len(frame) - items.ndim)
-    dense[index] = items
-    return _window(dense, frame, shape, strides, offset)
+    return _window(items.copy(), frame, shape, strides, offset)  # NumPy makes a copy too.
 
 
 def _chosen(

@@ -23,11 +23,18 @@ def as_value(size: Dim) -> Any:
 
 
 def close(region: Region, program: ClosedJaxpr) -> None:
-    """A kernel takes each size that is no int to be 2 or more."""
-    variables: list[Any] = [
-        x for outer in program.eqns for each in jaxprs.walk(outer) for x in each.outvars
-    ]
-    for size in {id(size): size for x in variables for size in x.aval.shape}.values():
+    """Add the guards that a kernel relies on: each size that is no int is 2 or more."""
+    sizes: dict[int, Any] = {}
+    for equation in (each for outer in program.eqns for each in jaxprs.walk(outer)):
+        variables: list[Any] = [*equation.invars[:1], *equation.outvars]
+        sizes.update({id(size): size for x in variables for size in x.aval.shape})
+        # JAX does not compare these.
+        if (
+            equation.primitive.name == "reshape"
+            and variables[0].aval.size != variables[1].aval.size
+        ):
+            raise TypeError("A reshape changes the number of items.")
+    for size in sizes.values():
         if type(size) is Dim and size < 2:
             region.settle(size.terms)
     region.is_closed = True

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.compiler import NeedsStaticSizes
-from converter.backends.hosting import Direct, Flat, Form, Host, Weighted
+from converter.backends.hosting import Direct, Flat, Form, Host, Weighted, Writes
 from converter.frameworks.jax import dims, threads, versions, whole_calls
 from converter.frameworks.jax.checks import collecting, marks, reporting
 from converter.frameworks.jax.checks.failure import Failure
@@ -24,7 +24,7 @@ from converter.kernels.ir.graph import INT64
 from converter.pyct import locks
 from converter.python import collector
 from converter.sizes.calls import CallSizes
-from converter.sizes.dims import Dim
+from converter.sizes.memory import in_memory_order
 
 #: XLA reads an array where it is if its address is a multiple of this.
 _ALIGNMENT = 64
@@ -71,19 +71,17 @@ class JaxHost(Host):
         return output if output.flags.writeable else output.copy()
 
     def compile(
-        self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int], sizes: CallSizes
+        self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
         function = collecting.returning_failure(traced_afresh(flat))
         sizes.region.stage = dims.as_value
         examples = [
-            jax.ShapeDtypeStruct(shape, x.dtype)
-            if isinstance(x, np.ndarray) and Dim in map(type, shape)
-            else x
-            for x, shape in zip(examples, sizes.shapes, strict=True)
+            x if lies is None else jax.ShapeDtypeStruct([shape[at] for at in lies.order], x.dtype)
+            for x, shape, lies in zip(examples, sizes.shapes, sizes.arrangements, strict=True)
         ]
         with self.wide(), whole_calls.as_they_are():
             program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
-        compiled = _Program(program, results, failure, written, sizes)
+        compiled = _Program(program, results, failure, writes, sizes)
         if sizes.region.variables:  # Only a kernel can run it, and making that adds guards.
             dims.close(sizes.region, program)
             if not isinstance(compiled.run, direct.Call):
@@ -102,6 +100,10 @@ class JaxHost(Host):
 
     def finish(self, compiled: Flat) -> bool:
         return isinstance(compiled, _Program) and callable(compiled.run)
+
+    def writes_in_place(self, compiled: Flat) -> bool:
+        assert isinstance(compiled, _Program)
+        return isinstance(compiled.run, direct.Call) and compiled.run.is_in_place
 
     def describe(self, compiled: Flat) -> None:
         assert isinstance(compiled, _Program)
@@ -129,12 +131,12 @@ class _Program:
         program: ClosedJaxpr,
         results: Mapping[str, Sequence[Any]],
         failure: Failure | None,
-        written: Mapping[int, int],
+        writes: Writes,
         sizes: CallSizes,
     ) -> None:
         report = marks.report_in(results, failure)
         self.source = Source(program, [None] * len(program.in_avals), INT64, report=report)
-        (self._name,), self._written, self._sizes = results, written, sizes
+        (self._name,), self._writes, self._sizes = results, writes, sizes
 
     def __call__(self, *values: Any) -> dict[str, Sequence[Any]]:
         return {self._name: self.run(values)}
@@ -142,7 +144,7 @@ class _Program:
     @locks.cached_property
     def run(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
         with versions.with_64_bits(), collector.patient():
-            return direct.call_of(self.source, self._written, self._sizes) or self._on_xla()
+            return direct.call_of(self.source, self._writes, self._sizes) or self._on_xla()
 
     def _on_xla(self) -> Callable[[Sequence[Any]], list[Any]]:
         program, report = self.source.program, self.source.report
@@ -151,16 +153,16 @@ class _Program:
             return nests.with_exact_arithmetic(program, inputs, report)
 
         # JAX donates its own copy of a NumPy array, which saves XLA a second one.
-        jitted = jax.jit(function, donate_argnums=tuple(self._written))
+        jitted = jax.jit(function, donate_argnums=tuple(self._writes.slots))
         large = [
             position
             for position, kind in enumerate(program.in_avals)
-            if kind.size * kind.dtype.itemsize >= _SMALL and position not in self._written
+            if kind.size * kind.dtype.itemsize >= _SMALL and position not in self._writes.slots
         ]
 
         def run(values: Sequence[Any]) -> list[Any]:
             threads.require()
-            inputs = list(values)
+            inputs = list(map(in_memory_order, values))
             for position in large:
                 if type(inputs[position]) is np.ndarray:
                     inputs[position] = _aligned(inputs[position])

@@ -7,7 +7,7 @@ import itertools
 import threading
 import types
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from converter.backends.compiler import (
     Shapes,
     Unfit,
 )
-from converter.backends.hosting import Weighted
+from converter.backends.hosting import Weighted, Writes
 from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 from converter.frameworks.torch import internals, whole_call
 from converter.frameworks.torch.taping.session import THREAD
@@ -82,11 +82,11 @@ class TorchHost(CompilerHost):
         return (array.float() if array.dtype is torch.bfloat16 else array).numpy(force=True)
 
     def compile(
-        self, flat: Flat, examples: Sequence[Any], written: Mapping[int, int], sizes: CallSizes
+        self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
         with torch.no_grad():
-            whole_call.trace_only(flat, [self.from_numpy(x).clone() for x in examples], {})
-        return torch.no_grad()(super().compile(flat, examples, written, sizes))
+            whole_call.trace_only(flat, [x.clone() for x in self._arrays(examples)], {})
+        return torch.no_grad()(super().compile(flat, examples, writes, sizes))
 
     def copy(self, array: torch.Tensor) -> torch.Tensor:
         copy = array.detach().clone()

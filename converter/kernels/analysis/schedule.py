@@ -13,6 +13,7 @@ from converter.kernels.analysis.independence import (
     shared_accesses,
 )
 from converter.kernels.analysis.strides import Strides
+from converter.kernels.analysis.undoing import Rows, rows_written_by
 from converter.kernels.ir.graph import MOST_ITEMS, Block, Check, Loop, Operation
 from converter.kernels.llvm.maths import VECTOR_FUNCTIONS
 from converter.sizes import dims
@@ -41,6 +42,8 @@ class Way:
     grain: int = 0
     #: If the work of an iteration grows with this size, those two are for a size of 1.
     scale: Whole = 1
+    #: What it puts back if it runs on threads and raises.
+    saved: list[Rows] = field(default_factory=list)
     no_lanes: str | None = None
     no_threads: str | None = None
     cycles: float = 0
@@ -148,6 +151,12 @@ class _Scheduler:
             return
         way, trips = self.ways[loop], max(costs.expected_trips(loop), 1)
         each = way.cycles / trips
+        # After an error in a `prange`, Numba does not say which iterations have run.
+        if has_checks(loop.body) and not (loop.origin and loop.origin.is_independent):
+            way.saved = (written := rows_written_by(loop)) or []
+            saving = sum(dims.usual(rows.bytes_each) for rows in way.saved)
+            if written is None or saving > each:
+                way.no_threads = way.no_threads or "it writes to an argument, and may raise"
         if not loop.goes_on.equals(True):
             way.no_threads = way.no_threads or "it may end early"
         if not way.no_threads and (
@@ -204,6 +213,8 @@ def _obstacle_to_lanes(loop: Loop) -> str | None:
     everywhere = shared_accesses(nodes, body.depth)
     for buffer, accesses in shared_accesses(before, body.depth).items():
         is_read = any(node.name == "load" for node in everywhere[buffer])
-        if any(node.name == "store" for node in accesses) and (is_read or ends_early):
+        if any(node.name == "store" for node in accesses) and (
+            is_read or ends_early or buffer.is_callers
+        ):
             return "it writes to an array before it may end early"
     return None

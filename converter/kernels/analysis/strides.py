@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from converter.kernels.ir.graph import Block, Branch, Loop, Operation, Value
+from converter.kernels.ir.graph import Block, Branch, Loop, Operation, Value, squeezed
 
 
 class Strides:
@@ -23,7 +23,13 @@ class Strides:
 
     def of_place(self, access: Operation) -> int | None:
         """In items of the buffer."""
-        total = 0
+        total, buffer = 0, access.inputs[0]
+        if buffer.strides:  # Only a step along the last axis may be known.
+            *others, last = [self.of(at) for at in access.starts]
+            is_known = type(buffer.strides[-1]) is int and access.params["shape"] == squeezed(
+                buffer.shape
+            )
+            return last if all(x == 0 for x in others) and (is_known or last == 0) else None
         for at, size in zip(access.starts, access.params["shape"], strict=True):
             if (stride := self.of(at)) is None:
                 return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from converter.kernels.ir.affine import Affine, Unknown
-from converter.kernels.ir.graph import Loop, Node, Operation, Value, users_in, writes_behind
+from converter.kernels.ir.graph import Check, Loop, Node, Operation, Value, users_in, writes_behind
 from converter.kernels.ir.simplifying import is_gap, is_inside
 
 
@@ -28,7 +28,7 @@ class Accesses:
         touching: set[Node | None] = {node for version in versions for node in users[version]}
         nodes, latest = [], array
         for node in loop.body.nodes:
-            if node not in touching:
+            if node not in touching or isinstance(node, Check) and not node.blocks[0].nodes:
                 continue
             if not isinstance(node, Operation) or node.inputs[0] is not latest:
                 return None

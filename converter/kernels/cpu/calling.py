@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from converter.kernels.cpu import entry, objects, threads
 from converter.kernels.cpu.entry import Header, Kind, Row
 from converter.kernels.kernel import ENTRY, Kernel
 from converter.kernels.llvm.functions import OUT_OF_MEMORY
+from converter.sizes.memory import in_memory_order
 
 #: Takes the arguments. Gives the results, or None if those are not like the ones it was made for.
 Direct = Callable[..., Sequence[Any] | None]
@@ -36,11 +38,20 @@ class Loaded:
     def __init__(self, kernel: Kernel) -> None:
         self._library = kernel.loaded()
         self.address = self._library.function(ENTRY)
-        self.has_threads, self.has_checks = kernel.has_threads, kernel.has_checks
+        self.has_threads = kernel.has_threads
         self.replaces: Mapping[int, int] = kernel.replaces
+        #: The inputs that it replaces are the caller's own, and not copies.
+        self.is_in_place = all(kernel.inputs[at].is_callers for at in self.replaces.values())
+        #: By position, for the inputs with gaps: whether it takes each stride of a long axis.
+        self.strides = {
+            position: [not isinstance(step, int) for step in value.strides]
+            for position, value in enumerate(kernel.inputs)
+            if value.strides
+        }
 
 
 class Type(NamedTuple):
+    #: With the axes in the order of memory.
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
@@ -79,25 +90,25 @@ class BoundCall:
 
     def _usable(self, values: Sequence[Any]) -> list[NDArray[Any]]:
         """The values as arrays. It copies those that the kernel cannot take where they lie."""
-        arrays = [
-            np.asarray(x, kind.dtype, "C") for x, kind in zip(values, self.arguments, strict=True)
-        ]
-        arrays = [array if array.flags.aligned else array.copy() for array in arrays]
-        for position in self.loaded.replaces.values():
-            array = arrays[position]
-            # A call that fails has no effect, so that it can be tried again with more room.
-            is_kept = self.loaded.has_checks and np.may_share_memory(array, values[position])
-            if is_kept or not array.flags.writeable:
-                arrays[position] = array.copy()
+        arrays = []
+        for position, (value, kind) in enumerate(zip(values, self.arguments, strict=True)):
+            array = np.asarray(in_memory_order(value), kind.dtype)
+            is_written = position in self.loaded.replaces.values()
+            if not self._can_take(position, array) or is_written and not self.loaded.is_in_place:
+                array = array.copy()
+            arrays.append(array)
         return arrays
+
+    def _can_take(self, position: int, array: NDArray[Any]) -> bool:
+        is_dense = array.flags.c_contiguous and (array.flags.aligned or array.size == 1)
+        return is_dense or position in self.loaded.strides
 
     def direct(self, examples: Sequence[Any], forms: Sequence[type]) -> Direct | None:
         """For values that are just like these, unless one of them must be copied.
 
         `forms` says what each result is to be: an `np.ndarray`, an `np.generic` or a `Number`.
         """
-        is_copied = self.loaded.has_checks and self.loaded.replaces
-        return None if is_copied else self._entry(examples, forms)
+        return self._entry(examples, forms) if self.loaded.is_in_place else None
 
     @property
     def _results(self) -> int:
@@ -105,11 +116,16 @@ class BoundCall:
 
     def _entry(self, examples: Sequence[Any], forms: Sequence[type]) -> Direct | None:
         loaded, table = self.loaded, _Table()
-        written = loaded.replaces.values()
+        written, constants = loaded.replaces.values(), list(self.constants)
         for position, (value, kind) in enumerate(zip(examples, self.arguments, strict=True)):
             if not table.add_argument(value, kind, position in written):
                 return None
-        for constant in self.constants:
+            if isinstance(array := in_memory_order(value), np.ndarray):
+                if not self._can_take(position, array):
+                    return None
+                steps = [step for step, n in zip(array.strides, array.shape, strict=True) if n != 1]
+                constants += itertools.compress(steps, loaded.strides.get(position, ()))
+        for constant in constants:
             table.add_constant(constant)
         for slot, form in enumerate(forms):
             if not table.add_result(self.outputs[slot], form, loaded.replaces.get(slot)):
@@ -117,7 +133,7 @@ class BoundCall:
         hidden = self.outputs[self._results :]
         places = [(table.add_hidden(kind, is_code=not i), kind) for i, kind in enumerate(hidden)]
         on_failure = functools.partial(_fail, self.report, places)
-        counts = len(examples), len(examples) + len(self.constants), len(forms), len(self.outputs)
+        counts = len(examples), len(examples) + len(constants), len(forms), len(self.outputs)
         sharing = (threads.demand(), id(threads.prepare), 1) if loaded.has_threads else ()
         header = Header(loaded.address, *counts, table.scratch, id(on_failure), *sharing)
         kept = loaded, on_failure, threads.prepare, table.kept
@@ -146,9 +162,8 @@ class _Table:
             flags = value.flags.num & (objects.IS_ALIGNED | objects.IS_WRITABLE)
             self.words += Row(Kind.ARRAY, own, dtype, 0, flags, value.ndim)
             self.words += value.shape + value.strides
-            is_usable = value.flags.c_contiguous and value.flags.aligned
-            is_usable &= value.flags.writeable or not is_written
-            return is_usable and (value.shape, value.dtype) == kind
+            is_usable = value.flags.writeable or not is_written
+            return is_usable and (in_memory_order(value).shape, value.dtype) == kind
         if isinstance(value, np.generic):
             how, given = Kind.SCALAR, value.dtype
         elif type(value) in _NUMBERS:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from converter.kernels.cpu import machine, objects
+from converter.kernels.llvm.functions import INTERRUPTED
 from converter.kernels.llvm.text import TRUE, Code, Module, Term, literal, word
 
 
@@ -298,6 +299,8 @@ class _Entry(Code):
         self.each(self.outputs, lambda i: self.store(_NULL, self.at(self.made, i)))
         self.each_row(rows, self.outputs, self.make_room)
         status, count = self.run(), self.header("results")
+        is_interrupted = self.binary("icmp eq", status, INTERRUPTED)  # The handler has raised.
+        self.leave_if(is_interrupted, lambda: self.giving_up(_NULL))
         has_failed = self.differ(self.binary("or", status, self.get(self.scratch, 0)), 0)
         self.leave_if(has_failed, lambda: self.failure(status))
         self.each_row(rows, count, self.box)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from converter.kernels.cpu import libraries, machine
 from converter.kernels.cpu.libraries import python_function
-from converter.kernels.llvm.functions import SHARE_OUT
+from converter.kernels.llvm.functions import SHARE_OUT, WAITING
 from converter.kernels.llvm.text import TRUE, Code, Module, Term, literal, word
 
 _MOST_THREADS = 256
@@ -132,6 +132,11 @@ def _define_share_out(module: Module) -> None:
         was_asleep = code.is_set(code.change("xchg", code.own(thread, _IS_ASLEEP), 0))
         code.when(was_asleep, lambda: code.external("void", "PyThread_release_lock", lock))
 
+    def is_waiting(turns: Term) -> Term:
+        is_due = code.binary("icmp eq", code.binary("and", turns, 1023), 1023)
+        code.when(is_due, lambda: code.do(f"call void %task({context}, {word(WAITING)})"))
+        return code.is_set(code.read(_flag("joined")))
+
     def together() -> list[Term]:
         code.each(sharers, give_range)
         for name, value in ("sharers", sharers), ("task", task), ("context", context):
@@ -141,7 +146,7 @@ def _define_share_out(module: Module) -> None:
         code.each(sharers, wake, first=1)
         code.call("void", "work", word(0))
         code.change("xchg", _flag("open"), 0)
-        code.spin(lambda _: code.is_set(code.read(_flag("joined"))))
+        code.spin(is_waiting)
         code.change("xchg", _flag("busy"), 0)
         return []
 

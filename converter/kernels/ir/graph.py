@@ -19,7 +19,7 @@ import numpy as np
 from converter.kernels.ir.affine import Affine, Unknown
 from converter.sizes import dims
 from converter.sizes.dims import Dim, Whole
-from converter.sizes.polynomials import Monomial
+from converter.sizes.polynomials import Atom, Monomial
 from converter.sizes.regions import Region
 
 #: A size may be a `Dim`, which is then 2 or more.
@@ -46,6 +46,11 @@ def squeezed(shape: Iterable[int]) -> Shape:
 
 
 class Value(Unknown):
+    #: For a buffer: the caller sees each write to it, even one before a check that fails.
+    is_callers = False
+    #: For a buffer with gaps: the bytes of a step along each axis that is longer than 1.
+    strides: tuple[Atom | int, ...] = ()
+
     def __init__(self, shape: Sequence[int], dtype: DType, depth: int) -> None:
         super().__init__()
         self.shape: Shape = tuple(map(dims.plain, shape)) if shape else ()
@@ -184,9 +189,9 @@ class Branch(Node):
 
 @dataclass(eq=False)
 class Check(Node):
-    """Ends the kernel if its input is true. Its block then gives what the error shows."""
+    """Ends the kernel if its input is true. Its block then gives what is left of it."""
 
-    #: The kernel's output that takes each of the block's results.
+    #: The kernel's output that takes each of the block's results. Some may be the caller's arrays.
     places: tuple[int, ...]
 
     @property

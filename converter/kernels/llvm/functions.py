@@ -5,20 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from converter.kernels.analysis.schedule import Way, has_checks, may_not_end
+from converter.kernels.analysis.undoing import Rows
 from converter.kernels.ir.graph import Block, Check, Loop, Node, Operation, Value
 from converter.kernels.llvm import groups
 from converter.kernels.llvm.scalars import ScalarWriter, Target, held_type
 from converter.kernels.llvm.text import FALSE, TRUE, Code, Term, literal, word
 
 #: What a kernel returns.
-DONE, FAILED, OUT_OF_MEMORY = 0, 1, 2
-#: `void (ptr task, ptr context, i64 chunks)` calls `task(context, chunk)` for each chunk.
+DONE, FAILED, OUT_OF_MEMORY, INTERRUPTED = range(4)
+#: `i1 ()` may run Python's signal handlers, and says whether one has raised.
+IS_INTERRUPTED = "converter_is_interrupted"
+#: So many iterations pass between two calls of that.
+_BETWEEN_POLLS = 1 << 18
+#: `void (ptr task, ptr context, i64 chunks)` calls `task(context, chunk)` for each chunk. While its
+#: caller waits for the other threads, it calls `task(context, WAITING)` now and then.
 SHARE_OUT = "converter_share_out"
 #: The number of chunks depends on the size alone, so a sum does not depend on the threads.
 _MOST_CHUNKS = 256
+WAITING = -1
 #: Bytes: the largest buffer on the stack, and the most that all take.
 _SMALL, _STACK = 2048, 32768
 _ALIGNMENT = 64
+_SHORT = 64
 _NO_CHUNK = 2**62
 
 
@@ -36,6 +44,8 @@ class _Function(ScalarWriter):
         #: What `malloc` gave, for each buffer that is in use.
         self._allocated: dict[Value, Term] = {}
         self._stack = 0
+        self._until_poll = self.code.stack("i64", 8)
+        self.code.store(word(_BETWEEN_POLLS), self._until_poll)
 
     def define(self, *more: Term) -> str:
         self.leave(_status(DONE))
@@ -58,13 +68,43 @@ class _Function(ScalarWriter):
 
         self.code.when(test, leave, is_rare=True)
 
+    def before_iteration(self, loop: Loop) -> None:
+        if may_not_end(loop):
+            self._count(word(1))
+
+    def after_loop(self, loop: Loop, count: Term) -> None:
+        """One that only goes through an array soon ends, and is not slowed by counting."""
+        if not may_not_end(loop) and loop.trips.high > _SHORT:
+            self._count(count)
+
+    def _count(self, iterations: Term) -> None:
+        if self.target.is_interruptible:
+            code = self.code
+            left = code.binary("sub", code.load("i64", self._until_poll), iterations)
+            code.store(left, self._until_poll)
+            code.when(code.binary("icmp slt", left, 0), self.poll, is_rare=True)
+
+    def poll(self) -> None:
+        self.code.store(word(_BETWEEN_POLLS), self._until_poll)
+        self.leave_if(self.code.external("i1", IS_INTERRUPTED), lambda: _status(INTERRUPTED))
+
     def run(self, block: Block) -> None:
         last_use = {value: node for node in block.nodes for value in node.uses() if value.shape}
         for node in block.nodes:
             self.allocate([node])
             self.node(node)
             for buffer in [x for x in self._allocated if last_use.get(x, node) is node]:
-                self.code.external("void", "free", self._allocated.pop(buffer))
+                self.release(buffer)
+
+    def reserve(self, owner: Value, size: Term) -> Term:
+        memory = self.code.external("ptr", "malloc", size)
+        is_null = self.code.binary("icmp eq", memory, Term("ptr", "null"))
+        self.leave_if(is_null, lambda: _status(OUT_OF_MEMORY))
+        self._allocated[owner] = memory
+        return memory
+
+    def release(self, owner: Value) -> None:
+        self.code.external("void", "free", self._allocated.pop(owner))
 
     def allocate(self, nodes: Sequence[Node]) -> None:
         """Once for all the iterations of the loops in these nodes."""
@@ -74,10 +114,7 @@ class _Function(ScalarWriter):
             if type(size) is int and size <= _SMALL and self._stack + size <= _STACK:
                 self.terms[buffer], self._stack = code.stack(f"[{size} x i8]"), self._stack + size
                 continue
-            memory = code.external("ptr", "malloc", self.size(min(size + _ALIGNMENT, _NO_CHUNK)))
-            is_null = code.binary("icmp eq", memory, Term("ptr", "null"))
-            self.leave_if(is_null, lambda: _status(OUT_OF_MEMORY))
-            self._allocated[buffer] = memory
+            memory = self.reserve(buffer, self.size(min(size + _ALIGNMENT, _NO_CHUNK)))
             address = code.binary("sub", word(0), code.cast("ptrtoint", memory, "i64"))
             self.terms[buffer] = code.offset(
                 memory, "i8", code.binary("and", address, _ALIGNMENT - 1)
@@ -109,8 +146,11 @@ class _Function(ScalarWriter):
     def loop(self, loop: Loop) -> list[Term]:
         way = self.target.ways.get(loop)
         if way and self.shares_out(way):
-            return _on_threads(self, loop, way)
-        return self.span(loop, word(0), self.wide(loop.trips), self.all(loop.initial))
+            results = _on_threads(self, loop, way)
+        else:
+            results = self.span(loop, word(0), self.wide(loop.trips), self.all(loop.initial))
+        self.after_loop(loop, self.code.intrinsic("smax", self.wide(loop.trips), word(0)))
+        return results
 
     def span(self, loop: Loop, first: Term, stop: Term, state: Sequence[Term]) -> list[Term]:
         way = self.target.ways.get(loop)
@@ -122,7 +162,7 @@ class _Function(ScalarWriter):
 class _Chunk(_Function):
     """Some consecutive iterations of a loop. Of those that fail, the earliest chunk reports."""
 
-    #: `%failure` points to the number of that chunk, and then to a lock.
+    #: `%failure` points to the number of that chunk, or to a negated status, and then to a lock.
     EXTRA = Term("ptr", "%failure"), Term("i64", "%chunk")
 
     def __init__(self, target: Target, parameters: Sequence[Value], may_fail: bool) -> None:
@@ -136,13 +176,18 @@ class _Chunk(_Function):
         earliest = self.code.let("i64", "load atomic i64, ptr %failure monotonic, align 8")
         return self.code.binary("icmp slt", earliest, Term("i64", "%chunk"))
 
-    def give_up_if_too_late(self) -> None:
-        if self._may_fail:
+    def give_up_if_too_late(self, is_at_start: bool = False) -> None:
+        if self._may_fail or is_at_start:
             self.leave_if(self._is_too_late(), lambda: _status(DONE))
 
     def before_iteration(self, loop: Loop) -> None:
         if may_not_end(loop):  # Python would never have reached it.
             self.give_up_if_too_late()
+        super().before_iteration(loop)
+
+    def poll(self) -> None:
+        self.leave_if(self._is_too_late(), lambda: _status(DONE))
+        super().poll()
 
     def report(self, check: Check) -> None:
         code = self.code
@@ -160,6 +205,39 @@ class _Chunk(_Function):
         code.repeat(TRUE, [], take)
         code.choose(self._is_too_late(), list, write)
         code.do(f"store atomic i64 0, {lock} release, align 8")
+
+
+class _Saved:
+    """A copy of the rows that so many iterations may write."""
+
+    def __init__(self, caller: _Function, rows: Rows, trips: Term) -> None:
+        code, self._first = caller.code, word(rows.first.constant)
+        for unknown, factor in rows.first.terms:
+            assert isinstance(unknown, Value)
+            term = code.binary("mul", caller.wide(unknown), factor)
+            self._first = code.binary("add", self._first, term)
+        self._code, self._buffer = code, caller.get(rows.buffer)
+        self._count, self._width = caller.size(rows.count), caller.size(rows.bytes_each)
+        self._start, self._end = self._place(word(0)), self._place(trips)
+        size = code.binary("sub", self._end, self._start)
+        self._memory = caller.reserve(rows.buffer, code.binary("add", size, 1))
+        self._copy(self._memory, code.offset(self._buffer, "i8", self._start), size)
+
+    def _place(self, iteration: Term) -> Term:
+        code = self._code
+        row = code.intrinsic("smax", code.intrinsic("sadd.sat", self._first, iteration), word(0))
+        return code.binary("mul", code.intrinsic("smin", row, self._count), self._width)
+
+    def _copy(self, target: Term, source: Term, size: Term) -> None:
+        self._code.external("void", "llvm.memcpy.p0.p0.i64", target, source, size, FALSE)
+
+    def put_back_after(self, iterations: Term) -> None:
+        code = self._code
+        start = code.intrinsic("smin", self._place(iterations), self._end)
+        source = code.offset(self._memory, "i8", code.binary("sub", start, self._start))
+        self._copy(
+            code.offset(self._buffer, "i8", start), source, code.binary("sub", self._end, start)
+        )
 
 
 def _on_threads(caller: _Function, loop: Loop, way: Way) -> list[Term]:
@@ -182,12 +260,23 @@ def _on_threads(caller: _Function, loop: Loop, way: Way) -> list[Term]:
     for position, field in enumerate(fields):
         code.store(field, code.offset(context, "i64", word(position)))
     task = _task(caller.target, loop, way, shared, [field.type for field in fields])
+    saved = [_Saved(caller, rows, code.select(is_small, word(0), trips)) for rows in way.saved]
     code.external("void", SHARE_OUT, Term("ptr", f"@{task}"), context, chunks)
     earliest = code.load("i64", failure)
-    status = code.select(
-        code.binary("icmp slt", earliest, 0), _status(OUT_OF_MEMORY), _status(FAILED)
-    )
-    caller.leave_if(code.binary("icmp ne", earliest, _NO_CHUNK), lambda: status)
+    status = code.cast("trunc", code.binary("sub", word(0), earliest), "i32")
+    status = code.select(code.binary("icmp slt", earliest, 0), status, _status(FAILED))
+
+    def undo() -> Term:
+        done = code.binary(
+            "mul", code.binary("add", code.intrinsic("smax", earliest, word(0)), 1), size
+        )
+        for each in saved:
+            each.put_back_after(done)
+        return status
+
+    caller.leave_if(code.binary("icmp ne", earliest, _NO_CHUNK), undo)
+    for rows in way.saved:
+        caller.release(rows.buffer)
 
     def merge(given: list[Term], _: object) -> list[Term]:
         chunk, *state = given
@@ -218,7 +307,7 @@ def _places_of(code: Code, results: Term, chunk: Term, count: int) -> list[Term]
 def _task(target: Target, loop: Loop, way: Way, shared: list[Value], types: list[str]) -> str:
     part = _Chunk(target, shared, has_checks(loop.body))
     first, stop, results = Term("i64", "%first"), Term("i64", "%stop"), Term("ptr", "%results")
-    part.give_up_if_too_late()
+    part.give_up_if_too_late(is_at_start=True)
     part.allocate([loop])
     state = groups.state_of_group(loop, way.independence, part.all(loop.initial))
     state = part.span(loop, first, stop, state)
@@ -233,9 +322,26 @@ def _task(target: Target, loop: Loop, way: Way, shared: list[Value], types: list
     )
     first = code.binary("mul", chunk, size)
     stop = code.binary("add", first, code.intrinsic("smin", size, code.binary("sub", trips, first)))
-    status = code.call("i32", function, *values, first, stop, results, failure, chunk)
-    is_out = code.binary("icmp eq", status, OUT_OF_MEMORY)
-    code.when(is_out, lambda: code.do(f"store atomic i64 -1, {failure} monotonic, align 8"))
+
+    def work() -> Term:
+        return code.call("i32", function, *values, first, stop, results, failure, chunk)
+
+    def poll() -> None:
+        stops = code.external("i1", IS_INTERRUPTED)
+        stop_all(code.select(stops, _status(INTERRUPTED), _status(DONE)))
+
+    def stop_all(status: Term) -> None:
+        negated = code.binary("sub", word(0), code.cast("zext", status, "i64"))
+        is_fatal = code.binary("icmp sgt", status, FAILED)
+        code.when(
+            is_fatal, lambda: code.let("i64", f"atomicrmw min {failure}, {negated} monotonic")
+        )
+
+    code.when(code.binary("icmp ne", chunk, WAITING), lambda: stop_all(work()))
+    if target.is_interruptible:  # Its chunks may each be too short to poll, or it may have none.
+        earliest = code.let("i64", f"load atomic i64, {failure} monotonic, align 8")
+        is_due = code.binary("icmp eq", code.binary("and", code.binary("add", chunk, 1), 15), 0)
+        code.when(code.binary("and", is_due, code.binary("icmp sge", earliest, 0)), poll)
     code.do("ret void")
     name = target.module.fresh("task")
     code.define(f"internal void @{name}({context}, {chunk})")

@@ -57,6 +57,7 @@ def in_lanes(
 
     def body(given: list[Term], leave_if: Callable[[Term], None]) -> list[Term]:
         number, before, times = given[0], given[1 : count + 1], given[count + 1 :]
+        scalars.before_iteration(loop)
         writer, mask = VectorWriter(scalars, way, leave_if, saved), None
         scalars.terms.update(zip(loop.state, before, strict=True))
         scalars.terms[counter] = code.cast("trunc", number, held_type(counter))

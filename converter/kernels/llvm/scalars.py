@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from converter.kernels.analysis.schedule import Way
-from converter.kernels.ir.graph import INT64, Block, Branch, Check, Loop, Node, Operation, Value
+from converter.kernels.ir.graph import (
+    INT64,
+    Block,
+    Branch,
+    Check,
+    Loop,
+    Node,
+    Operation,
+    Value,
+    squeezed,
+)
 from converter.kernels.llvm import arithmetic, blas
 from converter.kernels.llvm.text import Code, Module, Term, literal, split_type, type_of, word
 from converter.sizes.dims import Dim
@@ -20,8 +31,10 @@ class Target:
     module: Module
     ways: Mapping[Loop, Way]
     has_fma: bool
-    #: The sizes that stand for others. Each function takes them, after its own parameters.
+    #: The sizes and strides of the call. Each function takes them, after its own parameters.
     sizes: Sequence[Atom]
+    #: Whether it lets Python's signal handlers run.
+    is_interruptible: bool
 
 
 def held_type(value: Value) -> str:
@@ -92,7 +105,10 @@ class ScalarWriter:
         raise NotImplementedError
 
     def before_iteration(self, loop: Loop) -> None:
-        pass
+        raise NotImplementedError
+
+    def after_loop(self, loop: Loop, count: Term) -> None:
+        raise NotImplementedError
 
     def operation(self, node: Operation) -> None:
         code, name = self.code, node.name
@@ -113,8 +129,30 @@ class ScalarWriter:
             )
 
     def pointer(self, access: Operation, item: Value) -> Term:
-        position = self.flat_position(access, self.get)
-        return self.code.offset(self.get(access.inputs[0]), stored_type(item), position)
+        buffer = self.get(access.inputs[0])
+        if access.inputs[0].strides:
+            return self.code.offset(buffer, "i8", self.distance(access, self.get))
+        return self.code.offset(buffer, stored_type(item), self.flat_position(access, self.get))
+
+    def distance(self, access: Operation, get: Callable[[Value], Term]) -> Term:
+        """In bytes, in a buffer with gaps."""
+        code, buffer, index = self.code, access.inputs[0], [*map(get, access.starts)]
+        shape, lanes = squeezed(buffer.shape), split_type(index[0].type)[1]
+        steps = [word(x) if isinstance(x, int) else self.sizes[x] for x in buffer.strides]
+        if buffer.dtype.kind == "c":
+            shape, steps = (*shape, 2), [*steps, word(buffer.dtype.itemsize // 2)]
+        if access.params["shape"] != shape:
+            position, index = self.flat_position(access, get), []
+            for width in [self._in_lanes(self.size(size), lanes) for size in shape[:0:-1]]:
+                index.insert(0, code.binary("urem", position, width))
+                position = code.binary("udiv", position, width)
+            index.insert(0, position)
+        pairs = zip(index, steps, strict=True)
+        moves = [code.binary("mul", at, self._in_lanes(step, lanes)) for at, step in pairs]
+        return functools.reduce(functools.partial(code.binary, "add"), moves)
+
+    def _in_lanes(self, term: Term, lanes: int) -> Term:
+        return term if lanes == 1 else self.code.splat(term, lanes)
 
     def flat_position(self, access: Operation, get: Callable[[Value], Term]) -> Term:
         if not access.starts:
@@ -122,7 +160,7 @@ class ScalarWriter:
         code, position = self.code, get(access.starts[0])
         lanes = split_type(position.type)[1]
         for at, size in zip(access.starts[1:], access.params["shape"][1:], strict=True):
-            width = self.size(size) if lanes == 1 else code.splat(self.size(size), lanes)
+            width = self._in_lanes(self.size(size), lanes)
             position = code.binary("add", code.binary("mul", position, width), get(at))
         return position
 

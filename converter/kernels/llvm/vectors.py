@@ -94,6 +94,8 @@ class VectorWriter:
         is_private = self._strides.is_private(buffer)
         if stride is None or is_private and stride:
             return None
+        if buffer.strides:
+            return self._scalars.pointer(access, access.inputs[0]), stride
         position = self._scalars.flat_position(access, self._scalars.get)
         if is_private:
             position, stride = self._code.binary("mul", position, self._lanes), 1
@@ -102,11 +104,14 @@ class VectorWriter:
     def _places(self, access: Operation, kind: str, mask: Mask) -> Term:
         """The lanes that are off point to the buffer's first item."""
         code, buffer, lanes = self._code, access.inputs[0], self._lanes
-        positions = (
-            self._scalars.flat_position(access, self.vector)
-            if access.starts
-            else steps("i64", 0, lanes)
-        )
+        if buffer.strides:
+            positions, kind = self._scalars.distance(access, self.vector), "i8"
+        else:
+            positions = (
+                self._scalars.flat_position(access, self.vector)
+                if access.starts
+                else steps("i64", 0, lanes)
+            )
         if self._strides.is_private(buffer):
             positions = code.binary(
                 "add", code.binary("mul", positions, lanes), steps("i64", 1, lanes)
@@ -211,6 +216,7 @@ class VectorWriter:
 
         def body(given: list[Term], _: object) -> list[Term]:
             number, on, *state = given
+            self._scalars.before_iteration(loop)
             self._terms.update(zip(loop.state, state, strict=True))
             if loop.counter:
                 self._terms[loop.counter] = code.cast("trunc", number, held_type(loop.counter))
@@ -226,4 +232,6 @@ class VectorWriter:
 
         first = runs(loop.starts, word(0), mask)
         initial = self._as(loop.initial, loop.state)
-        return code.repeat(in_any(first), [word(0), first, *initial], body)[2:]
+        count, _, *results = code.repeat(in_any(first), [word(0), first, *initial], body)
+        self._scalars.after_loop(loop, count)
+        return results

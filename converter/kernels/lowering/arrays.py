@@ -38,11 +38,12 @@ class Uniform(Array):
 
 
 class Stored(Array):
-    """All of a buffer, in C order."""
+    """All of a buffer."""
 
     def __init__(self, build: Builder, buffer: Value, shape: Sequence[int]) -> None:
         super().__init__(shape, buffer.dtype)
         self._build, self.buffer, self.buffers = build, buffer, frozenset([buffer])
+        self.is_flat = len(buffer.strides) < 2 or len(self.shape) == 1
 
     def place(self, index: Index) -> tuple[list[Value], Shape]:
         shape = self.shape if len(index) == len(self.shape) else (self.size,)

@@ -117,7 +117,9 @@ class Lowering:
         if name == "write" or name in SCATTERS:
             return self._updated(node, operands)
         if products.is_large_product(node):
-            products.multiply(build, node, operands, target := memory.empty(output), memory.stored)
+            products.multiply(
+                build, node, operands, target := memory.empty(output, is_dense=True), memory.stored
+            )
         elif name in folds.FOLDS:
             if not (fold := folds.fold_of(build, node, operands)).is_by_rows:
                 return fold.computed(build)
@@ -144,9 +146,9 @@ class Lowering:
             loops.fill(build, target := memory.empty(node.output), operands[0])
         else:
             others = node.inputs[1:]
-            target = memory.taken_over(base, memory.ending_at(node)) or memory.writable(
-                base, node.output, memory.ending_at(node) - set(others)
-            )
+            target = memory.taken_over(
+                base, node.output, memory.ending_at(node)
+            ) or memory.writable(base, node.output, memory.ending_at(node) - set(others))
         if node.name == "write":
             starts = recipes.window_starts(build, node, operands[2:])
             memory.write(target, starts, reshaped(build, operands[1], node.sizes))
@@ -217,7 +219,7 @@ class Lowering:
         for slot, output in enumerate(branch.outputs):
             if output.size > 1:
                 earlier = earlier_version(branch, slot)
-                own = earlier and memory.taken_over(earlier, memory.ending_at(branch))
+                own = earlier and memory.taken_over(earlier, output, memory.ending_at(branch))
                 homes[slot] = (own or memory.empty(output)).buffer
 
         def side(block: Block) -> list[Value]:
@@ -232,10 +234,14 @@ class Lowering:
         return self._arrays_of(branch.outputs, outputs, homes)
 
     def _report(self, check: Check) -> list[Value]:
-        build, shown = self._build, self._inner(check.blocks[0], {}, {}).run()
-        for place, array in zip(check.places, shown, strict=True):
-            target = Stored(build, self._outputs[place], array.shape)
-            loops.each(build, array.shape, functools.partial(_copy_item, build, array, target))
+        build, buffers = self._build, [self._outputs[place] for place in check.places]
+        homes = {slot: buffer for slot, buffer in enumerate(buffers) if buffer.is_callers}
+        arrays = (inner := self._inner(check.blocks[0], {}, homes)).run()
+        for buffer, array in zip(buffers, arrays, strict=True):
+            if not buffer.is_callers:
+                target = Stored(build, buffer, array.shape)
+                loops.each(build, array.shape, functools.partial(_copy_item, build, array, target))
+        inner.memory.send_home({home: arrays[slot] for slot, home in homes.items()})
         return []
 
 

@@ -122,7 +122,7 @@ def fill(build: Builder, target: Stored, array: Array) -> None:
     def copy(at: Index) -> None:
         set_if(build, within_lengths(build, array, at), target, at, array.item(at))
 
-    each(build, walked(array), copy)
+    each(build, walked(array) if target.is_flat else array.shape, copy)
 
 
 def keep(build: Builder, target: Stored, array: Array) -> Array:
@@ -162,7 +162,12 @@ class Window:
     """A block of a stored array that is about to be replaced. `starts` keep it inside."""
 
     def __init__(self, build: Builder, target: Stored, starts: Index, update: Array) -> None:
-        if update.shape == target.shape and update.is_flat and not update.lengths:
+        if (
+            update.shape == target.shape
+            and update.is_flat
+            and target.is_flat
+            and not update.lengths
+        ):
             target, starts = Stored(build, target.buffer, (target.size,)), [build.index(0)]
             self._shape = target.shape
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from converter.kernels.ir.builder import Builder
-from converter.kernels.ir.graph import Block, Branch, Loop, Node, Operation, Value
+from converter.kernels.ir.graph import Block, Branch, Check, Loop, Node, Operation, Value
 from converter.kernels.lowering import loops
 from converter.kernels.lowering.arrays import Array, Stored
 from converter.sizes import dims
@@ -54,6 +54,13 @@ class Memory:
         self._build = build
         self.arrays = dict(arrays)
         self._homes = set(homes.values())
+        may_fail = (
+            any(isinstance(node, Check) for node in block.walk())
+            if any(x.is_callers for x in self._homes)
+            else False
+        )
+        #: Those that no other can stand for.
+        self._fixed = {x for x in self._homes if x.strides or x.is_callers and may_fail}
         self._own: list[Value] = []
         #: Those of its own that a loop carries on to its next iteration.
         self._lent: set[Value] = set()
@@ -108,21 +115,23 @@ class Memory:
         self._taken.add(target.buffer)
         return target
 
-    def empty(self, like: Value) -> Stored:
-        return self.room_for(Array(like.shape, like.dtype), like)
+    def empty(self, like: Value, is_dense: bool = False) -> Stored:
+        has_gaps = like in self._bound_for and self._bound_for[like].strides
+        return self.room_for(Array(like.shape, like.dtype), None if is_dense and has_gaps else like)
 
     def _copied(self, array: Array, value: Value | None, done: Collection[Value] = ()) -> Stored:
         loops.fill(self._build, target := self.room_for(array, value, done), array)
         return target
 
     def stored(self, array: Array) -> Stored:
-        return array if isinstance(array, Stored) else self._copied(array, None)
+        is_dense = isinstance(array, Stored) and not array.buffer.strides
+        return array if isinstance(array, Stored) and is_dense else self._copied(array, None)
 
     def kept(self, array: Array, value: Value | None, done: Collection[Value] = ()) -> Array:
         """The same items, from a buffer of their own."""
         return loops.keep(self._build, self.room_for(array, value, done), array)
 
-    def taken_over(self, value: Value, done: Collection[Value]) -> Stored | None:
+    def taken_over(self, value: Value, output: Value, done: Collection[Value]) -> Stored | None:
         """The array's own buffer, made free to overwrite, if it can be."""
         array = self.arrays[value]
         if not isinstance(array, Stored) or array.buffer in self._taken:
@@ -130,7 +139,11 @@ class Memory:
         if array.buffer not in self._homes and not self.is_own(array.buffer):
             return None
         readers = self._readers(array.buffer, done)
-        if any(isinstance(self.arrays[reader], Stored) for reader in readers):
+        # The caller's array is updated where it lies, and whoever needs its past gets the copy.
+        is_shared = any(isinstance(self.arrays[reader], Stored) for reader in readers)
+        if is_shared and not (
+            array.buffer.is_callers and self._bound_for.get(output) is array.buffer
+        ):
             return None
         self._taken.add(array.buffer)
         for reader in readers:
@@ -139,7 +152,7 @@ class Memory:
 
     def writable(self, value: Value, output: Value, done: Collection[Value]) -> Stored:
         """The array in a buffer that may be overwritten, to become `output`."""
-        own = self.taken_over(value, done)
+        own = self.taken_over(value, output, done)
         return own or self._copied(self.arrays[value], output, {value} & set(done))
 
     def write(self, target: Stored, starts: Sequence[Value], update: Array) -> None:
@@ -187,7 +200,11 @@ class Memory:
                 home in pending and home not in chain and dims.usual(home.size) >= _FEWEST_ROTATED
             ):
                 array = pending[home]
-                if not isinstance(array, Stored):
+                if (
+                    not isinstance(array, Stored)
+                    or home in self._fixed
+                    or array.buffer in self._fixed
+                ):
                     break
                 chain[home], home = array.buffer, array.buffer
             is_closed = home is first or self.is_own(home) and home not in self._lent

@@ -12,6 +12,7 @@ from converter.kernels.lowering.arrays import Array, Stored, Uniform
 from converter.kernels.lowering.blocks import Lowering
 from converter.kernels.lowering.memory import allocated
 from converter.kernels.passes.dead_work import without_dead_work
+from converter.kernels.passes.guarding import guarded
 from converter.kernels.passes.sinking import sink
 from converter.kernels.passes.splitting import Splitter
 
@@ -27,15 +28,20 @@ def lowered(
     buffers = [build.variable(value.shape or (1,), value.dtype) for value in inputs]
     arrays: dict[Value, Array] = {}
     for value, buffer in zip(inputs, buffers, strict=True):
+        buffer.is_callers, buffer.strides = value.is_callers, value.strides
         arrays[value] = given = Stored(build, buffer, value.shape)
         if value.size == 1:
             arrays[value] = Uniform(_in_its_range(build, given, value), value.shape, value.dtype)
     homes = {slot: buffers[position] for slot, position in replaces.items()}
     places = sorted({at for node in block.walk() if isinstance(node, Check) for at in node.places})
-    outputs = {place: allocated(build, block.results[place]).buffer for place in places}
+    outputs = {
+        place: allocated(build, block.results[place]).buffer
+        for place in places
+        if place not in homes
+    }
     for buffer in outputs.values():
         loops.fill(build, Stored(build, buffer, buffer.shape), loops.zero(build, buffer))
-    lowering = Lowering(build, block, arrays, homes, dict(outputs))
+    lowering = Lowering(build, block, arrays, homes, outputs | homes)
     results = lowering.run()
     if block.nodes and block.nodes[-1].blocks:
         build.origin = None
@@ -55,7 +61,10 @@ def lowered(
     graph = sink(prune(without_dead_work(prune(build.current))))
     build.start_again()
     build.current.results = Splitter(build).block(graph)
-    return buffers, sink(prune(build.current))
+    graph = prune(build.current)
+    if any(buffer.is_callers for buffer in buffers):
+        graph = prune(guarded(build, graph))
+    return buffers, sink(graph)
 
 
 def _in_its_range(build: Builder, array: Stored, value: Value) -> Value:

@@ -7,7 +7,7 @@ from functools import partial
 from converter.kernels.analysis.windows import Accesses
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.copying import Copier
-from converter.kernels.ir.graph import Loop, Operation, Value
+from converter.kernels.ir.graph import Check, Loop, Node, Operation, Value
 
 
 def _fixed_window(loop: Loop, slot: int) -> Accesses | None:
@@ -32,6 +32,10 @@ class Promotion(Copier):
         self._original = original
         self._windows = {slot: accesses.writes[0] for slot, accesses in found.items()}
         self._slots = {node: slot for slot, accesses in found.items() for node in accesses.nodes}
+        self._versions = {
+            write.output: slot for write, slot in self._slots.items() if write.name == "write"
+        }
+        self._versions |= {original.state[slot]: slot for slot in found}
         initial = list(original.initial)
         for slot, write in self._windows.items():
             initial[slot] = build.read(initial[slot], write.starts, write.sizes)
@@ -44,6 +48,24 @@ class Promotion(Copier):
         found = {slot: accesses for slot in slots if (accesses := _fixed_window(loop, slot))}
         return Promotion(build, loop, found) if found else None
 
+    def node(self, node: Node) -> list[Value]:
+        if not isinstance(node, Check):
+            return super().node(node)
+
+        def left() -> list[Value]:
+            pairs = zip(node.blocks[0].results, self.block(node.blocks[0]), strict=True)
+            return [
+                self._put_back(self._versions[x], new) if x in self._versions else new
+                for x, new in pairs
+            ]
+
+        self.build.check(self.get(node.inputs[0]), node.places, left)
+        return []
+
+    def _put_back(self, slot: int, item: Value) -> Value:
+        write = self._windows[slot]
+        return self.build.write(self._original.initial[slot], item, write.starts, write.sizes)
+
     def operation(self, node: Operation, inputs: list[Value]) -> Value:
         if (slot := self._slots.get(node)) is None:
             return super().operation(node, inputs)
@@ -53,8 +75,7 @@ class Promotion(Copier):
         return self.build.read(self._original.initial[slot], inputs[1:], node.sizes)
 
     def results(self, outputs: list[Value]) -> list[Value]:
-        results = list(outputs)
-        for slot, write in self._windows.items():
-            array = self._original.initial[slot]
-            results[slot] = self.build.write(array, outputs[slot], write.starts, write.sizes)
-        return results
+        return [
+            self._put_back(slot, x) if slot in self._windows else x
+            for slot, x in enumerate(outputs)
+        ]

@@ -148,9 +148,12 @@ def raise_at_run_time(backend: Backend, reached: Any, error: Exception, checks: 
 
 
 def before_leaving_block(backend: Backend, error: Exception) -> None:
-    """Raise `error` here if it holds values that exist only in this block, and then drop them."""
+    """Raise `error` here if it holds values that exist only in this block, and then drop them.
+
+    So too if the block has written to the caller's arrays, which keep that.
+    """
     values = reports.check_for(backend, error, raised_where(error), False)[1]
-    if any(map(backend.is_local, values)):
+    if any(map(backend.is_local, [*values, *state.session.written_inputs().values()])):
         raise_at_run_time(backend, True, error, bool(state.session.options.checks))
         reports.forget_values(backend, error)
 

@@ -47,6 +47,8 @@ class Session:
     growing_sizes: frozenset[Location | None] | None = None
     #: The numbers that `function` has traced, though it knows their values.
     number_arguments: NumberArguments | None = None
+    #: By position: what the NumPy inputs of a `function` now hold, if they have been written.
+    written_inputs: Callable[[], dict[int, Any]] = dict
     #: The sizes that this trace serves, if there are many.
     region: Region | None = None
     #: The lines at which `function` has seen the first guess of a type fail.

@@ -18,8 +18,11 @@ MARK = jaxprs.identity("check_mark")
 is_mark = jaxprs.named(MARK.name)
 
 
-def marked(fails: Any, shown: Values, check: Check) -> Any:
-    return MARK.bind(fails, *shown, check=check) if isinstance(fails, jax.core.Tracer) else fails
+def marked(fails: Any, values: Values, check: Check, written: tuple[int, ...]) -> Any:
+    """`values` are those that the error shows, and then what the `written` inputs hold here."""
+    if not isinstance(fails, jax.core.Tracer):
+        return fails
+    return MARK.bind(fails, *values, check=check, written=written)
 
 
 class Report(NamedTuple):
@@ -44,6 +47,6 @@ def report_in(results: Any, failure: Any) -> Report | None:
     return None if failure is None else Report(len(jax.tree.leaves(results)), failure.checks)
 
 
-ad.primitive_jvps[MARK] = lambda primals, _, check: (primals[0], jaxprs.no_tangent(primals[0]))
+ad.primitive_jvps[MARK] = lambda primals, _, **__: (primals[0], jaxprs.no_tangent(primals[0]))
 # Under `vmap` a path runs for lanes that did not take it, so the promise no longer holds.
-batching.fancy_primitive_batchers[MARK] = lambda _, operands, axes, check: (operands[0], axes[0])
+batching.fancy_primitive_batchers[MARK] = lambda _, operands, axes, **__: (operands[0], axes[0])

@@ -21,6 +21,7 @@ from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.checks.marks import marked
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.versions import ClosedJaxpr, Jaxpr
+from converter.runtime.core.session import state
 from converter.sizes import dims
 
 #: Items of one array in an error. A loop carries them, at a cost in each iteration.
@@ -117,7 +118,9 @@ def fail_unless(ok: Any, check: Check, values: Values = ()) -> None:
     if versions.is_in_kernel():
         _call_back(lax.bitwise_not(ok), *shown, checks=(check,))
     else:
-        report(Failure(marked(lax.bitwise_not(ok), shown, check), shown, (check,)))
+        left = state.session.written_inputs()
+        fails = marked(lax.bitwise_not(ok), [*shown, *left.values()], check, tuple(left))
+        report(Failure(fails, shown, (check,)))
 
 
 def _can_be_shown(value: Any) -> bool:

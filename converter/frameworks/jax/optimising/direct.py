@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from converter.backends.hosting import Writes
 from converter.frameworks.jax.checks.reporting import raise_now
 from converter.frameworks.jax.optimising.graphs import Graph, Source
 from converter.frameworks.jax.optimising.nests import is_plain, obstacle_on_this_machine
 from converter.frameworks.jax.optimising.policy import Policy
 from converter.kernels.cpu import objects
 from converter.kernels.cpu.calling import BoundCall, Loaded, Report, Type
+from converter.kernels.ir.graph import Value
 from converter.kernels.kernel import Kernel
 from converter.kernels.lowering.blocks import can_hold
 from converter.sizes.calls import CallSizes
+from converter.sizes.memory import Arrangement
+from converter.sizes.polynomials import Atom
 
 
 class Call:
@@ -30,7 +35,7 @@ class Call:
         values = [*graph.inputs, *graph.block.results]
         self._dtypes = [value.dtype for value in values]
         self._shapes_in = sizes.function_for([value.shape for value in values])
-        self._sizes = len(kernel.sizes)
+        self._sizes, self.is_in_place = len(kernel.sizes), self._loaded.is_in_place
         self._latest: tuple[object, BoundCall] | None = None
 
     def bound(self, inputs: Sequence[Any]) -> BoundCall:
@@ -46,24 +51,31 @@ class Call:
         return self.bound(inputs)(inputs)
 
 
-def call_of(source: Source, written: Mapping[int, int], sizes: CallSizes) -> Call | None:
-    """`written` gives, for some inputs, the output that is to replace each."""
+def _strides_of(value: Value, lies: Arrangement) -> tuple[Atom | int, ...]:
+    if lies.is_aligned and not any(lies.gaps):
+        return ()
+    *others, last = [has_gap for has_gap, n in zip(lies.gaps, value.shape, strict=True) if n != 1]
+    return *(Atom(0, 0, 0) for _ in others), Atom(0, 0, 0) if last else value.dtype.itemsize
+
+
+def call_of(source: Source, writes: Writes, sizes: CallSizes) -> Call | None:
     if obstacle_on_this_machine() or not objects.are_as_assumed() or not is_plain(source.program):
         return None
-    report = source.report
+    report, kinds = source.report, source.program.in_avals
+    slots = {position: slot for position, slot in writes.slots.items() if kinds[position].size}
+    source = dataclasses.replace(source, written={} if writes.must_be_whole else slots)
     graph = source.graph(Policy(is_cpu=True, is_final=True, makes_kernels=True, is_exact=True))
     inputs = [*graph.inputs, *graph.constants]
     if not graph.is_whole or not all(can_hold(x.dtype) for x in (*inputs, *graph.block.results)):
         return None
     # A failure that is only a value would come after the writes, and could not hold them back.
     may_fail_late = report is not None and not graph.block.results[report.position].equals(0)
-    replaces = {
-        slot: position
-        for position, slot in written.items()
-        if inputs[position].size > 1 and not may_fail_late
-    }
+    for position, (value, lies) in enumerate(zip(inputs, sizes.arrangements, strict=False)):
+        value.is_callers = position in source.written and not may_fail_late
+        if lies and value.size > 1 and (value.is_callers or position not in slots):
+            value.strides = _strides_of(value, lies)
     return Call(
-        Kernel(graph.block, inputs, replaces),
+        Kernel(graph.block, inputs, {slot: at for at, slot in slots.items()}, is_direct=True),
         graph,
         sizes,
         report and Report(report.position, functools.partial(raise_now, checks=report.checks)),

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from converter.frameworks.jax.checks.marks import Report
@@ -38,6 +38,8 @@ class Source:
     index_dtype: DType
     is_independent: bool = False
     report: Report | None = None
+    #: By the position of each input that a failed check leaves as it then is: its result.
+    written: Mapping[int, int] = field(default_factory=dict)
 
     def graph(self, policy: Policy) -> Graph:
         if not (policy.makes_kernels and self.report):
@@ -57,6 +59,7 @@ class Source:
             Value(aval.shape, aval.dtype, 0) if known is None else build.constant(known, aval.dtype)
             for aval, known in zip(self.program.in_avals, self.known, strict=True)
         ]
+        lifter.written = {at: (slot, inputs[at]) for at, slot in self.written.items()}
         results = lifter.nest(self.program, inputs, self.is_independent)
         for place in report.places[1:] if report else ():
             results[place] = build.full(0, results[place].shape, results[place].dtype)

@@ -48,6 +48,8 @@ class Lifter:
         self._is_final = policy.is_final
         #: The arrays that the programs hold.
         self.constants: dict[Value, Any] = {}
+        #: By position, for the inputs that are written in place: its result, and the input.
+        self.written: dict[int, tuple[int, Value]] = {}
         self._scopes = source_info_util.new_name_stack()
         self._next_is_independent = False
         self._keeps = keeps
@@ -120,7 +122,7 @@ class Lifter:
             is_jaxs = versions.is_jaxs_own(params["jaxpr"])
             return self._within(equation if is_jaxs else None, params["jaxpr"], inputs)
         if is_mark(equation):
-            return [self._check(params["check"], *inputs)]
+            return [self._check(params["check"], params["written"], *inputs)]
         if name == SIZE.name:
             return [self.build.index(params["size"])]
         if name == "trim":
@@ -175,11 +177,15 @@ class Lifter:
         params = {"called": equation.primitive.name, "has_effects": equation.effects or not outputs}
         return self.build.place(Operation(inputs, outputs, self.build.origin, [], "opaque", params))
 
-    def _check(self, check: Check, fails: Value, *shown: Value) -> Value:
+    def _check(self, check: Check, written: Sequence[int], fails: Value, *values: Value) -> Value:
         if self._report is None or check not in self._report.checks:
             return fails
         code, places = self._report.of(check)
-        self.build.check(fails, places, lambda: [self.build.constant(code, np.int32), *shown])
+        shown, now = values[: check.value_count], values[check.value_count :]
+        contents = dict(zip(written, now, strict=True))
+        left = {slot: contents.get(at, given) for at, (slot, given) in self.written.items()}
+        results = [self.build.constant(code, np.int32), *shown, *left.values()]
+        self.build.check(fails, (*places, *left), results.copy)
         return self.build.false
 
     def _with_empty(self, equation: Equation, inputs: list[Value]) -> Value | None:

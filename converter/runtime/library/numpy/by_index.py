@@ -95,7 +95,7 @@ def _unravelled(position: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
 
 
 def read_flat(array: NumpyArray, index: Any) -> Any:
-    if array.layout is not None and array.layout.is_contiguous:
+    if (layout := array.in_memory) is not None and layout.is_contiguous:
         return _into(None, indexing.get_item(views.ravel(array.framework, array), index))
     return _into(None, indexing.get_item(array, flat_index(array, index)))
 
@@ -103,7 +103,7 @@ def read_flat(array: NumpyArray, index: Any) -> Any:
 def write_flat(array: NumpyArray, index: Any, values: Any) -> None:
     """Values that are too few are repeated."""
     framework = array.framework
-    if array.layout is not None and array.layout.is_contiguous:
+    if (layout := array.in_memory) is not None and layout.is_contiguous:
         array = views.ravel(framework, array)
     index = flat_index(array, index)
     source = operand_of(framework, values)

@@ -53,7 +53,7 @@ def array(
         copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     is_cast = dtype is not None and framework.stored(dtype) != result.dtype
     is_in_order = True
-    if (layout := result.layout) is not None and order in ("C", "F"):
+    if (layout := result.in_memory) is not None and order in ("C", "F"):
         is_in_order = layout.is_contiguous if order == "C" else layout.is_f_contiguous
         is_in_order = is_in_order and not views.is_interleaved(result)
     if copy or is_cast or not is_in_order:

@@ -18,7 +18,7 @@ from converter.runtime.values.numpy_array.arrays import (
     result_of,
 )
 from converter.runtime.values.numpy_array.framework import Framework, broadcast_shapes, is_static
-from converter.runtime.values.numpy_array.layout import Layout, memory_order
+from converter.runtime.values.numpy_array.layout import Layout
 from converter.runtime.values.numpy_array.operands import (
     Operand,
     fitted,
@@ -27,6 +27,7 @@ from converter.runtime.values.numpy_array.operands import (
 )
 from converter.sizes import dims
 from converter.sizes.dims import Dim
+from converter.sizes.memory import memory_order
 
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "

@@ -80,7 +80,7 @@ class Flags:
     """`a.flags`."""
 
     def __init__(self, array: NumpyArray) -> None:
-        layout, self._array = array.layout, array
+        layout, self._array = array.in_memory, array
         if views.is_interleaved(array):
             self.c_contiguous = self.contiguous = self.f_contiguous = self.fortran = False
         elif not array.buffer.root.doubt:

@@ -23,6 +23,10 @@ def require_known(array: NumpyArray, use: str, doubt: Doubt = Doubt.GAPS) -> Non
 
 def strides(array: Any) -> tuple[int, ...]:
     require_known(array, "`strides`")
+    if any(array.buffer.gaps):
+        raise StagingError(
+            "`strides` of an argument that has gaps is not staged. Pass a `.copy()`."
+        )
     return tuple(step * array.itemsize for step in array.layout.strides)
 
 

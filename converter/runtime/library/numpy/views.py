@@ -62,6 +62,8 @@ def viewed(array: NumpyArray, change: Callable[[Any], Any]) -> Any:
         if view.size and not np.may_share_memory(view, memory):
             return None
         result = array.viewed(Layout.of(view, memory)._replace(picks=layout.picks))
+        if result.in_memory is None:
+            return None
         if not view.flags.writeable:
             result.write_error = ValueError, READ_ONLY
         return result
@@ -198,6 +200,8 @@ def reshape(
     if copy is False:
         options["copy"] = False
     view = None if copy else viewed(array, lambda m: m.reshape(shape, order=order, **options))
+    if view is None and copy is False:
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
     if view is not None:
         return view.at([]) if type(a) is NumpyScalar and not view.ndim else view
     return reshape(framework, dense_copy(array, order), shape, order)
@@ -210,7 +214,7 @@ def _reshaped_at_any_size(array: NumpyArray, shape: tuple[Any, ...]) -> NumpyArr
         shape = tuple(size // rest if n == -1 else n for n in shape)
     if not all(n > 0 for n in shape) or math.prod(shape) != size:
         return None
-    if layout := array.layout.reshaped(shape):
+    if (layout := array.layout.reshaped(shape)) and array.with_gaps(layout):
         return array.viewed(layout)
     return dense_copy(array, "C").viewed(Layout.dense(shape))
 
@@ -222,9 +226,10 @@ def ravel(framework: Framework, a: Any, order: str = "C") -> Any:
     if order == "F" and type(array.layout.size) is not int:
         return ravel(framework, _rearranged(array, np.transpose))
     if order == "C" and type(array.layout.size) is not int:
-        is_dense = array.layout.is_contiguous and not is_interleaved(array)
+        is_dense = _is_dense(array)
         return reshape(framework, array if is_dense else dense_copy(array, order), -1)
     view = None if is_interleaved(array) else viewed(array, lambda model: model.ravel(order))
+    view = view if view is None or _is_dense(view) else None
     return ravel(framework, dense_copy(array, order), order) if view is None else view
 
 
@@ -247,8 +252,13 @@ def is_interleaved(array: NumpyArray) -> bool:
     return type(array.buffer) is _Part and (array.layout is None or array.size > 1)
 
 
+def _is_dense(array: NumpyArray) -> bool:
+    layout = array.in_memory
+    return layout is not None and layout.is_contiguous and not is_interleaved(array)
+
+
 def is_fortran(array: NumpyArray) -> bool:
-    layout = array.layout
+    layout = array.in_memory
     return layout is not None and not layout.is_contiguous and layout.is_f_contiguous
 
 

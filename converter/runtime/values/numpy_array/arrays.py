@@ -29,8 +29,9 @@ from converter.runtime.values.numpy_array.buffer import (
     Taken,
 )
 from converter.runtime.values.numpy_array.framework import Framework, framework_of, is_static
-from converter.runtime.values.numpy_array.layout import Layout, dense_strides, inverse, memory_order
+from converter.runtime.values.numpy_array.layout import Layout, inverse
 from converter.sizes import dims
+from converter.sizes.memory import arrangement_of, memory_order
 from converter.state import log
 
 
@@ -225,6 +226,22 @@ class NumpyArray(NumpyValue):
         return self.buffer.dtype
 
     @property
+    def in_memory(self) -> Layout | None:
+        """Its layout, with a small gap wherever the caller's array has one."""
+        return self.layout and self.with_gaps(self.layout)
+
+    def with_gaps(self, layout: Layout) -> Layout | None:
+        """For a layout in its buffer. None if the items are then not evenly spaced."""
+        if not any(gaps := self.buffer.gaps) or not layout.size:
+            return layout
+        steps, step = list[int](), 1
+        for size, has_gap in zip(self.buffer.shape[::-1], gaps[::-1], strict=True):
+            steps.insert(0, step + has_gap)
+            step = steps[0] * size
+        address = addresses.through((0, *steps), self.buffer.shape, layout._replace(picks=()))
+        return Layout(layout.shape, address[1:]) if address else None
+
+    @property
     def order(self) -> tuple[int, ...]:
         """The order in memory that NumPy gives to an array made from this one. () is row-major."""
         if self.buffer.root.doubt is Doubt.ORDER and self.ndim > 1:
@@ -301,7 +318,10 @@ def can_adopt(backend: Backend, traced: Any) -> bool:
 def adopt(
     backend: Backend, traced: Any, like: NDArray[Any] | np.generic | None = None
 ) -> NumpyValue:
-    """The NumPy array or scalar that a traced argument stands for. `like` is the caller's own."""
+    """The NumPy array or scalar that a traced argument stands for.
+
+    `like` is the caller's own. The axes of `traced` are then in the order of its memory.
+    """
     framework = framework_of(backend)
     if framework is None:
         raise StagingError(f"{backend.name} has no NumPy layer, so it cannot stage NumPy arrays.")
@@ -310,25 +330,9 @@ def adopt(
         narrow.note(framework.dtype_of(value))
     if not isinstance(like, np.ndarray):
         return result_of(framework, value)
-    order = () if like.flags.c_contiguous else memory_order(like.strides)
-    array = NumpyArray.holding(framework, value, order)
-    if like.size and 0 not in like.strides and not like.transpose(order or None).flags.forc:
-        array = _with_gaps(array, like)
+    lies, buffer = arrangement_of(like), Buffer(Contents(framework, value))
+    buffer.gaps = lies.gaps
+    array = NumpyArray(buffer, Layout.dense(buffer.shape).transposed(inverse(lies.order)))
     if not like.flags.writeable:
         array.write_error = ValueError, READ_ONLY
     return array
-
-
-def _with_gaps(array: NumpyArray, like: NDArray[Any]) -> NumpyArray:
-    """A small gap wherever `like` has one, as gaps decide whether `ravel` and `reshape` copy."""
-    order, framework = memory_order(like.strides), array.framework
-    shape = *array.buffer.shape, 1
-    steps = (*like.transpose(order).strides, like.itemsize)
-    gaps = [(0, 0)] + [
-        (0, int(outer != inner * size))
-        for outer, inner, size in zip(steps, steps[1:], shape[1:], strict=False)
-    ]
-    dense = framework.reshape(array.buffer.read(Layout.dense(array.buffer.shape)), shape)
-    buffer = Buffer(Contents(framework, framework.call("pad", dense, gaps, mode="constant")))
-    layout = Layout(shape[:-1], dense_strides(buffer.shape)[:-1])
-    return NumpyArray(buffer, layout.transposed(inverse(order)))

@@ -93,6 +93,8 @@ class Buffer:
     shape: tuple[Any, ...]
     dtype: np.dtype[Any]
     doubt = Doubt.NONE
+    #: For the caller's array: along which axes its items are apart in memory.
+    gaps: tuple[bool, ...] = ()
     #: For a chosen array: on which paths it cannot be written.
     is_read_only: Any = False
     #: The code has been told that it shares no memory with another buffer.

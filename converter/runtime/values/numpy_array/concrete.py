@@ -18,7 +18,8 @@ from converter.runtime.core.session import state
 from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.buffer import READ_ONLY, Buffer, Contents
 from converter.runtime.values.numpy_array.framework import Framework, framework_of
-from converter.runtime.values.numpy_array.layout import Layout, memory_order
+from converter.runtime.values.numpy_array.layout import Layout
+from converter.sizes.memory import memory_order
 from converter.state import log
 
 _NOT_PLAIN = (

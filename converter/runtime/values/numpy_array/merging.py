@@ -324,7 +324,7 @@ def _order_of(arrays: Sequence[NumpyArray]) -> tuple[tuple[int, ...], Doubt]:
     order = orders.pop()
     if len({array.layout and array.layout.shape for array in arrays}) > 1:
         return (), Doubt.ORDER if order else Doubt.NONE
-    layouts = [array.layout for array in arrays if array.layout is not None]
+    layouts = [layout for array in arrays if (layout := array.in_memory) is not None]
     is_dense = all((each.transposed(order) if order else each).is_contiguous for each in layouts)
     return order, Doubt.NONE if is_dense and not doubt else Doubt.GAPS
 

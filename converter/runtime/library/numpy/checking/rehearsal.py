@@ -22,10 +22,11 @@ from converter.runtime.values import kinds
 from converter.runtime.values.number import sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, TracedOrder
 from converter.runtime.values.numpy_array.framework import Framework, is_static
-from converter.runtime.values.numpy_array.layout import inverse, memory_order
+from converter.runtime.values.numpy_array.layout import inverse
 from converter.runtime.values.numpy_array.operands import Operand, framework_among, operand_of
 from converter.sizes import dims
 from converter.sizes.dims import Dim
+from converter.sizes.memory import memory_order
 from converter.state import tree
 
 #: A call with a larger array than this is shrunk.
