@@ -36,6 +36,9 @@ class Padding(Protocol):
     def padded(self, values: Any, lengths: Sequence[Any]) -> Any:
         """The leading part of `values`. The rest is zeroed, and gets no gradient."""
 
+    def trimmed(self, values: Any, count: Any) -> Any:
+        """`values`, of which the rows past `count` may be anything."""
+
     def resized(self, values: Any, shape: Sequence[int]) -> Any:
         """`values`, cut off or extended with zeros at the end of each axis."""
 

@@ -33,6 +33,6 @@ class Feedback(Hints):
 class Retrace(BaseException):
     """The call has had no effect, and must start again. User code must not catch it."""
 
-    def __init__(self, feedback: Feedback, reason: str = "") -> None:
+    def __init__(self, feedback: Feedback, reason: str = "", keeps_trace: bool = False) -> None:
         super().__init__(reason)
-        self.feedback, self.reason = feedback, reason
+        self.feedback, self.reason, self.keeps_trace = feedback, reason, keeps_trace

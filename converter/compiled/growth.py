@@ -5,20 +5,25 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from converter.backends.failures import Check
 from converter.compiled.arrays import Objection
-from converter.compiled.feedback import Feedback
+from converter.compiled.feedback import Feedback, Retrace
 from converter.python import memory
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.sizes.calls import CallSizes
+from converter.sizes.regions import MOST
 
-#: Each attempt costs a compilation, so a capacity grows quickly until memory matters more. These
-#: are the factors, each with the capacity from which it applies.
+#: Each attempt costs a run, or a compilation, so a capacity grows quickly until memory matters
+#: more. These are the factors, each with the capacity from which it applies.
 _FACTORS = (1 << 25, 2), (1 << 19, 4), (0, 8)
 #: What may never stop growing gets this much of the free memory. A program may copy it once.
 _SHARE = 1 / 3
 #: Bytes, taken for an item whose type is not known here.
 _ITEM = 8
+#: The most items in a buffer whose first touch does not clear a huge page.
+_SMALL_PAGES = 1 << 17
 #: Tail calls take no memory, so they may go deeper than Python's.
 _TAIL_CALLS = 1 << 20
 
@@ -37,6 +42,22 @@ def enlarged(feedback: Feedback, error: CapacityExceeded) -> Feedback:
     elif new * _ITEM > (free := free * _SHARE):
         raise _like(error, out_of_room(str(error)))
     return dataclasses.replace(feedback, capacity=new, outgrown=str(error), most_bytes=free)
+
+
+def after_run(
+    feedback: Feedback, error: CapacityExceeded, sizes: CallSizes, inputs: Sequence[Any]
+) -> Retrace:
+    """For a program that is given its capacity when it runs."""
+    old = sizes.room_for(inputs)
+    wanted = enlarged(dataclasses.replace(feedback, capacity=old), error)
+    if wanted.capacity > MOST or not sizes.allows(inputs, wanted.capacity):
+        return Retrace(wanted, "it outgrew its capacity")
+    sizes.capacity, sizes.most_bytes = wanted.capacity, wanted.most_bytes
+    if sizes.is_room_free:  # Only the pages that it touches cost anything.
+        sizes.capacity = _SMALL_PAGES if wanted.capacity <= _SMALL_PAGES else MOST
+    if sizes.room_for(inputs) <= old:
+        raise _like(error, out_of_room(str(error)))
+    return Retrace(feedback, keeps_trace=True)
 
 
 def with_room_of(earlier: Feedback, feedback: Feedback) -> Feedback:

@@ -25,6 +25,7 @@ from converter.runtime.library.tabular.records import Records
 from converter.runtime.library.tabular.series import Series
 from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
+from converter.sizes import dims
 from converter.sizes.calls import CallSizes
 from converter.sizes.dims import Dim
 
@@ -77,7 +78,9 @@ class NumpyArrays(Arrays):
         return self.output(value, Form.ARRAY)
 
     def expression(self, value: Any, source: Source) -> str | None:
-        if type(size := sized.known(value)) is Dim:
+        if dims.has_room(size := sized.known(value)):
+            return self.output(size.dimension_as_value(), Form.NUMBER)
+        if type(size) is Dim:
             names = [f"values[{node.index}]" for node in self._reach.inputs]
             return f"({self._sizes.source_of(size, names.__getitem__)})"
         if isinstance(value, NumpyArray):

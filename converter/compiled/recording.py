@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -75,6 +76,7 @@ def record(
             with entered, reads.watching():
                 state.session.outlet = prints.outlet
                 state.session.region = sizes.region if sizes.region.variables else None
+                state.session.room = functools.partial(_room, sizes)
                 numbers = state.session.number_arguments = (
                     NumberArguments() if reach.numbers else None
                 )
@@ -119,6 +121,12 @@ def record(
     )
     recording.is_portable = all(are_local) and not reads.holds_functions
     return recording
+
+
+def _room(sizes: CallSizes, capacity: int) -> Any:
+    room = sizes.room(capacity)
+    state.session.region = sizes.region if sizes.region.variables else None
+    return room
 
 
 def _run(

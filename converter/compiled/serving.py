@@ -182,7 +182,9 @@ class Server:
                 reason = reason or traces.reason(kind, among_exact=True)
                 trace, wider, why = None, None, f", and a trace for any size will not do: {error}"
             except BaseException as error:
-                if trace and (isinstance(error, Retrace) or trace.is_spent(reach)):
+                if isinstance(error, Retrace) and error.keeps_trace:
+                    traces.forget_shapes()
+                elif trace and (isinstance(error, Retrace | MemoryError) or trace.is_spent(reach)):
                     with self.lock:
                         traces.drop(trace)
                 if trace and isinstance(error, Exception):
@@ -246,29 +248,29 @@ class Server:
             trace.compiled = framework.compiler.compile(_flat, kind.shapes, examples)
         return trace
 
-    def _on_host(self, reach: Reach, settings: Hashable, reason: str) -> Trace:
-        """A trace for any size, or else for this call's."""
-        host, general = reach.framework.host, reach.call_type(settings, has_sizes=False)
-        is_fixed = not (host and host.takes_any_size) or self.traces.has_static_sizes(general)
-        sizes = CallSizes([node.value for node in reach.inputs], reach.counts, is_fixed)
-        if not sizes.region.variables:
-            return self._with_needed_numbers(reach, settings, reason)
+    def _for_any_size(self, reach: Reach, settings: Hashable, reason: str) -> Trace:
+        """Or else for this call's."""
+        kind, general = reach.call_type(settings), reach.call_type(settings, has_sizes=False)
+        host = reach.framework.host
+        if not (host and host.takes_any_size) or self.traces.has_static_sizes(general):
+            return self._compiled(reach, kind, reason, is_relaxed=False)
+        sizes = CallSizes([node.value for node in reach.inputs], reach.counts, is_fixed=False)
         observe("checkpoint", sizes)
         try:
-            trace = self._compiled(reach, reach.call_type(settings), reason, False, sizes)
-            trace.without_sizes = general
+            trace = self._compiled(reach, kind, reason, False, sizes)
+            trace.without_sizes = general if sizes.region.variables else None
             return trace
         except Exception as error:
+            if not sizes.region.variables:
+                raise
             logger.info("traced for one size: %s", error, exc_info=True)
             clear_pending_error()
             observe("rewind", sizes)
-        trace = self._with_needed_numbers(reach, settings, reason)
-        if trace.feedback != reach.feedback:
-            raise Retrace(trace.feedback)
+        trace = self._compiled(reach, kind, reason, is_relaxed=False)
         self.traces.needs_static_sizes(general)
         return trace
 
-    def _with_needed_numbers(self, reach: Reach, settings: Hashable, reason: str) -> Trace:
+    def _on_host(self, reach: Reach, settings: Hashable, reason: str) -> Trace:
         feedback = reach.feedback
 
         def attempt(static: frozenset[str]) -> Trace:
@@ -276,7 +278,7 @@ class Server:
             more = dataclasses.replace(feedback, static=feedback.static | static)
             again = self.reach(reach.args, reach.kwargs, reach.framework, more) if static else reach
             try:
-                return self._compiled(again, again.call_type(settings), reason, is_relaxed=False)
+                return self._for_any_size(again, settings, reason)
             except Retrace as retrace:  # These numbers were only a guess.
                 known = retrace.feedback.static - static
                 raise Retrace(dataclasses.replace(retrace.feedback, static=known)) from None

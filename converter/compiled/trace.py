@@ -140,6 +140,8 @@ class Trace:
             feedback = dataclasses.replace(self.feedback, reversed_guesses=lines)
             raise Retrace(feedback, "a result has another type") from outgrown
         assert isinstance(outgrown, CapacityExceeded)
+        if outgrown.is_of_run:
+            raise growth.after_run(self.feedback, outgrown, self.sizes, arrays)
         feedback = growth.enlarged(self.feedback, outgrown)
         raise Retrace(feedback, f"it outgrew its capacity of {self.feedback.capacity}")
 
@@ -147,7 +149,9 @@ class Trace:
         """Whether a run has failed in a way that another trace may not."""
         error = as_users(error, self._checks)
         # The same error after an enlargement comes from a callee with a capacity of its own.
-        is_new = isinstance(error, CapacityExceeded) and str(error) != self.feedback.outgrown
+        is_new = isinstance(error, CapacityExceeded) and (
+            error.is_of_run or str(error) != self.feedback.outgrown
+        )
         return type(error) is WrongGuess or self.prints.is_needed and is_new
 
     def _is_pythons(self, error: Exception) -> bool:

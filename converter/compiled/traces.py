@@ -63,18 +63,18 @@ class Traces:
 
     def add(self, trace: Trace) -> None:
         self._cache.add(trace.type, trace)
-        self._forget_shapes()
+        self.forget_shapes()
 
     def drop(self, trace: Trace) -> None:
         if any(other is trace for other in self._cache):  # Another thread may have replaced it.
             self._cache.discard(trace.type)
-        self._forget_shapes()
+        self.forget_shapes()
 
     def needs_static_sizes(self, kind: CallType) -> None:
         self._static.add(kind, True)
         self._cache.discard(kind)
 
-    def _forget_shapes(self) -> None:
+    def forget_shapes(self) -> None:
         """Another trace may now be the most specific, or one may have left the cache."""
         for route in self.routes:
             route.clear()

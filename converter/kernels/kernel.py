@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from converter.kernels.analysis import room
 from converter.kernels.analysis.schedule import schedule
 from converter.kernels.cpu import libraries, machine, signals, threads
 from converter.kernels.ir.graph import Block, Value, operations_in
@@ -47,6 +48,10 @@ class Kernel:
         self.ways = schedule(program, processor.vector_bytes)
         self.has_threads = any(way.grain for way in self.ways.values())
         self._calls_blas = bool(operations_in(program, "gemm"))
+        self.bytes, self.touches_spare_room = (
+            room.bytes_of(program),
+            room.touches_spare_room(program),
+        )
         self.module = Module()
         strides = [step for value in inputs for step in value.strides if not isinstance(step, int)]
         target = Target(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ _LEAST, _LEAST_FOR_INTEGERS = 5, 2
 _NARROW = 16, 64
 #: So has an array of floats that short beside one this many times as long, such as a filter.
 _DWARFED = 16
+_INPUT = "inputs[{}]".format
+#: Takes a call's inputs, and its capacity.
+_OfCall = Callable[[Sequence[Any], int], Any]
 
 
 class _Measure(NamedTuple):
@@ -64,6 +68,12 @@ class CallSizes:
         measures = _measures_of(inputs, counts)
         self._pattern = _pattern_of(measures)
         self.arrangements = [arrangement_of(x) if is_array(x) else None for x in inputs]
+        self.is_fixed = is_fixed
+        #: The capacity to run with, if its buffers then take no more than so many bytes.
+        self.capacity, self.most_bytes = 0, math.inf
+        #: What the program's buffers take, and whether it leaves the spare part of those alone.
+        self.bytes: Whole = 0
+        self.is_room_free = False
         #: By input and axis.
         self._variables: dict[tuple[int, int], Atom] = {
             (position, axis): self.region.variable(
@@ -84,41 +94,63 @@ class CallSizes:
         atom = self._variables.get(place)
         return size if atom is None else Dim(self.region, polynomials.of_atom(atom))
 
+    def room(self, capacity: int) -> Whole:
+        """The capacity, as a size that a run is given."""
+        if self.is_fixed or capacity > MOST:
+            return capacity
+        self.capacity = capacity
+        return Dim(
+            self.region, polynomials.of_atom(self.region.room or self.region.add_room(capacity))
+        )
+
+    def room_for(self, inputs: Sequence[Any]) -> int:
+        """The capacity of a run on these inputs."""
+        room, least = self.capacity, self.region.room.example if self.region.room else MOST
+        while room > least and not (
+            self.allows(inputs, room) and self._bytes(inputs, room) <= self.most_bytes
+        ):
+            room = max(room // 2, least)
+        return room
+
     def source_of(self, size: Whole, input_at: Callable[[int], str]) -> str:
         """A Python expression, given one for each input."""
         if type(size) is not Dim:
             return repr(size)
-        return polynomials.source_of(size.terms, lambda x: self._read(self._places[x], input_at))
+        return polynomials.source_of(size.terms, lambda x: self._name(x, input_at))
+
+    def _name(self, atom: Atom, input_at: Callable[[int], str] = _INPUT) -> str:
+        return "room" if atom is self.region.room else self._read(self._places[atom], input_at)
 
     def _read(self, place: tuple[int, int], input_at: Callable[[int], str]) -> str:
         return input_at(place[0]) + ("" if place[0] in self.counts else f".shape[{place[1]}]")
 
     def function_for(self, shapes: Sequence[Sequence[Whole]]) -> Callable[[Sequence[Any]], Any]:
         """It takes a call's inputs, and gives these shapes in that call, and then its variables."""
-        variables = "".join(
-            f"{self._read(self._places[x], _INPUT)}, " for x in self.region.variables
+        rows = [[self.source_of(size, _INPUT) for size in shape] for shape in shapes]
+        rows.append([self._name(atom) for atom in self.region.variables])
+        function = _function(
+            f"[{', '.join('(' + ''.join(x + ', ' for x in row) + ')' for row in rows)}]"
         )
-        rows = ("".join(f"{self.source_of(n, _INPUT)}, " for n in shape) for shape in shapes)
-        return _function(f"[{', '.join(f'({row})' for row in (*rows, variables))}]")
+        return lambda inputs: function(inputs, self.room_for(inputs))
 
     def fits(self, inputs: Sequence[Any]) -> bool:
         """Ask once the kernel has been made, which adds guards."""
-        return self._pattern == _pattern_of(_measures_of(inputs, self.counts)) and self._test(
-            inputs
-        )
+        is_alike = self._pattern == _pattern_of(_measures_of(inputs, self.counts))
+        return is_alike and self.allows(inputs, self.region.room.example if self.region.room else 0)
 
     @functools.cached_property
-    def _test(self) -> Callable[[Sequence[Any]], bool]:
-        def read(atom: Atom) -> str:
-            return self._read(self._places[atom], _INPUT)
+    def allows(self) -> _OfCall:
+        """Whether the guards hold."""
+        equal = [
+            f"{self._read(at, _INPUT)} == {self._name(x)}" for at, x in self._variables.items()
+        ]
+        return _function(" and ".join(["True", *equal, *self.region.tests(self._name)]))
 
-        equal = [f"{self._read(at, _INPUT)} == {read(x)}" for at, x in self._variables.items()]
-        return _function(" and ".join([*equal, *self.region.tests(read)]))
+    @functools.cached_property
+    def _bytes(self) -> _OfCall:
+        return _function(self.source_of(self.bytes, _INPUT))
 
 
-_INPUT = "inputs[{}]".format
-
-
-def _function(expression: str) -> Callable[[Sequence[Any]], Any]:
-    function: Callable[[Sequence[Any]], Any] = eval(f"lambda inputs: {expression}", {})
+def _function(expression: str) -> _OfCall:
+    function: _OfCall = eval(f"lambda inputs, room: {expression}", {})
     return function

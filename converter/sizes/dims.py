@@ -236,6 +236,25 @@ def is_at_most(first: Whole, second: Whole) -> bool:
     return excess.region.implies(excess.terms) if type(excess) is Dim else bool(excess >= 0)
 
 
+def has_room(size: object) -> bool:
+    """Whether the capacity of growing containers is a part of it."""
+    return type(size) is Dim and size.region.room in polynomials.atoms_in(size.terms)
+
+
+def covering(*sizes: Whole) -> Whole:
+    """A size that is no less than any of these. It adds no guard."""
+    first, *others = sizes
+    for other in others:
+        first = (
+            first
+            if is_at_most(other, first)
+            else other
+            if is_at_most(first, other)
+            else first + other
+        )
+    return first
+
+
 def least(sizes: Iterable[Whole]) -> Whole:
     """Of several upper bounds, one that no other is sure to be below. It adds no guard."""
     first, *others = sizes

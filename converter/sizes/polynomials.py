@@ -102,6 +102,12 @@ def substituted(polynomial: Polynomial, value_of: Callable[[Atom], Polynomial]) 
     return summed(terms)
 
 
+def atoms_in(polynomial: Polynomial) -> set[Atom]:
+    """At any depth."""
+    atoms = {atom for monomial, _ in polynomial for atom in monomial}
+    return atoms.union(*(atoms_in(part) for atom in atoms for part in atom.parts or ()))
+
+
 def example_of(polynomial: Polynomial) -> int:
     return sum(factor * math.prod(x.example for x in monomial) for monomial, factor in polynomial)
 

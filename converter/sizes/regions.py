@@ -17,6 +17,8 @@ class Region:
     def __init__(self) -> None:
         #: The sizes that stand for others. Those that are equal in this call are one.
         self.variables: list[Atom] = []
+        #: The one among them that is the capacity of growing containers.
+        self.room: Atom | None = None
         #: It grows whenever an atom is replaced.
         self.version = 0
         #: From now on, sizes that may be equal count as different, which needs no guard.
@@ -36,6 +38,11 @@ class Region:
             self.variables.append(same := Atom(example, least, MOST))
         same.low = max(same.low, least)
         return same
+
+    def add_room(self, example: int) -> Atom:
+        self.variables.append(room := Atom(example, example, MOST))
+        self.room = room
+        return room
 
     def current(self, polynomial: Polynomial) -> Polynomial:
         """With no atom that has been replaced."""
@@ -106,13 +113,11 @@ class Region:
             rest = difference(zero, ((monomial, factor),))
             if len(monomial) == 1 and abs(factor) == 1 and atoms.count(monomial[0]) == 1:
                 for atom in atoms:  # As in `n == 2 * (n // 2)`, where `n` goes.
-                    atom.is_kept |= monomial[0] in self._behind(atom)
+                    atom.is_kept |= monomial[0] in polynomials.atoms_in(
+                        polynomials.of_atom(atom)
+                    ) - {atom}
                 return self._replace(monomial[0], scaled(rest, -factor))
         self._fix(atoms)
-
-    def _behind(self, atom: Atom) -> set[Atom]:
-        atoms = {x for part in atom.parts or () for monomial, _ in part for x in monomial}
-        return atoms.union(*map(self._behind, atoms))
 
     def _fix(self, atoms: Sequence[Atom]) -> None:
         for atom in atoms:

@@ -1,5 +1,6 @@
 """One trace and one kernel for every size, with NumPy's results at each."""
 
+import collections
 import copy
 import heapq
 
@@ -178,3 +179,49 @@ def test_no_digit_depends_on_the_calls_before():
     used, x = function(program, framework="jax"), np.random.default_rng(0).random(100_000)
     for size in 100_000, 7, 3, 1000, 41:
         assert used(x[:size]) == function(program, framework="jax")(x[:size])
+
+
+def appended(n):
+    steps = []
+    while n > 0:
+        steps.append((n, n / 2))
+        n -= 1
+    return steps[::7][:5], sorted(half for _, half in steps)[0], np.array(steps).sum()
+
+
+def keyed(n):
+    table, seen = {}, set()
+    while n > 0:
+        table[7 * n] = n
+        seen.add(n * n % 1001)
+        n -= 1
+    return len(table), table[7], len(seen)
+
+
+def searched(n):
+    queue, heap = collections.deque([1]), []
+    while queue:
+        heapq.heappush(heap, -(node := queue.popleft()))
+        if 2 * node < n:
+            queue.extend((2 * node, 2 * node + 1))
+    return len(heap), heap[0]
+
+
+@pytest.mark.parametrize("program", [appended, keyed, searched])
+def test_containers_grow_with_no_new_trace(program):
+    compiled = function(program, framework="jax")
+    for count in 10, 5000, 200_000, 3:
+        assert compiled(count) == program(count)
+    assert compiled.trace_count == 1
+
+
+def test_a_run_that_outgrows_its_room_writes_once():
+    def program(counts, n):
+        steps = []
+        while n > 0:
+            counts[n % 7] += 1
+            steps.append(n)
+            n -= 1
+        return len(steps)
+
+    assert_like_python(function(program, framework="jax"), program, [np.zeros(7), 200_000])

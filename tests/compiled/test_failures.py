@@ -83,7 +83,7 @@ def test_one_of_several_results_is_an_ordinary_value(xp):
     assert root.trace_count == 1
 
 
-def test_numpy_code_grows_lists_and_arrays_and_keeps_sizes_static(on_jax):
+def test_numpy_code_grows_lists_and_arrays_with_no_new_trace(on_jax):
     import numpy as np
 
     @function(framework="jax")
@@ -95,4 +95,4 @@ def test_numpy_code_grows_lists_and_arrays_and_keeps_sizes_static(on_jax):
         path, zeros, odd, ones = steps(n, 2)
         assert path == countdown(n) and set(map(type, path)) == {int}
         assert (zeros.shape, odd.tolist(), ones.shape) == ((n,), path[::2], (2,))
-    assert steps.retraces == ["it outgrew its capacity of 128"]
+    assert steps.retraces == []

@@ -254,7 +254,7 @@ def test_containers_of_arrays(jit):
     assert type(log["last"]) is np.ndarray and not log["last"].any()
 
 
-def test_a_call_that_raises_has_written_nothing(framework):
+def test_a_call_that_raises_has_written_what_python_would(framework):
     @function(framework=framework)
     def store(a, i):
         a[0] = 1
@@ -263,7 +263,7 @@ def test_a_call_that_raises_has_written_nothing(framework):
     a = np.zeros(3)
     with pytest.raises(IndexError):
         store(a, 3)
-    assert not a.any()
+    assert a.tolist() == [1, 0, 0]
     store(a, -1)
     assert a.tolist() == [1, 0, 2]
 

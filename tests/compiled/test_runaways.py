@@ -2,10 +2,11 @@
 
 import sys
 
-import numpy as np
 import pytest
 from in_kernels import compiled
 from scripts import output_of
+
+from converter import function
 
 SCRIPT = """
 import resource
@@ -91,9 +92,7 @@ def test_a_recursion_goes_as_deep_as_pythons_limit(set_limit, target, args, refu
 
 
 def test_a_size_that_one_run_has_shown_is_given_at_once():
-    traced = []
-    run = compiled(lambda ids: np.ones(ids.max()).sum())
-    original = run._traces.learn
-    run._traces.learn = lambda feedback: (traced.append(feedback.capacity), original(feedback))
-    assert run(np.array([3, 10**6])) == 10**6
-    assert len(set(traced)) == 2
+    jnp = pytest.importorskip("jax.numpy")
+    run = function(lambda ids: jnp.ones(ids.max()).sum())
+    assert run(jnp.array([3, 10**6])) == 10**6
+    assert run._traces.feedback.capacity < 1.2e6

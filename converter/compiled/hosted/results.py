@@ -33,6 +33,7 @@ from converter.runtime.values.numpy_array.layout import (
     dense_strides,
     inverse,
 )
+from converter.sizes import dims
 from converter.sizes.dims import Dim
 from converter.sizes.memory import arrangement_of
 from converter.state.markers import ATOMS
@@ -157,9 +158,9 @@ class Results:
             layer = backend.numpy_layer()
             assert layer is not None
             return self._arrays.part(layer.exported(value), self._source)
-        whole, lengths = parts_of(value.exported())
+        whole, lengths = parts_of(value)
         cut = self._expression(tuple(slice(length) for length in lengths))
-        if must_own:
+        if must_own or any(map(dims.has_room, whole.shape)):
             return f"{self._arrays.output(whole)}[{cut}].copy()"
         return f"{self._arrays.part(whole, self._source)}[{cut}]"
 

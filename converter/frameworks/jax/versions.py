@@ -56,9 +56,13 @@ def take_as_int(kind: type) -> None:
     """Let an operation take a size of this class for a Python int, as it does JAX's own sizes."""
     core.pytype_aval_mappings[kind] = lambda _: jax.typeof(0)
     dtypes.register_weak_scalar_type(kind)
+    if jax.__version_info__ < (0, 7, 2):
+        vars(dtypes)["python_scalar_dtypes"][kind] = np.dtype(int)
+        return
     dtypes.python_scalar_types.add(kind)
     dtypes.python_scalar_types_to_dtypes[kind] = np.dtype(int)
-    dtypes.register_canonicalize_value_handler(kind, None)
+    if hasattr(dtypes, "register_canonicalize_value_handler"):
+        dtypes.register_canonicalize_value_handler(kind, None)
 
 
 # Traces

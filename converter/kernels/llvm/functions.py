@@ -78,7 +78,7 @@ class _Function(ScalarWriter):
             self._count(count)
 
     def _count(self, iterations: Term) -> None:
-        if self.target.is_interruptible:
+        if self.target.is_direct:
             code = self.code
             left = code.binary("sub", code.load("i64", self._until_poll), iterations)
             code.store(left, self._until_poll)
@@ -338,7 +338,7 @@ def _task(target: Target, loop: Loop, way: Way, shared: list[Value], types: list
         )
 
     code.when(code.binary("icmp ne", chunk, WAITING), lambda: stop_all(work()))
-    if target.is_interruptible:  # Its chunks may each be too short to poll, or it may have none.
+    if target.is_direct:  # Its chunks may each be too short to poll, or it may have none.
         earliest = code.let("i64", f"load atomic i64, {failure} monotonic, align 8")
         is_due = code.binary("icmp eq", code.binary("and", code.binary("add", chunk, 1), 15), 0)
         code.when(code.binary("and", is_due, code.binary("icmp sge", earliest, 0)), poll)
@@ -378,7 +378,7 @@ def define_kernel(target: Target, name: str, inputs: Sequence[Value], block: Blo
                     "void", "llvm.memset.p0.i64", pointers[output], literal(0, "i8"), size, FALSE
                 )
 
-    if checks:
+    if checks and not target.is_direct:
         code.when(code.binary("icmp eq", status, FAILED), clear, is_rare=True)
     code.do(f"ret {status}")
     code.define(f"i32 @{name}({addresses})")

@@ -33,8 +33,8 @@ class Target:
     has_fma: bool
     #: The sizes and strides of the call. Each function takes them, after its own parameters.
     sizes: Sequence[Atom]
-    #: Whether it lets Python's signal handlers run.
-    is_interruptible: bool
+    #: Python calls it, so it lets signal handlers run, and nothing reads its outputs if it fails.
+    is_direct: bool
 
 
 def held_type(value: Value) -> str:

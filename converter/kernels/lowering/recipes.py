@@ -63,7 +63,7 @@ def _iota(build: Builder, node: Operation, _: list[Array]) -> Array:
 
 def _trimmed(build: Builder, node: Operation, operands: list[Array]) -> Array:
     array, *lengths = operands
-    if isinstance(array, Uniform):
+    if isinstance(array, Uniform) and type(array.size) is int:
         return array
     trimmed = copy.copy(array)
     pairs = zip(node.params["axes"], lengths, strict=True)

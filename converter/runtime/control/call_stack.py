@@ -52,7 +52,7 @@ class Machine:
         no_result = [backend.cast(False, kind) for kind in self.result_types]
         if what is None:
             return self._loop(step, starts, first, no_result)
-        levels = capacity.given(what)
+        levels = capacity.given(what, is_static=True)
         self._argument_types = list(map(backend.type_of, first))
         # A level has its arguments, the call that it waits for, and what its calls have given.
         self._types = [

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from converter.errors import Location, StagingError
 from converter.runtime.core.session import state
+from converter.sizes import dims
+from converter.sizes.dims import Whole
 
 #: Part of every `CapacityExceeded` message, for code that has only a framework's error text.
 OUTGROWN = "outgrew its capacity"
@@ -24,12 +26,17 @@ class CapacityExceeded(RuntimeError):
     """Raised when the program runs."""
 
     is_recursion = False
+    #: A run is given this capacity, so a larger one needs no new trace.
+    is_of_run = False
     #: The capacity that would have served, if the program knows it and can say.
     needed: object = None
 
     @classmethod
     def of(cls, what: str, capacity: int, **details: object) -> CapacityExceeded:
-        error = cls(f"{what} {OUTGROWN} of {capacity}. Pass a larger `capacity=`")
+        if type(capacity) is not int:
+            details["is_of_run"] = dims.has_room(capacity)
+        size = f" of {capacity}" if type(capacity) is int else ""
+        error = cls(f"{what} {OUTGROWN}{size}. Pass a larger `capacity=`")
         if state.session.options.capacity is None:  # Only `function` has a use for them.
             vars(error).update(details)
         return error
@@ -45,7 +52,7 @@ def available(is_size: bool = False) -> int | None:
     return session.capacity
 
 
-def given(what: str, is_size: bool = False) -> int:
+def given(what: str, is_size: bool = False, is_static: bool = False) -> Whole:
     """The capacity for `what`, which the caller must check at run time."""
     capacity = available(is_size)
     if capacity is None:
@@ -61,4 +68,5 @@ def given(what: str, is_size: bool = False) -> int:
             "the items beyond it would be lost. Turn checks on, or let a loop of known length "
             "bound it."
         )
-    return capacity
+    is_chosen = state.session.options.capacity is None and not is_static
+    return state.session.room(capacity) if is_chosen else capacity

@@ -43,6 +43,8 @@ class Session:
     most_bytes: float = math.inf
     #: The depth at which it takes a recursion of tail calls to be endless.
     most_tail_calls: int | None = None
+    #: Gives what stands for that capacity in the trace.
+    room: Callable[[int], Any] = int
     #: The only lines at which that capacity may serve as the size of a new array. None is all.
     growing_sizes: frozenset[Location | None] | None = None
     #: The numbers that `function` has traced, though it knows their values.

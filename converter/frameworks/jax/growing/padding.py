@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from converter.backends.protocol import Backend
 from converter.frameworks.jax.growing import (
@@ -17,6 +18,7 @@ from converter.frameworks.jax.growing import (
     indexing,
     layout_rules,  # noqa: F401  (They register their rules.)
     nested_rules,  # noqa: F401  (They register their rules.)
+    trims,
 )
 from converter.runtime.values.growing import arrays
 
@@ -48,6 +50,9 @@ class JaxPadding:
 
     def padded(self, values: Any, lengths: Sequence[Any]) -> Any:
         return dimensions.masked(values, lengths)
+
+    def trimmed(self, values: Any, count: Any) -> Any:
+        return trims.trimmed(values, [lax.copy_p.bind(count)])
 
     def resized(self, values: Any, shape: Sequence[int]) -> Any:
         return dimensions.resized(jnp.asarray(values), shape)

@@ -23,6 +23,9 @@ from converter.sizes.calls import CallSizes
 from converter.sizes.memory import Arrangement
 from converter.sizes.polynomials import Atom
 
+#: So many items still come from the heap, with no call of the system.
+_FIRST_ROOM = 4096
+
 
 class Call:
     """A kernel, which is bound to the shapes of each call."""
@@ -34,6 +37,9 @@ class Call:
         self._constants = [np.array(constant, order="C") for constant in graph.constants.values()]
         values = [*graph.inputs, *graph.block.results]
         self._dtypes = [value.dtype for value in values]
+        sizes.bytes, sizes.is_room_free = kernel.bytes, not kernel.touches_spare_room
+        if sizes.is_room_free:
+            sizes.capacity = max(sizes.capacity, _FIRST_ROOM)
         self._shapes_in = sizes.function_for([value.shape for value in values])
         self._sizes, self.is_in_place = len(kernel.sizes), self._loaded.is_in_place
         self._latest: tuple[object, BoundCall] | None = None

@@ -31,6 +31,7 @@ from converter.runtime.values.masked import Masked
 from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.sequences import Cursor, Range, Rows
+from converter.sizes import dims
 from converter.state import log
 from converter.state.markers import UNNEEDED
 from converter.state.places import Opaque
@@ -75,6 +76,8 @@ def sorting_order(keys: Growing, is_reversed: Any = False) -> Store:
     backend, store = keys.backend, keys.store
     (form, *others) = store.layout.forms or [None]
     is_plain = isinstance(form, Leaf) and form.kind.shape == () and not others
+    # A sort of the whole column would cost its room, which a kernel has far more of than it uses.
+    is_plain = is_plain and not dims.has_room(store.room)
     if is_plain and backend.padding() and type(is_reversed) is bool:
         column = arrays.of(backend, store.dense(0), [store.length])
         order = arrays.parts_of(column.argsort(stable=True, descending=is_reversed))[0]

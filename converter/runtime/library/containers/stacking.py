@@ -58,7 +58,8 @@ def stacked(store: Store) -> Any:
     if backend.padding() is None:
         return backend.get_item(array, slice(None, store.length))
     own = [store.length, *[None] * (array.ndim - 1)]
-    return arrays.of(backend, arrays.padding_of(backend).padded(array, own), own)
+    padded = arrays.padding_of(backend).padded(array, own)
+    return arrays.of(backend, columns.in_use(backend, padded, store.length), own)
 
 
 def _stacked(value: Any) -> Any:

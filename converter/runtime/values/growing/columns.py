@@ -15,6 +15,7 @@ from converter.errors import StagingError
 from converter.python import memory
 from converter.runtime.core.capacity import TooLarge
 from converter.runtime.core.session import state
+from converter.sizes import dims
 
 Shape = tuple[Any, ...]
 #: A larger array is made by the program, so that the program does not have to contain it.
@@ -79,13 +80,31 @@ def stacked(backend: Backend, parts: Sequence[Any], kind: ArrayType, lead: Shape
     return whole
 
 
-def resized(backend: Backend, column: Any, kind: ArrayType, lead: Shape, old: int, new: int) -> Any:
-    """With `new` rows in place of `old`, along the axis after `lead`."""
+def in_use(backend: Backend, column: Any, count: Any) -> Any:
+    """The same column, whose rows past `count` need not be computed or copied."""
+    padding = backend.padding()
+    if padding is None or is_on_host(column) or type(column.shape[0]) is int:
+        return column
+    return padding.trimmed(column, count)
+
+
+def resized(
+    backend: Backend,
+    column: Any,
+    kind: ArrayType,
+    lead: Shape,
+    old: int,
+    new: int,
+    used: Any = None,
+) -> Any:
+    """With `new` rows in place of `old`, along the axis after `lead`. Only those `used` matter."""
     kept = (*[slice(None)] * len(lead), slice(0, min(old, new)))
     if new <= old:
         read = operator.getitem if is_on_host(column) else backend.get_item
         return column if new == old else read(column, kept)
     blank = filled(backend, False, kind, (*lead, new))
+    if used is not None:
+        blank, column = in_use(backend, blank, 0), in_use(backend, column, used)
     if not old:
         return blank
     if is_on_host(column) and is_on_host(blank):
@@ -104,8 +123,9 @@ def require_memory(kinds: Sequence[ArrayType], lead: Shape) -> None:
 
     needed = sum(map(size, kinds))
     if needed > (most := min(memory.total(), state.session.most_bytes)):
+        count = " x ".join(f"{dims.example(size):,}" for size in lead)
         raise TooLarge(
-            f"Room for {' x '.join(f'{n:,}' for n in lead)} items takes {needed / 2**30:,.0f} GiB, "
+            f"Room for {count} items takes {needed / 2**30:,.0f} GiB, "
             f"and this machine has {most / 2**30:,.0f} GiB. Pass a smaller `capacity=`."
         )
 

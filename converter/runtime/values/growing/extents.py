@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from converter.runtime.core import capacity
+from converter.sizes import dims
 
 #: A bound from a loop's length that is above this gives way to `capacity=`, if there is one.
 _MOST_INFERRED = 1 << 22
@@ -48,7 +49,9 @@ def after_branch(extents: Sequence[Extent]) -> Allotment:
     origin = extents[0].origin
     origin = origin if all(extent.origin is origin for extent in extents) else object()
     is_limited = any(extent.is_limited for extent in extents)
-    return Allotment(Extent(max(extent.most for extent in extents), origin, is_limited))
+    return Allotment(
+        Extent(dims.covering(*(extent.most for extent in extents)), origin, is_limited)
+    )
 
 
 def through_loop(
@@ -74,10 +77,10 @@ def through_loop(
     if iterations is not None and so_far.revisions <= _MOST_REVISIONS and not after.is_limited:
         start = before.most if is_shift and not so_far.revisions else entering.most
         most = start + step * iterations
-        if most <= _MOST_INFERRED or capacity.available() is None:
+        if dims.has_room(most) or most <= _MOST_INFERRED or capacity.available() is None:
             extent = Extent(most, entering.origin if is_shift else object(), before.is_limited)
             return Allotment(extent, step, so_far.revisions + 1)
-    most = max(capacity.given(what()), before.most)
+    most = dims.covering(capacity.given(what()), before.most)
     return Allotment(
         Extent(most, object(), is_limited=True), step, so_far.revisions, is_checked=True
     )

@@ -21,6 +21,7 @@ from converter.runtime.values.growing.stores import Store, has_free_lists, needs
 from converter.runtime.values.kinds import Builder, Computed, Filled
 from converter.runtime.values.merging import picking
 from converter.runtime.values.merging.merge import Join, fill
+from converter.sizes import dims
 from converter.state import log
 from converter.state.markers import UNNEEDED
 from converter.state.places import Attributes, container_owner
@@ -201,7 +202,7 @@ def _limited(join: Join, layout: ItemLayout, entering: ItemLayout, rounds: int) 
         if join.iterations is not None and not state.session.options.capacity:
             room = form.room + step * join.iterations
         else:
-            room = max(capacity.given("a container inside another"), form.room)
+            room = dims.covering(capacity.given("a container inside another"), form.room)
         return dataclasses.replace(form, room=room, fixed=None, is_limited=True)
 
     entering.with_nested(note)

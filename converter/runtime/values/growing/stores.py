@@ -18,6 +18,7 @@ from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.layouts import ItemLayout, Row
 from converter.runtime.values.growing.lengths import Span
 from converter.runtime.values.number import scalars
+from converter.sizes import dims
 from converter.state.markers import Record
 
 #: Outside a loop the buffers double, up to this many rows at a time.
@@ -80,6 +81,11 @@ class Store(Record):
         assert lists is not None
         return lists
 
+    @property
+    def used(self) -> Any:
+        """How many rows hold items, if those are the first. One more may lie just past them."""
+        return self.length + 1 if is_zero(self.head) else None
+
     def but(self, **changes: Any) -> Store:
         return dataclasses.replace(self, carried=None, **changes)
 
@@ -138,7 +144,9 @@ class Store(Record):
         """With a place for items of this layout, and for `extra` more of them."""
         layout, room = self.layout.common(self.backend, layout), self.room
         if room is not None and self.extent.most + extra > room:
-            room = max(self.extent.most + extra, room + min(room, _MOST_ADDED))
+            room = dims.covering(
+                self.extent.most + extra, room + min(dims.usual(room), _MOST_ADDED)
+            )
         return self.fitted(layout, None if needs_lists(self.backend, layout) else room)
 
     def pushed(self, row: Row, counts: Any = True) -> Store:
@@ -242,7 +250,7 @@ class Store(Record):
         columns.require_memory(kinds, (room,))
         made = layout.conformed(backend, Row(self.layout, list(store.columns)), (self.room,))
         pairs = zip(made, kinds, strict=True)
-        made = [columns.resized(backend, *pair, (), self.room, room) for pair in pairs]
+        made = [columns.resized(backend, *pair, (), self.room, room, store.used) for pair in pairs]
         return store.but(layout=layout, columns=tuple(made), room=room)
 
     def head_in(self, layout: ItemLayout, room: int | None) -> Any:
@@ -256,6 +264,7 @@ class Store(Record):
             return self
         order = self._place(columns.ranks(self.backend, self.room))
         made = [self.backend.get_item(column, order) for column in self.staged().columns]
+        made = [columns.in_use(self.backend, column, self.length + 1) for column in made]
         return self.but(columns=tuple(made), head=0)
 
     def _as_lists(self, layout: ItemLayout) -> Store:
@@ -286,9 +295,9 @@ class Store(Record):
         if self.room is None:
             return self._lists.stack(self.columns[number], self.head, self.length, kind)
         column = self.straightened().staged().columns[number]
-        return columns.resized(
-            backend, column, kind, (), self.room, min(self.extent.most, self.room)
-        )
+        most = min(self.extent.most, self.room)
+        column = columns.resized(backend, column, kind, (), self.room, most)
+        return columns.in_use(backend, column, self.length)
 
 
 def is_zero(value: Any) -> bool:
