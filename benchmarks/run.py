@@ -10,6 +10,7 @@ from pathlib import Path
 BENCHMARKS = [
     "staged_jax.py",
     "staged_loops.py",
+    "many_lengths.py",
     "graph_searches.py",
     "loop_gradients.py",
     "staged_torch.py",
