@@ -61,4 +61,5 @@ def _key_attributes(framework: Framework, value: Any) -> Sequence[str]:
     compiler = framework.compiler
     if framework.host is None or framework.owns(type(value)):
         return (*compiler.type_attributes(value), *compiler.array_attributes)
-    return ("shape", "dtype", "strides", "flags.writeable") if is_numpy(value) else ()
+    names = "shape", "dtype", "strides", "flags.writeable", "flags.aligned"
+    return names if is_numpy(value) else ()
