@@ -225,3 +225,12 @@ def test_a_run_that_outgrows_its_room_writes_once():
         return len(steps)
 
     assert_like_python(function(program, framework="jax"), program, [np.zeros(7), 200_000])
+
+
+def test_a_size_or_an_argument_is_an_int_in_every_way():
+    def program(x, n):
+        return len(x).__class__, x.__class__, x[0].__class__, round(len(x), -1), round(n, -2)
+
+    run = function(program, framework="jax")
+    for size, n in (25, 250), (35, -350), (36, 2**60 + 12345):
+        assert repr(run(np.ones(size), n)) == repr(program(np.ones(size), n))

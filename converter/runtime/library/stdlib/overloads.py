@@ -114,11 +114,19 @@ def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
         return numbers.standing_for_python(rounded)
     if numbers.python_type(number) is float:
         return numbers.standing_for_python(rounding.to_digits(backend, number, ndigits))
+    if numbers.python_type(number) is int and ndigits >= -9:  # A float would lose digits.
+        unit = 10**-ndigits
+        count, rest = number // unit, number % unit
+        goes_up = rest + count % 2 > unit // 2
+        return numbers.standing_for_python(
+            (count + backend.cast(goes_up, backend.type_of(count))) * unit
+        )
     scale = 10.0 ** abs(ndigits)
     if ndigits >= 0:
         return backend.apply("rint", number * scale) / scale
     rounded = backend.apply("rint", number / scale) * scale
-    return backend.cast(rounded, backend.type_of(number))
+    rounded = backend.cast(rounded, backend.type_of(number))
+    return numbers.standing_for_python(rounded) if numbers.python_type(number) else rounded
 
 
 def _range(runtime: Runtime, /, *args: Any) -> Any:

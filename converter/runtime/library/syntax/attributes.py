@@ -67,6 +67,8 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
     kind: Any = type(owner)
     if kind is OneOf:
         return _read_choice(runtime, owner, name)
+    if name == "__class__" and (kinds.is_staged(owner) or numbers.python_type(owner)):
+        return runtime.call(type)(owner)
     for rule in precedence.ATTRIBUTES:
         if (found := rule(runtime, owner, name)) is not NotImplemented:
             return found
