@@ -60,6 +60,10 @@ class Arrays:
         """By position: what the inputs that are written in place now hold."""
         return {}
 
+    def has_written(self) -> bool:
+        """Whether an input has been changed in place, or a list that inputs stand for."""
+        return False
+
     def first_lines(self, source: Source) -> list[str]:
         """What must run before the expressions. Asked once all of those have been made."""
         return []

@@ -13,6 +13,7 @@ from converter.backends.failures import Check
 from converter.errors import StagingError
 from converter.pyct import locks
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.core.checks import UNCHECKED_BY_NUMBA
 from converter.runtime.core.guesses import WrongGuess
 
 _AFTER_WRITES = "_converter_after_writes"
@@ -41,12 +42,13 @@ def after_writes(error: Exception) -> Exception:
 
 def is_pythons(error: Exception) -> bool:
     """Whether the uncompiled function would raise it too, and soon."""
-    return not isinstance(error, StagingError | CapacityExceeded | WrongGuess | MemoryError)
+    is_ours = isinstance(error, StagingError | CapacityExceeded | WrongGuess | MemoryError)
+    return not (is_ours or UNCHECKED_BY_NUMBA in vars(error))
 
 
 def has_lost_writes(error: Exception) -> bool:
-    """For an error that a trace has ended in. A TypeError may be a refusal."""
-    return _AFTER_WRITES in vars(error) and is_pythons(error) and not isinstance(error, TypeError)
+    """For an error that a trace has ended in."""
+    return _AFTER_WRITES in vars(error) and is_pythons(error)
 
 
 class HeldPrints:

@@ -163,7 +163,7 @@ class Function(kin.Copyable):
                         break
                     name, outputs = trace.run(*found[1]).popitem()
                 except LostWrites:
-                    serve = self._inline
+                    serve = self._uncompiled
                     break
                 except (Unfit, NeedsEagerRun, Retrace):
                     break
@@ -183,6 +183,12 @@ class Function(kin.Copyable):
     def _inline(self, args: Args, kwargs: Kwargs) -> Any:
         self._parameters.check(args, kwargs, is_traced=True)
         return self.__wrapped__(*args, **kwargs)
+
+    def _uncompiled(self, args: Args, kwargs: Kwargs) -> Any:
+        """The arguments may hold data in place of Numba's objects."""
+        if numbas := self._settings.framework and numba.rules_in_force():
+            return numbas.uncompiled(self._inline, args, kwargs)
+        return self._inline(args, kwargs)
 
     def _framework(self, args: Args, kwargs: Kwargs) -> Framework | None:
         if self._settings.framework is not None:
@@ -205,10 +211,8 @@ class Function(kin.Copyable):
             with self._server.lock:
                 served, self._uncompiled_calls = None, self._uncompiled_calls + 1
                 self._count(f"{why}, so this call ran uncompiled")
-        if served is None and numbas:
-            return numbas.uncompiled(self._inline, args, kwargs)
         if served is None:
-            return self._inline(args, kwargs)
+            return self._uncompiled(args, kwargs)
         trace, name, outputs, values = served
         return (trace.ready.get(name) or self._admit(trace, name))(outputs, values)
 

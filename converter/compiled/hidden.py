@@ -27,8 +27,7 @@ class HiddenState:
 
         Unless the call `may_have_drawn` unseen, a draw was another thread's, such as a server's.
         """
-        written = [node for node, old in self._reach.walk.constants if _is_written(node.value, old)]
-        if written:
+        if written := self.written_arrays():
             self._make_inputs(written)
         reason = None
         for label, owner, before in self._states:
@@ -38,6 +37,9 @@ class HiddenState:
                 if may_have_drawn or id(owner.target) in self._reach.seen:
                     reason = f"something drew from `{label}` while it was traced"
         return reason
+
+    def written_arrays(self) -> list[Node]:
+        return [node for node, old in self._reach.walk.constants if _is_written(node.value, old)]
 
     def _is_ours(self, owner: Owner, journal: Journal) -> bool:
         """Any thread may draw from a global generator."""

@@ -120,6 +120,9 @@ class NumpyArrays(Arrays):
         written = {at: array for at, array in self._inputs.items() if array.buffer.is_written}
         return {at: array.buffer.cell.contents.value for at, array in written.items()}
 
+    def has_written(self) -> bool:
+        return bool(self.written_so_far() or self._lending.changed())
+
     def objection(self) -> Objection | None:
         reach, source = self._reach, Source()
         for node in dict.fromkeys(self._results.pinned):

@@ -54,6 +54,8 @@ class Recording:
     single_use: str | None
     #: Raises `NeedsEagerRun` if an array that it writes to overlaps another.
     require_separate: Objection | None
+    #: A run that fails leaves out something that Python does on its way out.
+    has_cleanup: bool
     #: Says what has changed, of all that it read and the walk does not follow.
     changed: Objection | None = None
     #: It refers to none of the functions and namespaces that it was traced with.
@@ -68,7 +70,7 @@ def record(
     hidden = HiddenState(reach, reads.handed, context.where)
     substitution = Substitution(reach, reads.handed)
     failure = numbers = arrays = None
-    has_written = False
+    has_written = is_raised = has_checks = False
     with claims.claimed(reach.claims()), _apart():
         entered = Entered(context.backends, context.options)
         try:
@@ -85,11 +87,19 @@ def record(
                     given = dict(zip(reach.inputs, arrays.stand_ins, strict=True))
                     for node in reach.numbers:
                         numbers.add(given[node], node.value, node.label)
-                recording = _run(reach, arrays, context, substitution, hidden, entered, reads)
+                try:
+                    recording = _run(reach, arrays, context, substitution, hidden, entered, reads)
+                except Exception as error:  # Only the session knows these.
+                    is_raised, has_checks = checks.is_deliberate(error), bool(checks.made())
+                    raise
         except Exception as error:  # Raised below, unless a longer walk may cure it.
             failure = error
             has_written = bool(
-                substitution.writes(entered.journal) or arrays and arrays.written_so_far()
+                substitution.writes(entered.journal)
+                or hidden.written_arrays()
+                or arrays
+                and arrays.has_written()
+                or prints.has_outlets
             )
         finally:
             state.reads = None
@@ -109,7 +119,13 @@ def record(
         # A refusal starts a search for those that are needed, and any failure a trace for one size.
         if not isinstance(failure, REFUSALS) and not sizes.region.variables:
             reach.make_constant(reach.optional)
-        raise failures.after_writes(failure) if has_written and reach.framework.host else failure
+        # A check may fail first. A TypeError that is not from a `raise` may be a refusal.
+        is_late = (
+            has_written or has_checks
+            if is_raised
+            else has_written and not isinstance(failure, TypeError)
+        )
+        raise failures.after_writes(failure) if is_late and reach.framework.host else failure
     if recording.may_overflow and not reach.feedback.may_overflow:
         if not reach.framework.backend.immutable_arrays and reach.framework.host is None:
             # Its inputs must be saved before it first runs.
@@ -166,6 +182,7 @@ def _run(
         arrays.written,
         single_use,
         arrays.objection(),
+        session.has_cleanup,
     )
 
 

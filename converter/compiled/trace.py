@@ -58,7 +58,8 @@ class Trace:
     def add(self, name: str, recording: Recording) -> None:
         self.recorded[name] = recording
         self.writes.slots.update(recording.written)
-        self.loses_writes = bool(self.framework.host and recording.outcome.has_writes)
+        has_more_to_do = recording.outcome.has_writes or recording.has_cleanup
+        self.loses_writes = bool(self.framework.host and has_more_to_do)
         self.writes.must_be_whole = (
             recording.may_overflow or self.loses_writes and bool(recording.checks)
         )

@@ -35,6 +35,7 @@ from converter.guards.paths import Fact, Guard, Node, Path, Printer, Via
 from converter.python import origins
 from converter.python.callables import CACHED
 from converter.python.names import inherited_names
+from converter.runtime.library import numba
 from converter.state import opaque, places
 from converter.state.links import links_of
 from converter.state.markers import ATOMS
@@ -198,7 +199,7 @@ class Walk:
             node.fact, node.is_declared = declared, True
         elif is_container or is_record and not isinstance(value, enum.Enum):
             graph.guard_class(node)
-        elif kind in (MappingProxyType, bytearray):
+        elif kind in (MappingProxyType, bytearray, memoryview):
             graph.guard_class(node)
         elif kind.__eq__ is object.__eq__ or kind.__hash__ is None or framework.owns(kind):
             graph.guard_identity(node)
@@ -227,6 +228,8 @@ class Walk:
             graph.add_computed(node, outside.decimal_settings)
         if opaque.is_numbas_data(value):
             graph.add_computed(node, opaque.numba_contents)
+            if numbas := numba.rules_in_force():
+                graph.add_computed(node, numbas.is_in_arguments)
         if owner := opaque.opaque_owner(value):
             self.hidden.append((node.label, owner))
         elif kind is MappingProxyType:

@@ -64,6 +64,18 @@ def test_one_trace_serves_each_stride():
     assert run.trace_count == 1
 
 
+def test_an_unaligned_array_is_written_after_an_aligned_one_of_its_shape():
+    def doubled(x):
+        x *= 2
+
+    run = compiled(doubled)
+    for offset in 0, 0, 3, 3, 0:
+        x = np.ndarray(20, float, np.zeros(21), offset)
+        x[:] = 1
+        run(x)
+        assert (x == 2).all()
+
+
 def by_items(out, first, stop):
     for i in range(first, stop):
         out[i] = i
@@ -171,9 +183,56 @@ def whatever_the_values(x, k):
     raise NotImplementedError
 
 
+def with_a_type_error(x, k):
+    x[0] = 9
+    raise TypeError
+
+
+def after_a_check(x, k):
+    math.sqrt(-k)
+    raise NotImplementedError
+
+
+def in_finally(x, k):
+    try:
+        x[0] = math.sqrt(-k)
+    finally:
+        x[1] = 7
+
+
+class Marking:
+    def __init__(self, x):
+        self.x = x
+
+    def __enter__(self):
+        self.x[1] = 6
+
+    def __exit__(self, *failure):
+        self.x[1] = 7
+
+
+@contextlib.contextmanager
+def marking(x):
+    try:
+        yield
+    finally:
+        x[1] = 7
+
+
+def in_exit(x, k):
+    with Marking(x):
+        assert k < 0
+
+
+def in_a_generator(x, k):
+    with marking(x):
+        x[0] = x[k * 9]
+
+
 @pytest.mark.parametrize(
     "program",
     [
+        *(with_a_type_error, after_a_check, in_finally, in_exit, in_a_generator),
         *(in_a_loop, in_rows, whole_arrays, in_the_raising_branch, into_one_item, after_a_swap),
         *(with_a_list, beside_a_library, whatever_the_values),
     ],
@@ -188,6 +247,27 @@ def test_what_was_written_before_a_raise_stays(program, monkeypatch):
         with pytest.raises(wanted.type):
             run(ours, k)
         np.testing.assert_allclose(ours, theirs, 1e-14)
+
+
+def test_a_raise_on_every_path_keeps_each_kind_of_effect(capsys):
+    table, items = np.zeros(3), [1.0] * 20
+
+    def to_a_table(x):
+        table[0] += 1
+        raise KeyError
+
+    def to_a_list(items):
+        items[0] += 1
+        raise KeyError
+
+    def prints(x):
+        print(x)
+        raise KeyError
+
+    for program, argument in (to_a_table, 1.0), (to_a_list, items), (prints, 2.5):
+        with pytest.raises(KeyError):
+            compiled(program)(argument)
+    assert (table[0], items[0], capsys.readouterr().out) == (1, 2, "2.5\n")
 
 
 def test_so_do_attributes_and_arrays_of_one_item():

@@ -132,3 +132,11 @@ def test_a_table_that_python_reads_by_itself_is_a_constant():
     compiled = jit(lambda: hash((Item(),)))
     for ranks[0] in (1, 2):
         assert compiled() == hash((Item(),))
+
+
+def test_a_memoryview_of_a_table_is_read_on_each_call():
+    table = np.zeros(4000)
+    view = memoryview(table)
+    read = jit(lambda x: x + view[3])
+    for table[3] in 1, 2, 2, 3:
+        assert read(1.0) == 1 + table[3]

@@ -1,5 +1,7 @@
 """Typed lists and dicts, and `jitclass`. Numba compiles for each type, so few types are used."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from numba_code import assert_as_numba, numba
@@ -132,3 +134,40 @@ def test_a_call_that_runs_uncompiled_gets_the_real_objects():
 
     meter, run = Meter(3), function(shifted, framework="jax")
     assert run(meter, meter.bins[1:], meter.bins[:2]) is meter and meter.bins[1] == 1
+
+
+def test_an_argument_that_is_a_global_too_is_refused_after_one_that_is_not():
+    meter = Meter(3)
+    run = function(lambda given: (given.add(1.0), meter.count)[1], framework="jax")
+    assert [run(Meter(3)) for _ in range(3)] == [meter.count] * 3
+    with pytest.raises(StagingError, match="an argument of the call too"):
+        run(meter)
+
+
+def test_a_change_stays_when_the_call_raises():
+    def counted(meter, x):
+        meter.add(1.0)
+        assert x > 0
+
+    run, ours, theirs = function(counted, framework="jax"), Meter(3), Meter(3)
+    for x in -1.0, 1.0, 1.0, -1.0, -1.0:
+        for program, meter in (run, ours), (counted, theirs):
+            with contextlib.suppress(AssertionError):
+                program(meter, x)
+        assert ours.count == theirs.count and (ours.bins == theirs.bins).all()
+
+
+def test_numba_is_not_handed_a_call_that_has_left_its_array():
+    @numba.njit
+    def gathered(x, count, position):
+        seen = []
+        while len(seen) < count:
+            seen.append(x[0])
+        x[0] = len(seen)
+        return x[position]
+
+    run = function(gathered, framework="jax")
+    for _ in range(3):
+        assert run(np.ones(20), 5, 0) == 5
+        with pytest.raises(IndexError):
+            run(np.ones(21)[:20], 5, 20)

@@ -38,8 +38,11 @@ class Lending:
                 containers.stand_ins()[id(node.value)] = node.value, stand_in
         self._stores = {n: v.store for n, v in self.stand_ins.items() if isinstance(v, Growing)}
 
+    def changed(self) -> list[Node]:
+        return [n for n, store in self._stores.items() if self.stand_ins[n].store is not store]
+
     def changed_lists(self, where: Location | None) -> list[tuple[Node, Growing]]:
-        changed = [n for n, store in self._stores.items() if self.stand_ins[n].store is not store]
+        changed = self.changed()
         for node in changed:
             lists.require_same_types(node, self._stores[node], self.stand_ins[node].store, where)
         return [(node, self.stand_ins[node]) for node in changed]

@@ -138,7 +138,8 @@ def _raise_again(error: BaseException | None) -> None:
 
 def _with_finally(frame: Frame, site: Try) -> None:
     catch = Catch(lambda _: site.finally_jumps, frame, site)
-    ending = _attempt(catch, lambda: _with_handlers(frame, site))
+    with checks.before_cleanup():
+        ending = _attempt(catch, lambda: _with_handlers(frame, site))
     leaving, frame.jump = frame.jump, None
     with holders.pending(leaving and leaving.value, RETURN_VALUE) as returned:
         _while_raising(ending.error, lambda: frame.run(site, "finally"))

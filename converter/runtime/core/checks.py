@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import dataclasses
 import dis
+from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -24,6 +26,8 @@ from converter.runtime.core.program import spans
 from converter.runtime.core.session import state
 
 _RAISE = dis.opmap["RAISE_VARARGS"]
+#: An attribute of an error in whose place Numba's own code would go outside an array.
+UNCHECKED_BY_NUMBA = "_converter_unchecked_by_numba"
 
 
 def fail_if(
@@ -60,6 +64,16 @@ def _check(backend: Backend, failed: Any, check: Check, values: Values = ()) -> 
 def made() -> list[Check]:
     """The checks of this session, for a caller that can only see the text of a failure."""
     return state.session.table(made, list)
+
+
+@contextlib.contextmanager
+def before_cleanup() -> Iterator[None]:
+    """Around code after which Python runs more, even if it raises."""
+    session, checks, count = state.session, made(), len(made())
+    try:
+        yield
+    finally:
+        session.has_cleanup |= len(checks) > count
 
 
 def require(backend: Backend, failed: Any, error: Exception, is_optional: bool = False) -> None:
@@ -100,6 +114,13 @@ def as_if_raised(error: Exception) -> Exception:
     """For an error that Python would raise on this path, whatever the traced values are."""
     where = Location.current()
     return deliberately(error, where) if where else error
+
+
+def out_of_bounds(message: str) -> IndexError:
+    error = IndexError(message)
+    if state.session.is_numba:
+        vars(error)[UNCHECKED_BY_NUMBA] = True
+    return error
 
 
 def _deliberate() -> dict[int, tuple[Exception, Location]]:

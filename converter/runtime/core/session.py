@@ -51,6 +51,9 @@ class Session:
     number_arguments: NumberArguments | None = None
     #: By position: what the NumPy inputs of a `function` now hold, if they have been written.
     written_inputs: Callable[[], dict[int, Any]] = dict
+    #: A failed check would end the program short of a `finally` suite, an `__exit__`, or the
+    #: copying back of one of Numba's objects.
+    has_cleanup: bool = False
     #: The sizes that this trace serves, if there are many.
     region: Region | None = None
     #: The lines at which `function` has seen the first guess of a type fail.

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,8 @@ class Sent(NamedTuple):
 class _Call(threading.local):
     #: The objects that the call under way has sent.
     originals: Sequence[Any] = ()
+    #: Their addresses.
+    identities: Collection[int] = ()
 
 
 _call = _Call()
@@ -72,7 +74,7 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 class _Sender:
     def __init__(self, is_constant: bool) -> None:
         self.originals: list[Any] = []
-        self._places: dict[Any, str] = {}
+        self.places: dict[Any, str] = {}
         self._is_constant = is_constant
 
     def sent(self, value: Any, kind: Any = None) -> Any:
@@ -90,9 +92,9 @@ class _Sender:
         kind = _type_of(real)
         name = kind.name if kind else "dict" if isinstance(real, Mapping) else "list"
         identity = internals.address_of(real) if kind else id(real)
-        if identity in self._places:
-            return Sent(name, self._places[identity], None)
-        self._places[identity] = place = str(len(self.originals))
+        if identity in self.places:
+            return Sent(name, self.places[identity], None)
+        self.places[identity] = place = str(len(self.originals))
         self.originals.append(real)
         _types[name] = kind
         return Sent(name, place, self._contents(real, kind) if kind else ())
@@ -126,11 +128,12 @@ def called_with_data(call: Callable[..., Any], args: Any, kwargs: Mapping[str, A
     args, named = sender.sent(tuple(args)), {k: sender.sent(v) for k, v in kwargs.items()}
     if not sender.originals:
         return NotImplemented
-    before, _call.originals = _call.originals, sender.originals
+    before = _call.originals, _call.identities
+    _call.originals, _call.identities = sender.originals, sender.places
     try:
         result, changes = call(*args, **named)
     finally:
-        _call.originals = before
+        _call.originals, _call.identities = before
     for place, kind, contents in changes:
         real, kind = sender.originals[place], _types[kind]
         if isinstance(kind, types.ClassInstanceType):
@@ -227,6 +230,7 @@ def traced_with_objects(callees: Callees, function: Any, args: Any, kwargs: Any)
             _types[name := declaration.kind.name] = declaration.kind
             contents = declared.without(made) if type(declaration) is Typed else changed
             changes.append((place, name, contents))
+            state.session.has_cleanup = True
     return result, changes
 
 
@@ -254,10 +258,19 @@ def _constants() -> dict[int, tuple[Any, Any]]:
     return state.session.table(_constants, dict)
 
 
+def is_in_arguments(real: Any) -> bool:
+    """Whether the call under way has sent it, or an object that it holds."""
+    if not _call.identities:
+        return False
+    sender = _Sender(is_constant=True)
+    sender.sent(real)
+    return not sender.places.keys().isdisjoint(_call.identities)
+
+
 def as_constant(real: Any) -> Any:
     """What stands for one that is no argument. `function` guards its contents."""
     if id(real) not in _constants():
-        if state.is_compiling and any(real is argument for argument in _call.originals):
+        if state.is_compiling and is_in_arguments(real):
             raise StagingError(
                 f"This Numba `{type(real).__name__}` is an argument of the call too, and a change "
                 "to one would not show in the other. Reach it only through the argument."

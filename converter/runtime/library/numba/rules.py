@@ -54,6 +54,7 @@ _ON_ITEMS: dict[Operation, Callable[..., Any]] = {
 
 called_with_data, traced_with_objects = exchange.called_with_data, exchange.traced_with_objects
 leaving, uncompiled = exchange.leaving, exchange.uncompiled
+is_in_arguments = exchange.is_in_arguments
 
 
 def is_compiled(callee: object) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.backends.numpy_layer import Tensor
+from converter.runtime.core import checks
 from converter.runtime.library.numpy.checking import overflow, preconditions
 from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine, numbers, sized
@@ -233,10 +234,12 @@ def position_in(index: Operand, size: Any, axis: int) -> Any:
             if not outside.size:
                 return framework.constant(np.where(positions < 0, positions + size, positions))
             given = outside[0]
-        raise IndexError(f"index {given} is out of bounds for axis {axis} with size {size}")
+        raise checks.out_of_bounds(
+            f"index {given} is out of bounds for axis {axis} with size {size}"
+        )
     value = index.lowered(np.intp)
     of_size = f" with size {size}" if type(size) is int else ""
-    error = IndexError(f"an index is out of bounds for axis {axis}{of_size}")
+    error = checks.out_of_bounds(f"an index is out of bounds for axis {axis}{of_size}")
     if not dims.is_whole(size):
         size = framework.astype(framework.layer.imported(size), np.intp)
     elif index.weak:

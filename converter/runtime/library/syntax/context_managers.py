@@ -8,7 +8,7 @@ from typing import Any
 
 from converter.errors import StagingError, is_generated
 from converter.runtime.control import exceptions
-from converter.runtime.core import catching
+from converter.runtime.core import catching, checks
 from converter.runtime.core.catching import Catch
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import program_of
@@ -57,6 +57,7 @@ class _Converted:
 
     def __enter__(self) -> Any:
         entered, frame = self._call("__enter__"), sys._getframe(1)
+        self._opened.enter_context(checks.before_cleanup())
         # A generator may be suspended inside the `with`, and a catch cannot be.
         if catching.innermost_catch() and not frame.f_code.co_flags & catching.SUSPENDS:
             self._level = self._opened.enter_context(catching.level(frame, Catch(lambda _: False)))
