@@ -234,3 +234,18 @@ def test_a_size_or_an_argument_is_an_int_in_every_way():
     run = function(program, framework="jax")
     for size, n in (25, 250), (35, -350), (36, 2**60 + 12345):
         assert repr(run(np.ones(size), n)) == repr(program(np.ones(size), n))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x, n: np.zeros(3, [("a", int), ("v", float, len(x))]),
+        lambda x, n: np.ones(3, (float, n)),
+        lambda x, n: np.zeros(2, np.dtype([("v", "f4", n + 1)])),
+    ],
+)
+def test_a_size_in_a_dtype_is_a_shape(program):
+    run = function(program, framework="jax")
+    for size in 20, 21:
+        got, want = run(np.ones(size), size), program(np.ones(size), size)
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
