@@ -119,12 +119,10 @@ def record(
         # A refusal starts a search for those that are needed, and any failure a trace for one size.
         if not isinstance(failure, REFUSALS) and not sizes.region.variables:
             reach.make_constant(reach.optional)
-        # A check may fail first. A TypeError that is not from a `raise` may be a refusal.
-        is_late = (
-            has_written or has_checks
-            if is_raised
-            else has_written and not isinstance(failure, TypeError)
-        )
+        is_numpys = type(failure).__module__.startswith("numpy.")
+        may_be_refusal = isinstance(failure, TypeError) and not (is_raised or is_numpys)
+        # Python would make the writes, and a check might fail first.
+        is_late = has_written and not may_be_refusal or has_checks and is_raised
         raise failures.after_writes(failure) if is_late and reach.framework.host else failure
     if recording.may_overflow and not reach.feedback.may_overflow:
         if not reach.framework.backend.immutable_arrays and reach.framework.host is None:

@@ -32,7 +32,8 @@ def memory_order(strides: Sequence[int]) -> tuple[int, ...]:
 def arrangement_of(array: Any) -> Arrangement:
     shape, strides, flags = array.shape, array.strides, array.flags
     if flags.c_contiguous:
-        return Arrangement(tuple(range(len(shape))), (False,) * len(shape), flags.aligned)
+        is_aligned = flags.aligned or array.size < 2  # No vector is loaded from it.
+        return Arrangement(tuple(range(len(shape))), (False,) * len(shape), is_aligned)
     # The stride of an axis of size 1 means nothing, so that axis keeps its place.
     long = [axis for axis in memory_order(strides) if shape[axis] > 1]
     span, overlaps = array.itemsize, False

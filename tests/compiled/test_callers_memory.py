@@ -188,6 +188,11 @@ def with_a_type_error(x, k):
     raise TypeError
 
 
+def with_a_bad_cast(x, k):
+    x[0] = 9
+    x += 1j
+
+
 def after_a_check(x, k):
     math.sqrt(-k)
     raise NotImplementedError
@@ -232,7 +237,7 @@ def in_a_generator(x, k):
 @pytest.mark.parametrize(
     "program",
     [
-        *(with_a_type_error, after_a_check, in_finally, in_exit, in_a_generator),
+        *(with_a_type_error, with_a_bad_cast, after_a_check, in_finally, in_exit, in_a_generator),
         *(in_a_loop, in_rows, whole_arrays, in_the_raising_branch, into_one_item, after_a_swap),
         *(with_a_list, beside_a_library, whatever_the_values),
     ],
