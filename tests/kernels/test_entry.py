@@ -66,7 +66,7 @@ def test_the_entry_works_on_this_python_without_a_framework():
     def fail(code):
         raise KeyError(int(code))
 
-    kernel = SimpleNamespace(has_threads=False, has_checks=True, replaces={})
+    kernel = SimpleNamespace(has_threads=False, has_checks=True, replaces={}, inputs=[])
     kernel.loaded = lambda: machine.Library(KERNEL)
     real, one = Type((), np.dtype(float)), Type((1,), np.dtype(float))
     outputs = [real, Type((), np.dtype(np.int64)), one, Type((), np.dtype(np.int32))]
