@@ -154,7 +154,7 @@ def _run(
 ) -> Recording:
     session, feedback = state.session, reach.feedback
     session.capacity, session.reversed_guesses = feedback.capacity, feedback.reversed_guesses
-    session.most_bytes = feedback.most_bytes
+    session.most_bytes, session.is_hosted = feedback.most_bytes, reach.framework.host is not None
     session.most_tail_calls = growth.most_tail_calls() if reach.framework.host else None
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
     session.written_inputs = arrays.written_so_far

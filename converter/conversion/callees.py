@@ -28,7 +28,7 @@ from converter.runtime.core import failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import numba
-from converter.runtime.library.calling import framework_calls, registry
+from converter.runtime.library.calling import framework_calls, handed_numbers, registry
 from converter.runtime.library.calling.calls import Forwarded
 from converter.runtime.library.stdlib import introspection
 from converter.runtime.plain import PlainRuntime
@@ -146,11 +146,14 @@ class Callees:
             None,
             "converter",
         )
-        if issubclass(type(callee), type) or self.is_overloaded(callee) or is_watched:
-            return Forwarded(
-                runtime.staging if isinstance(runtime, PlainRuntime) else runtime, callee
+        if not (issubclass(type(callee), type) or self.is_overloaded(callee) or is_watched):
+            found, method = (
+                self._callable(callee, runtime),
+                callables.special_method(type(callee), "__call__"),
             )
-        return self._callable(callee, runtime)
+            if found is not callee or not any(map(handed_numbers.is_watched, (callee, method))):
+                return found
+        return Forwarded(runtime.staging if isinstance(runtime, PlainRuntime) else runtime, callee)
 
     def _callable(self, callee: Any, runtime: Runtime) -> Any:
         kind = type(callee)

@@ -65,6 +65,9 @@ def library_of_function(function: FunctionType) -> str | None:
 
 def library_of_class(kind: type) -> str | None:
     name = getattr(kind, "__module__", None)
+    if name == "builtins" and kind.__flags__ & HEAP_TYPE:
+        if FunctionType in map(type, vars(kind).values()):
+            return None  # `exec` has made it, in a namespace with no name.
     module = sys.modules.get(name) if isinstance(name, str) else None
     return library_of(name, getattr(module, "__file__", None))
 

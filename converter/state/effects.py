@@ -100,6 +100,11 @@ _REACH_OUTSIDE = frozenset("""
     pathlib posix shelve shutil smtplib socket ssl subprocess tarfile tempfile urllib wave xml
     zipfile
 """.split())  # fmt: skip
+#: Besides the pure packages, these keep what they are given, or pass it on.
+_ONLY_KEEP = frozenset("""
+    _abc _contextvars _queue _thread _weakref abc asyncio concurrent contextlib contextvars inspect
+    queue threading weakref
+""".split())  # fmt: skip
 _WRITING_MODE = re.compile(r"[rbt]*[wax+][rbt+]*(:\w+)?")
 #: With this many arguments, these are given the time and do not read it.
 _GIVEN_THE_TIME = {"localtime": 1, "gmtime": 1, "ctime": 1, "asctime": 1, "strftime": 2}
@@ -135,6 +140,15 @@ def described(callee: Any) -> Callee:
     stateful = _STATEFUL_IN_NUMPY if package in ("numpy", "scipy") else _STATEFUL_IN_FRAMEWORKS
     effect = _EFFECTS.get((package, "*")) if stateful.isdisjoint(parts) else None
     return Callee(name, receiver, effect or Effect.UNKNOWN)
+
+
+def takes_any_number(callee: Any) -> bool:
+    """Whether a library's callee keeps a traced number, stages it or fails. Others may show it."""
+    name, receiver, effect = described(callee)
+    module = getattr(callee, "__module__", None) or type(receiver).__module__
+    if isinstance(receiver, random.Random):
+        return name in ("choice", "choices", "sample", "shuffle")
+    return effect is Effect.PURE or module.partition(".")[0] in _ONLY_KEEP
 
 
 def is_new_each_time(callee: Callee, arguments: Sequence[object]) -> bool:

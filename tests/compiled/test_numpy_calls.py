@@ -1,8 +1,15 @@
 """`function(framework=...)`: NumPy in, NumPy out, against the same function on NumPy."""
 
 import collections
+import copy
 import dataclasses
+import functools
+import io
+import itertools
+import json
 import logging
+import pprint
+import string
 import subprocess
 import sys
 import types
@@ -348,3 +355,95 @@ def test_a_dict_that_has_outgrown_its_capacity_can_be_searched():
         return len(seen)
 
     assert function(counted, framework="jax")(np.arange(512) * 7 % 1009, 500) == 501
+
+
+NO_SOURCE = {}
+exec(
+    """
+def divided(a, b): return a // b
+def scaled(x, a): return x * a
+def pushed(items): items.append(isinstance(items[0], int))
+class Ratio:
+    top = 1
+    def __call__(self, b): return self.top // b
+    __floordiv__ = __getitem__ = __call__
+    def __repr__(self): return f"Ratio({self.top})"
+    inverse = property(lambda self: 1 // self.top)
+""",
+    NO_SOURCE,
+)
+divided, scaled, pushed, Ratio = map(NO_SOURCE.get, ["divided", "scaled", "pushed", "Ratio"])
+
+
+def ratio_of(top):
+    ratio = Ratio()
+    ratio.top = top
+    return ratio
+
+
+def after_push(n):
+    pushed(items := [n])
+    return items
+
+
+def printed(n):
+    pprint.pprint([n], buffer := io.StringIO())
+    return buffer.getvalue()
+
+
+SHOWN = {
+    "a template": lambda n: string.Template("$a").substitute(a=n),
+    "a list": lambda n: json.dumps([n], default=str),
+    "an attribute": lambda n: json.dumps(types.SimpleNamespace(a=n).__dict__, default=str),
+    "text": lambda n: json.dumps([f"{n}"], default=str),
+    "a buffer": printed,
+    "a field": lambda n: f"{types.SimpleNamespace(a=n)!r:.14}",
+    "percent": lambda n: "%s" % types.SimpleNamespace(a=n),  # noqa: UP031
+    "a mapping": lambda n: "{a}".format_map({"a": n}),
+    "a method": lambda n: [n].__repr__(),
+    "a method with no source": lambda n: repr(ratio_of(n)),
+    "a list that is written": after_push,
+}
+
+
+@pytest.mark.parametrize("name", SHOWN)
+def test_unconverted_code_sees_the_number_itself(jit, name):
+    show = SHOWN[name]
+    of_size, of_argument = jit(lambda x: show(len(x))), jit(lambda n: show(n))
+    for n in (20, 21):
+        assert of_size(np.ones(n)) == of_argument(n) == show(n)
+    with pytest.raises(StagingError):
+        jit(lambda x: show(int(x[0])))(np.ones(3))
+
+
+def test_unconverted_code_makes_no_text_of_a_stand_in(jit):
+    with pytest.raises(StagingError, match="makes text of a traced value"):
+        jit(lambda x: json.dumps([x.sum()], default=str))(np.ones(3))
+
+
+DIVISIONS = {
+    "a call": lambda a, b: divided(a, b),
+    "map": lambda a, b: list(map(divided, [a], [b]))[0],
+    "reduce": lambda a, b: functools.reduce(divided, [a, b]),
+    "accumulate": lambda a, b: list(itertools.accumulate([a, b], divided))[1],
+    "an operator": lambda a, b: ratio_of(a) // b,
+    "an item": lambda a, b: ratio_of(a)[b],
+    "an object": lambda a, b: ratio_of(a)(b),
+    "a property": lambda a, b: ratio_of(b).inverse,
+    "a copy": lambda a, b: copy.copy(a) // copy.deepcopy([b])[0],
+}
+
+
+@pytest.mark.parametrize("name", DIVISIONS)
+def test_unconverted_code_has_pythons_arithmetic(jit, name):
+    plain, compiled = DIVISIONS[name], jit(DIVISIONS[name])
+    assert repr(compiled(7, 2)) == repr(plain(7, 2))
+    with pytest.raises(ZeroDivisionError):
+        compiled(1, 0)
+
+
+def test_unconverted_code_takes_traced_arrays_and_numpy_scalars(jit):
+    compiled = jit(lambda x, a: scaled(x, np.float64(a)) + scaled(x, x[0]))
+    for n in (20, 21):
+        assert_array_equal(compiled(np.ones(n), n / 2), np.full(n, n / 2 + 1))
+    assert compiled.trace_count == 1

@@ -47,6 +47,8 @@ class Session:
     room: Callable[[int], Any] = int
     #: The only lines at which that capacity may serve as the size of a new array. None is all.
     growing_sizes: frozenset[Location | None] | None = None
+    #: `function` has `framework=`, so the code was written for NumPy's arrays and Python's numbers.
+    is_hosted: bool = False
     #: The numbers that `function` has traced, though it knows their values.
     number_arguments: NumberArguments | None = None
     #: By position: what the NumPy inputs of a `function` now hold, if they have been written.

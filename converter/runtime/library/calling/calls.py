@@ -24,7 +24,7 @@ from converter.runtime.core import failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import numpy
-from converter.runtime.library.calling import in_rolled_loops, registry
+from converter.runtime.library.calling import handed_numbers, in_rolled_loops, registry
 from converter.runtime.library.stdlib import world
 from converter.runtime.library.syntax import (
     attributes,
@@ -194,6 +194,8 @@ def _run(
     arguments = state.session.number_arguments
     try:
         box = [sized.for_user(treat(runtime, callee, target, args, kwargs))]
+        if type(box[0]) is str and treat is not _by_other_code:
+            handed_numbers.checked(box[0], [callee, *args, *kwargs.values()])
     except Exception as error:
         failures.blame(error, f"`{_name_of(callee)}`")
         if arguments is None:
@@ -439,8 +441,10 @@ def _by_other_code(
             iteration.will_advance(runtime, value)
         if state.session.has_staged and (rules := numpy.rules_in_force()):
             rules.require_current_for(callee, _name_of(callee), given)
+        args, kwargs = handed_numbers.plain_for(callee, _name_of(callee), args, kwargs)
         with _watching(runtime, callee, given):
-            return world.call(runtime, callee, target, args, kwargs)
+            result = world.call(runtime, callee, target, args, kwargs)
+        return handed_numbers.checked(result, [callee, *given])
 
     return _with_known(run, args, kwargs)
 

@@ -10,17 +10,23 @@ from converter.backends.protocol import Backend
 from converter.python import origins
 from converter.python.callables import special_method
 from converter.runtime.core.context import Runtime
+from converter.runtime.library.calling import handed_numbers
 
 
 def is_users(runtime: Runtime, kind: type, name: str) -> bool:
-    """Whether the class has this method, in Python that we convert."""
+    """Whether the class has this method, in Python that we convert or watch."""
     if not kind.__flags__ & origins.HEAP_TYPE:
         return False
     method = special_method(kind, name)
     if type(method) is not FunctionType or issubclass(kind, Backend):
         return False
     is_owned = any(backend.owns(kind) for backend in runtime.backends.all())
-    return not is_owned and runtime.callees.converts(method, runtime)
+    return not is_owned and is_followed(runtime, method)
+
+
+def is_followed(runtime: Runtime, function: object) -> bool:
+    """Whether the runtime must make the call of it that Python would make unseen."""
+    return runtime.callees.converts(function, runtime) or handed_numbers.is_watched(function)
 
 
 def bound(runtime: Runtime, value: Any, name: str) -> Callable[..., Any] | None:

@@ -21,6 +21,7 @@ from converter.runtime.values import dict_orders, kinds
 from converter.runtime.values.growing import containers
 from converter.runtime.values.growing.containers import Growing
 from converter.runtime.values.growing.stores import Store
+from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
 
@@ -116,6 +117,8 @@ def _copy(function: Callable[[Any], Any], runtime: Runtime, /, *args: Any) -> An
         for key, value in copied.items() if function is copy.deepcopy else ():
             copied[key] = runtime.call(function)(value)
         return copied
+    if len(args) == 1 and numbers.python_type(args[0]):
+        return args[0]
     return function(args[0]) if len(args) == 1 and isinstance(args[0], Growing) else NotImplemented
 
 

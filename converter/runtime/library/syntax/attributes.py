@@ -140,12 +140,12 @@ def _getter(runtime: Runtime, owner: Any, name: str) -> Callable[[], Any] | None
     if member is None or kind is FunctionType:
         return None
     if special_method(kind, "__get__") is property.__get__:
-        is_users = runtime.callees.converts(member.fget, runtime)
+        is_users = special_methods.is_followed(runtime, member.fget)
         return (lambda: runtime.call(member.fget)(instance)) if is_users else None
     is_hidden = special_method(kind, "__set__") is None and name in (namespace_of(instance) or ())
     if is_hidden:
         return None
-    if kind is functools.cached_property and runtime.callees.converts(member.func, runtime):
+    if kind is functools.cached_property and special_methods.is_followed(runtime, member.func):
         return functools.partial(_cache, runtime, member, instance)
     method = special_methods.converted(runtime, member, "__get__")
     return method and functools.partial(method, instance, type(instance))
@@ -182,7 +182,7 @@ def write_past_method(runtime: Runtime, writer: Any, owner: Any, name: str, *val
     """`writer(owner, name, *value)`, for a library's `__setattr__` or `__delattr__`."""
     member = special_method(type(owner), name)
     if isinstance(member, property) and (accessor := member.fset if value else member.fdel):
-        if runtime.callees.converts(accessor, runtime):
+        if special_methods.is_followed(runtime, accessor):
             runtime.call(accessor)(owner, *value)
             return
     if method := special_methods.converted(runtime, member, "__set__" if value else "__delete__"):

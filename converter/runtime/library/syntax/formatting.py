@@ -18,7 +18,7 @@ from converter.python.callables import special_method
 from converter.runtime.control.branching import splitting
 from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
-from converter.runtime.library.calling import registry, special_methods
+from converter.runtime.library.calling import handed_numbers, registry, special_methods
 from converter.runtime.library.stdlib import output
 from converter.runtime.library.syntax import iteration
 from converter.runtime.values import kinds, packed, text
@@ -48,7 +48,9 @@ def field(runtime: Runtime, value: Any, spec: Any = "", conversion: str = "") ->
         return _as_text(runtime, value, f"{{{conversion}:{spec}}}")
     shown = _shown(runtime, value, spec, conversion)
     if shown is None:
-        return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
+        whole = _CONVERSIONS[conversion](value) if conversion else format(value, spec)
+        handed_numbers.checked(whole, [value])
+        return format(whole, spec) if conversion else whole
     return field(runtime, shown, spec) if conversion else shown
 
 
@@ -174,7 +176,7 @@ def _percent(runtime: Runtime, operation: Any, *operands: Any) -> Any:
 def percent(runtime: Runtime, template: str, given: Any) -> Any:
     """`template % given`."""
     if not holds_traced(runtime, given):
-        return template % given
+        return handed_numbers.checked(template % given, [given])
     values = iter(given if type(given) is tuple else [given])
     pieces, end = list[Any](), 0
     for found in _OLD_FIELD.finditer(template):

@@ -12,7 +12,7 @@ from converter.runtime.control.branching import splitting
 from converter.runtime.core import conditions, failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
-from converter.runtime.library.calling import registry, special_methods
+from converter.runtime.library.calling import handed_numbers, registry, special_methods
 from converter.runtime.values import kinds
 from converter.runtime.values.merging import copies, picking
 from converter.runtime.values.number import numbers, sized
@@ -119,6 +119,8 @@ def _by_protocol(runtime: Runtime, operation: Operation, operands: tuple[Any, ..
         _will_update(runtime, first)
         return operation(first, last)
     result = operation(*operands)
+    if type(result) is str:
+        return handed_numbers.checked(result, operands)
     return log.made(result) if type(result) in references.CONTAINERS else result
 
 
