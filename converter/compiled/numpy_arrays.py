@@ -62,7 +62,7 @@ class NumpyArrays(Arrays):
         return self._lending.stand_ins
 
     def changed_lists(self) -> Sequence[tuple[Node, Any]]:
-        return self._lending.changed_lists(self._where)
+        return self._lending.changed_lists()
 
     def exported(self, staged: Any) -> Any:
         return lists.exported(staged)

@@ -24,6 +24,7 @@ from converter.python.names import is_library
 from converter.runtime.library import numba
 from converter.runtime.values import kinds, packed
 from converter.runtime.values.merging import picking
+from converter.runtime.values.number.numbers import python_type
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.partial_dicts import PartialDict
 from converter.state import places, rebuilding
@@ -176,7 +177,9 @@ class Outcome:
         backend = self._constant(self._framework.backend)
         value = value.delivered() if isinstance(value, PartialDict) else value
         if type(value) is OneOf:
-            if (whole := picking.collapsed(value)) is not value:
+            # As one value, numbers of several types would all have the widest.
+            are_numbers = self._framework.host and all(map(_is_number, value.alternatives.values()))
+            if not are_numbers and (whole := picking.collapsed(value)) is not value:
                 return self._expression(whole)
             tag, label = self._arrays.output(value.tag), self._constant(value.label)
             alternatives = self._dict(value.alternatives)
@@ -228,6 +231,11 @@ class Outcome:
 
 def _is_traced(backend: Backend, value: object) -> bool:
     return backend.owns(type(value)) and backend.is_traced(value)
+
+
+def _is_number(value: object) -> bool:
+    is_numpys = kinds.is_staged(value) and vars(type(value)).get("is_scalar")
+    return bool(is_numpys or python_type(value))
 
 
 def _chosen(backend: Backend, tag: Any, alternatives: dict[int, Any], label: str) -> Any:

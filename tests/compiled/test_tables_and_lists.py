@@ -140,3 +140,58 @@ def test_a_memoryview_of_a_table_is_read_on_each_call():
     read = jit(lambda x: x + view[3])
     for table[3] in 1, 2, 2, 3:
         assert read(1.0) == 1 + table[3]
+
+
+def with_a_large_int(values):
+    values[0] = 2**60 + 1
+    return values[0], values[0] - 2**60 == 1, values[1]
+
+
+def clamped(values):
+    for i in range(len(values)):
+        if values[i] < 0:
+            values[i] = 0
+    return np.array(values).tolist()
+
+
+def with_others(values):
+    values[1], values[2], values[3] = True, np.float64(0.5), None
+    values.extend([1, 2.5])
+    return values[1], values[2], values[4], [0] * 2 + values
+
+
+def reordered(values):
+    values[0], values[3] = 2**60 + 1, 0.5
+    for i in range(len(values) - 1):
+        if values[i] > values[i + 1]:
+            values[i], values[i + 1] = values[i + 1], values[i]
+    return sorted(values)
+
+
+@pytest.mark.parametrize("plain", [with_a_large_int, clamped, with_others, reordered])
+@pytest.mark.parametrize("kind", [float, int])
+def test_each_number_in_a_list_keeps_its_type(plain, kind):
+    compiled = jit(plain)
+    for start in (3, 4):
+        ours, theirs = ([kind((7 * i + start) % 11 - 5) for i in range(20)] for _ in range(2))
+        assert repr(compiled(ours)) == repr(plain(theirs)) and repr(ours) == repr(theirs)
+    assert compiled.trace_count == 1
+
+
+def test_each_field_in_a_list_keeps_its_type():
+    def swapped(points):
+        points[1] = points[1][::-1]
+        return points[1], points[2]
+
+    ours, theirs = ([(i / 2, i) for i in range(12)] for _ in range(2))
+    assert repr(jit(swapped)(ours)) == repr(swapped(theirs)) and repr(ours) == repr(theirs)
+
+
+def test_a_constant_int_does_not_lose_digits_in_a_grown_list():
+    def last(x):
+        kept = [float(value) for value in x if value > 0]
+        kept.append(2**60 + 1)
+        return kept[-1] - 2**60
+
+    with pytest.raises(OverflowError):
+        jit(last)(np.ones(20))

@@ -10,9 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from converter.compiled.hosted import lists
 from converter.compiled.reach import Reach
-from converter.errors import Location
 from converter.guards.paths import Node
 from converter.python.names import any_names_in
 from converter.runtime.core.session import state
@@ -41,11 +39,8 @@ class Lending:
     def changed(self) -> list[Node]:
         return [n for n, store in self._stores.items() if self.stand_ins[n].store is not store]
 
-    def changed_lists(self, where: Location | None) -> list[tuple[Node, Growing]]:
-        changed = self.changed()
-        for node in changed:
-            lists.require_same_types(node, self._stores[node], self.stand_ins[node].store, where)
-        return [(node, self.stand_ins[node]) for node in changed]
+    def changed_lists(self) -> list[tuple[Node, Growing]]:
+        return [(node, self.stand_ins[node]) for node in self.changed()]
 
 
 def _read_unseen(reach: Reach) -> list[Node]:

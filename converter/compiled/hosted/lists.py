@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.backends.protocol import Backend
-from converter.errors import Location, StagingError
 from converter.guards.framework import is_numpy_number
 from converter.guards.paths import Fact, Node
 from converter.runtime.library.containers import cells
@@ -66,7 +65,8 @@ class ListPacking:
             raise TypeError from None
 
     def stand_in(self, backend: Backend, node: Node, columns: Sequence[Any]) -> Growing:
-        layout, length = items.Encoder(backend).row(_example(self.item)).layout, columns[0].shape[0]
+        layout = items.Encoder(backend).row(_example(self.item)).layout.exact()
+        length = columns[0].shape[0]
         arrays = tuple(column.exported() for column in columns)
         made: Growing = cells.new_list(
             Store(backend, layout, arrays, sized.for_user(length), Extent(length, object()), length)
@@ -80,12 +80,6 @@ def exported(staged: Any) -> Any:
         if type(length := staged.store.length) is int and length >= _SHORTEST_ARGUMENT:
             return results.packed(staged.store, staged.model)
     return staged.exported()
-
-
-def require_same_types(node: Node, before: Store, now: Store, where: Location | None) -> None:
-    """A column has one type, so a float among ints would change the items that were not written."""
-    if now.layout != before.layout:
-        raise StagingError(f"This function puts items of another type in `{node.label}`.", where)
 
 
 def _type_of(item: Any, depth: int = 3) -> ItemType | None:

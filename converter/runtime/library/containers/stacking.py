@@ -21,7 +21,7 @@ def _as_array(backend: Backend, row: Row, lead: tuple[Any, ...]) -> Any:
     """Items that are numbers, arrays, or sequences of those with one length. Otherwise None."""
     (form, *others) = row.layout.forms
     if others:
-        return None
+        return _of_numbers(backend, row)
     if isinstance(form, Leaf):
         return row.arrays[0]
     if isinstance(form, Nested) and form.key is list and form.fixed == form.room:
@@ -40,6 +40,20 @@ def _as_array(backend: Backend, row: Row, lead: tuple[Any, ...]) -> Any:
     whole = functools.reduce(backend.promote, types)
     joined = backend.stack([backend.cast(part, whole) for part in parts])
     return backend.apply("moveaxis", joined, 0, len(lead))
+
+
+def _of_numbers(backend: Backend, row: Row) -> Any:
+    """For numbers whose types have been kept apart. None for any other items."""
+    layout = row.layout
+    are_scalars = all(isinstance(form, Leaf) and form.kind.shape == () for form in layout.forms)
+    if not (are_scalars and layout.is_exact):
+        return None
+    tag, *parts = row.arrays
+    whole = functools.reduce(backend.promote, map(backend.type_of, parts))
+    array, *others = (backend.cast(part, whole) for part in parts)
+    for code, other in zip(layout.codes[1:], others, strict=True):
+        array = backend.apply("where", tag == code, other, array)
+    return array
 
 
 def stacked(store: Store) -> Any:

@@ -148,8 +148,9 @@ class Growing(Staged):
         if is_original:
             encoder = items.Encoder(self.backend, self.copies_original, current_unchecked)
         contents = container.items() if isinstance(container, dict) else container
+        own = [self.contents.layout] if isinstance(self.contents, Store) else []
         with ties.as_they_were() if is_original else contextlib.nullcontext():
-            return encoder.store(type(container), list(contents))
+            return encoder.store(type(container), list(contents), [x for x in own if x.is_exact])
 
     def row_of(self, item: Any) -> Row:
         return items.Encoder(self.backend, self._copies).row(item)

@@ -87,14 +87,19 @@ class Encoder:
     current: Callable[[Any], Any] = kinds.current
     _depth: int = 0
 
-    def store(self, kind: type, contents: Iterable[Any]) -> Store:
-        """For a concrete container of this type, given its items, or a dict's pairs."""
+    def store(
+        self, kind: type, contents: Iterable[Any], beside: Sequence[ItemLayout] = ()
+    ) -> Store:
+        """For a concrete container of this type, given its items, or a dict's pairs.
+
+        `beside` has the layouts of the items that these will join.
+        """
         if issubclass(kind, dict | set | frozenset):
             pairs = contents if issubclass(kind, dict) else ((key, None) for key in contents)
             return search_trees.of(self.backend, [(self.row(k), self.row(v)) for k, v in pairs])
         contents = list(contents)
         count = next((n for n, item in enumerate(contents) if type(item) is Masked), len(contents))
-        store = Store.of(self.backend, [*map(self.row, contents[:count])])
+        store = Store.of(self.backend, [*map(self.row, contents[:count])], beside)
         rest = [
             (m.value, m.is_present) if type(m) is Masked else (m, True) for m in contents[count:]
         ]
@@ -139,6 +144,9 @@ class Encoder:
     def _choice(self, choice: OneOf) -> Row:
         backend = self.backend
         rows = {tag: self.row(value) for tag, value in choice.alternatives.items()}
+        for tag, row in rows.items():
+            if row.layout.apart().codes == (tag,):  # It was read from a list that keeps it apart.
+                rows[tag] = Row(row.layout.apart(), row.arrays)
         layout = layouts.common(backend, (row.layout for row in rows.values()))
         own = layout.kinds(backend)
 

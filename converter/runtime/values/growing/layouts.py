@@ -20,6 +20,7 @@ from converter.errors import StagingError
 from converter.python.origins import HEAP_TYPE
 from converter.runtime.core import checks
 from converter.runtime.core.capacity import CapacityExceeded
+from converter.runtime.core.session import state
 from converter.runtime.values import widened
 from converter.runtime.values.growing import columns
 from converter.runtime.values.growing.columns import Shape
@@ -77,24 +78,38 @@ class Constant(Form):
 class Leaf(Form):
     kind: ArrayType
     meaning: Meaning
+    #: The caller's own numbers have this form, so one of another type must take a form of its own.
+    is_exact: bool = False
+
+    def differs_from(self, other: Leaf) -> bool:
+        if state.session.is_numba and self.is_exact and self.kind.dtype == "float64":
+            return other.meaning > self.meaning or "complex" in other.kind.dtype  # Numba casts it.
+        return (self.kind.dtype, self.meaning) != (other.kind.dtype, other.meaning)
 
     def kinds(self, backend: Backend) -> list[ArrayType]:
         return [self.kind]
 
     def common(self, backend: Backend, other: Leaf) -> Form:
+        exact, rest = (self, other) if self.is_exact else (other, self)
+        if exact.is_exact and exact.differs_from(rest):
+            raise StagingError("This mixes numbers of several types in a long list.")
         shape = self.kind.shape
         if shape != other.kind.shape:
             pairs = zip(shape or (), other.kind.shape or (), strict=True)
             shape = tuple(size if size == twin else None for size, twin in pairs)
         kinds = [dataclasses.replace(leaf.kind, shape=shape) for leaf in (self, other)]
-        return Leaf(self.key, backend.promote(*kinds), max(self.meaning, other.meaning))
+        meaning = max(self.meaning, other.meaning)
+        return Leaf(self.key, backend.promote(*kinds), meaning, exact.is_exact)
 
     def conformed(self, backend: Backend, old: Any, arrays: list[Any], lead: Shape) -> list[Any]:
         column = columns.converted(backend, arrays[0], self.kind, lead)
         if self.kind.dtype == "float64" and old.kind.dtype == "int64" and not lead:
             is_python = numbers.python_type(arrays[0]) is int
             span = ranges.of(backend, arrays[0]) if is_python else (0, 2**63)
-            if not columns.is_on_host(column) and max(map(abs, span)) > 2**53:
+            if columns.is_on_host(column):
+                if type(column) is int and float(column) != column:
+                    widened.require_exact(backend, backend.cast(float(column), self.kind), True)
+            elif max(map(abs, span)) > 2**53:
                 widened.require_exact(backend, column, True)
         return [column]
 
@@ -212,6 +227,10 @@ class ItemLayout:
     def common(self, backend: Backend, other: ItemLayout) -> ItemLayout:
         if self == other:
             return self
+        if self._must_leave(other):
+            other = other.apart()
+        elif other._must_leave(self):
+            return self.apart().common(backend, other)
         forms = dict(zip(self.codes, self.forms, strict=True))
         for code, form in zip(other.codes, other.forms, strict=True):
             forms[code] = forms[code].common(backend, form) if code in forms else form
@@ -222,6 +241,37 @@ class ItemLayout:
             )
         codes = sorted(forms)
         return ItemLayout(tuple(forms[code] for code in codes), tuple(codes))
+
+    def exact(self) -> ItemLayout:
+        """For numbers, and tuples of them, that no other item may widen."""
+        (form,) = self.forms
+        if isinstance(form, Record):
+            fields = tuple(layout.exact() for layout in form.fields)
+            return ItemLayout.of(dataclasses.replace(form, fields=fields))
+        assert isinstance(form, Leaf)
+        return ItemLayout.of(dataclasses.replace(form, is_exact=True))
+
+    @property
+    def is_exact(self) -> bool:
+        fields = (field for f in self.forms if isinstance(f, Record) for field in f.fields)
+        return any(isinstance(f, Leaf) and f.is_exact for f in self.forms) or any(
+            field.is_exact for field in fields
+        )
+
+    def apart(self) -> ItemLayout:
+        """A lone number's, under a key that no other type of number has. Any other stays."""
+        form = self.forms[0] if len(self.forms) == 1 else None
+        if not isinstance(form, Leaf) or form.kind.shape != ():
+            return self
+        key = "number", form.kind.dtype, int(form.meaning)
+        return ItemLayout.of(dataclasses.replace(form, key=key))
+
+    def _must_leave(self, other: ItemLayout) -> bool:
+        """Whether `other` is a number that would widen an exact form of this one, or be widened."""
+        if len(other.forms) != 1 or not isinstance(new := other.forms[0], Leaf):
+            return False
+        own = (form for form in self.forms if isinstance(form, Leaf) and form.key == new.key)
+        return any(form.is_exact and form.differs_from(new) for form in own)
 
     def split(self, backend: Backend, arrays: Sequence[Any]) -> tuple[Any, list[list[Any]]]:
         """The tag, or None if there is no need of one, and the arrays of each form."""
@@ -234,6 +284,8 @@ class ItemLayout:
         old = row.layout
         if old == self:
             return list(row.arrays)
+        if len(self.forms) > 1 and set(old.apart().codes) <= set(self.codes):
+            old = old.apart()
         tag, parts = old.split(backend, row.arrays)
         known = {
             code: (form, own) for code, form, own in zip(old.codes, old.forms, parts, strict=True)

@@ -45,8 +45,8 @@ class Store(Record):
     carried: object = None
 
     @staticmethod
-    def of(backend: Backend, rows: Sequence[Row]) -> Store:
-        layout, count = layouts.common(backend, (row.layout for row in rows)), len(rows)
+    def of(backend: Backend, rows: Sequence[Row], beside: Sequence[ItemLayout] = ()) -> Store:
+        layout, count = layouts.common(backend, (*beside, *(row.layout for row in rows))), len(rows)
         if needs_lists(backend, layout):
             store = Store(backend, layout, (), 0, Extent(0, object()), 0).fitted(layout, None)
             return functools.reduce(Store.pushed, rows, store)
