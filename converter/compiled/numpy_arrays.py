@@ -129,6 +129,12 @@ class NumpyArrays(Arrays):
             reason = source.constant(f"`{node.label}` is another array")
             same = f"{source.constant(weakref.ref(node.value))}()"
             source.lines.append(f"if values[{node.index}] is not {same}: return {reason}")
+        for at, array in self._inputs.items():
+            if array.buffer.is_base_read and isinstance(reach.inputs[at].value, np.ndarray):
+                node, has_base = reach.inputs[at], array.buffer.has_base
+                reason = f"`{node.label}` {'owns its data' if has_base else 'is a view'}"
+                test = f"(values[{node.index}].base is None) is {has_base}"
+                source.lines.append(f"if {test}: return {source.constant(reason)}")
         pandas.add_tests(source, self.lent())
         arrays = [node for node in reach.inputs if isinstance(node.value, np.ndarray)]
         arrays += [node for node, _ in reach.walk.constants]

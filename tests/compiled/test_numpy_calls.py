@@ -447,3 +447,12 @@ def test_unconverted_code_takes_traced_arrays_and_numpy_scalars(jit):
     for n in (20, 21):
         assert_array_equal(compiled(np.ones(n), n / 2), np.full(n, n / 2 + 1))
     assert compiled.trace_count == 1
+
+
+def test_equal_small_ints_are_one_object(jit):
+    def same(n, other, x):
+        three = 3
+        return n is three, n is not other, len(x) is n, n is None, n is True
+
+    for n in (1, 3, 20):
+        assert jit(same)(n, 3, np.ones(20)) == same(n, 3, np.ones(20))

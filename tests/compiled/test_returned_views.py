@@ -142,3 +142,26 @@ def test_many_written_views_are_tested_for_overlap(on_jax):
         compiled([memory[start : start + 2] for start in starts])
         assert memory.sum() == 28
     assert ["uncompiled" in reason for reason in compiled.retraces] == [True]
+
+
+def test_an_argument_owns_its_data_if_the_callers_does(on_jax):
+    def owners(x):
+        return x.flags.owndata, x[1:].flags["O"], (x + 1).flags.owndata
+
+    compiled, whole = function(owners, framework="jax"), np.ones(20)
+    for x in 3 * [whole] + 3 * [whole[:]] + [whole, np.frombuffer(bytearray(160))]:
+        assert compiled(x) == owners(x)
+
+
+def test_a_base_is_right_or_refused(on_jax):
+    def bases(x):
+        return x.base is None, x[1:].base is x, x.copy().base
+
+    compiled, whole = function(bases, framework="jax"), np.ones(20)
+    for _ in range(3):
+        assert compiled(whole) == bases(whole)
+    with pytest.raises(StagingError, match="outside the compiled function"):
+        compiled(whole[:])
+    chosen = function(lambda x: (x[::-1] if x[0] > 0 else x + 1).base is None, framework="jax")
+    with pytest.raises(StagingError, match="owns its data"):
+        chosen(whole)

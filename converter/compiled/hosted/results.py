@@ -94,7 +94,7 @@ class Results:
             if root.shape[len(root.shape) - len(leaf.shape) :] == leaf.shape:
                 self._fields.setdefault(root, (whole, records.type, leaf))
         names = tuple_of(self.name(column) for _, column in pairs)
-        is_whole = all(column.base is None for _, column in pairs)
+        is_whole = all(column.parent is None for _, column in pairs)
         candidates = tuple_of([whole, *known] if is_whole else [])
         given = f"{self._constant(records.type)}, {names}, {candidates}"
         return f"{self._constant(structured.assembled)}({given})"
@@ -147,10 +147,10 @@ class Results:
                 contents = _window(real, real.shape, *array.layout[:3]).copy("K")
                 return f"{self._constant(contents)}.copy('K')"
         if not order:
-            return self._output(array.value, array.base is None)
+            return self._output(array.value, array.parent is None)
         items = self._output(array.framework.transpose(array.value, order), False)
         view = f"{items}.transpose({inverse(order)})"
-        return f"{view}.copy('K')" if array.base is None else view
+        return f"{view}.copy('K')" if array.parent is None else view
 
     def _output(self, value: Any, must_own: bool) -> str:
         backend = self._arrays.backend
@@ -169,7 +169,7 @@ class Results:
     ) -> None:
         """A new array, but on the paths where it is one that has its memory already."""
         whole = NumpyArray(root, root.whole)
-        own = next((array for array in arrays if array.base is None), whole)
+        own = next((array for array in arrays if array.parent is None), whole)
         order = () if own.layout is None or own.buffer is not root else tuple(own.order)
         if order and own.layout and own.layout.transposed(order).shape != root.shape:
             order = ()
@@ -206,7 +206,7 @@ class Results:
 
     def _view(self, array: NumpyArray) -> str:
         view = self._part(array.buffer, array.layout)
-        if array.base is not None:
+        if array.parent is not None:
             return view
         memory = self._memories[array.buffer.root]
         if array.is_whole and memory.items == memory.itself and array.buffer not in self._callers:

@@ -31,7 +31,7 @@ def _along(array: NumpyArray, axis: int | None) -> tuple[NumpyArray, int]:
 def _into(out: Any, result: NumpyValue) -> Any:
     if out is not None:
         return ufuncs.into(result.framework, out, result.value)
-    if type(result) is NumpyArray and (result.base is not None or result.order):
+    if type(result) is NumpyArray and (result.parent is not None or result.order):
         return views.dense_copy(result, "C")
     return result
 

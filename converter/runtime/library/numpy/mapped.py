@@ -178,7 +178,8 @@ def _like(framework: Framework, result: Any, model: Any) -> Any:
     if not is_static(operand.shape) and operand.dtype == model.dtype:
         return result
     if isinstance(result, NumpyArray | np.ndarray) and operand.dtype == model.dtype:
-        if not model.flags.forc and result.base is not None:  # NumPy's is a slice too.
+        base = result.parent if isinstance(result, NumpyArray) else result.base
+        if not model.flags.forc and base is not None:  # NumPy's is a slice too.
             return result
     return NumpyArray.holding(framework, operand.lowered(model.dtype), order)
 

@@ -87,12 +87,16 @@ class Flags:
             self.c_contiguous = self.contiguous = layout is None or layout.is_contiguous
             is_line = sum(not dims.is_whole(size) or size != 1 for size in array.shape) < 2
             self.f_contiguous = self.fortran = layout.is_f_contiguous if layout else is_line
-        self.owndata, self.aligned = array.base is None, True
+        self.aligned = True
 
     def __getattr__(self, name: str) -> Any:
         if name in ("c_contiguous", "contiguous", "f_contiguous", "fortran"):
             traced_order.require_known(self._array, f"`flags.{name}`")
         raise AttributeError(name)
+
+    @property
+    def owndata(self) -> bool:
+        return self._array.parent is None and not _has_base(self._array)
 
     @property
     def writeable(self) -> Any:
@@ -110,6 +114,28 @@ class Flags:
     def __getitem__(self, key: str) -> Any:
         short = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "O": "owndata"}
         return getattr(self, short.get(key, key.lower()))
+
+
+def _has_base(array: NumpyArray) -> bool:
+    """For an array that is no view of another in the trace."""
+    root = array.buffer.root
+    if root.has_base is None:
+        raise StagingError(
+            "Whether this array owns its data depends on a traced test or loop. Ask before that, "
+            "or make a `.copy()` on every path."
+        )
+    root.is_base_read = True
+    return root.has_base
+
+
+def _base(array: NumpyArray) -> NumpyArray | None:
+    if _has_base(array if array.parent is None else array.parent):
+        raise StagingError(
+            "The `.base` of this array is outside the compiled function. Pass it as an argument, "
+            "or test `.flags.owndata`."
+        )
+    parent: NumpyArray | None = array.parent
+    return parent
 
 
 def _array(value: Any) -> NumpyArray:
@@ -278,7 +304,7 @@ class ScalarMethods:
 
 class ArrayMethods:
     __hash__ = None  # type: ignore[assignment]
-    strides = property(traced_order.strides)
+    strides, base = property(traced_order.strides), property(_base)
 
     def _set_shape(self: Any, shape: Any) -> None:
         view = views.reshape(self.framework, self, shape)

@@ -245,6 +245,10 @@ def is_(runtime: Runtime, first: Any, second: Any) -> Any:
         return picking.mapped(first, lambda one: is_(runtime, one, second))
     if type(second) is bool and (backend := runtime.backends.tracer(first)):
         return numbers.is_constant(backend, first, second)
+    if {numbers.python_type(value) or type(value) for value in (first, second)} == {int}:
+        if any(map(numbers.python_type, (first, second))):
+            # Equal small ints are one object, and Python leaves it open whether others are.
+            return operate(runtime, operator.eq, first, second)
     if second is not None:
         copies.require_known_identity(first, second)
     return first is second

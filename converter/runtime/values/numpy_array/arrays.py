@@ -153,9 +153,11 @@ class NumpyArray(NumpyValue):
     is_scalar = False
     python_type = np.ndarray
 
-    def __init__(self, buffer: Buffer, layout: Layout | None, base: Any = None) -> None:
+    def __init__(self, buffer: Buffer, layout: Layout | None, parent: Any = None) -> None:
         self.framework, self.buffer, self.layout = buffer.framework, buffer, layout
-        self.backend, self.base, self.run = buffer.framework.backend, base, log.current_run()
+        self.backend, self.run = buffer.framework.backend, log.current_run()
+        #: For a view: the first array of the trace that it comes from, which may be a view itself.
+        self.parent = parent
         #: Why it cannot be written: NumPy's own message, or a refusal's.
         self.write_error: tuple[type[Exception], str] | None = None
         #: The array and the subscript that gave this view.
@@ -258,7 +260,9 @@ class NumpyArray(NumpyValue):
         self.buffer.write(self.layout if layout is None else layout, value)
 
     def viewed(self, layout: Layout | None, buffer: Buffer | None = None) -> NumpyArray:
-        view = NumpyArray(buffer or self.buffer, layout, self if self.base is None else self.base)
+        view = NumpyArray(
+            buffer or self.buffer, layout, self if self.parent is None else self.parent
+        )
         view.write_error = self.write_error
         return view
 
@@ -331,7 +335,7 @@ def adopt(
     if not isinstance(like, np.ndarray):
         return result_of(framework, value)
     lies, buffer = arrangement_of(like), Buffer(Contents(framework, value))
-    buffer.gaps = lies.gaps
+    buffer.gaps, buffer.has_base = lies.gaps, like.base is not None
     array = NumpyArray(buffer, Layout.dense(buffer.shape).transposed(inverse(lies.order)))
     if not like.flags.writeable:
         array.write_error = ValueError, READ_ONLY

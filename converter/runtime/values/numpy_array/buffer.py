@@ -99,6 +99,10 @@ class Buffer:
     is_read_only: Any = False
     #: The code has been told that it shares no memory with another buffer.
     is_compared = False
+    #: Whether the array that it stands for is a view. None if that depends on a traced path.
+    has_base: bool | None = False
+    #: The code has asked that, so the trace serves only inputs with the same answer.
+    is_base_read = False
     _outdated: str | None = None
     #: The memory of the framework's array that it is a view of, and the writes to that so far.
     _has_lender_changed: Callable[[], bool] | None = None

@@ -34,7 +34,7 @@ class Lifted(Buffer):
     def __init__(self, framework: Framework, owner: NDArray[Any]) -> None:
         self.owner, self.memory = owner, owner.transpose(memory_order(owner.strides))
         super().__init__(Contents(framework, None, True, memory=self.memory))
-        self.run = log.run_that_made(owner)
+        self.run, self.has_base = log.run_that_made(owner), owner.base is not None
         log.made_like(self.cell, owner)
         #: For each real view of the memory, by id: the view, and what stands for it.
         self.stand_ins: dict[int, tuple[NDArray[Any], NumpyArray]] = {}

@@ -409,6 +409,7 @@ def _array(
             window = model.window and _placed(model.window, [at(filled) for at in positions])
             place = tuple(term(filled) for term in address) or None
             link(buffer, other, is_shared(filled), model.relation, window, place)
+        buffer.has_base = None
         return NumpyArray(buffer, buffer.whole)
 
     if join.slots:
