@@ -83,6 +83,8 @@ class Carry:
     #: The arrays that the items are rows of.
     sources: Sequence[Any] = ()
     has_known_length: bool = False
+    #: It is traced only to count its iterations, and then again as a loop of that length.
+    is_being_counted: bool = False
     #: Whether a value may become "one of several". Setting an iteration apart may avoid that.
     allows_choices: bool = True
     #: The most iterations that it can have, if that is known.
@@ -275,7 +277,8 @@ class Carry:
         if outcome.error is None:
             values = outcome.changes.values.items()
             kept = [v for p, v in values if type(p.owner) is not Elements and is_kept(p)]
-            self._appends.take_from(outcome, self.has_known_length and outcome.result is True, kept)
+            is_whole = self.has_known_length and outcome.result is True
+            self._appends.take_from(outcome, is_whole or self.is_being_counted, kept)
             self._places.update(dict.fromkeys(filter(is_kept, outcome.changes.values)))
             self._changed_objects.update(id(place.owner.target) for place in outcome.changes.values)
         return outcome, inputs, entering

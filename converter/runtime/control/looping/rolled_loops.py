@@ -111,7 +111,7 @@ class Roller(ForRunner):
 
         with _rolling():
             carry: Carry = self._carry(True, lambda _: watcher.iteration(carry, None, step), [])
-            carry.may_be_sketched = lambda: False
+            carry.may_be_sketched, carry.is_being_counted = lambda: False, True
             carry.settle()
             test, formulas = induction.operand_for(carry.body.result), watcher.formulas(carry)
             known = {watcher.variables.get(place) for place in formulas}
