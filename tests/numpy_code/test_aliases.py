@@ -202,3 +202,25 @@ def test_many_branches_in_a_row_stay_linear():
         return len(str(jax.make_jaxpr(convert(chain, numpy="32-bit"))(V)))
 
     assert size(24) < 2.5 * size(12)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("constant", [np.float64(1.5), np.array(2), W], ids=repr)
+def test_an_operator_with_a_constant_of_numpys_writes_in_place(framework, constant):
+    def program(a):
+        narrow, backwards = a.astype(np.float32), a[::-1]
+        a *= constant
+        backwards -= constant
+        narrow += constant
+        return narrow
+
+    assert_agrees(framework, program, (V,))
+
+
+def test_an_array_added_to_a_list_of_traced_length_does_not_extend_it():
+    def program(a):
+        kept = same = [item for item in a if item > 0]
+        kept += a
+        return kept, len(same)
+
+    assert_agrees("jax", program, (V,))

@@ -152,7 +152,9 @@ class GrowingSequence(Growing):
         self.moves += 1
         self.store = store.with_items(store.length - 1, -1, store, store.whole)
 
-    def __iadd__(self, iterable: Any) -> Self:
+    def __iadd__(self, iterable: Any) -> Any:
+        if hasattr(getattr(iterable, "python_type", None), "__array_finalize__"):
+            return NotImplemented  # NumPy's array comes first, and adds item by item.
         self.extend(iterable)
         return self
 

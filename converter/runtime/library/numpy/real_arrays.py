@@ -17,7 +17,7 @@ from converter.runtime.library.numpy import indexing, looping, methods, operator
 from converter.runtime.library.syntax.operators import SPELLINGS
 from converter.runtime.values import kinds
 from converter.runtime.values.numpy_array import concrete
-from converter.runtime.values.numpy_array.arrays import NumpyScalar
+from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar
 from converter.runtime.values.numpy_array.framework import (
     Framework,
     framework_of,
@@ -86,6 +86,8 @@ def _operate(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     if name == "mul" and any(isinstance(x, np.generic) for x in operands):
         if any(isinstance(x, list | tuple) for x in operands):
             return NotImplemented  # A repetition.
+    if spelling.plain and isinstance(first, NumpyArray):
+        return operators.in_place(first, name, operands[1])
     framework = framework_among(operands)
     if spelling.plain and type(first) is np.ndarray:
         if framework := framework or for_writing([first]):
