@@ -88,6 +88,8 @@ def call(
         _require_core_shapes(ufunc, shapes)
     elif any(shapes):
         operands = broadcastable(operands)
+    if where is not True and all(target is not None for target in targets):
+        operands = [_unless_skipped(operand, where) for operand in operands]
     extra = {name: value for name, value in options.items() if name not in _OPTIONS}
     results = _computed(framework, name := name_of(ufunc), operands, dtypes[: ufunc.nin], extra)
     if name.startswith("scipy."):
@@ -172,6 +174,18 @@ def into(framework: Framework, out: Any, value: Tensor) -> NumpyValue:
     if out is None:
         return result_of(framework, value)
     return write_out(writable(framework, out), value)
+
+
+def _unless_skipped(operand: Operand, where: Any) -> Operand:
+    """Ones in the items that are skipped, whose slope could be infinite."""
+    if operand.is_concrete or operand.weak or operand.dtype.kind not in "fc":
+        return operand
+    framework = operand.framework
+    mask = operand_of(framework, where).lowered(np.dtype(bool))
+    one = operand_of(framework, operand.dtype.type(1)).lowered()
+    return operand_of(
+        framework, result_of(framework, framework.call("where", mask, operand.lowered(), one))
+    )
 
 
 def write_out(target: NumpyArray, value: Tensor, where: Any = True) -> NumpyArray:

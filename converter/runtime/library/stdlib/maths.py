@@ -115,6 +115,9 @@ def _overload(name: str) -> Staged:
         result = _STAGED[name](backend, *floats, **kwargs)
         if not all(type(arg) in numbers.PYTHON_NUMBERS or numbers.is_size(arg) for arg in args):
             _require_result(backend, name, floats, result)
+            if name in _OUTSIDE_DOMAIN or name in _OVERFLOW:
+                again = functools.partial(_STAGED[name], backend)
+                result = number_errors.without_slope_if_caught(backend, again, floats, result)
         return numbers.as_number(backend, result)
 
     return overload

@@ -127,6 +127,29 @@ def divisor(backend: Backend, operands: Sequence[Any]) -> Any:
     return scalars.select(backend, failed, 1, value)
 
 
+def without_slope_if_caught(
+    backend: Backend, compute: Callable[..., Any], operands: Sequence[Any], result: Any
+) -> Any:
+    """The same float. Where it has raised into a handler, its gradient is zero and not NaN."""
+    errors = ValueError(), OverflowError(), ZeroDivisionError()
+    if "float" not in backend.type_of(result).dtype or not any(map(checks.is_expected, errors)):
+        return result
+    traced = [
+        type(x) not in PYTHON_NUMBERS and not scalars.is_integral(backend, x) for x in operands
+    ]
+    is_finite = backend.truth(backend.apply("isfinite", result))
+    pairs = zip(operands, traced, strict=True)
+    safe = compute(*(scalars.select(backend, is_finite, x, 1.0) if own else x for x, own in pairs))
+    for test, value in (
+        (result > 0, math.inf),
+        (result < 0, -math.inf),
+        (result != result, math.nan),
+    ):
+        is_so = conditions.both(backend, conditions.negate(backend, is_finite), backend.truth(test))
+        safe = scalars.select(backend, is_so, value, safe)
+    return backend.cast(safe, backend.type_of(result))
+
+
 def of_power(backend: Backend, operands: Sequence[Any], result: Any) -> None:
     """For a power that is a float or complex."""
     base, exponent = operands

@@ -146,6 +146,7 @@ def _between_numbers(
             is_rounded = conditions.both(backend, given[1] > 0, abs(result) >= exact)
             guesses.check(backend, is_rounded, _LOST_DIGITS)
         number_errors.of_power(backend, given, result)
+        result = number_errors.without_slope_if_caught(backend, operation, operands, result)
     is_certain = any(map(numbers.python_type, given))
     return numbers.standing_for_python(result, is_certain, numbers.doubt_of(given))
 
