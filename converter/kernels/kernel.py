@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from converter.kernels.analysis import room
 from converter.kernels.analysis.schedule import schedule
-from converter.kernels.cpu import libraries, machine, signals, threads
-from converter.kernels.ir.graph import Block, Value, operations_in
-from converter.kernels.llvm.functions import IS_INTERRUPTED, define_kernel
+from converter.kernels.cpu import heap, libraries, machine, signals, threads
+from converter.kernels.gradients.plans import Budget
+from converter.kernels.gradients.transposing import transposed
+from converter.kernels.ir.builder import Builder
+from converter.kernels.ir.graph import INT64, Block, Value, operations_in, prune
+from converter.kernels.ir.simplifying import simplify
+from converter.kernels.llvm.functions import IS_INTERRUPTED, TAKE, define_kernel
 from converter.kernels.llvm.scalars import Target
 from converter.kernels.llvm.text import Module
-from converter.kernels.lowering.program import lowered
+from converter.kernels.lowering.program import finished, lowered
+from converter.kernels.passes.separating import Separator
+from converter.kernels.passes.sinking import sink
 from converter.sizes.dims import Dim
 from converter.sizes.polynomials import Atom
 
@@ -27,6 +34,13 @@ def _variables_of(block: Block, inputs: Sequence[Value]) -> Sequence[Atom]:
     return next((size.region.variables for size in sizes if type(size) is Dim), ())
 
 
+class Reverse(NamedTuple):
+    """For a program whose results are linear in its last inputs."""
+
+    tangents: int
+    budget: Budget
+
+
 class Kernel:
     """An array that has no `strides` is in C order. One that it writes to overlaps no other."""
 
@@ -36,15 +50,29 @@ class Kernel:
         inputs: Sequence[Value],
         replaces: Mapping[int, int],
         is_direct: bool = False,
+        reverse: Reverse | None = None,
     ) -> None:
         """`replaces` gives, for some outputs, the input whose memory each takes.
 
         One that `is_direct` runs on a thread of Python's, and lets signal handlers run.
+
+        In `reverse`, it takes the results' adjoints in place of the tangents, and gives theirs.
         """
         self.inputs, self.outputs, self.replaces = list(inputs), block.results, dict(replaces)
         #: Those that stand for others are further inputs, each an int64. So are then the strides.
         self.sizes = _variables_of(block, inputs)
-        (buffers, program), processor = lowered(block, inputs, replaces), machine.processor()
+        build, processor = Builder(simplify, INT64), machine.processor()
+        buffers, program = lowered(build, block, inputs, replaces, is_final=not reverse)
+        if reverse:
+            count = len(inputs) - reverse.tangents
+            weights, program = transposed(build, program, buffers[count:], reverse.budget)
+            self.inputs, self.outputs = [*inputs[:count], *block.results], list(inputs[count:])
+            buffers[count:] = weights
+        program = finished(build, program, buffers)
+        if reverse:
+            build.start_again()
+            build.current.results = Separator(build).block(program)
+            program = sink(prune(build.current))
         self.ways = schedule(program, processor.vector_bytes)
         self.has_threads = any(way.grain for way in self.ways.values())
         self._calls_blas = bool(operations_in(program, "gemm"))
@@ -64,6 +92,8 @@ class Kernel:
             threads.prepare()
         if IS_INTERRUPTED in (source := str(self.module)):
             signals.load()
+        if TAKE in source:
+            heap.load()
         if self._calls_blas:
             libraries.load_blas()
         return machine.Library(source)

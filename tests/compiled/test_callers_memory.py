@@ -174,7 +174,7 @@ def with_a_list(x, k):
 
 
 def beside_a_library(x, k):
-    x[:2] = np.linalg.solve(np.diag(x[2:4]), x[:2])
+    x[:2] = np.fft.fft(x[2:4]).real
     return x[k * 9]
 
 

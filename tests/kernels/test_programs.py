@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from in_kernels import assert_like_python, marks, use_vectors_and_threads_wherever_allowed
 
+from converter import convert
+
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.integers(-50, 50, (2, 300)) / 4
 M = RANDOM.integers(-9, 9, (70, 90)) / 2
@@ -254,3 +256,36 @@ def test_both_sides_of_an_operation_may_broadcast(dtype):
 
 def test_round_gives_a_python_int():
     assert_like_python(lambda v: round(v[0]) + 200, np.array([200], np.uint8))
+
+
+@pytest.mark.parametrize("side", [1, 2, 5, 8])
+def test_small_matrices_are_factorised_in_the_kernel(side):
+    def program(stack, right):
+        spread = stack[0] @ stack[0].T + np.eye(side)
+        solved = np.linalg.solve(stack, right), np.linalg.inv(stack[1]), np.linalg.det(stack)
+        return *solved, np.linalg.cholesky(spread)
+
+    stack, right = np.random.default_rng(side).normal(size=(2, 3, side, side))
+    assert_like_python(program, stack, right, rtol=1e-9)
+    assert "XLA" not in marks(program, stack, right)
+    for wrong in np.zeros((3, side, side)), np.ones((3, side, side)) * (side > 1):
+        assert_like_python(program, wrong, right)
+    assert_like_python(lambda a: np.linalg.cholesky(a), -np.eye(side))
+
+
+def test_the_rows_that_a_loop_appends_are_stacked_as_one():
+    def program(x):
+        level, path = 0.0, [x[0]]
+        for value in x:
+            path.append(level := level / 2 + value)
+        return np.array(path[:100] + path[200:])
+
+    jax = pytest.importorskip("jax")
+    jaxprs = pytest.importorskip("converter.frameworks.jax.jaxprs")
+    traced = jax.make_jaxpr(convert(program, numpy="32-bit"))(X)
+    joins = [x for top in traced.eqns for x in jaxprs.walk(top) if len(x.outvars) == 1]
+    assert (
+        max(len(equation.invars) for equation in joins) < 20
+        and len(str(traced).split("concatenate")) < 9
+    )
+    assert_like_python(program, X)

@@ -84,7 +84,7 @@ def take_out(safeguard):
 
 def main():
     take_out(*sys.argv[1:] or [None])
-    schedule._LEAST_GAIN, schedule._WORTH_THREADS, schedule._GRAIN = 0, 1, 1
+    schedule._LEAST_GAIN, schedule.WORTH_THREADS, schedule._GRAIN = 0, 1, 1
     programs = shifted, written_by_key, strided, under_a_mask, inner_search, slices, sorted_by_key
     random, calls = np.random.default_rng(0), 0
     for program, checks in itertools.product(programs, (True, False)):

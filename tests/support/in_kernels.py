@@ -46,5 +46,5 @@ def marks(target, *args):
 
 
 def use_vectors_and_threads_wherever_allowed(monkeypatch):
-    for name, value in ("_LEAST_GAIN", 0), ("_WORTH_THREADS", 1), ("_GRAIN", 1):
+    for name, value in ("_LEAST_GAIN", 0), ("WORTH_THREADS", 1), ("_GRAIN", 1):
         monkeypatch.setattr(schedule, name, value)

@@ -99,7 +99,7 @@ def _run(*inputs: Any, quick: ClosedJaxpr, rules: Rules) -> Values:
     return jaxprs.run(quick, *inputs)
 
 
-def _without_zeros(changes: Values) -> Changes:
+def without_zeros(changes: Values) -> Changes:
     return [
         None if type(change) is ad.Zero or not jaxprs.is_float(change) else change
         for change in changes
@@ -107,7 +107,7 @@ def _without_zeros(changes: Values) -> Changes:
 
 
 def _jvp(primals: Values, tangents: Values, quick: ClosedJaxpr, rules: Rules) -> Any:
-    given = _without_zeros(tangents)
+    given = without_zeros(tangents)
     if present(given):
         results, changes = rules.jvp(quick, primals, given)
     else:
@@ -119,7 +119,7 @@ def _jvp(primals: Values, tangents: Values, quick: ClosedJaxpr, rules: Rules) ->
 
 
 def _transpose(cotangents: Values, *inputs: Any, quick: ClosedJaxpr, rules: Rules) -> Changes:
-    results = rules.transpose(quick, inputs, _without_zeros(cotangents))
+    results = rules.transpose(quick, inputs, without_zeros(cotangents))
     pairs = zip(inputs, results, strict=True)
     return [result if ad.is_undefined_primal(given) else None for given, result in pairs]
 

@@ -44,6 +44,12 @@ def call(closed: ClosedJaxpr, *inputs: Any) -> list[Any]:
     return _RULES.bind(versions.without_constants(closed), [*closed.consts, *inputs])
 
 
+def in_place_of(equation: Equation, closed: ClosedJaxpr, operands: list[Any]) -> Equation:
+    """A block with the equation's results."""
+    params = {"quick": closed, "rules": _RULES}
+    return jaxprs.replaced(equation, primitive=BLOCK, invars=operands, params=params)
+
+
 def caller(closed: ClosedJaxpr) -> Function:
     return functools.partial(call, closed)
 

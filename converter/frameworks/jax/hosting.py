@@ -19,6 +19,7 @@ from converter.frameworks.jax.checks import collecting, marks, reporting
 from converter.frameworks.jax.checks.failure import Failure
 from converter.frameworks.jax.optimising import direct, nests, surveying
 from converter.frameworks.jax.optimising.graphs import Source
+from converter.frameworks.jax.restacking import restacked
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.ir.graph import INT64
 from converter.pyct import locks
@@ -81,7 +82,7 @@ class JaxHost(Host):
         ]
         with self.wide(), whole_calls.as_they_are():
             program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
-        compiled = _Program(program, results, failure, writes, sizes)
+        compiled = _Program(program := restacked(program), results, failure, writes, sizes)
         if sizes.region.variables:  # Only a kernel can run it, and making that adds guards.
             dims.close(sizes.region, program)
             if not isinstance(compiled.run, direct.Call):

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 from jax.interpreters import ad, mlir
+from jax.interpreters import partial_eval as pe
 
 from converter.backends.values import Values
 from converter.frameworks.jax import versions
@@ -207,6 +208,12 @@ def bind(equation: Equation, *operands: Any) -> list[Any]:
     """Emit an equation of a primitive that takes no function, on other operands."""
     results = equation.primitive.bind(*operands, **equation.params)
     return list(results) if equation.primitive.multiple_results else [results]
+
+
+def with_results(closed: ClosedJaxpr, used: Sequence[bool]) -> ClosedJaxpr:
+    """It keeps all its inputs."""
+    program = pe.dce_jaxpr(closed.jaxpr, list(used), instantiate=True)[0]
+    return ClosedJaxpr(program, closed.consts)
 
 
 def of_equation(equation: Equation) -> ClosedJaxpr:

@@ -17,6 +17,7 @@ from converter.errors import StagingError
 from converter.frameworks.jax import versions
 from converter.frameworks.jax.checks import collecting, marks, reporting
 from converter.frameworks.jax.optimising import nests
+from converter.frameworks.jax.restacking import restacked
 from converter.kernels.cpu import machine
 from converter.python.context import setting
 from converter.state import log
@@ -46,7 +47,7 @@ def trace(backend: Backend, call: WholeCall) -> Any:
     with jax.check_tracer_leaks(False), as_they_are():
         program, shapes = jax.make_jaxpr(collecting.returning_failure(run), return_shape=True)()
     if setters:
-        outputs = nests.with_exact_arithmetic(program, [], marks.report_in(*shapes))
+        outputs = nests.with_exact_arithmetic(restacked(program), [], marks.report_in(*shapes))
         values, failure = jax.tree.unflatten(jax.tree.structure(shapes), outputs)
         reporting.report(failure)
         setters[0](values)

@@ -17,6 +17,7 @@ _SIMPLE, _ACCESS, _DIVISION, _CALL, _MISPREDICTION = 0.3, 0.5, 4.0, 25.0, 3.0
 _CACHED, _CACHE_LINE, _MISS = 1 << 18, 64, 3.0
 #: The iterations that a loop is taken to have if its data decide that.
 _BY_DATA, _BY_ARGUMENT = 16, 1000
+_SUM_OF_LANES = 4
 
 
 def expected_trips(loop: Loop) -> float:
@@ -56,7 +57,7 @@ def _is_division(node: Operation) -> bool:
     return node.output.dtype.kind == "f" or node.inputs[-1].constant is None
 
 
-def _of_one(node: Operation) -> float:
+def of_one(node: Operation) -> float:
     if node.name == "gemm":
         return dims.usual(math.prod(node.params["sizes"])) / 8
     if node.name in ("load", "store"):
@@ -104,7 +105,7 @@ def of_scalars(block: Block, of_loop: Callable[[Loop], float]) -> float:
     total = 0.0
     for node in block.nodes:
         if isinstance(node, Operation):
-            total += _of_one(node)
+            total += of_one(node)
         elif isinstance(node, Loop):
             total += of_loop(node)
         elif isinstance(node, Branch):
@@ -112,6 +113,14 @@ def of_scalars(block: Block, of_loop: Callable[[Loop], float]) -> float:
         else:
             total += _SIMPLE
     return total
+
+
+def of_iteration(loop: Loop) -> float:
+    return max(0.5 + of_scalars(loop.body, as_scalars), recurrence(loop))
+
+
+def as_scalars(loop: Loop) -> float:
+    return 0 if loop.is_rare else expected_trips(loop) * of_iteration(loop)
 
 
 class VectorCosts:
@@ -154,7 +163,7 @@ class VectorCosts:
             registers = self._registers(node.inputs[1] if node.name == "store" else node.output)
             stride, is_private = strides.of_place(node), strides.is_private(node.inputs[0])
             if stride == 0 and not is_private:
-                return _ACCESS
+                return _ACCESS + (registers + _SUM_OF_LANES) * bool(node.params.get("adds"))
             is_load = node.name == "load"
             if stride is not None and (stride == 0 if is_private else abs(stride) == 1):
                 return (
@@ -164,12 +173,12 @@ class VectorCosts:
                 return registers * stride * 1.5
             return lanes * (1.0 if is_load else 3.0 if is_masked else 1.5)
         if not node.outputs or strides.of(node.output) is not None:
-            return _of_one(node)
+            return of_one(node)
         registers = max(map(self._registers, (node.output, *node.inputs)))
         if node.name in VECTOR_FUNCTIONS:
             return _CALL * registers
         if _is_call(node):
-            return lanes * (_of_one(node) + 1.5)
+            return lanes * (of_one(node) + 1.5)
         if node.name in ("div", "rem") and node.output.is_index:
-            return lanes * (1.25 if _is_division(node) else _of_one(node) + 1.5)
+            return lanes * (1.25 if _is_division(node) else of_one(node) + 1.5)
         return registers * (_DIVISION * 1.25 if _is_division(node) else _ACCESS)

@@ -25,6 +25,8 @@ class Independence:
     arg_extremes: list[ArgExtreme] = field(default_factory=list)
     #: State that no iteration reads, so that the last one decides.
     overwritten: list[int] = field(default_factory=list)
+    #: The buffers to one item of which two iterations may add, each with its additions.
+    sums: dict[Value, list[Operation]] = field(default_factory=dict)
 
 
 def independence_of(loop: Loop) -> Independence:
@@ -42,7 +44,7 @@ def independence_of(loop: Loop) -> Independence:
             found.reductions[slot] = name
         else:
             return Independence("an iteration uses a value from the one before")
-    found.obstacle = _conflict(loop)
+    found.obstacle = _conflict(loop, found.sums)
     return found
 
 
@@ -65,7 +67,7 @@ def shared_accesses(nodes: Sequence[Node], depth: int) -> dict[Value, list[Opera
     return accesses
 
 
-def _conflict(loop: Loop) -> str | None:
+def _conflict(loop: Loop, sums: dict[Value, list[Operation]]) -> str | None:
     nodes, depth = list(running_nodes(loop.body)), loop.body.depth
     for node in nodes:
         if isinstance(node, Operation) and node.name == "gemm":
@@ -78,11 +80,17 @@ def _conflict(loop: Loop) -> str | None:
         is_one_shape = len({node.params["shape"] for node in accesses}) == 1
         if stores and not is_one_shape and type(accesses[0].inputs[0].size) is not int:
             return "it sees one array in two shapes"
-        places = {node: _place(node, is_one_shape) for node in accesses} if stores else {}
+        places = {node: place_of(node, is_one_shape) for node in accesses} if stores else {}
         written, touched = ({places[node] for node in group} for group in (stores, places))
         if len(written) * len(touched) > _MOST_PAIRS:
             return "it has too many accesses of one array to compare"
         if all(_never_meet(loop, first, second) for first in written for second in touched):
+            continue
+        additions = [node for node in stores if node.params.get("adds")]
+        others = [node for node in accesses if node not in additions]
+        pairs = {(x, y) for x in accesses for y in others if "store" in (x.name, y.name)}
+        if additions and all(_never_meet(loop, places[x], places[y]) for x, y in pairs):
+            sums[additions[0].inputs[0]] = additions
             continue
         if not (
             is_declared and stores == accesses and all(_is_irregular(loop, p) for p in written)
@@ -91,7 +99,7 @@ def _conflict(loop: Loop) -> str | None:
     return None
 
 
-def _place(access: Operation, keeps_axes: bool) -> tuple[Affine, ...]:
+def place_of(access: Operation, keeps_axes: bool) -> tuple[Affine, ...]:
     if keeps_axes:
         return tuple(at.form for at in access.starts)
     position = Affine()
@@ -113,13 +121,16 @@ def _is_irregular(loop: Loop, place: tuple[Affine, ...]) -> bool:
 
 def _never_meet(loop: Loop, first: tuple[Affine, ...], second: tuple[Affine, ...]) -> bool:
     orders = {(first, second), (second, first)}
-    return all(_is_apart_from_earlier(loop, *order) for order in orders)
+    return all(are_apart(loop, *order) for order in orders)
 
 
-def _is_apart_from_earlier(loop: Loop, late: tuple[Affine, ...], early: tuple[Affine, ...]) -> bool:
-    earlier, facts = _Earlier(loop), Facts()
+def are_apart(
+    loop: Loop | None, late: tuple[Affine, ...], early: tuple[Affine, ...], distance: int = 1
+) -> bool:
+    """For `early` at least so many iterations before. With no loop, in the same iteration."""
+    earlier, facts = loop and _Earlier(loop, distance), Facts()
     for own, other in zip(late, early, strict=True):
-        gap = own - earlier.form(other)
+        gap = own - (earlier.form(other) if earlier else other)
         if facts.proves(gap - 1) or facts.proves(gap * -1 - 1):
             return True
         if gap.terms and gap.constant % math.gcd(*(factor for _, factor in gap.terms)):
@@ -130,8 +141,8 @@ def _is_apart_from_earlier(loop: Loop, late: tuple[Affine, ...], early: tuple[Af
 class _Earlier:
     """The unknowns of a loop's body, as they were in some earlier iteration."""
 
-    def __init__(self, loop: Loop) -> None:
-        self._loop = loop
+    def __init__(self, loop: Loop, distance: int) -> None:
+        self._loop, self._distance = loop, distance
         self._twins: dict[Unknown, Unknown] = {}
 
     def form(self, form: Affine) -> Affine:
@@ -151,5 +162,5 @@ class _Earlier:
             twin.low, twin.high, twin.limits = unknown.low, unknown.high, limits
             twin.choice = (kind, options) if options else None
             if unknown is self._loop.counter:
-                twin.limits = (unknown.form - 1,)
+                twin.limits = (unknown.form - self._distance,)
         return self._twins[unknown]

@@ -45,7 +45,7 @@ def plan_of(loop: Loop, is_declared_independent: bool) -> Recurrence | None:
         elif additions := _additions(accesses):
             plan.additions.update(additions)
             plan.added_to.append(slot)
-        elif is_declared_independent and all(_is_irregular(loop, x) for x in accesses.writes):
+        elif is_declared_independent and all(_is_irregular(loop, x) for x in accesses.nodes):
             plan.arrays.append(slot)
         else:
             return None
@@ -53,7 +53,8 @@ def plan_of(loop: Loop, is_declared_independent: bool) -> Recurrence | None:
 
 
 def _is_irregular(loop: Loop, write: Operation) -> bool:
-    return any(stride_of(loop, start) is None for start in write.starts)
+    """A loop that also reads the array may rely on its order, whatever the user has declared."""
+    return write.name == "write" and any(stride_of(loop, start) is None for start in write.starts)
 
 
 def _additions(accesses: Accesses) -> dict[Operation, Operation] | None:

@@ -23,8 +23,9 @@ _MOST_LANES = 32
 #: Vectors must gain this much, since the costs are rough.
 _LEAST_GAIN = 1.25
 #: Cycles: the least work that is worth waking threads for, and the least that one takes at a time.
-_WORTH_THREADS, _GRAIN = 24_000, 6_000
-_LARGEST_PRIVATE = 512
+WORTH_THREADS, _GRAIN = 24_000, 6_000
+#: The items of an array that each lane has for itself, and in a `vmap` the bytes of all of them.
+_LARGEST_PRIVATE, _MOST_PRIVATE_BYTES = 512, 16 << 20
 _ENDLESS = 8 * MOST_ITEMS
 
 
@@ -107,7 +108,7 @@ class _Scheduler:
         varying = [x for node in nodes for x in node.outputs if strides.of(x) is None]
         varying += [n.inputs[1] for n in nodes if isinstance(n, Operation) and n.name == "store"]
         widest = max((value.dtype.itemsize for value in varying), default=8)
-        one = _of_iteration(loop)
+        one = costs.of_iteration(loop)
         # An item must not depend on whether it is among the last, which C's library would compute.
         has_functions = any(
             isinstance(node, Operation)
@@ -139,7 +140,7 @@ class _Scheduler:
         for node in nodes if not has_functions else ():
             if isinstance(node, Loop) and strides.of(node.goes_on) != 0:
                 way.wagers[node] = (
-                    round(_of_iteration(node)),
+                    round(costs.of_iteration(node)),
                     round(vector.of_iteration(node, True)),
                 )
         for inner in self._inside(loop):
@@ -157,10 +158,12 @@ class _Scheduler:
             saving = sum(dims.usual(rows.bytes_each) for rows in way.saved)
             if written is None or saving > each:
                 way.no_threads = way.no_threads or "it writes to an argument, and may raise"
+        if way.independence.sums:
+            way.no_threads = way.no_threads or "two iterations may add to one item of an array"
         if not loop.goes_on.equals(True):
             way.no_threads = way.no_threads or "it may end early"
         if not way.no_threads and (
-            loop.trips.high * each < _WORTH_THREADS or loop.trips.high < 2 * way.lanes
+            loop.trips.high * each < WORTH_THREADS or loop.trips.high < 2 * way.lanes
         ):
             way.no_threads = "it is too little work"
         inner = _inner_loops(loop.body)
@@ -172,7 +175,7 @@ class _Scheduler:
             return
         way.scale = self._scale_of(loop)
         each /= dims.usual(way.scale)
-        way.threshold, way.grain = math.ceil(_WORTH_THREADS / each), math.ceil(_GRAIN / each)
+        way.threshold, way.grain = math.ceil(WORTH_THREADS / each), math.ceil(_GRAIN / each)
         for within in self._inside(loop):
             within.no_threads = "a loop around it has them"
 
@@ -185,21 +188,14 @@ class _Scheduler:
 
     def _is_wide(self, loop: Loop) -> bool:
         way = self.ways.get(loop)
-        return way is not None and not way.no_threads and way.cycles >= _WORTH_THREADS
-
-
-def _of_iteration(loop: Loop) -> float:
-    return max(0.5 + costs.of_scalars(loop.body, _as_scalars), costs.recurrence(loop))
-
-
-def _as_scalars(loop: Loop) -> float:
-    return 0 if loop.is_rare else costs.expected_trips(loop) * _of_iteration(loop)
+        return way is not None and not way.no_threads and way.cycles >= WORTH_THREADS
 
 
 def _obstacle_to_lanes(loop: Loop) -> str | None:
     """At a failed check or a `break`, the lanes' iterations run again one by one."""
     body, nodes = loop.body, list(running_nodes(loop.body))
-    if any(dims.highest(x.size) > _LARGEST_PRIVATE for node in nodes for x in node.outputs):
+    private = [(dims.highest(x.size), x.dtype.itemsize) for node in nodes for x in node.outputs]
+    if sum(size * width for size, width in private) > _MOST_PRIVATE_BYTES:
         return "each iteration has a large array of its own"
     if any(x.shape for node in nodes if isinstance(node, Loop) for x in node.state):
         return "a loop inside it swaps arrays"
@@ -212,7 +208,7 @@ def _obstacle_to_lanes(loop: Loop) -> str | None:
     before = list(running_nodes(Block(0, body.nodes if ends_early else body.nodes[: last + 1])))
     everywhere = shared_accesses(nodes, body.depth)
     for buffer, accesses in shared_accesses(before, body.depth).items():
-        is_read = any(node.name == "load" for node in everywhere[buffer])
+        is_read = any(x.name == "load" or x.params.get("adds") for x in everywhere[buffer])
         if any(node.name == "store" for node in accesses) and (
             is_read or ends_early or buffer.is_callers
         ):

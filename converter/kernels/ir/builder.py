@@ -24,6 +24,7 @@ from converter.kernels.ir.graph import (
     Shape,
     Value,
     form_of_size,
+    kind_of,
     range_of_dtype,
     squeezed,
 )
@@ -45,7 +46,9 @@ def _key(node: Operation, inputs: Sequence[Value]) -> Hashable:
 
 
 class Builder:
-    def __init__(self, simplify: Rule, index_dtype: DType) -> None:
+    def __init__(self, simplify: Rule, index_dtype: DType, keeps_paths: bool = False) -> None:
+        """If it `keeps_paths`, no float leaves its block. JAX's gradient of it could be NaN."""
+        self._keeps_paths = keeps_paths
         self._simplify, self.index_dtype = simplify, index_dtype
         self._blocks = [Block()]
         self._made: list[dict[Hashable, Value]] = [{}]
@@ -148,7 +151,8 @@ class Builder:
             if form and (found := self._with_form(form, dtype)):
                 return found
             value.choice = choice_of(node)
-        if value.size == 1 and name != "write":
+        stays = name == "write" or self._keeps_paths and kind_of(dtype) in "fc"
+        if value.size == 1 and not stays:
             value.depth = max((each.depth for each in inputs), default=self.depth)
         value.maker = node
         self._blocks[value.depth].nodes.append(node)
@@ -301,6 +305,13 @@ class Builder:
         if self._items.get(buffer, {}).get(place) is not item:
             self.effect("store", [buffer, item, *index], {"shape": shape})
             self._items[buffer] = {place: item}
+
+    def add_to(self, buffer: Value, item: Value, index: Sequence[Value], shape: Shape) -> None:
+        """Additions to an item may be made in any order."""
+        if old := self._items.get(buffer, {}).get((shape, *index)):
+            self.store(buffer, self.apply("add", old, item), index, shape)
+        else:
+            self.effect("store", [buffer, item, *index], {"shape": shape, "adds": True})
 
     def effect(self, name: str, inputs: Sequence[Value], params: Mapping[str, Any]) -> None:
         """An operation that writes to its first input."""

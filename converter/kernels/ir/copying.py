@@ -39,7 +39,8 @@ class Copier:
             return []
         assert isinstance(node, Operation)
         if node.name == "store":
-            self.build.store(inputs[0], inputs[1], inputs[2:], node.params["shape"])
+            store = self.build.add_to if node.params.get("adds") else self.build.store
+            store(inputs[0], inputs[1], inputs[2:], node.params["shape"])
             return []
         if node.name == "gemm":
             self.build.effect(node.name, inputs, node.params)

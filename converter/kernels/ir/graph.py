@@ -154,7 +154,8 @@ class Operation(Node):
     `trim(array, *lengths)` says that the items past these lengths of its `axes` may be anything.
     `opaque` runs its origin's equation as it stands. Only the framework can.
     `allocate` gives a buffer. `load(buffer, *index)` and `store(buffer, item, *index)` see it as an
-    array of `shape`, with no axes of size 1. Their index lies inside that.
+    array of `shape`, with no axes of size 1. Their index lies inside that. A `store` or a `gemm`
+    that `adds` adds to what is there. Only a reverse sweep has those.
     """
 
     name: str
@@ -192,6 +193,7 @@ class Check(Node):
     """Ends the kernel if its input is true. Its block then gives what is left of it."""
 
     #: The kernel's output that takes each of the block's results. Some may be the caller's arrays.
+    #: With none, the kernel is out of memory.
     places: tuple[int, ...]
 
     @property

@@ -28,6 +28,8 @@ _ON_FLOATS = {name: getattr(operator, name) for name in ("add", "sub", "mul", "n
 _FLOATS = np.float32, np.float64
 #: The largest array that costs about as little to hold, or to select whole, as a scalar.
 LARGEST_HELD = 16
+#: Writes. Without a limit, a long unrolled loop would take quadratic time.
+_MOST_LOOKED_BACK = 32
 
 
 def simplify(build: Builder, node: Operation) -> Value | None:
@@ -273,12 +275,16 @@ def _read(build: Builder, node: Operation) -> Value | None:
 
 def _already_known(build: Builder, read: Operation) -> Value | None:
     """The window, if it was written or read before writes that cannot have touched it."""
-    for write in reversed(writes_behind(read.inputs[0], 0)[1]):
+    array = read.inputs[0]
+    for _ in range(_MOST_LOOKED_BACK):
+        if (write := array.maker) is None or write.name != "write":
+            break
+        array = write.inputs[0]
         if write.has_window_of(read):
             return write.inputs[1]
         if not _are_apart(read, write):
             return None
-        if earlier := build.existing(read, [write.inputs[0], *read.starts]):
+        if earlier := build.existing(read, [array, *read.starts]):
             return earlier
     return None
 

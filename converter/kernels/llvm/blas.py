@@ -45,7 +45,7 @@ def multiply(code: Code, node: Operation, operands: Sequence[Term], sides: Seque
         by_address("i32", depth if right_is_turned else columns),
         left,
         by_address("i32", rows if left_is_turned else depth),
-        by_address(real, 0, 0),
+        by_address(real, bool(node.params.get("adds")), 0),
         result,
         by_address("i32", columns),
     )

@@ -15,6 +15,8 @@ from converter.kernels.llvm.text import FALSE, TRUE, Code, Term, literal, word
 DONE, FAILED, OUT_OF_MEMORY, INTERRUPTED = range(4)
 #: `i1 ()` may run Python's signal handlers, and says whether one has raised.
 IS_INTERRUPTED = "converter_is_interrupted"
+#: `ptr (i64 size)` and `void (ptr, i64 size)`, in place of `malloc` and `free`.
+TAKE, GIVE_BACK = "converter_take", "converter_give_back"
 #: So many iterations pass between two calls of that.
 _BETWEEN_POLLS = 1 << 18
 #: `void (ptr task, ptr context, i64 chunks)` calls `task(context, chunk)` for each chunk. While its
@@ -25,7 +27,6 @@ _MOST_CHUNKS = 256
 WAITING = -1
 #: Bytes: the largest buffer on the stack, and the most that all take.
 _SMALL, _STACK = 2048, 32768
-_ALIGNMENT = 64
 _SHORT = 64
 _NO_CHUNK = 2**62
 
@@ -41,8 +42,8 @@ class _Function(ScalarWriter):
         super().__init__(target)
         self._parameters = [Term(held_type(x), f"%p{at}") for at, x in enumerate(parameters)]
         self.terms.update(zip(parameters, self._parameters, strict=True))
-        #: What `malloc` gave, for each buffer that is in use.
-        self._allocated: dict[Value, Term] = {}
+        #: The address and the size of each buffer that is in use.
+        self._allocated: dict[Value, tuple[Term, Term]] = {}
         self._stack = 0
         self._until_poll = self.code.stack("i64", 8)
         self.code.store(word(_BETWEEN_POLLS), self._until_poll)
@@ -56,7 +57,7 @@ class _Function(ScalarWriter):
 
     def leave(self, status: Term) -> None:
         for memory in self._allocated.values():
-            self.code.external("void", "free", memory)
+            self.code.external("void", GIVE_BACK, *memory)
         self.code.do(f"ret {status}")
 
     def leave_if(self, test: Term, action: Callable[[], Term]) -> None:
@@ -97,14 +98,15 @@ class _Function(ScalarWriter):
                 self.release(buffer)
 
     def reserve(self, owner: Value, size: Term) -> Term:
-        memory = self.code.external("ptr", "malloc", size)
+        self.target.module.add(f"declare noalias align 64 ptr @{TAKE}(i64)")
+        memory = self.code.call("ptr", TAKE, size)
         is_null = self.code.binary("icmp eq", memory, Term("ptr", "null"))
         self.leave_if(is_null, lambda: _status(OUT_OF_MEMORY))
-        self._allocated[owner] = memory
+        self._allocated[owner] = memory, size
         return memory
 
     def release(self, owner: Value) -> None:
-        self.code.external("void", "free", self._allocated.pop(owner))
+        self.code.external("void", GIVE_BACK, *self._allocated.pop(owner))
 
     def allocate(self, nodes: Sequence[Node]) -> None:
         """Once for all the iterations of the loops in these nodes."""
@@ -114,11 +116,7 @@ class _Function(ScalarWriter):
             if type(size) is int and size <= _SMALL and self._stack + size <= _STACK:
                 self.terms[buffer], self._stack = code.stack(f"[{size} x i8]"), self._stack + size
                 continue
-            memory = self.reserve(buffer, self.size(min(size + _ALIGNMENT, _NO_CHUNK)))
-            address = code.binary("sub", word(0), code.cast("ptrtoint", memory, "i64"))
-            self.terms[buffer] = code.offset(
-                memory, "i8", code.binary("and", address, _ALIGNMENT - 1)
-            )
+            self.terms[buffer] = self.reserve(buffer, self.size(min(size, _NO_CHUNK)))
 
     def _buffers_in(self, nodes: Sequence[Node], copies: int) -> Iterator[tuple[Value, int]]:
         for node in nodes:
@@ -135,8 +133,9 @@ class _Function(ScalarWriter):
 
     def check(self, check: Check) -> None:
         def report() -> Term:
-            self.report(check)
-            return _status(FAILED)
+            if check.places:
+                self.report(check)
+            return _status(FAILED if check.places else OUT_OF_MEMORY)
 
         self.leave_if(self.get(check.inputs[0]), report)
 

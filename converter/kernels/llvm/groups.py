@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from converter.kernels.analysis.independence import Independence
@@ -9,9 +10,10 @@ from converter.kernels.analysis.reductions import ArgExtreme, identity
 from converter.kernels.analysis.schedule import Way, has_checks
 from converter.kernels.ir.graph import Loop
 from converter.kernels.llvm.arithmetic import combined
+from converter.kernels.llvm.overlaps import Overlap, overlaps_in
 from converter.kernels.llvm.scalars import ScalarWriter, held_type
 from converter.kernels.llvm.text import Code, Term, literal, split_type, word
-from converter.kernels.llvm.vectors import VectorWriter, steps
+from converter.kernels.llvm.vectors import VectorWriter, put_vector, steps
 
 #: The cycles that vectors may lose to idle lanes, before the rest of a span runs one by one.
 _STAKE = 4000
@@ -44,6 +46,37 @@ def _beats(code: Code, loop: Loop, extreme: ArgExtreme, key: Term, other: Term) 
     return combined(code, "lt", loop.state[extreme.key].dtype, *pair)
 
 
+class _Overlapping:
+    """It keeps the latest vector of each addition, and the address at which the next one starts."""
+
+    def __init__(self, scalars: ScalarWriter, overlap: Overlap, lanes: int) -> None:
+        self._scalars, self._code, self.overlap, self._lanes = scalars, scalars.code, overlap, lanes
+        self._nothing, self._next = overlap.nothing(lanes), self._code.stack("ptr")
+        self._latest = [self._code.stack(self._nothing.type) for _ in overlap.additions]
+        for slot in self._latest:
+            self._code.store(self._nothing, slot)
+
+    def add(self, writer: VectorWriter, mask: Term | None, left: Term) -> None:
+        code, first = self._code, self.overlap.additions[0]
+        items = [writer.vector(node.inputs[1]) for node in self.overlap.additions]
+        items = [code.select(mask, x, self._nothing) if mask else x for x in items]
+        self._put(items, place := self._scalars.pointer(first, first.inputs[1]), mask and left)
+        for vector, slot in zip(items, self._latest, strict=True):
+            code.store(vector, slot)
+        code.store(code.offset(place, self._nothing.type, word(1)), self._next)
+
+    def finish(self, left: Term) -> None:
+        self._put([self._nothing] * len(self._latest), self._code.load("ptr", self._next), left)
+
+    def _put(self, items: list[Term], place: Term, left: Term | None) -> None:
+        """`left` is the iterations from this vector's first on, if they may not fill it."""
+        code, overlap, lanes = self._code, self.overlap, self._lanes
+        total = overlap.total(code, [code.load(self._nothing.type, x) for x in self._latest], items)
+        end = left and code.splat(code.binary("add", left, overlap.offsets[-1]), lanes)
+        mask = end and code.binary("icmp slt", steps("i64", 1, lanes), end)
+        put_vector(self._scalars, overlap.additions[0], total, place, mask)
+
+
 def in_lanes(
     scalars: ScalarWriter, loop: Loop, way: Way, first: Term, stop: Term, state: Sequence[Term]
 ) -> list[Term]:
@@ -51,6 +84,7 @@ def in_lanes(
     saved, count = code.stack("i64"), len(state)
     assert counter is not None
     code.store(word(_STAKE), saved)
+    overlaps = [_Overlapping(scalars, overlap, lanes) for overlap in overlaps_in(loop, way)]
 
     def has_room(number: Term) -> Term:
         return code.binary("icmp slt", number, last)
@@ -64,7 +98,10 @@ def in_lanes(
         numbers = code.binary("add", code.splat(number, lanes), steps("i64", 1, lanes))
         if way.is_masked:
             mask = code.binary("icmp slt", numbers, code.splat(stop, lanes))
+        writer.left_out.update(x for each in overlaps for x in each.overlap.additions)
         writer.block(loop.body, mask)
+        for each in overlaps:
+            each.add(writer, mask, code.binary("sub", stop, number))
         if not loop.goes_on.equals(True):
             writer.leave_unless(loop.goes_on, True, mask)
         after = [writer.vector(value) for value in loop.following]
@@ -86,6 +123,9 @@ def in_lanes(
     never = [code.splat(word(-1), lanes)] * len(found.arg_extremes)
     starts = code.binary("and", scalars.get(loop.starts), has_room(first))
     done, *vectors = code.repeat(starts, [first, *own, *never], body)
+    for each in overlaps:
+        left = code.intrinsic("smin", code.binary("sub", stop, done), word(0))
+        code.when(code.binary("icmp sgt", done, first), functools.partial(each.finish, left))
     if state:
         reached = code.intrinsic("smin", done, stop)
 
@@ -110,24 +150,17 @@ def _of_all_lanes(
         results[slot] = code.lane(vectors[slot], last)
     for slot, name in found.reductions.items():
         while split_type(results[slot].type)[1] > 1:
-            pair = _halves(code, results[slot])
+            pair = code.halves(results[slot])
             results[slot] = combined(code, name, loop.state[slot].dtype, *pair)
     for extreme, times in zip(found.arg_extremes, vectors[len(loop.state) :], strict=True):
         while split_type(times.type)[1] > 1:
             (key, other), (time, other_time) = (
-                _halves(code, x) for x in (results[extreme.key], times)
+                code.halves(x) for x in (results[extreme.key], times)
             )
             is_tied = code.negated(_beats(code, loop, extreme, other, key))
             is_first = code.binary("and", is_tied, code.binary("icmp sle", time, other_time))
             wins = code.binary("or", _beats(code, loop, extreme, key, other), is_first)
             times = code.select(wins, time, other_time)
             for slot in extreme.key, *extreme.followers:
-                results[slot] = code.select(wins, *_halves(code, results[slot]))
+                results[slot] = code.select(wins, *code.halves(results[slot]))
     return results
-
-
-def _halves(code: Code, vector: Term) -> tuple[Term, Term]:
-    half = split_type(vector.type)[1] // 2
-    if half == 1:
-        return code.lane(vector, word(0)), code.lane(vector, word(1))
-    return code.shuffled(vector, range(half)), code.shuffled(vector, range(half, 2 * half))

@@ -119,7 +119,7 @@ class ScalarWriter:
             self.terms[node.output] = code.binary("icmp ne", item, 0) if is_flag else item
         elif name == "store":
             item = code.cast("zext", self.get(node.inputs[1]), stored_type(node.inputs[1]))
-            code.store(item, self.pointer(node, node.inputs[1]))
+            self.put(node, item, self.pointer(node, node.inputs[1]))
         elif name == "gemm":
             blas.multiply(code, node, self.all(node.inputs), [*map(self.size, node.sizes)])
         elif name != "allocate":
@@ -127,6 +127,11 @@ class ScalarWriter:
             self.terms[node.output] = arithmetic.operation(
                 code, node, operands, self.target.has_fma
             )
+
+    def put(self, store: Operation, item: Term, pointer: Term) -> None:
+        if store.params.get("adds"):
+            item = self.code.binary("fadd", self.code.load(item.type, pointer), item)
+        self.code.store(item, pointer)
 
     def pointer(self, access: Operation, item: Value) -> Term:
         buffer = self.get(access.inputs[0])

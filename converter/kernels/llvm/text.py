@@ -159,13 +159,20 @@ class Code:
         first = self.let(kind, f"insertelement {kind} poison, {value}, i64 0")
         return self.shuffled(first, [0] * lanes)
 
-    def shuffled(self, vector: Term, places: Sequence[int]) -> Term:
+    def shuffled(self, vector: Term, places: Sequence[int], more: Term | None = None) -> Term:
         kind = vector_of(split_type(vector.type)[0], len(places))
         mask = f"<{len(places)} x i32> <{', '.join(f'i32 {place}' for place in places)}>"
-        return self.let(kind, f"shufflevector {vector}, {vector.type} poison, {mask}")
+        more = more or Term(vector.type, "poison")
+        return self.let(kind, f"shufflevector {vector}, {more}, {mask}")
 
     def lane(self, vector: Term, place: Term) -> Term:
         return self.let(split_type(vector.type)[0], f"extractelement {vector}, {place}")
+
+    def halves(self, vector: Term) -> tuple[Term, Term]:
+        half = split_type(vector.type)[1] // 2
+        if half == 1:
+            return self.lane(vector, word(0)), self.lane(vector, word(1))
+        return self.shuffled(vector, range(half)), self.shuffled(vector, range(half, 2 * half))
 
     def assembled(self, kind: str, items: Iterable[Term]) -> Term:
         vector = Term(kind, "poison")

@@ -9,7 +9,7 @@ from converter.kernels.analysis.schedule import Way
 from converter.kernels.ir.graph import INT64, Block, Branch, Check, Loop, Operation, Value
 from converter.kernels.llvm import arithmetic
 from converter.kernels.llvm.scalars import ScalarWriter, held_type, stored_type
-from converter.kernels.llvm.text import Term, literal, split_type, suffix, vector_of, word
+from converter.kernels.llvm.text import Code, Term, literal, split_type, suffix, vector_of, word
 
 #: None has every lane on.
 Mask = Term | None
@@ -20,6 +20,21 @@ _WIDEST_INTERLEAVING = 4
 def steps(kind: str, stride: int, lanes: int) -> Term:
     items = ", ".join(str(literal(lane * stride, kind)) for lane in range(lanes))
     return Term(vector_of(kind, lanes), f"<{items}>")
+
+
+def _masked_load(code: Code, kind: str, pointer: Term, mask: Term) -> Term:
+    name = f"llvm.masked.load.{suffix(kind)}.p0"
+    return code.external(kind, name, pointer, Term("i32", "1"), mask, literal(0, kind))
+
+
+def put_vector(scalars: ScalarWriter, store: Operation, items: Term, at: Term, mask: Mask) -> None:
+    code = scalars.code
+    if mask is None:
+        return scalars.put(store, items, at)
+    if store.params.get("adds"):
+        items = code.binary("fadd", _masked_load(code, items.type, at, mask), items)
+    name = f"llvm.masked.store.{suffix(items.type)}.p0"
+    code.external("void", name, items, at, Term("i32", "1"), mask)
 
 
 class VectorWriter:
@@ -33,6 +48,8 @@ class VectorWriter:
         self._scalars, self._code, self._terms = scalars, scalars.code, scalars.terms
         self._strides, self._lanes, self._leave_if = way.strides, way.lanes, leave_if
         self._wagers, self._saved = way.wagers, saved
+        #: The stores that its caller makes.
+        self.left_out: set[Operation] = set()
 
     def vector(self, value: Value) -> Term:
         term, stride = self._scalars.get(value), self._strides.of(value)
@@ -74,7 +91,8 @@ class VectorWriter:
     def _operation(self, node: Operation, mask: Mask) -> None:
         code, strides = self._code, self._strides
         if node.name == "store":
-            self._store(node, mask)
+            if node not in self.left_out:
+                self._store(node, mask)
         elif strides.of(node.output) is not None:
             self._scalars.operation(node)
         elif node.name == "load":
@@ -135,11 +153,7 @@ class VectorWriter:
             if stride < 0:
                 pointer = code.offset(pointer, item, word(1 - lanes))
                 mask = mask and self._backwards(mask)
-            if mask is None:
-                items = code.load(kind, pointer)
-            else:
-                name = f"llvm.masked.load.{suffix(kind)}.p0"
-                items = code.external(kind, name, pointer, Term("i32", "1"), mask, literal(0, kind))
+            items = _masked_load(code, kind, pointer, mask) if mask else code.load(kind, pointer)
             return items if stride > 0 else self._backwards(items)
         if mask is None and stride in range(2, _WIDEST_INTERLEAVING + 1):
             span = code.load(vector_of(item, (lanes - 1) * stride + 1), pointer)
@@ -154,23 +168,39 @@ class VectorWriter:
     def _store(self, node: Operation, mask: Mask) -> None:
         code, lanes, item = self._code, self._lanes, stored_type(node.inputs[1])
         items = code.cast("zext", self.vector(node.inputs[1]), vector_of(item, lanes))
+        put = self._scalars.put
         pointer, stride = self._first_place(node, item) or (word(0), 0)
         if stride == -1:
             pointer, items = code.offset(pointer, item, word(1 - lanes)), self._backwards(items)
             mask = mask and self._backwards(mask)
-        if abs(stride) == 1 and mask is None:
-            code.store(items, pointer)
-        elif abs(stride) == 1 and mask:
-            name = f"llvm.masked.store.{suffix(items.type)}.p0"
-            code.external("void", name, items, pointer, Term("i32", "1"), mask)
+        if abs(stride) == 1:
+            put_vector(self._scalars, node, items, pointer, mask)
         elif mask is None and stride:
             for lane, place in enumerate(self._apart(pointer, item, stride)):
-                code.store(code.lane(items, word(lane)), place)
+                put(node, code.lane(items, word(lane)), place)
+        elif node.params.get("adds"):
+            self._add(node, items, mask)
         else:
             places = self._places(node, item, None)
             name = f"llvm.masked.scatter.{suffix(items.type)}.{suffix(places.type)}"
             flags = mask or literal(1, vector_of("i1", lanes))
             code.external("void", name, items, places, Term("i32", "1"), flags)
+
+    def _add(self, node: Operation, items: Term, mask: Mask) -> None:
+        """For lanes that may meet at an item."""
+        code, scalars, item = self._code, self._scalars, stored_type(node.inputs[1])
+        if self._strides.of_place(node) == 0:
+            items = code.select(mask, items, literal(-0.0, items.type)) if mask else items
+            while split_type(items.type)[1] > 1:
+                items = code.binary("fadd", *code.halves(items))
+            scalars.put(node, items, scalars.pointer(node, node.inputs[1]))
+            return
+        places = self._places(node, item, None)
+        if mask:
+            code.store(literal(0, item), spare := code.stack(item))
+            places = code.select(mask, places, code.splat(spare, self._lanes))
+        for lane in map(word, range(self._lanes)):
+            scalars.put(node, code.lane(items, lane), code.lane(places, lane))
 
     # Control flow
 

@@ -63,11 +63,12 @@ class Lowering:
         arrays: Mapping[Value, Array],
         homes: dict[int, Value],
         outputs: Mapping[int, Value],
+        is_final: bool,
     ) -> None:
         """`outputs` has the kernel's buffers that a failed check fills."""
         self._build, self._block, self._homes, self._outputs = build, block, homes, outputs
-        self.memory = Memory(build, block, arrays, homes)
-        self._stored = worth_storing(block)
+        self.memory = Memory(build, block, arrays, homes, is_final)
+        self._stored = worth_storing(block, is_final)
 
     def array(self, value: Value) -> Array:
         if value.constant is not None:
@@ -162,7 +163,8 @@ class Lowering:
     def _inner(
         self, block: Block, given: Mapping[Value, Array], homes: dict[int, Value]
     ) -> Lowering:
-        return Lowering(self._build, block, {**self.memory.arrays, **given}, homes, self._outputs)
+        arrays = {**self.memory.arrays, **given}
+        return Lowering(self._build, block, arrays, homes, self._outputs, self.memory.is_final)
 
     def scalar_results(self, rotates: bool = False) -> tuple[list[Value], dict[Value, Value]]:
         """Run the block, and leave its other results in their homes."""
@@ -211,7 +213,9 @@ class Lowering:
         initial = items.parts([self._scalar(value) for value in loop.initial if value.size == 1])
         trips = loop.counter and self._scalar(loop.trips)
         copy = build.loop(trips, self._scalar(loop.starts), initial, body)
-        outputs = rotating(build, copy, moves) if moves else narrowed(build, copy)
+        outputs = (
+            rotating(build, copy, moves, not memory.is_final) if moves else narrowed(build, copy)
+        )
         return self._arrays_of(loop.outputs, outputs, homes)
 
     def _branch(self, branch: Branch) -> list[Array]:

@@ -14,6 +14,8 @@ from converter.sizes import dims
 
 #: So much work for each item is cheaper to do twice than to store.
 _CHEAP = 2
+#: What the tangents share with their values would be stored, and then copied to a tape.
+_CHEAP_IN_REVERSE = 7
 _COSTLY = FROM_C | FOLDS | {*SEARCHES, "div", "rem", "sqrt", "rsqrt", "logistic"}
 #: The longest chain of operations in one loop, which bounds both recursion and code.
 _DEEPEST = 40
@@ -21,14 +23,15 @@ _DEEPEST = 40
 _OFTEN = 8
 
 
-def worth_storing(block: Block) -> set[Value]:
+def worth_storing(block: Block, is_final: bool) -> set[Value]:
+    cheap = _CHEAP if is_final else _CHEAP_IN_REVERSE
     recipes = [node for node in block.nodes if isinstance(node, Operation) and _is_recipe(node)]
     users, stored = users_in(block), set[Value]()
     costs: dict[Value, int] = defaultdict(int)
     depths: dict[Value, int] = defaultdict(int)
     for node in recipes:
         output, arrays = node.output, [value for value in node.inputs if value.size > 1]
-        shared = [x for x in arrays if x in stored or costs[x] > _CHEAP and len(users[x]) > 1]
+        shared = [x for x in arrays if x in stored or costs[x] > cheap and len(users[x]) > 1]
         costs[output] = _own_cost(node) + sum(costs[x] for x in set(arrays) - set(shared))
         depths[output] = 1 + max((depths[x] for x in arrays if x not in stored), default=0)
         if depths[output] > _DEEPEST:
@@ -45,7 +48,7 @@ def worth_storing(block: Block) -> set[Value]:
         if each in is_recipe:
             assert isinstance(each, Operation)
             output = each.output
-            free = 0 if output in repeated else _CHEAP if len(walks[output]) > 1 else math.inf
+            free = 0 if output in repeated else cheap if len(walks[output]) > 1 else math.inf
             if costs[output] > free and not _rearranges_trimmed(each):
                 stored.add(output)
             if _is_repeated_row(each, users[output], block):

@@ -48,10 +48,18 @@ def allocated(build: Builder, like: Value | Array) -> Stored:
 
 class Memory:
     def __init__(
-        self, build: Builder, block: Block, arrays: Mapping[Value, Array], homes: dict[int, Value]
+        self,
+        build: Builder,
+        block: Block,
+        arrays: Mapping[Value, Array],
+        homes: dict[int, Value],
+        is_final: bool,
     ) -> None:
-        """`homes` has the buffer in which each of the block's results must end."""
-        self._build = build
+        """`homes` has the buffer in which each of the block's results must end.
+
+        Unless it `is_final`, it will be transposed, so each buffer holds the versions of one array.
+        """
+        self._build, self.is_final = build, is_final
         self.arrays = dict(arrays)
         self._homes = set(homes.values())
         may_fail = (
@@ -100,7 +108,7 @@ class Memory:
         build, home = self._build, self._bound_for.get(value) if value else None
         fitting = [
             buffer
-            for buffer in [*([home] if home else []), *reversed(self._own)]
+            for buffer in [*([home] if home else []), *(self._own[::-1] if self.is_final else [])]
             if (buffer.size, buffer.dtype) == (array.size, array.dtype)
             and buffer not in self._taken
             and not self._readers(buffer, done if buffer in array.buffers else ())

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from converter.kernels.ir.builder import Builder
-from converter.kernels.ir.graph import INT64, Block, Check, Value, prune
-from converter.kernels.ir.simplifying import simplify
+from converter.kernels.ir.graph import Block, Check, Value, prune
 from converter.kernels.lowering import loops, recipes
 from converter.kernels.lowering.arrays import Array, Stored, Uniform
 from converter.kernels.lowering.blocks import Lowering
@@ -18,13 +17,16 @@ from converter.kernels.passes.splitting import Splitter
 
 
 def lowered(
-    block: Block, inputs: Sequence[Value], replaces: Mapping[int, int]
+    build: Builder,
+    block: Block,
+    inputs: Sequence[Value],
+    replaces: Mapping[int, int],
+    is_final: bool,
 ) -> tuple[list[Value], Block]:
     """The buffers of the inputs, and a block whose results are those of the outputs.
 
     `replaces` gives, for some outputs, the input whose buffer each takes.
     """
-    build = Builder(simplify, INT64)
     buffers = [build.variable(value.shape or (1,), value.dtype) for value in inputs]
     arrays: dict[Value, Array] = {}
     for value, buffer in zip(inputs, buffers, strict=True):
@@ -41,7 +43,7 @@ def lowered(
     }
     for buffer in outputs.values():
         loops.fill(build, Stored(build, buffer, buffer.shape), loops.zero(build, buffer))
-    lowering = Lowering(build, block, arrays, homes, outputs | homes)
+    lowering = Lowering(build, block, arrays, homes, outputs | homes, is_final)
     results = lowering.run()
     if block.nodes and block.nodes[-1].blocks:
         build.origin = None
@@ -58,13 +60,16 @@ def lowered(
         {home: results[slot] for slot, home in homes.items()}, kept=outputs.values()
     )
     build.current.results = [(outputs | homes)[slot] for slot in range(len(results))]
-    graph = sink(prune(without_dead_work(prune(build.current))))
+    return buffers, sink(prune(without_dead_work(prune(build.current))))
+
+
+def finished(build: Builder, graph: Block, buffers: Sequence[Value]) -> Block:
     build.start_again()
     build.current.results = Splitter(build).block(graph)
     graph = prune(build.current)
     if any(buffer.is_callers for buffer in buffers):
         graph = prune(guarded(build, graph))
-    return buffers, sink(graph)
+    return sink(graph)
 
 
 def _in_its_range(build: Builder, array: Stored, value: Value) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from converter.kernels.ir.affine import Affine
 from converter.kernels.ir.graph import (
@@ -70,9 +71,20 @@ def _covers(node: Node, buffer: Value, around: list[Loop]) -> bool:
         return any(_covers(inner, buffer, [*around, node]) for inner in node.body.nodes)
     if not (isinstance(node, Operation) and node.name == "store" and node.inputs[0] is buffer):
         return False
-    trips = {Affine.of(loop.counter): loop.trips.form for loop in around if loop.counter}
-    shape = node.params["shape"]
-    return math.prod(shape) == buffer.size and all(
-        trips.pop(at.form, None) == form_of_size(n)
-        for at, n in zip(node.starts, shape, strict=True)
+    return visits_each_item(node, around)
+
+
+def visits_each_item(access: Operation, around: Sequence[Node]) -> bool:
+    """Exactly once, in these loops."""
+    trips: dict[Affine, Affine] = {}
+    for loop in around:
+        if not (isinstance(loop, Loop) and loop.counter and loop.runs_to_the_end):
+            return False
+        trips[Affine.of(loop.counter)] = loop.trips.form
+    axes = list(zip(access.starts, access.params["shape"], strict=True))
+    is_whole = math.prod(size for _, size in axes) == access.inputs[0].size
+    return (
+        is_whole
+        and trips == {at.form: form_of_size(size) for at, size in axes}
+        and len(trips) == len(axes)
     )

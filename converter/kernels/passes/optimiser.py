@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 
 from converter.kernels.ir.builder import Builder
-from converter.kernels.ir.graph import Loop, Value, conjuncts, prune, users_in
+from converter.kernels.ir.graph import Loop, Node, Value, conjuncts, prune, users_in
 from converter.kernels.passes import counting
 from converter.kernels.passes.predicating import Flattener
 from converter.kernels.passes.promoting import Promotion
@@ -27,6 +29,8 @@ class Optimiser(Flattener):
         build = self.build
         trips, starts, *initial = self.all(loop.inputs)
         entry = starts
+        if loop.origin and loop.origin.is_independent and loop.runs_to_the_end and trips.low > 0:
+            loop = self._after_shared_work(loop)
         count = None if loop.counter else counting.count_of(build, loop, self.get)
         if count:
             trips, starts = count.trips, count.starts
@@ -53,6 +57,20 @@ class Optimiser(Flattener):
             return [goes_on, *following]
 
         return self._improved(build.loop(trips if is_counted else None, starts, initial, body))
+
+    def _after_shared_work(self, loop: Loop) -> Loop:
+        """Does once what each iteration would do alike, as the lanes of a `vmap` often do."""
+        own, rest = {loop.counter, *loop.state}, list[Node]()
+        for node in itertools.takewhile(lambda x: not x.has_effects, loop.body.nodes):
+            if own.isdisjoint(node.uses()):
+                self.build.origin = node.origin
+                self.replaced.update(zip(node.outputs, self.node(node), strict=True))
+            else:
+                own.update(node.outputs)
+                rest.append(node)
+        self.build.origin = loop.origin
+        rest += itertools.dropwhile(lambda x: not x.has_effects, loop.body.nodes)
+        return dataclasses.replace(loop, blocks=[dataclasses.replace(loop.body, nodes=rest)])
 
     def _improved(self, loop: Loop) -> list[Value]:
         prune(loop.body)

@@ -7,7 +7,6 @@ from `WhileLoop`, so they have derivatives too.
 
 from __future__ import annotations
 
-import contextvars
 import dataclasses
 import functools
 import itertools
@@ -23,9 +22,9 @@ from converter.frameworks.jax import composite, jaxprs, types, versions
 from converter.frameworks.jax.composite import Axis, Changes, Rules, present, spread
 from converter.frameworks.jax.gradients import lanes
 from converter.frameworks.jax.gradients.checkpoints import Reversal, State
+from converter.frameworks.jax.gradients.joint import Joint, jointly
 from converter.frameworks.jax.jaxprs import Change, Equation, Function
 from converter.frameworks.jax.versions import ClosedJaxpr
-from converter.python.context import setting
 
 T = TypeVar("T")
 
@@ -105,53 +104,20 @@ class WhileLoop(Rules):
         results, operands = self.bind(quick, primals), [*primals, *present(tangents)]
         if not any(derivative.moved):
             return results, [None] * len(results)
-        tangent = _Linear(len(primals), derivative.pull_back)
-        changes = tangent.bind(jaxprs.trace(derivative.push_forward, *operands), operands)
-        return results, spread(changes, derivative.moved)
+        tangent = Linear(len(primals), derivative.pull_back)
+        forward = jaxprs.trace(lambda *x: derivative.both(*x)[len(results) :], *operands)
+        return results, spread(tangent.bind(forward, operands), derivative.moved)
+
+    def joint_jvp(self, _: object, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
+        given, count = [tangent is not None for tangent in tangents], len(primals) - self.fixed
+        derivative = _Derivative(jaxprs.trace(self.step, *primals), self.fixed, given, jointly)
+        results = derivative.both(*primals, *present(tangents))
+        return results[:count], spread(results[count:], derivative.moved)
 
 
 def becomes_scan(equation: Equation) -> bool:
     rules = equation.params.get("rules")
     return equation.primitive.name == "scan" or isinstance(rules, WhileLoop) and rules.is_short
-
-
-_is_within = contextvars.ContextVar("is_within_a_derivative", default=False)
-#: Whether `tangents_of` is at work on a program around this one, which it will emit whole.
-is_within = _is_within.get
-
-
-def tangents_of(
-    program: ClosedJaxpr,
-    primals: Values,
-    tangents: Changes,
-    emit: Callable[[Function, Values], Values],
-) -> Changes:
-    """As one equation, which keeps only the inputs. Its transpose goes through `emit`."""
-    given, count = [tangent is not None for tangent in tangents], len(primals)
-    with setting(_is_within, True):
-        joint, moved = versions.differentiated(program, given)
-    if not any(moved):
-        return [None] * len(moved)
-
-    def pull_back(fixed: Values, cotangents: Changes) -> Changes:
-        wanted = [end is not None for end in spread(cotangents, moved)]
-
-        def both_ways(*operands: Any) -> Values:
-            with setting(_is_within, True):
-                run = functools.partial(jaxprs.run, program)
-                backwards = composite.pullback(run, operands[:count], given, wanted)
-            return list(backwards(list(operands[count:])))
-
-        if not any(wanted):
-            return [None] * sum(given)
-        return emit(both_ways, [*fixed, *present(cotangents)])
-
-    def push_forward(*operands: Any) -> Values:
-        return emit(lambda *each: jaxprs.run(joint, *each)[len(moved) :], operands)
-
-    operands = [*primals, *present(tangents)]
-    changes = _Linear(count, pull_back).bind(jaxprs.trace(push_forward, *operands), operands)
-    return spread(changes, moved)
 
 
 def _unless_report(equation: Equation) -> Equation | None:
@@ -186,18 +152,25 @@ class _Derivative:
     would be NaN. The square root in a convergence test is the usual case.
     """
 
-    def __init__(self, step: ClosedJaxpr, fixed: int, given: Sequence[bool]) -> None:
+    def __init__(
+        self,
+        step: ClosedJaxpr,
+        fixed: int,
+        given: Sequence[bool],
+        differentiated: Callable[..., Joint] = versions.differentiated,
+    ) -> None:
         self._step, self._fixed, self._given = step, fixed, list(given)
         #: The parts of the state that have a tangent after some number of iterations.
         self.moved = self._given[fixed:]
         while True:
             moving = [*given[:fixed], *self.moved]
-            self._joint, moved = versions.differentiated(step, moving, self.moved)
+            self._joint, moved = differentiated(step, moving, self.moved)
             if list(moved) == self.moved:
                 break
             self.moved = list(moved)
 
-    def push_forward(self, *operands: Any) -> Values:
+    def both(self, *operands: Any) -> Values:
+        """The final state, and then its tangents."""
         fixed, count = self._fixed, len(self._given)
         primals, tangents = operands[:count], spread(operands[count:], self._given)
         constants = [*primals[:fixed], *present(tangents[:fixed])]
@@ -212,7 +185,7 @@ class _Derivative:
             state, changes = inputs[split : split + size], inputs[split + size :]
             return jaxprs.run(self._joint, *inputs[:fixed], *state, *inputs[fixed:split], *changes)
 
-        return WhileLoop(step, split)(*constants, *primals[fixed:], *changes)[size:]
+        return WhileLoop(step, split)(*constants, *primals[fixed:], *changes)
 
     def pull_back(self, primals: Values, cotangents: Changes) -> Changes:
         fixed, given = self._fixed, spread(cotangents, self.moved)
@@ -239,7 +212,7 @@ class _Derivative:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Linear(Rules):
+class Linear(Rules):
     """A program that is linear in all but its first `fixed` inputs."""
 
     fixed: int
@@ -267,7 +240,7 @@ class _Linear(Rules):
                 for result, has_lanes in zip(results, mapped[self.fixed :], strict=True)
             ]
 
-        return _Linear(self.fixed, transposed).bind(program, inputs), outputs
+        return Linear(self.fixed, transposed).bind(program, inputs), outputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -318,4 +291,4 @@ class _Cotangent(Rules):
         return results, [True] * len(results)
 
 
-PRIMITIVES = LOOP, _Linear.primitive, _Cotangent.primitive
+PRIMITIVES = LOOP, Linear.primitive, _Cotangent.primitive

@@ -13,6 +13,7 @@ from jax import lax
 from converter.backends.values import Values
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.jaxprs import Equation, Function
+from converter.frameworks.jax.optimising import factorising
 from converter.frameworks.jax.optimising.sorting import in_total_order, sort
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.ir.graph import kind_of
@@ -71,6 +72,12 @@ def _switch(params: dict[str, Any], index: Any, *operands: Any) -> Values:
     return results
 
 
+def _linear_solve(params: dict[str, Any], *operands: Any) -> Values:
+    counts = params["const_lengths"]
+    constants = operands[counts.matvec + counts.vecmat :][: counts.solve]
+    return jaxprs.run(params["jaxprs"].solve, *constants, *operands[sum(counts) :])
+
+
 def _on_cpu(params: dict[str, Any], _: Any, *operands: Any) -> Values:
     sides = zip(params["branches_platforms"], params["branches"], strict=True)
     return jaxprs.run(next(side for names, side in sides if not names or "cpu" in names), *operands)
@@ -87,6 +94,7 @@ _EXPANSIONS: dict[str, Callable[..., Values]] = {
     "unstack": _unstack,
     "tile": _tile,
     "one_minus_square": _one_minus_square,
+    "custom_linear_solve": _linear_solve,
     "remat2": lambda params, *x: jaxprs.run(ClosedJaxpr(params["jaxpr"], ()), *x),
     "custom_vjp_call": lambda params, *x: jaxprs.run(params["call_jaxpr"], *x),
 }
@@ -109,4 +117,4 @@ def expansion_of(equation: Equation) -> Function | None:
         expand = _on_cpu
     elif name == "cond" and len(params["branches"]) != 2:
         expand = _switch
-    return expand and functools.partial(expand, params)
+    return functools.partial(expand, params) if expand else factorising.expansion_of(equation)

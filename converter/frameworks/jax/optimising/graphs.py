@@ -50,10 +50,14 @@ class Source:
             return graph
         return self._graph(policy, None, _is_kernel_with_checks(policy))
 
+    def inlined(self, policy: Policy) -> Graph:
+        """With no nest left in it, and no check as a way out."""
+        return self._graph(policy, None, None)
+
     def _graph(
         self, policy: Policy, report: Report | None, keeps: Callable[[Equation], bool] | None
     ) -> Graph:
-        build = Builder(simplify, self.index_dtype)
+        build = Builder(simplify, self.index_dtype, keeps_paths=not policy.is_final)
         lifter = Lifter(build, policy, report, keeps)
         inputs = [
             Value(aval.shape, aval.dtype, 0) if known is None else build.constant(known, aval.dtype)

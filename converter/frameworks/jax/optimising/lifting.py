@@ -134,7 +134,8 @@ class Lifter:
         if name == "loop_nest":
             if self._keeps and self._keeps(equation):
                 return self._opaque(equation, inputs)
-            return self.nest(params["quick"], inputs, params["rules"].is_independent)
+            source = params["rules"].source(params["quick"], self._policy.makes_kernels)
+            return self.nest(source.program, inputs, source.is_independent)
         if name == ROUTINE.name and self._policy.makes_kernels:
             made = params["quick"].out_avals[0]
             return [self.build.operation(params["rules"].name, inputs, made.shape, made.dtype)]

@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 import contextvars
-import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core, source_info_util
+from jax import lax
+from jax.extend import source_info_util
 from jax.interpreters import ad, mlir
-from jax.interpreters import partial_eval as pe
 
 from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, threads, versions
 from converter.frameworks.jax.checks import collecting, reporting
-from converter.frameworks.jax.checks.marks import Report
+from converter.frameworks.jax.checks.marks import Report, is_mark
 from converter.frameworks.jax.composite import Axis, Changes
 from converter.frameworks.jax.gradients import loop as gradients
-from converter.frameworks.jax.jaxprs import Equation, Function
+from converter.frameworks.jax.gradients.joint import jointly
+from converter.frameworks.jax.jaxprs import Change, Equation, Function
+from converter.frameworks.jax.optimising import mapping
 from converter.frameworks.jax.optimising.emitting import Emitter, as_type
 from converter.frameworks.jax.optimising.graphs import Source
+from converter.frameworks.jax.optimising.grouping import run_in_groups
 from converter.frameworks.jax.optimising.policy import Policy
+from converter.frameworks.jax.optimising.pullbacks import PULLBACK, Derivative
+from converter.frameworks.jax.optimising.segments import obstacles
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.cpu import machine
+from converter.kernels.ir.graph import Node, Operation
 from converter.python import collector
 from converter.python.context import setting
 from converter.sizes import dims
@@ -112,32 +117,87 @@ class Nest(composite.Rules):
     is_independent: bool = False
     report: Report | None = None
     is_exact: bool = False
+    #: Under `vmap`: the same program as a loop over the lanes, each of which takes its own path.
+    in_turn: ClosedJaxpr | None = None
     primitive = NEST
 
-    def source(self, program: ClosedJaxpr) -> Source:
+    def source(self, program: ClosedJaxpr, makes_kernels: bool = True) -> Source:
+        if makes_kernels and self._in_turn:
+            return self._in_turn
         return Source(program, self.known, self.index_dtype, self.is_independent, self.report)
+
+    @functools.cached_property
+    def _in_turn(self) -> Source | None:
+        """XLA is better off with all lanes at once."""
+        source = self.in_turn and Source(self.in_turn, self.known, self.index_dtype, True)
+        return source if source and not self._obstacles(source) else None
+
+    def _obstacles(self, source: Source) -> list[Node]:
+        """To its being one kernel."""
+        policy = Policy(True, True, True, self.is_exact)
+        with versions.with_64_bits(self.index_dtype.itemsize == 8), collector.patient():
+            return [node for node, _ in obstacles(policy, source.inlined(policy).block.nodes)]
+
+    def rewritten(self, change: Change) -> Nest:
+        return replace(self, in_turn=self.in_turn and jaxprs.rewritten(self.in_turn, change))
 
     def optimised(self, policy: Policy, program: ClosedJaxpr, *inputs: Any) -> list[Any]:
         with versions.with_64_bits(self.index_dtype.itemsize == 8), collector.patient():
-            graph = self.source(program).graph(policy)
+            graph = self.source(program, policy.makes_kernels).graph(policy)
             emitter = Emitter(
                 policy, graph.constants | dict(zip(graph.inputs, inputs, strict=True))
             )
             results = emitter.whole(graph.block) if graph.is_whole else emitter.block(graph.block)
             return list(map(as_type, map(jnp.asarray, results), program.out_avals))
 
+    def for_jax(self, quick: ClosedJaxpr) -> ClosedJaxpr:
+        """For JAX's own derivative, in which each read in a loop costs a whole array."""
+        widened = functools.partial(self.optimised, Policy(False, is_final=False), quick)
+        return quick if self.is_exact else jaxprs.trace(widened, *quick.in_avals)
+
+    def opened(self, quick: ClosedJaxpr, makes_kernels: bool, *inputs: Any) -> Values:
+        """Where no one kernel can reverse it. Each part between its obstacles may have one."""
+        found = (
+            self._obstacles(self.source(quick, False)) if makes_kernels and self.is_exact else ()
+        )
+        names = {node.params.get("called") for node in found if isinstance(node, Operation)} - {
+            None
+        }
+        if not names or not jaxprs.search(quick, jaxprs.named(*map(str, names))):
+            return jaxprs.run(self.for_jax(quick), *inputs)
+        emit = functools.partial(with_exact_arithmetic, inputs=[], report=None)
+        return run_in_groups(quick, [*map(str, names)], emit, *inputs)
+
     def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
-        program = quick
-        if not self.is_exact:  # The gradient of each read in a loop is a whole array.
-            optimised = functools.partial(self.optimised, Policy(False, is_final=False), quick)
-            program = jaxprs.trace(optimised, *quick.in_avals)
-        # JAX would take the program apart, into pieces that no kernel would run.
-        stays_whole = self.is_exact or jaxprs.search(program, gradients.becomes_scan)
-        stays_whole &= not jaxprs.search(program, _has_users_rule)
-        if not stays_whole or quick.effects or gradients.is_within() or obstacle_on_this_machine():
-            return composite.jvp(program, primals, tangents)
-        emit = functools.partial(_as_nest, is_exact=self.is_exact)
-        return self.bind(quick, primals), gradients.tangents_of(program, primals, tangents, emit)
+        if quick.effects or obstacle_on_this_machine() or jaxprs.search(quick, _has_users_rule):
+            return composite.jvp(self.for_jax(quick), primals, tangents)
+        # JAX would take a scan apart, into pieces that no kernel would run.
+        if not (self.is_exact or self._in_turn) and self._obstacles(self.source(quick)):
+            if not jaxprs.search(program := self.for_jax(quick), gradients.becomes_scan):
+                return composite.jvp(program, primals, tangents)
+        alone = jaxprs.trace(lambda *x: self.bind(quick, x), *quick.in_avals)
+        given = [tangent is not None for tangent in tangents]
+        derivative = Derivative(alone, given, (), self.known, self.index_dtype, self.is_exact)
+        return self.bind(quick, primals), derivative.tangents(primals, composite.present(tangents))
+
+    def joint_jvp(
+        self, quick: ClosedJaxpr, primals: Values, tangents: Changes
+    ) -> tuple[Values, Changes]:
+        given, moves = [tangent is not None for tangent in tangents], composite.present(tangents)
+        (program, moved), in_turn = jointly(quick, given), None
+        if self.in_turn:
+            in_turn, in_lanes = jointly(self.in_turn, given, moved)
+            program, moved = (
+                jointly(quick, given, in_lanes) if in_lanes != moved else (program, moved)
+            )
+        rules = Nest(
+            (*self.known, *[None] * len(moves)),
+            self.index_dtype,
+            is_exact=self.is_exact,
+            in_turn=in_turn,
+        )
+        results = rules.bind(program, [*primals, *moves])
+        return results[: len(moved)], composite.spread(results[len(moved) :], moved)
 
     def transpose(self, quick: ClosedJaxpr, inputs: Values, cotangents: Changes) -> Changes:
         unknown = list(map(ad.is_undefined_primal, inputs))
@@ -156,7 +216,23 @@ class Nest(composite.Rules):
         if not is_plain(program):
             return jaxprs.run(program, *inputs), outputs
         known = tuple(None if lanes else x for x, lanes in zip(self.known, mapped, strict=True))
-        return dataclasses.replace(self, known=known, report=None).bind(program, inputs), outputs
+        single, in_turn = replace(self, report=None), None
+        if mapping.gains_by_turns(quick, program, mapped):
+            unmarked = jaxprs.rewritten(quick, _unmarked)
+            in_turn = mapping.in_turn(lambda *x: single.bind(unmarked, x), program, mapped, outputs)
+        return replace(single, known=known, in_turn=in_turn).bind(program, inputs), outputs
+
+
+def _unmarked(equation: Equation) -> Equation:
+    """A lane that fails must not stop the others, and its failure may yet be masked."""
+    if is_mark(equation):
+        return jaxprs.replaced(
+            equation, primitive=lax.copy_p, invars=equation.invars[:1], params={}
+        )
+    if equation.primitive is not NEST or not equation.params["rules"].report:
+        return equation
+    quick, rules = jaxprs.rewritten(equation.params["quick"], _unmarked), equation.params["rules"]
+    return jaxprs.replaced(equation, params={"quick": quick, "rules": replace(rules, report=None)})
 
 
 def _as_nest(function: Function, inputs: Values, is_exact: bool = False) -> Values:
@@ -190,6 +266,30 @@ def _lower(
     return mlir.lower_fun(run, multiple_results=True)(context, *operands)
 
 
+def _lower_pullback(
+    is_cpu: bool, context: mlir.LoweringRuleContext, *operands: Any, derivative: Derivative
+) -> Any:
+    def opened(equation: Equation) -> Function | None:
+        if equation.primitive is not NEST:
+            return None
+        rules, quick = equation.params["rules"], equation.params["quick"]
+        return functools.partial(rules.opened, quick, makes_kernels)
+
+    def by_jax(*inputs: Any) -> Values:
+        count, run = (
+            len(derivative.given),
+            functools.partial(jaxprs.run_with, derivative.program, opened),
+        )
+        backwards = composite.pullback(run, inputs[:count], derivative.given, derivative.wanted)
+        return list(backwards(list(inputs[count:])))
+
+    makes_kernels = is_cpu and not obstacle_to_kernels(context) and is_plain(derivative.program)
+    run = (makes_kernels and derivative.in_kernel()) or (
+        lambda *x: _as_nest(by_jax, x, derivative.is_exact)
+    )
+    return mlir.lower_fun(run, multiple_results=True)(context, *operands)
+
+
 def _without_unused(used: list[bool], equation: Equation) -> tuple[list[bool], Equation | None]:
     """XLA cannot remove the unused results of a kernel."""
     quick, rules = equation.params["quick"], equation.params["rules"]
@@ -201,9 +301,9 @@ def _without_unused(used: list[bool], equation: Equation) -> tuple[list[bool], E
         report = report._replace(position=sum(used[: report.position])) if is_reported else None
     if all(used):
         return [True] * len(equation.invars), equation
-    program = pe.dce_jaxpr(quick.jaxpr, used, instantiate=True)[0]
-    rules = dataclasses.replace(rules, report=report)
-    params = {"quick": core.ClosedJaxpr(program, quick.consts), "rules": rules}
+    in_turn = rules.in_turn and jaxprs.with_results(rules.in_turn, used)
+    rules = replace(rules, report=report, in_turn=in_turn)
+    params = {"quick": jaxprs.with_results(quick, used), "rules": rules}
     outputs = list(itertools.compress(equation.outvars, used))
     return [True] * len(equation.invars), equation.replace(outvars=outputs, params=params)
 
@@ -212,6 +312,17 @@ def _after_failure(equation: Equation, *operands: Any) -> Values:
     """The nest again, with its endless loops stopped by a check that failed before it."""
     failed, quick = reporting.has_failed(), equation.params["quick"]
     rules = equation.params["rules"]
+    if rules.in_turn and failed is not None:
+
+        def halted(program: ClosedJaxpr) -> ClosedJaxpr:
+            return jaxprs.trace(
+                lambda failed, *x: collecting.collect(program, *x, failed_before=failed)[0],
+                failed,
+                *operands,
+            )
+
+        rules = replace(rules, known=(None, *rules.known), in_turn=halted(rules.in_turn))
+        return list(rules.bind(halted(quick), [failed, *operands]))
     halting = functools.partial(collecting.collect, quick, *operands, failed_before=failed)
     if rules.is_exact:
         return with_exact_arithmetic(jaxprs.trace(lambda: halting()[0]), [], rules.report)
@@ -222,4 +333,6 @@ collecting.RULES[NEST.name] = _after_failure
 mlir.register_lowering(NEST, functools.partial(_lower, False))
 for _primitive in NEST, *gradients.PRIMITIVES:
     mlir.register_lowering(_primitive, functools.partial(_lower, True), platform="cpu")
+mlir.register_lowering(PULLBACK, functools.partial(_lower_pullback, False))
+mlir.register_lowering(PULLBACK, functools.partial(_lower_pullback, True), platform="cpu")
 versions.prune_with(NEST, _without_unused)

@@ -54,7 +54,8 @@ class Widener(Optimiser):
         return None if plan is None else self._in_unknown_length(loop, flat, plan)
 
     def _plan(self, loop: Loop) -> Recurrence | None:
-        plan = plan_of(loop, bool(loop.origin and loop.origin.is_independent))
+        is_declared = bool(loop.origin and loop.origin.is_independent)
+        plan = plan_of(loop, is_declared and self._policy.is_final)
         if plan and not self._policy.is_final:
             # A chain of maxima shares a gradient among equal items in another way.
             for slot, name in plan.reductions.items():

@@ -1,0 +1,1 @@
+"""Reverse mode: transposes a lowered program that computes tangents beside its own values."""
