@@ -13,6 +13,7 @@ BENCHMARKS = [
     "many_lengths.py",
     "graph_searches.py",
     "loop_gradients.py",
+    "adjoints.py",
     "staged_torch.py",
     "staged_tensorflow.py",
     "cached_calls.py",

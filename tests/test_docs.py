@@ -78,6 +78,11 @@ def test_the_shallow_water():
     assert "It runs as 1 kernel." in run(ROOT / "examples" / "shallow_water.py")
 
 
+def test_the_calibration():
+    pytest.importorskip("numba")
+    assert "all 24 parameters are within 0." in run(ROOT / "examples" / "calibration.py")
+
+
 def test_the_dask_example():
     pytest.importorskip("jax"), pytest.importorskip("distributed")
     assert "Of 4000 catchments" in run(ROOT / "examples" / "dask_cluster.py")
