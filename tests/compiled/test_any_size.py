@@ -151,6 +151,29 @@ def test_an_index_is_checked_at_each_size():
             compiled(np.arange(size), index)
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x, k: np.diff(x, k),
+        lambda x, k: np.insert(x, k, 0.0),
+        lambda x, k: np.insert(x, -7, 0.0),
+        lambda x, k: np.interp(0.5, x, np.ones(14)),
+        lambda x, k: np.linspace(0, x[1], len(x) - 7),
+    ],
+)
+def test_numpys_errors_depend_on_each_calls_sizes(program):
+    def outcome(run, *args):
+        try:
+            return run(*args).tolist()
+        except (IndexError, ValueError) as error:
+            return type(error)
+
+    compiled = function(program, framework="jax")
+    for size, k in (14, 7), (21, 7), (6, 7), (10, 12):
+        x = np.arange(size) ** 2.0
+        assert outcome(compiled, x, k) == pytest.approx(outcome(program, x, k))
+
+
 def test_code_that_needs_its_sizes_is_traced_for_each():
     def program(x):
         return f"{len(x)} items", np.linalg.solve(np.eye(len(x)), x)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 import re
 import warnings
 from collections.abc import Callable
@@ -54,11 +55,11 @@ def rehearse(
 ) -> Rehearsal:
     """Raises NumPy's error, if the call fails whatever the traced values are."""
     operands: dict[int, Operand] = {}
-    is_any_size = False
+    wholes: list[Any] = [n for given in (*args, *kwargs.values()) for n in _extremes_of(given)]
     for leaf in tree.leaves((args, kwargs)):
         now = kinds.current(leaf)
-        if type(sized.known(now)) is Dim:
-            is_any_size = True
+        if type(whole := sized.known(now)) in (int, Dim):
+            wholes.append(whole)
             continue
         if isinstance(now, np.ndarray) or framework_among([now]):
             if not isinstance(now, NumpyValue | np.ndarray) and not framework.owns(now):
@@ -67,10 +68,8 @@ def rehearse(
     if any(operand.dtype.kind not in "biufc" for operand in operands.values()):
         return Rehearsal()
     shapes = [operand.shape for operand in operands.values()]
-    for size in (size for shape in shapes for size in shape if type(size) is Dim):
-        if size <= _LEAST_SHRUNK:  # NumPy may refuse an axis that is so short.
-            size.region.settle(size.terms)
-    is_any_size |= any(type(dims.plain(size)) is Dim for shape in shapes for size in shape)
+    _guard_errors(lengths := [size for shape in shapes for size in shape], wholes)
+    is_any_size = any(type(dims.plain(size)) is Dim for size in (*lengths, *wholes))
     shapes = [tuple(dims.example(n) if type(n) is Dim else n for n in shape) for shape in shapes]
     sizes = sorted({n for shape in shapes for n in shape if type(n) is int and n > _LEAST_SHRUNK})
     is_ragged = not all(map(is_static, shapes))
@@ -95,6 +94,26 @@ def rehearse(
     raise checks.as_if_raised(failure) from None
 
 
+def _extremes_of(given: Any) -> list[int]:
+    """Of an argument that may be an index, or several."""
+    if isinstance(given, np.ndarray | np.generic) and given.dtype.kind in "iu" and given.size:
+        return [int(given.min()), int(given.max())]
+    parts = [x for x in (given if type(given) in (list, tuple) else [given]) if type(x) is int]
+    return [min(parts), max(parts)] if parts else []
+
+
+def _guard_errors(lengths: list[Any], wholes: list[Any]) -> None:
+    """Only these sizes are rehearsed, so the trace must not serve others that NumPy refuses."""
+    for whole in wholes:
+        operator.lt(whole, 0)
+    fixed = {size for size in lengths if type(size) is int}
+    for size in (size for size in lengths if type(size) is Dim):
+        if size <= _LEAST_SHRUNK or dims.example(size) in fixed:
+            size.region.settle(size.terms)
+        for whole in (abs(whole) for whole in wholes if type(whole) is int):
+            operator.lt(size, whole), operator.gt(size, whole)
+
+
 def _run(
     function: Callable[..., Any],
     given: tuple[Any, Any],
@@ -105,8 +124,8 @@ def _run(
     made = {key: _stand_in(operand, shrunk, whole) for key, operand in operands.items()}
 
     def stand_in(leaf: Any) -> Any:
-        size = sized.known(leaf)
-        return dims.example(size) if type(size) is Dim else made.get(id(leaf), leaf)
+        size = sized.known(kinds.current(leaf))
+        return dims.example(size) if type(size) in (int, Dim) else made.get(id(leaf), leaf)
 
     args, kwargs = tree.mapped(stand_in, given)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
