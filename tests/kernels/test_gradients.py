@@ -333,6 +333,22 @@ def test_second_derivatives(outer, inner):
     np.testing.assert_allclose(second @ direction, slope(jacobian, x, direction), rtol=1e-4)
 
 
+@pytest.mark.parametrize("exponent", [1.0, 2.0, 3.0])
+def test_second_derivatives_of_a_power_at_zero(exponent):
+    def program(x, exponent):
+        total = 0.0
+        for value in x:
+            total += value**exponent
+        return total
+
+    x, hessian = np.arange(-20.0, 20), jax.jit(jax.hessian(convert(program, numpy=True)))
+    wanted = np.diag(exponent * (exponent - 1) * x ** max(exponent - 2, 0))
+    np.testing.assert_allclose(hessian(x, exponent), wanted)
+    np.testing.assert_allclose(jax.export.export(hessian)(x, exponent).call(x, exponent), wanted)
+    lanes = jax.jit(jax.vmap(hessian, (None, 0)))(x, np.full(2, exponent))
+    np.testing.assert_allclose(lanes[1], wanted)
+
+
 def test_a_pullback_is_linear():
     pull_back = jax.jit(lambda end: jax.vjp(convert(recurrence, numpy=True), X)[1](end)[0])
     (forward,) = jax.linear_transpose(pull_back, X)(X)
