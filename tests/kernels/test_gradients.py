@@ -349,6 +349,18 @@ def test_second_derivatives_of_a_power_at_zero(exponent):
     np.testing.assert_allclose(lanes[1], wanted)
 
 
+def test_with_no_lanes_what_they_would_share_is_computed():
+    def walked(x):
+        at, total = 0, 0.0
+        while x[at] < 1:
+            at, total = at + 1, total + x[at]
+        return total
+
+    both = convert(lambda own, shared: (walked(own), walked(shared)), numpy=True)
+    none, shared = jax.jit(jax.vmap(both, (0, None), (0, None)))(LANES[:0], X)
+    assert none.shape == (0,) and shared == walked(X)
+
+
 def test_a_pullback_is_linear():
     pull_back = jax.jit(lambda end: jax.vjp(convert(recurrence, numpy=True), X)[1](end)[0])
     (forward,) = jax.linear_transpose(pull_back, X)(X)

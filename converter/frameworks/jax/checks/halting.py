@@ -40,8 +40,11 @@ def _batch(axis: Any, operands: Values, dimensions: Values) -> tuple[Any, int | 
         return jnp.expand_dims(~failed, range(failed.ndim, flag.ndim)) & flag, 0
     # A test that the lanes share stays shared, or the loop would select its whole state in each
     # iteration. One lane must not stop it: that lane's failure may yet be masked.
-    everywhere = failed if dimensions[1] is None else jnp.all(failed, dimensions[1])
-    return UNLESS_FAILED.bind(flag, everywhere), None
+    if dimensions[1] is not None:
+        if not axis.size:  # With no lanes, none has failed.
+            return flag, None
+        failed = jnp.all(failed, dimensions[1])
+    return UNLESS_FAILED.bind(flag, failed), None
 
 
 def _differentiate(primals: Values, _: Values) -> tuple[Any, Any]:

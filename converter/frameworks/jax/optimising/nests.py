@@ -217,7 +217,7 @@ class Nest(composite.Rules):
             return jaxprs.run(program, *inputs), outputs
         known = tuple(None if lanes else x for x, lanes in zip(self.known, mapped, strict=True))
         single, in_turn = replace(self, report=None), None
-        if mapping.gains_by_turns(quick, program, mapped):
+        if axis.size and mapping.gains_by_turns(quick, program, mapped):
             unmarked = jaxprs.rewritten(quick, _unmarked)
             in_turn = mapping.in_turn(lambda *x: single.bind(unmarked, x), program, mapped, outputs)
         return replace(single, known=known, in_turn=in_turn).bind(program, inputs), outputs
