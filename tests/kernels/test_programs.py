@@ -5,7 +5,7 @@ import heapq
 
 import numpy as np
 import pytest
-from in_kernels import assert_like_python, marks, use_vectors_and_threads_wherever_allowed
+from in_kernels import assert_like_python, compiled, marks, use_vectors_and_threads_wherever_allowed
 
 from converter import convert
 
@@ -271,6 +271,13 @@ def test_small_matrices_are_factorised_in_the_kernel(side):
     for wrong in np.zeros((3, side, side)), np.ones((3, side, side)) * (side > 1):
         assert_like_python(program, wrong, right)
     assert_like_python(lambda a: np.linalg.cholesky(a), -np.eye(side))
+
+
+def test_nan_is_no_error_to_cholesky():
+    spread = np.eye(3) + 1
+    spread[2, 1] = np.nan
+    factor = compiled(lambda a: np.linalg.cholesky(a))(spread)
+    assert np.isnan(factor[2, 2]) and np.allclose(factor[0, 0], np.sqrt(2))
 
 
 def test_the_rows_that_a_loop_appends_are_stacked_as_one():

@@ -43,7 +43,7 @@ def _swapped(array: Any, first: int, second: Any) -> Any:
 def _cholesky(_: dict[str, Any], a: Any) -> Values:
     columns, is_definite = [], np.True_
     for k in range(len(a)):
-        is_definite &= a[0, 0] > 0
+        is_definite &= ~(a[0, 0] <= 0)  # As OpenBLAS has it, NaN spreads and is no error.
         column = jnp.where(np.arange(len(a)) == 0, root := jnp.sqrt(a[0, 0]), a[:, 0] / root)
         columns.append(jnp.pad(column, (k, 0)))
         a = a[1:, 1:] - jnp.outer(column[1:], column[1:])
