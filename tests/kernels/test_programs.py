@@ -280,6 +280,17 @@ def test_nan_is_no_error_to_cholesky():
     assert np.isnan(factor[2, 2]) and np.allclose(factor[0, 0], np.sqrt(2))
 
 
+def test_an_empty_slice_among_many_adds_no_rows():
+    jax = pytest.importorskip("jax")
+
+    def program(x):
+        x = jax.numpy.asarray(x)
+        return jax.lax.concatenate([jax.lax.slice(x, [0], [n]) for n in range(9)], 0)
+
+    x = np.arange(9, dtype=np.float32)
+    np.testing.assert_array_equal(jax.jit(convert(program, numpy="32-bit"))(x), program(x))
+
+
 def test_the_rows_that_a_loop_appends_are_stacked_as_one():
     def program(x):
         level, path = 0.0, [x[0]]

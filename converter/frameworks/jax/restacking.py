@@ -67,6 +67,7 @@ def _in_equation(equation: Equation, known: dict[int, _Rows]) -> Equation:
         if (
             all(type(size) is int for size in shape)
             and _type_of(equation.outvars[0]).shape[1:] == shape[1:]
+            and _type_of(equation.outvars[0]).size
         ):
             ends = params["start_indices"][0], params["limit_indices"][0]
             known[id(equation.outvars[0])] = _Rows(equation.invars[0], *ends)
