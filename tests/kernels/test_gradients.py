@@ -16,6 +16,8 @@ pytest.importorskip("llvmlite")
 
 from converter.frameworks.jax import versions  # noqa: E402
 from converter.frameworks.jax.optimising import pullbacks  # noqa: E402
+from converter.kernels.cpu import machine  # noqa: E402
+from converter.kernels.llvm.functions import GIVE_BACK, TAKE  # noqa: E402
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.random(144) + 0.1
@@ -289,6 +291,21 @@ def test_vmap_and_grad_in_either_order(program):
     np.testing.assert_allclose(each, total, rtol=1e-9, atol=1e-12)
     for lane in 0, 18:
         assert_is_gradient(each[lane], program, LANES[lane])
+
+
+def test_the_code_that_frees_a_lanes_buffers_grows_with_their_number(monkeypatch):
+    def program(x):
+        for _ in range(6):
+            x = shifted_slices(np.sort(x))
+        return x
+
+    sources, make = [], machine.Library
+    monkeypatch.setattr(
+        machine, "Library", lambda text, **more: sources.append(text) or make(text, **more)
+    )
+    in_kernels(jax.vmap(jax.grad(staged(program))), LANES)
+    taken, freed = (max(x.count(f"@{name}(") for x in sources) for name in (TAKE, GIVE_BACK))
+    assert taken > 10 and freed < 4 * taken
 
 
 def test_lanes_share_a_parameter_and_a_batch_may_be_batched():

@@ -44,7 +44,9 @@ class _Function(ScalarWriter):
         self.terms.update(zip(parameters, self._parameters, strict=True))
         #: The address and the size of each buffer that is in use.
         self._allocated: dict[Value, tuple[Term, Term]] = {}
-        self._stack = 0
+        #: By the buffers in use: the block that frees them, and returns the stored status.
+        self._exits: dict[tuple[tuple[Term, Term], ...], str] = {}
+        self._stack, self._status = 0, self.code.stack("i32", 4)
         self._until_poll = self.code.stack("i64", 8)
         self.code.store(word(_BETWEEN_POLLS), self._until_poll)
 
@@ -56,9 +58,19 @@ class _Function(ScalarWriter):
         return name
 
     def leave(self, status: Term) -> None:
-        for memory in self._allocated.values():
-            self.code.external("void", GIVE_BACK, *memory)
-        self.code.do(f"ret {status}")
+        """Exits share the code that frees their buffers, or it would grow as their square."""
+        code, held = self.code, tuple(self._allocated.values())
+        if held:
+            code.store(status, self._status)
+            for count in range(len(held), 0, -1):
+                if label := self._exits.get(held[:count]):
+                    code.jump(label)
+                    return
+                code.jump(label := self._exits.setdefault(held[:count], code.new_label()))
+                code.begin(label)
+                code.external("void", GIVE_BACK, *held[count - 1])
+            status = code.load("i32", self._status)
+        code.do(f"ret {status}")
 
     def leave_if(self, test: Term, action: Callable[[], Term]) -> None:
         """`action` gives the status."""
