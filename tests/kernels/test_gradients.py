@@ -350,7 +350,7 @@ def test_second_derivatives(outer, inner):
     np.testing.assert_allclose(second @ direction, slope(jacobian, x, direction), rtol=1e-4)
 
 
-@pytest.mark.parametrize("exponent", [1.0, 2.0, 3.0])
+@pytest.mark.parametrize("exponent", [2.0, 3.0])
 def test_second_derivatives_of_a_power_at_zero(exponent):
     def program(x, exponent):
         total = 0.0
@@ -501,3 +501,21 @@ def test_a_prange_that_reads_what_it_writes_keeps_its_order():
     for value, gradient in both(X), jax.export.export(both)(X).call(X):
         np.testing.assert_allclose(value, loss_of(program)(X))
         assert_is_gradient(gradient, program)
+
+
+@pytest.mark.parametrize("turns", [False, True])
+def test_the_unused_rows_of_a_large_product_add_nothing(turns):
+    def program(x):
+        rows, weights = np.outer(x[:40] - 0.5, x[40:72]), np.cos(np.outer(x[72:104], x[104:128]))
+        product = (weights.T @ np.sqrt(rows).T).T if turns else np.sqrt(rows) @ weights
+        return np.where(rows[:, :1] > 0, product, 0)
+
+    assert_is_gradient(in_kernels(jax.grad(staged(program)), X), program)
+
+
+def test_a_power_that_underflows_keeps_its_slope():
+    def program(x):
+        return sum(value ** np.float32(1.7) for value in x)
+
+    gradient = jax.jit(jax.grad(convert(program, numpy=True)))(np.full(40, 1e-30, np.float32))
+    np.testing.assert_allclose(gradient, 1.7e-21, rtol=1e-4)

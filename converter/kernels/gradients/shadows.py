@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from converter.kernels.analysis.reductions import reduction_of
-from converter.kernels.gradients import adjoints
+from converter.kernels.gradients import adjoints, products
 from converter.kernels.gradients.adjoints import Adjoint
 from converter.kernels.gradients.linearity import Linear
 from converter.kernels.gradients.order import Order
@@ -115,27 +115,18 @@ class Shadows:
         return adjoints.of_item(build, found)
 
     def multiply(self, product: Operation, get: Get) -> None:
-        build, (result, left, right, number) = self._build, product.inputs
-        (rows, columns, depth), (turns_left, turns_right) = (
-            product.sizes,
-            product.params["are_transposed"],
+        build, linear = self._build, self._linear.values
+        matrices = products.matrices_of(product, get(product.inputs[-1]))
+        weights, left, right = (
+            x._replace(buffer=self.of(x.buffer) if x.buffer in linear else get(x.buffer))
+            for x in matrices
         )
-        weights = self.of(result)
-
-        def add(target: Value, *sides: tuple[Value, bool, int], shared: int) -> None:
-            buffers, flags, sizes = zip(*sides, strict=True)
-            params = {"sizes": (*sizes, shared), "are_transposed": flags, "adds": True}
-            build.effect("gemm", [self.of(target), *buffers, get(number)], params)
-
-        if left in self._linear.values and turns_left:
-            add(left, (get(right), turns_right, depth), (weights, True, rows), shared=columns)
-        elif left in self._linear.values:
-            add(left, (weights, False, rows), (get(right), not turns_right, depth), shared=columns)
-        elif right in self._linear.values and turns_right:
-            add(right, (weights, True, columns), (get(left), turns_left, depth), shared=rows)
-        elif right in self._linear.values:
-            add(right, (get(left), not turns_left, depth), (weights, False, columns), shared=rows)
+        if product.inputs[1] in linear:
+            products.add_product(build, left, weights, right.transposed(), 1)
+        elif product.inputs[2] in linear:
+            products.add_product(build, right, left.transposed(), weights, 0)
+        for buffer, shadow in zip(product.inputs[1:3], (left, right), strict=True):
+            if buffer in linear and buffer not in self._given:
+                products.forget(build, shadow, only_zeros=True)
         if self._is_cleared(product):
-            size, zero = rows * columns, adjoints.nothing(build, result.dtype).value
-            stack = Stored(build, weights, (result.size // size, size))
-            loops.each(build, (size,), lambda at: stack.set([get(number), *at], zero))
+            products.forget(build, weights, only_zeros=False)

@@ -15,7 +15,7 @@ from jax import lax
 
 from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, versions
-from converter.frameworks.jax.composite import Axis, Changes, Rules
+from converter.frameworks.jax.composite import Changes, Rules
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.versions import ClosedJaxpr
 
@@ -90,50 +90,6 @@ def _of_extreme(equation: Equation, primals: Values, tangents: Changes) -> tuple
     return [best], [lax.convert_element_type(change, best.dtype)]
 
 
-def _of_power(equation: Equation, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
-    """JAX computes a second power, where a division will do."""
-    (base, exponent), (power,) = primals, jaxprs.bind(equation, *primals)
-    if not all(jnp.issubdtype(jnp.result_type(x), jnp.floating) for x in primals):
-        return composite.jvp(jaxprs.of_equation(equation), primals, tangents)
-    return [power], [_change_of_power(base, exponent, power, tangents)]
-
-
-def _change_of_power(base: Any, exponent: Any, power: Any, tangents: Changes) -> Any:
-    terms = []
-    if tangents[0] is not None:
-        operands = [base, exponent, power]
-        (lower,) = _LowerPower().bind(jaxprs.trace(_by_division, *operands), operands)
-        is_flat = (exponent == 0) & ~jnp.isfinite(lower)
-        terms.append(tangents[0] * (exponent * jnp.where(is_flat, 0, lower)))
-    if tangents[1] is not None:
-        terms.append(tangents[1] * (power * jnp.log(jnp.where(base == 0, 1, base))))
-    return sum(terms[1:], terms[0]).astype(power.dtype) if terms else None
-
-
-def _by_division(base: Any, exponent: Any, power: Any) -> Values:
-    at_zero = jnp.where(exponent == 1, 1, jnp.where(exponent < 1, jnp.inf, 0))
-    return [jnp.where(base == 0, at_zero, power / base)]
-
-
-class _LowerPower(Rules):
-    """`base ** (exponent - 1)`, given the power. At zero, the division has the wrong slope."""
-
-    primitive = composite.primitive("lower_power")
-
-    def jvp(self, quick: ClosedJaxpr, primals: Values, tangents: Changes) -> tuple[Values, Changes]:
-        (base, exponent, _), (lower,) = primals, self.bind(quick, primals)
-        return [lower], [_change_of_power(base, exponent - 1, lower, tangents)]
-
-    def batch(
-        self, quick: ClosedJaxpr, axis: Axis, inputs: Values, mapped: Sequence[bool]
-    ) -> tuple[Values, Sequence[bool]]:
-        def spread_out(*operands: Any) -> Values:
-            return list(jnp.broadcast_arrays(*operands))
-
-        operands = composite.vmap(spread_out, axis, mapped, True)(*inputs)
-        return self.bind(jaxprs.trace(_by_division, *operands), operands), [True]
-
-
 def _filled(primals: Values, tangents: Changes) -> Values:
     pairs = zip(primals, tangents, strict=True)
     return [jnp.zeros_like(value) if change is None else change for value, change in pairs]
@@ -143,6 +99,5 @@ _RULES = {
     **dict.fromkeys(["loop", "loop_nest"], _of_composite),
     **dict.fromkeys(["scatter", "trim"], _of_move),
     **dict.fromkeys(["max", "min"], _of_extreme),
-    "pow": _of_power,
     "routine": _of_routine,
 }
