@@ -334,7 +334,7 @@ def test_a_namespace_made_on_both_sides_is_merged_unless_it_holds_itself(jit):
         either(True)(np.ones(2))
 
 
-def test_python_numbers_in_a_list_stay_so():
+def test_python_numbers_in_a_list_stay_so(on_jax):
     def listed(a, items):
         whole = []
         for value in a:
@@ -345,7 +345,7 @@ def test_python_numbers_in_a_list_stay_so():
     assert repr((whole, first)) == "([0, 1, 2], [0, 1])"
 
 
-def test_a_dict_that_has_outgrown_its_capacity_can_be_searched():
+def test_a_dict_that_has_outgrown_its_capacity_can_be_searched(on_jax):
     def counted(keys, count):
         seen = {}
         for i in range(count):
