@@ -22,9 +22,13 @@ GENERATED_MARK = "<converted>"
 _RUNTIME = os.path.join(os.path.dirname(__file__), "runtime", "")
 
 
+def is_ours(filename: str) -> bool:
+    """The runtime converts some code of its own."""
+    return filename.startswith(_RUNTIME)
+
+
 def _is_users(code: CodeType) -> bool:
-    """The runtime converts some loops of its own."""
-    return is_generated(code) and not code.co_filename.startswith(_RUNTIME)
+    return is_generated(code) and not is_ours(code.co_filename)
 
 
 class Location(NamedTuple):

@@ -227,6 +227,10 @@ class CallHooks:
         """Whether a `print` of Python values outside any block should happen at run time too."""
         return False
 
+    def serves_later_calls(self) -> bool:
+        """Whether this trace is kept, so that Python does not run for each call."""
+        return False
+
     def can_log(self, is_needed: bool) -> bool:
         """Whether `print` can hand this program's text to any object that has `write`.
 

@@ -92,6 +92,10 @@ class Host:
         """Do what is left of compiling. Says whether threads may now run it at once, untraced."""
         return False
 
+    def reads(self, compiled: Flat, position: int) -> bool:
+        """Whether what `compile` gave may use this input."""
+        return True
+
     def writes_in_place(self, compiled: Flat) -> bool:
         """Whether it makes its writes in the caller's arrays, up to a check that fails."""
         return False

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from converter.errors import Location
+
 if TYPE_CHECKING:
     from numpy import dtype as DType
     from numpy.typing import NDArray
@@ -32,11 +34,28 @@ class NumpyLayer:
     #: NumPy hands these functions to the method of the framework's array, so they need no staging.
     delegated: frozenset[str] = frozenset()
 
+    #: Whether it has `traced_apart`, and integers of 64 bits with no sign. Draws need both.
+    has_subroutines = False
+
     def function(self, name: str) -> Callable[..., Any] | None:
         """The counterpart of a function such as `sum`, `linalg.solve` or `scipy.special.erf`."""
         raise NotImplementedError
 
+    def traced_apart(self, function: Callable[..., Any], types: Sequence[tuple[Any, Any]]) -> Any:
+        """A program that serves any trace. `types` has the shape and the dtype of each input."""
+        raise NotImplementedError
+
+    def run_apart(
+        self, program: Any, inputs: Sequence[Tensor], reason: str, where: Location | None
+    ) -> Sequence[Tensor]:
+        """Stage such a program. A gradient through it is refused for this reason."""
+        raise NotImplementedError
+
     # Values
+
+    def known(self, array: Tensor) -> NDArray[Any] | None:
+        """Its contents, if the program has computed them by now."""
+        return None
 
     def is_opaque(self, value: Any) -> bool:
         """Whether NumPy itself cannot take this value of the framework's, or would lose track."""

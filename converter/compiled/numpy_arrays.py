@@ -10,13 +10,16 @@ import numpy as np
 
 from converter.backends.hosting import Form
 from converter.compiled.arrays import Arrays, Objection
-from converter.compiled.hosted import lists, overlaps, pandas
+from converter.compiled.hosted import lists, overlaps, pandas, streams
 from converter.compiled.hosted.lending import Lending
 from converter.compiled.hosted.results import Results
 from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
 from converter.guards.paths import Node
 from converter.guards.source import Source
+from converter.runtime.library.numpy import real_arrays
+from converter.runtime.library.random import generators
+from converter.runtime.library.random.generators import StagedGenerator
 from converter.runtime.library.tabular import (
     columnar,
     record_functions,  # noqa: F401  # It fills the tables.
@@ -25,6 +28,7 @@ from converter.runtime.library.tabular.records import Records
 from converter.runtime.library.tabular.series import Series
 from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
+from converter.runtime.values.numpy_array.operands import as_staged, operand_of
 from converter.sizes import dims
 from converter.sizes.calls import CallSizes
 from converter.sizes.dims import Dim
@@ -85,6 +89,15 @@ class NumpyArrays(Arrays):
             return f"({self._sizes.source_of(size, names.__getitem__)})"
         if isinstance(value, NumpyArray):
             return self._results.name(value)
+        if type(value := generators.leaving(value)) is StagedGenerator:
+            layer = real_arrays.tracing()
+            assert layer is not None
+            number = self.output(
+                operand_of(layer, value.number).lowered(np.dtype(int)), Form.NUMBER
+            )
+            parts = (self.part(as_staged(layer, x).exported(), source) for x in value.parts)
+            make = source.constant(streams.maker_of(value))
+            return f"{make}(values, {number}, {', '.join(parts)})"
         if type(value) is Records:
             known = [f"values[{n.index}]" for n, v in self.lent().items() if type(v) is Records]
             return self._results.of_records(value, known)

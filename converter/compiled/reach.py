@@ -96,7 +96,7 @@ class Reach:
         return bool(self.framework.host and not is_settled and _packings().is_table(node))
 
     def _packing_of(self, node: Node) -> Packing | None:
-        return _packings().packing_of(node, self.feedback.static) if self.framework.host else None
+        return _packings().packing_of(node, self.feedback) if self.framework.host else None
 
     def _is_traced_number(self, node: Node) -> bool:
         value = node.value
@@ -132,6 +132,12 @@ class Reach:
         """The tables and the bundles that are constants if the code needs their contents."""
         nodes = (bundle.node for bundle in self.walk.bundles)
         return self.tables + [n for n in nodes if type(n.value) is list or is_numpy(n.value)]
+
+    @property
+    def streams(self) -> list[int]:
+        """The positions of the inputs that hold the state of a random generator."""
+        drawn = (each for each in self.walk.bundles if each.node.label in self.feedback.drawn)
+        return [self.inputs.index(column) for each in drawn for column in each.columns]
 
     def make_constant(self, nodes: list[Node]) -> None:
         """Raises `Retrace`, if there are any."""

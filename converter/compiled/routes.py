@@ -78,7 +78,7 @@ class Route:
             tuple(found[1][at] for at in trace.sizes.counts),
         )
         self.ways[found[0]] = (
-            None if call is None else (call, trace.objection, deliver, trace, counts)
+            None if call is None else (trace.drawing(call), trace.objection, deliver, trace, counts)
         )
         if call is None or self.entry is not None:
             return False

@@ -244,6 +244,8 @@ class Server:
         thread.call = self, trace, reach.args, reach.kwargs
         if framework.host:
             trace.compiled = framework.host.compile(_flat, examples, trace.writes, sizes)
+            streams = reach.streams
+            trace.streams = [at for at in streams if framework.host.reads(trace.compiled, at)]
         else:
             trace.compiled = framework.compiler.compile(_flat, kind.shapes, examples)
         return trace

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from converter.backends.compiler import Flat
 from converter.backends.failures import Check
@@ -21,6 +21,8 @@ from converter.guards.framework import Framework
 from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.core.guesses import WrongGuess
 from converter.sizes.calls import CallSizes
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(eq=False)
@@ -52,6 +54,8 @@ class Trace:
         self.loses_writes = False
         self.objection: Objection | None = None
         self.prints = HeldPrints()
+        #: The positions of the inputs that hold the state of a random generator.
+        self.streams: Sequence[int] = ()
         self._checks: list[Check] = []
         self._tests: list[Objection] = []
 
@@ -105,14 +109,22 @@ class Trace:
     def settle(self) -> None:
         """It has been traced, and cached calls are about to find it."""
         is_plain = not (self.prints.is_needed or self._is_on_copies or self.loses_writes)
-        self.run = self.compiled if is_plain else self.attempt
+        self.run = self.drawing(self.compiled) if is_plain else self.attempt
+
+    def drawing(self, run: Callable[..., T]) -> Callable[..., T]:
+        """`run`, which takes the inputs, with the state of each generator passed in and out."""
+        if not self.streams:
+            return run
+        from converter.compiled.hosted import streams  # It needs NumPy.
+
+        return streams.drawing(self.streams, run)
 
     @property
     def _is_on_copies(self) -> bool:
         host = self.framework.host
         return bool(host and self.writes.slots and not host.writes_in_place(self.compiled))
 
-    def _run(self, arrays: Sequence[Any]) -> dict[str, Sequence[Any]]:
+    def _run(self, *arrays: Any) -> dict[str, Sequence[Any]]:
         if not self._is_on_copies:
             return self.compiled(*arrays)
         from converter.compiled.hosted import writing  # It needs NumPy.
@@ -125,7 +137,7 @@ class Trace:
         undo = may_write and self.framework.compiler.checkpoint(self.compiled, arrays)
         with self.prints.holding(bool(self.recorded)) as held:
             try:
-                return self._run(arrays)
+                return self.drawing(self._run)(*arrays)
             except Exception as error:
                 if not self.calls_for_another(error):
                     if (self.loses_writes or self._is_on_copies) and self._is_pythons(error):

@@ -257,6 +257,8 @@ class Callees:
     def _reason_to_leave(self, callee: FunctionType) -> str | None:
         module = callee.__globals__.get("__name__")
         library, chosen = origins.library_of_function(callee), self.options.chooses(module)
+        if library == "converter" and callee.__globals__.get("IS_CONVERTED"):
+            return None  # One of our modules that are written to be staged.
         if callables.is_left_alone(callee):
             return "it is marked with do_not_convert."
         if chosen is False:

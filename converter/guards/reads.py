@@ -72,6 +72,13 @@ class Reads:
     def function(self, converted: Any) -> None:
         """One of the user's functions is about to be called, or is handed to unconverted code."""
 
+    def draws(self, generator: object, root: tuple[str, Callable[[], Any]] | None = None) -> None:
+        """The call draws from a generator that is no input yet. `root` names and gives a global."""
+        if root is not None:
+            self.learn(Hints(roots=(Root(*root),), drawn=frozenset(root[:1])))
+        elif node := self._seen.get(id(generator)):
+            self.learn(Hints(drawn=frozenset({node.label})))
+
     def attribute(self, owner: object, name: str) -> None:
         if name not in self._walk.code.names and name not in self._names:
             self._names.add(name)

@@ -239,6 +239,8 @@ def made_like(value: Any, model: Any) -> Any:
         forbid(value, guard[1])
     if birth := _thread.births.get(id(model)):
         _thread.births[id(value)] = value, birth[1]
+    else:
+        _thread.births.pop(id(value), None)
     return value
 
 

@@ -8,6 +8,7 @@ import io
 import itertools
 import operator
 import pickle
+import random
 import sys
 import zlib
 from collections.abc import Iterable, Mapping
@@ -61,16 +62,15 @@ def opaque_owner(value: Any) -> Opaque | None:
         return Opaque(value, _HIDDEN, lambda: id(value.get(None)))
     if is_numbas_data(value):
         return Opaque(value, _HIDDEN, lambda: numba_contents(value))
-    if (random := sys.modules.get("random")) and issubclass(kind, random.Random):
-        if not issubclass(kind, random.SystemRandom):
-            return Opaque(value, _RANDOM, value.getstate, value.setstate)
+    if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
+        return Opaque(value, _RANDOM, value.getstate, value.setstate)
     if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray):
         return _numpy_array(value, numpy)
-    if random := sys.modules.get("numpy.random"):
-        if issubclass(kind, random.RandomState):
-            return _pickled_state(value, value.get_state, value.set_state)
-        if issubclass(kind, random.Generator):
-            bits = value.bit_generator
+    if numpys := sys.modules.get("numpy.random"):
+        if issubclass(kind, numpys.RandomState):
+            return _pickled_state(value, lambda: value.get_state(legacy=False), value.set_state)
+        if issubclass(kind, numpys.Generator | numpys.BitGenerator):
+            bits = getattr(value, "bit_generator", value)
             return _pickled_state(
                 value, lambda: bits.state, lambda old: setattr(bits, "state", old)
             )
@@ -95,7 +95,9 @@ def numba_contents(value: Any) -> bytes:
 
 def is_generator(value: object) -> bool:
     """Whether it is one of Python's or NumPy's random generators."""
-    return (owner := opaque_owner(value)) is not None and owner.complaint is _RANDOM
+    numpys = sys.modules.get("numpy.random")
+    kinds = (numpys.Generator, numpys.RandomState, numpys.BitGenerator) if numpys else ()
+    return issubclass(type(value), (random.Random, *kinds))
 
 
 def global_generators() -> dict[str, Opaque]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 
 import numpy as np
 
+from converter.compiled.feedback import Feedback
 from converter.compiled.hosted.lists import ListPacking
 from converter.compiled.hosted.pandas import PandasPacking
+from converter.compiled.hosted.streams import GeneratorPacking
 from converter.compiled.hosted.structured import RecordPacking
 from converter.guards.bundles import Packing
 from converter.guards.framework import is_stageable
@@ -25,9 +27,11 @@ def is_table(node: Node) -> bool:
     return is_large and node.parameter is None and is_stageable(array) and _is_users(node)
 
 
-def packing_of(node: Node, static: Set[str]) -> Packing | None:
+def packing_of(node: Node, feedback: Feedback) -> Packing | None:
     value = node.value
-    if node.label in static or not _is_users(node):
+    if node.label in feedback.drawn and (packing := GeneratorPacking.of(value)):
+        return packing
+    if node.label in feedback.static or not _is_users(node):
         return None
     if type(value) is list:
         return ListPacking.of(node)

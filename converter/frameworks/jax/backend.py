@@ -255,6 +255,9 @@ class JaxBackend(Backend):
     def trace_whole_call(self, call: WholeCall) -> Any:
         return whole_calls.trace(self, call)
 
+    def serves_later_calls(self) -> bool:
+        return whole_calls.is_staging()
+
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:

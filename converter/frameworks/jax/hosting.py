@@ -102,6 +102,12 @@ class JaxHost(Host):
     def finish(self, compiled: Flat) -> bool:
         return isinstance(compiled, _Program) and callable(compiled.run)
 
+    def reads(self, compiled: Flat, position: int) -> bool:
+        assert isinstance(compiled, _Program)
+        program = compiled.source.program.jaxpr
+        used = (*program.outvars, *(x for equation in program.eqns for x in equation.invars))
+        return any(variable is program.invars[position] for variable in used)
+
     def writes_in_place(self, compiled: Flat) -> bool:
         assert isinstance(compiled, _Program)
         return isinstance(compiled.run, direct.Call) and compiled.run.is_in_place

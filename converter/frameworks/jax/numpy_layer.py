@@ -14,7 +14,8 @@ from jax import lax
 from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
-from converter.frameworks.jax import routines
+from converter.errors import Location
+from converter.frameworks.jax import routines, subroutines
 from converter.frameworks.jax.optimising.sorting import search
 from converter.sizes import dims
 from converter.sizes.dims import Dim
@@ -240,8 +241,22 @@ class JaxNumpy(NumpyLayer):
         real repeat reshape round squeeze std sum swapaxes transpose var
     """.split())  # fmt: skip
 
+    has_subroutines = True
+
     def function(self, name: str) -> Callable[..., Any] | None:
         return _function(name)
+
+    def traced_apart(self, function: Callable[..., Any], types: Sequence[tuple[Any, Any]]) -> Any:
+        return subroutines.traced(function, types)
+
+    def run_apart(
+        self, program: Any, inputs: Sequence[Tensor], reason: str, where: Location | None
+    ) -> Sequence[Tensor]:
+        return subroutines.Subroutine(reason, where).bind(program, inputs)
+
+    def known(self, array: Tensor) -> NDArray[Any] | None:
+        array = array.to_concrete_value() if isinstance(array, jax.core.Tracer) else array
+        return None if array is None else np.asarray(array)
 
     def is_opaque(self, value: Any) -> bool:
         return not isinstance(value, jax.Array) or isinstance(value, jax.core.Tracer)

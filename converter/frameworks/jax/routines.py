@@ -19,7 +19,7 @@ ROUTINE = composite.primitive("routine")
 versions.split_as(ROUTINE, lambda *inputs, quick, rules: jaxprs.run(quick, *inputs))
 
 #: As C's library has them, so that `log2(8)` is 3.
-ELEMENTWISE = frozenset({"exp2", "hypot", "log10", "log2"})
+ELEMENTWISE = frozenset({"exp2", "hypot", "log10", "log2", "high_product"})
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,8 +51,17 @@ def _bound(name: str, *inputs: Any) -> Any:
 def by_jax(name: str) -> Callable[..., Any]:
     if name == "true_positions":
         return lambda mask, _: jnp.nonzero(mask, size=mask.size)[0]
+    if name == "high_product":
+        return _high_product
     function: Callable[..., Any] = getattr(jnp, name)
     return function
+
+
+def _high_product(first: Any, second: Any) -> Any:
+    """The upper 64 bits of a product, from those of the halves."""
+    (a, b), (c, d) = ((x >> 32, x & 0xFFFFFFFF) for x in (first, second))
+    middle = a * d + (b * d >> 32)
+    return a * c + (middle >> 32) + ((middle & 0xFFFFFFFF) + b * c >> 32)
 
 
 def _elementwise(name: str, *inputs: Any) -> Any:
@@ -63,6 +72,8 @@ def _elementwise(name: str, *inputs: Any) -> Any:
 
 
 def function(name: str) -> Callable[..., Any] | None:
+    if name == "high_product":
+        return functools.partial(_bound, name)
     return functools.partial(_elementwise, name) if name in ELEMENTWISE else None
 
 

@@ -28,7 +28,7 @@ as_they_are = functools.partial(setting, _is_in_hand, True)
 
 
 def trace(backend: Backend, call: WholeCall) -> Any:
-    if not call.is_numpy_code or _is_in_hand.get() or machine.obstacle() or not _is_staging():
+    if not call.is_numpy_code or _is_in_hand.get() or machine.obstacle() or not is_staging():
         return call()
     outcome, setters = list[Any](), list[Callable[[Values], None]]()
     has_unlogged_effects = log.watch_unlogged()
@@ -64,6 +64,6 @@ def trace(backend: Backend, call: WholeCall) -> Any:
     return outcome[0]
 
 
-def _is_staging() -> bool:
+def is_staging() -> bool:
     """Under `grad` or `vmap` alone, operations run one by one, on values that Python can test."""
     return not versions.is_in_kernel() and isinstance(lax.iota(int, 1), jax.core.Tracer)

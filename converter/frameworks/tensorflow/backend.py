@@ -226,6 +226,9 @@ class TensorFlowBackend(Backend):
             result = kinds.replaced_in(result, relaxed.of_any_rank)
         return sessions.after_effects(verdicts.gated(result))
 
+    def serves_later_calls(self) -> bool:
+        return True
+
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:

@@ -364,6 +364,9 @@ class TorchBackend(Backend):
         with session, torch.fx.traceback.annotate({"scope": scope}):
             yield
 
+    def serves_later_calls(self) -> bool:
+        return True
+
     def intercept(
         self, callee: Callable[..., Any], convert: Callable[[Any], Any]
     ) -> Callable[..., Any] | None:

@@ -11,9 +11,9 @@ FROM_C = frozenset("""
 """.split())  # fmt: skip
 
 ELEMENTWISE = BASIC | FROM_C | frozenset("""
-    abs bitcast ceil clamp clz complex conj convert floor imag integer_pow is_finite logistic
-    population_count real round rsqrt shift_left shift_right_arithmetic shift_right_logical sign
-    sqrt square stop_gradient
+    abs bitcast ceil clamp clz complex conj convert floor high_product imag integer_pow is_finite
+    logistic population_count real round rsqrt shift_left shift_right_arithmetic
+    shift_right_logical sign sqrt square stop_gradient
 """.split())  # fmt: skip
 
 #: They only say where elements are.

@@ -87,6 +87,10 @@ def _on_integers(code: Code, name: str, sign: str, x: Term, y: Term) -> Term:
         case "sign":
             capped = code.intrinsic(f"{sign}min", x, literal(1, x.type))
             return code.intrinsic("smax", capped, literal(-1, x.type))
+        case "high_product":
+            wide = x.type.replace("i64", "i128")
+            product = code.binary("mul", *(code.cast("zext", each, wide) for each in (x, y)))
+            return code.cast("trunc", code.binary("lshr", product, 64), x.type)
         case "population_count":
             return code.intrinsic("ctpop", x)
         case "clz":

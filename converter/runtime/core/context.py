@@ -17,6 +17,10 @@ class Callees(Protocol):
     options: Options
     backends: Backends
 
+    @classmethod
+    def of(cls, options: Options) -> Callees:
+        """Those of another conversion."""
+
     def resolve(self, callee: Any, runtime: Runtime) -> Any:
         """What to call, once, instead of `callee`."""
 

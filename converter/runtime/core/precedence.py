@@ -43,6 +43,7 @@ OPERATORS = InOrder(
 #: Each takes a `Join`, one value from each path and a label. None leaves them to the next.
 MERGERS = InOrder(
     "Keras's masks",
+    "random generators",
     "NumPy values",
     "growing containers",
     "dicts in several orders",
@@ -58,8 +59,8 @@ ATTACHMENTS = InOrder("Keras's masks")
 FAMILIES = InOrder("structured arrays and series", "NumPy")
 
 #: Each takes the runtime and a callee, and gives what to call, or None. They come before overloads.
-CALLEES = InOrder("Numba")
+CALLEES = InOrder("Numba", "random generators")
 
 #: Each takes the runtime, an object, a name and, for a write, the value. NotImplemented leaves the
 #: attribute to Python's rules.
-ATTRIBUTES = InOrder("Numba")
+ATTRIBUTES = InOrder("Numba", "random generators")

@@ -73,6 +73,8 @@ class Session:
     stand_ins: dict[int, Callable[[], Any]] = field(default_factory=dict)
     #: By the id of a real value that `function` has made an input where it lies: its stand-in.
     lent: dict[int, Any] = field(default_factory=dict)
+    #: By id: the random generators that the call has made.
+    new_generators: dict[int, Any] = field(default_factory=dict)
     #: Why a variable was left unbound, should anything read it.
     unbound: dict[str, tuple[str, Location]] = field(default_factory=dict)
     #: For each native `for` that a traced jump could leave: its iterable and its iterator.
@@ -131,6 +133,8 @@ class Reads(Protocol):
     def attribute(self, owner: Any, name: str) -> None: ...
 
     def function(self, converted: Any) -> None: ...
+
+    def draws(self, generator: Any, root: tuple[str, Callable[[], Any]] | None = None) -> None: ...
 
     def unconverted(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
 

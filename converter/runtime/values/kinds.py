@@ -143,6 +143,10 @@ class Lifting(NamedTuple):
     stand_in: Callable[[Any], Staged | None] = lambda _: None
     #: For a mutable array: the copy that a framework is given, and may keep.
     captured: Callable[[Any], Any] | None = None
+    #: All its state is in its own memory, which the stand-in replaces.
+    is_whole: bool = False
+    #: What NumPy code returns in its place, since a framework cannot return the object.
+    leaving: Callable[[Any], Any] = lambda value: value
 
 
 #: By exact type. The module that defines a kind of stand-in adds its rows.

@@ -55,7 +55,7 @@ def made_in_block(values: Values, backend: Backend, journal: Journal) -> tuple[l
             continue
         elif isinstance(value, Record):
             pending += [(part, ()) for part in value.fields()]
-        elif kinds.is_concrete_array(value):
+        elif type(value) in kinds.LIFTINGS and kinds.LIFTINGS[type(value)].is_whole:
             pending += [] if journal.is_outer(value) else [(kinds.stand_in_of(value), ())]
         elif id(value) in written:
             continue

@@ -38,7 +38,7 @@ from converter.runtime.values.merging import picking
 from converter.runtime.values.number import sized
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.text import Text
-from converter.state import log, unconverted
+from converter.state import log, opaque, unconverted
 from converter.state.markers import ATOMS
 from converter.state.places import container_owner
 
@@ -204,10 +204,11 @@ def _run(
         return arguments.retry(error, run, args, kwargs)
     if arguments is not None and not kwargs:
         arguments.note(callee, args, box[0])
-    if log.block() and _may_be_written(runtime, type(box[0])):
+    if (log.block() or treat is _by_other_code) and _may_be_written(runtime, type(box[0])):
         # What nothing else holds has been made by the call.
         for made in references.held_only_by(box, functools.partial(_may_be_written, runtime)):
-            log.made(made)
+            if opaque.is_generator(log.made(made)):
+                state.session.new_generators[id(made)] = made
     is_bound = type(callee) in (MethodType, BuiltinFunctionType)
     return log.taken_from(callee.__self__, box[0]) if is_bound else box[0]
 

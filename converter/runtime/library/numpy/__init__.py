@@ -8,11 +8,17 @@ from types import ModuleType
 
 from converter.backends.unsupported import has_old_numpy
 
+_RULES = f"{__name__}.rules"
+_OF_GENERATORS = "converter.runtime.library.random.rules"
+
 
 def rules_in_force() -> ModuleType | None:
     """Plug NumPy into the runtime, if the program has imported it. NumPy is optional."""
     if sys.modules.get("numpy") is None:
         return None
-    if rules := sys.modules.get(name := f"{__name__}.rules"):
-        return rules
-    return None if has_old_numpy() else importlib.import_module(name)
+    if _OF_GENERATORS not in sys.modules:
+        if has_old_numpy():
+            return None
+        importlib.import_module(_RULES)
+        importlib.import_module(_OF_GENERATORS)
+    return sys.modules[_RULES]

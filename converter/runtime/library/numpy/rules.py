@@ -69,7 +69,10 @@ def with_real_arrays_staged(result: Any) -> Any:
     def staged(value: Any) -> Any:
         is_real = type(value) is np.ndarray or isinstance(value, np.generic)
         is_numeric = is_real and value.dtype.kind in "biufc"
-        return as_staged(framework, value) if framework and is_numeric else value
+        if framework and is_numeric:
+            return as_staged(framework, value)
+        lifting = kinds.LIFTINGS.get(type(value))
+        return lifting.leaving(value) if lifting else value
 
     return tree.mapped(staged, result, kinds.flatten)
 
@@ -78,7 +81,7 @@ def _stand_in(array: NDArray[Any]) -> NumpyArray | None:
     return found if type(found := concrete.current(array)) is NumpyArray else None
 
 
-kinds.LIFTINGS[np.ndarray] = kinds.Lifting(concrete.current, _stand_in, real_arrays.captured)
+kinds.LIFTINGS[np.ndarray] = kinds.Lifting(concrete.current, _stand_in, real_arrays.captured, True)
 kinds.LIFTINGS[np.flatiter] = kinds.Lifting(
     lambda flat: flat if (array := _stand_in(flat.base)) is None else methods.Flat(array)
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from converter.errors import Location, StagingError
+from converter.errors import Location, StagingError, is_ours
 from converter.runtime.core.context import Runtime
 
 #: Gives the elements that one row leads to, each with whether it is present.
@@ -16,7 +16,7 @@ def run(runtime: Runtime, algorithm: Callable[..., Any], /, *args: Any, **kwargs
     try:
         return runtime.callees.own(algorithm)(*args, **kwargs)
     except StagingError as error:
-        if error.location and error.location.filename == algorithm.__code__.co_filename:
+        if error.location and is_ours(error.location.filename):
             error.args = error.reason, Location.current()
         raise
 

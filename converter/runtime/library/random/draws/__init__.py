@@ -1,0 +1,1 @@
+"""The draws, written as Python and NumPy for the converter to stage."""
