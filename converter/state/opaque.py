@@ -67,6 +67,8 @@ def opaque_owner(value: Any) -> Opaque | None:
     if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray):
         return _numpy_array(value, numpy)
     if numpys := sys.modules.get("numpy.random"):
+        if issubclass(kind, numpys.SeedSequence):
+            return Opaque(value, _HIDDEN, lambda: value.n_children_spawned)
         if issubclass(kind, numpys.RandomState):
             return _pickled_state(value, lambda: value.get_state(legacy=False), value.set_state)
         if issubclass(kind, numpys.Generator | numpys.BitGenerator):

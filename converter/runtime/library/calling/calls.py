@@ -98,7 +98,7 @@ def as_usual(runtime: Runtime, callee: Any) -> Any:
     """As `prepare`, where no library gives the callee a meaning of its own."""
     if first := registry.interceptor_of(callee):
         return functools.partial(_by_interceptor, runtime, callee, *first)
-    return _prepared(runtime, callee)
+    return past_interceptor(runtime, callee)
 
 
 @no_stack_level
@@ -108,10 +108,12 @@ def _by_interceptor(
     result = NotImplemented
     if state.scope_depth:
         result = rule(runtime, *bound, *map(kinds.current, args), **kwargs)
-    return _prepared(runtime, callee)(*args, **kwargs) if result is NotImplemented else result
+    return (
+        past_interceptor(runtime, callee)(*args, **kwargs) if result is NotImplemented else result
+    )
 
 
-def _prepared(runtime: Runtime, callee: Any) -> Any:
+def past_interceptor(runtime: Runtime, callee: Any) -> Any:
     for backend in runtime.backends.tracing():
         if replacement := backend.intercept(callee, runtime.callback):
             is_ours = type(replacement) is Forwarded or _converted_in(replacement)

@@ -40,12 +40,20 @@ GLOBAL: dict[str, Callable[[], Any]] = {"np.random": numpys, "random": pythons}
 
 
 def name_of(real: object) -> str:
+    if id(states.source_of(real)) in unseeded():
+        return f"a {type(real).__name__} that has no seed"
     names = (f"`{name}`" for name, fetch in GLOBAL.items() if fetch() is real)
     return next(names, f"a {type(real).__name__} from outside the call")
 
 
 def is_outside(real: Any) -> bool:
-    return id(states.source_of(real)) not in state.session.new_generators
+    key = id(states.source_of(real))
+    return key not in state.session.new_generators or key in unseeded()
+
+
+def unseeded() -> dict[int, Any]:
+    """By id: the bit generators that a kept trace has made from the system's entropy."""
+    return state.session.table(unseeded, dict)
 
 
 def seeded() -> set[int]:

@@ -16,7 +16,14 @@ from converter.runtime.core import precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import calls, registry
-from converter.runtime.library.random import exchange, generators, outside, states, subroutines
+from converter.runtime.library.random import (
+    exchange,
+    generators,
+    outside,
+    seeding,
+    states,
+    subroutines,
+)
 from converter.runtime.library.random.draws.common import Draws
 from converter.runtime.library.random.draws.generator import GeneratorDraws
 from converter.runtime.library.random.draws.legacy import LegacyDraws
@@ -123,6 +130,9 @@ def draw(
         return SavedState(generator.backend, copied(runtime, generator))
     if name in _RESTORING:
         return _restore(runtime, generator, *args, **kwargs)
+    if name in ("seed", "spawn"):
+        rule: Any = seeding.reseed if name == "seed" else seeding.spawn
+        return rule(runtime, generator, *args, **kwargs)
     kind = DRAWS.get(generator.python_type)
     if kind is None or name.startswith("_") or not hasattr(kind, name) or hasattr(Draws, name):
         generator.refuse(f"`{name}`")
@@ -186,6 +196,8 @@ def _for_state(value: Any) -> StagedGenerator | None:
 
 @precedence.ATTRIBUTES.add("random generators")
 def _attribute(runtime: Runtime, owner: Any, name: str, *value: Any) -> Any:
+    if type(owner) is seeding.StagedSeeds:
+        return owner.refuse(f"`.{name}`") if value else seeding.attribute(runtime, owner, name)
     if type(owner) is not StagedGenerator:
         is_state = type(owner) in generators.KINDS and name in ("state", "bit_generator")
         if not is_state or (owner := _for_state(owner)) is None:
@@ -199,6 +211,8 @@ def _attribute(runtime: Runtime, owner: Any, name: str, *value: Any) -> Any:
         )
         source.seeds = owner.seeds
         return log.made(source)
+    if name in ("seed_seq", "_seed_seq") and not value and owner.seeds is not None:
+        return owner.seeds
     if value or not callable(member):
         owner.refuse(f"`.{name}`")
     return _Method(owner, name)
