@@ -10,6 +10,7 @@ from converter.compiled.feedback import Retrace
 from converter.compiled.reach import Reach
 from converter.errors import Location, StagingError
 from converter.guards.paths import Node
+from converter.runtime.core.session import state
 from converter.runtime.values import kinds
 from converter.state import opaque
 from converter.state.log import Journal
@@ -32,8 +33,11 @@ class HiddenState:
         reason = None
         for label, owner, before in self._states:
             if owner.differs(before, owner.read()):
+                is_input = id(owner.target) in state.session.lent
+                if is_input and (may_have_drawn or self._is_ours(owner, journal)):
+                    raise StagingError(opaque.MIXED_DRAWS.format(f"`{label}`"), self._where)
                 if self._is_ours(owner, journal):
-                    self._refuse(label)
+                    self._refuse(label, opaque.is_generator(owner.target))
                 if may_have_drawn or id(owner.target) in self._reach.seen:
                     reason = f"something drew from `{label}` while it was traced"
         return reason
@@ -55,11 +59,16 @@ class HiddenState:
         labels = feedback.written | {node.label for node in arrays}
         raise Retrace(dataclasses.replace(feedback, written=labels))
 
-    def _refuse(self, label: str) -> NoReturn:
+    def _refuse(self, label: str, is_generator: bool = False) -> NoReturn:
+        if is_generator:
+            problem = (
+                f"This function draws from `{label}`, and its Python runs only while it is traced."
+            )
+            raise StagingError(f"{problem} {opaque.WHEN_DRAWS_ARE_STAGED}", self._where)
         raise StagingError(
             f"This function changes the state of `{label}`, which is not one of the "
             "framework's values. Its Python runs once, while it is traced, so later calls "
-            "would not. Use the framework's arrays and random numbers, or pass values in.",
+            "would not. Use the framework's arrays, or pass values in.",
             self._where,
         )
 

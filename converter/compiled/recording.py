@@ -157,7 +157,7 @@ def _run(
     session.most_bytes, session.is_hosted = feedback.most_bytes, reach.framework.host is not None
     session.most_tail_calls = growth.most_tail_calls() if reach.framework.host else None
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
-    session.written_inputs = arrays.written_so_far
+    session.written_inputs, session.where = arrays.written_so_far, context.where
     args, kwargs = substitution.put(arrays.substitutes(reach.inputs))
     if numbas := numba.rules_in_force():
         callees = Callees.of(context.options)

@@ -256,7 +256,7 @@ class Server:
         host = reach.framework.host
         if not (host and host.takes_any_size) or self.traces.has_static_sizes(general):
             return self._compiled(reach, kind, reason, is_relaxed=False)
-        sizes = CallSizes([node.value for node in reach.inputs], reach.counts, is_fixed=False)
+        sizes = CallSizes([node.value for node in reach.inputs], reach.counts, False, reach.streams)
         observe("checkpoint", sizes)
         try:
             trace = self._compiled(reach, kind, reason, False, sizes)

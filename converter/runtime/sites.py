@@ -87,8 +87,13 @@ class SiteRuntime(Runtime):
 
     def goes_on(self, index: int, cells: Cells = None) -> bool:
         """The test of a `while True`, which an exception may have left on some traced paths."""
-        if not (state.scope_depth and catching.is_pending()):
+        if not state.scope_depth:
             return True
+        if not catching.is_pending():
+            site, caller = self.program.sites.all[index], sys._getframe(1)
+            assert isinstance(site, LoopSite)
+            in_frame = functools.partial(self._in_frame, caller, site, cells)
+            return not rolling.stages_endless(self, site, caller, in_frame)
         self._enter(index, cells, _run_statement, UNBOUND)
         return False
 

@@ -30,16 +30,21 @@ class _Measure(NamedTuple):
     shape: Sequence[int]
     least: int
     is_floats: bool
+    #: Its type decides its shape, as for the state of a random generator.
+    is_constant: bool = False
 
 
-def _measures_of(inputs: Sequence[Any], counts: Collection[int]) -> list[_Measure]:
-    def measure(value: Any) -> _Measure:
+def _measures_of(
+    inputs: Sequence[Any], counts: Collection[int], constant: Collection[int]
+) -> list[_Measure]:
+    def measure(value: Any, is_constant: bool) -> _Measure:
         shape = value.shape if is_array(value) else ()
         is_floats = bool(shape) and value.dtype.kind in "fc"
-        return _Measure(shape, _LEAST if is_floats else _LEAST_FOR_INTEGERS, is_floats)
+        return _Measure(shape, _LEAST if is_floats else _LEAST_FOR_INTEGERS, is_floats, is_constant)
 
     return [
-        _Measure((x,), _LEAST, False) if at in counts else measure(x) for at, x in enumerate(inputs)
+        _Measure((x,), _LEAST, False) if at in counts else measure(x, at in constant)
+        for at, x in enumerate(inputs)
     ]
 
 
@@ -48,10 +53,11 @@ def _pattern_of(measures: Sequence[_Measure]) -> list[list[int | None]]:
 
     That depends on this call alone, so its result does not depend on which calls came before.
     """
-    longest = max((size for measure in measures for size in measure.shape), default=0)
+    varying = [measure for measure in measures if not measure.is_constant]
+    longest = max((size for measure in varying for size in measure.shape), default=0)
     fixed = {
         size
-        for shape, least, is_floats in measures
+        for shape, least, is_floats, _ in varying
         for size in shape
         if not least <= size <= MOST
         or size != shape[0]
@@ -59,13 +65,22 @@ def _pattern_of(measures: Sequence[_Measure]) -> list[list[int | None]]:
         or is_floats
         and size <= min(_NARROW[0], longest // _DWARFED)
     }
-    return [[size if size in fixed else None for size in measure.shape] for measure in measures]
+    return [
+        [size if size in fixed or each.is_constant else None for size in each.shape]
+        for each in measures
+    ]
 
 
 class CallSizes:
-    def __init__(self, inputs: Sequence[Any], counts: Collection[int], is_fixed: bool) -> None:
-        self.region, self.counts = Region(), counts
-        measures = _measures_of(inputs, counts)
+    def __init__(
+        self,
+        inputs: Sequence[Any],
+        counts: Collection[int],
+        is_fixed: bool,
+        constant: Collection[int] = (),
+    ) -> None:
+        self.region, self.counts, self._constant = Region(), counts, constant
+        measures = _measures_of(inputs, counts, constant)
         self._pattern = _pattern_of(measures)
         self.arrangements = [arrangement_of(x) if is_array(x) else None for x in inputs]
         self.is_fixed = is_fixed
@@ -135,7 +150,7 @@ class CallSizes:
 
     def fits(self, inputs: Sequence[Any]) -> bool:
         """Ask once the kernel has been made, which adds guards."""
-        is_alike = self._pattern == _pattern_of(_measures_of(inputs, self.counts))
+        is_alike = self._pattern == _pattern_of(_measures_of(inputs, self.counts, self._constant))
         return is_alike and self.allows(inputs, self.region.room.example if self.region.room else 0)
 
     @functools.cached_property

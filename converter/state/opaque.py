@@ -23,9 +23,15 @@ ITERATOR = (
     "`{}` is an iterator from outside this staged block, and the block advances it. "
     f"{_ONCE} Put its items in an array, and index that."
 )
-_RANDOM = (
-    "This staged block draws random numbers from `{}`. "
-    f"{_ONCE} Use the framework's own random numbers, or draw them all before the block."
+WHEN_DRAWS_ARE_STAGED = (
+    'A draw is staged only on JAX with 64-bit types, as under `function(f, framework="jax")`, '
+    "where converted code calls a method of NumPy's or Python's own class. Otherwise use the "
+    "framework's random numbers, or draw the numbers beforehand."
+)
+_RANDOM = f"This staged block draws random numbers from `{{}}`. {_ONCE} {WHEN_DRAWS_ARE_STAGED}"
+MIXED_DRAWS = (
+    "Code that is not converted draws from {}, and so does compiled code. The two would get the "
+    "same numbers. Give that code a generator of its own, or convert it with `include=`."
 )
 _BUFFER = (
     "This staged block changes `{}` in place, and that is not one of the framework's arrays. "

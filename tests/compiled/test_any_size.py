@@ -272,3 +272,24 @@ def test_a_size_in_a_dtype_is_a_shape(program):
     for size in 20, 21:
         got, want = run(np.ones(size), size), program(np.ones(size), size)
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
+
+
+def written_through_a_choice(x, a):
+    if x[0] > 1:
+        a = np.zeros(6)
+    a[1] += 1
+    return a[1]
+
+
+def written_through_a_chosen_view(x, a):
+    view = a[::2] if x[0] > 1 else a[:3]
+    (view if x[1] > 1 else np.zeros(3))[1] += 1
+
+
+@pytest.mark.parametrize("original", [written_through_a_choice, written_through_a_chosen_view])
+def test_a_write_reaches_an_argument_that_was_merged_with_an_array_of_known_size(original):
+    compiled = function(original, framework="jax")
+    for x in [0.5, 2.0], [2.0, 2.0], [2.0, 0.5]:
+        mine, pythons = np.zeros(6), np.zeros(6)
+        assert compiled(np.array(x), mine) == original(np.array(x), pythons)
+        assert mine.tolist() == pythons.tolist()

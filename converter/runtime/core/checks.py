@@ -80,7 +80,7 @@ def require(backend: Backend, failed: Any, error: Exception, is_optional: bool =
     """For an operation that raises `error` in Python where `failed` holds."""
     if failed is True:
         raise as_if_raised(error)
-    if failed is not False and (where := Location.current()):
+    if failed is not False and (where := Location.current() or state.session.where):
         # Python would not raise that one, so no handler may take it for its own.
         if not isinstance(error, CapacityExceeded) and is_staged_as_jump(error, where):
             key = where, type(error)

@@ -36,6 +36,8 @@ class Session:
     options: Options
     #: The frame of the staging form that began it, if one did.
     entry: FrameType | None = None
+    #: The line of a check that `function` makes once the user's code has returned.
+    where: Location | None = None
     stdout: object = field(default_factory=lambda: sys.stdout)
     #: The capacity that `function` is trying, where the options give none.
     capacity: int | None = None

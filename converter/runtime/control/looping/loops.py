@@ -206,6 +206,8 @@ class LoopRunner:
 
 
 class WhileRunner(LoopRunner):
+    _is_test_python = True
+
     def run(self, test: Any = UNBOUND, rolls: Callable[[], bool] = lambda: False) -> None:
         """`test` is the traced value of the test, if the native loop has evaluated it.
 
@@ -216,7 +218,7 @@ class WhileRunner(LoopRunner):
         if test is UNBOUND:
             test = self._next_test()
             backend = self.backend_to_stage_early()
-            if backend and test is True and self.attempt(lambda: self._stage(backend, True)):
+            if backend and test is True and self.attempt(lambda: self.stage(backend, True)):
                 test = False
         while test is not False:
             if test is True and self.frame.jump is None and rolls():
@@ -235,7 +237,7 @@ class WhileRunner(LoopRunner):
         test = conditions.truth(self.frame.backends, test)
         state.session.staged_loops.add(self.site)
         if self._is_test_python and not self.usage.is_endless and self.completed < MOST_UNROLLED:
-            if may_stage and self.attempt(lambda: self._stage(backend, test)):
+            if may_stage and self.attempt(lambda: self.stage(backend, test)):
                 return False
             if may_stage:
                 self.note_unrolled(self.failure.reason)
@@ -246,9 +248,9 @@ class WhileRunner(LoopRunner):
         def peel() -> None:
             self.iterate_unless_left()
             if (following := self._next_test()) is not False:
-                self._stage(backend, following)
+                self.stage(backend, following)
 
-        self.stage_or_peel(backend, test, lambda: self._stage(backend, test), peel)
+        self.stage_or_peel(backend, test, lambda: self.stage(backend, test), peel)
         if self.usage.is_endless:
             self.note_endless()
         return False
@@ -279,7 +281,7 @@ class WhileRunner(LoopRunner):
         )
         return unless_jumped(frame, self.site, live, evaluate, otherwise=False)
 
-    def _stage(self, backend: Backend, starts: Any) -> None:
+    def stage(self, backend: Backend, starts: Any) -> None:
         def step(_: Values) -> Any:
             self.iterate()
             goes_on = self._next_test()

@@ -15,9 +15,10 @@ from converter.errors import Location, StagingError
 from converter.pyct.errors import ConversionWarning
 from converter.pyct.walking import suspension_in
 from converter.runtime.control.looping.carry import CarryError
-from converter.runtime.control.looping.loops import failure_of
+from converter.runtime.control.looping.loops import WhileRunner, failure_of
 from converter.runtime.control.looping.rolled_loops import ItemAt, NoTracedWork, Roller, TooShort
 from converter.runtime.control.recording import NotYetGrowing
+from converter.runtime.core import checks
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Frame
 from converter.runtime.core.session import observe, state
@@ -308,6 +309,22 @@ def rolls_while(runtime: Runtime, site: LoopSite, caller: object, host: Host) ->
     if count > _WHILE_PATIENCE or count > 1 and not attempts.may_retry:
         attempts.give_up(operations)
     return False
+
+
+def stages_endless(runtime: Runtime, site: LoopSite, caller: object, host: Host) -> bool:
+    """For a `while True`. Python cannot leave one that only a failed check would end."""
+    memory, key, made = _memory(), (id(caller), site), len(checks.made())
+    count, before = memory.tests.get(key, (0, made))
+    count = count + 1 if made > before else 0
+    memory.tests[key] = count, made
+    if count != _WHILE_PATIENCE or site.jumps - {"continue"} or not _can_be_a_block(site):
+        return False
+
+    def attempt(frame: Frame) -> bool:
+        runner = WhileRunner(frame, site)
+        return not failure_of(lambda: runner.stage(runtime.backends.tracing()[0], True))
+
+    return attempt(host) if isinstance(host, Frame) else host(attempt)
 
 
 def while_has_ended(site: LoopSite, caller: object) -> None:

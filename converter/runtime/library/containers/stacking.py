@@ -35,7 +35,7 @@ def _as_array(backend: Backend, row: Row, lead: tuple[Any, ...]) -> Any:
     if any(part is None for part in parts):
         return None
     types = [backend.type_of(part) for part in parts]
-    if len({kind.shape for kind in types}) > 1:
+    if any(kind.shape != types[0].shape for kind in types):
         return None
     whole = functools.reduce(backend.promote, types)
     joined = backend.stack([backend.cast(part, whole) for part in parts])

@@ -28,7 +28,7 @@ KINDS = frozenset({np.random.Generator, *states.WORDS, *states.SPARES})
 
 
 class StagedGenerator(kinds.Staged):
-    is_sealed = True
+    is_sealed = has_identity = True
 
     def __init__(self, backend: Backend, kind: type, source_kind: type, *parts: Any) -> None:
         """`parts` are its words and any spare, each a real or a staged NumPy array."""

@@ -15,15 +15,12 @@ from converter.runtime.library.numpy import real_arrays
 from converter.runtime.library.random import generators, states
 from converter.runtime.library.random.generators import StagedGenerator
 from converter.runtime.values import kinds
+from converter.state import opaque
 
 _ONE_DRAW = (
     "This draws from {}. A framework's compiled function cannot read its state or write that "
     'back, so each call would get the same numbers. Use `converter.function(f, framework="jax")`, '
     "which does, or pass a seed and make the generator inside, as `np.random.default_rng(seed)`."
-)
-_MIXED = (
-    "Code that is not converted draws from {}, after a staged draw from it here. It would get the "
-    "same numbers again. Give that code a generator of its own, or convert it with `include=`."
 )
 
 
@@ -111,7 +108,7 @@ def _write_back() -> None:
             if (items := framework.layer.known(kinds.current(shadow).value)) is None:
                 raise StagingError(_ONE_DRAW.format(name), where)
             if not np.array_equal(part.read(holder), shadow):
-                raise StagingError(_MIXED.format(name), where)
+                raise StagingError(opaque.MIXED_DRAWS.format(name), where)
             results.append((part, holder, items))
     for part, holder, items in results:
         part.write(holder, items)

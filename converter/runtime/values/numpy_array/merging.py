@@ -322,7 +322,8 @@ def _order_of(arrays: Sequence[NumpyArray]) -> tuple[tuple[int, ...], Doubt]:
     if len(orders) > 1 or any(type(array.order) is TracedOrder for array in arrays):
         return (), Doubt.ORDER
     order = orders.pop()
-    if len({array.layout and array.layout.shape for array in arrays}) > 1:
+    shapes = [array.layout and array.layout.shape for array in arrays]
+    if any(shape != shapes[0] for shape in shapes):
         return (), Doubt.ORDER if order else Doubt.NONE
     layouts = [layout for array in arrays if (layout := array.in_memory) is not None]
     is_dense = all((each.transposed(order) if order else each).is_contiguous for each in layouts)
@@ -380,8 +381,8 @@ def _array(
     join: Join, framework: Framework, sides: list[_Side | None], value: Builder, label: str
 ) -> Builder:
     sources = [side.source if side else None for side in sides]
-    shapes = {side.shape for side in sides if side and side.shape and is_static(side.shape)}
-    if len(shapes) > 1 or not all(is_static(side.shape) for side in sides if side):
+    shapes = [side.shape for side in sides if side and side.shape]
+    if not all(map(is_static, shapes)) or any(shape != shapes[0] for shape in shapes):
         sources = [source and source._replace(is_exact=False) for source in sources]
     is_stale = join.hidden_flag(
         [UNNEEDED if side is None else side.is_stale for side in sides], label
