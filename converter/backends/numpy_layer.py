@@ -51,6 +51,17 @@ class NumpyLayer:
         """Stage such a program. A gradient through it is refused for this reason."""
         raise NotImplementedError
 
+    def run_on_host(
+        self,
+        function: Callable[..., Sequence[NDArray[Any]]],
+        inputs: Sequence[Tensor],
+        types: Sequence[tuple[Any, Any]],
+        reason: str,
+        where: Location | None,
+    ) -> Sequence[Tensor]:
+        """As `run_apart`, for a pure function of real arrays. `types` describes its results."""
+        raise NotImplementedError
+
     # Values
 
     def known(self, array: Tensor) -> NDArray[Any] | None:

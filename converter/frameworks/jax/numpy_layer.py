@@ -254,6 +254,17 @@ class JaxNumpy(NumpyLayer):
     ) -> Sequence[Tensor]:
         return subroutines.Subroutine(reason, where).bind(program, inputs)
 
+    def run_on_host(
+        self,
+        function: Callable[..., Sequence[NDArray[Any]]],
+        inputs: Sequence[Tensor],
+        types: Sequence[tuple[Any, Any]],
+        reason: str,
+        where: Location | None,
+    ) -> Sequence[Tensor]:
+        program = subroutines.calling_back(function, inputs, types)
+        return self.run_apart(program, inputs, reason, where)
+
     def known(self, array: Tensor) -> NDArray[Any] | None:
         array = array.to_concrete_value() if isinstance(array, jax.core.Tracer) else array
         return None if array is None else np.asarray(array)
