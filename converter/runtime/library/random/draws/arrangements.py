@@ -203,18 +203,24 @@ def shuffle(bits: Bits, x: Any, axis: Any = 0) -> None:
 
 
 def _shuffle_list(bits: Bits, x: Any, count: Any) -> None:
-    if values.is_constant(count):
-        positions, items = order(bits, count), tuple(x)
-        for at in range(count):
-            set_loop_options(unroll=True)
-            x[at] = items[int(positions[at])]
-    else:
+    if not values.is_constant(count):
         _swap_about(bits, x)
+        return
+    positions, items = order(bits, count), tuple(x)
+    if values.are_alike_numbers(items):
+        shuffled = np.array(items)[positions].tolist()
+    else:
+        shuffled = [items[at] for at in positions.tolist()]
+    for at in range(count):
+        set_loop_options(unroll=True)
+        x[at] = shuffled[at]
 
 
 def permutation(source: Source, x: Any, axis: Any = 0) -> Any:
     if isinstance(x, (int, np.integer)):
-        return order(source.bits, int(x))
+        positions = order(source.bits, int(x))
+        is_promoted = is_legacy(source) and isinstance(x, np.uint64)
+        return positions.astype(np.float64) if is_promoted else positions
     items = np.asarray(x)
     if is_legacy(source) and not items.ndim:
         raise IndexError("x must be an integer or at least 1-dimensional")

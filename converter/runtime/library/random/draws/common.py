@@ -69,6 +69,14 @@ def each(
     if shape is None:
         return sampler(*fixed, *parameters, **options)
     results = np.empty(shape, dtype)
+    if len(shape) > 1 and not all(map(values.is_decided, shape)):
+        # An array of traced length has no flat view.
+        whole = [np.broadcast_to(x, shape) if np.ndim(x) == len(shape) else x for x in parameters]
+        for at in range(len(results)):
+            set_loop_options(unroll=False)
+            row = [x[at] if np.ndim(x) == len(shape) else x for x in whole]
+            results[at] = each(sampler, shape[1:], dtype, fixed, *row, **options)
+        return results
     flat = results if len(shape) == 1 else results.reshape(-1)
     columns = [_column(x, shape) if np.ndim(x) else x for x in parameters]
     for at in range(len(flat)):

@@ -22,9 +22,13 @@ def between(
     """`Generator.integers`, or with `is_masked` `RandomState.randint`."""
     kind = np.dtype(dtype)
     if not kind.isnative:
+        if not is_masked:
+            raise ValueError("Providing a dtype with a non-native byteorder is not supported")
         values.refuse("A `dtype` whose byte order is not the machine's")
     if kind.kind not in "iub":
         raise TypeError(f"Unsupported dtype {kind!r} for {'randint' if is_masked else 'integers'}")
+    if size is not None and values.is_constant(size) and np.prod(size) == 0:
+        return np.empty(size, kind)
     if high is None:
         low, high = 0, low
     low, high, beyond = _whole(low), _whole(high), 0 if is_closed else 1
@@ -57,6 +61,8 @@ def _whole(bound: Any) -> Any:
     bound = np.asarray(bound)
     if bound.dtype.kind == "f":
         if not everywhere(np.abs(bound) < 2.0**63):
+            if values.is_constant(bound) and np.all(np.abs(bound) <= 2.0**64):
+                values.refuse("A bound of 2**63 or more among floats or signed integers")
             raise ValueError("a bound is out of bounds for int64")
     elif bound.dtype.kind not in "iub":
         if bound.ndim:
@@ -105,7 +111,13 @@ def _has_items(shape: tuple[Any, ...]) -> Any:
 
 
 def _is_surely_narrow(low: Any, high: Any) -> bool:
-    return values.is_size(low) and values.is_size(high) and bool(high - low <= _ALL_32)
+    are_pythons = isinstance(low, int) and isinstance(high, int)
+    return (
+        are_pythons
+        and values.is_decided(low)
+        and values.is_decided(high)
+        and bool(high - low <= _ALL_32)
+    )
 
 
 def _sampler(is_masked: bool, is_narrow: bool) -> Any:

@@ -132,23 +132,21 @@ def _ziggurat_normal(source: Modern, *, layout: Layout) -> Any:
     table = ziggurats.measured(layout)
     while True:
         word = source.word()
-        layer, distance, is_inside = _point(source, layout, table, word)
+        layer, distance, is_under = _point(source, layout, table, word)
         drawn = -distance if word & 1 << 8 else distance
-        if is_inside:
-            break
-        if layer == 0:
-            distance = _normal_tail(source, edge=table.edge)
-            drawn = -distance if word & 1 << 17 else distance
-            break
-        # NumPy makes this test in 64 bits for a float32 too.
-        height = float(_height(table, layer, source.uniform()))
-        if height < math.exp(-0.5 * float(drawn) * float(drawn)):
-            break
-    return drawn
+        if not is_under:
+            if layer == 0:
+                distance, is_under = _normal_tail(source, table.edge), np.True_
+                drawn = -distance if word & 1 << 17 else distance
+            else:
+                # NumPy makes this test in 64 bits for a float32 too.
+                height, wide = np.float64(_height(table, layer, source.uniform())), float(drawn)
+                is_under = height < math.exp(-0.5 * wide * wide)
+        if is_under:
+            return drawn
 
 
-@subroutine
-def _normal_tail(source: Modern, *, edge: Any) -> Any:
+def _normal_tail(source: Modern, edge: Any) -> Any:
     inverse = source.number(1.0 / ziggurats.measured(ziggurats.NORMAL).edge)
     while True:
         beyond = -inverse * np.log1p(-source.uniform())
@@ -161,13 +159,13 @@ def _normal_tail(source: Modern, *, edge: Any) -> Any:
 def _ziggurat_exponential(source: Modern, *, layout: Layout) -> Any:
     table = ziggurats.measured(layout)
     while True:
-        layer, drawn, is_inside = _point(source, layout, table, source.word())
-        if is_inside:
-            break
-        uniform = source.uniform()
-        if layer == 0:
-            drawn = source.number(table.edge - np.log1p(-uniform))
-            break
-        if _height(table, layer, uniform) < np.exp(-drawn):
-            break
-    return drawn
+        layer, drawn, is_under = _point(source, layout, table, source.word())
+        # After a `break`, a kernel would call `exp` on every path, and select its result.
+        if not is_under:
+            uniform = source.uniform()
+            if layer == 0:
+                drawn, is_under = source.number(table.edge - np.log1p(-uniform)), np.True_
+            else:
+                is_under = _height(table, layer, uniform) < np.exp(-drawn)
+        if is_under:
+            return drawn

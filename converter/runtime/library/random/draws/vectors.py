@@ -80,6 +80,8 @@ def dirichlet(source: Source, alpha: Any, size: Any) -> Any:
         shares[-1] = left
 
     results = np.zeros((*(shape_of(size) or ()), count))
+    if count == 0:
+        return results
     if is_legacy(source) or not np.all(alpha < 0.1):
         _for_each_row(normalise_gammas, results)
     elif np.any(alpha > 0):
@@ -106,21 +108,11 @@ def multivariate_normal(
     deviates = each(continuous.normal, shape, np.float64, (source,))
     if method == "cholesky":
         return mean + deviates @ np.linalg.cholesky(cov).T
-    if not values.is_constant(cov):
-        values.refuse(
-            f"`method={method!r}` with a traced `cov`",
-            "The signs of its factors may not be NumPy's. Make `cov` a constant, or use a "
-            "Generator with `method='cholesky'`, which gives other numbers for the same seed.",
-        )
-    if method == "svd":
-        left, variances, right = np.linalg.svd(cov)
-        is_valid = np.allclose(np.dot(right.T * variances, right), cov, rtol=tol, atol=tol)
-        axes = right if is_legacy(source) else left.T
-    else:
-        variances, left = np.linalg.eigh(cov)
-        is_valid, axes = not np.any(variances < -tol), left.T
-    _report(is_valid, check_valid)
-    return mean + deviates @ (np.sqrt(abs(variances))[:, None] * axes)
+    axes, flaw = values.principal_axes(cov, tol, method, is_legacy(source))
+    if flaw < 0:
+        raise np.linalg.LinAlgError("The factorisation of cov did not converge")
+    _report(flaw == 0, check_valid)
+    return mean + deviates @ axes
 
 
 def _report(is_valid: Any, check_valid: str) -> None:
