@@ -15,7 +15,7 @@ import gast
 from converter.backends.failures import Check
 from converter.backends.protocol import Backend
 from converter.backends.values import Message, Values
-from converter.errors import Location, StagingError, is_generated
+from converter.errors import Location, StagingError, is_generated, is_ours
 from converter.pyct.trees import to_ast
 from converter.python import stack
 from converter.runtime.core import catching, conditions, reports
@@ -153,7 +153,10 @@ def raised_where(error: BaseException) -> Location:
     if id(error) in _deliberate():
         return _deliberate()[id(error)][1]
     last = innermost(error)
-    _statements().add(where := Location.of(last.tb_frame.f_code, last.tb_lineno))
+    where = Location.of(last.tb_frame.f_code, last.tb_lineno)
+    if is_ours(where.filename):
+        where = Location.current() or where
+    _statements().add(where)
     return where
 
 
