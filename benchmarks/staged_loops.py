@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import loop_kernels
 import numba
 import numpy as np
+import simulations
 import wide_kernels
 from jax import lax
 from measuring import ratio, row
@@ -53,6 +54,7 @@ def beside_numba_and_numpy():
     comparisons = [
         ("Loop kernels", "Numba", numba.njit, loop_kernels),
         ("Wide kernels", "Numba's threads", numba.njit(parallel=True), wide_kernels),
+        ("Simulations", "Numba", numba.njit, simulations),
         ("Array programs", "Numba", numba.njit, array_programs),
         ("Array programs", "NumPy", None, array_programs),
     ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from converter.kernels.analysis import room
 from converter.kernels.analysis.schedule import schedule
-from converter.kernels.cpu import heap, libraries, machine, signals, threads
+from converter.kernels.cpu import heap, hosts, libraries, machine, signals, threads
 from converter.kernels.gradients.plans import Budget
 from converter.kernels.gradients.transposing import transposed
 from converter.kernels.ir.builder import Builder
@@ -76,6 +76,10 @@ class Kernel:
         self.ways = schedule(program, processor.vector_bytes)
         self.has_threads = any(way.grain for way in self.ways.values())
         self._calls_blas = bool(operations_in(program, "gemm"))
+        calls = operations_in(program, "host")
+        self.host_calls = [node.params["host"] for node in calls]
+        #: Whether it prints or logs, and so must keep its place among others that do.
+        self.has_effects = any(node.params["has_effects"] for node in calls)
         self.bytes, self.touches_spare_room = (
             room.bytes_of(program),
             room.touches_spare_room(program),
@@ -96,4 +100,6 @@ class Kernel:
             heap.load()
         if self._calls_blas:
             libraries.load_blas()
-        return machine.Library(source)
+        if self.host_calls:
+            hosts.load()
+        return machine.Library(source, kept=self.host_calls)

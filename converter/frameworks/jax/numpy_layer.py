@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.errors import Location
-from converter.frameworks.jax import routines, subroutines
+from converter.frameworks.jax import routines, subroutines, whole_calls
 from converter.frameworks.jax.optimising.sorting import search
 from converter.sizes import dims
 from converter.sizes.dims import Dim
@@ -247,7 +247,7 @@ class JaxNumpy(NumpyLayer):
         return _function(name)
 
     def traced_apart(self, function: Callable[..., Any], types: Sequence[tuple[Any, Any]]) -> Any:
-        return subroutines.traced(function, types)
+        return subroutines.traced(whole_calls.as_they_are()(function), types)
 
     def run_apart(
         self, program: Any, inputs: Sequence[Tensor], reason: str, where: Location | None

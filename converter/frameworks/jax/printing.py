@@ -89,3 +89,19 @@ ad.primitive_jvps[PRINT] = lambda primals, _, line: (PRINT.bind(*primals, line=l
 ad.primitive_transposes[PRINT] = lambda _, *operands, line: [None] * len(operands)
 batching.fancy_primitive_batchers[PRINT] = _batch
 versions.lower_each_time(PRINT, _lower)
+
+
+_TURN = core.Primitive("in_turn")
+_TURN.def_effectful_abstract_eval(lambda flag: (flag, {_EFFECT}))
+versions.lower_each_time(
+    _TURN, lambda context, flag: versions.lower_ordered_callback(context, _EFFECT, _listed, flag)
+)
+
+
+def _listed(flag: Any) -> list[Any]:
+    return [flag]
+
+
+def in_turn(flag: Any) -> Any:
+    """Gives the flag back once all earlier prints are done. Later ones wait until it has the flag."""
+    return _TURN.bind(flag)

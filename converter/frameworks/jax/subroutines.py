@@ -12,7 +12,7 @@ import numpy as np
 
 from converter.backends.values import Values
 from converter.errors import Location, StagingError
-from converter.frameworks.jax import composite, jaxprs, versions, whole_calls
+from converter.frameworks.jax import composite, jaxprs, versions
 from converter.frameworks.jax.composite import Axis, Changes
 from converter.frameworks.jax.versions import ClosedJaxpr
 
@@ -40,7 +40,7 @@ def traced(function: Callable[..., Values], types: Sequence[tuple[Any, Any]]) ->
     """In a thread of its own, where neither JAX nor the runtime is in the middle of a trace."""
 
     def trace() -> ClosedJaxpr:
-        with versions.with_64_bits(), whole_calls.as_they_are():
+        with versions.with_64_bits():
             return jaxprs.trace(function, *(jax.ShapeDtypeStruct(*each) for each in types))
 
     with ThreadPoolExecutor(1) as pool:

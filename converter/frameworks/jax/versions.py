@@ -369,15 +369,14 @@ def lower_each_time(primitive: core.Primitive, rule: Callable[..., Any]) -> None
 
 
 def lower_ordered_callback(
-    context: mlir.LoweringRuleContext, effect: Effect, function: Callable[..., None], *operands: Any
-) -> None:
+    context: mlir.LoweringRuleContext, effect: Effect, function: Callable[..., Any], *operands: Any
+) -> Any:
     """As `io_callback(ordered=True)`, which neither `grad` nor `vmap` allows."""
 
-    def call(*values: Any) -> tuple[()]:
-        function(*values)
-        return ()
+    def call(*values: Any) -> Any:
+        return function(*values) or ()
 
-    _, token, _ = mlir.emit_python_callback(
+    results, token, _ = mlir.emit_python_callback(
         context,
         call,
         context.tokens_in.get(effect),
@@ -388,6 +387,7 @@ def lower_ordered_callback(
         sharding=callback._callback_op_sharding(context.module_context.axis_context, None, []),
     )
     context.set_tokens_out(context.tokens_in.update_tokens(mlir.TokenSet({effect: token})))
+    return results
 
 
 # checkify

@@ -60,7 +60,7 @@ def _is_division(node: Operation) -> bool:
 def of_one(node: Operation) -> float:
     if node.name == "gemm":
         return dims.usual(math.prod(node.params["sizes"])) / 8
-    if node.name in ("load", "store"):
+    if node.name in ("load", "store", "host"):  # A call of Python is mostly on a rare path.
         return _ACCESS
     return _CALL if _is_call(node) else _DIVISION if _is_division(node) else _SIMPLE
 

@@ -199,6 +199,9 @@ def _obstacle_to_lanes(loop: Loop) -> str | None:
         return "each iteration has a large array of its own"
     if any(x.shape for node in nodes if isinstance(node, Loop) for x in node.state):
         return "a loop inside it swaps arrays"
+    if any(node.origin and node.origin.is_draw for node in nodes):
+        if any(isinstance(node, Operation) and node.name in VECTOR_FUNCTIONS for node in nodes):
+            return "it draws random numbers, and so needs the very digits of C's functions"
     ends_early = not loop.goes_on.equals(True)
     if not ends_early and not has_checks(body):
         return None

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.kernels.cpu import entry, objects, threads
+from converter.kernels.cpu import entry, hosts, objects, threads
 from converter.kernels.cpu.entry import Header, Kind, Row
 from converter.kernels.kernel import ENTRY, Kernel
-from converter.kernels.llvm.functions import OUT_OF_MEMORY
+from converter.kernels.llvm.functions import OUT_OF_MEMORY, RAISED
 from converter.sizes.memory import in_memory_order
 
 #: Takes the arguments. Gives the results, or None if those are not like the ones it was made for.
@@ -207,6 +207,8 @@ def _fail(
 ) -> None:
     if status == OUT_OF_MEMORY:
         raise MemoryError("There is no memory for a kernel's temporary arrays.")
+    if status >= RAISED:
+        raise hosts.error_of(status)
     if report:
         report.raise_for(*(np.ndarray(*kind, scratch, offset).copy() for offset, kind in places))
     raise SystemError(f"A kernel has stopped with the status {status}, and reports no failure.")

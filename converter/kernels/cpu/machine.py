@@ -109,8 +109,9 @@ def _free_unused() -> None:
 class Library:
     """Machine code, which stays in memory until this has died and another is made."""
 
-    def __init__(self, source: str, level: int = 2) -> None:
-        """`level` is how hard LLVM tries to optimise it."""
+    def __init__(self, source: str, level: int = 2, kept: object = None) -> None:
+        """`level` is how hard LLVM tries to optimise it. It holds on to what is `kept`."""
+        self._kept = kept
         if _is_torn:
             raise RuntimeError(
                 "This process was forked while another thread was using LLVM, so it cannot "

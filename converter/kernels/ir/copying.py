@@ -42,7 +42,7 @@ class Copier:
             store = self.build.add_to if node.params.get("adds") else self.build.store
             store(inputs[0], inputs[1], inputs[2:], node.params["shape"])
             return []
-        if node.name == "gemm":
+        if node.name in ("gemm", "host"):
             self.build.effect(node.name, inputs, node.params)
             return []
         if node.name != "opaque":

@@ -105,6 +105,8 @@ class Origin(NamedTuple):
     place: Any
     #: Whether it is a loop whose iterations the user has declared to be independent.
     is_independent: bool = False
+    #: Whether it is part of a random draw.
+    is_draw: bool = False
 
 
 @dataclass(eq=False)
@@ -152,7 +154,9 @@ class Operation(Node):
     lie inside the array. The window's value has no axes of size 1.
     `reshape`, `broadcast` (with `axes`) and `convert` give the type of their output.
     `trim(array, *lengths)` says that the items past these lengths of its `axes` may be anything.
-    `opaque` runs its origin's equation as it stands. Only the framework can.
+    `opaque` runs its origin's equation as it stands. Only the framework can, unless it has a
+    `function`: Python's, which takes NumPy's arrays, and first one to fill with its flat result.
+    `host(result, *buffers)` is such a call once it is lowered.
     `allocate` gives a buffer. `load(buffer, *index)` and `store(buffer, item, *index)` see it as an
     array of `shape`, with no axes of size 1. Their index lies inside that. A `store` or a `gemm`
     that `adds` adds to what is there. Only a reverse sweep has those.
@@ -165,7 +169,7 @@ class Operation(Node):
 
     @property
     def has_effects(self) -> bool:
-        return self.name in ("store", "gemm") or bool(self.params.get("has_effects"))
+        return self.name in ("store", "gemm", "host") or bool(self.params.get("has_effects"))
 
     @property
     def output(self) -> Value:
@@ -333,7 +337,7 @@ def _note_needs(
             roots.append(node)
         elif isinstance(node, Operation) and node.has_effects:
             # A store matters only if something reads its buffer.
-            is_own = node.name != "opaque" and node.inputs[0].depth >= depth
+            is_own = not node.params.get("has_effects") and node.inputs[0].depth >= depth
             is_temporary = is_own and node.inputs[0].maker is not None
             (needs[node.inputs[0]] if is_temporary else roots).append(node)
         for inner in node.blocks:

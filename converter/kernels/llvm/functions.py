@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from converter.kernels.analysis.schedule import Way, has_checks, may_not_end
 from converter.kernels.analysis.undoing import Rows
 from converter.kernels.ir.graph import Block, Check, Loop, Node, Operation, Value
-from converter.kernels.llvm import groups
+from converter.kernels.llvm import groups, hosts
 from converter.kernels.llvm.scalars import ScalarWriter, Target, held_type
 from converter.kernels.llvm.text import FALSE, TRUE, Code, Term, literal, word
 
-#: What a kernel returns.
-DONE, FAILED, OUT_OF_MEMORY, INTERRUPTED = range(4)
+#: What a kernel returns. To the last it adds the number of the call of Python that has raised.
+DONE, FAILED, OUT_OF_MEMORY, INTERRUPTED, RAISED = range(5)
 #: `i1 ()` may run Python's signal handlers, and says whether one has raised.
 IS_INTERRUPTED = "converter_is_interrupted"
 #: `ptr (i64 size)` and `void (ptr, i64 size)`, in place of `malloc` and `free`.
@@ -153,6 +153,11 @@ class _Function(ScalarWriter):
 
     def report(self, check: Check) -> None:
         self.block(check.blocks[0])
+
+    def call_host(self, node: Operation) -> None:
+        sizes = [self.size(size) for shape in node.params["shapes"] for size in shape]
+        status = hosts.call(self.code, node.params["host"], self.all(node.inputs), sizes)
+        self.leave_if(self.code.binary("icmp ne", status, DONE), lambda: status)
 
     def loop(self, loop: Loop) -> list[Term]:
         way = self.target.ways.get(loop)

@@ -101,6 +101,9 @@ class ScalarWriter:
     def check(self, check: Check) -> None:
         raise NotImplementedError
 
+    def call_host(self, node: Operation) -> None:
+        raise NotImplementedError
+
     def loop(self, loop: Loop) -> list[Term]:
         raise NotImplementedError
 
@@ -122,6 +125,8 @@ class ScalarWriter:
             self.put(node, item, self.pointer(node, node.inputs[1]))
         elif name == "gemm":
             blas.multiply(code, node, self.all(node.inputs), [*map(self.size, node.sizes)])
+        elif name == "host":
+            self.call_host(node)
         elif name != "allocate":
             operands = self.all(node.inputs)
             self.terms[node.output] = arithmetic.operation(

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import (
+    FLOAT64,
     Block,
     Branch,
     Check,
@@ -18,10 +19,11 @@ from converter.kernels.ir.graph import (
     kind_of,
 )
 from converter.kernels.ir.operations import ELEMENTWISE
+from converter.kernels.llvm.hosts import HostCall
 from converter.kernels.lowering import complexes, folds, halves, items, loops, products, recipes
 from converter.kernels.lowering.arrays import Array, Stored, Uniform, reshaped
 from converter.kernels.lowering.fusion import worth_storing
-from converter.kernels.lowering.memory import Memory, earlier_version
+from converter.kernels.lowering.memory import Memory, allocated, earlier_version
 from converter.kernels.lowering.rotation import rotating
 from converter.kernels.lowering.scatters import SCATTERS, scatter
 from converter.kernels.passes.narrowing import narrowed
@@ -45,6 +47,8 @@ def obstacle(node: Node) -> str | None:
     if not isinstance(node, Operation):
         return None
     name = node.name
+    if "function" in node.params and name == "opaque":
+        return None
     if name not in recipes.RECIPES and name not in _WITH_LOOPS:
         return f"`{node.params.get('called', name)}`"
     computes = name in ELEMENTWISE or name.endswith(("max", "min"))
@@ -98,6 +102,8 @@ class Lowering:
             self._build.check(self._scalar(node.inputs[0]), node.places, report)
             return []
         assert isinstance(node, Operation)
+        if node.name == "opaque":
+            return self._on_host(node)
         output = node.output
         if not output.size:
             return [loops.zero(self._build, output)]
@@ -107,6 +113,24 @@ class Lowering:
         if output in self._stored and not isinstance(array, Stored | Uniform):
             array = self.memory.kept(array, output, self.memory.ending_at(node))
         return [array]
+
+    def _on_host(self, node: Operation) -> list[Array]:
+        build, flat = self._build, node.outputs[0] if node.outputs else Array((1,), FLOAT64)
+        arrays = [result := allocated(build, flat)]
+        for value in node.inputs:
+            if not isinstance(array := self.array(value), Stored) or array.buffer.strides:
+                loops.fill(build, copy := allocated(build, array), array)
+                array = copy
+            arrays.append(array)
+        shapes = [flat.shape, *(value.shape for value in node.inputs)]
+        host = HostCall(node.params["function"], [x.dtype for x in arrays], [*map(len, shapes)])
+        params = {"host": host, "shapes": shapes, "has_effects": node.params["has_effects"]}
+        build.effect("host", [array.buffer for array in arrays], params)
+        if result.size == 1:
+            return [
+                Uniform(recipes.scalar_of(build, result), x.shape, x.dtype) for x in node.outputs
+            ]
+        return [result]
 
     def _operation(self, node: Operation, operands: list[Array]) -> Array:
         build, memory, name, output = self._build, self.memory, node.name, node.output

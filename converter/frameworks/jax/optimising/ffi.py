@@ -9,9 +9,10 @@ from typing import Any
 
 import jax
 
-from converter.kernels.cpu import machine
+from converter.frameworks.jax import printing
+from converter.kernels.cpu import hosts, machine
 from converter.kernels.kernel import ENTRY, Kernel
-from converter.kernels.llvm.functions import OUT_OF_MEMORY
+from converter.kernels.llvm.functions import OUT_OF_MEMORY, RAISED
 from converter.kernels.llvm.text import FALSE, Code, Term, literal, word
 
 # In a call frame, a buffer, an extension, the metadata and the API.
@@ -20,7 +21,7 @@ _DATA = 24
 _TYPE, _METADATA = 8, 24
 _MAJOR, _MINOR, _TRAITS = 24, 28, 32
 _CREATE_ERROR = 48
-_IS_METADATA, _RESOURCE_EXHAUSTED = 1, 8
+_IS_METADATA, _UNKNOWN, _RESOURCE_EXHAUSTED = 1, 2, 8
 #: The processor's flags that take subnormal floats for zero. XLA sets them.
 _FLUSHING = {"x86": 0x8040, "arm": 1 << 24}
 _NO_MEMORY = "There is no memory for a kernel's temporary arrays."
@@ -41,7 +42,14 @@ def call(kernel: Kernel, inputs: Sequence[Any]) -> list[Any]:
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library.function("handler")))
     types = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in kernel.outputs]
     aliases = {position: slot for slot, position in kernel.replaces.items()}
-    return list(jax.ffi.ffi_call(name, types, input_output_aliases=aliases)(*inputs))
+    if not kernel.has_effects:
+        return list(jax.ffi.ffi_call(name, types, input_output_aliases=aliases)(*inputs))
+    # It takes and gives one more array, which ties it to the prints before it and after it.
+    turn = printing.in_turn(False)
+    types.append(jax.ShapeDtypeStruct(turn.shape, turn.dtype))
+    *outputs, turn = jax.ffi.ffi_call(name, types, input_output_aliases=aliases)(*inputs, turn)
+    printing.in_turn(turn)
+    return outputs
 
 
 class _Handler(Code):
@@ -76,7 +84,16 @@ class _Handler(Code):
         status = self.call("i32", ENTRY, addresses, attributes="noinline")
         self._set_flags(flags)
         is_out = self.binary("icmp eq", status, OUT_OF_MEMORY)
-        return self.choose(is_out, self._error, lambda: [_NULL], is_rare=True)
+
+        def if_raised() -> list[Term]:
+            return self.choose(
+                self.binary("icmp sge", status, RAISED),
+                lambda: self._error(self.external("ptr", hosts.MESSAGE_OF, status), _UNKNOWN),
+                lambda: [_NULL],
+            )
+
+        otherwise = if_raised if kernel.host_calls else lambda: [_NULL]
+        return self.choose(is_out, self._out_of_memory, otherwise, is_rare=True)
 
     def _flags(self) -> Term:
         if machine.ARCHITECTURE == "arm":
@@ -91,11 +108,14 @@ class _Handler(Code):
             self.store(flags, slot := self.stack("i32"))
             self.external("void", "llvm.x86.sse.ldmxcsr", slot)
 
-    def _error(self) -> list[Term]:
+    def _out_of_memory(self) -> list[Term]:
         self.module.add(
             f'@message = private constant [{len(_NO_MEMORY) + 1} x i8] c"{_NO_MEMORY}\\00"'
         )
-        fields = [word(32), _NULL, Term("ptr", "@message"), word(_RESOURCE_EXHAUSTED)]
+        return self._error(Term("ptr", "@message"), _RESOURCE_EXHAUSTED)
+
+    def _error(self, message: Term, kind: int) -> list[Term]:
+        fields = [word(32), _NULL, message, word(kind)]
         request = self.stack("[4 x i64]")
         for position, field in enumerate(fields):
             self.store(field, self.offset(request, "i64", word(position)))

@@ -18,7 +18,9 @@ from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.optimising import windows
 from converter.frameworks.jax.optimising.expansions import expansion_of
 from converter.frameworks.jax.optimising.policy import Policy
+from converter.frameworks.jax.printing import PRINT
 from converter.frameworks.jax.routines import ROUTINE
+from converter.frameworks.jax.subroutines import SUBROUTINE
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import Operation, Origin, Value, kind_of
@@ -52,7 +54,7 @@ class Lifter:
         self.written: dict[int, tuple[int, Value]] = {}
         self._scopes = source_info_util.new_name_stack()
         self._next_is_independent = False
-        self._keeps = keeps
+        self._keeps, self._is_draw = keeps, False
         self._caller: Equation | None = None
 
     def nest(
@@ -72,7 +74,7 @@ class Lifter:
             is_declared = self._next_is_independent and equation.primitive.name in ("scan", "while")
             self._next_is_independent &= not is_declared
             self.build.origin = Origin(
-                equation, self._scopes, self._caller or equation, is_declared
+                equation, self._scopes, self._caller or equation, is_declared, self._is_draw
             )
             return self._equation(equation, operands)
 
@@ -123,6 +125,13 @@ class Lifter:
             return self._within(equation if is_jaxs else None, params["jaxpr"], inputs)
         if is_mark(equation):
             return [self._check(params["check"], params["written"], *inputs)]
+        if name == PRINT.name and self._policy.makes_kernels and self._policy.is_exact:
+            return self._print(equation, inputs)
+        if name == SUBROUTINE.name and self._is_final:
+            was_draw, self._is_draw = self._is_draw, True
+            results = self._within(equation, params["quick"], inputs)
+            self._is_draw = was_draw
+            return results
         if name == SIZE.name:
             return [self.build.index(params["size"])]
         if name == "trim":
@@ -159,11 +168,11 @@ class Lifter:
             return self._while(params, inputs)
         if name == "cond" and len(params["branches"]) == 2 and not params.get("branches_platforms"):
             return self._cond(params, inputs)
-        results: list[Any] = [variable.aval for variable in equation.outvars]
+        avals: list[Any] = [variable.aval for variable in equation.outvars]
         # A scatter to a whole array has no indices.
         sized = inputs[::2] if name.startswith("scatter") and not inputs[1].shape[-1] else inputs
-        if len(results) == 1 and not equation.effects:
-            (result,) = results
+        if len(avals) == 1 and not equation.effects:
+            (result,) = avals
             if result.size and all(value.size for value in sized):
                 if value := self._operation(equation, inputs):
                     return [value]
@@ -171,12 +180,23 @@ class Lifter:
                 return [value]
         return self._opaque(equation, inputs)
 
-    def _opaque(self, equation: Equation, inputs: list[Value]) -> list[Value]:
+    def _opaque(self, equation: Equation, inputs: list[Value], **more: Any) -> list[Value]:
         results: list[Any] = [variable.aval for variable in equation.outvars]
         outputs = [self.build.variable(aval.shape, aval.dtype) for aval in results]
         # An equation with no results is there for what it does.
         params = {"called": equation.primitive.name, "has_effects": equation.effects or not outputs}
-        return self.build.place(Operation(inputs, outputs, self.build.origin, [], "opaque", params))
+        node = Operation(inputs, outputs, self.build.origin, [], "opaque", params | more)
+        return self.build.place(node)
+
+    def _print(self, equation: Equation, inputs: list[Value]) -> list[Value]:
+        build, when, line = self.build, inputs[0], equation.params["line"]
+
+        def write() -> list[Value]:
+            return self._opaque(equation, inputs, function=lambda _, *given: line.write(*given))
+
+        if when.shape or when.equals(True):
+            return write()
+        return build.place(build.branch(when, [write, list]))
 
     def _check(self, check: Check, written: Sequence[int], fails: Value, *values: Value) -> Value:
         if self._report is None or check not in self._report.checks:

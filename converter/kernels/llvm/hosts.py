@@ -1,0 +1,41 @@
+"""A call of Python from a kernel."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from converter.kernels.ir.graph import DType
+from converter.kernels.llvm.text import Code, Term, word
+
+#: `i32 (i64 number, ptr buffers, ptr sizes)` gives 0, or the status that the kernel ends with.
+CALL_HOST = "converter_call_host"
+
+
+class HostCall:
+    """`function` takes NumPy's views of some buffers, and may write to the first."""
+
+    #: By number, for as long as a kernel keeps each.
+    every = weakref.WeakValueDictionary[int, "HostCall"]()
+    _numbers = itertools.count()
+
+    def __init__(
+        self, function: Callable[..., Any], dtypes: Sequence[DType], ranks: Sequence[int]
+    ) -> None:
+        self.function, self.dtypes, self.ranks = function, dtypes, ranks
+        self.number = next(self._numbers)
+        self.every[self.number] = self
+        #: What it has raised, until the kernel's caller takes that.
+        self.errors: list[BaseException] = []
+
+
+def call(code: Code, host: HostCall, buffers: Sequence[Term], sizes: Sequence[Term]) -> Term:
+    def row(items: Sequence[Term]) -> Term:
+        slot = code.stack(f"[{max(len(items), 1)} x i64]")
+        for position, item in enumerate(items):
+            code.store(item, code.offset(slot, "i64", word(position)))
+        return slot
+
+    return code.external("i32", CALL_HOST, word(host.number), row(buffers), row(sizes))
