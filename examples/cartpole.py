@@ -44,9 +44,7 @@ def main(episodes=4096):
     np.testing.assert_array_equal(scores, [score for score, _ in plain])
     np.testing.assert_array_equal(observations, [observation for _, observation in plain])
     print(f"{episodes} episodes of {scores.mean():.0f} steps on average, each equal to Gymnasium's")
-    print(
-        f"Gymnasium: {python:.2f} s. Compiled: {compiled:.3f} s, after a first {first:.1f} s."
-    )
+    print(f"Gymnasium: {python:.2f} s. Compiled: {compiled:.3f} s, first call {first:.1f} s.")
 
 
 if __name__ == "__main__":

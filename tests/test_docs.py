@@ -73,6 +73,11 @@ def test_the_pendulum():
     assert "4096 steps agree" in run(ROOT / "examples" / "pendulum.py")
 
 
+def test_the_cartpole():
+    pytest.importorskip("gymnasium")
+    assert "4096 episodes" in run(ROOT / "examples" / "cartpole.py")
+
+
 def test_the_shallow_water():
     pytest.importorskip("numba")
     assert "It runs as 1 kernel." in run(ROOT / "examples" / "shallow_water.py")

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from converter.backends.hosting import Host
 from converter.guards.framework import Framework
 from converter.python.names import inherited_names
-from converter.state import places, tree
+from converter.state import opaque, places, tree
 from converter.state.markers import ATOMS
 
 _NAMED = (type, ModuleType, FunctionType, MethodType, enum.Enum)
@@ -41,6 +41,13 @@ class Other(NamedTuple):
     """Compared with `==`."""
 
     value: object
+
+
+class GeneratorState(NamedTuple):
+    contents: object
+
+    def __repr__(self) -> str:
+        return f"<random state {hash(self.contents) % 16**6:06x}>"
 
 
 Snapshot = Numbers | Composite | Other
@@ -92,6 +99,8 @@ class Inspector:
     def snapshot(self, value: Any, enclosing: tuple[int, ...] = ()) -> Snapshot:
         if id(value) in enclosing:
             return Other(f"what holds it, {len(enclosing) - enclosing.index(id(value))} up")
+        if opaque.is_generator(value) and (owner := opaque.opaque_owner(value)):
+            return Other(GeneratorState(owner.read()[None]))
         if (children := self._children(value)) is not None:
             inside = (*enclosing, id(value))
             parts = {suffix: self.snapshot(child, inside) for suffix, child in children.items()}

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.compiled.reach import Reach
+from converter.state import opaque
 from converter.state.markers import UNBOUND
-from converter.verification.snapshots import Inspector, Snapshot
+from converter.verification.snapshots import GeneratorState, Inspector, Other, Snapshot
 
 
 class Change(NamedTuple):
@@ -26,7 +27,7 @@ class Surroundings:
             for owner in node.holders
             if not compiler.while_tracing(node.value)  # Building a layer cannot be undone.
         ]
-        self._hidden = [("", owner, owner.read()) for _, owner in reach.walk.hidden]
+        self._hidden = [(label, owner, owner.read()) for label, owner in reach.walk.hidden]
         self._arrays = [
             (node.label, node.value, saved)
             for node in reach.nodes
@@ -49,6 +50,9 @@ class Surroundings:
             for key in owner.differs(before, now):
                 old, new = before.get(key, UNBOUND), now.get(key, UNBOUND)
                 found[owner.label(label, key)] = Change(snapshot(old), snapshot(new))
+        for label, owner, before in self._hidden:
+            if opaque.is_generator(owner.target) and owner.differs(before, owner.read()):
+                found[label] = Change(Other(GeneratorState(before[None])), snapshot(owner.target))
         for label, array, saved in self._arrays:
             if self._bytes(array) != self._bytes(saved):
                 found[label] = Change(snapshot(saved), snapshot(array))

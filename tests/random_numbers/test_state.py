@@ -8,7 +8,7 @@ import types
 import pytest
 from draws import assert_identical, assert_same_draws, jit, np, state_of
 
-from converter import StagingError, do_not_convert, function
+from converter import StagingError, do_not_convert, explain, function, verify
 
 BITS = "PCG64 PCG64DXSM SFC64 Philox MT19937".split()
 MAKERS = {
@@ -297,3 +297,31 @@ def test_other_frameworks_say_what_to_do(framework):
     pytest.importorskip(framework)
     with pytest.raises(StagingError, match='framework="jax"'):
         function(wander, framework=framework)(np.random.default_rng(0), 5)
+
+
+def shaken(x, rng):
+    total = 0.0
+    for value in x:
+        if value > 0:
+            total += rng.normal() + np.random.rand()
+    return total
+
+
+def test_explain_names_the_generators_and_shows_only_the_users_code():
+    text = explain(jit(shaken), np.ones(5), np.random.default_rng(0)).text
+    assert "rng: Generator" in text and "np.random: RandomState" in text
+    assert "draws" not in text and "left alone" not in text
+
+
+def test_verify_compares_where_the_streams_are_left():
+    example = np.array([1.0, -1.0]), np.random.default_rng(0)
+    verify(shaken, [example], framework="jax")
+
+    def uneven(x, rng):
+        """It can tell a traced array from a real one."""
+        for _ in range(1 + (x.__array_priority__ != 0)):
+            rng.random()
+        return x
+
+    with pytest.raises(AssertionError, match="random state"):
+        verify(uneven, [example], framework="jax")

@@ -103,5 +103,5 @@ def _listed(flag: Any) -> list[Any]:
 
 
 def in_turn(flag: Any) -> Any:
-    """Gives the flag back once all earlier prints are done. Later ones wait until it has the flag."""
+    """Gives the flag back once earlier prints are done. Later ones wait until it has the flag."""
     return _TURN.bind(flag)

@@ -388,6 +388,13 @@ def _as_written(frame: Frame, place: Place, value: Any) -> tuple[str, Any]:
             array = isinstance(holder.owner, Variables) and current(held)
             if isinstance(array, Staged) and array.keeps_contents_in(place.owner.target):
                 return holders.short_name_of(holder), array
+        for lent in state.session.lent.values():
+            if (
+                isinstance(lent, Staged)
+                and lent.label
+                and lent.keeps_contents_in(place.owner.target)
+            ):
+                return lent.label, lent
     return holders.name_of(frame.backends, place), value
 
 

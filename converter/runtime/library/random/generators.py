@@ -38,13 +38,15 @@ class StagedGenerator(kinds.Staged):
         self.number: Any = 0
         #: The real generator that it stands for, if that is the same on every path.
         self.real: Any = None
-        #: How `function` knows one that it has lent.
-        self.label = ""
         #: The seed sequence of one that has a traced seed, until paths are merged.
         self.seeds: Any = None
 
     def fields(self) -> Iterable[Any]:
         return *self.parts, self.number
+
+    def keeps_contents_in(self, holder: object) -> bool:
+        arrays = filter(kinds.is_staged, map(kinds.current, self.parts))
+        return any(array.keeps_contents_in(holder) for array in arrays)
 
     def truth(self) -> Any:
         return True

@@ -140,7 +140,8 @@ def draw(
     draws = kind(states.WORDS[generator.source_kind].bits(words), spare[0] if spare else None)
     subroutines.draws_under_way().append(name)
     try:
-        return algorithms.run(runtime, getattr(kind, name), draws, *args, **kwargs)
+        with state.observed_by(None):
+            return algorithms.run(runtime, getattr(kind, name), draws, *args, **kwargs)
     finally:
         subroutines.draws_under_way().pop()
 
