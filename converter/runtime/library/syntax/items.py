@@ -114,6 +114,9 @@ def read_past_method(runtime: Runtime, reader: Any, container: Any, index: Any) 
     """For a `__getitem__` that is not the user's."""
     if state.reads is not None:
         state.reads.unconverted(operator.getitem, (container, index), {})
+    if type(container) is Range and type(index) is not slice:
+        at = tables.position(container.backend, _as_position(index), container.length)
+        return container.item_at(at)
     if issubclass(type(container), type) or reader is None:
         return container[index]
     if isinstance(container, dict):
@@ -129,9 +132,6 @@ def read_past_method(runtime: Runtime, reader: Any, container: Any, index: Any) 
             log.will_change(Entries(container))
             return log.made(reader(container, index))
         return reader(container, index)
-    if type(container) is Range:
-        at = tables.position(container.backend, _as_position(index), container.length)
-        return container.item_at(at)
     if type(index) not in ATOMS and type(index) is not slice and _is_sequence(runtime, container):
         index = _as_position(index)
         if backend := runtime.backends.tracer(index):
