@@ -137,7 +137,7 @@ def _distinct_by_weight(bits: Bits, weights: Any, count: Any) -> Any:
     return chosen
 
 
-def _slot(keys: Any, key: Any) -> Any:
+def slot(keys: Any, key: Any) -> Any:
     """Where a key is or belongs, in a hash table that is -1 where it is free."""
     at = key % len(keys)
     while keys[at] != -1 and keys[at] != key:
@@ -151,9 +151,9 @@ def _floyds_sample(bits: Bits, population: Any, count: Any) -> Any:
         set_loop_options(unroll=False)
         highest = population - count + at
         drawn = integers.up_to(bits, highest, is_masked=False, population=population)
-        if seen[_slot(seen, drawn)] == drawn:
+        if seen[slot(seen, drawn)] == drawn:
             drawn = highest
-        chosen[at] = seen[_slot(seen, drawn)] = drawn
+        chosen[at] = seen[slot(seen, drawn)] = drawn
     return chosen
 
 
@@ -165,7 +165,7 @@ def _end_of_shuffle(bits: Bits, population: Any, count: Any) -> Any:
         set_loop_options(unroll=False)
         last = population - 1 - done
         other = integers.up_to(bits, last, is_masked=False, population=population)
-        lasts, others = _slot(places, last), _slot(places, other)
+        lasts, others = slot(places, last), slot(places, other)
         chosen[count - 1 - done] = items[others] if places[others] == other else other
         items[others] = items[lasts] if places[lasts] == last else last
         places[others] = other
