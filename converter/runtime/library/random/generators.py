@@ -24,7 +24,7 @@ from converter.runtime.values.merging.merge import Join
 from converter.state import effects, log
 from converter.state.markers import UNNEEDED
 
-KINDS = frozenset({np.random.Generator, *states.WORDS, *states.SPARES})
+KINDS = {np.random.Generator, *states.WORDS, *states.SPARES}
 
 
 class StagedGenerator(kinds.Staged):

@@ -45,13 +45,14 @@ DRAWS: dict[type, type[Draws]] = {
     random.Random: PythonDraws,
 }
 #: The functions of `np.random` that are no methods of its generator.
-_OF_NUMPYS = {
+OF_NUMPYS = {
     id(np.random.seed): "seed",
     id(np.random.sample): "random_sample",
     id(np.random.ranf): "random_sample",
     id(np.random.get_state): "get_state",
     id(np.random.set_state): "set_state",
 }
+METHODS = MethodType, BuiltinMethodType
 _SAVING, _RESTORING = ("get_state", "getstate"), ("set_state", "setstate")
 _EVERY_KIND = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator
 
@@ -73,9 +74,9 @@ def _prepared(runtime: Runtime, callee: Any) -> Callable[..., Any] | None:
         return functools.partial(subroutines.call, runtime, callee)
     if not state.scope_depth:
         return None
-    if name := _OF_NUMPYS.get(id(callee)):
+    if name := OF_NUMPYS.get(id(callee)):
         return functools.partial(_of_real, runtime, callee, outside.numpys(), name)
-    if kind in (MethodType, BuiltinMethodType) and issubclass(type(callee.__self__), _EVERY_KIND):
+    if kind in METHODS and issubclass(type(callee.__self__), _EVERY_KIND):
         if not callee.__name__.startswith("__"):
             return functools.partial(_of_real, runtime, callee, callee.__self__, callee.__name__)
     return None
@@ -130,17 +131,18 @@ def draw(
         return SavedState(generator.backend, copied(runtime, generator))
     if name in _RESTORING:
         return _restore(runtime, generator, *args, **kwargs)
-    if name in ("seed", "spawn"):
+    kind = DRAWS.get(generator.python_type)
+    if name in ("seed", "spawn") and not hasattr(kind, name):
         rule: Any = seeding.reseed if name == "seed" else seeding.spawn
         return rule(runtime, generator, *args, **kwargs)
-    kind = DRAWS.get(generator.python_type)
     if kind is None or name.startswith("_") or not hasattr(kind, name) or hasattr(Draws, name):
         generator.refuse(f"`{name}`")
     words, *spare = generator.parts
     draws = kind(states.WORDS[generator.source_kind].bits(words), spare[0] if spare else None)
     subroutines.draws_under_way().append(name)
     try:
-        with state.observed_by(None):
+        # The draws are written for Python's rules, and not for Numba's.
+        with state.observed_by(None), state.session.setting("is_numba", False):
             return algorithms.run(runtime, getattr(kind, name), draws, *args, **kwargs)
     finally:
         subroutines.draws_under_way().pop()
