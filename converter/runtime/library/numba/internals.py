@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -121,6 +122,25 @@ def loop_of(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...]) -> list[np.dtype
     given = [numba.from_dtype(dtype) for dtype in dtypes]
     loop = numba.np.numpy_support.ufunc_find_matching_loop(ufunc, given)
     return loop and [*loop.numpy_inputs, *loop.numpy_outputs]
+
+
+# Random numbers
+
+
+class RandomState(ctypes.Structure):
+    _fields_ = (
+        ("position", ctypes.c_int),
+        ("words", ctypes.c_uint32 * 624),
+        ("has_spare", ctypes.c_int),
+        ("spare", ctypes.c_double),
+    )
+
+
+def random_state(module: str) -> RandomState:
+    """This thread's, for `np.random` or `random`. Asking seeds it, if nothing has."""
+    helpers = numba._helperlib
+    find = helpers.rnd_get_py_state_ptr if module == "random" else helpers.rnd_get_np_state_ptr
+    return RandomState.from_address(find())
 
 
 # Stencils

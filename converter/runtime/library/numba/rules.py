@@ -29,6 +29,7 @@ from converter.runtime.library.numba import (
     overloads,
     scalars,
     stencils,
+    streams,
     ufuncs,
     values,
 )
@@ -86,6 +87,8 @@ def prepared(runtime: Runtime, callee: Any) -> Callable[..., Any] | None:
         return functools.partial(_or_usual, overload, runtime, callee)
     if not state.session.is_numba:
         return None
+    if draw := streams.rule_for(runtime, callee):
+        return draw
     is_array = callee is np.array or callee is np.asarray
     rule = (
         functools.partial(containers.as_array, callee) if is_array else functions.rule_for(callee)
