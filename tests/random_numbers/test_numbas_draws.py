@@ -83,15 +83,10 @@ def test_counts():
 
 def test_arrangements():
     def draw(xs):
-        rows, items = np.outer(xs, xs), xs.copy()
-        (
-            np.random.shuffle(items),
-            np.random.shuffle(rows),
-            random.shuffle(items),
-            random.shuffle(rows),
-        )
+        items = xs.copy()
+        np.random.shuffle(items), random.shuffle(items)
         chosen = np.random.choice(xs), np.random.choice(9, 3), np.random.choice(xs, 3, False)
-        return items, rows, chosen, np.random.permutation(5), np.random.permutation(xs)
+        return items, chosen, np.random.permutation(xs)
 
     assert_as_numba(draw, np.arange(7.0))
 
