@@ -62,6 +62,12 @@ def test_error_names_the_users_line():
         jit(draw)(MODERN(0), -1.0)
 
 
+def test_warning_names_the_users_line():
+    with pytest.warns(RuntimeWarning, match="positive-semidefinite") as caught:
+        jit(lambda rng, cov: rng.multivariate_normal([0, 0], cov))(MODERN(0), -np.eye(2))
+    assert caught[0].filename == __file__
+
+
 def test_legacy_uniform_takes_its_bounds_in_any_order():
     def draw(rng, high):
         return rng.uniform(3, high)

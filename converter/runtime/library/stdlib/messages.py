@@ -207,11 +207,9 @@ def _as_python_has_them(innermost: FrameType) -> Iterator[FrameType]:
     """The callers, with one frame for each converted function, and none of our own."""
     is_in_block = False
     for frame in stack.frames_from(innermost):
-        if origins.library_of_namespace(frame.f_globals) == "converter":
-            continue
         if frame in state.handing_over:
             continue
-        if not is_in_block:
+        if not is_in_block and origins.library_of_namespace(frame.f_globals) != "converter":
             yield frame
         if is_generated(frame.f_code):
             is_in_block = frames.frame_running(frame) is not None
