@@ -227,6 +227,10 @@ class CallHooks:
         """Whether a `print` of Python values outside any block should happen at run time too."""
         return False
 
+    def carries_derivative(self, value: Any) -> bool:
+        """Whether one of its values would lose that as a Python float, though it may be known."""
+        return False
+
     def serves_later_calls(self) -> bool:
         """Whether this trace is kept, so that Python does not run for each call."""
         return False

@@ -7,7 +7,7 @@ import importlib
 import sys
 import weakref
 from builtins import len  # A user's test may replace the one in `builtins`.
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from converter.backends import unsupported
@@ -149,6 +149,12 @@ class Backends:
         """The back end that is tracing `value`."""
         owner = self.owner(value)
         return owner if owner is not None and owner.is_traced(value) else None
+
+    def stager_of_floats(self, values: Sequence[object]) -> Backend | None:
+        """As `tracer_among`, or else the one that differentiates a value, as `grad` alone does."""
+        owners = ((self.owner(value), value) for value in values)
+        moving = (owner for owner, value in owners if owner and owner.carries_derivative(value))
+        return self.tracer_among(values) or next(moving, None)
 
     def tracer_among(self, values: Iterable[Any]) -> Backend | None:
         return next(filter(None, map(self.tracer, values)), None)

@@ -456,3 +456,8 @@ def test_equal_small_ints_are_one_object(jit):
 
     for n in (1, 3, 20):
         assert jit(same)(n, 3, np.ones(20)) == same(n, 3, np.ones(20))
+
+
+def test_a_traced_index_into_a_long_range(on_jax):
+    compiled = function(lambda at: range(10**9, 5, -3)[at], framework="jax")
+    assert [compiled(at) for at in (0, 7, -1)] == [range(10**9, 5, -3)[at] for at in (0, 7, -1)]

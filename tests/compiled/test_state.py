@@ -193,7 +193,7 @@ def test_state_outside_the_framework_is_refused(xp):
         (lambda x: x + random.random(), "random"),
         (lambda x: x + next(items), "items"),
     ]:
-        with pytest.raises(StagingError, match=f"changes the state of `{name}`"):
+        with pytest.raises(StagingError, match=f"(changes the state of|draws from) `{name}`"):
             function(original)(xp.array(1))
 
 

@@ -227,3 +227,17 @@ def test_an_operator_in_place_still_rebinds_in_jax_code(jax):
 
     np.testing.assert_array_equal(jax.jit(convert(residual))(V), (V + 1) * V)
     np.testing.assert_allclose(jax.jit(convert(kick_and_measure))(V), np.linalg.norm(V + 1), 1e-6)
+
+
+@pytest.mark.parametrize("numpy", [False, True])
+def test_float_and_math_keep_a_derivative_under_grad_alone(numpy):
+    jax = pytest.importorskip("jax")
+
+    def original(x):
+        return float(x) * math.exp(x) + math.floor(x) + math.sqrt(x) / 2
+
+    with jax.enable_x64():
+        slope = jax.grad(convert(original, numpy=numpy))(1.5)
+        with pytest.raises(ValueError, match="math domain error"):
+            jax.grad(convert(original, numpy=numpy))(-1.0)
+    assert slope == pytest.approx(2.5 * math.exp(1.5) + 0.25 / math.sqrt(1.5))

@@ -1,9 +1,12 @@
 """A generator is state: `function` reads it, carries it, and leaves it where Python would."""
 
 import copy
+import importlib
 import random
+import re
 import threading
 import types
+from pathlib import Path
 
 import pytest
 from draws import assert_identical, assert_same_draws, jit, np, state_of
@@ -325,3 +328,14 @@ def test_verify_compares_where_the_streams_are_left():
 
     with pytest.raises(AssertionError, match="random state"):
         verify(uneven, [example], framework="jax")
+
+
+def test_the_manual_lists_the_draws_that_are_staged():
+    rules = importlib.import_module("converter.runtime.library.random.rules")
+    page = (Path(__file__).parents[2] / "docs" / "random.md").read_text()
+    rows = re.findall(r"^\| (.*?) \| (`.*) \|$", page.partition("## The draws")[2], re.M)
+    for real in np.random.Generator, np.random.RandomState, random.Random:
+        cells = (names for title, names in rows if f"{real.__name__}`" in title)
+        listed = set(re.findall(r"\w+", " ".join(cells)))
+        public = {name for name in dir(real) if name[0] != "_"}
+        assert listed & public == public & set(dir(rules.DRAWS[real]))

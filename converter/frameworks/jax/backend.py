@@ -255,6 +255,8 @@ class JaxBackend(Backend):
     def trace_whole_call(self, call: WholeCall) -> Any:
         return whole_calls.trace(self, call)
 
+    carries_derivative = staticmethod(jaxprs.has_gradient)
+
     def serves_later_calls(self) -> bool:
         return whole_calls.is_staging()
 

@@ -8,7 +8,7 @@ import weakref
 from types import CodeType
 
 from converter.backends.registry import Backends
-from converter.errors import Location, StagingError, is_generated
+from converter.errors import Location, StagingError, is_generated, is_ours
 from converter.python import origins
 from converter.runtime.core.session import state
 
@@ -128,4 +128,4 @@ def _summary(error: BaseException) -> str:
 def raised_at(error: BaseException) -> Location | None:
     frames = traceback.walk_tb(error.__traceback__)
     ours = [Location.of(frame.f_code, line) for frame, line in frames if is_generated(frame.f_code)]
-    return ours[-1] if ours else None
+    return next((where for where in ours[::-1] if not is_ours(where.filename)), None)

@@ -106,7 +106,7 @@ def _overload(name: str) -> Staged:
 
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
         args = tuple(arg.scalar() if kinds.is_staged(arg) else arg for arg in args)
-        backend = runtime.backends.tracer_among(args)
+        backend = runtime.backends.stager_of_floats(args)
         if backend is None:
             return function(*args, **kwargs)
         if name in ("floor", "ceil", "trunc") and scalars.is_integral(backend, args[0]):

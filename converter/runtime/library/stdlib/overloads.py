@@ -37,7 +37,8 @@ def _conversion(builtin: type, staged: Callable[[Backend, Any], Any]) -> Overloa
             return builtin(*args, **kwargs)
         if method := special_methods.converted(runtime, args[0], f"__{builtin.__name__}__"):
             return method()
-        backend = runtime.backends.tracer(value := _scalar(args[0]))
+        value, backends = _scalar(args[0]), runtime.backends
+        backend = backends.stager_of_floats([value]) if builtin is float else backends.tracer(value)
         if backend is None:
             return builtin(value)
         result = staged(backend, value)

@@ -23,7 +23,7 @@ from converter.runtime.values.growing import selections
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number import affine
-from converter.runtime.values.number.numbers import is_numeric
+from converter.runtime.values.number.numbers import as_number, is_numeric
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.sequences import Range
 from converter.state import log, unconverted
@@ -136,6 +136,11 @@ def read_past_method(runtime: Runtime, reader: Any, container: Any, index: Any) 
         index = _as_position(index)
         if backend := runtime.backends.tracer(index):
             at = tables.position_in(backend, container, index)
+            if type(container) is range and len(container) > 1:  # It may be far too long to list.
+                moved = operators.operate(
+                    runtime, operator.mul, as_number(backend, at), container.step
+                )
+                return operators.operate(runtime, operator.add, moved, container.start)
             return tables.pick(backend, container, list(container), at)
     item = reader(container, index)
     return log.made(item) if type(index) is slice and type(container) is list else item
