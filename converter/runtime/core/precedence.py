@@ -59,7 +59,7 @@ ATTACHMENTS = InOrder("Keras's masks")
 FAMILIES = InOrder("structured arrays and series", "NumPy")
 
 #: Each takes the runtime and a callee, and gives what to call, or None. They come before overloads.
-CALLEES = InOrder("Numba", "random generators")
+CALLEES = InOrder("Numba", "random generators", "SciPy")
 
 #: Each takes the runtime, an object, a name and, for a write, the value. NotImplemented leaves the
 #: attribute to Python's rules.

@@ -26,6 +26,8 @@ def is_users(runtime: Runtime, kind: type, name: str) -> bool:
 
 def is_followed(runtime: Runtime, function: object) -> bool:
     """Whether the runtime must make the call of it that Python would make unseen."""
+    if type(function) is FunctionType and origins.library_of_function(function) == "scipy":
+        return True
     return runtime.callees.converts(function, runtime) or handed_numbers.is_watched(function)
 
 
