@@ -1,6 +1,8 @@
 """A dispatcher as a callee and as a target, and what `function` guards of it."""
 
+import contextlib
 import functools
+import io
 
 import numpy as np
 import pytest
@@ -125,3 +127,20 @@ def test_function_sees_changes_to_numbas_containers():
     assert run.trace_count == 4
     with pytest.raises(StagingError, match="changes a Numba `List` that"):
         function(lambda x: rows.append(np.ones(3)), framework="jax")(V)
+
+
+def test_a_bare_gufunc_is_never_run_on_shrunk_arrays():
+    """With `target="parallel"`, Numba gives NumPy's own kind of ufunc, which checks no index."""
+
+    @numba.guvectorize(["f8[:], i8, f8[:]"], "(n),()->(n)")
+    def head(a, count, out):
+        if count > len(a):
+            print("outside")
+        out[:] = a
+
+    def first(a):
+        return head.ufunc(a, 30, axis=-1)
+
+    with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(StagingError):
+        compiled("jax", first, (np.ones((1, 2000)),))
+    assert not printed.getvalue()

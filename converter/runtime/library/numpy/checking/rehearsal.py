@@ -54,6 +54,8 @@ def rehearse(
     framework: Framework, function: Callable[..., Any], args: Any, kwargs: Any, shrinks: bool = True
 ) -> Rehearsal:
     """Raises NumPy's error, if the call fails whatever the traced values are."""
+    if _may_trust_its_sizes(function):
+        return Rehearsal()
     operands: dict[int, Operand] = {}
     wholes: list[Any] = [n for given in (*args, *kwargs.values()) for n in _extremes_of(given)]
     for leaf in tree.leaves((args, kwargs)):
@@ -92,6 +94,13 @@ def rehearse(
     if failure is None or not is_certain or _OF_VALUES.search(str(failure)):
         return Rehearsal()
     raise checks.as_if_raised(failure) from None
+
+
+def _may_trust_its_sizes(function: Callable[..., Any]) -> bool:
+    """Another library's gufunc may index by an argument, and so write outside a shrunk array."""
+    if not isinstance(function, np.ufunc) or function.signature is None:
+        return False
+    return getattr(np, function.__name__, None) is not function
 
 
 def _extremes_of(given: Any) -> list[int]:
