@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from converter.backends.foreign import Foreign
 from converter.errors import Location
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class NumpyLayer:
 
     #: Whether it has `traced_apart`, and integers of 64 bits with no sign. Draws need both.
     has_subroutines = False
+    #: Set if the program can call routines on the host.
+    foreign: Foreign | None = None
 
     def function(self, name: str) -> Callable[..., Any] | None:
         """The counterpart of a function such as `sum`, `linalg.solve` or `scipy.special.erf`."""
@@ -49,17 +52,6 @@ class NumpyLayer:
         self, program: Any, inputs: Sequence[Tensor], reason: str, where: Location | None
     ) -> Sequence[Tensor]:
         """Stage such a program. A gradient through it is refused for this reason."""
-        raise NotImplementedError
-
-    def run_on_host(
-        self,
-        function: Callable[..., Sequence[NDArray[Any]]],
-        inputs: Sequence[Tensor],
-        types: Sequence[tuple[Any, Any]],
-        reason: str,
-        where: Location | None,
-    ) -> Sequence[Tensor]:
-        """As `run_apart`, for a pure function of real arrays. `types` describes its results."""
         raise NotImplementedError
 
     # Values

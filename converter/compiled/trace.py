@@ -169,7 +169,8 @@ class Trace:
 
     def _is_pythons(self, error: Exception) -> bool:
         error = as_users(error, self._checks)
-        return is_pythons(error) and any(type(error) is type(check.error) for check in self._checks)
+        kinds = {type(check.error) for check in self._checks}  # A routine's may be any Exception.
+        return is_pythons(error) and not kinds.isdisjoint({type(error), Exception})
 
     def raise_as_users(self, error: Exception) -> None:
         """Raises if `error` reports a check, and is not yet of the class that Python raises."""

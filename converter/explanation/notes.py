@@ -21,6 +21,7 @@ class Verdict(enum.Enum):
     STAGED = "staged"
     KERNEL = "kernel"
     XLA = "XLA"
+    HOST = "on the host"
     LEFT_ALONE = "left alone"
     NOT_REACHED = "not reached"
     NOT_TAKEN = "not taken"
@@ -91,6 +92,8 @@ class Wording:
         for name, skip, _ in self._tally.events("left alone"):
             if at := skip.caller:
                 yield at.filename, Note(at.line, None, Verdict.LEFT_ALONE, f": {name}")
+        for at, words, _ in self._tally.events("on the host"):
+            yield at.filename, Note(at.line, None, Verdict.HOST, f": {words}")
         for at, form, _ in self._tally.events("recursion"):
             yield at.filename, Note(at.line, None, Verdict.STAGED, f" as a recursion, {form}")
         yield from dict.fromkeys(self._placed(self._tally.outlines()))

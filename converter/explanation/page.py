@@ -27,6 +27,7 @@ _STYLES = {
     Verdict.STAGED: "green",
     Verdict.KERNEL: "cyan",
     Verdict.XLA: "yellow",
+    Verdict.HOST: "yellow",
     Verdict.LEFT_ALONE: "magenta",
     Verdict.NOT_REACHED: _QUIET,
     Verdict.NOT_TAKEN: "yellow",

@@ -60,7 +60,7 @@ class Tally:
             self.counts[event, spot, detail] += 1
         elif event == "left alone":
             self.counts[event, subject, Skip(**details)] += 1
-        elif event == "recursion":
+        elif event in ("recursion", "on the host"):
             self.counts[event, subject, details["form"]] += 1
         else:
             self.counts[event, subject, bool(state.scope_depth)] += 1

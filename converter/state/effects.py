@@ -142,6 +142,13 @@ def described(callee: Any) -> Callee:
     return Callee(name, receiver, effect or Effect.UNKNOWN)
 
 
+def may_run_on_host(callee: Any) -> bool:
+    """Whether it is one of NumPy's or SciPy's numerical routines. A trial shows if it draws."""
+    is_numerical = origins.library_of_callee(callee) in ("numpy", "scipy")
+    is_statistic = str(getattr(callee, "__module__", "")).startswith("scipy.stats")
+    return is_numerical and (is_statistic or described(callee).effect is Effect.PURE)
+
+
 def takes_any_number(callee: Any) -> bool:
     """Whether a library's callee keeps a traced number, stages it or fails. Others may show it."""
     name, receiver, effect = described(callee)

@@ -82,7 +82,7 @@ class JaxHost(Host):
         ]
         with self.wide(), whole_calls.as_they_are():
             program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
-        compiled = _Program(program := restacked(program), results, failure, writes, sizes)
+        compiled = Program(program := restacked(program), results, failure, writes, sizes)
         if sizes.region.variables:  # Only a kernel can run it, and making that adds guards.
             dims.close(sizes.region, program)
             if not isinstance(compiled.run, direct.Call):
@@ -92,7 +92,7 @@ class JaxHost(Host):
     def direct(
         self, compiled: Flat, examples: Sequence[Any], forms: Sequence[Form]
     ) -> Direct | None:
-        assert isinstance(compiled, _Program)
+        assert isinstance(compiled, Program)
         if not isinstance(call := compiled.run, direct.Call):
             return None
         return call.bound(examples).direct(
@@ -100,20 +100,20 @@ class JaxHost(Host):
         )
 
     def finish(self, compiled: Flat) -> bool:
-        return isinstance(compiled, _Program) and callable(compiled.run)
+        return isinstance(compiled, Program) and callable(compiled.run)
 
     def reads(self, compiled: Flat, position: int) -> bool:
-        assert isinstance(compiled, _Program)
+        assert isinstance(compiled, Program)
         program = compiled.source.program.jaxpr
         used = (*program.outvars, *(x for equation in program.eqns for x in equation.invars))
         return any(variable is program.invars[position] for variable in used)
 
     def writes_in_place(self, compiled: Flat) -> bool:
-        assert isinstance(compiled, _Program)
+        assert isinstance(compiled, Program)
         return isinstance(compiled.run, direct.Call) and compiled.run.is_in_place
 
     def describe(self, compiled: Flat) -> None:
-        assert isinstance(compiled, _Program)
+        assert isinstance(compiled, Program)
         with self.wide():
             surveying.survey_exact(compiled.source)
 
@@ -130,7 +130,10 @@ class JaxHost(Host):
         return list(jax.grad(total)(list(arrays)))
 
 
-class _Program:
+HOST = JaxHost()
+
+
+class Program:
     """It is compiled when it is first called, since a trace may be only a trial."""
 
     def __init__(

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.errors import Location
 from converter.frameworks.jax import routines, subroutines, whole_calls
+from converter.frameworks.jax.foreign.layer import JaxForeign
 from converter.frameworks.jax.optimising.sorting import search
 from converter.sizes import dims
 from converter.sizes.dims import Dim
@@ -241,7 +242,7 @@ class JaxNumpy(NumpyLayer):
         real repeat reshape round squeeze std sum swapaxes transpose var
     """.split())  # fmt: skip
 
-    has_subroutines = True
+    has_subroutines, foreign = True, JaxForeign()
 
     def function(self, name: str) -> Callable[..., Any] | None:
         return _function(name)
@@ -253,17 +254,6 @@ class JaxNumpy(NumpyLayer):
         self, program: Any, inputs: Sequence[Tensor], reason: str, where: Location | None
     ) -> Sequence[Tensor]:
         return subroutines.Subroutine(reason, where).bind(program, inputs)
-
-    def run_on_host(
-        self,
-        function: Callable[..., Sequence[NDArray[Any]]],
-        inputs: Sequence[Tensor],
-        types: Sequence[tuple[Any, Any]],
-        reason: str,
-        where: Location | None,
-    ) -> Sequence[Tensor]:
-        program = subroutines.calling_back(function, inputs, types)
-        return self.run_apart(program, inputs, reason, where)
 
     def known(self, array: Tensor) -> NDArray[Any] | None:
         array = array.to_concrete_value() if isinstance(array, jax.core.Tracer) else array

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import numpy as np
 
 from converter.backends.values import Values
 from converter.errors import Location, StagingError
@@ -45,22 +44,3 @@ def traced(function: Callable[..., Values], types: Sequence[tuple[Any, Any]]) ->
 
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(trace).result()
-
-
-def calling_back(
-    function: Callable[..., Values], inputs: Values, types: Sequence[tuple[Any, Any]]
-) -> ClosedJaxpr:
-    """Hands arrays of 64 bits to `function`. They travel in halves, since JAX may narrow them."""
-    dtypes = [np.dtype(array.dtype) for array in inputs]
-
-    def on_host(*halves: Any) -> Values:
-        arrays = (np.array(x).view(dtype)[..., 0] for x, dtype in zip(halves, dtypes, strict=True))
-        return [np.array(result[..., None]).view(np.uint32) for result in function(*arrays)]
-
-    def run(*arrays: Any) -> Values:
-        wanted = [jax.ShapeDtypeStruct((*shape, 2), np.uint32) for shape, _ in types]
-        given = (jax.lax.bitcast_convert_type(array, np.uint32) for array in arrays)
-        results = jax.pure_callback(on_host, wanted, *given, vmap_method="sequential")
-        return list(map(jax.lax.bitcast_convert_type, results, (dtype for _, dtype in types)))
-
-    return traced(run, [(array.shape, array.dtype) for array in inputs])

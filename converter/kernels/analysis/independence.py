@@ -73,7 +73,7 @@ def _conflict(loop: Loop, sums: dict[Value, list[Operation]]) -> str | None:
         if isinstance(node, Operation) and node.name == "gemm":
             return "it calls BLAS, which has threads of its own"
         if isinstance(node, Operation) and node.name == "host":
-            return "it calls Python"
+            return "it calls a ufunc's loop" if "loop" in node.params else "it calls Python"
         if isinstance(node, Loop) and any(x.shape and x.depth < depth for x in node.initial):
             return "an iteration uses an array from the one before"
     is_declared = bool(loop.origin and loop.origin.is_independent)

@@ -155,6 +155,9 @@ class _Function(ScalarWriter):
         self.block(check.blocks[0])
 
     def call_host(self, node: Operation) -> None:
+        if loop := node.params.get("loop"):
+            count, steps = self.size(node.inputs[0].size), [x.dtype.itemsize for x in node.inputs]
+            return hosts.call_loop(self.code, loop[0], loop[1], self.all(node.inputs), count, steps)
         sizes = [self.size(size) for shape in node.params["shapes"] for size in shape]
         status = hosts.call(self.code, node.params["host"], self.all(node.inputs), sizes)
         self.leave_if(self.code.binary("icmp ne", status, DONE), lambda: status)

@@ -1,4 +1,4 @@
-"""A call of Python from a kernel."""
+"""A call of Python, or of a ufunc's loop, from a kernel."""
 
 from __future__ import annotations
 
@@ -31,11 +31,30 @@ class HostCall:
         self.errors: list[BaseException] = []
 
 
-def call(code: Code, host: HostCall, buffers: Sequence[Term], sizes: Sequence[Term]) -> Term:
-    def row(items: Sequence[Term]) -> Term:
-        slot = code.stack(f"[{max(len(items), 1)} x i64]")
-        for position, item in enumerate(items):
-            code.store(item, code.offset(slot, "i64", word(position)))
-        return slot
+def _row(code: Code, items: Sequence[Term]) -> Term:
+    slot = code.stack(f"[{max(len(items), 1)} x i64]")
+    for position, item in enumerate(items):
+        code.store(item, code.offset(slot, "i64", word(position)))
+    return slot
 
-    return code.external("i32", CALL_HOST, word(host.number), row(buffers), row(sizes))
+
+def call(code: Code, host: HostCall, buffers: Sequence[Term], sizes: Sequence[Term]) -> Term:
+    return code.external(
+        "i32", CALL_HOST, word(host.number), _row(code, buffers), _row(code, sizes)
+    )
+
+
+def call_loop(
+    code: Code,
+    loop: str,
+    data: str | None,
+    buffers: Sequence[Term],
+    count: Term,
+    steps: Sequence[int],
+) -> None:
+    """A ufunc's inner loop, which takes its output last."""
+    if data:
+        code.module.add(f"@{data} = external global i8")
+    rows = [*buffers[1:], buffers[0]], [count], [*map(word, (*steps[1:], steps[0]))]
+    given = (_row(code, row) for row in rows)
+    code.external("void", loop, *given, Term("ptr", f"@{data}" if data else "null"))

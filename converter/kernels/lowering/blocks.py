@@ -125,6 +125,8 @@ class Lowering:
         shapes = [flat.shape, *(value.shape for value in node.inputs)]
         host = HostCall(node.params["function"], [x.dtype for x in arrays], [*map(len, shapes)])
         params = {"host": host, "shapes": shapes, "has_effects": node.params["has_effects"]}
+        if ufunc := node.params.get("ufunc"):
+            params["loop"] = ufunc
         build.effect("host", [array.buffer for array in arrays], params)
         if result.size == 1:
             return [

@@ -111,6 +111,17 @@ def level(
             continuation.opened.close()
 
 
+@contextlib.contextmanager
+def out_of_reach() -> Iterator[None]:
+    """Around code whose errors get to these handlers by another way."""
+    levels = _levels()
+    outer, levels[:] = levels[:], []
+    try:
+        yield
+    finally:
+        levels[:] = outer
+
+
 def _reachable() -> Iterator[Level]:
     """Innermost first, up to a boundary that traced values must not cross, such as a `jit`."""
     levels = _levels()

@@ -34,7 +34,7 @@ def fail_if(
     backend: Backend, failed: Any, message: str, where: Location, is_users: bool = False
 ) -> None:
     """Fail at run time on the paths where `failed` holds."""
-    _check(backend, failed, Check(f"{message} ({where})", None, is_users))
+    add(backend, failed, Check(f"{message} ({where})", None, is_users))
 
 
 def raise_if(
@@ -49,10 +49,10 @@ def raise_if(
     # With `capacity` or `checks="all"`, the user has asked for this check.
     is_users |= isinstance(error, CapacityExceeded) or state.session.options.checks == "all"
     check, values = reports.check_for(backend, error, where, is_users)
-    _check(backend, failed, dataclasses.replace(check, is_optional=is_optional), values)
+    add(backend, failed, dataclasses.replace(check, is_optional=is_optional), values)
 
 
-def _check(backend: Backend, failed: Any, check: Check, values: Values = ()) -> None:
+def add(backend: Backend, failed: Any, check: Check, values: Values = ()) -> None:
     ok = conditions.negate(backend, conditions.on_this_path(backend, failed))
     if ok is not True:
         made().append(check)

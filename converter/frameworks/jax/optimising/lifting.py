@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from converter.backends.failures import Check
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.checks.marks import Report, is_mark
 from converter.frameworks.jax.dims import SIZE
+from converter.frameworks.jax.foreign.calls import HOST, fill
 from converter.frameworks.jax.jaxprs import Equation
 from converter.frameworks.jax.optimising import windows
 from converter.frameworks.jax.optimising.expansions import expansion_of
@@ -22,6 +24,7 @@ from converter.frameworks.jax.printing import PRINT
 from converter.frameworks.jax.routines import ROUTINE
 from converter.frameworks.jax.subroutines import SUBROUTINE
 from converter.frameworks.jax.versions import ClosedJaxpr
+from converter.kernels.cpu import ufuncs
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import Operation, Origin, Value, kind_of
 from converter.kernels.ir.operations import BASIC, KNOWN
@@ -127,6 +130,8 @@ class Lifter:
             return [self._check(params["check"], params["written"], *inputs)]
         if name == PRINT.name and self._policy.makes_kernels and self._policy.is_exact:
             return self._print(equation, inputs)
+        if name == HOST.name and self._policy.makes_kernels and self._policy.is_exact:
+            return self._on_host(equation, inputs)
         if name == SUBROUTINE.name and self._is_final:
             was_draw, self._is_draw = self._is_draw, True
             results = self._within(equation, params["quick"], inputs)
@@ -187,6 +192,13 @@ class Lifter:
         params = {"called": equation.primitive.name, "has_effects": equation.effects or not outputs}
         node = Operation(inputs, outputs, self.build.origin, [], "opaque", params | more)
         return self.build.place(node)
+
+    def _on_host(self, equation: Equation, inputs: list[Value]) -> list[Value]:
+        routine, loop = equation.params["routine"], None
+        if routine.ufunc and [dtype for _, dtype in routine.types] == [equation.params["word"]]:
+            dtypes = [*(value.dtype for value in inputs), equation.params["word"]]
+            loop = ufuncs.symbols_of(routine.ufunc, routine.name, dtypes)
+        return self._opaque(equation, inputs, function=functools.partial(fill, routine), ufunc=loop)
 
     def _print(self, equation: Equation, inputs: list[Value]) -> list[Value]:
         build, when, line = self.build, inputs[0], equation.params["line"]

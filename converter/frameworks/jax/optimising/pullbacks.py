@@ -27,7 +27,7 @@ from converter.frameworks.jax.optimising.policy import Policy
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.gradients.linearity import NotLinear
 from converter.kernels.gradients.plans import Budget
-from converter.kernels.ir.graph import DType
+from converter.kernels.ir.graph import DType, operations_in
 from converter.kernels.kernel import Kernel, Reverse
 from converter.kernels.lowering.blocks import can_hold
 from converter.python import collector, memory
@@ -105,6 +105,8 @@ class Derivative:
             fixed = [x for x in (*graph.inputs[:count], *graph.constants) if x in used]
             inputs = [*(x for x in fixed if x.constant is None), *graph.inputs[count:]]
             if not graph.is_whole or not all(can_hold(x.dtype) for x in inputs):
+                return None
+            if operations_in(graph.block, "opaque"):  # It calls the host.
                 return None
             budget = Budget(TAPE_BYTES, 1 << int(memory.free() / 3).bit_length() - 1)
             try:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from converter.errors import StagingError
+from converter.errors import StagingError, clear_pending_error
+from converter.runtime.library.foreign import calls as foreign
 from converter.runtime.library.numpy import (
     composed,
     creation,
@@ -20,7 +21,8 @@ from converter.runtime.library.numpy import (
 )
 from converter.runtime.library.numpy.checking import rehearsal
 from converter.runtime.library.numpy.table import HANDLERS, REHEARSED, TABLE, real_function
-from converter.runtime.values.numpy_array.framework import Framework
+from converter.runtime.values.numpy_array.framework import Framework, NoCounterpart, public_name
+from converter.state import effects
 
 _SCIPY = ("scipy.special", "scipy.linalg")
 
@@ -56,13 +58,20 @@ def call(framework: Framework, function: Callable[..., Any], args: Any, kwargs: 
         return creation.scalar(framework, function, *args)
     name = name_of(function)
     if name is None:
-        module = str(getattr(function, "__module__", None) or "numpy").split("._")[0]
-        label = getattr(function, "__qualname__", type(function).__name__)
+        label = foreign.name_of(function)
+        if framework.layer.foreign and effects.may_run_on_host(function):
+            return foreign.call(label, function, *args, **kwargs)
         raise StagingError(
-            f"`{module.replace('numpy', 'np', 1)}.{label}` is given a traced value, and cannot be "
-            "staged. Write this step with the functions that the manual's NumPy page lists."
+            f"`{label}` is given a traced value, and cannot be staged. Write this step with the "
+            "functions that the manual's NumPy page lists."
         )
-    return by_name(framework, name, *args, **kwargs)
+    try:
+        return by_name(framework, name, *args, **kwargs)
+    except NoCounterpart:
+        if framework.layer.foreign is None:
+            raise
+        clear_pending_error()
+    return foreign.call(public_name(name), function, *args, **kwargs)
 
 
 def by_name(framework: Framework, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -23,7 +23,12 @@ from converter.runtime.values.numpy_array.arrays import (
     result_of,
 )
 from converter.runtime.values.numpy_array.buffer import Doubt
-from converter.runtime.values.numpy_array.framework import Framework, is_static, public_name
+from converter.runtime.values.numpy_array.framework import (
+    Framework,
+    NoCounterpart,
+    is_static,
+    public_name,
+)
 from converter.runtime.values.numpy_array.operands import (
     Operand,
     as_staged,
@@ -312,7 +317,7 @@ def _refuse(
     if not framework.backend.is_tracer_error(error):
         rehearsal.rehearse(framework, real_function(name), args, kwargs, shrinks=False)
     reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
-    raise StagingError(
+    raise NoCounterpart(
         f"{framework.backend.name}'s counterpart of `{public_name(name)}` cannot take these "
         f"arguments: {reason}"
     ) from error

@@ -13,6 +13,7 @@ import numpy as np
 from converter.backends.numpy_layer import Tensor
 from converter.errors import StagingError
 from converter.runtime.core.session import state
+from converter.runtime.library.foreign import calls as foreign
 from converter.runtime.library.numpy.checking import overflow, poles, rehearsal
 from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine
@@ -43,17 +44,47 @@ _MAY_UNDERFLOW = frozenset({np.multiply, np.divide, np.square, np.power, np.exp,
 _OPTIONS = frozenset("dtype casting order subok signature".split())
 
 
-def name_of(ufunc: np.ufunc) -> str:
-    """Its name in a NumPy layer."""
+def _listed_name(ufunc: np.ufunc) -> str | None:
     name = ufunc.__name__
     if getattr(np, name, None) is ufunc:
         return name
     if getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
         return f"scipy.special.{name}"
+    return None
+
+
+def name_of(ufunc: np.ufunc) -> str:
+    """Its name in a NumPy layer."""
+    if name := _listed_name(ufunc):
+        return name
     raise StagingError(
-        f"The ufunc `{name}` is given a traced value. Only NumPy's and SciPy's public ufuncs are "
-        "staged: write this step with those."
+        f"The ufunc `{ufunc.__name__}` is given a traced value. Here only NumPy's and SciPy's "
+        "public ufuncs are staged: write this step with those."
     )
+
+
+def _is_on_host(framework: Framework, ufunc: np.ufunc, dtypes: DTypes) -> bool:
+    """JAX has few of SciPy's functions for complex numbers."""
+    if framework.layer.foreign is None or any(dtype.kind not in "biufc" for dtype in dtypes):
+        return False
+    name = _listed_name(ufunc)
+    if name is None or not name.startswith("scipy."):
+        return name is None
+    is_complex = any(dtype.kind == "c" for dtype in dtypes) and ufunc.__name__ != "wofz"
+    return is_complex or framework.layer.function(name) is None
+
+
+def _on_host(framework: Framework, ufunc: np.ufunc, operands: list[Operand], dtypes: DTypes) -> Any:
+    values = [operand.lowered(dtype) for operand, dtype in zip(operands, dtypes, strict=False)]
+    if len(values) > 1 and any(operand.shape for operand in operands):
+        flags = (framework.astype(value, bool) for value in values)
+        shape = framework.shape_of(
+            functools.reduce(functools.partial(framework.call, "logical_or"), flags)
+        )
+        values = [framework.broadcast_to(value, shape) for value in values]
+    name = _listed_name(ufunc) or ufunc.__name__
+    results = foreign.of_ufunc(framework, name, ufunc, values, dtypes[ufunc.nin :])
+    return results if ufunc.nout > 1 else results[0]
 
 
 def call(
@@ -91,8 +122,13 @@ def call(
     if where is not True and all(target is not None for target in targets):
         operands = [_unless_skipped(operand, where) for operand in operands]
     extra = {name: value for name, value in options.items() if name not in _OPTIONS}
-    results = _computed(framework, name := name_of(ufunc), operands, dtypes[: ufunc.nin], extra)
-    if name.startswith("scipy."):
+    if is_on_host := _is_on_host(framework, ufunc, dtypes):
+        if ufunc.signature is not None:
+            return foreign.call(foreign.name_of(ufunc), ufunc, *args, out=out, **options)
+        name, results = ufunc.__name__, _on_host(framework, ufunc, operands, dtypes)
+    else:
+        results = _computed(framework, name := name_of(ufunc), operands, dtypes[: ufunc.nin], extra)
+    if name.startswith("scipy.") and not is_on_host:
         inputs = [operand.lowered(dtype) for operand, dtype in zip(operands, dtypes, strict=False)]
         results = poles.mended(framework, ufunc, inputs, results)
     if ufunc.nout == 1:

@@ -99,19 +99,23 @@ def _first_draws() -> dict[int, tuple[str, Location | None]]:
 
 
 def _write_back() -> None:
-    """Under `grad` or `vmap` alone, the program has run by now."""
+    """Under `grad` or `vmap` alone, the program has run by now.
+
+    Otherwise it writes when it runs, which is right only if the call has seeded the generator.
+    """
     framework, results = real_arrays.tracing(), []
     assert framework is not None
     for part, holder, shadow in generators.changed():
         if id(holder) in _first_draws():
             name, where = _first_draws()[id(holder)]
-            if (items := framework.layer.known(kinds.current(shadow).value)) is None:
+            items = framework.layer.known(value := kinds.current(shadow).value)
+            if items is None and id(holder) not in _reseeded():
                 raise StagingError(_ONE_DRAW.format(name), where)
             if not np.array_equal(part.read(holder), shadow):
                 raise StagingError(opaque.MIXED_DRAWS.format(name), where)
-            results.append((part, holder, items))
-    for part, holder, items in results:
-        part.write(holder, items)
+            results.append((functools.partial(part.write, holder), value, items))
+    for write, value, items in results:
+        framework.layer.hand_over(write, value) if items is None else write(items)
 
 
 def refuse_one_draw(real: object, where: Location | None = None) -> NoReturn:

@@ -1,4 +1,7 @@
-"""SciPy's routines on traced values: written again to be staged, converted, or run on the host."""
+"""SciPy's routines on traced values: written again to be staged, converted, or run on the host.
+
+Those of NumPy's Python that are not staged take the same ways.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from converter.runtime.library import numpy
 
 @precedence.CALLEES.add("SciPy")
 def _prepared(runtime: Runtime, callee: Any) -> Callable[..., Any] | None:
-    if not state.scope_depth or origins.library_of_callee(callee) != "scipy":
+    if not state.scope_depth or origins.library_of_callee(callee) not in ("scipy", "numpy"):
         return None
     rules = numpy.rules_in_force() and importlib.import_module(f"{__name__}.rules")
     return rules.prepared(runtime, callee) if rules else None

@@ -51,6 +51,7 @@ def load(subpackage: str) -> None:
 
 def definition_of(callee: Any) -> Definition | None:
     module = getattr(callee, "__module__", None) or type(callee).__module__
-    if subpackage := str(module).split(".")[1:2]:
-        load(subpackage[0])
+    package, *parts = str(module).split(".")
+    if package == "scipy" and parts:
+        load(parts[0])
     return DEFINITIONS.get(id(callee))

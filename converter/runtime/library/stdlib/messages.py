@@ -166,6 +166,12 @@ def note_own_filters(records: bool) -> None:
     _own_filters().append((warnings.filters, records))
 
 
+def own_filters() -> list[Any] | None:
+    """The filters, if the function has set its own."""
+    is_inside = any(outer is not warnings.filters for outer, _ in _own_filters())
+    return list(warnings.filters) if is_inside else None
+
+
 def _own_filters() -> list[tuple[object, bool]]:
     return state.session.table(_own_filters, list)
 

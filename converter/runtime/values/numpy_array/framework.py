@@ -36,6 +36,10 @@ def broadcast_shapes(*shapes: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(sizes[0] for sizes in reversed(stretched))
 
 
+class NoCounterpart(StagingError):
+    """The layer lacks a function, or one of its options. The host may run that call."""
+
+
 class Framework:
     def __init__(self, backend: Backend, layer: NumpyLayer) -> None:
         self.backend, self.layer = backend, layer
@@ -55,7 +59,7 @@ class Framework:
     def function(self, name: str) -> Callable[..., Any]:
         found = self.layer.function(name)
         if found is None:
-            raise StagingError(
+            raise NoCounterpart(
                 f"`{public_name(name)}` is given a traced value, and {self.backend.name} has no "
                 f"counterpart of it. Write this step with other NumPy functions, or with "
                 f"{self.backend.name}'s own."

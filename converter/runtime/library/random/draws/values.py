@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from converter.backends.foreign import Routine
 from converter.errors import Location, StagingError
 from converter.runtime.library.random import subroutines
 from converter.runtime.values.number import numbers
@@ -49,13 +50,14 @@ def principal_axes(cov: Any, tol: Any, method: str, takes_right: bool) -> tuple[
     if (framework := framework_among([cov])) is None:
         return find(cov)
     double, shape = np.dtype(np.float64), tuple(map(operator.index, cov.shape))
-    reason = (
-        f"A draw from `multivariate_normal` with `method={method!r}` has no gradient by `cov`. "
-        "Use a Generator with `method='cholesky'`."
+    given = operand_of(framework, cov).lowered(double).reshape(shape)
+    routine = Routine(
+        "multivariate_normal", Location.current(), find, [(shape, double), ((), double)]
     )
-    inputs = [operand_of(framework, cov).lowered(double).reshape(shape)]
-    types = (shape, double), ((), double)
-    axes, flaw = framework.layer.run_on_host(find, inputs, types, reason, Location.current())
+    foreign = framework.layer.foreign
+    assert foreign is not None
+    axes, flaw = foreign.call(routine, [given])
+    axes = foreign.without_gradient(axes, [given], routine)
     return NumpyArray.holding(framework, axes), NumpyScalar(framework, flaw)
 
 

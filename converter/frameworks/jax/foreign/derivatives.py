@@ -1,0 +1,197 @@
+"""The derivative of a solver's result comes from the equation that it solves.
+
+Each rule uses the result with that same rule again, so higher derivatives are right too.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+from jax.extend import core
+from jax.flatten_util import ravel_pytree
+from jax.interpreters import ad, batching
+
+from converter.backends.foreign import Routine
+from converter.backends.values import Values
+from converter.errors import StagingError
+from converter.frameworks.jax import jaxprs, versions
+from converter.frameworks.jax.foreign import calls
+from converter.frameworks.jax.foreign.callbacks import JaxCallback
+
+#: Takes its constants, and then its arguments.
+Function = Callable[..., Any]
+
+
+def _with_rule(value: Any, inputs: Values, rule: Callable[[Any, Values, Values], Any]) -> Any:
+    """`rule` takes the value, the inputs and their tangents, of which None is zero."""
+
+    @jax.custom_jvp
+    def same(value: Any, *_: Any) -> Any:
+        return value
+
+    def jvp(primals: Values, tangents: Values) -> tuple[Any, Any]:
+        value, pairs = same(*primals), zip(primals[1:], tangents[1:], strict=True)
+        moves = [None if type(t) is SymbolicZero or not jaxprs.is_float(x) else t for x, t in pairs]
+        if all(move is None for move in moves):
+            return value, jnp.zeros_like(value)
+        return value, rule(value, primals[1:], moves).astype(value.dtype)
+
+    same.defjvp(jvp, symbolic_zeros=True)
+    return same(jax.lax.stop_gradient(value), *inputs)
+
+
+class _Moving:
+    """The inputs that have a tangent, as one vector."""
+
+    def __init__(self, inputs: Values, tangents: Values) -> None:
+        self._places = [at for at, tangent in enumerate(tangents) if tangent is not None]
+        self.tangent = ravel_pytree([tangents[at] for at in self._places])[0]
+
+    def jacobian(self, function: Function, inputs: Values) -> Any:
+        """Of `function(inputs)`, with the vector's axis last."""
+        vector, parts_of = ravel_pytree([inputs[at] for at in self._places])
+
+        def of_vector(vector: Any) -> Any:
+            moved = dict(zip(self._places, parts_of(vector), strict=True))
+            return function([moved.get(at, x) for at, x in enumerate(inputs)])
+
+        shape = jax.eval_shape(function, inputs).shape
+        if not vector.size:
+            return jnp.zeros((*shape, 0))
+        return (jax.jacfwd if vector.size <= 4 * np.prod(shape) else jax.jacrev)(of_vector)(vector)
+
+    def change(self, function: Function, inputs: Values, tangents: Values) -> Any:
+        def of_moving(*parts: Any) -> Any:
+            moved = dict(zip(self._places, parts, strict=True))
+            return function([moved.get(at, x) for at, x in enumerate(inputs)])
+
+        values, moves = ([each[at] for at in self._places] for each in (inputs, tangents))
+        return jax.jvp(of_moving, values, moves)[1]
+
+
+def like(value: Any, function: Function, inputs: Values) -> Any:
+    """`function` takes all the inputs in one list."""
+
+    def rule(value: Any, inputs: Values, tangents: Values) -> Any:
+        return _Moving(inputs, tangents).change(function, inputs, tangents).reshape(value.shape)
+
+    return _with_rule(value, inputs, rule)
+
+
+def root(value: Any, residual: Function, constants: Values) -> Any:
+    def rule(root: Any, constants: Values, tangents: Values) -> Any:
+        slopes = jax.jacfwd(lambda x: residual(constants, x))(root).reshape(root.size, root.size)
+        push = _Moving(constants, tangents).change(lambda x: residual(x, root), constants, tangents)
+        return -(jnp.linalg.inv(slopes) @ push.ravel()).reshape(root.shape)
+
+    return _with_rule(value, constants, rule)
+
+
+def _solved(
+    solver: Routine, function: Function, types: Any, constants: Values, given: Values, shape: Any
+) -> Any:
+    """`solver`'s result for a function of arguments of these types."""
+    callback = JaxCallback(lambda *x: [function(constants, *x)], types)
+
+    def run(*arrays: Any) -> list[Any]:
+        compiled = callback.bound(arrays[len(given) :])
+        return [solver.run(lambda *x: compiled(*x)[0], *arrays[: len(given)])]
+
+    routine = dataclasses.replace(solver, run=run, types=[(shape, np.dtype(float))])
+    return calls.call(routine, [*given, *callback.constants])[0]
+
+
+def integral(
+    value: Any, integrand: Function, constants: Values, limits: Values, solver: Routine
+) -> Any:
+    def rule(value: Any, inputs: Values, tangents: Values) -> Any:
+        limits, constants, moving = inputs[:2], inputs[2:], _Moving(inputs[2:], tangents[2:])
+        terms = []
+        for sign, limit, move in zip((-1, 1), limits, tangents, strict=False):
+            if move is not None:
+                height = integrand(constants, jnp.where(jnp.isinf(limit), 0, limit))
+                terms.append(jnp.where(jnp.isinf(limit), 0, sign * height) * move)
+        if size := moving.tangent.size:
+
+            def slopes(constants: Values, at: Any) -> Any:
+                return moving.jacobian(lambda x: integrand(x, at), constants)
+
+            types, shape = [((), limits[0].dtype)], (*value.shape, size)
+            whole = _solved(solver, slopes, types, constants, limits, shape)
+            terms.append(integral(whole, slopes, constants, limits, solver) @ moving.tangent)
+        return sum(terms, jnp.zeros_like(value))
+
+    return _with_rule(value, [*limits, *constants], rule)
+
+
+def flow(
+    value: Any, slope: Function, constants: Values, start: Any, times: Any, solver: Routine
+) -> Any:
+    """The sensitivities solve an equation of their own, beside the state."""
+
+    def rule(rows: Any, inputs: Values, tangents: Values) -> Any:
+        (start, times, *constants), (shift, delays, *moves) = inputs, tangents
+        moving, size, change = _Moving(constants, moves), len(start), jnp.zeros_like(rows)
+        if delays is not None:
+            slopes = jax.vmap(functools.partial(slope, constants))(times, rows)
+            change = slopes * delays[:, None]
+            shift = -change[0] if shift is None else shift - change[0]
+        own = 0 if shift is None else size
+        first = jnp.eye(size, own + moving.tangent.size, dtype=start.dtype) * bool(own)
+
+        def joint(constants: Values, time: Any, both: Any) -> Any:
+            state, columns = both[:size], both[size:].reshape(first.shape)
+            pushes = moving.jacobian(lambda x: slope(x, time, state), constants)
+            rates = jax.jacfwd(functools.partial(slope, constants, time))(
+                state
+            ) @ columns + jnp.pad(pushes, ((0, 0), (own, 0)))
+            return jnp.concatenate([slope(constants, time, state), rates.ravel()])
+
+        both = jnp.concatenate([start, first.ravel()])
+        types, shape = [((), times.dtype), (both.shape, both.dtype)], (len(times), len(both))
+        whole = _solved(solver, joint, types, constants, [both, times], shape)
+        columns = flow(whole, joint, constants, both, times, solver)[:, size:]
+        causes = jnp.concatenate([*([shift] if own else []), moving.tangent])
+        return change + columns.reshape(len(times), *first.shape) @ causes
+
+    return _with_rule(value, [start, times, *constants], rule)
+
+
+#: A tangent that does not exist. It is an error only if a result depends on it.
+_MISSING = core.Primitive("missing_derivative")
+
+
+def _refuse(*_: Any, routine: Routine) -> Any:
+    raise StagingError(
+        f"`{routine.name}` runs on the host, and this result of it has no gradient. Write the "
+        "step with functions that are staged, or keep its arguments out of what is "
+        "differentiated, as with `jax.lax.stop_gradient`.",
+        routine.where,
+    )
+
+
+def _transpose(cotangent: Any, _: Any, routine: Routine) -> Any:
+    return [None] if type(cotangent) is ad.Zero else _refuse(routine=routine)
+
+
+_MISSING.def_impl(lambda tangent, routine: tangent * np.nan)
+_MISSING.def_abstract_eval(lambda tangent, routine: tangent)
+ad.deflinear2(_MISSING, _transpose)
+batching.defvectorized(_MISSING)
+versions.lower_each_time(_MISSING, _refuse)
+
+
+def without_gradient(value: Any, inputs: Values, routine: Routine) -> Any:
+    def rule(value: Any, _: Values, tangents: Values) -> Any:
+        total = sum(jnp.sum(tangent).real for tangent in tangents if tangent is not None)
+        return jnp.broadcast_to(_MISSING.bind(total, routine=routine), value.shape)
+
+    moving = list(filter(jaxprs.has_gradient, inputs))
+    return _with_rule(value, moving, rule) if moving and jaxprs.is_float(value) else value

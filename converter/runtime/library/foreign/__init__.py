@@ -1,0 +1,1 @@
+"""Pure routines that are not staged. The compiled program calls them on the host."""

@@ -1,0 +1,153 @@
+"""A routine's arguments as the program's arrays, and how the real ones are made of those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.backends.numpy_layer import Tensor
+from converter.errors import StagingError
+from converter.python import origins
+from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
+from converter.runtime.library.foreign import forms, held
+from converter.runtime.library.foreign.callbacks import Called
+from converter.runtime.library.foreign.forms import Form
+from converter.runtime.values import kinds
+from converter.runtime.values.growing.arrays import Padded
+from converter.runtime.values.number import sized
+from converter.runtime.values.numpy_array.arrays import NumpyValue
+from converter.runtime.values.numpy_array.framework import Framework
+from converter.sizes.dims import Dim
+from converter.state import opaque, tree
+from converter.state.log import Changes
+from converter.state.markers import ATOMS
+from converter.state.structure import take_apart
+from converter.state.walk import Walk
+
+
+class Input(NamedTuple):
+    form: Form
+    tensor: Tensor
+    #: For a length: the most that it can be. For an object's number: what gives an example.
+    role: Any = None
+
+
+class Given:
+    """One call's real values."""
+
+    def __init__(self, arrays: Sequence[NDArray[Any]], functions: Sequence[Any]) -> None:
+        self.arrays, self.functions = arrays, functions
+        #: By the id of the program's value, so that what is one object stays so.
+        self.made: dict[int, Any] = {}
+
+
+Builder = Callable[[Given], Any]
+
+
+def reaches_traced(values: Sequence[Any]) -> bool:
+    backends = state.session.backends
+    walk = Walk(backends, seeks_holders=True, skips_plain_data=True)
+    walk.add_values(values)
+
+    def is_traced(value: object) -> bool:
+        if type(value) is Dim:
+            return False
+        return kinds.is_staged(kinds.current(value)) or bool(backends.stager_of_floats([value]))
+
+    return any(map(is_traced, walk.objects.values()))
+
+
+class Arguments:
+    def __init__(self, runtime: Runtime, framework: Framework, name: str, given: Any) -> None:
+        self._runtime, self._framework, self._name = runtime, framework, name
+        self.inputs: list[Input] = []
+        self.functions: list[Called] = []
+        #: By id: the arrays among them, real or staged, to which the routine might write.
+        self.arrays: dict[int, Any] = {}
+        #: What is passed as it is.
+        self.objects: list[Any] = []
+        self._builders: dict[int, tuple[Any, Builder]] = {}
+        self.build = self._builder(given)
+
+    def _builder(self, value: Any) -> Builder:
+        value = sized.fixed(kinds.current(value))
+        if type(value) in ATOMS or isinstance(value, np.generic | type | ModuleType):
+            return lambda _: value
+        if (key := id(value)) not in self._builders:
+            make = self._maker(value)
+
+            def build(given: Given) -> Any:
+                if key not in given.made:
+                    given.made[key] = make(given)
+                return given.made[key]
+
+            self._builders[key] = value, build
+        return self._builders[key][1]
+
+    def _add(self, form: Form, tensor: Tensor, role: Any = None) -> int:
+        self.inputs.append(Input(form, tensor, role))
+        return len(self.inputs) - 1
+
+    def _maker(self, value: Any) -> Builder:
+        if opaque.is_generator(value) or hasattr(value, "source_kind"):
+            raise StagingError(
+                f"`{self._name}` is given traced values and a random generator. It cannot be "
+                "staged, and only a routine that draws nothing can run on the host."
+            )
+        if type(value) is held.HeldObject:
+            at = self._add(Form(int, (), np.dtype(int)), value.serial, value.example)
+            return lambda given: held.held(given.arrays[at])
+        if kinds.is_staged(value) or self._framework.owns(value):
+            return self._array(value)
+        if type(value) is np.ndarray:
+            self.arrays[id(value)], copy = value, value.copy("K")
+            return lambda _: copy.copy("K")
+        if node := tree.flatten(value):
+            return self._container(*node)
+        is_users = origins.library_of_callee(value) is None
+        is_function = isinstance(value, FunctionType | MethodType)
+        if callable(value) and (is_users or is_function and reaches_traced([value])):
+            self.functions.append(Called(self._runtime, self._framework, value, self._name))
+            at = len(self.functions) - 1
+            return lambda given: given.functions[at]
+        if not reaches_traced([value]):
+            self.objects.append(value)
+            return lambda _: value
+        if parts := take_apart(value, self._framework.backend, Changes()):
+            return self._container(list(parts.children.values()), parts.rebuild)
+        raise StagingError(
+            f"`{self._name}` runs on the host, and is given a {type(value).__name__} that holds "
+            "traced values. Pass those as arrays."
+        )
+
+    def _container(self, children: Sequence[Any], rebuild: Callable[[Any], Any]) -> Builder:
+        builders = list(map(self._builder, children))
+        return lambda given: rebuild([build(given) for build in builders])
+
+    def _array(self, value: Any) -> Builder:
+        form, tensor = forms.lowered(self._framework, value)
+        if isinstance(value, NumpyValue) and not value.is_scalar:
+            self.arrays[id(value)] = value
+        is_list = kinds.is_staged(value) and not issubclass(
+            value.python_type, np.ndarray | np.generic
+        )
+        lengths: list[int | None] = []
+        if isinstance(tensor, Padded):
+            for length, most in zip(tensor.lengths, tensor.values.shape, strict=True):
+                count = Form(int, (), np.dtype(int))
+                lengths.append(None if length is None else self._add(count, length, int(most)))
+            tensor = tensor.values
+        form = form._replace(shape=tuple(map(int, tensor.shape)))
+        at = self._add(form, tensor)
+
+        def build(given: Given) -> Any:
+            part = [slice(None if n is None else int(given.arrays[n])) for n in lengths]
+            real = form.real(given.arrays[at][(*part, ...)])
+            return real.tolist() if is_list and not isinstance(value, Padded) else real
+
+        return build

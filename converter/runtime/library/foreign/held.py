@@ -1,0 +1,126 @@
+"""Strings, errors and other objects that a routine gives. The program has a number for each."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+from collections.abc import Callable, Hashable
+from typing import Any, NoReturn
+
+from converter.backends.protocol import Backend
+from converter.backends.values import Field
+from converter.errors import StagingError
+from converter.runtime.values import kinds
+from converter.runtime.values.kinds import PackedType
+from converter.runtime.values.number.numbers import as_number
+from converter.runtime.values.packed import Packed
+from converter.runtime.values.text import Text
+
+_MOST_OBJECTS = 1024
+_objects = collections.OrderedDict[int, Any]()
+_serials = itertools.count(1)
+#: Messages repeat, and must outlast the objects.
+_texts: dict[int, str] = {}
+
+
+@functools.cache
+def _serial_of_text(text: str) -> int:
+    _texts[serial := next(_serials)] = text
+    return serial
+
+
+def hold(value: object) -> int:
+    if type(value) is str:
+        return _serial_of_text(value)
+    _objects[serial := next(_serials)] = value
+    if len(_objects) > _MOST_OBJECTS:
+        _objects.popitem(last=False)
+    return serial
+
+
+def held(serial: Any) -> Any:
+    found = _texts.get(int(serial), _objects.get(int(serial), held))
+    if found is held:
+        raise RuntimeError(
+            f"A routine on the host has given more than {_MOST_OBJECTS} objects or errors since "
+            "this one, which is gone. Keep its numbers and arrays instead."
+        )
+    return found
+
+
+class Shown(Field):
+    def written(self, contents: Any) -> str:
+        return str(held(contents))
+
+
+class _PackedObject(Packed):
+    __slots__ = ()
+
+    def to_python(self) -> Any:
+        serials = self.tag
+        return [type(self)(x, ()).to_python() for x in serials] if serials.shape else held(serials)
+
+    def unpacked(self) -> NoReturn:
+        raise StagingError("An object from a routine on the host must first go to `to_python`.")
+
+
+_packed = PackedType("Held", (_PackedObject,), {"__slots__": ()})
+
+
+class HeldText(Text):
+    """It can also be compared, and returned."""
+
+    @staticmethod
+    def of(backend: Backend, serial: Any) -> HeldText:
+        return HeldText(backend, [Shown(serial)])
+
+    @property
+    def _serial(self) -> Any:
+        (field,) = self.parts
+        assert isinstance(field, Shown)
+        return field.value
+
+    def merge_family(self) -> Hashable:
+        return HeldText
+
+    def exported(self) -> Any:
+        return _packed(self._serial, ())
+
+    def __eq__(self, other: Any) -> Any:
+        if type(other) is not str:
+            return super().__eq__(other)
+        return as_number(self.backend, self._serial == hold(other))
+
+    __hash__ = Text.__hash__
+
+
+class HeldObject(kinds.Staged):
+    """Each use of it is another call on the host."""
+
+    #: Takes a name, a function and the arguments. `calls.py` sets it.
+    on_host: Callable[..., Any]
+    is_mergeable = True
+
+    def __init__(self, backend: Backend, serial: Any, example: object, kind: type) -> None:
+        self.backend, self.serial, self.python_type = backend, serial, kind
+        self.example: Callable[[], object] = lambda: example
+
+    def truth(self) -> Any:
+        return HeldObject.on_host("bool", bool, self)
+
+    def exported(self) -> Any:
+        return _packed(self.serial, ())
+
+    def attribute(self, name: str) -> Any:
+        label = f"{self.python_type.__name__}.{name}"
+        if not callable(getattr(self.example(), name)):
+            return HeldObject.on_host(label, getattr, self, name)
+        return functools.partial(HeldObject.on_host, label, _method, self, name)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.attribute("__call__")(*args, **kwargs)
+
+
+def _method(owner: object, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)

@@ -1,0 +1,174 @@
+"""Runs a routine while tracing, on made-up arguments, to learn what it gives and writes to."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.runtime.library.foreign.callbacks import Fill
+from converter.errors import StagingError
+from converter.runtime.core import checks
+from converter.runtime.core.session import state
+from converter.runtime.library.foreign import held
+from converter.runtime.library.foreign.arguments import Arguments, Given, Input
+from converter.runtime.library.foreign.forms import Form
+from converter.runtime.library.foreign.results import Same
+from converter.state import log, opaque, tree, unconverted
+
+#: Many routines need sorted points, chances or definite matrices. Others show more on noise.
+_PATTERNS = "rising", "noise", "wide", "repeating", "rising"
+#: A solver that is told nonsense may never end.
+_MOST_CALLBACKS = 1000
+
+
+class Trial(NamedTuple):
+    result: Any
+    #: The ids of the arguments that it has written to.
+    written: set[int]
+
+
+class _Enough(BaseException):
+    pass
+
+
+def _example(given: Input, position: int, number: int) -> NDArray[Any]:
+    (_, shape, dtype), pattern = given.form, _PATTERNS[number]
+    if callable(given.role):
+        return np.array(held.hold(given.role()))
+    if given.role is not None:
+        return np.array(max(given.role - number % 2, 1) if given.role else 0)
+    rng, size = np.random.default_rng([position, number]), math.prod(shape)
+    if dtype.kind in "biu":
+        counts = np.arange(size) if pattern == "rising" else rng.integers(0, 3, size)
+        items = counts + (1 + number % 2 + position) * (not shape)
+        return (items % 2 if dtype.kind == "b" else items).reshape(shape).astype(dtype)
+    items = rng.uniform(0.1, 0.9, size)
+    if pattern == "rising":
+        items = np.sort(items) if shape else np.array([0.9 - 0.8 / (1.1 + position + number / 9)])
+    items = {"wide": 20 * items - 9, "repeating": np.round(3 * items)}.get(pattern, items)
+    array = items.reshape(shape) + (0.1j * items.reshape(shape) if dtype.kind == "c" else 0)
+    if pattern == "rising" and len(shape) > 1 and shape[-1] == shape[-2]:
+        array = (array + array.conj().swapaxes(-1, -2)) / (2 * shape[-1]) + np.eye(shape[-1])
+    return np.asarray(array, dtype)
+
+
+def _answers(pattern: str) -> Fill:
+    """For the callbacks of one trial. A solver ends at once on zeros, and works on a bowl."""
+    counter = itertools.count()
+
+    def fill(form: Form, given: Sequence[Any]) -> Any:
+        if (count := next(counter)) > _MOST_CALLBACKS:
+            raise _Enough
+        offsets = np.ravel(max(given, key=np.size, default=0)).real - 0.3
+        bowl = -np.resize(offsets, form.shape) if form.shape else offsets @ offsets
+        noise = (-1) ** count * (1.5 + math.sin(count))
+        items = {"wide": bowl, "noise": 1, "wavering": noise}.get(pattern, 0)
+        return form.real(np.full(form.shape, items))
+
+    return fill
+
+
+def run(name: str, function: Callable[..., Any], arguments: Arguments) -> list[Trial]:
+    """Raises the routine's own error if no trial succeeds."""
+    trials, errors, journal = list[Trial](), list[Exception](), log.Journal()
+    try:
+        with log.also_saving(journal):
+            if arguments.functions:  # So that the routine shows each way in which it calls them.
+                _attempt(name, function, arguments, 0, _answers("wavering"), [])
+            for number, pattern in enumerate(_PATTERNS):
+                attempt = functools.partial(_attempt, name, function, arguments, number)
+                with log.also_saving(own := log.Journal()):
+                    trial = attempt(_answers(pattern), errors)
+                # A first run may fill a cache, and an estimate may draw to no effect.
+                if trials and trial and (changed := [x.owner.target for x in own.changes().values]):
+                    draws = all(map(opaque.is_generator, changed))
+                    if not draws or repr(attempt(_answers(pattern), [])) != repr(trial):
+                        _refuse_change(name, draws)
+                trials += [trial] if trial else []
+    finally:
+        journal.undo()
+    if not trials:
+        raise _failure(name, errors)
+    return trials
+
+
+def _attempt(
+    name: str,
+    function: Callable[..., Any],
+    arguments: Arguments,
+    number: int,
+    fill: Fill,
+    errors: list[Exception],
+) -> Trial | None:
+    arrays = [_example(given, at, number) for at, given in enumerate(arguments.inputs)]
+    functions = [called.for_trial(fill) for called in arguments.functions]
+    args, kwargs = arguments.build(given := Given(arrays, functions))
+    reals = {key: given.made[key] for key in arguments.arrays}
+    before = {key: array.tobytes() for key, array in reals.items()}
+    streams = [owner.target for owner in opaque.global_generators().values()]
+    unconverted.hand(state.session.backends, [*arguments.objects, *streams])
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with (
+                contextlib.redirect_stdout(io.StringIO())
+                if not functions
+                else contextlib.nullcontext()
+            ):
+                result = function(*args, **kwargs)
+    except StagingError:
+        raise
+    except _Enough:
+        errors.append(RuntimeError("it does not end"))
+        return None
+    except Exception as error:
+        errors.append(error)
+        return None
+
+    def known(value: Any) -> Any:
+        for key, array in reals.items() if type(value) is np.ndarray else ():
+            if value is array:
+                return Same(arguments.arrays[key])
+            if np.may_share_memory(value, array):
+                value = value.copy()
+                views.append(key)
+        return value
+
+    views: list[int] = []
+    written = {key for key, array in reals.items() if array.tobytes() != before[key]}
+    result = tree.mapped(known, result)
+    if not written.issuperset(views):
+        raise StagingError(
+            f"`{name}` cannot be staged. It gives a view of its argument, so it cannot run on the "
+            "host either. Take that view with a subscript."
+        )
+    return Trial(result, written)
+
+
+def _refuse_change(name: str, draws: bool) -> None:
+    what = "draws random numbers" if draws else "changes an object"
+    raise StagingError(
+        f"`{name}` is given a traced value, and cannot be staged. It {what}, so it cannot run on "
+        "the host either. Call it outside the compiled function."
+    )
+
+
+def _failure(name: str, errors: list[Exception]) -> Exception:
+    """One that comes whatever the values are is the caller's. The made-up ones cause the rest."""
+    first = errors[0]
+    is_callers = isinstance(first, TypeError) or "shape" in str(first) or "dimension" in str(first)
+    if is_callers and len(set(map(repr, errors))) == 1:
+        return checks.as_if_raised(first)
+    return StagingError(
+        f"`{name}` cannot be staged. To run on the host, it must show the type of its result on "
+        f"made-up values, and on those it raised {type(first).__name__}: {first}\n"
+        "Make its traced arguments static, or call it outside the compiled function."
+    )

@@ -1,0 +1,247 @@
+"""SciPy's routines that call back. They run on the host, and their equations give derivatives."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from converter.backends.foreign import Callback, Routine
+from converter.errors import Location
+from converter.runtime.core import capacity
+from converter.runtime.core.context import Runtime
+from converter.runtime.library.foreign import callbacks, calls, forms
+from converter.runtime.library.foreign.forms import Form
+from converter.runtime.library.foreign.results import Ragged
+from converter.runtime.library.scipy import equations
+from converter.runtime.values.numpy_array.operands import framework_among, operand_of
+
+#: Their work is in C or Fortran, so conversion would get nowhere.
+COMPILED = frozenset("""
+    bisect brenth brentq curve_fit dblquad fsolve leastsq nquad odeint quad ridder root tplquad
+""".split())  # fmt: skip
+#: These convert slowly, if at all. That is tried first only if `include` names them.
+LONG = frozenset("""
+    fmin fmin_bfgs fmin_l_bfgs_b fmin_powell fminbound least_squares linprog lsq_linear minimize
+    minimize_scalar newton_krylov nnls quad_vec root_scalar solve_bvp toms748
+""".split())  # fmt: skip
+_FLOAT = np.dtype(float)
+_SCALAR = Form(float, (), _FLOAT)
+#: For a derivative, in place of a tolerance that is traced.
+_TIGHT = 1e-10
+
+
+def parameters_of(function: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    bound = (signature := inspect.signature(function)).bind(*args, **kwargs)
+    bound.apply_defaults()
+    given = dict(bound.arguments)
+    for name, parameter in signature.parameters.items():
+        given.update(given.pop(name) if parameter.kind is parameter.VAR_KEYWORD else {})
+    return given
+
+
+def has_plain_steps(given: dict[str, Any]) -> bool:
+    """For `solve_ivp`, whose Python converts well in this case."""
+    is_plain = given["t_eval"] is None and given["events"] is None and not given["dense_output"]
+    return is_plain and given["method"] in ("RK23", "RK45", "DOP853")
+
+
+def call(runtime: Runtime, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    rule = RULES.get(name)
+    if rule is None:
+        return calls.call(name, function, *args, **kwargs)
+    given = parameters_of(function, args, kwargs)
+    adjust = functools.partial(_with_lengths, given) if rule is _solve_ivp else lambda x: x
+    made = calls.made(runtime, name, function, args, kwargs, adjust)
+    return rule(_Call(runtime, name, function, made), **given)
+
+
+class _Call:
+    def __init__(self, runtime: Runtime, name: str, function: Any, made: calls.Made) -> None:
+        framework = calls.tracing()
+        assert framework is not None and framework.layer.foreign is not None
+        self._runtime, self._name, self.function = runtime, name, function
+        self.framework, self.foreign = framework, framework.layer.foreign
+        self.result, self.bare = made.result, made.bare
+
+    def traced(self, equation: Callable[..., Any], *given: Form) -> Callback:
+        return callbacks.traced(self._runtime, self.framework, equation, given, self._name).callback
+
+    def floats(self, value: Any) -> Any:
+        return operand_of(self.framework, value).lowered(_FLOAT)
+
+    def solver(self, run: Callable[..., Any]) -> Routine:
+        return Routine(self._name, Location.current(), run, [])
+
+    def changed(self, value: Any, rule: Callable[[Any], Any]) -> Any:
+        form, tensor = forms.lowered(self.framework, value)
+        return form.staged(self.framework, rule(tensor))
+
+    def as_root(self, value: Any, equation: Callable[..., Any], is_minimum: bool = False) -> Any:
+        callback = self.traced(equation, forms.lowered(self.framework, value)[0])
+        return self.changed(value, lambda x: self.foreign.root(x, callback, is_minimum))
+
+    def as_value(self, value: Any, equation: Callable[..., Any], at: Any) -> Any:
+        form, tensor = forms.lowered(self.framework, at)
+        callback = self.traced(equation, form)
+        return self.changed(value, lambda x: self.foreign.like(x, callback, tensor))
+
+    def with_first(self, change: Callable[[Any], Any]) -> Any:
+        """For a result that may be the first of a tuple."""
+        if type(self.result) is tuple:
+            return change(self.bare()[0]), *self.result[1:]
+        return change(self.bare())
+
+    def flow(self, rows: Any, slope: Any, start: Any, times: Any, run: Callable[..., Any]) -> Any:
+        start = self.floats(start).ravel()
+        callback = self.traced(slope, _SCALAR, Form(np.ndarray, start.shape, _FLOAT))
+        return self.foreign.flow(rows, callback, start, times, self.solver(run))
+
+
+def _more(args: Any) -> tuple[Any, ...]:
+    return () if args is None else args if isinstance(args, tuple) else (args,)
+
+
+def _tolerances(given: dict[str, Any], *names: str) -> dict[str, Any]:
+    chosen = {name: given[name] for name in names if given.get(name) is not None}
+    return {name: _TIGHT if framework_among([x]) else np.min(x) for name, x in chosen.items()}
+
+
+def _quad(call: _Call, func: Any, a: Any, b: Any, args: Any, **given: Any) -> Any:
+    if given["weight"] is not None or given["complex_func"] or not callable(func):
+        return call.result
+    from scipy.integrate import quad_vec
+
+    tolerances = _tolerances(given, "epsabs", "epsrel")
+    solver = call.solver(lambda f, a, b: quad_vec(f, float(a), float(b), **tolerances)[0])
+    integrand = call.traced(functools.partial(equations.number, func, _more(args), False), _SCALAR)
+    limits = call.floats(a), call.floats(b)
+    return call.with_first(
+        lambda area: call.changed(
+            area, lambda x: call.foreign.integral(x, integrand, limits, solver)
+        )
+    )
+
+
+def _odeint(call: _Call, func: Any, y0: Any, t: Any, args: Any, **given: Any) -> Any:
+    options = {"tfirst": True, **_tolerances(given, "rtol", "atol")}
+    run = functools.partial(call.function, mxstep=100_000, **options)
+    slope = functools.partial(equations.slope, func, _more(args), given["tfirst"])
+    return call.with_first(
+        lambda rows: call.changed(rows, lambda x: call.flow(x, slope, y0, call.floats(t), run))
+    )
+
+
+def _with_lengths(given: dict[str, Any], result: Any) -> Any:
+    """How many steps and events there are depends on the data, whatever a trial shows."""
+    size, dtype, events = len(result.y), np.asarray(result.y).dtype, given["events"]
+    if events is not None or given["t_eval"] is None:
+        is_listed = given["t_eval"] is not None
+        most = len(given["t_eval"]) if is_listed else capacity.given("the solution", is_static=True)
+        result.t = Ragged((int(most),), _FLOAT, 0)
+        result.y = Ragged((size, int(most)), dtype, 1)
+    if events is not None:
+        counts = [
+            int(getattr(event, "terminal", 0) or capacity.given("the events", is_static=True))
+            for event in ([events] if callable(events) else events)
+        ]
+        result.t_events = [Ragged((count,), _FLOAT, 0) for count in counts]
+        result.y_events = [Ragged((count, size), dtype, 0) for count in counts]
+    return result
+
+
+def _solve_ivp(call: _Call, fun: Any, t_span: Any, y0: Any, t_eval: Any, **given: Any) -> Any:
+    result, framework = call.result, call.framework
+    if t_eval is None or given["events"] is not None or given["vectorized"]:
+        return result
+    if result.y.dtype.kind == "c":
+        return result
+    options = {"method": given["method"], **_tolerances(given, "rtol", "atol")}
+    solve = call.function
+
+    def run(slope: Any, start: Any, times: Any) -> Any:
+        found = solve(slope, times[[0, -1]], start, t_eval=times[1:], **options)
+        if not found.success:
+            raise RuntimeError(f"The derivative of `solve_ivp` failed: {found.message}")
+        return np.vstack([start, found.y.T])
+
+    def columns(y: Any) -> Any:
+        rows = framework.call("concatenate", [call.floats(y0)[None], y.T])
+        times = framework.call("concatenate", [call.floats(t_span)[:1], call.floats(t_eval)])
+        return call.flow(rows, slope, y0, times, run)[1:].T
+
+    slope = functools.partial(equations.slope, fun, tuple(given["args"] or ()), True)
+    result.y = call.changed(call.bare().y, columns)
+    result.t = call.changed(result.t, lambda _: call.floats(t_eval))
+    return result
+
+
+def _fsolve(call: _Call, func: Any, args: Any, **_: Any) -> Any:
+    residual = functools.partial(equations.vector, func, _more(args), False)
+    return call.with_first(lambda x: call.as_root(x, residual))
+
+
+def _bracketed(call: _Call, f: Any, args: Any, **_: Any) -> Any:
+    return _fsolve(call, f, args)
+
+
+def _root(call: _Call, fun: Any, args: Any, jac: Any, method: Any, **_: Any) -> Any:
+    result, residual = (
+        call.result,
+        functools.partial(equations.vector, fun, _more(args), jac is True),
+    )
+    if result.x.dtype.kind == "f":
+        is_fit = method == "lm"
+        equation = functools.partial(equations.squares, residual) if is_fit else residual
+        result.x = call.as_root(call.bare().x, equation, is_fit)
+        result.fun = call.as_value(call.bare().fun, residual, result.x)
+    return result
+
+
+def _minimize(call: _Call, fun: Any, args: Any, **given: Any) -> Any:
+    result, is_free = call.result, given["bounds"] is None and not given.get("constraints")
+    if is_free:  # At a bound the slope need not be zero.
+        height = functools.partial(equations.number, fun, _more(args), given.get("jac") is True)
+        result.x = call.as_root(call.bare().x, height, is_minimum=True)
+        result.fun = call.as_value(call.bare().fun, height, result.x)
+    return result
+
+
+def _is_plain_fit(given: dict[str, Any]) -> bool:
+    bounds = given["bounds"]
+    is_free = type(bounds) is tuple and all(type(x) is float and np.isinf(x) for x in bounds)
+    return is_free and given.get("loss", "linear") == "linear"
+
+
+def _curve_fit(call: _Call, f: Any, xdata: Any, ydata: Any, sigma: Any, **given: Any) -> Any:
+    if not _is_plain_fit(given) or given["nan_policy"] == "omit" or np.ndim(sigma) > 1:
+        return call.result
+    misfit = functools.partial(equations.misfit, f, xdata, ydata, sigma)
+    return call.with_first(
+        lambda x: call.as_root(x, functools.partial(equations.squares, misfit), is_minimum=True)
+    )
+
+
+def _least_squares(call: _Call, fun: Any, args: Any, **given: Any) -> Any:
+    result, residual = call.result, functools.partial(equations.vector, fun, tuple(args), False)
+    if _is_plain_fit(given) and not given["kwargs"]:
+        result.x = call.as_root(call.bare().x, functools.partial(equations.squares, residual), True)
+        result.fun = call.as_value(call.bare().fun, residual, result.x)
+    return result
+
+
+RULES: dict[str, Callable[..., Any]] = {
+    "scipy.integrate.quad": _quad,
+    "scipy.integrate.odeint": _odeint,
+    "scipy.integrate.solve_ivp": _solve_ivp,
+    "scipy.optimize.fsolve": _fsolve,
+    "scipy.optimize.root": _root,
+    **{f"scipy.optimize.{name}": _bracketed for name in "bisect brenth brentq ridder".split()},
+    "scipy.optimize.minimize": _minimize,
+    "scipy.optimize.minimize_scalar": _minimize,
+    "scipy.optimize.curve_fit": _curve_fit,
+    "scipy.optimize.least_squares": _least_squares,
+}
