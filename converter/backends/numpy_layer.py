@@ -54,6 +54,10 @@ class NumpyLayer:
         """Stage such a program. A gradient through it is refused for this reason."""
         raise NotImplementedError
 
+    def hand_over(self, take: Callable[[NDArray[Any]], None], array: Tensor) -> None:
+        """Have the program call `take` with its contents, in order with what it prints."""
+        raise NotImplementedError
+
     # Values
 
     def known(self, array: Tensor) -> NDArray[Any] | None:

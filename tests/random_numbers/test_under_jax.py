@@ -143,3 +143,22 @@ def test_narrow_types_are_refused_with_the_remedy():
     jax.config.update("jax_enable_x64", False)
     with pytest.raises(StagingError, match="64-bit"):
         jax.jit(convert(lambda height: climb(height, np.random.default_rng(1))))(9.0)
+
+
+def test_a_stream_that_the_call_seeds_is_left_where_python_would():
+    def total(seed, scale):
+        np.random.seed(seed)
+        return scale * climb(9.0, np.random) + np.random.randn()
+
+    def left(run):
+        result = jax.block_until_ready(run())
+        jax.effects_barrier()
+        return np.ravel(result)[-1], np.random.randn(), np.random.rand()
+
+    run, want = staged(total), left(lambda: total(5, 1.0))
+    assert left(lambda: jax.jit(run)(5, 1.0)) == want
+    assert left(lambda: jax.jit(run, static_argnums=0)(5, 1.0)) == want
+    assert left(lambda: jax.jit(jax.vmap(run, (0, None)))(np.arange(6), 1.0)) == want
+    assert left(lambda: jax.jit(jax.grad(run, 1))(5, 1.0))[1:] == want[1:]
+    with pytest.raises(StagingError, match=ONE_DRAW):
+        jax.jit(staged(lambda seed: climb(seed, np.random) + total(seed, 1.0)))(5)

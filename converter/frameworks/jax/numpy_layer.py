@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.errors import Location
-from converter.frameworks.jax import routines, subroutines, whole_calls
+from converter.frameworks.jax import printing, routines, subroutines, whole_calls
 from converter.frameworks.jax.foreign.layer import JaxForeign
 from converter.frameworks.jax.optimising.sorting import search
 from converter.sizes import dims
@@ -254,6 +254,9 @@ class JaxNumpy(NumpyLayer):
         self, program: Any, inputs: Sequence[Tensor], reason: str, where: Location | None
     ) -> Sequence[Tensor]:
         return subroutines.Subroutine(reason, where).bind(program, inputs)
+
+    def hand_over(self, take: Callable[[NDArray[Any]], None], array: Tensor) -> None:
+        printing.hand_over(take, array)
 
     def known(self, array: Tensor) -> NDArray[Any] | None:
         array = array.to_concrete_value() if isinstance(array, jax.core.Tracer) else array

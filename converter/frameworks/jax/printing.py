@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TextIO
 
@@ -49,6 +49,25 @@ def emit(parts: Sequence[str | Field], file: TextIO | None, when: Any) -> None:
         jax.debug.callback(line.write, when, *values)
     else:
         PRINT.bind(when, *values, line=line)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Delivery:
+    take: Callable[[Any], None]
+    dtype: np.dtype[Any]
+    file = None
+
+    def __repr__(self) -> str:
+        return "a delivery"
+
+    def write(self, when: Any, array: Any) -> None:
+        """Under `vmap` the last lane has the last word, as in a loop."""
+        for lane in np.argwhere(when)[-1:]:
+            self.take(np.asarray(array)[tuple(lane)].astype(self.dtype, casting="no"))
+
+
+def hand_over(take: Callable[[Any], None], array: Any) -> None:
+    PRINT.bind(True, array, line=_Delivery(take, array.dtype))
 
 
 def _printable(value: Any) -> Any:

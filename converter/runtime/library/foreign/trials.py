@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.runtime.library.foreign.callbacks import Fill
 from converter.errors import StagingError
 from converter.runtime.core import checks
 from converter.runtime.core.session import state
 from converter.runtime.library.foreign import held
 from converter.runtime.library.foreign.arguments import Arguments, Given, Input
+from converter.runtime.library.foreign.callbacks import Fill
 from converter.runtime.library.foreign.forms import Form
 from converter.runtime.library.foreign.results import Same
 from converter.state import log, opaque, tree, unconverted

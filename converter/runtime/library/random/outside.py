@@ -54,7 +54,7 @@ def unseeded() -> dict[int, Any]:
 
 
 def seeded() -> set[int]:
-    """The ids of the outside generators that the call has given a constant seed."""
+    """The ids of the outside generators that the call has seeded before any staged draw."""
     return state.session.table(seeded, set)
 
 
@@ -66,7 +66,7 @@ def stand_in(real: Any) -> StagedGenerator:
         if not (first := _first_draws()):
             state.session.on_exit.append(_write_back)
         for _, holder in states.parts_of(real):
-            first.setdefault(id(holder), (name_of(real), Location.current()))
+            first.setdefault(id(holder), (real, Location.current()))
     return generators.stand_in(real)
 
 
@@ -94,7 +94,7 @@ def entropy() -> StagedGenerator:
 _ENTROPY = "the system's entropy"
 
 
-def _first_draws() -> dict[int, tuple[str, Location | None]]:
+def _first_draws() -> dict[int, tuple[Any, Location | None]]:
     return state.session.table(_first_draws, dict)
 
 
@@ -107,15 +107,18 @@ def _write_back() -> None:
     assert framework is not None
     for part, holder, shadow in generators.changed():
         if id(holder) in _first_draws():
-            name, where = _first_draws()[id(holder)]
-            items = framework.layer.known(value := kinds.current(shadow).value)
-            if items is None and id(holder) not in _reseeded():
+            real, where = _first_draws()[id(holder)]
+            name, items = name_of(real), framework.layer.known(value := kinds.current(shadow).value)
+            if items is None and id(real) not in seeded():
                 raise StagingError(_ONE_DRAW.format(name), where)
             if not np.array_equal(part.read(holder), shadow):
                 raise StagingError(opaque.MIXED_DRAWS.format(name), where)
             results.append((functools.partial(part.write, holder), value, items))
     for write, value, items in results:
-        framework.layer.hand_over(write, value) if items is None else write(items)
+        if items is None:
+            framework.layer.hand_over(write, value)
+        else:
+            write(items)
 
 
 def refuse_one_draw(real: object, where: Location | None = None) -> NoReturn:

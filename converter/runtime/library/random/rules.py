@@ -131,7 +131,9 @@ def draw(
         return SavedState(generator.backend, copied(runtime, generator))
     if name in _RESTORING:
         return _restore(runtime, generator, *args, **kwargs)
-    kind = DRAWS.get(generator.python_type)
+    kind, real = DRAWS.get(generator.python_type), generator.real
+    if name == "seed" and real is not None and not log.block() and not generators.is_staged(real):
+        outside.seeded().add(id(real))
     if name in ("seed", "spawn") and not hasattr(kind, name):
         rule: Any = seeding.reseed if name == "seed" else seeding.spawn
         return rule(runtime, generator, *args, **kwargs)
