@@ -6,11 +6,10 @@ import collections
 import functools
 import itertools
 from collections.abc import Callable, Hashable
-from typing import Any, NoReturn
+from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.backends.values import Field
-from converter.errors import StagingError
 from converter.runtime.values import kinds
 from converter.runtime.values.kinds import PackedType
 from converter.runtime.values.number.numbers import as_number
@@ -56,16 +55,20 @@ class Shown(Field):
 
 class _PackedObject(Packed):
     __slots__ = ()
+    #: Makes the stand-in again from its number.
+    of: Callable[..., Any]
 
     def to_python(self) -> Any:
         serials = self.tag
         return [type(self)(x, ()).to_python() for x in serials] if serials.shape else held(serials)
 
-    def unpacked(self) -> NoReturn:
-        raise StagingError("An object from a routine on the host must first go to `to_python`.")
+    def unpacked(self) -> Any:
+        return type(self).of(self.tag)
 
 
-_packed = PackedType("Held", (_PackedObject,), {"__slots__": ()})
+def _packed(serial: Any, of: Callable[[Any], Any]) -> Packed:
+    packed: Packed = PackedType("Held", (_PackedObject,), {"__slots__": (), "of": of})(serial, ())
+    return packed
 
 
 class HeldText(Text):
@@ -85,7 +88,7 @@ class HeldText(Text):
         return HeldText
 
     def exported(self) -> Any:
-        return _packed(self._serial, ())
+        return _packed(self._serial, functools.partial(HeldText.of, self.backend))
 
     def __eq__(self, other: Any) -> Any:
         if type(other) is not str:
@@ -110,7 +113,8 @@ class HeldObject(kinds.Staged):
         return HeldObject.on_host("bool", bool, self)
 
     def exported(self) -> Any:
-        return _packed(self.serial, ())
+        backend, example, kind = self.backend, self.example(), self.python_type
+        return _packed(self.serial, lambda serial: HeldObject(backend, serial, example, kind))
 
     def attribute(self, name: str) -> Any:
         label = f"{self.python_type.__name__}.{name}"

@@ -20,7 +20,7 @@ from converter.runtime.library.foreign.forms import Form
 from converter.runtime.values.number.numbers import as_number
 from converter.runtime.values.numpy_array.framework import Framework
 from converter.runtime.values.one_of import OneOf
-from converter.state import tree
+from converter.state import log, tree
 
 _INT = np.dtype(int)
 #: Their results are real if they can be, which a few trials may not show.
@@ -106,6 +106,7 @@ class _Numbers(Layout):
             length, most = as_number(backend, next(tensors)), self._form.shape[axis]
             checks.require(backend, length > most, CapacityExceeded.of("A routine's result", most))
             value = runtime.call(operator.getitem)(value, (*[slice(None)] * axis, slice(length)))
+            value = value.copy()
         return value
 
 
@@ -160,7 +161,8 @@ class _Container(Layout):
     def staged(self, runtime: Runtime, framework: Framework, tensors: Iterator[Any]) -> Any:
         node = tree.flatten(self._example)
         assert node is not None
-        return node[1]([child.staged(runtime, framework, tensors) for child in self._children])
+        parts = [child.staged(runtime, framework, tensors) for child in self._children]
+        return log.made(node[1](parts))
 
 
 class Same(NamedTuple):

@@ -34,8 +34,12 @@ def names() -> dict[str, str | None]:
     """Each function that may be staged, with what it needs of a layer."""
     own = dict.fromkeys((*HANDLERS, *looping.NAMES))
     tabled = {name: DEFINED[name][1] if name in DEFINED else name for name in TABLE}
-    every = _ufuncs("numpy", "") | _ufuncs("scipy.special", "scipy.special.") | own | tabled
+    every = _ufuncs("numpy", "") | scipy_ufuncs() | own | tabled
     return {name: needs for name, needs in (every | _BUILT_ON).items() if real_function(name)}
+
+
+def scipy_ufuncs() -> dict[str, str]:
+    return _ufuncs("scipy.special", "scipy.special.")
 
 
 def is_staged(needs: str | None, layer: NumpyLayer) -> bool:

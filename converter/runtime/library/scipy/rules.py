@@ -20,7 +20,8 @@ from converter.runtime.library.foreign import calls as foreign
 from converter.runtime.library.foreign.arguments import reaches_traced
 from converter.runtime.library.scipy import definitions, solvers
 from converter.runtime.library.stdlib import algorithms
-from converter.state import effects, log
+from converter.runtime.values import kinds
+from converter.state import effects, log, opaque
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -59,7 +60,7 @@ def _call(runtime: Runtime, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if definition is not None:
         ways.append(lambda: _defined(runtime, definition.function, given, kwargs))
     ways += _other_ways(runtime, callee, args, kwargs)
-    return _first_that_works(ways)
+    return _first_that_works(ways, [*given, *kwargs.values()])
 
 
 def _other_ways(runtime: Runtime, callee: Any, args: Arguments, kwargs: Keywords) -> list[Way]:
@@ -115,13 +116,16 @@ def _converted(runtime: Runtime, callee: Any) -> Callable[..., Any]:
 
 
 @no_stack_level
-def _first_that_works(ways: list[Way]) -> Any:
+def _first_that_works(ways: list[Way], arguments: list[Any]) -> Any:
     """A way that fails has made only checks that SciPy makes too, and its writes are undone."""
     *attempts, last = ways
     for attempt in attempts:
         observe("checkpoint", journal := log.Journal())
         try:
             with log.also_saving(journal):
+                for array in (x for x in arguments if kinds.is_concrete_array(x)):
+                    if owner := opaque.opaque_owner(array):  # Python's writes to it are not logged.
+                        journal.save_whole(owner)
                 if (result := attempt()) is not NotImplemented:
                     return result
         except (CannotUndo, NeedsCapacity, NotYetGrowing, Promoted, TooLarge):

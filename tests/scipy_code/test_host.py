@@ -1,0 +1,183 @@
+"""A pure routine that is not staged runs on the host, and acts as it does in Python."""
+
+import warnings
+
+import pytest
+
+from converter import StagingError, convert, explain, function, to_python
+
+np = pytest.importorskip("numpy")
+jax = pytest.importorskip("jax")
+scipy = pytest.importorskip("scipy")
+with_64_bits = pytest.importorskip("converter.frameworks.jax.versions").with_64_bits
+V = np.array([1.0, 3, 2, 5, 1, 4, 0.5])
+compiled = function(framework="jax")
+
+
+def under_jit(original, transform=lambda f: f):
+    def run(*args):
+        with with_64_bits():
+            return to_python(jax.jit(transform(convert(original, numpy=True)))(*args))
+
+    return run
+
+
+def assert_close(got, want):
+    if isinstance(want, tuple | list):
+        for pair in zip(got, want, strict=True):
+            assert_close(*pair)
+    else:
+        np.testing.assert_allclose(np.asarray(got), want, 1e-12, 1e-13, strict=True)
+
+
+def ufuncs(x):
+    special, total = scipy.special, 0.0
+    for value in x:
+        if value > 1:
+            total += special.pdtri(2, 1 / value) + special.jv(1.5, value)
+    narrow = special.kv(np.float32(1), x.astype(np.float32))
+    return total, special.airy(x), special.jv(2, x[x > 1]).sum(), special.erf(x + 1j), narrow
+
+
+def routines(x):
+    distances = scipy.spatial.distance.cdist(x[:, None], x[:3, None])
+    return distances, scipy.signal.medfilt(x, 3), scipy.stats.rankdata(x), np.unique_counts(V)[1]
+
+
+def lengths_that_depend_on_data(x):
+    peaks, more = scipy.signal.find_peaks(x, prominence=1.5 if x[0] > 2 else None)
+    return peaks, more.get("prominences", x[:0]).sum(), scipy.signal.medfilt(x[x > 0.7], 3).sum()
+
+
+def objects(x):
+    spline = scipy.interpolate.UnivariateSpline(np.arange(7.0), x)
+    return spline(x), spline.get_residual(), scipy.stats.ttest_1samp(x, 1.0).pvalue
+
+
+def real_or_complex(x):
+    roots = np.roots(np.array([1, x[0], x[1]]))
+    return roots + 0j, np.float64(np.iscomplexobj(roots))
+
+
+def polynomials(x):
+    return np.polynomial.legendre.legval(x, [1, 2, 3]), np.polynomial.polynomial.polyfit(V, x, 2)
+
+
+@pytest.mark.parametrize("compile_", [compiled, under_jit])
+@pytest.mark.parametrize(
+    "original",
+    [ufuncs, routines, lengths_that_depend_on_data, objects, real_or_complex, polynomials],
+)
+def test_results_are_pythons(original, compile_):
+    run = compile_(original)
+    for x in V, V[::-1] ** 2, np.array([4.0, 1, 1, 2, 1, 0.5, 3]):
+        assert_close(run(x), original(x))
+
+
+def test_a_ufunc_stays_in_the_kernel_and_serves_every_size():
+    run = compiled(lambda x: scipy.special.jv(1.5, x).sum())
+    for size in 20, 30, 41:
+        x = np.linspace(1, 2, size)
+        assert run(x) == pytest.approx(scipy.special.jv(1.5, x).sum(), rel=1e-13)
+    assert run.trace_count == 1
+
+
+def test_each_lane_of_a_batch_has_its_own_call():
+    rows = np.stack([V, V**2, -V])
+    for original in routines, lambda x: (scipy.special.jv(2, x), scipy.special.airy(x[0])[1]):
+        want = [np.array(column) for column in zip(*map(original, rows), strict=True)]
+        assert_close(under_jit(original, jax.vmap)(rows), want)
+
+
+def test_a_write_to_an_argument_is_made():
+    def smoothed(x, out):
+        scipy.ndimage.median_filter(x, 3, output=out)
+        own = np.zeros(len(x))
+        assert scipy.ndimage.maximum_filter1d(x, 3, output=own) is own
+        return own
+
+    mine, pythons = np.zeros(7), np.zeros(7)
+    assert_close((compiled(smoothed)(V, mine), mine), (smoothed(V, pythons), pythons))
+
+
+def closest(x, log):
+    log[0] = 1
+    if x[1] > 0:
+        return scipy.optimize.linear_sum_assignment(np.outer(x[:2], x[2:4]))[1]
+    return np.zeros(2, int)
+
+
+def guarded(x):
+    try:
+        return closest(x, np.zeros(1))[0]
+    except KeyError:
+        return -2
+    except ValueError:
+        return -1
+
+
+def test_an_error_reaches_the_caller_or_the_handler_only_on_its_path():
+    bad, skipped = np.array([np.nan, 1, 1, 2]), np.array([np.nan, -1, 1, 2])
+    with pytest.raises(ValueError, match="invalid numeric entries"):
+        compiled(closest)(bad, log := np.zeros(1))
+    assert log[0] == 1
+    with pytest.raises(Exception, match="invalid numeric entries"):
+        np.asarray(under_jit(closest)(bad, np.zeros(1)))
+    rows = np.stack([bad, skipped, V[:4]])
+    want = list(map(guarded, rows))
+    assert list(map(compiled(guarded), rows)) == want
+    assert under_jit(guarded, jax.vmap)(rows).tolist() == want
+
+
+def test_the_functions_own_warning_filters_hold():
+    def is_flat(x):
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            try:
+                scipy.optimize.curve_fit(lambda t, a: a * x[0] * t, V, V)
+            except scipy.optimize.OptimizeWarning:
+                return True
+        return False
+
+    run = compiled(is_flat)
+    assert [run(np.array([x])) for x in (0.0, 1.0)] == [True, False]
+
+
+def test_a_gradient_is_refused_by_name_only_if_it_is_needed():
+    with pytest.raises(StagingError, match="`scipy.special.jv` .* no gradient"):
+        under_jit(lambda x: scipy.special.jv(1.5, x), jax.grad)(2.0)
+    assert under_jit(lambda x: 3 * x * (scipy.special.jv(1.5, x) > 0), jax.grad)(2.0) == 3
+
+
+def test_export_refuses_it_by_name():
+    original = convert(lambda x: scipy.special.jv(1.5, x), numpy=True)
+    with with_64_bits(), pytest.raises(StagingError, match="`scipy.special.jv` runs on the host"):
+        jax.export.export(jax.jit(original))(2.0)
+
+
+def test_narrow_types_work_too():
+    run = jax.jit(convert(lambda x: scipy.stats.rankdata(scipy.special.jv(1, x)), numpy="32-bit"))
+    assert run(V).tolist() == scipy.stats.rankdata(scipy.special.jv(1, V)).tolist()
+
+
+def test_explain_marks_it():
+    def original(x):
+        return scipy.signal.medfilt(scipy.special.jv(1, x), 3)
+
+    text = " ".join(explain(compiled(original), V).text.split())
+    assert "on the host: `scipy.special.jv`: its own C loop" in text and "Python runs it" in text
+
+
+@pytest.mark.parametrize(
+    ("original", "words"),
+    [
+        (
+            lambda x: scipy.optimize.dual_annealing(lambda y: y[0] * x[0], [(0, 1)], maxiter=2),
+            "draws",
+        ),
+        (lambda x: scipy.linalg.hadamard(int(x[0])), "`scipy.linalg.hadamard` cannot be staged"),
+    ],
+)
+def test_what_is_not_pure_is_refused(original, words):
+    with pytest.raises(StagingError, match=words):
+        under_jit(original)(V)

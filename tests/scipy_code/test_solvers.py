@@ -1,0 +1,174 @@
+"""SciPy's routines that call back: SciPy's own results, and derivatives from their equations."""
+
+import pytest
+
+from converter import StagingError, convert, function, to_python
+
+np = pytest.importorskip("numpy")
+jax = pytest.importorskip("jax")
+integrate, optimize = map(pytest.importorskip, ["scipy.integrate", "scipy.optimize"])
+with_64_bits = pytest.importorskip("converter.frameworks.jax.versions").with_64_bits
+TIMES, POINT = np.linspace(0, 2, 5), np.array([0.63, 0.8])
+TIGHT = {"rtol": 1e-11, "atol": 1e-11}
+compiled = function(framework="jax")
+
+
+def ode(p):
+    def slope(y, t, rate):
+        return [t * y[1] - rate * y[0] ** 2, -y[0]]
+
+    return integrate.odeint(slope, [1, p[1]], p[1] * TIMES + p[0], (p[0],), **TIGHT).sum()
+
+
+def initial_value_problem(p):
+    span, times = (p[1] - 1, 4), TIMES * p[0]
+    found = integrate.solve_ivp(lambda t, y: t - p[0] * y**2, span, [p[1]], t_eval=times, **TIGHT)
+    return (found.y * found.t).sum()
+
+
+def integrals(p):
+    def bell(t, width):
+        return np.exp(-width * t * t) if t < 30 else 0.0
+
+    return (
+        integrate.quad(bell, -p[0], p[1], (p[0],))[0] + integrate.quad(bell, p[1], np.inf, p[1])[0]
+    )
+
+
+def roots(p):
+    first = optimize.fsolve(lambda x: x**3 + p[0] * x - p[1], 1.0, xtol=1e-13)[0]
+    both = optimize.root(
+        lambda x: [x[0] ** 3 + x[1] - p[0], x[1] * first - x[0]], [1, 1], tol=1e-13
+    )
+    return both.x.sum()
+
+
+def roots_in_a_loop(p):
+    total = 0.0
+    for step in range(40):
+        if p[0] * step > 3:
+            total += optimize.brentq(lambda x: x**3 + p[1] * x - p[0] * step, 0, 9, xtol=1e-14)  # noqa: B023
+    return total
+
+
+def minimum(p):
+    found = optimize.minimize(
+        lambda x: np.sum((x - p) ** 2) + p[0] * x[0] ** 4, np.zeros(2), tol=1e-13, jac="3-point"
+    )
+    return found.fun + found.x.sum()
+
+
+def fit(p):
+    data = p[0] * np.exp(-p[1] * TIMES) + 0.1 * TIMES
+    tight = {"xtol": 1e-15, "ftol": 1e-15}
+    return optimize.curve_fit(lambda t, a, k: a * np.exp(-k * t), TIMES, data, **tight)[0].sum()
+
+
+@pytest.mark.parametrize(
+    "original", [ode, initial_value_problem, integrals, roots, roots_in_a_loop, minimum, fit]
+)
+def test_values_and_gradients(original):
+    run, steps = compiled(original), np.eye(2) * 1e-3
+    for point in POINT, POINT[::-1] + 0.01:
+        assert run(point) == pytest.approx(original(point), rel=1e-7)
+    assert run.trace_count == 1
+    want = [(original(POINT + step) - original(POINT - step)) / 2e-3 for step in steps]
+    with with_64_bits():
+        np.testing.assert_allclose(
+            jax.jit(jax.grad(convert(original, numpy=True)))(POINT), want, 1e-3
+        )
+
+
+@pytest.mark.parametrize("original", [ode, integrals, roots])
+def test_second_derivatives_and_batches(original):
+    converted, steps = convert(original, numpy=True), np.eye(2) * 1e-4
+    with with_64_bits():
+        slopes = jax.jit(jax.vmap(jax.grad(converted)))(POINT + np.vstack([steps, -steps]))
+        want = (slopes[:2] - slopes[2:]) / 2e-4
+        np.testing.assert_allclose(jax.jit(jax.hessian(converted))(POINT), want, 1e-4, 1e-6)
+
+
+def test_a_result_with_no_equation_has_no_gradient():
+    bounded = convert(
+        lambda c: optimize.minimize(lambda x: (x[0] - c) ** 2, [0.0], bounds=[(0, 1)]).x[0],
+        numpy=True,
+    )
+    with with_64_bits(), pytest.raises(StagingError, match="`scipy.optimize.minimize` .* gradient"):
+        jax.jit(jax.grad(bounded))(2.0)
+
+
+def bounce(height):
+    def ground(t, y):
+        return y[0]
+
+    ground.terminal = True
+    events = ground, lambda t, y: np.sin(9 * t + 1)
+    return integrate.solve_ivp(
+        lambda t, y: [y[1], -9.8], (0, 2), [height, 0], t_eval=TIMES, events=events, max_step=0.1
+    )
+
+
+def test_events_and_the_whole_result():
+    with with_64_bits():
+        jitted = jax.jit(convert(lambda height: dict(bounce(height)), numpy=True, capacity=9))
+        for run in compiled(bounce), lambda height: to_python(jitted(height)):
+            for height in 3.0, 100.0:
+                got, want = run(height), bounce(height)
+                assert [got[key] for key in ("status", "message", "nfev")] == [
+                    want[key] for key in ("status", "message", "nfev")
+                ]
+                for mine, scipys in zip(
+                    [got["y"], *got["t_events"]], [want.y, *want.t_events], strict=True
+                ):
+                    np.testing.assert_allclose(np.asarray(mine), scipys, strict=True)
+
+
+class TooHot(Exception):
+    pass
+
+
+def heated(limit):
+    def slope(y, t):
+        if y[0] > limit:
+            raise TooHot("it melts")
+        return y
+
+    return integrate.quad(lambda t: slope([t], t)[0], 0, 2)[0]
+
+
+def test_an_error_of_the_callback_passes_through_the_routine():
+    def guarded(limit):
+        try:
+            return heated(limit)
+        except TooHot:
+            return -1.0
+
+    assert [compiled(guarded)(limit) for limit in (1.0, 5.0)] == [-1.0, heated(5.0)]
+    with pytest.raises(TooHot, match="it melts"):
+        compiled(heated)(1.0)
+
+
+def test_nested_routines():
+    def area(k):
+        inner = lambda x: integrate.quad(lambda y: np.exp(-k * x * y), 0, x)[0]  # noqa: E731
+        twice = integrate.dblquad(lambda y, x: k * x * y, 0, 1, 0, lambda x: x)[0]
+        return optimize.brentq(lambda x: inner(x) - 0.3, 0, 1) + twice
+
+    assert compiled(area)(0.5) == pytest.approx(area(0.5), rel=1e-12)
+
+
+def test_a_callback_that_writes_is_refused():
+    def counted(x):
+        seen = []
+        return integrate.quad(lambda t: seen.append(t) or t * x[0], 0, 1)[0], len(seen)
+
+    with pytest.raises(StagingError, match="changes `seen"):
+        compiled(counted)(np.ones(1))
+
+
+def test_with_nothing_traced_scipy_runs_as_it_is():
+    def scaled(x):
+        seen = []
+        return x * integrate.quad(lambda t: seen.append(t) or t, 0, 1)[0] * len(seen)
+
+    assert jax.jit(convert(scaled))(2.0) == scaled(2.0)
