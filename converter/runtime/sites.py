@@ -286,6 +286,8 @@ def _run_for(frame: Frame, site: LoopSite, iterable: Any) -> None:
         )
     elif type(iterable) is Range and not site.options and (bounds := formula_of(iterable)):
         Roller(frame, site, iterable.backend).roll_inside(iterable, bounds)
+    elif type(iterable) is OneOf and not site.options:
+        ForRunner(frame, site).go_on(iterable, iteration.items_when_reached(iterable))
     else:
         iterable = iteration.iterable(frame.runtime, iterable)
         watch = functools.partial(rolling.watched, frame.runtime, site, host=frame)

@@ -144,3 +144,12 @@ def test_a_bare_gufunc_is_never_run_on_shrunk_arrays():
     with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(StagingError):
         compiled("jax", first, (np.ones((1, 2000)),))
     assert not printed.getvalue()
+
+
+def test_draws_after_a_constant_seed_under_a_bare_jit():
+    @numba.njit
+    def noisy(a):
+        np.random.seed(7)
+        return a + np.random.normal(0.0, 1.0, size=3)
+
+    assert_agrees("jax", noisy, (V,), (-V,))

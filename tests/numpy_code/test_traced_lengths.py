@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from numpy_code import FRAMEWORKS, assert_agrees
+from numpy_code import FRAMEWORKS, assert_agrees, compiled
 
-from converter import StagingError
+from converter import StagingError, convert
 
 A = np.array([[4.0, -1.0, 2.0], [1.0, 5.0, -2.0], [0.5, 1.0, 3.0]])
 INPUTS = [(A, np.int64(0)), (A.T.copy(), np.int64(2)), (-A, np.int64(3))]
@@ -127,3 +127,55 @@ def test_bincount_of_traced_size():
 
 def test_at_with_other_ufuncs():
     assert_agrees("jax", at_with_other_ufuncs, *LABELS)
+
+
+def broadcast_selection(a, n):
+    kept, gain, column = np.broadcast_arrays(a[a > n], 2.0, a[:, :1])
+    a[0, 0] = 8
+    return (kept * gain + column).sum(axis=1)
+
+
+def traced_repeats(a, n):
+    return np.repeat(a[0], (a[1] > 0) * n), a.repeat(n, axis=1).sum(axis=1), np.repeat(a[a > 2], n)
+
+
+def traced_cuts(a, n):
+    head, middle, tail = np.split(a.ravel(), [n, 5])
+    middle *= 2
+    return head, tail, np.hsplit(a, np.array([n]))[1], np.array_split(a[a > 0], 3)
+
+
+def probes_for_a_length(a, n):
+    rows = [value * 2 for value in a[a > 0]]
+    try:
+        return sum([len(row) for row in rows]) * 1.0
+    except TypeError:
+        return sum(rows)
+
+
+@pytest.mark.parametrize(
+    "program", [broadcast_selection, traced_repeats, traced_cuts, probes_for_a_length]
+)
+def test_everyday_functions_of_traced_sizes(program):
+    assert_agrees("jax", program, *INPUTS, capacity=32)
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [(lambda a, n: np.repeat(a, n - 1), "negative"), (lambda a, n: np.split(a[n:], 2), "equal")],
+)
+def test_bad_counts_raise_when_the_program_runs(use, message):
+    with pytest.raises(Exception, match=f"ValueError: .*{message}"):
+        compiled("jax", use, INPUTS[0], capacity=32)(*INPUTS[0])
+
+
+def test_jax_splits_at_traced_positions():
+    jax = pytest.importorskip("jax")
+
+    def difference(x, cuts):
+        head, tail = jax.numpy.array_split(x, cuts)
+        return head.sum() - tail.sum()
+
+    run, x = jax.jit(convert(difference)), jax.numpy.arange(4.0)
+    for cuts in jax.numpy.array([[0], [3]]):
+        assert run(x, cuts) == difference(x, cuts)

@@ -4,7 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from numpy_code import FRAMEWORKS, assert_agrees
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from numpy_code import FRAMEWORKS, assert_agrees, compiled
+
+from converter import StagingError
 
 #: Stands in a subscript for a traced index, which is 0, 1 or -1.
 TRACED = "traced"
@@ -116,3 +119,109 @@ def test_an_item_is_written_without_touching_the_rest(view):
     equations = program.eqns[-1].params["quick"].eqns[-1].params["jaxpr"].eqns
     large = [e.primitive.name for e in equations if any(v.aval.size > 1 for v in e.outvars)]
     assert [name for name in large if name != "reshape"] == ["dynamic_update_slice"]
+
+
+LINE = np.array([3.0, -1.0, 2.0, 5.0, 0.5, 4.0])
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_strided_windows_share_their_arrays_memory(framework):
+    def windows(a, i):
+        frames = as_strided(a, (len(a) - 2, 3), a.strides * 2)
+        a[1] = 9
+        frames[i, 1] = 7
+        frames[0] += 1
+        as_strided(a[1:], (2, 2), (24, 8))[...] *= 2
+        return frames.sum(axis=1), as_strided(a[::-1], (2, 2), (-8, -16)) + 0
+
+    assert_agrees(framework, windows, (LINE, np.int64(1)), (-LINE, np.int64(3)))
+
+
+def test_many_windows_need_no_table_of_offsets():
+    def means(a):
+        return sliding_window_view(a, 50).mean(axis=1)
+
+    assert_agrees("jax", means, (np.sqrt(np.arange(300.0)),))
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda a: sliding_window_view(a, 3, writeable=True).sort(), "lead to one item"),
+        (lambda a: as_strided(a[1:], (6,), (8,)), "outside its array"),
+        (lambda a: as_strided(a, (2,), (4,)), "no multiple"),
+        (lambda a: (a * 1j).real.strides, "`strides` is not staged"),
+    ],
+)
+def test_strides_that_cannot_be_followed_are_refused(use, message):
+    with pytest.raises(StagingError, match=message):
+        compiled("jax", use, (LINE,))
+
+
+class Measured(np.ndarray):
+    def __new__(cls, items, unit):
+        made = np.asarray(items).view(cls)
+        made.unit = unit
+        return made
+
+    def __array_finalize__(self, source):
+        self.unit = getattr(source, "unit", None)
+
+    @property
+    def value(self):
+        return np.asarray(self).sum()
+
+    def bump(self, amount):
+        self[0] += amount
+
+
+def written_subclass(a):
+    field = Measured(np.zeros(6), "m")
+    field[:] = 2 * a
+    field.bump(1)
+    return np.asarray(field), field.value, isinstance(field, Measured), field.unit == "m"
+
+
+def subclass_of_traced_items(a):
+    field = Measured(a, "s")
+    field.bump(2)
+    return field.value, hasattr(field, "unit"), type(field) is Measured
+
+
+def subclass_whose_base_is_written(a):
+    field = Measured(base := np.zeros(6), "m")
+    base[:] = a
+    return float(field.sum())
+
+
+def chosen_subclass(a):
+    first, second = Measured(np.zeros(2), "m"), Measured(np.ones(2), "m")
+    (first if a[0] > 0 else second)[0] = a[1]
+    return np.asarray(first), np.asarray(second)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [written_subclass, subclass_of_traced_items, subclass_whose_base_is_written, chosen_subclass],
+)
+def test_subclasses_of_ndarray(program):
+    assert_agrees("jax", program, (LINE,), (-LINE,))
+
+
+def masked_view_of_written_array(a):
+    masked = np.ma.masked_array(base := np.zeros(6), [1, 0, 0, 0, 0, 0])
+    base[:] = a
+    return masked.sum()
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda a: isinstance(Measured(a, "m") * 2, Measured), "is not known"),
+        (lambda a: getattr(Measured(a, "m") * 2, "unit", None), "`.unit` is not staged"),
+        (masked_view_of_written_array, "its class has its own"),
+    ],
+)
+def test_what_a_subclass_would_lose_is_refused(use, message):
+    with pytest.raises(StagingError, match=message):
+        compiled("jax", use, (LINE,))

@@ -4,6 +4,7 @@ import bisect
 import collections
 import contextlib
 import dataclasses
+import functools
 import math
 import threading
 import weakref
@@ -260,3 +261,64 @@ def test_a_weak_set_grows_on_one_path(xp, n):
     if n > 1:
         members.add(member)
     return len(members)
+
+
+TRANSITIONS = {0: [(1.0, 0)], 1: [(0.5, 0), (0.25, 1), (0.25, 2)], 2: []}
+
+
+@stages(0, 1, 2)
+def test_a_comprehension_over_lists_of_several_lengths(xp, state):
+    return sum([chance * (to + 1) for chance, to in TRANSITIONS[state]], 0.0)
+
+
+@stages(0, 1)
+def test_a_loop_sees_a_write_to_the_list_that_it_looked_up(xp, key):
+    row, total = [[1, 2, 3], [4, 9, 5]][key], 0
+    for value in row:
+        if value > 7:
+            break
+        total += value
+        row[1] = 7
+    return total
+
+
+@stages((VALUES, 0.0), (VALUES, 1.0))
+def test_reduce_over_a_list_of_traced_length(xp, a, floor):
+    kept = [x for x in a if x > floor]
+    return functools.reduce(lambda x, y: 2 * x + y, kept), functools.reduce(max, kept, 1.0)
+
+
+@stages(9.0, 0.5, gaps={"jax+attributes": "A missing attribute is refused in a first iteration."})
+def test_a_name_that_only_later_iterations_read(xp, x):
+    gap, count = 0.0, 0
+    while count < 500:
+        if x <= 1:
+            break
+        count += 1
+        if gap <= 1e-3 * x:
+            gap, step = 2.0, 0.5
+        else:
+            gap = step
+        x = x - step
+    return x
+
+
+@fails_at_run_time("TypeError: .*bool.* is not callable", good=[1.0], bad=-1.0)
+def test_calling_a_flag_fails_only_on_its_path(xp, x):
+    slope = True
+    if x < 0:
+        x = slope(x)
+    return x
+
+
+class NoSolution(Exception):
+    def __init__(self, text, hint=None):
+        super().__init__(text)
+        self.hint = hint
+
+
+@fails_at_run_time("NoSolution: nothing boils at", good=[2.0], bad=0.5)
+def test_an_error_with_its_own_constructor_takes_traced_text(xp, ratio):
+    if ratio < 1:
+        raise NoSolution(f"nothing boils at {ratio}", hint="heat it")
+    return ratio

@@ -153,12 +153,13 @@ def _require_deliberate(error: Exception, where: Location) -> None:
         raise failures.raised_in_block(error, backends, where) from error
     if isinstance(error, LookupError | ZeroDivisionError) and catching.can_stop(error):
         checks.deliberately(error, raised_at)
-    elif is_in_loop and failures.caused_by_staging(error, backends) is None:
-        # Under a traced test in a loop, a read may wait until an iteration has assigned the name.
+    elif failures.caused_by_staging(error, backends) is None:
+        # A traced test may keep a read waiting until a later iteration has assigned the name.
         if isinstance(error, NameError) and "variable" in str(error):
-            checks.deliberately(error, raised_at)
+            if is_in_loop or state.session.options.checks:
+                checks.deliberately(error, raised_at)
         # These may be the first iteration's alone, as is a division by a count that is still 0.
-        elif isinstance(error, ArithmeticError | LookupError | AttributeError):
+        elif is_in_loop and isinstance(error, ArithmeticError | LookupError | AttributeError):
             if state.session.loop_depth and not checks.is_deliberate(error):
                 provisional_errors().append((checks.deliberately(error, raised_at), where))
     if not checks.is_deliberate(error):

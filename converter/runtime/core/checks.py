@@ -116,6 +116,11 @@ def as_if_raised(error: Exception) -> Exception:
     return deliberately(error, where) if where else error
 
 
+def if_reported(error: Exception) -> Exception:
+    """As `as_if_raised`, unless checks are off and nothing would catch it. It is refused then."""
+    return as_if_raised(error) if state.session.options.checks or is_expected(error) else error
+
+
 def out_of_bounds(message: str) -> IndexError:
     error = IndexError(message)
     if state.session.is_numba:

@@ -63,4 +63,4 @@ CALLEES = InOrder("Numba", "random generators", "SciPy")
 
 #: Each takes the runtime, an object, a name and, for a write, the value. NotImplemented leaves the
 #: attribute to Python's rules.
-ATTRIBUTES = InOrder("Numba", "random generators")
+ATTRIBUTES = InOrder("Numba", "random generators", "subclasses of ndarray")

@@ -77,6 +77,8 @@ class Session:
     lent: dict[int, Any] = field(default_factory=dict)
     #: By id: the random generators that the call has made.
     new_generators: dict[int, Any] = field(default_factory=dict)
+    #: The subclasses of `ndarray` that have an instance with traced items.
+    array_classes: set[type] = field(default_factory=set)
     #: Why a variable was left unbound, should anything read it.
     unbound: dict[str, tuple[str, Location]] = field(default_factory=dict)
     #: For each native `for` that a traced jump could leave: its iterable and its iterator.

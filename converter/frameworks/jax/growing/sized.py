@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ import jax.numpy as jnp
 from converter.backends.growth import OnStacked
 from converter.backends.protocol import Backend
 from converter.frameworks.jax.growing import functions, indexing
-from converter.runtime.core import precedence
+from converter.runtime.core import checks, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.calling import registry
 from converter.runtime.values import kinds
@@ -121,11 +122,31 @@ def _where(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     )
 
 
+def _split(
+    runtime: Runtime, /, ary: Any = None, indices_or_sections: Any = (), axis: Any = 0
+) -> Any:
+    cuts = indices_or_sections
+    backend = _backend_of(runtime, [cuts])
+    is_listed = type(cuts) in (list, tuple) or isinstance(cuts, jax.Array) and cuts.ndim == 1
+    if backend is None or not is_listed or type(axis) is not int:
+        return NotImplemented
+    ends = [0, *map(arrays.operand, cuts), ary.shape[axis]]
+    for start, stop in itertools.pairwise(ends):
+        checks.require(
+            backend, start > stop, ValueError("Sizes passed to split must be nonnegative")
+        )
+    before = [slice(None)] * (axis % ary.ndim)
+    spans = map(slice, [None, *ends[1:-1]], [*ends[1:-1], None])
+    return [runtime.call(operator.getitem)(ary, (*before, span)) for span in spans]
+
+
 for _function in _SIZES:
     registry.interceptor(_function)(functools.partial(_with_sizes, _function))
 for _name in _DEPENDENT:
     registry.interceptor(getattr(jnp, _name))(functools.partial(_dependent, _name))
 registry.interceptor(jnp.where)(_where)
+registry.interceptor(jnp.split)(_split)
+registry.interceptor(jnp.array_split)(_split)
 registry.interceptor(jnp.unique_values)(functools.partial(_dependent, "unique"))
 
 

@@ -11,7 +11,7 @@ import sys
 import types
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
-from typing import Any
+from typing import Any, NoReturn
 
 from converter.backends.protocol import Backend
 from converter.dispatch.operations import dispatching
@@ -20,7 +20,7 @@ from converter.python import origins, references
 from converter.python.callables import CACHED, no_stack_level
 from converter.runtime.control import recursion
 from converter.runtime.control.branching import splitting
-from converter.runtime.core import failures, precedence
+from converter.runtime.core import checks, failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import numpy
@@ -84,6 +84,8 @@ def prepare(runtime: Runtime, callee: Any) -> Any:
         return functools.partial(_call_choice, runtime, callee)
     if type(callee) is Forwarded:
         return callee
+    if type(callee) in ATOMS and not callable(callee):
+        return functools.partial(_not_callable, callee)
     if id(callee) in _SEE_THEIR_CALLER:
         if state.reads is not None:
             state.reads.unconverted(callee, (), {})
@@ -92,6 +94,11 @@ def prepare(runtime: Runtime, callee: Any) -> Any:
         if (own := rule(runtime, callee)) is not None:
             return own
     return as_usual(runtime, callee)
+
+
+def _not_callable(callee: Any, /, *_: Any, **__: Any) -> NoReturn:
+    """As for `jac(x)` with `jac=True`, on a path that a traced flag rules out."""
+    raise checks.if_reported(TypeError(f"'{type(callee).__name__}' object is not callable"))
 
 
 def as_usual(runtime: Runtime, callee: Any) -> Any:
@@ -257,6 +264,8 @@ def _only_keeps(callee: Any) -> bool:
     """For the class of a record or an error, whose constructor is not the user's."""
     if type(callee) in (MethodWrapperType, types.WrapperDescriptorType):
         return callee.__name__ == "__init__" and issubclass(callee.__objclass__, BaseException)
+    if type(callee) is BuiltinFunctionType and callee.__name__ == "__new__":
+        return isinstance(callee.__self__, type) and issubclass(callee.__self__, BaseException)
     if not issubclass(type(callee), type):
         return False
     is_record = hasattr(callee, "__dataclass_fields__") or hasattr(callee, "_make")

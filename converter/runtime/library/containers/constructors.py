@@ -11,6 +11,7 @@ from types import GeneratorType
 from typing import Any
 
 from converter.runtime.control.branching import splitting
+from converter.runtime.core import checks
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry
@@ -127,6 +128,18 @@ def _map(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 2 or kwargs or not cells.backend_if_growing(args[1]):
         return NotImplemented
     return cells.mapped(runtime, args[1], runtime.callback(args[0]))
+
+
+@registry.interceptor(functools.reduce)
+def _reduce(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or len(args) not in (2, 3) or not (backend := cells.backend_if_growing(args[1])):
+        return NotImplemented
+    function, items = runtime.callback(args[0]), kinds.current(runtime.call(list)(args[1]))
+    if len(args) == 3:
+        return loops.run(loops.fold, items, function, args[2])
+    error = TypeError("reduce() of empty iterable with no initial value")
+    checks.require(backend, runtime.call(len)(items) == 0, error)
+    return loops.run(loops.fold, items[1:], function, items[0])
 
 
 @registry.interceptor(filter)

@@ -9,14 +9,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from converter.errors import StagingError
+from converter.runtime.core import checks
 from converter.runtime.library.numpy import by_index, creation, indexing, mapped, ufuncs, views
-from converter.runtime.library.numpy.table import handles
-from converter.runtime.values.number import numbers
-from converter.runtime.values.numpy_array.arrays import result_of
-from converter.runtime.values.numpy_array.framework import Framework, broadcast_shapes
+from converter.runtime.library.numpy.checking.preconditions import require
+from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
+from converter.runtime.values import kinds
+from converter.runtime.values.number import numbers, sized
+from converter.runtime.values.numpy_array.arrays import NumpyArray, result_of
+from converter.runtime.values.numpy_array.framework import Framework, broadcast_shapes, is_static
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among, operand_of
+from converter.sizes import dims
+from converter.state import tree
 
 _REDUCTIONS = {
     np.add: "sum",
@@ -112,6 +118,65 @@ def _array_equiv(framework: Framework, a1: Any, a2: Any) -> Any:
 @handles("fix")
 def _fix(framework: Framework, x: Any, out: Any = None) -> Any:
     return ufuncs.call(framework, np.trunc, x, out=out)
+
+
+def _split(
+    name: str, framework: Framework, ary: Any, indices_or_sections: Any, axis: Any = 0
+) -> Any:
+    array, cuts = as_staged(framework, ary), tree.mapped(sized.fixed, indices_or_sections)
+    if framework_among([axis := sized.fixed(axis)]):
+        mapped.needs_value(name, "axis")
+    if array.layout is not None and not framework_among([cuts]):
+        return views.viewed(array, lambda model: real_function(name)(model, cuts, axis))
+    size = array.shape[axis]
+    if shape := operand_of(framework, cuts).shape:
+        if not is_static(shape):
+            mapped.needs_value(name, "indices_or_sections")
+        ends = [cuts[at] for at in range(shape[0])]
+    elif framework_among([cuts]):
+        mapped.needs_value(name, "indices_or_sections")
+    elif (count := int(cuts)) <= 0:
+        return real_function(name)(np.empty(0), cuts)  # For its error.
+    else:
+        each, extra = size // count, size % count
+        if name == "split":
+            error = ValueError("array split does not result in an equal division")
+            checks.require(framework.backend, extra != 0, error)
+        ends = [at * each + framework.backend.apply("minimum", extra, at) for at in range(1, count)]
+    before = [slice(None)] * (axis % array.ndim)
+    spans = map(slice, [None, *ends], [*ends, None])
+    return [indexing.get_item(array, (*before, span)) for span in spans]
+
+
+def _split_along(name: str, framework: Framework, ary: Any, indices_or_sections: Any) -> Any:
+    array, axis = as_staged(framework, ary), "vhd".index(name[0])
+    real_function(name)(np.empty((0,) * array.ndim), 1)  # For its error.
+    return _split("split", framework, array, indices_or_sections, min(axis, array.ndim - 1))
+
+
+HANDLERS.update({name: functools.partial(_split, name) for name in ("split", "array_split")})
+HANDLERS.update({f"{a}split": functools.partial(_split_along, f"{a}split") for a in "vhd"})
+
+
+@handles("repeat")
+def _repeat(framework: Framework, a: Any, repeats: Any, axis: Any = None) -> Any:
+    is_known = dims.is_whole(sized.known(repeats)) or not framework_among([repeats])
+    if is_known or framework.backend.padding() is None or framework_among([axis]):
+        return mapped.call(framework, "repeat", a, repeats, axis)
+    array = as_staged(framework, a)
+    counts: Any = as_staged(framework, repeats)
+    if axis is None or not array.ndim:
+        array, axis = views.ravel(framework, array), axis or 0
+    if counts.ndim > 1:
+        raise ValueError("object too deep for desired array")
+    is_array = isinstance(kinds.current(repeats), NumpyArray)
+    counts = creation.astype(framework, counts, np.intp, casting="safe" if is_array else "unsafe")
+    size = array.shape[normalize_axis_index(axis, array.ndim)]
+    counts = as_staged(framework, creation.full(framework, size, counts))
+    require(framework, np.less(counts, 0), ValueError("repeats may not contain negative values."))
+    places = HANDLERS["arange"](framework, np.sum(counts))
+    sources = np.searchsorted(np.cumsum(counts), places, side="right")
+    return HANDLERS["take"](framework, array, sources, axis)
 
 
 def _rows(framework: Framework, array: Any, axis: Any, dtype: Any, name: str) -> Any:

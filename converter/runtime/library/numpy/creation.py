@@ -67,11 +67,17 @@ def array(
     return result
 
 
-@handles("asarray asanyarray")
+@handles("asanyarray")
 def asarray(
     framework: Framework, a: Any, dtype: Any = None, order: str | None = None, **options: Any
 ) -> Any:
     return array(framework, a, dtype, order=order, copy=options.get("copy"))
+
+
+@handles("asarray")
+def _as_plain_array(framework: Framework, /, *args: Any, **kwargs: Any) -> Any:
+    result = asarray(framework, *args, **kwargs)
+    return result if result.python_type is np.ndarray else result.viewed(result.layout)
 
 
 @handles("ascontiguousarray")

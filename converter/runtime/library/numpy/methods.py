@@ -16,6 +16,7 @@ from converter.runtime.library.numpy.checking import preconditions
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.number import numbers, sized
+from converter.runtime.values.numpy_array import subclasses
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
@@ -256,6 +257,10 @@ class Methods:
 
     def view(self: Any, dtype: Any = None, type: Any = None) -> Any:
         framework, own, array = self.framework, self.dtype, _array(self)
+        if subclasses.is_subclass(type):
+            return subclasses.viewed(self.view(dtype), type)
+        if subclasses.is_subclass(dtype):
+            return subclasses.viewed(array, dtype)
         if dtype is None or dtype is np.ndarray or framework.stored(dtype) == own:
             return self if self.is_scalar else array.viewed(array.layout)
         if framework.stored(dtype) != np.dtype(dtype):

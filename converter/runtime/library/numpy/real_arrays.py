@@ -16,7 +16,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library.numpy import indexing, looping, methods, operators
 from converter.runtime.library.syntax.operators import SPELLINGS
 from converter.runtime.values import kinds
-from converter.runtime.values.numpy_array import concrete
+from converter.runtime.values.numpy_array import concrete, subclasses
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar
 from converter.runtime.values.numpy_array.framework import (
     Framework,
@@ -50,12 +50,14 @@ def for_writing(targets: Any) -> Framework | None:
 
 
 def arrays_in(nest: Any) -> Iterator[NDArray[Any]]:
-    return (value for value in tree.leaves(nest) if type(value) is np.ndarray)
+    return (value for value in tree.leaves(nest) if issubclass(type(value), np.ndarray))
 
 
 def noting_new(result: Any, given: Any) -> Any:
     """Tell the log of the arrays that a real call has made, which the block may then write."""
     if not isinstance(result, np.generic) and (arrays := list(arrays_in([result]))):
+        if any(type(array) not in kinds.LIFTINGS for array in arrays):
+            subclasses.follow_all()
         older = {id(concrete.owner_of(array)) for array in arrays_in(given)}
         for owner in map(concrete.owner_of, arrays):
             if id(owner) not in older:
@@ -76,6 +78,11 @@ def _operate(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     first = operands[0]
     if operation is operator.getitem and (first is np.r_ or first is np.c_):
         return looping.joined(runtime, *operands)
+    if type(first) is not np.ndarray and _writes(operation) and subclasses.can_stage(type(first)):
+        is_real = not (framework := framework_among(operands)) and concrete.may_write(first)
+        if not is_real and (framework := framework or tracing()):
+            result = operation(stand_in := subclasses.lifted(framework, first), *operands[1:])
+            return first if result is stand_in else result
     if operation in _ACCESSES:
         is_ours = type(first) is np.ndarray or type(first) is np.flatiter
         return _ACCESSES[operation](*operands) if is_ours and tracing() else NotImplemented
@@ -99,6 +106,11 @@ def _operate(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     if not any(operators.is_frameworks_array(framework, x) for x in operands):
         return operators.binary(framework, name, *operands)
     return NotImplemented if kinds.staged_in(operands) else operation(*kinds.captured(operands))
+
+
+def _writes(operation: Any) -> bool:
+    spelling = SPELLINGS.get(operation)
+    return operation is operator.setitem or bool(spelling and spelling.plain)
 
 
 def _read(array: Any, index: Any) -> Any:

@@ -23,6 +23,7 @@ from converter.runtime.library.numpy import (
     methods,
     operators,
     real_arrays,
+    subclasses,  # noqa: F401  # It adds its rule.
 )
 from converter.runtime.library.numpy.table import TABLE, WRITERS
 from converter.runtime.library.syntax.operators import SPELLINGS

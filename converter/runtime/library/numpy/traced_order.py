@@ -9,8 +9,10 @@ from __future__ import annotations
 from typing import Any
 
 from converter.errors import StagingError
+from converter.runtime.values.numpy_array import addresses
 from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.buffer import Doubt, link
+from converter.runtime.values.numpy_array.framework import is_static
 
 
 def require_known(array: NumpyArray, use: str, doubt: Doubt = Doubt.GAPS) -> None:
@@ -27,7 +29,17 @@ def strides(array: Any) -> tuple[int, ...]:
         raise StagingError(
             "`strides` of an argument that has gaps is not staged. Pass a `.copy()`."
         )
-    return tuple(step * array.itemsize for step in array.layout.strides)
+    root = array.buffer.root
+    address = root.whole and addresses.of_view(array.buffer, array.layout, (0, *root.whole.strides))
+    steps = (
+        array.layout.strides if array.layout and root is array.buffer else address and address[1:]
+    )
+    if steps is None or not is_static(steps):
+        raise StagingError(
+            "`strides` is not staged for this array, which has a traced length or is a view with "
+            "another dtype. Use a `.copy()` whose shape is not traced."
+        )
+    return tuple(step * array.itemsize for step in steps)
 
 
 def view_or_copy(array: Any, result: Any, order: str | None = "C") -> Any:

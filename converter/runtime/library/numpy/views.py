@@ -6,14 +6,16 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from converter.errors import StagingError
-from converter.runtime.library.numpy import mapped, traced_order
+from converter.runtime.library.numpy import mapped, traced_order, ufuncs
 from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
+from converter.runtime.values import kinds
 from converter.runtime.values.number import numbers, sized
+from converter.runtime.values.numpy_array import concrete
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
@@ -26,7 +28,7 @@ from converter.runtime.values.numpy_array.framework import (
     is_static,
     public_name,
 )
-from converter.runtime.values.numpy_array.layout import Layout
+from converter.runtime.values.numpy_array.layout import Layout, dense_strides
 from converter.runtime.values.numpy_array.operands import (
     as_array,
     as_staged,
@@ -41,10 +43,7 @@ _OF_AXES = """
     expand_dims flip fliplr flipud matrix_transpose moveaxis permute_dims rollaxis rot90 squeeze
     swapaxes transpose linalg.matrix_transpose
 """.split()
-_OF_ITEMS = """
-    array_split dsplit hsplit split unstack vsplit linalg.diagonal
-    lib.stride_tricks.sliding_window_view
-""".split()
+_OF_ITEMS = "unstack linalg.diagonal lib.stride_tricks.sliding_window_view".split()
 
 
 def viewed(array: NumpyArray, change: Callable[[Any], Any]) -> Any:
@@ -118,6 +117,56 @@ def _diagonal(framework: Framework, a: Any, offset: Any = 0, axis1: Any = 0, axi
     return view
 
 
+@handles("lib.stride_tricks.as_strided")
+def _as_strided(
+    framework: Framework,
+    x: Any,
+    shape: Any = None,
+    strides: Any = None,
+    subok: bool = False,
+    writeable: bool = True,
+) -> Any:
+    array = as_array(framework, x)
+    if isinstance(array, np.ndarray):
+        array = concrete.for_reading(framework, array)
+    own, layout = traced_order.strides(array), array.layout
+    if layout is None or array.buffer is not array.buffer.root:
+        _refuse_strides("of a slice at a traced position")
+    sizes = layout.shape if shape is None else _whole_numbers("shape", shape)
+    if strides is None and layout.is_contiguous:
+        steps = dense_strides(sizes)
+    else:
+        given = own if strides is None else _whole_numbers("strides", strides)
+        if any(step % array.dtype.itemsize for step in given):
+            _refuse_strides("with a stride that is no multiple of the size of an item")
+        steps = tuple(step // array.dtype.itemsize for step in given)
+    if len(steps) != len(sizes):
+        raise ValueError("mismatch in length of strides and shape")
+    if any(size < 0 for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    layout = Layout.dense(sizes) if 0 in sizes else layout._replace(shape=sizes, strides=steps)
+    lowest, highest = layout.span
+    if layout.size and (lowest < 0 or highest >= math.prod(array.buffer.shape)):
+        _refuse_strides("that may reach outside its array")
+    view = array.viewed(layout)
+    if not writeable:
+        view.write_error = ValueError, READ_ONLY
+    return view
+
+
+def _whole_numbers(parameter: str, given: Any) -> tuple[Any, ...]:
+    known = () if kinds.is_staged(given) else _as_shape(tuple(given))
+    if kinds.is_staged(given) or framework_among(n for n in known if type(n) is not Dim):
+        mapped.needs_value("lib.stride_tricks.as_strided", parameter)
+    return tuple(n if type(n) is Dim else operator.index(n) for n in known)
+
+
+def _refuse_strides(case: str) -> NoReturn:
+    raise StagingError(
+        f"`as_strided` {case} is not staged. Use `sliding_window_view`, or index with an array."
+    )
+
+
 def _as_shape(shape: Any) -> tuple[Any, ...]:
     sizes = shape if type(shape) in (tuple, list) else [shape]
     return tuple(map(dims.plain, sized.known(list(sizes))))
@@ -148,23 +197,24 @@ def _of_traced_size(name: str, array: NumpyArray, rest: list[Any], kwargs: dict[
     """A view that follows its base, and cannot be written."""
     framework = array.framework
     if name not in ("reshape", "broadcast_to") and framework_among([rest, *kwargs.values()]):
-        mapped.needs_value(name, "axis" if "split" not in name else "indices_or_sections")
+        mapped.needs_value(name, "axis")
     if name == "reshape" and array.layout is not None:
         mapped.needs_value(name, "shape")
-    if "split" in name or name == "unstack":
+    if name == "unstack":
         raise StagingError(f"`{public_name(name)}` needs an array whose shape is not traced.")
-
-    def put(*_: Any) -> None:
-        raise StagingError(
-            f"This writes through `{public_name(name)}` of an array of traced length. Write to "
-            "that array itself, or to a copy."
-        )
 
     def take(real: Any, given: Any, named: Any) -> Any:
         return real_function(name)(real, *given, **dict(named))
 
-    taken = take, (rest, [*kwargs.items()])
+    put, taken = functools.partial(_refuse_write, name), (take, (rest, [*kwargs.items()]))
     return array.derived(lambda value: framework.call(name, value, *rest, **kwargs), put, taken)
+
+
+def _refuse_write(name: str, *_: Any) -> NoReturn:
+    raise StagingError(
+        f"This writes through `{public_name(name)}` of an array of traced length. Write to "
+        "that array itself, or to a copy."
+    )
 
 
 HANDLERS.update({name: functools.partial(_view, name) for name in _OF_AXES + _OF_ITEMS})
@@ -289,6 +339,8 @@ HANDLERS.update({f"atleast_{rank}d": functools.partial(_at_least, rank) for rank
 @handles("broadcast_arrays")
 def _broadcast_arrays(framework: Framework, *values: Any, subok: bool = False) -> Any:
     arrays = [as_array(framework, value) for value in values]
+    if not all(is_static(array.shape) for array in arrays):
+        return _broadcast_to_traced_size(framework, [as_staged(framework, a) for a in arrays])
     shape = broadcast_shapes(*(array.shape for array in arrays))
 
     def one(array: Any) -> Any:
@@ -297,6 +349,24 @@ def _broadcast_arrays(framework: Framework, *values: Any, subok: bool = False) -
         if isinstance(array, np.ndarray) and not _has_dims(shape):
             return np.broadcast_to(array, shape)
         return _broadcast_to(framework, array, shape)
+
+    return tuple(map(one, arrays))
+
+
+def _broadcast_to_traced_size(framework: Framework, arrays: list[NumpyArray]) -> tuple[Any, ...]:
+    """A ufunc knows how traced lengths stretch, and checks that they can."""
+    blanks = (HANDLERS["zeros_like"](framework, array, bool) for array in arrays)
+    blank = functools.reduce(functools.partial(ufuncs.call, framework, np.logical_or), blanks)
+
+    def stretched(value: Any) -> Any:
+        items = result_of(framework, value)
+        return HANDLERS["where"](framework, blank, items, items).value
+
+    def one(array: NumpyArray) -> NumpyArray:
+        if framework.has_shape(array.value, framework.shape_of(blank.value)):
+            return array
+        put = functools.partial(_refuse_write, "broadcast_arrays")
+        return array.derived(stretched, put, (np.broadcast_to, (blank.shape,)))
 
     return tuple(map(one, arrays))
 

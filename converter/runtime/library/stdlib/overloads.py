@@ -12,10 +12,12 @@ from collections.abc import Callable
 from typing import Any
 
 from converter.backends.protocol import Backend
+from converter.errors import StagingError
 from converter.python import stack
 from converter.runtime.control.looping import outdated
 from converter.runtime.core import checks, conditions
 from converter.runtime.core.context import Runtime
+from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.library.calling.registry import Overload
 from converter.runtime.library.stdlib import algorithms, maths, rounding
@@ -61,6 +63,16 @@ def _stands_for(value: Any) -> type | None:
 
 def is_instance(runtime: Runtime, value: Any, classes: Any, /) -> bool:
     kind = _stands_for(value)
+    for own in state.session.array_classes if kind else ():
+        if (
+            kind is not own
+            and kind in own.__mro__
+            and issubclass(own, classes) > issubclass(kind, classes)
+        ):
+            raise StagingError(
+                f"Whether this array is a `{own.__name__}` is not known, since what is computed "
+                "from traced items is a plain array. Test the original."
+            )
     if (
         kind is None
         or not kinds.is_staged(value)

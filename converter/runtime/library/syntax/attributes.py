@@ -260,7 +260,7 @@ def _getattr(runtime: Runtime, owner: Any, name: Any, /, *default: Any) -> Any:
 def _hasattr(runtime: Runtime, owner: Any, name: Any, /) -> Any:
     if type(name) is not str:
         return hasattr(owner, packed.exported(name))
-    if stands_for := _stands_for(owner):
+    if stands_for := _stands_for(owner, name):
         return hasattr(stands_for, name)
     value = _read_if_present(runtime, owner, name)
     if type(value) is OneOf:
@@ -268,14 +268,17 @@ def _hasattr(runtime: Runtime, owner: Any, name: Any, /) -> Any:
     return value is not UNBOUND
 
 
-def _stands_for(value: Any) -> type | None:
+def _stands_for(value: Any, name: str) -> type | None:
+    """The class that decides whether it has the attribute, if one does."""
     if kinds.is_staged(value):
+        if any(value.python_type in kind.__mro__ for kind in state.session.array_classes):
+            return value.python_type if hasattr(value.python_type, name) else None
         return None if value.has_own_attributes else value.python_type
     return numbers.python_type(value)
 
 
 def _read_if_present(runtime: Runtime, owner: Any, name: str) -> Any:
-    if (stands_for := _stands_for(owner)) and not hasattr(stands_for, name):
+    if (stands_for := _stands_for(owner, name)) and not hasattr(stands_for, name):
         return UNBOUND
     try:
         return kinds.current(_read(runtime, owner, name))

@@ -351,7 +351,8 @@ class Parts:
         if type(whole) is Part:
             return Part(self._runtime, whole.array, [*whole.indices, index])
         owner = self._runtime.backends.owner(whole)
-        is_replaced = _is_numpy(whole) and type(whole) not in kinds.LIFTINGS
+        lifting = kinds.LIFTINGS.get(type(whole))
+        is_replaced = _is_numpy(whole) and not (lifting and lifting.is_whole)
         if is_replaced or owner is not None and owner.immutable_arrays:
             return Part(self._runtime, whole, [index])
         return read(self._runtime, whole, index)

@@ -15,6 +15,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.values import declared, kinds, sequences, widened
+from converter.runtime.values.growing import containers
 from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.partial_dicts import PartialDict
@@ -64,19 +65,48 @@ def _by_position(get: Any) -> Iterator[Any]:
         yield item
 
 
+def _are_sequences(choice: OneOf) -> bool:
+    return all(isinstance(kinds.current(row), list | tuple) for row in choice.alternatives.values())
+
+
 def has_one_length(choice: OneOf) -> bool:
-    rows = list(map(kinds.current, choice.alternatives.values()))
-    return all(isinstance(row, list | tuple) for row in rows) and len(set(map(len, rows))) == 1
+    rows = map(kinds.current, choice.alternatives.values())
+    return _are_sequences(choice) and len(set(map(len, rows))) == 1
 
 
-def _items_of_choice(runtime: Runtime, choice: OneOf) -> list[Any]:
-    """Sequences of one length are taken position by position. An alternative of None is checked."""
+def _items_of_choice(runtime: Runtime, choice: OneOf) -> Any:
+    """Sequences are taken position by position. An alternative of None is checked."""
+    if not _are_sequences(choice):
+        items = kinds.current(runtime.call(tuple)(choice))
+        if type(items) is not OneOf:
+            return iterable(runtime, items) if kinds.is_staged(items) else list(items)
+        if not _are_sequences(items):
+            choice.refuse("iterating over it here")
+        choice = items
+    rows = {tag: kinds.current(row) for tag, row in choice.alternatives.items()}
+    longest = max(rows.values(), key=len)
+    columns = (
+        {tag: row[at] if at < len(row) else spare for tag, row in rows.items()}
+        for at, spare in enumerate(longest)
+    )
+    items = [picking.pick(choice.backend, choice.tag, column, choice.label) for column in columns]
     if has_one_length(choice):
-        rows = [kinds.current(row) for row in choice.alternatives.values()]
-        columns = (dict(zip(choice.alternatives, c, strict=True)) for c in zip(*rows, strict=True))
-        return [picking.pick(choice.backend, choice.tag, c, choice.label) for c in columns]
-    items = kinds.current(runtime.call(tuple)(choice))
-    return list(items) if type(items) is not OneOf else choice.refuse("iterating over it here")
+        return items
+    return iterable(
+        runtime, containers.copy_of(choice.backend, items)[: picking.mapped(choice, len)]
+    )
+
+
+def items_when_reached(choice: OneOf) -> Iterator[Any]:
+    """For a `for` over sequences of one length, whose body may write to a later item."""
+    for at in itertools.count():
+        if not has_one_length(choice):
+            choice.refuse("a loop over it that changes its length")
+        rows = {tag: kinds.current(row) for tag, row in choice.alternatives.items()}
+        if any(at >= len(row) for row in rows.values()):
+            return
+        column = {tag: row[at] for tag, row in rows.items()}
+        yield picking.pick(choice.backend, choice.tag, column, choice.label)
 
 
 def will_advance(runtime: Runtime, value: Any) -> None:

@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 
 from converter.backends.numpy_layer import Tensor
+from converter.errors import StagingError
 from converter.runtime.values.numpy_array.framework import Framework
 from converter.runtime.values.numpy_array.layout import Block, Layout, block_of, inverse
 from converter.sizes.dims import Dim
+
+#: A view with more items has its offsets computed, and not stored in the program.
+_MOST_STORED = 4096
 
 
 def covers(layout: Layout, shape: tuple[int, ...]) -> bool:
@@ -52,6 +56,11 @@ def written(
         return framework.reshape(value, shape), False
     block = block_of(layout.static_part, shape)
     if block is None or math.prod(block.sizes) != layout.size:
+        if layout.repeats_items:
+            raise StagingError(
+                "This writes to a view in which several indices lead to one item, such as windows "
+                "that overlap. Write to one window at a time, or to the array that it is a view of."
+            )
         flat = framework.reshape(array, [math.prod(shape)])
         return framework.reshape(
             layer.scatter(flat, [_offsets(framework, layout)], value), shape
@@ -81,7 +90,8 @@ def _starts(block: Block, layout: Layout) -> list[Any]:
 
 
 def _offsets(framework: Framework, layout: Layout) -> Tensor:
-    if Dim in map(type, (*layout.shape, *layout.strides, layout.offset)):
+    is_any_size = Dim in map(type, (*layout.shape, *layout.strides, layout.offset))
+    if is_any_size or layout.size > _MOST_STORED:
         offsets = (
             framework.broadcast_to(framework.constant(0, np.intp), layout.shape) + layout.offset
         )

@@ -42,6 +42,11 @@ class TracedOrder(tuple[int, ...]):
 _TRACED_ORDER = TracedOrder()
 
 
+def _probed(error: TypeError) -> Exception:
+    """Code tells a scalar from a sequence by catching this, also around a staged loop."""
+    return checks.as_if_raised(error) if checks.is_expected(error) else error
+
+
 class NumpyValue(kinds.Staged):
     framework: Framework
     is_scalar: bool
@@ -143,10 +148,10 @@ class NumpyScalar(NumpyValue):
         return self.framework.dtype_of(self._value)
 
     def length(self) -> Any:
-        raise TypeError(f"object of type 'numpy.{self.dtype}' has no len()")
+        raise _probed(TypeError(f"object of type 'numpy.{self.dtype}' has no len()"))
 
     def rows(self) -> sequences.Rows:
-        raise TypeError(f"'numpy.{self.dtype}' object is not iterable")
+        raise _probed(TypeError(f"'numpy.{self.dtype}' object is not iterable"))
 
 
 class NumpyArray(NumpyValue):
@@ -281,12 +286,12 @@ class NumpyArray(NumpyValue):
 
     def length(self) -> Any:
         if not self.ndim:
-            raise TypeError("len() of unsized object")
+            raise _probed(TypeError("len() of unsized object"))
         return self.shape[0]
 
     def rows(self) -> sequences.Rows:
         if not self.ndim:
-            raise TypeError("iteration over a 0-d array")
+            raise _probed(TypeError("iteration over a 0-d array"))
         return ArrayRows(sequences.Range(self.backend, 0, 1, sized.for_user(self.shape[0])), self)
 
 

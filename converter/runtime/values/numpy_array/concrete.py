@@ -7,6 +7,7 @@ every view of that memory follows.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -26,13 +27,15 @@ _NOT_PLAIN = (
     "This NumPy array is a view of memory that has another dtype, or gaps, so a staged write to "
     "that memory cannot be followed. Use a `.copy()` of it."
 )
+#: Each is called before a buffer begins to stand for a real array's memory.
+BEFORE_LIFTING: list[Callable[[], None]] = []
 
 
 class Lifted(Buffer):
     """The memory of a real array, whose contents are the array's until the first staged write."""
 
     def __init__(self, framework: Framework, owner: NDArray[Any]) -> None:
-        self.owner, self.memory = owner, owner.transpose(memory_order(owner.strides))
+        self.owner, self.memory = owner, np.asarray(owner).transpose(memory_order(owner.strides))
         super().__init__(Contents(framework, None, True, memory=self.memory))
         self.run, self.has_base = log.run_that_made(owner), owner.base is not None
         log.made_like(self.cell, owner)
@@ -86,6 +89,8 @@ def lift(framework: Framework, array: NDArray[Any]) -> NumpyArray:
         framework.stored(array.dtype)
         if not _can_lift(array, owner := owner_of(array)):
             raise StagingError(_NOT_PLAIN)
+        for prepare in BEFORE_LIFTING:
+            prepare()
         buffer = _buffers()[id(owner)] = Lifted(framework, owner)
     return _stand_in(buffer, array)
 

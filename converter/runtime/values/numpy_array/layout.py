@@ -55,6 +55,28 @@ class Layout(NamedTuple):
     def is_f_contiguous(self) -> bool:
         return Layout(self.shape[::-1], self.strides[::-1]).is_contiguous
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """The lowest and highest offset of an item, at any traced index."""
+        axes = [*zip(self.shape, self.strides, strict=True), *(pick[1:] for pick in self.picks)]
+        reaches = [(size - 1) * stride for size, stride in axes]
+        return (
+            self.offset + sum(reach for reach in reaches if reach < 0),
+            self.offset + sum(reach for reach in reaches if reach > 0),
+        )
+
+    @property
+    def repeats_items(self) -> bool:
+        """Whether two of its indices lead to one item, as in sliding windows."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        reach = 0
+        for stride, size in sorted((abs(stride), size) for size, stride in pairs if size > 1):
+            if stride <= reach:
+                fixed = Layout(tuple(map(int, self.shape)), tuple(map(int, self.strides)))
+                return not stride or np.unique(fixed.offsets()).size < fixed.size
+            reach += stride * (size - 1)
+        return False
+
     def transposed(self, axes: Iterable[int]) -> Layout:
         pairs = [(self.shape[axis], self.strides[axis]) for axis in axes]
         return self._replace(shape=tuple(p[0] for p in pairs), strides=tuple(p[1] for p in pairs))

@@ -21,7 +21,7 @@ from converter.runtime.values.growing.merging import once
 from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot
 from converter.runtime.values.number import numbers
-from converter.runtime.values.numpy_array import access, addresses, concrete
+from converter.runtime.values.numpy_array import access, addresses, concrete, subclasses
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
@@ -152,6 +152,8 @@ class _Side:
         if kind is NumpyArray or kind is np.ndarray:
             array = value if kind is NumpyArray else concrete.lift(framework, value)
             return _Side.of_array(join, path, value, array)
+        if subclasses.can_stage(kind) and concrete.is_made_in_call(concrete.owner_of(value)):
+            return _Side.of_array(join, path, value, subclasses.lifted(framework, value))
         if kind is not Typed and not framework.owns(value):
             return None
         if kind is Typed:
