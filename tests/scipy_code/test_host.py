@@ -175,7 +175,7 @@ def test_explain_marks_it():
             lambda x: scipy.optimize.dual_annealing(lambda y: y[0] * x[0], [(0, 1)], maxiter=2),
             "draws",
         ),
-        (lambda x: scipy.linalg.hadamard(int(x[0])), "`scipy.linalg.hadamard` cannot be staged"),
+        (lambda x: scipy.linalg.hadamard(int(x[0])), "`scipy.linalg.hadamard` .* static"),
     ],
 )
 def test_what_is_not_pure_is_refused(original, words):

@@ -18,6 +18,8 @@ from converter.frameworks.jax.restacking import restacked
 from converter.pyct import locks
 from converter.sizes.calls import CallSizes
 
+_MOST_DIRECT = 4
+
 
 class JaxCallback(Callback):
     def __init__(self, function: Callable[..., Values], types: Sequence[Type]) -> None:
@@ -45,20 +47,22 @@ class JaxCallback(Callback):
         compiled, quick = self._compiled, self._quick
 
         def call(*inputs: Any) -> Sequence[Any]:
-            if quick and (results := quick[0](*constants, *inputs)) is not None:
-                return results
+            for direct in quick:
+                if (results := direct(*constants, *inputs)) is not None:
+                    return results
             given = [
                 *constants,
                 *(x if isinstance(x, Number) else np.array(x, order="C") for x in inputs),
             ]
             results = list(map(hosting.HOST.handed_over, compiled.run(given)))
             forms = [Form.ARRAY if x.ndim else Form.SCALAR for x in results]
-            quick[:] = filter(None, [hosting.HOST.direct(compiled, given, forms)])
+            if len(quick) < _MOST_DIRECT and (own := hosting.HOST.direct(compiled, given, forms)):
+                quick.append(own)
             return [x if x.ndim else x[()] for x in results]
 
         return call
 
     @locks.cached_property
     def _quick(self) -> list[Callable[..., Sequence[Any] | None]]:
-        """The direct call of the kernel for the latest arguments' classes, if there is one."""
+        """The kernel's direct calls. A routine may pass now a float, and now NumPy's scalar."""
         return []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +24,7 @@ from converter.frameworks.jax import jaxprs, versions
 HOST = core.Primitive("host")
 
 
+@functools.cache
 def _carrier(dtype: np.dtype[Any], word: np.dtype[Any]) -> np.dtype[Any]:
     """What an item is widened to."""
     kind = dtype.kind if dtype.kind in "fcu" else "i"

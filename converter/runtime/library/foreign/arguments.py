@@ -74,6 +74,10 @@ class Arguments:
         self._builders: dict[int, tuple[Any, Builder]] = {}
         self.build = self._builder(given)
 
+    @property
+    def has_ints(self) -> bool:
+        return any(each.form.kind is int and each.role is None for each in self.inputs)
+
     def _builder(self, value: Any) -> Builder:
         value = sized.fixed(kinds.current(value))
         if type(value) in ATOMS or isinstance(value, np.generic | type | ModuleType):

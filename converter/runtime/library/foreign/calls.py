@@ -90,9 +90,8 @@ def made(
     tried = trials.run(name, function, arguments)
     room = max((math.prod(given.form.shape) for given in arguments.inputs), default=0)
     # A size that is an argument is better made static.
-    is_sized = any(x.form.kind is int and x.role is None for x in arguments.inputs)
     examples = [adjust(trial.result) for trial in tried]
-    layout = results.layout_of(examples, name, None if is_sized else room)
+    layout = results.layout_of(examples, name, None if arguments.has_ints else room)
     written = [key for key in arguments.arrays if any(key in trial.written for trial in tried)]
     callbacks = [trace.callback for each in arguments.functions for trace in each.traces.values()]
     errors = Errors(name, [check for callback in callbacks for check in callback.checks])

@@ -40,6 +40,10 @@ class _Enough(BaseException):
     pass
 
 
+def _whole(position: int, number: int) -> int:
+    return (2, 4, 1, 3, 0)[number] + position * (number in (1, 3))
+
+
 def _example(given: Input, position: int, number: int) -> NDArray[Any]:
     (_, shape, dtype), pattern = given.form, _PATTERNS[number]
     if callable(given.role):
@@ -48,8 +52,8 @@ def _example(given: Input, position: int, number: int) -> NDArray[Any]:
         return np.array(max(given.role - number % 2, 1) if given.role else 0)
     rng, size = np.random.default_rng([position, number]), math.prod(shape)
     if dtype.kind in "biu":
-        counts = np.arange(size) if pattern == "rising" else rng.integers(0, 3, size)
-        items = counts + (1 + number % 2 + position) * (not shape)
+        items = np.arange(size) if pattern == "rising" else rng.integers(0, 3, size)
+        items = items if shape else np.array([_whole(position, number)])
         return (items % 2 if dtype.kind == "b" else items).reshape(shape).astype(dtype)
     items = rng.uniform(0.1, 0.9, size)
     if pattern == "rising":
@@ -98,6 +102,8 @@ def run(name: str, function: Callable[..., Any], arguments: Arguments) -> list[T
         journal.undo()
     if not trials:
         raise _failure(name, errors)
+    if len(trials) == 1 and arguments.has_ints:  # One of them may be a size.
+        raise StagingError(f"`{name}` needs the value of an int that is traced. Make that static.")
     return trials
 
 
