@@ -3,21 +3,88 @@
 python docs/list_numpy_functions.py
 """
 
+import contextlib
 import importlib
 import itertools
+import pkgutil
 from pathlib import Path
 
+import jax
+import numpy as np
+
+from converter.frameworks.jax import versions
 from converter.runtime.library import numpy
 from converter.runtime.library.numpy import listing
+from converter.runtime.library.scipy import definitions, solvers
 
 FRAMEWORKS = {"JAX": "jax", "PyTorch": "torch", "TensorFlow": "tensorflow"}
 INTRODUCTION = """\
 # NumPy and SciPy functions
 
-These functions take traced values. Any other raises `StagingError` with its name, as does an
-argument that the framework's counterpart lacks. [NumPy and Numba](numpy.md) has the rules.
+These functions are staged. On JAX, any other that is pure is
+[converted or runs on the host](scipy.md). Elsewhere it raises `StagingError` with its name.
+[NumPy and Numba](numpy.md) has the rules.
 `python docs/list_numpy_functions.py` writes this page.
 """
+ABOUT_SCIPY = """\
+## SciPy
+
+An option that a staged routine lacks, and a routine that is not here, take
+[the next way](scipy.md#three-ways).
+"""
+
+
+def has_gradient(function):
+    """Whether JAX can differentiate it by all its floats, for some kind of arguments."""
+    vector, matrix, pivots = np.full(3, 0.5), np.eye(3), np.arange(3, dtype=np.int32)
+    calls = [(lambda *x: function(*x), [x] * n) for x in (vector, matrix) for n in (1, 2, 3, 4)]
+    calls += [(function, [vector, vector[1:]])]
+    calls += [(lambda x: function(x, 3), [vector]), (lambda x: function(2, x), [vector])]
+    calls += [(lambda a, b, c=c: function((a, c), b), [matrix] * 2) for c in (False, pivots)]
+    for call, arguments in calls:
+        try:
+            jax.eval_shape(call, *arguments)
+        except Exception:  # It takes other arguments.
+            continue
+        with contextlib.suppress(NotImplementedError, TypeError, ValueError):
+            jax.eval_shape(lambda *x, call=call: jax.jvp(call, x, x), *arguments)
+            return True
+        return False
+    return False
+
+
+def scipys_rows(staged, layer):
+    """The subpackage, the rank and the words of a way, and a name."""
+    for name, (needs, titles) in staged.items():
+        function = layer.function(needs) if needs else None
+        is_smooth = function is None or has_gradient(function)
+        yield name, 0, titles, "Staged", "Yes" if is_smooth else "Not by every argument"
+    for module in pkgutil.iter_modules(importlib.import_module(definitions.STAGED).__path__):
+        definitions.load(module.name)
+    defined = {
+        each.name: each for each in definitions.DEFINITIONS.values() if "._" not in each.name
+    }
+    for name, definition in defined.items():
+        yield name, 0, "JAX", "Staged", "Yes" if definition.has_gradient else "No"
+    for name in solvers.RULES:
+        yield name, 1, "JAX", "On the host", "From its equation"
+    subpackages = map(importlib.import_module, ["scipy.integrate", "scipy.optimize"])
+    known = solvers.COMPILED | solvers.LONG
+    others = {f"{each.__name__}.{x}" for each in subpackages for x in known.intersection(dir(each))}
+    for name in {*others, *listing.scipy_ufuncs()} - {*staged, *defined, *solvers.RULES}:
+        yield name, 2, "JAX", "On the host", "No"
+
+
+def tables(rows, heading, columns):
+    """Each row has a module, a rank, the cells before the names, and a name."""
+    lines = []
+    for module, members in itertools.groupby(sorted(set(rows)), lambda row: row[0]):
+        lines += [f"{heading} `{module}`", "", f"| {columns} | Functions |"]
+        lines.append("|---" * (columns.count("|") + 2) + "|")
+        for cells, group in itertools.groupby(members, lambda row: row[2]):
+            lines.append(f"| {cells} | {' '.join(f'`{row[3]}`' for row in group)} |")
+        lines.append("")
+    return lines
 
 
 def page():
@@ -26,18 +93,21 @@ def page():
         title: importlib.import_module(f"converter.frameworks.{package}").BACKEND.numpy_layer()
         for title, package in FRAMEWORKS.items()
     }
-    rows = []
+    numpys, staged = [], {}
     for name, needs in listing.names().items():
-        module, _, function = (name if name.startswith("scipy.") else f"np.{name}").rpartition(".")
-        if titles := [title for title, layer in layers.items() if listing.is_staged(needs, layer)]:
-            rows.append((module, -len(titles), ", ".join(titles), function))
-    lines = [INTRODUCTION]
-    for module, members in itertools.groupby(sorted(rows), lambda row: row[0]):
-        lines += [f"## `{module}`", "", "| On | Functions |", "|---|---|"]
-        for titles, group in itertools.groupby(members, lambda row: row[2]):
-            lines.append(f"| {titles} | {' '.join(f'`{row[3]}`' for row in group)} |")
-        lines.append("")
-    return "\n".join(lines)
+        titles = [title for title, layer in layers.items() if listing.is_staged(needs, layer)]
+        if titles and name.startswith("scipy."):
+            staged[name] = needs, ", ".join(titles)
+        elif titles:
+            module, _, function = f"np.{name}".rpartition(".")
+            numpys.append((module, -len(titles), ", ".join(titles), function))
+    scipys = []
+    with versions.with_64_bits():
+        for name, rank, *cells in scipys_rows(staged, layers["JAX"]):
+            _, subpackage, rest = name.split(".", 2)
+            scipys.append((f"scipy.{subpackage}", (rank, -len(cells[0])), " | ".join(cells), rest))
+    lines = [INTRODUCTION, *tables(numpys, "##", "On"), ABOUT_SCIPY]
+    return "\n".join(lines + tables(scipys, "###", "On | How | Gradient"))
 
 
 if __name__ == "__main__":
