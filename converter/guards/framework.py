@@ -17,7 +17,7 @@ from converter.backends.protocol import Backend
 from converter.backends.registry import Backends, built_in
 from converter.python import origins
 from converter.python.names import is_library
-from converter.state import places
+from converter.state import opaque, places
 
 _DATA_CLASSES = (SimpleNamespace, threading.local, collections.UserDict, collections.ChainMap)
 _NO_ARRAYS_INSIDE = (str, int, float, complex, bytes, type(None), type, ModuleType, FunctionType)
@@ -101,6 +101,9 @@ def is_plain(kind: type) -> bool:
 
 def named_framework(name: str) -> Framework:
     """One of the built-in ones, for NumPy's arrays."""
+    if name not in sys.modules:
+        with opaque.keeping_numpys_stream():  # JAX draws from it while it is imported.
+            built_in(name)
     backend = built_in(name)
     compiler = backend.compiler() or backend.unsupported("compiler")
     return Framework(backend, compiler, compiler.host())

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import contextvars
+import copy
 import io
 import itertools
 import operator
@@ -11,7 +13,7 @@ import pickle
 import random
 import sys
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import GeneratorType
 from typing import Any
 
@@ -42,6 +44,7 @@ _HIDDEN = (
     f"{_ONCE} Keep the value in a variable, and store it after the block."
 )
 _NUMBAS_DATA = ("numba.typed.", "numba.experimental.jitclass.boxing")
+_MOST_DRAWS_OF_AN_IMPORT = 8
 _LARGEST_COPY = 1 << 22  # Bytes. Above this a checksum finds a change, but cannot undo it.
 
 
@@ -113,6 +116,20 @@ def global_generators() -> dict[str, Opaque]:
     modules = {name: sys.modules.get(name) for name in ("random", "numpy.random")}
     found = {n: opaque_owner(getattr(m.random, "__self__", None)) for n, m in modules.items() if m}
     return {name: owner for name, owner in found.items() if owner is not None}
+
+
+@contextlib.contextmanager
+def keeping_numpys_stream() -> Iterator[None]:
+    """Takes back a few uniform draws. More would be another thread's, which must not repeat."""
+    owner = global_generators().get("numpy.random")
+    ahead = owner and opaque_owner(copy.deepcopy(owner.target))
+    yield
+    if owner and ahead:
+        before, now = ahead.read(), owner.read()
+        for _ in range(_MOST_DRAWS_OF_AN_IMPORT):
+            ahead.target.random()
+            if not owner.differs(now, ahead.read()):
+                return owner.reset(before)
 
 
 def _pickled_state(value: Any, get: Any, put: Any) -> Opaque:
