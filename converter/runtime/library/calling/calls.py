@@ -122,7 +122,7 @@ def _by_interceptor(
 
 def past_interceptor(runtime: Runtime, callee: Any) -> Any:
     for backend in runtime.backends.tracing():
-        if replacement := backend.intercept(callee, runtime.callback):
+        if replacement := backend.intercept(callee, functools.partial(_inside, runtime, callee)):
             is_ours = type(replacement) is Forwarded or _converted_in(replacement)
             return replacement if is_ours else _guarded(_by_framework, runtime, callee, replacement)
     if found := registry.overload_of(callee):
@@ -142,6 +142,13 @@ def past_interceptor(runtime: Runtime, callee: Any) -> Any:
             return functools.partial(_with_known_options, function, target)
         return target
     return _guarded(_treatment_of(runtime, callee, target), runtime, callee, target)
+
+
+def _inside(runtime: Runtime, intercepted: Any, callee: Any) -> Any:
+    """What a back end's replacement calls. To forward the callee would intercept it for ever."""
+    found = runtime.callback(callee)
+    is_circular = callee is intercepted and type(found) is Forwarded
+    return runtime.callees.resolve(callee, runtime) if is_circular else found
 
 
 @no_stack_level

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from types import BuiltinMethodType, MethodDescriptorType, MethodType
 from typing import Any, TypeVar
@@ -36,8 +37,21 @@ def method(kind: type, *names: str) -> Callable[[F], F]:
 
 
 def interceptor(*callees: Any) -> Callable[[F], F]:
-    """For a rule that takes some calls of these. NotImplemented leaves a call as it would be."""
-    return _registering(_interceptors, {id(callee): callee for callee in callees})
+    """For a rule that takes some calls of these. NotImplemented leaves a call to an earlier one."""
+
+    def register(rule: F) -> F:
+        for callee in callees:
+            known = _interceptors.get(id(callee))
+            both = functools.partial(_in_turn, rule, known[1]) if known else rule
+            _interceptors[id(callee)] = callee, both
+        return rule
+
+    return register
+
+
+def _in_turn(first: Overload, second: Overload, /, *args: Any, **kwargs: Any) -> Any:
+    result = first(*args, **kwargs)
+    return second(*args, **kwargs) if result is NotImplemented else result
 
 
 def method_interceptor(*kinds: type) -> Callable[[F], F]:

@@ -112,7 +112,9 @@ def _sorted(runtime: Runtime, /, *args: Any, **options: Any) -> Any:
     return listed
 
 
-def _copy(function: Callable[[Any], Any], runtime: Runtime, /, *args: Any) -> Any:
+def _copy(function: Callable[[Any], Any], runtime: Runtime, /, *args: Any, **kw: Any) -> Any:
+    if kw:
+        return NotImplemented
     if len(args) == 1 and type(args[0]) is dict_orders.InSeveralOrders:
         copied = args[0] | {}
         for key, value in copied.items() if function is copy.deepcopy else ():
