@@ -107,13 +107,22 @@ class NumpyArrays(Arrays):
         if type(value) is np.ndarray:
             return self._results.of_real(value)
         if isinstance(value, NumpyValue) and value.is_scalar:
-            return self.output(value.exported(), Form.SCALAR)
+            return self._in_form(value, self.output(value.exported(), Form.SCALAR), source)
         if not self.backend.owns(type(value)) or self.backend.is_variable(value):
             return None
         if numbers.python_type(value):
-            return self.output(value, Form.NUMBER)
+            return self._in_form(value, self.output(value, Form.NUMBER), source)
         is_scalar = self.backend.type_of(value).shape == ()
         return self.output(value, Form.SCALAR) if is_scalar else self.part(value, source)
+
+    def _in_form(self, scalar: Any, stored: str, source: Source) -> str:
+        """A picked Python number keeps its type. Other flags may have to pass through loops."""
+        known = numbers.known_of(scalar)
+        for form, flag in known.forms.items() if known.is_picked else ():
+            if form.dtype is None and flag is not True:
+                test = self.output(flag, Form.NUMBER)
+                stored = f"{source.constant(_narrowed)}({stored}, {form.kind.__name__}, {test})"
+        return stored
 
     def first_lines(self, source: Source) -> list[str]:
         for position, array in self._inputs.items():
@@ -162,3 +171,8 @@ def _is_plain_argument(node: Node) -> bool:
     while node.parent is not None and isinstance(node.parent.value, tuple | list | dict):
         node = node.parent
     return node.parent is None
+
+
+def _narrowed(stored: Any, kind: type, flag: Any) -> Any:
+    """In a run that is itself traced, it keeps the wider type."""
+    return kind(np.real(stored)) if flag is True else stored

@@ -11,6 +11,7 @@ from converter.backends.values import ArrayType
 from converter.errors import Location, StagingError
 from converter.runtime.core import conditions
 from converter.runtime.core.conditions import Narrowing
+from converter.runtime.core.session import state
 from converter.runtime.values import aliases, kinds
 from converter.runtime.values.kinds import Filled
 from converter.runtime.values.merging import variables, wording
@@ -18,6 +19,7 @@ from converter.runtime.values.merging.merge import Join, Mismatch, Slot, fill
 from converter.runtime.values.number import numbers, ranges
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS
 from converter.runtime.values.one_of import OneOf
+from converter.state import tree
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNNEEDED
 
@@ -73,7 +75,11 @@ def _merged(
     build = join.add(list(values.values()), label, may_be_missing=True)
     if join.copied and allows_choices:  # A write to what is picked must reach the original.
         raise Mismatch("value", label, None, None)
-    return build(Filled([noted(backend, s, _picked(backend, at, keys, s)) for s in join.slots]))
+    found = build(Filled([noted(backend, s, _picked(backend, at, keys, s)) for s in join.slots]))
+    for leaf in tree.leaves(found, kinds.flatten) if state.session.has_widened else ():
+        if numbers.known_of(leaf).forms:
+            numbers.number_of(leaf).is_picked = True
+    return found
 
 
 def _picked(backend: Backend, at: Any, keys: list[int], slot: Slot) -> Any:

@@ -74,6 +74,8 @@ class Number(Unknown):
         self.unreduced: tuple[Callable[..., Any], Sequence[Any]] | None = None
         #: For an array too: the narrower types that it may really have. See `values/widened.py`.
         self.forms: dict[Any, Any] = {}
+        #: It is an item that a traced index has picked, and has forms.
+        self.is_picked = False
         #: For an integer: the sum that it equals. `affine.py` keeps these two.
         self.form: Affine | None = None
         self.results: dict[Hashable, Number] = {}
