@@ -128,7 +128,7 @@ def test_scan_and_vmap_carry_it():
 
 def test_a_generator_that_goes_in_must_come_out():
     world = jax.jit(staged(start))(2.0)
-    with pytest.raises(StagingError, match="returns none"):
+    with pytest.raises(StagingError, match="does not return it"):
         jax.jit(staged(lambda world: world["rng"].random()))(world)
     assert jax.jit(staged(lambda world: world["total"]))(world) == world["total"]
 
@@ -162,3 +162,12 @@ def test_a_stream_that_the_call_seeds_is_left_where_python_would():
     assert left(lambda: jax.jit(jax.grad(run, 1))(5, 1.0))[1:] == want[1:]
     with pytest.raises(StagingError, match=ONE_DRAW):
         jax.jit(staged(lambda seed: climb(seed, np.random) + total(seed, 1.0)))(5)
+
+
+def test_each_given_generator_that_is_drawn_from_must_be_returned():
+    def both(first, second):
+        return first.random() + second.random(), first
+
+    make = jax.jit(staged(lambda seed: np.random.default_rng(seed)))
+    with pytest.raises(StagingError, match="does not return it"):
+        jax.jit(staged(both))(make(0), make(1))

@@ -89,10 +89,13 @@ def exported(generator: StagedGenerator) -> Any:
 
 
 def _require_returned(given: dict[int, tuple[Any, StagedGenerator]]) -> None:
-    has_drawn = any(part.buffer.is_written for _, x in given.values() for part in x.parts)
-    if has_drawn and not _exported():
+    every, returned = [x for _, x in given.values()], {id(x) for x in _exported()}
+    lost = [x for x in every if id(x) not in returned]
+    # One that it has made or merged may take the place of any.
+    others = returned - set(map(id, every))
+    if sum(any(part.buffer.is_written for part in x.parts) for x in lost) > len(others):
         raise StagingError(
-            "This function draws from a generator that it is given, and returns none. The "
-            "framework passes it by value, so the next call would get the same numbers. Return "
-            "the generator, or pass a seed and make it inside."
+            "This function draws from a generator that it is given, and does not return it. "
+            "The framework passes it by value, so the next call would get the same numbers. "
+            "Return the generator, or pass a seed and make it inside."
         )
