@@ -7,10 +7,12 @@ walk: there, each entry that was read becomes a condition.
 from __future__ import annotations
 
 import collections
+import copy
 import dataclasses
 import functools
 import operator
 import os
+import pickle
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -28,12 +30,13 @@ from converter.python.callables import CACHED
 from converter.python.names import ENVIRONMENT, is_library, names_in
 from converter.runtime.core.session import state
 from converter.runtime.values import kinds
-from converter.state import places
+from converter.state import opaque, places
 from converter.state.log import Journal
 from converter.state.markers import ATOMS
 
 _METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
 _LOOKUPS = ("get", "__getitem__", "__contains__")
+_COPIERS = frozenset(map(id, (copy.copy, copy.deepcopy, pickle.dump, pickle.dumps)))
 _NO_NAMESPACE: dict[str, Any] = {}
 #: Of a cached function's results, the walk follows this many. Conditions guard the others.
 _MOST_RESULTS = 16
@@ -61,6 +64,12 @@ class Reads:
         self._times_asked = collections.Counter[Any]()
         self._lookout = Lookout(functools.partial(setattr, self, "single_use"))
         self._generators = {id(owner.target) for _, owner in walk.hidden}
+        shared = {id(owner.target) for owner in opaque.global_generators().values()}
+        self._own_generators = {
+            id(owner.target): (label, owner)
+            for label, owner in walk.hidden
+            if opaque.is_generator(owner.target) and id(owner.target) not in shared
+        }
         #: The ids of the objects that unconverted code was given, whose writes are not logged.
         self.handed: set[int] = set()
         #: Why the trace can serve this call only.
@@ -74,6 +83,7 @@ class Reads:
 
     def draws(self, generator: object, root: tuple[str, Callable[[], Any]] | None = None) -> None:
         """The call draws from a generator that is no input yet. `root` names and gives a global."""
+        self._cached_calls.clear()  # The trace ends here. To finish one under way would draw.
         if root is not None:
             self.learn(Hints(roots=(Root(*root),), drawn=frozenset(root[:1])))
         elif node := self._seen.get(id(generator)):
@@ -144,6 +154,8 @@ class Reads:
             self._note_handed(value)
             if may_write and (id(value) in self._seen or id(value) in self._generators):
                 self.handed.add(id(value))
+        if may_write and self._own_generators:
+            self._guard_generators((owner, *args, *kwargs.values()), id(callee) in _COPIERS)
         if type(callee) is CACHED and self._may_be_asked((*args, *kwargs.values())):
             self._times_asked[callee] += 1
             asked = callee, args, tuple(kwargs.items())
@@ -152,6 +164,19 @@ class Reads:
             self._conditions, callee, args, kwargs, lambda file: id(file) in self._seen
         )
         self.single_use = self.single_use or reason
+
+    def _guard_generators(self, given: tuple[Any, ...], is_deep: bool) -> None:
+        """Unconverted code can read a generator's state without moving it, as a copy does."""
+
+        def opens(part: Any) -> bool:
+            return (
+                part is given or is_deep and not isinstance(part, type | ModuleType | FunctionType)
+            )
+
+        for part in references.reachable(given, opens):
+            if id(part) in self._own_generators:
+                label, owner = self._own_generators[id(part)]
+                self._conditions.answer(f"the state of `{label}` has changed", owner.read)
 
     def _may_be_asked(self, value: object) -> bool:
         """Whether a guard can pass it to a cached function, as the call did."""

@@ -217,6 +217,8 @@ class Walk:
             containers.guard_buffer(graph, node)
         if is_open:
             self._attributes(node)
+            if opaque.is_generator(value) and (owner := opaque.opaque_owner(value)):
+                self.hidden.append((node.label, owner))  # A subclass has its base's state too.
         elif not is_container:
             self._closed_object(node)
 

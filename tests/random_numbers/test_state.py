@@ -1,9 +1,13 @@
 """A generator is state: `function` reads it, carries it, and leaves it where Python would."""
 
 import copy
+import functools
 import importlib
+import pickle
 import random
 import re
+import subprocess
+import sys
 import threading
 import types
 from pathlib import Path
@@ -293,6 +297,117 @@ def test_scipys_draws_from_the_global_stream_are_not_mixed_with_ours():
     stats = pytest.importorskip("scipy.stats")
     with pytest.raises(StagingError, match="np.random"):
         jit(lambda x: x + np.random.random() + stats.norm.rvs())(1.0)
+
+
+def test_the_call_that_imports_jax_leaves_the_global_stream_alone():
+    program = """if True:
+        import numpy as np, converter, statistics
+        np.random.seed(0)
+        converter.function(statistics.fmean, framework="jax")([1.0])
+        assert np.random.rand() == np.random.RandomState(0).rand()
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+class OwnRandom(random.Random):
+    pass
+
+
+class OwnGenerator(np.random.Generator):
+    pass
+
+
+@pytest.mark.parametrize("rng", [OwnRandom(0), OwnGenerator(np.random.PCG64(0))])
+def test_a_subclass_does_not_give_one_draw_for_all_calls(rng):
+    with pytest.raises(StagingError, match="own class"):
+        jit(lambda x, rng: x + rng.random())(1.0, rng)
+
+
+@pytest.mark.parametrize(
+    "peek",
+    [
+        lambda rngs: copy.copy(rngs[0]).random(),
+        lambda rngs: copy.deepcopy(rngs)[1].random(),
+        lambda rngs: pickle.loads(pickle.dumps(rngs))[1].random(),
+    ],
+)
+def test_a_copy_is_of_the_state_at_the_call(peek):
+    compiled, rngs = jit(peek), [random.Random(0), np.random.default_rng(0)]
+    for _ in range(3):
+        assert compiled(rngs) == peek(rngs)
+        rngs[0].random(), rngs[1].random()
+
+
+def test_a_copy_inside_another_object_is_not_the_callers_own():
+    def fork(held):
+        held[0].random()
+        twin = copy.deepcopy(held)
+        return twin[0].random(), twin
+
+    assert_same_draws(fork, [np.random.default_rng(0)])
+
+
+@pytest.mark.parametrize(
+    "peek", [do_not_convert(lambda held: held[0].random()), lambda held: copy.deepcopy(held)]
+)
+def test_unconverted_code_does_not_see_the_state_from_before_staged_draws(peek):
+    def original(x):
+        held = [np.random.default_rng(1)]
+        if x[0] > 0:
+            held[0].random()
+        return peek(held)
+
+    with pytest.raises(StagingError, match="old state"):
+        jit(original)(np.ones(3))
+
+
+def test_a_cached_function_that_the_call_makes_draws_once_for_each_key():
+    def with_own_cache(x, rng):
+        drawn = functools.cache(lambda key: rng.random())
+        return x + drawn(1) + drawn(1) + drawn(2)
+
+    assert_same_draws(with_own_cache, 1.0, random.Random(0))
+
+
+def test_is_follows_a_generator_through_merges():
+    def last_used(x, first, second):
+        rng = first if x[0] > 0 else np.random.default_rng(1)
+        for value in x:
+            rng.random()
+            if value > 2:
+                rng = second
+        return rng is first, rng is second, first.bit_generator is first.bit_generator
+
+    for x in [1.0, 1.0, 1.0], [1.0, 3.0, 1.0], [-1.0, 1.0, 1.0]:
+        assert_same_draws(last_used, np.array(x), *map(np.random.default_rng, (0, 1)))
+
+
+def test_jaxs_own_control_flow_can_be_called_beside_draws():
+    lax = importlib.import_module("jax.lax")
+
+    def either(rng):
+        return float(lax.cond(rng.random() < 0.5, lambda: 1.0, lambda: 2.0))
+
+    assert_same_draws(either, np.random.default_rng(0))
+
+
+def test_picked_numbers_keep_their_types():
+    def picks(rng):
+        return rng.choice([1, 2.5, True]), rng.choice([(0, 0.5), (1.5, 1)])
+
+    assert_same_draws(picks, random.Random(0), calls=12)
+
+
+def test_deepcopy_keeps_its_other_rules():
+    def original(x, rng):
+        options = {"a": x[0]}
+        if rng.random() < 0.5:
+            options = {"b": x[1], "a": x[0]}
+        else:
+            options["b"] = x[2]
+        return list(copy.deepcopy(options).values())
+
+    assert_same_draws(original, np.arange(3.0), np.random.default_rng(0), calls=4)
 
 
 @pytest.mark.parametrize("framework", ["torch", "tensorflow"])

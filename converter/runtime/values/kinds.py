@@ -102,6 +102,10 @@ class Staged(Record):
         """For `explain`, which names what a loop carries."""
         return False
 
+    def is_also(self, other: object) -> Any:
+        """`is`, where the program may have one object for these two."""
+        return False
+
     def sealed_parts(self) -> Iterable[object]:
         """The objects in whose attributes it keeps arrays, if it `is_sealed`."""
         return ()

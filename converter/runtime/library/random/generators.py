@@ -6,6 +6,7 @@ then followed as any NumPy array is.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Iterable
 from typing import Any, NoReturn
 
@@ -21,6 +22,7 @@ from converter.runtime.library.random.states import Array, Part
 from converter.runtime.values import kinds
 from converter.runtime.values.kinds import Builder, Filled
 from converter.runtime.values.merging.merge import Join
+from converter.runtime.values.number import numbers
 from converter.state import effects, log
 from converter.state.markers import UNNEEDED
 
@@ -40,6 +42,8 @@ class StagedGenerator(kinds.Staged):
         self.real: Any = None
         #: The seed sequence of one that has a traced seed, until paths are merged.
         self.seeds: Any = None
+        #: Whether it stands for different ones on different paths.
+        self.is_merged = False
 
     def fields(self) -> Iterable[Any]:
         return *self.parts, self.number
@@ -50,6 +54,20 @@ class StagedGenerator(kinds.Staged):
 
     def truth(self) -> Any:
         return True
+
+    def is_also(self, other: object) -> Any:
+        if type(other) is not StagedGenerator or other.merge_family() != self.merge_family():
+            return False
+        if not (self.is_merged or other.is_merged):
+            return self.python_type is self.source_kind and self.parts[0] is other.parts[0]
+        if any(type(each.number) is int and each.number for each in (self, other)):
+            return numbers.as_number(self.backend, self.number == other.number)
+        self.refuse("`is` after a traced test or loop has chosen it")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> StagedGenerator:
+        """For one inside what is copied. It is none of the caller's, so it has no number."""
+        parts = (copy.deepcopy(kinds.current(part), memo) for part in self.parts)
+        return StagedGenerator(self.backend, self.python_type, self.source_kind, *parts)
 
     def merge_family(self) -> Hashable:
         return self.python_type, self.source_kind
@@ -155,6 +173,7 @@ def merged(join: Join, values: tuple[Any, ...], label: str) -> Builder | None:
         if id(build) not in filled.built:
             built = (part(filled) for part in parts)
             made = StagedGenerator(join.backend, model.python_type, model.source_kind, *built)
+            made.is_merged = True
             made.number, filled.built[id(build)] = number(filled), log.made(made)
         found: StagedGenerator = filled.built[id(build)]
         return found

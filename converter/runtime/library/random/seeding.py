@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import random
@@ -101,7 +102,10 @@ def spawn(runtime: Runtime, generator: StagedGenerator, n_children: Any) -> Any:
     """For a `Generator` or a bit generator."""
     real, block = generator.real, log.block()
     if real is not None and not outside.is_outside(real) and not (block and block.is_outer(real)):
-        return calls.as_usual(runtime, real.spawn)(n_children)
+        # It needs only the seed sequence. Unconverted code may not reach a state that is traced.
+        sequence = states.source_of(real).seed_seq
+        twin = copy.deepcopy(real, {id(sequence): sequence})
+        return calls.as_usual(runtime, twin.spawn)(n_children)
     if generator.seeds is None:
         generator.refuse("`spawn` with no seed sequence that is traced too")
     sequences = _children(runtime, generator.seeds, n_children)

@@ -251,6 +251,8 @@ def is_(runtime: Runtime, first: Any, second: Any) -> Any:
             return operate(runtime, operator.eq, first, second)
     if second is not None:
         copies.require_known_identity(first, second)
+        if first is not second and kinds.is_staged(first) and kinds.is_staged(second):
+            return first.is_also(second)
     return first is second
 
 

@@ -12,7 +12,9 @@ import numpy as np
 from converter.errors import StagingError, is_generated
 from converter.python import origins, stack
 from converter.runtime.core.session import state
+from converter.runtime.values import kinds
 from converter.runtime.values.numpy_array import concrete
+from converter.state import opaque
 from converter.state.log import Journal
 from converter.state.walk import Walk
 
@@ -81,6 +83,13 @@ def require_current_for(callee: Any, name: str, arguments: list[Any]) -> None:
             f"`{name}` is not converted and can reach `{next(names, 'an input')}`, which is "
             "traced. Convert it, with `include=` if it is a library's."
         )
+    for value in filter(opaque.is_generator, walk.objects.values()):
+        if kinds.stand_in_of(value) is not None:
+            raise StagingError(
+                f"`{name}` is not converted and can reach a {type(value).__name__} whose state is "
+                "traced. It would see the old state. Convert it, with `include=` if it is a "
+                "library's, or give it a generator of its own."
+            )
     if found := _first_written(walk):
         raise StagingError(
             f"`{name}` is not converted and can reach {found[0]}, a NumPy array that has had a "
