@@ -1,5 +1,6 @@
 """NumPy's meaning for arguments, writes and errors, and where a framework's own takes over."""
 
+import itertools
 import math
 
 import numpy as np
@@ -51,6 +52,29 @@ def test_type_tests_answer_as_numpy_would():
         )
 
     assert_agrees("jax", describe, (V, 2.0, 3))
+
+
+def test_duck_typing_sees_what_python_would():
+    names = "__call__ __name__ __dict__ __or__ __len__ __getitem__ index backend".split()
+
+    def describe(a, n):
+        values = a, a[0], n + 1, n / 2, a[a > 1], range(n), f"{n}", "a" if n > 1 else "b"
+        return [
+            [callable(v), isinstance(v, range), np.isscalar(v), *(hasattr(v, x) for x in names)]
+            for v in values
+        ]
+
+    assert_agrees("jax", describe, (V, 3), (V, 0))
+
+
+def test_itertools_pass_on_arrays_that_have_been_written():
+    def products(a):
+        rows = [np.zeros(3), np.ones(3)]
+        rows[0][:] = a
+        pairs = itertools.combinations_with_replacement(rows, 2)
+        return [x * y for x, y in pairs], [2 * x for x in itertools.chain(rows, (a,))]
+
+    assert_agrees("jax", products, (V,), (V + 1,))
 
 
 def test_python_numbers_give_way_and_numpy_scalars_do_not():
@@ -144,7 +168,8 @@ def test_errors_of_shape_and_dtype_are_numpys(program):
 @pytest.mark.parametrize(
     ("framework", "program", "message"),
     [
-        ("jax", lambda a: np.sort_complex(a), "np.sort_complex"),
+        ("jax", lambda a: np.ma.atleast_2d(a).sum(), "np.ma.atleast_2d.*masked array"),
+        ("torch", lambda a: np.sort_complex(a), "np.sort_complex"),
         ("jax", lambda a: a.tobytes(), "tobytes"),
         ("jax", lambda a: np.sum(a, axis=a.argmax()), "np.sum.*axis"),
         ("torch", lambda a: np.polyfit(a, a, 1), "np.polyfit.*PyTorch"),

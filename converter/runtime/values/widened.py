@@ -88,7 +88,7 @@ def stored_form(backend: Backend, value: Any) -> Form | None:
     """None for what is no number and no array."""
     if type(value) in PYTHON_NUMBERS:
         return Form(type(value), None, True, value)
-    if _is_numpys(value):
+    if _is_numpys(value) and hasattr(value, "dtype"):  # One on the host has none.
         dtype, is_scalar = str(value.dtype), not value.ndim
         if dtype.endswith("int64") and ranges.bits_of(backend, int) < 64:
             dtype = dtype.replace("64", "32")

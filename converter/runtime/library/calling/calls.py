@@ -7,6 +7,7 @@ import collections
 import contextlib
 import functools
 import inspect
+import itertools
 import sys
 import types
 from collections.abc import Callable
@@ -54,8 +55,14 @@ _SEE_THEIR_CALLER = frozenset(map(id, (
 )))  # fmt: skip
 #: These neither change their arguments nor look inside them, so any kind of value can pass.
 _ONLY_KEEP = frozenset(map(id, (
-    id, callable, issubclass, slice, object, property, staticmethod, classmethod,
+    id, issubclass, slice, object, property, staticmethod, classmethod,
     functools.partial, types.SimpleNamespace, MethodType,
+)))  # fmt: skip
+#: These hand on the items of a list or tuple, and do not look inside them.
+_PASS_ITEMS_ON = frozenset(map(id, (
+    itertools.chain, itertools.combinations, itertools.combinations_with_replacement,
+    itertools.cycle, itertools.islice, itertools.pairwise, itertools.permutations,
+    itertools.product, itertools.tee, itertools.zip_longest,
 )))  # fmt: skip
 _UNBOUND_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _READING_METHODS = frozenset("""
@@ -459,7 +466,9 @@ def _by_other_code(
                 membership.key(runtime, value, f"The cache of `{_name_of(callee)}`")
             iteration.will_advance(runtime, value)
         if state.session.has_staged and (rules := numpy.rules_in_force()):
-            rules.require_current_for(callee, _name_of(callee), given)
+            unseen = (list, tuple) if id(callee) in _PASS_ITEMS_ON else ()
+            seen = [value for value in given if type(value) not in unseen]
+            rules.require_current_for(callee, _name_of(callee), seen)
         args, kwargs = handed_numbers.plain_for(callee, _name_of(callee), args, kwargs)
         with _watching(runtime, callee, given):
             result = world.call(runtime, callee, target, args, kwargs)

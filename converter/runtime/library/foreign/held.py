@@ -104,6 +104,7 @@ class HeldObject(kinds.Staged):
     #: Takes a name, a function and the arguments. `calls.py` sets it.
     on_host: Callable[..., Any]
     is_mergeable = True
+    has_own_attributes = True
 
     def __init__(self, backend: Backend, serial: Any, example: object, kind: type) -> None:
         self.backend, self.serial, self.python_type = backend, serial, kind

@@ -174,6 +174,11 @@ class Same(NamedTuple):
 def layout_of(examples: Sequence[Any], name: str, room: int | None) -> Layout:
     """Takes one result of each trial. An axis that varies gets `room` items, or is refused."""
     first = examples[0]
+    if isinstance(first, np.ma.MaskedArray):
+        raise StagingError(
+            f"`{name}` makes a masked array of traced values, which cannot be staged. Use a "
+            "plain array, with a boolean mask or NaN for what is missing."
+        )
     if type(first) is Ragged:
         return _Numbers(Form(np.ndarray, first.shape, first.dtype), [first.axis])
     if all(type(x) is Same and x.value is first.value for x in examples if type(first) is Same):

@@ -13,6 +13,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library.numpy import mapped, traced_order, views
 from converter.runtime.library.numpy.checking.preconditions import require
 from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
+from converter.runtime.values import kinds
 from converter.runtime.values.growing import lengths
 from converter.runtime.values.number import affine, numbers, sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar, NumpyValue
@@ -309,6 +310,8 @@ for _name in """
 def _isscalar(framework: Framework, element: Any) -> bool:
     if isinstance(element, NumpyValue):
         return element.is_scalar
+    if kinds.is_staged(element):
+        return element.python_type is str
     is_owned = state.session.backends.owner(element) is framework.backend
     return is_owned and numbers.python_type(element) is not None
 

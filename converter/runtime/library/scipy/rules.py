@@ -128,8 +128,12 @@ def _first_that_works(ways: list[Way], arguments: list[Any]) -> Any:
                         journal.save_whole(owner)
                 if (result := attempt()) is not NotImplemented:
                     return result
-        except (CannotUndo, NeedsCapacity, NotYetGrowing, Promoted, TooLarge):
+        except (CannotUndo, NotYetGrowing, Promoted, TooLarge):
             raise
+        except NeedsCapacity:
+            if state.session.growing_sizes is not None:  # `function` will supply one.
+                raise
+            clear_pending_error()
         except Exception:  # If the fault is the caller's, the next way meets it too.
             clear_pending_error()
         journal.undo()

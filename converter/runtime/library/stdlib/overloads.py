@@ -21,7 +21,13 @@ from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.library.calling.registry import Overload
 from converter.runtime.library.stdlib import algorithms, maths, rounding
-from converter.runtime.library.syntax import iteration, membership, number_errors, operators
+from converter.runtime.library.syntax import (
+    attributes,
+    iteration,
+    membership,
+    number_errors,
+    operators,
+)
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.number import affine, numbers, scalars, sized
 from converter.runtime.values.sequences import Cursor, Range, Zip
@@ -57,12 +63,13 @@ def _bool(runtime: Runtime, value: Any = False, /) -> Any:
     return operators.as_bool(runtime, operators.truth(runtime, value))
 
 
-def _stands_for(value: Any) -> type | None:
-    return value.python_type if kinds.is_staged(value) else numbers.python_type(value)
+def _callable(runtime: Runtime, value: Any, /) -> bool:
+    kind = attributes.stands_for(value)
+    return callable(value) if kind is None else attributes.instances_have(kind, "__call__")
 
 
 def is_instance(runtime: Runtime, value: Any, classes: Any, /) -> bool:
-    kind = _stands_for(value)
+    kind = attributes.stands_for(value)
     for own in state.session.array_classes if kind else ():
         if (
             kind is not own
@@ -87,7 +94,7 @@ def is_instance(runtime: Runtime, value: Any, classes: Any, /) -> bool:
 
 def _type(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and not kwargs:
-        return _stands_for(args[0]) or type(args[0])
+        return attributes.stands_for(args[0]) or type(args[0])
     if len(args) == 3 and isinstance(args[2], dict):  # It would take the module from our frame.
         module = next(stack.generated_frames()).f_globals.get("__name__")
         args = (*args[:2], {"__module__": module, **args[2]})
@@ -314,6 +321,7 @@ def _dict(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
 _OVERLOADS: dict[Any, Overload] = {
     len: _len,
     isinstance: is_instance,
+    callable: _callable,
     type: _type,
     int: _conversion(int, number_errors.as_int),
     float: _conversion(float, scalars.to_float),

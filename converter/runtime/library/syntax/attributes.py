@@ -21,6 +21,7 @@ from converter.runtime.values import aliases, kinds, packed, widened
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.sequences import Range
 from converter.state import log, unconverted
 from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import ClassAttributes, Global, namespace_of
@@ -260,25 +261,38 @@ def _getattr(runtime: Runtime, owner: Any, name: Any, /, *default: Any) -> Any:
 def _hasattr(runtime: Runtime, owner: Any, name: Any, /) -> Any:
     if type(name) is not str:
         return hasattr(owner, packed.exported(name))
-    if stands_for := _stands_for(owner, name):
-        return hasattr(stands_for, name)
+    if kind := _deciding_class(owner, name):
+        return instances_have(kind, name)
     value = _read_if_present(runtime, owner, name)
     if type(value) is OneOf:
         return picking.mapped(value, lambda one: one is not UNBOUND)
     return value is not UNBOUND
 
 
-def _stands_for(value: Any, name: str) -> type | None:
+def stands_for(value: Any) -> type | None:
+    """The class that Python would have in its place, if it is one of our stand-ins."""
+    if type(value) is Range:
+        return range
+    return value.python_type if kinds.is_staged(value) else numbers.python_type(value)
+
+
+def instances_have(kind: type, name: str) -> bool:
+    """`hasattr(kind, name)` would also find the metaclass's, such as `__call__`."""
+    return any(name in vars(base) for base in kind.__mro__)
+
+
+def _deciding_class(value: Any, name: str) -> type | None:
     """The class that decides whether it has the attribute, if one does."""
     if kinds.is_staged(value):
         if any(value.python_type in kind.__mro__ for kind in state.session.array_classes):
-            return value.python_type if hasattr(value.python_type, name) else None
-        return None if value.has_own_attributes else value.python_type
-    return numbers.python_type(value)
+            return value.python_type if instances_have(value.python_type, name) else None
+        if value.has_own_attributes:
+            return None
+    return stands_for(value)
 
 
 def _read_if_present(runtime: Runtime, owner: Any, name: str) -> Any:
-    if (stands_for := _stands_for(owner, name)) and not hasattr(stands_for, name):
+    if (kind := _deciding_class(owner, name)) and not instances_have(kind, name):
         return UNBOUND
     try:
         return kinds.current(_read(runtime, owner, name))
