@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from converter.guards.conditions import WEAK_CONTAINERS
 from converter.python import callables, origins
 from converter.python.names import is_library
 from converter.state.markers import ATOMS, UNBOUND
-from converter.state.places import namespace_of, read_cell
+from converter.state.places import namespace_of, read_cell, slots_of
 from converter.state.walk import has_open_attributes
 
 #: Their objects change for reasons of their own, whatever the traced code does.
@@ -55,6 +55,11 @@ def state_of(value: Any) -> dict[str, Any]:
         for name, part in attributes.items()
         if not isinstance(part, _MEMOS) and _is_state(name, part, library in _PLAIN_LIBRARIES)
     }
+
+
+def slots_with_state(kind: type) -> dict[str, MemberDescriptorType]:
+    """SciPy's splines keep their data in slots. The standard library's are mostly memos."""
+    return slots_of(kind) if origins.library_of_class(kind) == "scipy" else {}
 
 
 def _is_state(name: str, value: Any, has_private_data: bool) -> bool:

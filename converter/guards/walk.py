@@ -221,6 +221,8 @@ class Walk:
                 self.hidden.append((node.label, owner))  # A subclass has its base's state too.
         elif not is_container:
             self._closed_object(node)
+        elif origins.library_of_class(kind) == "scipy":  # A `dok_array` is a dict in name only.
+            self._library_state(node)
 
     def _closed_object(self, node: Node) -> None:
         graph, value, kind = self.graph, node.value, type(node.value)
@@ -249,6 +251,10 @@ class Walk:
         for name, part in libraries.state_of(node.value).items():
             label = node.label if name == "__wrapped__" else f"{node.label}.{name}"
             self.graph.add_fixed(node, part, Path(Via.FIELD, name), label)
+        for name, slot in libraries.slots_with_state(type(node.value)).items():
+            if not _is_unset(slot, node.value):
+                part, path = slot.__get__(node.value), Path(Via.SLOT, name, slot)
+                self.graph.add_fixed(node, part, path, f"{node.label}.{name}")
 
     def _attributes(self, node: Node) -> None:
         graph, value, kind = self.graph, node.value, type(node.value)
