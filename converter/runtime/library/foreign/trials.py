@@ -7,8 +7,10 @@ import functools
 import io
 import itertools
 import math
+import sys
 import warnings
 from collections.abc import Callable, Sequence
+from types import BuiltinFunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +85,9 @@ def _answers(pattern: str) -> Fill:
 
 def run(name: str, function: Callable[..., Any], arguments: Arguments) -> list[Trial]:
     """Raises the routine's own error if no trial succeeds."""
+    if _trusts_its_caller(function):
+        if any(x.role is None and x.form.dtype.kind in "iu" for x in arguments.inputs):
+            raise StagingError(f"`{name}` is private, and cannot be tried on made-up integers.")
     trials, errors, journal = list[Trial](), list[Exception](), log.Journal()
     try:
         with log.also_saving(journal):
@@ -105,6 +110,14 @@ def run(name: str, function: Callable[..., Any], arguments: Arguments) -> list[T
     if len(trials) == 1 and arguments.has_ints:  # One of them may be a size.
         raise StagingError(f"`{name}` needs the value of an int that is traced. Make that static.")
     return trials
+
+
+def _trusts_its_caller(function: Any) -> bool:
+    """SciPy checks sizes and indices in Python. Its private C may crash on a made-up one."""
+    package, *parts = str(getattr(function, "__module__", None)).split(".")
+    if type(function) is not BuiltinFunctionType or package != "scipy" or not parts:
+        return False
+    return getattr(sys.modules.get(f"scipy.{parts[0]}"), function.__name__, None) is not function
 
 
 def _attempt(
@@ -171,7 +184,7 @@ def _failure(name: str, errors: list[Exception]) -> Exception:
     """One that comes whatever the values are is the caller's. The made-up ones cause the rest."""
     first = errors[0]
     is_callers = isinstance(first, TypeError) or "shape" in str(first) or "dimension" in str(first)
-    if is_callers and len(set(map(repr, errors))) == 1:
+    if is_callers and "out of bounds" not in str(first) and len(set(map(repr, errors))) == 1:
         return checks.as_if_raised(first)
     return StagingError(
         f"`{name}` cannot be staged. To run on the host, it must show the type of its result on "
