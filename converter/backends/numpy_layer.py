@@ -40,6 +40,10 @@ class NumpyLayer:
     #: Set if the program can call routines on the host.
     foreign: Foreign | None = None
 
+    def has_kernels(self) -> bool:
+        """Whether a loop over items becomes machine code, and so rivals a call of LAPACK."""
+        return False
+
     def function(self, name: str) -> Callable[..., Any] | None:
         """The counterpart of a function such as `sum`, `linalg.solve` or `scipy.special.erf`."""
         raise NotImplementedError

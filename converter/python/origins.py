@@ -44,6 +44,8 @@ def library_of(module_name: object, filename: object) -> str | None:
     package = module_name.partition(".")[0] if isinstance(module_name, str) else ""
     if package in FRAMEWORKS or package == "converter":
         return package
+    if package == "uarray":  # SciPy holds a copy of it, whose objects are the functions of `fft`.
+        return "scipy" if "uarray" not in sys.modules else None
     if package in _NUMBA:
         return "numba"
     if package in _REPORTERS:

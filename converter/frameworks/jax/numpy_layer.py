@@ -244,6 +244,9 @@ class JaxNumpy(NumpyLayer):
 
     has_subroutines, foreign = True, JaxForeign()
 
+    def has_kernels(self) -> bool:
+        return jax.default_backend() == "cpu"
+
     def function(self, name: str) -> Callable[..., Any] | None:
         return _function(name)
 
