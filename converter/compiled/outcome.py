@@ -165,6 +165,9 @@ class Outcome:
 
     def _is_made_anew(self, value: object) -> bool:
         kind = type(value)
+        if origins.library_of_class(kind) == "scipy" and is_plain(kind):  # Such as a spline.
+            if holds_traced(value, self._reach):
+                return True
         if issubclass(kind, _SHARED) or not (is_container(value) or self._framework.opens(value)):
             return False
         if not (is_container(value) or is_plain(kind) or rebuilding.native_base(kind) in ATOMS):

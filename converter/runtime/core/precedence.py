@@ -37,6 +37,7 @@ OPERATORS = InOrder(
     "growing containers",
     "JAX's `at` of traced length",
     "TensorFlow's ragged tensors",
+    "SciPy's sparse matrices",
     "real NumPy arrays",
 )
 
