@@ -97,7 +97,7 @@ class Code:
             self._fetch(root)
         for definition in sorted(hints.started & self.unopened.keys()):
             for node in self.unopened.pop(definition):
-                self._open(node)
+                (self._open if type(node.value) is FunctionType else self.follow_named_class)(node)
         if hints.whole_modules or hints.stored:
             for namespace, prefix in self._modules:
                 self._follow_hinted(namespace, prefix)
@@ -123,6 +123,15 @@ class Code:
             space.waiting -= named
             for name in sorted(named):
                 space.follow(name)
+
+    def follow_named_class(self, node: Node) -> None:
+        """pandas's are huge, and mostly named for `isinstance`. They wait until one is made."""
+        self._graph.guard_identity(node)
+        start = callables.special_method(kind := node.value, "__init__")
+        if str(kind.__module__).partition(".")[0] == "pandas" and type(start) is FunctionType:
+            if (definition := definition_of(start.__code__)) not in self.hints.started:
+                return self.unopened.setdefault(definition, []).append(node)
+        self.follow_class(kind, is_constructed=True)
 
     def follow_class(self, kind: type, is_constructed: bool = False) -> None:
         if not self._is_first((id(kind), is_constructed)):

@@ -124,8 +124,7 @@ class Walk:
         if kind is FunctionType:
             code.follow_function(node)
         elif issubclass(kind, type):
-            graph.guard_identity(node)
-            code.follow_class(value, is_constructed=True)
+            code.follow_named_class(node)
         elif issubclass(kind, ModuleType):
             code.follow_module(node)
         else:

@@ -78,3 +78,20 @@ def test_series_with_other_labels_are_aligned():
 def test_the_rest_is_refused_by_name(original, name):
     with pytest.raises(StagingError, match=f"(?i){name}"):
         jit(original)(pd.Series(VALUES), pd.DataFrame({"a": VALUES}))
+
+
+def test_a_class_of_pandas_is_guarded_once_it_runs(monkeypatch):
+    weights = [1.0, 2.0]
+
+    def only_names(x):
+        return x.to_numpy() if isinstance(x, pd.Series) else 2 * x
+
+    def makes_one(x):
+        return x * pd.Series(weights).mean()
+
+    naming, making, x = jit(only_names), jit(makes_one), np.ones(2)
+    assert (naming(x)[0], making(x)[0]) == (2, 1.5)
+    weights[0] = 4.0
+    assert making(x)[0] == 3
+    monkeypatch.setattr(pd.Series, "mean", lambda self: 7.0)
+    assert (naming(x)[0], making(x)[0]) == (2, 7)
