@@ -40,11 +40,7 @@ class Search(Generic[T]):
         try:
             return self._smallest(plain)
         except REFUSALS as error:
-            if (
-                isinstance(error, NeedsCapacity)
-                and error.is_size
-                and error.location not in self._grown
-            ):
+            if isinstance(error, NeedsCapacity) and error.is_size and error.site not in self._grown:
                 raise
             with contextlib.suppress(*REFUSALS):
                 return self._smallest(nodes)
@@ -105,6 +101,6 @@ def _rank(node: Node, words: set[str]) -> tuple[int, bool]:
 def _words_at(error: Exception) -> set[str]:
     """The words of the user's lines that were running when it was raised."""
     places = stack.generated_lines(error)
-    if isinstance(error, StagingError) and error.location:
-        places.append(error.location[:2])
+    if isinstance(error, StagingError) and error.site:
+        places.append(error.site[:2])
     return {word for place in places for word in re.findall(r"\w+", linecache.getline(*place))}

@@ -289,8 +289,8 @@ class Server:
         try:
             return Search(attempt, feedback.growing_sizes).smallest(reach.optional + reach.numbers)
         except NeedsCapacity as error:
-            if not error.is_size or error.location in feedback.growing_sizes:
+            if not error.is_size or error.site in feedback.growing_sizes:
                 raise
-            sizes = feedback.growing_sizes | {error.location}
+            sizes = feedback.growing_sizes | {error.site}
             observe("rewind", reach)
             raise Retrace(dataclasses.replace(feedback, growing_sizes=sizes)) from None

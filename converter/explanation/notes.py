@@ -97,7 +97,7 @@ class Wording:
         for at, form, _ in self._tally.events("recursion"):
             yield at.filename, Note(at.line, None, Verdict.STAGED, f" as a recursion, {form}")
         yield from dict.fromkeys(self._placed(self._tally.outlines()))
-        if at := self._failure and self._failure.location:
+        if at := self._failure and self._failure.site:
             yield at.filename, Note(at.line, None, Verdict.FAILED, " here")
 
     def _placed(self, outlines: list[Outline]) -> Iterator[tuple[str, Note]]:
@@ -149,7 +149,7 @@ class Wording:
         if taken and tally.counts["taken", spot, True]:
             reasons = [f". {reason}" for at, reason, _ in tally.events("unrolled") if at == spot]
             return [(Verdict.UNROLLED, f" {_times(taken)}{in_all}{''.join(reasons[-1:])}")]
-        at = self._failure and self._failure.location
+        at = self._failure and self._failure.site
         has_failed = not taken and at and (at.filename, at.line) == (spot.filename, spot.line)
         if has_failed and not traced:
             return [(Verdict.TRACED, _UNFINISHED)]

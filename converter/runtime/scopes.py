@@ -104,6 +104,7 @@ class Entered:
                 if cause := failures.refusal_for(error, self._backends):
                     self._has_failed = True
                     raise cause from error
+                failures.reword(error)
 
     def _leave(self) -> None:
         state.scope_depth -= 1

@@ -148,10 +148,13 @@ def innermost(error: BaseException) -> TracebackType:
 
 def is_deliberate(error: BaseException) -> bool:
     """Whether a `raise` or `assert` in converted code raised it."""
+    is_converted = is_generated(innermost(error).tb_frame.f_code)
+    return is_converted and is_by_statement(error) or id(error) in _deliberate()
+
+
+def is_by_statement(error: BaseException) -> bool:
     last = innermost(error)
-    code = last.tb_frame.f_code
-    is_statement = is_generated(code) and code.co_code[last.tb_lasti] == _RAISE
-    return is_statement or id(error) in _deliberate()
+    return last.tb_frame.f_code.co_code[last.tb_lasti] == _RAISE
 
 
 def raised_where(error: BaseException) -> Location:

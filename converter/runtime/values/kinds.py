@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
-from converter.errors import StagingError
+from converter.errors import STAND_INS, StagingError
 from converter.runtime.core.session import state
 from converter.state import tree
 from converter.state.markers import ATOMS, Record
@@ -61,6 +61,12 @@ class Staged(Record):
     #: How the user would write it, where that is known.
     label = ""
     __array_priority__ = 1000  # So that an array on the left leaves the operator to this.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        kind = cls.python_type
+        is_known = isinstance(kind, type) and kind is not object
+        STAND_INS[cls.__name__] = kind.__name__ if is_known else "value"
 
     def __new__(cls, *_: object, **__: object) -> Self:
         if state.scope_depth:

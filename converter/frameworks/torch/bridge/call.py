@@ -90,7 +90,7 @@ def _original_of(frame: dynamo.Frame) -> types.CodeType | None:
 def _explained(error: Exception, frame: dynamo.Frame) -> StagingError:
     start = failures.raised_at(error) or Location.of(frame.code, None)
     if isinstance(error, StagingError):
-        return StagingError(error.reason, error.location or start)
+        return StagingError(error.reason, error.site or start).instead_of(error)
     summary = str(error).partition("\n")[0]
     return StagingError(f"Compiling this raised {type(error).__name__}: {summary}", start)
 

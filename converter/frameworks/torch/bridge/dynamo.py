@@ -46,7 +46,7 @@ class Refusal(StagingError, Unsupported):
 
     def __init__(self, error: StagingError) -> None:
         Unsupported.__init__(self, str(error), "converted function")
-        self.args = error.args
+        self.args, self._lines = error.args, error._lines
 
 
 def guard(source: Source, kind: str) -> None:

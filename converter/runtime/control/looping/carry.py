@@ -205,7 +205,7 @@ class Carry:
         except StagingError as error:
             if not plan.join.has_loose_shape or type(error) is not StagingError:
                 raise
-            raise CarryError(error.reason, error.location) from error.__cause__
+            raise CarryError(error.reason, error.site).instead_of(error) from error.__cause__
         has_raised = self.is_rolled and outcome.raised is not None or outcome.error is not None
         if has_raised and (self.is_rolled or sketch and sketch.depth):
             raise CarryError("Its body raises an error.", self._where)

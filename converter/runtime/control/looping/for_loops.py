@@ -198,7 +198,7 @@ class ForRunner(LoopRunner):
         if not self.options.unroll and rows.length and not self.has_left:
             if rows.length > MOST_UNROLLED:
                 raise StagingError(
-                    self.failure.reason, self.failure.location
+                    self.failure.reason, self.failure.site
                 ) from self.failure.__cause__
             self.note_unrolled(self.failure.reason)
         for index in range(rows.length):

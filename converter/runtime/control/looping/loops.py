@@ -149,7 +149,7 @@ class LoopRunner:
         try:
             branch.stage(starts, first_and_rest, nothing)
         except StagingError:
-            raise StagingError(error.reason, error.location) from None
+            raise StagingError(error.reason, error.site).instead_of(error) from None
 
     def emit(
         self,

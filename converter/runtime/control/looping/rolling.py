@@ -133,7 +133,7 @@ class _Attempts:
 def _reason(error: StagingError, loop: Location) -> str:
     if isinstance(error, NoTracedWork | TooShort):
         return ""
-    line = error.location.line if error.location else loop.line
+    line = error.site.line if error.site else loop.line
     place = "" if line == loop.line else f" (line {line})"
     return f"It cannot be rolled{place}: {error.reason.splitlines()[0]}"
 

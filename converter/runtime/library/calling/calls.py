@@ -34,7 +34,7 @@ from converter.runtime.library.syntax import (
     membership,
     widened_operands,
 )
-from converter.runtime.values import dict_orders, kinds, packed
+from converter.runtime.values import dict_orders, kinds, packed, suspects
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number import sized
 from converter.runtime.values.one_of import OneOf
@@ -474,7 +474,14 @@ def _by_other_code(
             result = world.call(runtime, callee, target, args, kwargs)
         return handed_numbers.checked(result, [callee, *given])
 
-    return _with_known(run, args, kwargs)
+    def judged(args: Arguments, kwargs: Keywords) -> Any:
+        try:
+            return run(args, kwargs)
+        except Exception as error:
+            suspects.of_call(error, callee, [*args, *kwargs.values()])
+            raise
+
+    return _with_known(judged, args, kwargs)
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ def run(runtime: Runtime, algorithm: Callable[..., Any], /, *args: Any, **kwargs
     try:
         return runtime.callees.own(algorithm)(*args, **kwargs)
     except StagingError as error:
-        if error.location and is_ours(error.location.filename):
+        if error.site and is_ours(error.site.filename):
             error.args = error.reason, Location.current()
         raise
 

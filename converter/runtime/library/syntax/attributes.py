@@ -17,7 +17,7 @@ from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.library.stdlib import algorithms
 from converter.runtime.library.syntax import widened_operands
 from converter.runtime.library.syntax.operators import Operand, by_rule
-from converter.runtime.values import aliases, kinds, packed, widened
+from converter.runtime.values import aliases, kinds, packed, suspects, widened
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.one_of import OneOf
@@ -221,6 +221,7 @@ class Attributes:
             value = read(runtime, owner, name)
         except Exception as error:
             failures.blame(error, f"`.{name}`")
+            suspects.of_attribute(error, owner, name)
             raise
         return Operand(runtime, value) if is_updating else value
 

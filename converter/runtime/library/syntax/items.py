@@ -22,7 +22,7 @@ from converter.runtime.values import aliases, kinds, packed
 from converter.runtime.values.growing import selections
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.merging import picking
-from converter.runtime.values.number import affine
+from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.number.numbers import as_number, is_numeric
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.sequences import Range
@@ -329,6 +329,8 @@ class Items:
         try:
             item = log.taken_from(self.container, read(self.runtime, self.container, index))
         except Exception as error:
+            if type(error) is IndexError and (kind := numbers.python_type(self.container)):
+                raise TypeError(f"'{kind.__name__}' object is not subscriptable") from None
             failures.blame(error, "This subscript")
             raise
         return operators.Operand(self.runtime, item) if self.is_updating else item

@@ -13,7 +13,7 @@ from converter.runtime.core import conditions, failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import handed_numbers, registry, special_methods
-from converter.runtime.values import kinds
+from converter.runtime.values import kinds, suspects
 from converter.runtime.values.merging import copies, picking
 from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.one_of import OneOf
@@ -70,6 +70,7 @@ def operate(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
         result = _by_protocol(runtime, operation, operands) if result is NotImplemented else result
     except Exception as error:
         failures.blame(error, f"This `{SPELLINGS[operation].symbol}`")
+        suspects.of_operation(error, operation, operands)
         if arguments is None:
             raise
         return arguments.retry(
