@@ -24,6 +24,8 @@ class Routine:
     types: Sequence[Type]
     #: If it only applies this to inputs of one shape, which a kernel may do with no Python.
     ufunc: Any = None
+    #: The framework's own version of that ufunc, for where the host is out of reach.
+    portable: Callable[..., Any] | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -45,6 +47,14 @@ class Foreign:
     def call(self, routine: Routine, inputs: Values) -> Values:
         """No gradient flows through it."""
         raise NotImplementedError
+
+    def call_ufunc(self, routine: Routine, inputs: Values) -> Values:
+        """With a gradient, if the ufunc's derivative is known."""
+        raise NotImplementedError
+
+    def is_better_on_host(self, name: str) -> bool:
+        """Whether the framework's counterpart of this ufunc is much slower, or less exact."""
+        return False
 
     def callback(self, function: Callable[..., Values], types: Sequence[Type]) -> Callback:
         raise NotImplementedError

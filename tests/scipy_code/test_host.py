@@ -144,9 +144,9 @@ def test_the_functions_own_warning_filters_hold():
 
 
 def test_a_gradient_is_refused_by_name_only_if_it_is_needed():
-    with pytest.raises(StagingError, match="`scipy.special.jv` .* no gradient"):
-        under_jit(lambda x: scipy.special.jv(1.5, x), jax.grad)(2.0)
-    assert under_jit(lambda x: 3 * x * (scipy.special.jv(1.5, x) > 0), jax.grad)(2.0) == 3
+    with pytest.raises(StagingError, match="`scipy.special.struve` .* no gradient"):
+        under_jit(lambda x: scipy.special.struve(1.5, x), jax.grad)(2.0)
+    assert under_jit(lambda x: 3 * x * (scipy.special.struve(1.5, x) > 0), jax.grad)(2.0) == 3
 
 
 def test_export_refuses_it_by_name():

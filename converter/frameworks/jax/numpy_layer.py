@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.errors import Location
-from converter.frameworks.jax import printing, routines, subroutines, whole_calls
+from converter.frameworks.jax import printing, routines, special, subroutines, whole_calls
 from converter.frameworks.jax.foreign.layer import JaxForeign
 from converter.frameworks.jax.optimising.sorting import search
 from converter.sizes import dims
@@ -195,10 +195,6 @@ def _beta(a: Tensor, b: Tensor) -> Tensor:
     return jnp.where(jnp.isfinite(rough), jnp.sign(rough) * jnp.exp(_betaln(a, b)), rough)
 
 
-def _polygamma(n: Tensor, x: Tensor) -> Tensor:
-    return jnp.where((x == np.inf) & (n > 0), 0, _own("scipy.special.polygamma")(n, x))
-
-
 def _wofz(z: Tensor) -> Tensor:
     return jnp.where(jnp.isinf(z) & (z == z) & (z.imag > -np.inf), 0, _own("scipy.special.wofz")(z))
 
@@ -219,10 +215,9 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "scipy.linalg.det": _det,
     "scipy.linalg.eigh": _scipy_eigh,
     "scipy.linalg.polar": lambda a, side="right": _own("scipy.linalg.polar")(a, side, method="svd"),
+    **{f"scipy.special.{name}": function for name, function in special.FUNCTIONS.items()},
     "scipy.special.beta": _beta,
     "scipy.special.betaln": _betaln,
-    "scipy.special.polygamma": _polygamma,
-    "scipy.special.psi": lax.digamma,
     "scipy.special.wofz": _wofz,
     "digitize": _digitize,
     "floor_divide": _floor_divide,

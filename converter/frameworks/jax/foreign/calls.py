@@ -91,6 +91,11 @@ def _in_halves(*inputs: Any, routine: Routine, word: np.dtype[Any]) -> Any:
 
 
 def _lower(context: Any, *operands: Any, routine: Routine, word: np.dtype[Any]) -> Any:
+    is_remote = versions.is_for_export(context) or [*context.module_context.platforms] != ["cpu"]
+    if (portable := routine.portable) and is_remote:
+        with versions.with_64_bits(word.itemsize == 8):
+            rule = mlir.lower_fun(lambda *x: portable(*x).ravel().astype(word), False)
+            return rule(context, *operands)
     if versions.is_for_export(context):
         raise StagingError(
             f"`{routine.name}` runs on the host, in Python, so it cannot be part of an exported "

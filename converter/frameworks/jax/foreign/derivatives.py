@@ -29,7 +29,7 @@ from converter.frameworks.jax.foreign.callbacks import JaxCallback
 Function = Callable[..., Any]
 
 
-def _with_rule(value: Any, inputs: Values, rule: Callable[[Any, Values, Values], Any]) -> Any:
+def with_rule(value: Any, inputs: Values, rule: Callable[[Any, Values, Values], Any]) -> Any:
     """`rule` takes the value, the inputs and their tangents, of which None is zero."""
 
     @jax.custom_jvp
@@ -82,7 +82,7 @@ def like(value: Any, function: Function, inputs: Values) -> Any:
     def rule(value: Any, inputs: Values, tangents: Values) -> Any:
         return _Moving(inputs, tangents).change(function, inputs, tangents).reshape(value.shape)
 
-    return _with_rule(value, inputs, rule)
+    return with_rule(value, inputs, rule)
 
 
 def root(value: Any, residual: Function, constants: Values) -> Any:
@@ -91,7 +91,7 @@ def root(value: Any, residual: Function, constants: Values) -> Any:
         push = _Moving(constants, tangents).change(lambda x: residual(x, root), constants, tangents)
         return -(jnp.linalg.inv(slopes) @ push.ravel()).reshape(root.shape)
 
-    return _with_rule(value, constants, rule)
+    return with_rule(value, constants, rule)
 
 
 def _solved(
@@ -128,7 +128,7 @@ def integral(
             terms.append(integral(whole, slopes, constants, limits, solver) @ moving.tangent)
         return sum(terms, jnp.zeros_like(value))
 
-    return _with_rule(value, [*limits, *constants], rule)
+    return with_rule(value, [*limits, *constants], rule)
 
 
 def flow(
@@ -161,7 +161,7 @@ def flow(
         causes = jnp.concatenate([*([shift] if own else []), moving.tangent])
         return change + columns.reshape(len(times), *first.shape) @ causes
 
-    return _with_rule(value, [start, times, *constants], rule)
+    return with_rule(value, [start, times, *constants], rule)
 
 
 #: A tangent that does not exist. It is an error only if a result depends on it.
@@ -194,4 +194,4 @@ def without_gradient(value: Any, inputs: Values, routine: Routine) -> Any:
         return jnp.broadcast_to(_MISSING.bind(total, routine=routine), value.shape)
 
     moving = list(filter(jaxprs.has_gradient, inputs))
-    return _with_rule(value, moving, rule) if moving and jaxprs.is_float(value) else value
+    return with_rule(value, moving, rule) if moving and jaxprs.is_float(value) else value

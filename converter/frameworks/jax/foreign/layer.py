@@ -9,7 +9,7 @@ import jax
 
 from converter.backends.foreign import Callback, Foreign, Routine, Type
 from converter.backends.values import Values
-from converter.frameworks.jax.foreign import calls, derivatives
+from converter.frameworks.jax.foreign import calls, derivatives, slopes
 from converter.frameworks.jax.foreign.callbacks import JaxCallback
 
 
@@ -20,6 +20,8 @@ def _single(callback: Callback) -> derivatives.Function:
 
 class JaxForeign(Foreign):
     call = staticmethod(calls.call)
+    call_ufunc = staticmethod(slopes.call)
+    is_better_on_host = staticmethod(slopes.is_better_on_host)
     without_gradient = staticmethod(derivatives.without_gradient)
 
     def callback(self, function: Callable[..., Values], types: Sequence[Type]) -> Callback:

@@ -202,5 +202,5 @@ def of_ufunc(
 
     routine = Routine(name, Location.current(), run, [(arrays[0].shape, x) for x in dtypes], ufunc)
     _report(routine, "its own C loop runs it")
-    outputs = [foreign.without_gradient(x, arrays, routine) for x in foreign.call(routine, arrays)]
+    outputs = foreign.call_ufunc(routine, arrays)
     return [Padded(model.backend, x, model.lengths) if model is not None else x for x in outputs]

@@ -71,7 +71,8 @@ def _is_on_host(framework: Framework, ufunc: np.ufunc, dtypes: DTypes) -> bool:
     if name is None or not name.startswith("scipy."):
         return name is None
     is_complex = any(dtype.kind == "c" for dtype in dtypes) and ufunc.__name__ != "wofz"
-    return is_complex or framework.layer.function(name) is None
+    is_missing = framework.layer.function(name) is None
+    return is_complex or is_missing or framework.layer.foreign.is_better_on_host(name)
 
 
 def _on_host(framework: Framework, ufunc: np.ufunc, operands: list[Operand], dtypes: DTypes) -> Any:
@@ -122,13 +123,16 @@ def call(
     if where is not True and all(target is not None for target in targets):
         operands = [_unless_skipped(operand, where) for operand in operands]
     extra = {name: value for name, value in options.items() if name not in _OPTIONS}
-    if is_on_host := _is_on_host(framework, ufunc, dtypes):
+    if _is_on_host(framework, ufunc, dtypes):
         if ufunc.signature is not None:
             return foreign.call(foreign.name_of(ufunc), ufunc, *args, out=out, **options)
         name, results = ufunc.__name__, _on_host(framework, ufunc, operands, dtypes)
     else:
         results = _computed(framework, name := name_of(ufunc), operands, dtypes[: ufunc.nin], extra)
-    if name.startswith("scipy.") and not is_on_host:
+    # Even a call on the host may fall to the framework's counterpart, as in an export.
+    if (listed := _listed_name(ufunc) or "").startswith("scipy.") and framework.layer.function(
+        listed
+    ):
         inputs = [operand.lowered(dtype) for operand, dtype in zip(operands, dtypes, strict=False)]
         results = poles.mended(framework, ufunc, inputs, results)
     if ufunc.nout == 1:
