@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from converter.frameworks.jax import versions
+from converter.frameworks.jax.foreign import slopes
 from converter.runtime.library import numpy
 from converter.runtime.library.numpy import listing
 from converter.runtime.library.scipy import definitions, solvers
@@ -30,7 +31,8 @@ ABOUT_SCIPY = """\
 ## SciPy
 
 An option that a staged routine lacks, and a routine that is not here, take
-[the next way](scipy.md#three-ways).
+[the next way](scipy.md#three-ways). The methods of `rv_continuous` and `rv_discrete` are staged
+for [the common distributions](scipy.md#distributions-and-special-functions).
 """
 
 
@@ -53,9 +55,19 @@ def has_gradient(function):
     return False
 
 
+def slopes_of(name):
+    known = [slope is not None for slope in slopes.slopes_of(name)]
+    return "No" if not known else "Yes" if all(known) else "Not by every argument"
+
+
 def scipys_rows(staged, layer):
     """The subpackage, the rank and the words of a way, and a name."""
     for name, (needs, titles) in staged.items():
+        if needs and slopes.is_better_on_host(needs):
+            yield name, 2, "JAX", "On the host", slopes_of(needs)
+            if others := titles.removeprefix("JAX").removeprefix(", "):
+                yield name, 0, others, "Staged", "The framework's"
+            continue
         function = layer.function(needs) if needs else None
         is_smooth = function is None or has_gradient(function)
         yield name, 0, titles, "Staged", "Yes" if is_smooth else "Not by every argument"
@@ -65,14 +77,16 @@ def scipys_rows(staged, layer):
         each.name: each for each in definitions.DEFINITIONS.values() if "._" not in each.name
     }
     for name, definition in defined.items():
-        yield name, 0, "JAX", "Staged", "Yes" if definition.has_gradient else "No"
+        gradient = "Not by every argument" if definition.draws else "Yes"
+        yield name, 0, "JAX", "Staged", gradient if definition.has_gradient else "No"
     for name in solvers.RULES:
         yield name, 1, "JAX", "On the host", "From its equation"
     subpackages = map(importlib.import_module, ["scipy.integrate", "scipy.optimize"])
     known = solvers.COMPILED | solvers.LONG
     others = {f"{each.__name__}.{x}" for each in subpackages for x in known.intersection(dir(each))}
-    for name in {*others, *listing.scipy_ufuncs()} - {*staged, *defined, *solvers.RULES}:
-        yield name, 2, "JAX", "On the host", "No"
+    ufuncs = listing.scipy_ufuncs()
+    for name in {*others, *ufuncs} - {*staged, *defined, *solvers.RULES}:
+        yield name, 2, "JAX", "On the host", slopes_of(ufuncs.get(name, name))
 
 
 def tables(rows, heading, columns):

@@ -296,7 +296,7 @@ def test_unconverted_draws_from_the_global_stream_are_not_mixed_with_ours():
 def test_scipys_draws_from_the_global_stream_are_not_mixed_with_ours():
     stats = pytest.importorskip("scipy.stats")
     with pytest.raises(StagingError, match="np.random"):
-        jit(lambda x: x + np.random.random() + stats.norm.rvs())(1.0)
+        jit(lambda x: x + np.random.random() + stats.gumbel_r.rvs())(1.0)
 
 
 def test_the_call_that_imports_jax_leaves_the_global_stream_alone():

@@ -18,13 +18,15 @@ class Definition(NamedTuple):
     name: str
     function: Callable[..., Any]
     has_gradient: bool
+    #: It advances a generator, so it is used even if no argument is traced.
+    draws: bool
 
 
 #: By the id of SciPy's function or class.
 DEFINITIONS: dict[int, Definition] = {}
 
 
-def replaces(*names: str, has_gradient: bool = True) -> Callable[[F], F]:
+def replaces(*names: str, has_gradient: bool = True, draws: bool = False) -> Callable[[F], F]:
     """For a function, a class or a method, such as `scipy.interpolate.PPoly.__call__`.
 
     The definition takes the same arguments. NotImplemented, or a refusal, leaves the call to SciPy.
@@ -37,7 +39,7 @@ def replaces(*names: str, has_gradient: bool = True) -> Callable[[F], F]:
             except (AttributeError, ImportError):  # This version of SciPy lacks it.
                 continue
             key = id(getattr(real, "__func__", real))
-            DEFINITIONS[key] = Definition(name, function, has_gradient)
+            DEFINITIONS[key] = Definition(name, function, has_gradient, draws)
         return function
 
     return register

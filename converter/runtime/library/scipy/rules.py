@@ -18,7 +18,7 @@ from converter.runtime.core.session import observe, state
 from converter.runtime.library.calling import calls, registry
 from converter.runtime.library.foreign import calls as foreign
 from converter.runtime.library.foreign.arguments import reaches_traced
-from converter.runtime.library.scipy import definitions, solvers
+from converter.runtime.library.scipy import definitions, solvers, unstaged_draws
 from converter.runtime.library.stdlib import algorithms
 from converter.runtime.values import kinds
 from converter.state import effects, log, opaque
@@ -52,9 +52,16 @@ def _is_polynomial(function: Any) -> bool:
 def _call(runtime: Runtime, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     function, given = _unbound(callee, args)
     definition = definitions.definition_of(function)
+    if definition is not None and definition.draws:
+        if (drawn := _defined(runtime, definition.function, given, kwargs)) is not NotImplemented:
+            return drawn
+        definition = None
     is_inside = bool(runtime.callees.options.chooses(getattr(function, "__module__", None)))
     is_own = definition is None and is_inside and not _is_boundary(function)
     if is_own or not reaches_traced([callee, args, kwargs]):
+        if given and getattr(function, "__name__", None) == "rvs":
+            draw = functools.partial(calls.as_usual(runtime, callee), *args, **kwargs)
+            return unstaged_draws.watched(runtime, draw, *given, *kwargs.values())
         return calls.as_usual(runtime, callee)(*args, **kwargs)
     ways: list[Way] = []
     if definition is not None:
