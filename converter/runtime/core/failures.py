@@ -79,6 +79,8 @@ def refusal_for(error: BaseException, backends: Backends) -> StagingError | None
     """
     if cause := caused_by_staging(error, backends):
         return cause
+    if isinstance(error, StagingError):  # It is a refusal already, and names the right line.
+        return None
     is_stand_ins = vars(error).get(_IS_STAND_INS)
     if is_stand_ins is None and isinstance(error, TypeError) and hasattr(error, _NEEDED_BY):
         is_stand_ins = _INTERNAL_CLASS.search(str(error).partition("\n")[0])
