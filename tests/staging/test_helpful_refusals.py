@@ -123,6 +123,7 @@ PYTHONS = [
     lambda x, n, v: positive(v) + 1,
     lambda x, n, v: v + None,
     lambda x, n, v: v(),
+    lambda x, n, v: round(x, 1.5),
     lambda x, n, v: float(v[0])[0],
     lambda x, n, v: only_pairs(v),
     lambda x, n, v: only_pairs(v, v),

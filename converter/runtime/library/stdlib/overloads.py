@@ -125,6 +125,8 @@ def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
         return round(number) if ndigits is None else round(number, ndigits)
     if kind is not None and not hasattr(kind, "__round__"):
         raise TypeError(f"type {kind.__name__} doesn't define __round__ method")
+    if isinstance(ndigits, float):
+        raise TypeError("'float' object cannot be interpreted as an integer")
     if kind is not None and ndigits is None and scalars.is_integral(backend, number):
         return numbers.as_number(backend, number_errors.as_int(backend, number))
     if scalars.is_integral(backend, number) and (ndigits is None or ndigits >= 0):
