@@ -280,6 +280,17 @@ def test_nan_is_no_error_to_cholesky():
     assert np.isnan(factor[2, 2]) and np.allclose(factor[0, 0], np.sqrt(2))
 
 
+def test_an_item_of_a_join_with_an_empty_part():
+    def program(x):
+        joined = np.concatenate([np.array([1, -x[1]]), np.zeros(0, x.dtype)])
+        total = 0.0
+        for value in x:
+            total = total / 2 + value * joined[1]
+        return total
+
+    assert_like_python(program, X)
+
+
 def test_an_empty_slice_among_many_adds_no_rows():
     jax = pytest.importorskip("jax")
 

@@ -262,7 +262,8 @@ def _read(build: Builder, node: Operation) -> Value | None:
         # A large window would have to be kept aside, where reading it again is free.
         return _already_known(build, node) if is_held(node.output) else None
     if maker.name in ("concatenate", "stack") and array.shape == (len(maker.inputs),):
-        if sizes == (1,) and starts[0].constant is not None:
+        are_single = all(part.size == 1 for part in maker.inputs)  # One may be empty.
+        if are_single and sizes == (1,) and starts[0].constant is not None:
             return build.reshape(maker.inputs[starts[0].low], ())
     if maker.name == "reshape" and squeezed(maker.inputs[0].shape) == squeezed(array.shape):
         whole = maker.inputs[0]
