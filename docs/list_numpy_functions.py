@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import itertools
 import pkgutil
+import re
 from pathlib import Path
 
 import jax
@@ -74,7 +75,9 @@ def scipys_rows(staged, layer):
     for module in pkgutil.iter_modules(importlib.import_module(definitions.STAGED).__path__):
         definitions.load(module.name)
     defined = {
-        each.name: each for each in definitions.DEFINITIONS.values() if "._" not in each.name
+        each.name: each
+        for each in definitions.DEFINITIONS.values()
+        if not re.search(r"\._[a-z]", each.name)
     }
     for name, definition in defined.items():
         gradient = "Not by every argument" if definition.draws else "Yes"

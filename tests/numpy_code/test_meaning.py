@@ -77,6 +77,13 @@ def test_itertools_pass_on_arrays_that_have_been_written():
     assert_agrees("jax", products, (V,), (V + 1,))
 
 
+def test_a_ufunc_reduces_a_sequence_of_arrays():
+    def combined(a):
+        return np.logical_and.reduce((a > 1, a < 3)), np.hypot.reduce([a, V, 2 * a])
+
+    assert_agrees("jax", combined, (V,), (V + 1,))
+
+
 def test_python_numbers_give_way_and_numpy_scalars_do_not():
     def scale(a, x, n):
         small = a.astype(np.float32)

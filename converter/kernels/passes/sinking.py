@@ -47,12 +47,10 @@ def _note(
 
 def _insert(side: Block, newest_first: list[Operation]) -> None:
     """After the checks that it need not precede, which may make its clamps needless."""
+    used = [set(later.uses()) for later in side.nodes]
     for node in newest_first:
         node.output.depth = side.depth
-        is_load = node.name == "load"
-        stops = (
-            position
-            for position, later in enumerate(side.nodes)
-            if node.output in (used := later.uses()) or is_load and node.inputs[0] in used
-        )
-        side.nodes.insert(next(stops, len(side.nodes)), node)
+        needs = {node.output, *node.inputs[: node.name == "load"]}
+        at = next((at for at, each in enumerate(used) if not needs.isdisjoint(each)), len(used))
+        side.nodes.insert(at, node)
+        used.insert(at, set(node.inputs))

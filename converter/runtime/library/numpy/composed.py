@@ -199,6 +199,8 @@ def reduce(
     initial: Any = _ABSENT,
     where: Any = True,
 ) -> Any:
+    if isinstance(array, list | tuple):
+        array = creation.asarray(framework, array)
     if initial is _ABSENT and ufunc in (np.gcd, np.hypot):  # It takes the sign off a lone item.
         initial = ufunc.identity
     initial = _ABSENT if initial is None else initial
