@@ -97,6 +97,18 @@ def test_a_result_with_no_equation_has_no_gradient():
         jax.jit(jax.grad(bounded))(2.0)
 
 
+def test_a_solver_of_many_problems_drops_those_that_are_solved():
+    elementwise = pytest.importorskip("scipy.optimize.elementwise")
+
+    def solved(c):
+        ends = elementwise.bracket_root(lambda x, c: x**3 - c, 0.0, args=(c,)).bracket
+        root = elementwise.find_root(lambda x, c: x**3 - c, ends, args=(c,)).x
+        return elementwise.find_minimum(lambda x, c: (x - c) ** 4, (-99, root, 99), args=(root,)).x
+
+    cubes = np.array([[0.001, 8], [-5, 1e4]])
+    np.testing.assert_allclose(compiled(solved)(cubes), solved(cubes))
+
+
 def bounce(height):
     def ground(t, y):
         return y[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ from converter.state import effects, log, tree
 
 #: Makes up one part of a result, given the numbers among the arguments.
 Fill = Callable[[Form, Sequence[Any]], Any]
+#: These solve many problems at once, and call the function with those that are not yet solved.
+_ELEMENTWISE = frozenset("bracket_minimum bracket_root find_minimum find_root".split())
 
 
 class Traced(NamedTuple):
@@ -173,9 +176,25 @@ class Called:
                 )
             return found[1].result(found[0](*_numbers_in(given)))
 
+        if self._name.rpartition(".")[2] in _ELEMENTWISE and self._takes_numbers:
+            return self._like_it(_padded(*max(bound.values(), key=lambda x: _size(x[1]))))
         if len(bound) == 1 and self._takes_numbers:  # The compiled call checks their types.
             return self._like_it(_quickly(*next(iter(bound.values()))))
         return self._like_it(call)
+
+
+def _size(trace: Traced) -> int:
+    return math.prod(trace.forms[0].shape)
+
+
+def _padded(run: Callable[..., Sequence[Any]], trace: Traced) -> Callable[..., Any]:
+    """The items that are given are repeated, to fill the shape that was traced."""
+
+    def call(x: Any, *args: Any) -> Any:
+        result = run(*(np.resize(each, trace.forms[0].shape) for each in (x, *args)))[0]
+        return np.ravel(result)[: np.size(x)].reshape(np.shape(x))
+
+    return call
 
 
 def _quickly(run: Callable[..., Sequence[Any]], trace: Traced) -> Callable[..., Any]:
