@@ -25,7 +25,7 @@ from converter.runtime.library.tabular import (
     record_functions,  # noqa: F401  # It fills the tables.
 )
 from converter.runtime.library.tabular.records import Records
-from converter.runtime.library.tabular.series import Series
+from converter.runtime.library.tabular.series import Frame, Series
 from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyValue, adopt
 from converter.runtime.values.numpy_array.operands import as_staged, operand_of
@@ -102,8 +102,12 @@ class NumpyArrays(Arrays):
             known = [f"values[{n.index}]" for n, v in self.lent().items() if type(v) is Records]
             return self._results.of_records(value, known)
         if type(value) is Series:
+            model = value.labels.source and f"values[{value.labels.source.index}]"
             given = f"{self._results.name(value.values)}, {source.constant(value.name)}"
-            return f"{source.constant(pandas.like)}(values[{value.labels.source.index}], {given})"
+            return f"{source.constant(pandas.like)}({model}, {given})"
+        if type(value) is Frame:
+            columns = (str(self.expression(x, source)) for x in value.series.values())
+            return f"{source.constant(pandas.table)}({', '.join(columns)})"
         if type(value) is np.ndarray:
             return self._results.of_real(value)
         if isinstance(value, NumpyValue) and value.is_scalar:

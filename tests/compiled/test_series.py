@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from converter import StagingError, function
+from converter import StagingError, convert, function
 
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.usefixtures("on_jax")
@@ -70,7 +70,9 @@ def test_series_with_other_labels_are_aligned():
         (lambda s, _: s.rolling(2), "`.rolling`"),
         (lambda s, _: np.cumsum(s), "`cumsum`"),
         (lambda s, _: s // 0, "`//`"),
-        (lambda s, _: pd.Series(s.values), "pandas's `Series`"),
+        (lambda s, _: pd.Series(s), "pandas's `Series`"),
+        (lambda s, _: s.index[0], "a pandas Index"),
+        (lambda s, _: pd.DataFrame({"a": s.values}).sum(), "`.sum`"),
         (lambda s, _: 1 in s, "searching"),
         (lambda _, table: table["a"], "`table`, a pandas DataFrame"),
     ],
@@ -95,3 +97,43 @@ def test_a_class_of_pandas_is_guarded_once_it_runs(monkeypatch):
     assert making(x)[0] == 3
     monkeypatch.setattr(pd.Series, "mean", lambda self: 7.0)
     assert (naming(x)[0], making(x)[0]) == (2, 7)
+
+
+def tabulated(s, x):
+    doubled = 2 * x
+    table = pd.DataFrame(np.vstack([x, doubled]).T, columns=("one", "two"), index=s.index)
+    plain = pd.DataFrame({"x": doubled, "big": x > 1})
+    doubled[0] = 100
+    names = [name for name in plain if name in plain]
+    return table, plain, table["two"] + s, pd.Series(x, name=names[1]) - plain.x
+
+
+def test_series_and_frames_are_made_of_traced_arrays():
+    compiled = jit(tabulated)
+    for index in "abcd", "wxyz", "pq":
+        given = pd.Series(VALUES[: len(index)], list(index)), np.arange(len(index)) / 2
+        for ours, theirs in zip(compiled(*given), tabulated(*given), strict=True):
+            kind = "frame" if theirs.ndim == 2 else "series"
+            getattr(pd.testing, f"assert_{kind}_equal")(ours, theirs)
+            ours.iloc[0] = ours.iloc[1]
+        assert given[1][0] == 0
+
+
+def test_a_frame_inside_a_bare_jit():
+    def column(x):
+        return np.array(pd.DataFrame({"x": x, "square": x**2})["square"])
+
+    def writes(x):
+        pd.Series(x).values[0] = 1
+
+    jax, x = pytest.importorskip("jax"), np.arange(3.0)
+    with jax.enable_x64():
+        np.testing.assert_equal(np.asarray(jax.jit(convert(column, numpy=True))(x)), column(x))
+        for run in writes, jax.jit(convert(writes, numpy=True)):
+            with pytest.raises(ValueError, match="read-only"):
+                run(x)
+
+
+def test_the_default_index_is_not_taken_for_another():
+    with pytest.raises(StagingError, match="default index"):
+        jit(lambda s: s + pd.Series(s.values))(pd.Series(VALUES, [3, 2, 1, 0]))

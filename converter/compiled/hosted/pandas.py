@@ -68,7 +68,13 @@ class PandasPacking:
 
 
 def like(model: Any, values: NDArray[Any], name: Hashable) -> Any:
-    return type(model)(values, model.index, name=name, copy=False)
+    """Without a model it has the default index."""
+    index = None if model is None else model.index
+    return sys.modules["pandas"].Series(values, index, name=name, copy=not values.flags.writeable)
+
+
+def table(*columns: Any) -> Any:
+    return sys.modules["pandas"].DataFrame({x.name: x.values for x in columns}, columns[0].index)
 
 
 def add_tests(source: Source, stand_ins: Mapping[Node, Any]) -> None:

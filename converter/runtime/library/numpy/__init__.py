@@ -10,6 +10,7 @@ from converter.backends.unsupported import has_old_numpy
 
 _RULES = f"{__name__}.rules"
 _OF_GENERATORS = "converter.runtime.library.random.rules"
+_OF_PANDAS = "converter.runtime.library.tabular.frames"
 
 
 def rules_in_force() -> ModuleType | None:
@@ -21,4 +22,6 @@ def rules_in_force() -> ModuleType | None:
             return None
         importlib.import_module(_RULES)
         importlib.import_module(_OF_GENERATORS)
+    if _OF_PANDAS not in sys.modules and hasattr(sys.modules.get("pandas"), "DataFrame"):
+        importlib.import_module(_OF_PANDAS)
     return sys.modules[_RULES]

@@ -295,7 +295,8 @@ def _compress(
 
 @handles("extract")
 def _extract(framework: Framework, condition: Any, arr: Any) -> Any:
-    return _compress(framework, np.ravel(condition), arr)
+    mask = creation.asarray(framework, condition) if framework_among([condition]) else condition
+    return _compress(framework, np.ravel(mask), arr)
 
 
 @handles("unique unique_values", is_rehearsed=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NoReturn
@@ -18,7 +19,7 @@ from converter.runtime.library.syntax.operators import SPELLINGS
 from converter.runtime.values import kinds
 from converter.state import tree
 
-#: By the id of a function of NumPy's. Each takes the call's arguments, or gives NotImplemented.
+#: By the id of a callee. Each takes the call's arguments, or gives NotImplemented.
 MAKERS: dict[int, Callable[..., Any]] = {}
 
 
@@ -93,17 +94,22 @@ def _operate(runtime: Runtime, operation: Any, *operands: Any) -> Any:
 
 @precedence.FAMILIES.add("structured arrays and series")
 def _overload_of(callee: Any) -> registry.Overload | None:
-    if not use().is_allowed:
+    is_allowed = use().is_allowed
+    if not is_allowed and "pandas" not in sys.modules:
         return None
     is_code = type(callee) is FunctionType or issubclass(type(callee), type)
     if is_code and str(callee.__module__).partition(".")[0] == "pandas":
-        return None if use().is_passing else functools.partial(_call_pandas, callee)
+        is_ours = not use().is_passing and (is_allowed or id(callee) in MAKERS)
+        return functools.partial(_call_pandas, callee) if is_ours else None
     usual = rules.overload_of(callee)
-    return functools.partial(_call, callee, usual) if usual or id(callee) in MAKERS else None
+    is_ours = usual is not None or is_allowed and id(callee) in MAKERS
+    return functools.partial(_call, callee, usual) if is_ours else None
 
 
 def _call_pandas(function: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     """Its own code would be converted for many seconds, and then fail."""
+    if (make := MAKERS.get(id(function))) and (made := make(*args, **kwargs)) is not NotImplemented:
+        return made
     leaves = list(tree.leaves((args, kwargs), view=kinds.current))
     if any(map(kinds.is_staged, leaves)) or runtime.backends.tracer_among(leaves):
         raise StagingError(
@@ -121,7 +127,8 @@ def _call_pandas(function: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) 
 def _call(
     function: Any, usual: registry.Overload | None, runtime: Runtime, /, *args: Any, **kwargs: Any
 ) -> Any:
-    if (make := MAKERS.get(id(function))) and (made := make(*args, **kwargs)) is not NotImplemented:
+    make = MAKERS.get(id(function)) if use().is_allowed else None
+    if make and (made := make(*args, **kwargs)) is not NotImplemented:
         return made
     for value in kinds.staged_in((args, kwargs)) if use().has_any else ():
         if isinstance(value, Columnar):

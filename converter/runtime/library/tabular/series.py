@@ -34,6 +34,7 @@ _OF_VALUES = frozenset("""
 _METHODS = {"amax": "max", "amin": "min"} | {n: n for n in "max mean min prod std sum var".split()}
 _ARITHMETIC = frozenset(getattr(operator, n) for n in "add sub mul truediv pow neg abs".split())
 _LOGIC = frozenset({operator.and_, operator.or_, operator.xor, operator.invert})
+COLUMN_NAMES = frozenset({str, int})
 _OPERANDS = (int, float, np.ndarray, np.generic, NumpyArray, NumpyScalar)
 #: pandas gives these another meaning than NumPy does, or makes a DataFrame.
 _OWN_UFUNCS = (np.floor_divide, np.remainder, np.matmul)
@@ -46,10 +47,10 @@ _BY_UFUNC = {
 
 @dataclasses.dataclass(eq=False)
 class Index:
-    """That of one of the call's series."""
+    """That of one of the call's series, or the default one."""
 
     kind: type
-    #: What the caller of the trace knows that series by.
+    #: What the caller of the trace knows that series by. None for the default index.
     source: Any
     #: Its labels are 0, 1, 2 and so on.
     is_positions: bool
@@ -81,6 +82,21 @@ class Untaken(Columnar):
         self.refuse("assigning to an item")
 
 
+class Labels(Untaken):
+    """`s.index`, to be given to a new series."""
+
+    what = "a pandas Index"
+    advice = "It can only be the `index` of a new Series or DataFrame."
+    series: Series
+
+    def __init__(self, series: Series) -> None:
+        vars(self).update(backend=series.backend, series=series)
+
+    @property
+    def python_type(self) -> type:  # type: ignore[override]
+        self.refuse("a test of its class, or its use")
+
+
 @dataclasses.dataclass(eq=False)
 class _ByPosition(kinds.Staged):
     """`s.iloc`."""
@@ -98,7 +114,10 @@ class Series(Untaken):
     is_mergeable = True
     what = "a pandas Series"
     advice = "Use `.to_numpy()` of it, whose subscripts are positions."
-    staged = {*_METHODS.values(), *"dtype iat iloc name ndim shape size to_numpy values".split()}
+    staged = {
+        *_METHODS.values(),
+        *"dtype iat iloc index name ndim shape size to_numpy values".split(),
+    }
     values: NumpyArray
     labels: Index
     name: Hashable
@@ -118,6 +137,7 @@ class Series(Untaken):
     size = property(lambda self: self.values.size)
     ndim = 1
     iloc = iat = property(_ByPosition)
+    index = property(Labels)
 
     def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
         return calls.by_name(self.values.framework, "array", self.values, dtype, copy=copy or None)
@@ -184,7 +204,12 @@ class Series(Untaken):
 
     def _like(self, values: Any, operands: tuple[Any, ...]) -> Series:
         every = [operand for operand in operands if type(operand) is Series]
-        self.labels.equals += [each.labels for each in every if each.labels is not self.labels]
+        others = [each.labels for each in every if each.labels is not self.labels]
+        if any(labels.source is None for labels in (self.labels, *others)):
+            if not all(labels.is_positions for labels in (self.labels, *others)):
+                self.refuse("combining the default index with another")
+        else:
+            self.labels.equals += others
         if type(values) is not NumpyArray or values.shape != self.shape:
             self.refuse("an operand of another shape")
         return Series(
@@ -228,6 +253,46 @@ class Series(Untaken):
                 plain = [self._plain(each, f"`{function.__name__}`") for each in args]
                 return self._like(runtime.call(function)(*plain), args)
         return self.passed_to(function, args, kwargs)
+
+
+class Frame(Untaken):
+    """A DataFrame that the code has made. Its columns have one index."""
+
+    advice = "Take its columns, as in `table[name]`."
+    staged = {"shape", "ndim"}
+    ndim = 2
+    series: dict[Hashable, Series]
+    first: Series
+
+    def __init__(self, kind: type, series: dict[Hashable, Series]) -> None:
+        first = next(iter(series.values()))
+        super().__init__(first.backend, kind, "a pandas DataFrame")
+        vars(self).update(series=series, first=first)
+
+    shape = property(lambda self: (*self.first.shape, len(self.series)))
+
+    def attribute(self, name: str) -> Any:
+        if name == "index":
+            return self.first.index
+        is_column = name in self.series and not hasattr(self.python_type, name)
+        return self.series[name] if is_column else super().attribute(name)
+
+    def __getitem__(self, name: Any) -> Series:
+        if type(name) not in COLUMN_NAMES:
+            self.refuse("a subscript other than a column's name")
+        return self.series[name]
+
+    def length(self) -> Any:
+        return self.first.length()
+
+    def contains(self, item: object) -> bool:
+        return item in self.series if type(item) in COLUMN_NAMES else self.refuse("searching it")
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.series)
+
+    def unrolled(self) -> tuple[Hashable, ...]:
+        return tuple(self.series)
 
 
 def _values(value: kinds.Staged) -> Any:
