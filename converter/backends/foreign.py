@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from converter.backends.failures import Check
 from converter.backends.values import Values
@@ -29,6 +29,14 @@ class Routine:
 
     def __repr__(self) -> str:
         return self.name
+
+
+class Solver(NamedTuple):
+    """What solves the equation of a derivative."""
+
+    routine: Routine
+    #: The traced values among its options. The routine takes them last.
+    options: Values
 
 
 class Callback:
@@ -65,18 +73,18 @@ class Foreign:
         """A gradient that needs that of `value` by `inputs` is refused."""
         raise NotImplementedError
 
-    def like(self, value: Any, function: Callback, *inputs: Any) -> Any:
-        """It equals `function(*inputs)`."""
+    def like(self, value: Any, function: Callback, at: Any, is_least: bool) -> Any:
+        """It equals `function(at)`, which may be the least that the function gives."""
         raise NotImplementedError
 
     def root(self, value: Any, function: Callback, is_minimum: bool) -> Any:
         """`function(value)` is zero there, or else least."""
         raise NotImplementedError
 
-    def integral(self, value: Any, function: Callback, limits: Values, solver: Routine) -> Any:
+    def integral(self, value: Any, function: Callback, limits: Values, solver: Solver) -> Any:
         """`solver` integrates a function that gives a vector, between two limits."""
         raise NotImplementedError
 
-    def flow(self, value: Any, slope: Callback, start: Any, times: Any, solver: Routine) -> Any:
+    def flow(self, value: Any, slope: Callback, start: Any, times: Any, solver: Solver) -> Any:
         """Its rows solve `y' = slope(t, y)` at `times`. `solver` takes those three."""
         raise NotImplementedError

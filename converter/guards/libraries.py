@@ -46,7 +46,8 @@ def state_of(value: Any) -> dict[str, Any]:
     if library == origins.STANDARD_LIBRARY:
         if not has_open_attributes(kind) or kind.__module__.partition(".")[0] in _SERVICES:
             return {}
-    if callable(value) and type(callables.special_method(kind, "__call__")) is not FunctionType:
+    call = callables.special_method(kind, "__call__")
+    if callable(value) and type(call) is not FunctionType and library != "scipy":
         return {}  # A wrapper written in C, such as `jit` or `lru_cache`, has a cache of its own.
     if library in ("converter", "pytest", "numba"):
         return {name: attributes[name] for name in {"__wrapped__"} & attributes.keys()}

@@ -181,3 +181,68 @@ def test_explain_marks_it():
 def test_what_is_not_pure_is_refused(original, words):
     with pytest.raises(StagingError, match=words):
         under_jit(original)(V)
+
+
+def smooth(x):
+    return scipy.interpolate.UnivariateSpline(np.arange(7.0), x)
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        lambda x: smooth(x)(0.3) + x[0],
+        lambda x: scipy.spatial.KDTree(x[:, None]).query([0.0])[0],
+        lambda x: scipy.integrate.quad(smooth(x), 0, 1)[0],
+    ],
+)
+def test_a_gradient_through_an_object_is_refused(original):
+    with pytest.raises(StagingError, match="no gradient"):
+        under_jit(original, jax.grad)(V)
+
+
+def test_a_gradient_may_use_the_ints_of_an_object():
+    def nearest(x):
+        return x[scipy.spatial.KDTree(x[:, None]).query([2.2])[1]]
+
+    assert under_jit(nearest, jax.grad)(V).tolist() == (V == 2).tolist()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda spline: spline.set_smoothing_factor(0.1),
+        lambda spline: setattr(spline, "ext", 1),
+        lambda spline: spline.get_coeffs().fill(0),
+    ],
+)
+def test_a_change_to_an_object_on_the_host_is_refused(change):
+    def original(x):
+        change(spline := smooth(x))
+        return spline(9.0)
+
+    with pytest.raises(StagingError, match="UnivariateSpline"):
+        under_jit(original)(V)
+
+
+def test_a_routine_sees_an_object_as_it_was_at_the_call():
+    def original(x):
+        density, spline = scipy.stats.gaussian_kde(V), scipy.interpolate.CubicSpline(range(7), V)
+        before = density(x), scipy.integrate.quad(spline, 0, x[0])[0]
+        density.set_bandwidth(0.1)
+        spline.c *= 2
+        return before, density(x)
+
+    assert_close(under_jit(original)(V), original(V))
+
+
+def test_an_outside_object_that_is_called_in_c_may_change():
+    plane = scipy.interpolate.LinearNDInterpolator([[0, 0], [9, 0], [0, 9]], [1.0, 2, 3])
+    run = compiled(lambda x: plane(x[:2]))
+    for _ in range(3):
+        assert_close(run(V), plane(V[:2]))
+        plane.values *= 2
+
+
+def test_a_traced_shape_in_scipys_python_leaves_the_call_to_the_host():
+    skewed = scipy.stats.skewnorm(2.0, loc=1.0)
+    assert_close(under_jit(lambda x: skewed.cdf(x))(V), skewed.cdf(V))

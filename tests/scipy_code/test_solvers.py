@@ -184,3 +184,67 @@ def test_with_nothing_traced_scipy_runs_as_it_is():
         return x * integrate.quad(lambda t: seen.append(t) or t, 0, 1)[0] * len(seen)
 
     assert jax.jit(convert(scaled))(2.0) == scaled(2.0)
+
+
+def gradient(original, at):
+    with with_64_bits():
+        return np.asarray(jax.jit(jax.grad(convert(original, numpy=True)))(at))
+
+
+def pulse(t):
+    return np.exp(-(((t - 7) / 0.01) ** 2)) / (0.01 * np.pi**0.5)
+
+
+@pytest.mark.parametrize(
+    "area",
+    [
+        lambda p: integrate.quad(lambda t: p * pulse(t), 0, 999, points=[6.9, 5.8 + p])[0],
+        lambda p: integrate.quad(lambda t: p / np.pi / np.sqrt(1 - t * t), -1, 1)[0],
+        lambda p: integrate.quad(lambda t: 1 / (np.exp(t / p) + 1), 0, np.inf)[0] / np.log(2),
+        lambda p: integrate.odeint(lambda y, t: p * pulse(t), 0, [0, 20], hmax=0.01, mxstep=9000)[
+            1, 0
+        ],
+        lambda p: integrate.solve_ivp(
+            lambda t, y: p * pulse(t), (0, 8), [0], t_eval=[8], max_step=p / 99, rtol=1e-7
+        ).y[0, 0],
+        lambda p: optimize.minimize(lambda x: (x[0] - p) ** 2 + p, [0.1, 0.2]).fun,
+    ],
+)
+def test_gradients_at_peaks_poles_tails_and_valleys(area):
+    assert area(1.3) == pytest.approx(1.3, 1e-4)
+    assert gradient(area, 1.3) == pytest.approx(1, 1e-4)
+
+
+def test_the_gradient_by_a_large_parameter_keeps_its_digits():
+    def both(p):
+        area = integrate.quad(lambda t: np.sin(p * 1e-12 * t * t), 0, 3)[0]
+        return (
+            area
+            + integrate.odeint(lambda y, t: np.sin(9 * t) * (p - 2e13) * 1e-13, 0, [0, 5])[1, 0]
+        )
+
+    want = (both(2.0001e13) - both(1.9999e13)) / 2e9
+    assert gradient(both, 2e13) == pytest.approx(want, rel=1e-2, abs=0)
+
+
+def test_a_gradient_that_would_miss_a_jump_is_refused():
+    def switched(p, start):
+        return integrate.odeint(lambda y, t: p if t < start else 0.0, 0, [0, 1], **TIGHT)[1, 0]
+
+    with pytest.raises(StagingError, match="miss a jump"):
+        gradient(lambda start: switched(2.0, start), 0.4)
+    with pytest.raises(StagingError, match="miss a jump"):
+        gradient(lambda end: integrate.quad(lambda t: np.where(t < end, 1.0, 0), 0, 1)[0], 0.4)
+    with with_64_bits():
+        assert jax.jit(jax.grad(convert(switched, numpy=True)))(2.0, 0.4) == pytest.approx(0.4)
+
+
+def test_a_callback_may_write_to_the_solvers_state():
+    def positive_root(p):
+        def residual(x):
+            x[0] = abs(x[0])
+            return x**2 - p
+
+        return optimize.fsolve(residual, [-1.0])
+
+    np.testing.assert_allclose(compiled(positive_root)(POINT[:1]), positive_root(POINT[:1]))

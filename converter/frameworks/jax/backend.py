@@ -50,7 +50,10 @@ from converter.state.markers import ATOMS
 # So that JAX names the user's line for an operation that the runtime passes on.
 source_info_util.register_exclusion(os.path.dirname(runtime.__file__))
 
-_REPETITION = re.compile(r"for \*=?: (?=.*'(list|tuple)').*Tracer'")
+#: JAX's plain TypeErrors for a traced count, of repetitions or in a shape.
+_TRACED_COUNT = re.compile(
+    r"for \*=?: (?=.*'(list|tuple)').*Tracer'|^Shapes must be 1D .*Tracer.{,2}int"
+)
 _TRACER_ERRORS = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -105,8 +108,8 @@ class JaxBackend(Backend):
         return lax.select(True, value, value) if versions.is_in_kernel() else lax.copy_p.bind(value)
 
     def is_tracer_error(self, error: BaseException) -> bool:
-        repeats_a_sequence = type(error) is TypeError and _REPETITION.search(str(error))
-        return isinstance(error, _TRACER_ERRORS) or bool(repeats_a_sequence)
+        needs_a_count = type(error) is TypeError and _TRACED_COUNT.search(str(error))
+        return isinstance(error, _TRACER_ERRORS) or bool(needs_a_count)
 
     def flatten(self, value: Any) -> tuple[Values, Hashable, Callable[[Values], Any]] | None:
         is_root = iter([False])

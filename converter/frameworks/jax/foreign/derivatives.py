@@ -18,15 +18,16 @@ from jax.extend import core
 from jax.flatten_util import ravel_pytree
 from jax.interpreters import ad, batching
 
-from converter.backends.foreign import Routine
+from converter.backends.foreign import Routine, Solver
 from converter.backends.values import Values
 from converter.errors import StagingError
 from converter.frameworks.jax import jaxprs, versions
-from converter.frameworks.jax.foreign import calls
+from converter.frameworks.jax.foreign import calls, jumps
 from converter.frameworks.jax.foreign.callbacks import JaxCallback
 
 #: Takes its constants, and then its arguments.
 Function = Callable[..., Any]
+_NEGLIGIBLE = 1e-100
 
 
 def with_rule(value: Any, inputs: Values, rule: Callable[[Any, Values, Values], Any]) -> Any:
@@ -54,6 +55,11 @@ class _Moving:
         self._places = [at for at, tangent in enumerate(tangents) if tangent is not None]
         self.tangent = ravel_pytree([tangents[at] for at in self._places])[0]
 
+    def scales(self, inputs: Values) -> Any:
+        """The slope by a large input is small, and would be lost in an absolute tolerance."""
+        vector = ravel_pytree([inputs[at] for at in self._places])[0]
+        return jax.lax.stop_gradient(jnp.clip(jnp.nan_to_num(jnp.abs(vector)), 1, 1e30))
+
     def jacobian(self, function: Function, inputs: Values) -> Any:
         """Of `function(inputs)`, with the vector's axis last."""
         vector, parts_of = ravel_pytree([inputs[at] for at in self._places])
@@ -76,13 +82,16 @@ class _Moving:
         return jax.jvp(of_moving, values, moves)[1]
 
 
-def like(value: Any, function: Function, inputs: Values) -> Any:
-    """`function` takes all the inputs in one list."""
-
+def like(value: Any, function: Function, constants: Values, at: Any, is_least: bool) -> Any:
     def rule(value: Any, inputs: Values, tangents: Values) -> Any:
-        return _Moving(inputs, tangents).change(function, inputs, tangents).reshape(value.shape)
+        if is_least:  # The point's move adds nothing, and along a flat valley it has none.
+            tangents = [*tangents[:-1], None]
+        moving = _Moving(inputs, tangents)
+        return moving.change(lambda x: function(x[:-1], x[-1]), inputs, tangents).reshape(
+            value.shape
+        )
 
-    return with_rule(value, inputs, rule)
+    return with_rule(value, [*constants, at], rule)
 
 
 def root(value: Any, residual: Function, constants: Values) -> Any:
@@ -95,50 +104,61 @@ def root(value: Any, residual: Function, constants: Values) -> Any:
 
 
 def _solved(
-    solver: Routine, function: Function, types: Any, constants: Values, given: Values, shape: Any
+    solver: Solver, function: Function, types: Any, constants: Values, given: Values, shape: Any
 ) -> Any:
     """`solver`'s result for a function of arguments of these types."""
     callback = JaxCallback(lambda *x: [function(constants, *x)], types)
+    given, solve = [*given, *solver.options], solver.routine.run
 
     def run(*arrays: Any) -> list[Any]:
         compiled = callback.bound(arrays[len(given) :])
-        return [solver.run(lambda *x: compiled(*x)[0], *arrays[: len(given)])]
+        return [solve(lambda *x: compiled(*x)[0], *arrays[: len(given)])]
 
-    routine = dataclasses.replace(solver, run=run, types=[(shape, np.dtype(float))])
+    routine = dataclasses.replace(solver.routine, run=run, types=[(shape, np.dtype(float))])
     return calls.call(routine, [*given, *callback.constants])[0]
 
 
 def integral(
-    value: Any, integrand: Function, constants: Values, limits: Values, solver: Routine
+    value: Any, integrand: Function, constants: Values, limits: Values, solver: Solver
 ) -> Any:
+    end = 2 + len(constants)
+
     def rule(value: Any, inputs: Values, tangents: Values) -> Any:
-        limits, constants, moving = inputs[:2], inputs[2:], _Moving(inputs[2:], tangents[2:])
-        terms = []
+        limits, constants, moving = inputs[:2], inputs[2:end], _Moving(inputs[2:], tangents[2:end])
+        terms, here = [], solver._replace(options=inputs[end:])
         for sign, limit, move in zip((-1, 1), limits, tangents, strict=False):
             if move is not None:
                 height = integrand(constants, jnp.where(jnp.isinf(limit), 0, limit))
                 terms.append(jnp.where(jnp.isinf(limit), 0, sign * height) * move)
         if size := moving.tangent.size:
+            jumps.refuse_any(integrand, constants, tangents[2:end], limits[:1], solver.routine)
 
             def slopes(constants: Values, at: Any) -> Any:
-                return moving.jacobian(lambda x: integrand(x, at), constants)
+                found = moving.jacobian(lambda x: integrand(x, at), constants)
+                # Far out in a tail such as `1 / (exp(x) + 1)`, the slope is `inf / inf`.
+                is_nothing = jnp.abs(integrand(constants, at))[..., None] < _NEGLIGIBLE
+                return jnp.where(is_nothing & ~jnp.isfinite(found), 0, found)
 
             types, shape = [((), limits[0].dtype)], (*value.shape, size)
-            whole = _solved(solver, slopes, types, constants, limits, shape)
-            terms.append(integral(whole, slopes, constants, limits, solver) @ moving.tangent)
+            whole = _solved(here, slopes, types, constants, limits, shape)
+            terms.append(integral(whole, slopes, constants, limits, here) @ moving.tangent)
         return sum(terms, jnp.zeros_like(value))
 
-    return with_rule(value, [*limits, *constants], rule)
+    return with_rule(value, [*limits, *constants, *solver.options], rule)
 
 
 def flow(
-    value: Any, slope: Function, constants: Values, start: Any, times: Any, solver: Routine
+    value: Any, slope: Function, constants: Values, start: Any, times: Any, solver: Solver
 ) -> Any:
     """The sensitivities solve an equation of their own, beside the state."""
+    end = 2 + len(constants)
 
     def rule(rows: Any, inputs: Values, tangents: Values) -> Any:
-        (start, times, *constants), (shift, delays, *moves) = inputs, tangents
+        (start, times, *constants), (shift, delays, *moves) = inputs[:end], tangents[:end]
+        here = solver._replace(options=inputs[end:])
         moving, size, change = _Moving(constants, moves), len(start), jnp.zeros_like(rows)
+        if moving.tangent.size:
+            jumps.refuse_any(slope, constants, moves, [times[0], start], solver.routine)
         if delays is not None:
             slopes = jax.vmap(functools.partial(slope, constants))(times, rows)
             change = slopes * delays[:, None]
@@ -149,6 +169,7 @@ def flow(
         def joint(constants: Values, time: Any, both: Any) -> Any:
             state, columns = both[:size], both[size:].reshape(first.shape)
             pushes = moving.jacobian(lambda x: slope(x, time, state), constants)
+            pushes = pushes * moving.scales(constants)
             rates = jax.jacfwd(functools.partial(slope, constants, time))(
                 state
             ) @ columns + jnp.pad(pushes, ((0, 0), (own, 0)))
@@ -156,12 +177,14 @@ def flow(
 
         both = jnp.concatenate([start, first.ravel()])
         types, shape = [((), times.dtype), (both.shape, both.dtype)], (len(times), len(both))
-        whole = _solved(solver, joint, types, constants, [both, times], shape)
-        columns = flow(whole, joint, constants, both, times, solver)[:, size:]
-        causes = jnp.concatenate([*([shift] if own else []), moving.tangent])
+        whole = _solved(here, joint, types, constants, [both, times], shape)
+        columns = flow(whole, joint, constants, both, times, here)[:, size:]
+        causes = jnp.concatenate(
+            [*([shift] if own else []), moving.tangent / moving.scales(constants)]
+        )
         return change + columns.reshape(len(times), *first.shape) @ causes
 
-    return with_rule(value, [start, times, *constants], rule)
+    return with_rule(value, [start, times, *constants, *solver.options], rule)
 
 
 #: A tangent that does not exist. It is an error only if a result depends on it.

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from converter.backends.foreign import Callback, Foreign, Routine, Type
+from converter.backends.foreign import Callback, Foreign, Solver, Type
 from converter.backends.values import Values
 from converter.frameworks.jax.foreign import calls, derivatives, slopes
 from converter.frameworks.jax.foreign.callbacks import JaxCallback
@@ -27,17 +27,15 @@ class JaxForeign(Foreign):
     def callback(self, function: Callable[..., Values], types: Sequence[Type]) -> Callback:
         return JaxCallback(function, types)
 
-    def like(self, value: Any, function: Callback, *inputs: Any) -> Any:
-        single, count = _single(function), len(function.constants)
-        given = [*function.constants, *inputs]
-        return derivatives.like(value, lambda x: single(x[:count], *x[count:]), given)
+    def like(self, value: Any, function: Callback, at: Any, is_least: bool) -> Any:
+        return derivatives.like(value, _single(function), function.constants, at, is_least)
 
     def root(self, value: Any, function: Callback, is_minimum: bool) -> Any:
         residual = jax.grad(_single(function), 1) if is_minimum else _single(function)
         return derivatives.root(value, residual, function.constants)
 
-    def integral(self, value: Any, function: Callback, limits: Values, solver: Routine) -> Any:
+    def integral(self, value: Any, function: Callback, limits: Values, solver: Solver) -> Any:
         return derivatives.integral(value, _single(function), function.constants, limits, solver)
 
-    def flow(self, value: Any, slope: Callback, start: Any, times: Any, solver: Routine) -> Any:
+    def flow(self, value: Any, slope: Callback, start: Any, times: Any, solver: Solver) -> Any:
         return derivatives.flow(value, _single(slope), slope.constants, start, times, solver)

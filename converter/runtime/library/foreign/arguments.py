@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -27,7 +29,7 @@ from converter.state import opaque, tree
 from converter.state.log import Changes
 from converter.state.markers import ATOMS
 from converter.state.structure import take_apart
-from converter.state.walk import Walk
+from converter.state.walk import Walk, attributes_of
 
 
 class Input(NamedTuple):
@@ -40,8 +42,10 @@ class Input(NamedTuple):
 class Given:
     """One call's real values."""
 
-    def __init__(self, arrays: Sequence[NDArray[Any]], functions: Sequence[Any]) -> None:
-        self.arrays, self.functions = arrays, functions
+    def __init__(
+        self, arrays: Sequence[NDArray[Any]], functions: Sequence[Any], is_trial: bool = False
+    ) -> None:
+        self.arrays, self.functions, self.is_trial = arrays, functions, is_trial
         #: By the id of the program's value, so that what is one object stays so.
         self.made: dict[int, Any] = {}
 
@@ -62,6 +66,14 @@ def reaches_traced(values: Sequence[Any]) -> bool:
     return any(map(is_traced, walk.objects.values()))
 
 
+def as_it_is_now(value: Any) -> Any:
+    """The routine runs later, and the traced function may have changed the object by then."""
+    if (attributes := attributes_of(value)) and attributes.read():
+        with contextlib.suppress(Exception):  # What C keeps, such as a factorisation.
+            return copy.deepcopy(value)
+    return value
+
+
 class Arguments:
     def __init__(self, runtime: Runtime, framework: Framework, name: str, given: Any) -> None:
         self._runtime, self._framework, self._name = runtime, framework, name
@@ -69,7 +81,7 @@ class Arguments:
         self.functions: list[Called] = []
         #: By id: the arrays among them, real or staged, to which the routine might write.
         self.arrays: dict[int, Any] = {}
-        #: What is passed as it is.
+        #: What a trial is given as it is.
         self.objects: list[Any] = []
         self._builders: dict[int, tuple[Any, Builder]] = {}
         self.build = self._builder(given)
@@ -105,12 +117,14 @@ class Arguments:
             )
         if type(value) is held.HeldObject:
             at = self._add(Form(int, (), np.dtype(int)), value.serial, value.example)
+            self._add(Form(float, (), np.dtype(float)), value.anchor)
+            self.objects.append(value.example())
             return lambda given: held.held(given.arrays[at])
         if kinds.is_staged(value) or self._framework.owns(value):
             return self._array(value)
         if type(value) is np.ndarray:
-            self.arrays[id(value)], copy = value, value.copy("K")
-            return lambda _: copy.copy("K")
+            self.arrays[id(value)], now = value, value.copy("K")
+            return lambda _: now.copy("K")
         if node := tree.flatten(value):
             return self._container(*node)
         is_users = origins.library_of_callee(value) is None
@@ -121,7 +135,8 @@ class Arguments:
             return lambda given: given.functions[at]
         if not reaches_traced([value]):
             self.objects.append(value)
-            return lambda _: value
+            kept = as_it_is_now(value)
+            return lambda given: value if given.is_trial else kept
         if parts := take_apart(value, self._framework.backend, Changes()):
             return self._container(list(parts.children.values()), parts.rebuild)
         raise StagingError(

@@ -19,6 +19,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library.foreign import forms
 from converter.runtime.library.foreign.forms import Form
 from converter.runtime.values import kinds
+from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.state import effects, log, tree
 
@@ -33,6 +34,8 @@ class Traced(NamedTuple):
     forms: Sequence[Form]
     #: The result, with the position of each number or array in its place. None for one alone.
     layout: Any
+    #: The positions of the arguments that it writes to. Their contents are its last outputs.
+    written: Sequence[int]
 
     def result(self, parts: Sequence[Any]) -> Any:
         real = [
@@ -61,6 +64,7 @@ def traced(
     """`function` takes one value for each form."""
     results: list[Form] = []
     layout: list[Any] = []
+    written: list[int] = []
 
     def run(*tensors: Any) -> list[Any]:
         outputs: list[Any] = []
@@ -77,13 +81,17 @@ def traced(
 
         with _apart(name):
             pairs = zip(given, tensors, strict=True)
-            result = runtime.call(function)(*(form.staged(framework, x) for form, x in pairs))
-            layout.append(_replaced(output, result))
+            values = [form.staged(framework, x) for form, x in pairs]
+            layout.append(_replaced(output, runtime.call(function)(*values)))
+            for at, value in enumerate(values):
+                if isinstance(value, NumpyArray) and value.buffer.is_written:
+                    written.append(at)
+                    outputs.append(forms.lowered(framework, value)[1])
         return outputs
 
     assert framework.layer.foreign is not None
     callback = framework.layer.foreign.callback(run, [(x.shape, x.dtype) for x in given])
-    return Traced(callback, results, None if type(layout[0]) is _At else layout[0])
+    return Traced(callback, results, None if type(layout[0]) is _At else layout[0], written)
 
 
 @contextlib.contextmanager
@@ -174,11 +182,17 @@ class Called:
                     f"`{self._name}` calls `{effects.described(self.function).name}` with other "
                     "types of arguments than it did while it was traced."
                 )
-            return found[1].result(found[0](*_numbers_in(given)))
+            (run, trace), numbers = found, _numbers_in(given)
+            parts, count = run(*numbers), len(trace.forms)
+            for at, contents in zip(trace.written, parts[count:], strict=True):
+                if numbers[at].flags.writeable:  # It may be the solver's own state.
+                    numbers[at][...] = contents
+            return trace.result(parts[:count])
 
         if self._name.rpartition(".")[2] in _ELEMENTWISE and self._takes_numbers:
             return self._like_it(_padded(*max(bound.values(), key=lambda x: _size(x[1]))))
-        if len(bound) == 1 and self._takes_numbers:  # The compiled call checks their types.
+        is_plain = self._takes_numbers and not any(x.written for x in self.traces.values())
+        if len(bound) == 1 and is_plain:  # The compiled call checks their types.
             return self._like_it(_quickly(*next(iter(bound.values()))))
         return self._like_it(call)
 

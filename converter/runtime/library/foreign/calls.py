@@ -21,13 +21,14 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import current_runtime
 from converter.runtime.core.session import observe, state
 from converter.runtime.library.foreign import held, results, trials
-from converter.runtime.library.foreign.arguments import Arguments, Given
+from converter.runtime.library.foreign.arguments import Arguments, Given, as_it_is_now
 from converter.runtime.library.foreign.errors import Errors
 from converter.runtime.library.foreign.results import Layout, Unlike
 from converter.runtime.library.stdlib import messages
 from converter.runtime.values import kinds
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.numpy_array import concrete
+from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.framework import Framework, framework_of
 from converter.runtime.values.one_of import OneOf
 from converter.state import effects
@@ -95,7 +96,7 @@ def made(
     written = [key for key in arguments.arrays if any(key in trial.written for trial in tried)]
     callbacks = [trace.callback for each in arguments.functions for trace in each.traces.values()]
     errors = Errors(name, [check for callback in callbacks for check in callback.checks])
-    run = _Run(name, function, arguments, layout, written, errors)
+    run = _Run(name, as_it_is_now(function), arguments, layout, written, errors)
     routine = Routine(name, Location.current(), run, run.types)
     inputs = [given.tensor for given in arguments.inputs]
     inputs += [constant for called in arguments.functions for constant in called.constants]
@@ -111,7 +112,17 @@ def made(
             next(guarded)
         )
     staged = functools.partial(layout.staged, runtime, framework)
-    return Made(staged(guarded), lambda: staged(iter(outputs[len(written) :])))
+    result = staged(guarded)
+    if any(trial.borrows for trial in tried):
+        _forbid_writes(name, result, arguments)
+    return Made(result, lambda: staged(iter(outputs[len(written) :])))
+
+
+def _forbid_writes(name: str, result: Any, arguments: Arguments) -> None:
+    for array in kinds.staged_in(result):
+        if isinstance(array, NumpyArray) and id(array) not in arguments.arrays:
+            advice = "A write would not reach the object. Write to a `.copy()` of the array."
+            array.write_error = StagingError, f"`{name}` is part of an object on the host. {advice}"
 
 
 def _report(routine: Routine, cost: str) -> None:

@@ -6,7 +6,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 from converter.backends.protocol import Backend
 from converter.backends.values import Field
@@ -55,7 +55,7 @@ class Shown(Field):
 
 class _PackedObject(Packed):
     __slots__ = ()
-    #: Makes the stand-in again from its number.
+    #: Makes the stand-in again from its number and its arrays.
     of: Callable[..., Any]
 
     def to_python(self) -> Any:
@@ -63,11 +63,12 @@ class _PackedObject(Packed):
         return [type(self)(x, ()).to_python() for x in serials] if serials.shape else held(serials)
 
     def unpacked(self) -> Any:
-        return type(self).of(self.tag)
+        return type(self).of(self.tag, *self.arrays)
 
 
-def _packed(serial: Any, of: Callable[[Any], Any]) -> Packed:
-    packed: Packed = PackedType("Held", (_PackedObject,), {"__slots__": (), "of": of})(serial, ())
+def _packed(serial: Any, of: Callable[..., Any], *arrays: Any) -> Packed:
+    kind = PackedType("Held", (_PackedObject,), {"__slots__": (), "of": of})
+    packed: Packed = kind(serial, arrays)
     return packed
 
 
@@ -99,29 +100,53 @@ class HeldText(Text):
 
 
 class HeldObject(kinds.Staged):
-    """Each use of it is another call on the host."""
+    """Each use of it is another call on the host. Those have no order, so none may change it."""
 
     #: Takes a name, a function and the arguments. `calls.py` sets it.
     on_host: Callable[..., Any]
     is_mergeable = True
     has_own_attributes = True
 
-    def __init__(self, backend: Backend, serial: Any, example: object, kind: type) -> None:
+    def __init__(
+        self, backend: Backend, example: object, kind: type, serial: Any, anchor: Any
+    ) -> None:
         self.backend, self.serial, self.python_type = backend, serial, kind
+        #: A float that stands for its contents. A gradient would take the int for a constant.
+        self.anchor = anchor
         self.example: Callable[[], object] = lambda: example
 
     def truth(self) -> Any:
         return HeldObject.on_host("bool", bool, self)
 
     def exported(self) -> Any:
-        backend, example, kind = self.backend, self.example(), self.python_type
-        return _packed(self.serial, lambda serial: HeldObject(backend, serial, example, kind))
+        again = functools.partial(HeldObject, self.backend, self.example(), self.python_type)
+        return _packed(self.serial, again, self.anchor)
 
     def attribute(self, name: str) -> Any:
         label = f"{self.python_type.__name__}.{name}"
         if not callable(getattr(self.example(), name)):
             return HeldObject.on_host(label, getattr, self, name)
-        return functools.partial(HeldObject.on_host, label, _method, self, name)
+        return functools.partial(self._run, label, name)
+
+    def _run(self, label: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        result = HeldObject.on_host(label, _method, self, name, *args, **kwargs)
+        if result is None:  # It is called for its effect, which a trial cannot see in C.
+            self.refuse(f"changing it with `{name}`")
+        return result
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or name not in (
+            "backend",
+            "serial",
+            "python_type",
+            "anchor",
+            "example",
+        ):
+            self.refuse(f"setting its `{name}`")
+        super().__setattr__(name, value)
+
+    def __setitem__(self, *_: Any) -> NoReturn:
+        self.refuse("setting an item of it")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.attribute("__call__")(*args, **kwargs)

@@ -125,7 +125,7 @@ class _RealOrComplex(Layout):
 
 
 class _Held(Layout):
-    types = (((), _INT),)
+    types = ((), _INT), ((), np.dtype(float))
 
     def __init__(self, example: object, kind: type) -> None:
         self._example, self._kind = example, kind
@@ -133,12 +133,13 @@ class _Held(Layout):
     def flatten(self, value: Any, into: list[Any]) -> None:
         if not isinstance(value, self._kind):
             raise Unlike(f"a {type(value).__name__} in place of a {self._kind.__name__}")
-        into.append(held.hold(value))
+        into += held.hold(value), 0.0
 
     def staged(self, runtime: Runtime, framework: Framework, tensors: Iterator[Any]) -> Any:
+        serial, anchor = next(tensors), next(tensors)
         if type(self._example) is str:
-            return held.HeldText.of(framework.backend, next(tensors))
-        return held.HeldObject(framework.backend, next(tensors), self._example, self._kind)
+            return held.HeldText.of(framework.backend, serial)
+        return held.HeldObject(framework.backend, self._example, self._kind, serial, anchor)
 
 
 class _Container(Layout):

@@ -30,12 +30,15 @@ from converter.state import log, opaque, tree, unconverted
 _PATTERNS = "rising", "noise", "wide", "repeating", "rising"
 #: A solver that is told nonsense may never end.
 _MOST_CALLBACKS = 1000
+_ENDLESS = "it does not end"
 
 
 class Trial(NamedTuple):
     result: Any
     #: The ids of the arguments that it has written to.
     written: set[int]
+    #: Its result has an array that an object among the arguments holds too.
+    borrows: bool
 
 
 class _Enough(BaseException):
@@ -67,12 +70,12 @@ def _example(given: Input, position: int, number: int) -> NDArray[Any]:
     return np.asarray(array, dtype)
 
 
-def _answers(pattern: str) -> Fill:
+def _answers(pattern: str, most: int = _MOST_CALLBACKS) -> Fill:
     """For the callbacks of one trial. A solver ends at once on zeros, and works on a bowl."""
     counter = itertools.count()
 
     def fill(form: Form, given: Sequence[Any]) -> Any:
-        if (count := next(counter)) > _MOST_CALLBACKS:
+        if (count := next(counter)) > most:
             raise _Enough
         offsets = np.ravel(max(given, key=np.size, default=0)).real - 0.3
         bowl = -np.resize(offsets, form.shape) if form.shape else offsets @ offsets
@@ -103,6 +106,9 @@ def run(name: str, function: Callable[..., Any], arguments: Arguments) -> list[T
                     if not draws or repr(attempt(_answers(pattern), [])) != repr(trial):
                         _refuse_change(name, draws)
                 trials += [trial] if trial else []
+            if not trials and str(errors[0]) == _ENDLESS:  # It may have a small `max_step`.
+                patient = _answers(_PATTERNS[0], 200 * _MOST_CALLBACKS)
+                trials += filter(None, [_attempt(name, function, arguments, 0, patient, errors)])
     finally:
         journal.undo()
     if not trials:
@@ -130,11 +136,12 @@ def _attempt(
 ) -> Trial | None:
     arrays = [_example(given, at, number) for at, given in enumerate(arguments.inputs)]
     functions = [called.for_trial(fill) for called in arguments.functions]
-    args, kwargs = arguments.build(given := Given(arrays, functions))
+    args, kwargs = arguments.build(given := Given(arrays, functions, is_trial=True))
     reals = {key: given.made[key] for key in arguments.arrays}
     before = {key: array.tobytes() for key, array in reals.items()}
     streams = [owner.target for owner in opaque.global_generators().values()]
-    unconverted.hand(state.session.backends, [*arguments.objects, *streams])
+    walk = unconverted.hand(state.session.backends, [*arguments.objects, *streams])
+    kept = [x for x in walk.objects.values() if type(x) is np.ndarray]
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             with (
@@ -146,7 +153,7 @@ def _attempt(
     except StagingError:
         raise
     except _Enough:
-        errors.append(RuntimeError("it does not end"))
+        errors.append(RuntimeError(_ENDLESS))
         return None
     except Exception as error:
         errors.append(error)
@@ -163,13 +170,15 @@ def _attempt(
 
     views: list[int] = []
     written = {key for key, array in reals.items() if array.tobytes() != before[key]}
+    made = [x for x in tree.leaves(result) if type(x) is np.ndarray]
+    borrows = function is getattr or any(np.may_share_memory(x, y) for x in made for y in kept)
     result = tree.mapped(known, result)
     if not written.issuperset(views):
         raise StagingError(
             f"`{name}` cannot be staged. It gives a view of its argument, so it cannot run on the "
             "host either. Take that view with a subscript."
         )
-    return Trial(result, written)
+    return Trial(result, written, borrows)
 
 
 def _refuse_change(name: str, draws: bool) -> None:

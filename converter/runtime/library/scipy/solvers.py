@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from converter.backends.foreign import Callback, Routine
+from converter.backends.foreign import Callback, Routine, Solver
 from converter.errors import Location
 from converter.runtime.core import capacity
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.foreign import callbacks, calls, forms
+from converter.runtime.library.foreign.arguments import Arguments, Given
 from converter.runtime.library.foreign.forms import Form
 from converter.runtime.library.foreign.results import Ragged
 from converter.runtime.library.scipy import equations
@@ -73,8 +74,16 @@ class _Call:
     def floats(self, value: Any) -> Any:
         return operand_of(self.framework, value).lowered(_FLOAT)
 
-    def solver(self, run: Callable[..., Any]) -> Routine:
-        return Routine(self._name, Location.current(), run, [])
+    def solver(self, run: Callable[..., Any], options: dict[str, Any]) -> Solver:
+        """`run` takes SciPy's routine first. The options may be traced."""
+        arguments = Arguments(self._runtime, self.framework, self._name, options)
+        build, solve = arguments.build, self.function
+
+        def with_options(*given: Any) -> Any:
+            return run(solve, *given[:3], **build(Given(given[3:], ())))
+
+        routine = Routine(self._name, Location.current(), with_options, [])
+        return Solver(routine, [each.tensor for each in arguments.inputs])
 
     def changed(self, value: Any, rule: Callable[[Any], Any]) -> Any:
         form, tensor = forms.lowered(self.framework, value)
@@ -84,10 +93,12 @@ class _Call:
         callback = self.traced(equation, forms.lowered(self.framework, value)[0])
         return self.changed(value, lambda x: self.foreign.root(x, callback, is_minimum))
 
-    def as_value(self, value: Any, equation: Callable[..., Any], at: Any) -> Any:
+    def as_value(
+        self, value: Any, equation: Callable[..., Any], at: Any, is_least: bool = False
+    ) -> Any:
         form, tensor = forms.lowered(self.framework, at)
         callback = self.traced(equation, form)
-        return self.changed(value, lambda x: self.foreign.like(x, callback, tensor))
+        return self.changed(value, lambda x: self.foreign.like(x, callback, tensor, is_least))
 
     def with_first(self, change: Callable[[Any], Any]) -> Any:
         """For a result that may be the first of a tuple."""
@@ -95,10 +106,10 @@ class _Call:
             return change(self.bare()[0]), *self.result[1:]
         return change(self.bare())
 
-    def flow(self, rows: Any, slope: Any, start: Any, times: Any, run: Callable[..., Any]) -> Any:
+    def flow(self, rows: Any, slope: Any, start: Any, times: Any, solver: Solver) -> Any:
         start = self.floats(start).ravel()
         callback = self.traced(slope, _SCALAR, Form(np.ndarray, start.shape, _FLOAT))
-        return self.foreign.flow(rows, callback, start, times, self.solver(run))
+        return self.foreign.flow(rows, callback, start, times, solver)
 
 
 def _more(args: Any) -> tuple[Any, ...]:
@@ -110,13 +121,34 @@ def _tolerances(given: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: _TIGHT if framework_among([x]) else np.min(x) for name, x in chosen.items()}
 
 
+def _hints(given: dict[str, Any], *names: str) -> dict[str, Any]:
+    """What keeps a solver from stepping over a peak. The derivative has that peak too."""
+    return {name: given[name] for name in names if given.get(name) is not None}
+
+
+def _each_integral(quad: Any, function: Any, a: Any, b: Any, *, epsrel: float, **hints: Any) -> Any:
+    """Each item has a scale of its own, so no absolute tolerance serves. They share most points."""
+    a, b, cached = float(a), float(b), functools.cache(lambda x: np.array(function(x)))
+    seen: list[Any] = []
+
+    def flat(x: float) -> float:
+        seen.append(x)
+        return 0.0
+
+    quad(flat, a, b, **hints)  # For a point at which the function is defined.
+    areas = np.zeros(cached(seen[0] if seen else a).shape)
+    options = {"epsabs": 0, "epsrel": max(epsrel, 1e-13), "full_output": True, **hints}
+    options["limit"] = 4 * options["limit"]
+    for at in np.ndindex(areas.shape) if seen else ():
+        areas[at] = quad(lambda x, at: cached(x)[at], a, b, (at,), **options)[0]
+    return areas
+
+
 def _quad(call: _Call, func: Any, a: Any, b: Any, args: Any, **given: Any) -> Any:
     if given["weight"] is not None or given["complex_func"] or not callable(func):
         return call.result
-    from scipy.integrate import quad_vec
-
-    tolerances = _tolerances(given, "epsabs", "epsrel")
-    solver = call.solver(lambda f, a, b: quad_vec(f, float(a), float(b), **tolerances)[0])
+    options = _tolerances(given, "epsrel") | _hints(given, "points", "limit")
+    solver = call.solver(_each_integral, options)
     integrand = call.traced(functools.partial(equations.number, func, _more(args), False), _SCALAR)
     limits = call.floats(a), call.floats(b)
     return call.with_first(
@@ -126,12 +158,19 @@ def _quad(call: _Call, func: Any, a: Any, b: Any, args: Any, **given: Any) -> An
     )
 
 
+def _odeint_rows(odeint: Any, slope: Any, start: Any, times: Any, **options: Any) -> Any:
+    options["mxstep"] = max(10 * options["mxstep"], 100_000)
+    rows, report = odeint(slope, start, times, tfirst=True, full_output=True, **options)
+    # What a failure leaves is not initialised. An error here would not be a check.
+    return rows if report["message"].startswith(("Integration succ", "Nothing")) else rows * np.nan
+
+
 def _odeint(call: _Call, func: Any, y0: Any, t: Any, args: Any, **given: Any) -> Any:
-    options = {"tfirst": True, **_tolerances(given, "rtol", "atol")}
-    run = functools.partial(call.function, mxstep=100_000, **options)
+    hints = _hints(given, "tcrit", "h0", "hmax", "mxstep")
+    solver = call.solver(_odeint_rows, _tolerances(given, "rtol", "atol") | hints)
     slope = functools.partial(equations.slope, func, _more(args), given["tfirst"])
     return call.with_first(
-        lambda rows: call.changed(rows, lambda x: call.flow(x, slope, y0, call.floats(t), run))
+        lambda rows: call.changed(rows, lambda x: call.flow(x, slope, y0, call.floats(t), solver))
     )
 
 
@@ -159,10 +198,13 @@ def _solve_ivp(call: _Call, fun: Any, t_span: Any, y0: Any, t_eval: Any, **given
         return result
     if result.y.dtype.kind == "c":
         return result
-    options = {"method": given["method"], **_tolerances(given, "rtol", "atol")}
-    solve = call.function
+    options = _tolerances(given, "rtol", "atol") | _hints(given, "method", "first_step", "max_step")
 
-    def run(slope: Any, start: Any, times: Any) -> Any:
+    def run(solve: Any, slope: Any, start: Any, times: Any, **options: Any) -> Any:
+        if "first_step" in options:  # The span ends at the last time that is asked for.
+            options["first_step"] = min(options["first_step"], abs(times[-1] - times[0]))
+        if times[0] == times[-1]:
+            return np.tile(start, (len(times), 1))
         found = solve(slope, times[[0, -1]], start, t_eval=times[1:], **options)
         if not found.success:
             raise RuntimeError(f"The derivative of `solve_ivp` failed: {found.message}")
@@ -171,7 +213,7 @@ def _solve_ivp(call: _Call, fun: Any, t_span: Any, y0: Any, t_eval: Any, **given
     def columns(y: Any) -> Any:
         rows = framework.call("concatenate", [call.floats(y0)[None], y.T])
         times = framework.call("concatenate", [call.floats(t_span)[:1], call.floats(t_eval)])
-        return call.flow(rows, slope, y0, times, run)[1:].T
+        return call.flow(rows, slope, y0, times, call.solver(run, options))[1:].T
 
     slope = functools.partial(equations.slope, fun, tuple(given["args"] or ()), True)
     result.y = call.changed(call.bare().y, columns)
@@ -206,7 +248,7 @@ def _minimize(call: _Call, fun: Any, args: Any, **given: Any) -> Any:
     if is_free:  # At a bound the slope need not be zero.
         height = functools.partial(equations.number, fun, _more(args), given.get("jac") is True)
         result.x = call.as_root(call.bare().x, height, is_minimum=True)
-        result.fun = call.as_value(call.bare().fun, height, result.x)
+        result.fun = call.as_value(call.bare().fun, height, result.x, is_least=True)
     return result
 
 
