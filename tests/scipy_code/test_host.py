@@ -246,3 +246,68 @@ def test_an_outside_object_that_is_called_in_c_may_change():
 def test_a_traced_shape_in_scipys_python_leaves_the_call_to_the_host():
     skewed = scipy.stats.skewnorm(2.0, loc=1.0)
     assert_close(under_jit(lambda x: skewed.cdf(x))(V), skewed.cdf(V))
+
+
+def test_operators_and_items_of_objects():
+    def original(x):
+        turn = total = scipy.spatial.transform.Rotation.from_euler("z", x[0])
+        for _ in range(int(x[1])):
+            total = total * turn
+        rho, chance = result = scipy.stats.spearmanr(x, V**2 % 5, nan_policy="omit")
+        return total.as_quat(), rho, chance, result[0]
+
+    assert_close(under_jit(original)(V), original(V))
+
+
+def stepped(x):
+    return scipy.integrate.ode(lambda t, y: -y * x[1]).set_initial_value(x[:1], 0).integrate(1.0)
+
+
+def filled(x):
+    matrix = scipy.sparse.lil_array((3, 3))
+    matrix[2, 0] = x[0]
+    return matrix.toarray()
+
+
+@pytest.mark.parametrize("original", [stepped, filled])
+def test_a_method_that_keeps_state_is_refused(original):
+    with pytest.raises(StagingError, match="changes an object"):
+        under_jit(original)(V)
+
+
+def test_a_write_that_no_trial_showed_is_not_lost():
+    def original(x):
+        matrix = scipy.sparse.csr_array((x.copy(), np.arange(7), np.array([0, 7])), shape=(1, 7))
+        matrix.eliminate_zeros()
+        return matrix.nnz
+
+    try:
+        assert compiled(original)(V - 1) == 5
+    except RuntimeError as error:
+        assert "has written to an argument" in str(error)
+
+
+def test_a_sparse_matrix_with_a_traced_pattern():
+    def original(x):
+        matrix = scipy.sparse.diags([x[:2], x[:3] + 5, x[:2]], [-1, 0, 1]).tocsr()
+        return scipy.sparse.linalg.spsolve(matrix, x[:3])
+
+    run = compiled(original)
+    for x in V, V - 1:
+        assert_close(run(x), original(x))
+
+
+def test_a_filter_with_a_traced_cutoff_is_real():
+    def original(x):
+        return scipy.signal.lfilter(*scipy.signal.butter(2, x[0] / 3), x)
+
+    assert_close(compiled(original)(V), original(V))
+
+
+def test_nothing_is_placed_by_an_empty_mask():
+    def original(x):
+        np.place(out := x * 0, x > 4, x[x > 4])
+        return out
+
+    for x in V, -V:
+        assert_close(compiled(original)(x), original(x))

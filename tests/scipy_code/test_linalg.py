@@ -8,6 +8,8 @@ linalg = pytest.importorskip("scipy.linalg")
 
 from scipy_calls import assert_gradient, assert_raises_alike, assert_staged, normal  # noqa: E402
 
+HAS_BANDS = "tridiagonal" in linalg.solve.__doc__
+
 
 def definite(band, row):
     return band + 9 * (np.arange(len(band)) == row)[:, None]
@@ -81,3 +83,19 @@ def test_overwriting():
         return whole, strided
 
     assert_staged(calls, (normal(3, 3), normal(3, 2)))
+
+
+def test_only_the_assumed_part_of_a_matrix_is_read():
+    def calls(a, b):
+        kinds = "sym", "pos", *(["upper triangular", "tridiagonal"] if HAS_BANDS else [])
+        return [
+            *(linalg.solve(a, b, assume_a=kind) for kind in kinds),
+            linalg.cho_solve(linalg.cho_factor(a), b),
+            linalg.eigh(a, lower=False)[0],
+            np.linalg.eigvalsh(a),
+            np.linalg.cholesky(a),
+        ]
+
+    a, b = normal(3, 3) + 5 * np.eye(3), normal(3)
+    assert_staged(calls, (a, b))
+    assert_gradient(calls, a, b)

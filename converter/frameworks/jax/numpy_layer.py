@@ -41,6 +41,8 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "greater": lax.gt,
     "greater_equal": lax.ge,
 }
+#: By the start of `assume_a`: how many diagonals `solve` reads below the main one, and above.
+_BANDS = {"dia": (0, 0), "tri": (1, 1), "upp": (0, None), "low": (None, 0)}
 _UPDATES = {None: "set", "add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
 
 
@@ -56,14 +58,31 @@ def _through_lax(name: str) -> Callable[[Tensor, Tensor], Tensor]:
     return apply
 
 
+def _mirrored(a: Tensor, lower: bool, conjugates: bool = True) -> Tensor:
+    """LAPACK reads one triangle, but JAX's derivatives read both."""
+    rows, columns = (lax.broadcasted_iota(np.int32, a.shape, a.ndim - back) for back in (2, 1))
+    is_read = rows >= columns if lower else rows <= columns
+    return jnp.where(is_read, a, a.conj().mT if conjugates else a.mT)
+
+
 def _cholesky(a: Tensor, upper: bool = False) -> Tensor:
     if upper:
         return _cholesky(a.conj().mT).conj().mT
-    return lax.linalg.cholesky(a, symmetrize_input=False)
+    return lax.linalg.cholesky(_mirrored(a, True), symmetrize_input=False)
+
+
+def _scipy_solve(a: Tensor, b: Tensor, lower: bool = False, assume_a: str | None = None) -> Tensor:
+    kind = (assume_a or "gen")[:3]
+    if kind in ("sym", "her", "pos"):
+        a = _mirrored(a, lower, kind != "sym")
+    elif band := _BANDS.get(kind):
+        a = a if band[0] is None else jnp.triu(a, -band[0])
+        a = a if band[1] is None else jnp.tril(a, band[1])
+    return _own("scipy.linalg.solve")(a, b, assume_a="pos" if kind == "pos" else "gen")
 
 
 def _eigh(a: Tensor, UPLO: str = "L") -> Any:
-    return jnp.linalg.eigh(a, UPLO, symmetrize_input=False)
+    return jnp.linalg.eigh(_mirrored(a, UPLO.upper() == "L"), UPLO, symmetrize_input=False)
 
 
 def _lstsq(a: Tensor, b: Tensor, rcond: Any = None) -> Any:
@@ -212,9 +231,12 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
     "linalg.pinv": lambda a, rcond=1e-15, rtol=None, hermitian=False: jnp.linalg.pinv(
         a, rcond if rtol is None else rtol, hermitian
     ),
+    "scipy.linalg.cho_factor": lambda a, lower=False: (_cholesky(a, not lower), lower),
+    "scipy.linalg.cholesky": lambda a, lower=False: _cholesky(a, not lower),
     "scipy.linalg.det": _det,
     "scipy.linalg.eigh": _scipy_eigh,
     "scipy.linalg.polar": lambda a, side="right": _own("scipy.linalg.polar")(a, side, method="svd"),
+    "scipy.linalg.solve": _scipy_solve,
     **{f"scipy.special.{name}": function for name, function in special.FUNCTIONS.items()},
     "scipy.special.beta": _beta,
     "scipy.special.betaln": _betaln,

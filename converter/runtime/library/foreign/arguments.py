@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from converter.runtime.values import kinds
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.number import sized
 from converter.runtime.values.numpy_array.arrays import NumpyValue
-from converter.runtime.values.numpy_array.framework import Framework
+from converter.runtime.values.numpy_array.framework import Framework, is_static
 from converter.sizes.dims import Dim
 from converter.state import opaque, tree
 from converter.state.log import Changes
@@ -51,6 +52,7 @@ class Given:
 
 
 Builder = Callable[[Given], Any]
+_INDEXED = "coo", "csc", "csr"
 
 
 def reaches_traced(values: Sequence[Any]) -> bool:
@@ -64,6 +66,28 @@ def reaches_traced(values: Sequence[Any]) -> bool:
         return kinds.is_staged(kinds.current(value)) or bool(backends.stager_of_floats([value]))
 
     return any(map(is_traced, walk.objects.values()))
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and issubclass(type(value), sparse.sparray | sparse.spmatrix)
+
+
+def _made_valid(matrix: Any) -> Any:
+    """For a sparse matrix with made-up indices, on which SciPy's C would crash."""
+    if matrix.format == "coo":
+        count = min(map(len, [matrix.data, *matrix.coords]))
+        matrix.data, matrix.coords = matrix.data[:count], tuple(x[:count] for x in matrix.coords)
+        for places, size in zip(matrix.coords, matrix.shape, strict=True):
+            places[...] = np.arange(count) % max(size, 1)
+        return matrix
+    lines, width = len(matrix.indptr) - 1, matrix.shape[0 if matrix.format == "csc" else -1]
+    count = min(len(matrix.data), len(matrix.indices), lines * width)
+    matrix.data, matrix.indices = matrix.data[:count], matrix.indices[:count]
+    matrix.indptr[...] = np.arange(lines + 1) * count // max(lines, 1)
+    line = np.repeat(np.arange(lines), np.diff(matrix.indptr))
+    matrix.indices[...] = (np.arange(count) - matrix.indptr[line] + line) % max(width, 1)
+    return matrix
 
 
 def as_it_is_now(value: Any) -> Any:
@@ -138,7 +162,19 @@ class Arguments:
             kept = as_it_is_now(value)
             return lambda given: value if given.is_trial else kept
         if parts := take_apart(value, self._framework.backend, Changes()):
-            return self._container(list(parts.children.values()), parts.rebuild)
+            count = len(self.inputs)
+            build = self._container(list(parts.children.values()), parts.rebuild)
+            ints = [x for x in self.inputs[count:] if x.form.dtype.kind in "iu"]
+            if ints and is_sparse(value):
+                is_sized = all(x.form.shape or x.role is not None for x in ints)
+                rows = getattr(getattr(value, "indptr", None), "shape", ())
+                if not (is_sized and is_static(rows) and value.format in _INDEXED):
+                    raise StagingError(
+                        f"`{self._name}` runs on the host, and is given a sparse matrix whose "
+                        "pattern is traced. Make its indices static."
+                    )
+                return lambda given: _made_valid(build(given)) if given.is_trial else build(given)
+            return build
         raise StagingError(
             f"`{self._name}` runs on the host, and is given a {type(value).__name__} that holds "
             "traced values. Pass those as arrays."

@@ -130,6 +130,10 @@ def _report(routine: Routine, cost: str) -> None:
         observe("on the host", routine.where, form=f"`{routine.name}`: {cost}")
 
 
+class _Wrote(Exception):
+    """The routine has written to an array that no trial showed, and the write would be lost."""
+
+
 class _Run:
     """What the host does for one call."""
 
@@ -145,6 +149,7 @@ class _Run:
         self._name, self._function, self._layout, self._errors = name, function, layout, errors
         self._build, self._functions = arguments.build, arguments.functions
         self._count, self._written = len(arguments.inputs), written
+        self._unwritten = [key for key in arguments.arrays if key not in written]
         arrays = [arguments.arrays[key] for key in written]
         if any(isinstance(getattr(array, "value", None), Padded) for array in arrays):
             raise StagingError(
@@ -159,6 +164,11 @@ class _Run:
         if when:
             try:
                 return self._results(arrays)
+            except _Wrote:
+                raise RuntimeError(
+                    f"`{self._name}` has written to an argument, which it did not while it was "
+                    "traced. Whether it does must not depend on the data."
+                ) from None
             except Unlike as unlike:
                 raise RuntimeError(
                     f"`{self._name}` has given {unlike}, which it gave while it was traced. The "
@@ -174,8 +184,11 @@ class _Run:
         constants = iter(arrays[self._count :])
         given = Given(arrays, [called.compiled(constants) for called in self._functions])
         args, kwargs = self._build(given)
+        before = [(given.made[key], given.made[key].tobytes()) for key in self._unwritten]
         with self._settings():
             result = self._function(*args, **kwargs)
+        if any(array.tobytes() != contents for array, contents in before):
+            raise _Wrote
         flat = [0, 0, *(given.made[key] for key in self._written)]
         self._layout.flatten(result, flat)
         return flat

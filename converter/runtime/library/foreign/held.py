@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Hashable
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from converter.backends.protocol import Backend
@@ -17,6 +18,7 @@ from converter.runtime.values.packed import Packed
 from converter.runtime.values.text import Text
 
 _MOST_OBJECTS = 1024
+_FIELDS = "backend", "serial", "python_type", "anchor", "example"
 _objects = collections.OrderedDict[int, Any]()
 _serials = itertools.count(1)
 #: Messages repeat, and must outlast the objects.
@@ -99,9 +101,29 @@ class HeldText(Text):
     __hash__ = Text.__hash__
 
 
+def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
+    def apply(self: HeldObject, *others: Any) -> Any:
+        operands = (*others, self) if is_reflected else (self, *others)
+        label = f"{self.python_type.__name__}.__{name}__"
+        return HeldObject.on_host(label, getattr(operator, name), *operands)
+
+    return apply
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    def apply(self: HeldObject, other: Any) -> Any:
+        if hasattr(self.python_type, f"__i{name}__"):
+            self.refuse("changing it in place")
+        return NotImplemented
+
+    return apply
+
+
 class HeldObject(kinds.Staged):
     """Each use of it is another call on the host. Those have no order, so none may change it."""
 
+    #: Not among its fields, which are merged. Any path's example shows the types of its uses.
+    __slots__ = ("example",)
     #: Takes a name, a function and the arguments. `calls.py` sets it.
     on_host: Callable[..., Any]
     is_mergeable = True
@@ -115,8 +137,29 @@ class HeldObject(kinds.Staged):
         self.anchor = anchor
         self.example: Callable[[], object] = lambda: example
 
+    def with_fields(self, values: Iterable[Any]) -> Any:
+        made = super().with_fields(values)
+        made.example = self.example
+        return made
+
     def truth(self) -> Any:
         return HeldObject.on_host("bool", bool, self)
+
+    def length(self) -> Any:
+        return HeldObject.on_host("len", len, self)
+
+    def unrolled(self) -> tuple[Any, ...] | None:
+        if not isinstance(example := self.example(), tuple):
+            return None
+        return tuple(self[at] for at in range(len(example)))
+
+    def __iter__(self) -> Iterator[Any]:
+        if (items := self.unrolled()) is None:
+            self.refuse("iterating over it")
+        return iter(items)
+
+    __getitem__, __neg__, __eq__, __ne__ = map(_operator, ["getitem", "neg", "eq", "ne"])
+    __hash__ = kinds.Staged.__hash__
 
     def exported(self) -> Any:
         again = functools.partial(HeldObject, self.backend, self.example(), self.python_type)
@@ -135,13 +178,7 @@ class HeldObject(kinds.Staged):
         return result
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) or name not in (
-            "backend",
-            "serial",
-            "python_type",
-            "anchor",
-            "example",
-        ):
+        if name in vars(self) or name not in _FIELDS:
             self.refuse(f"setting its `{name}`")
         super().__setattr__(name, value)
 
@@ -150,6 +187,12 @@ class HeldObject(kinds.Staged):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.attribute("__call__")(*args, **kwargs)
+
+
+for _name in "add sub mul matmul truediv pow".split():
+    setattr(HeldObject, f"__{_name}__", _operator(_name))
+    setattr(HeldObject, f"__r{_name}__", _operator(_name, is_reflected=True))
+    setattr(HeldObject, f"__i{_name}__", _in_place(_name))
 
 
 def _method(owner: object, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -20,7 +20,7 @@ from converter.errors import StagingError
 from converter.runtime.core import checks
 from converter.runtime.core.session import state
 from converter.runtime.library.foreign import held
-from converter.runtime.library.foreign.arguments import Arguments, Given, Input
+from converter.runtime.library.foreign.arguments import Arguments, Given, Input, is_sparse
 from converter.runtime.library.foreign.callbacks import Fill
 from converter.runtime.library.foreign.forms import Form
 from converter.runtime.library.foreign.results import Same
@@ -91,6 +91,8 @@ def run(name: str, function: Callable[..., Any], arguments: Arguments) -> list[T
     if _trusts_its_caller(function):
         if any(x.role is None and x.form.dtype.kind in "iu" for x in arguments.inputs):
             raise StagingError(f"`{name}` is private, and cannot be tried on made-up integers.")
+    if getattr(function, "__module__", None) == "scipy.integrate._ode":  # It keeps state in C.
+        _refuse_change(name, draws=False)
     trials, errors, journal = list[Trial](), list[Exception](), log.Journal()
     try:
         with log.also_saving(journal):
@@ -150,6 +152,8 @@ def _attempt(
                 else contextlib.nullcontext()
             ):
                 result = function(*args, **kwargs)
+            if is_sparse(result) and hasattr(result, "check_format"):
+                result.check_format(full_check=True)  # A later trial would crash on a faulty one.
     except StagingError:
         raise
     except _Enough:
@@ -158,6 +162,10 @@ def _attempt(
     except Exception as error:
         errors.append(error)
         return None
+
+    # A method that gives nothing is there to change its object, which the program would not see.
+    if result is None and args and _is_method(function, args[0]):
+        _refuse_change(name, draws=False)
 
     def known(value: Any) -> Any:
         for key, array in reals.items() if type(value) is np.ndarray else ():
@@ -179,6 +187,11 @@ def _attempt(
             "host either. Take that view with a subscript."
         )
     return Trial(result, written, borrows)
+
+
+def _is_method(function: Any, first: object) -> bool:
+    found = getattr(type(first), str(getattr(function, "__name__", "")), None)
+    return found is function and type(first) is not np.ndarray
 
 
 def _refuse_change(name: str, draws: bool) -> None:

@@ -198,6 +198,12 @@ def _putmask(framework: Framework, a: Any, mask: Any, values: Any) -> None:
 @handles("place", writes="arr", is_rehearsed=True)
 def _place(framework: Framework, arr: Any, mask: Any, vals: Any) -> None:
     places = np.cumsum(creation.asarray(framework, mask, bool)) - 1
+    vals = views.ravel(framework, vals)
+    if not is_static(vals.shape):  # It may be empty, if the mask is.
+        is_empty, error = vals.size == 0, ValueError("Cannot insert from an empty array!")
+        is_used: Any = np.any(places >= 0)
+        framework.require(is_used.value & is_empty, error)
+        places, vals = places % (vals.size + is_empty), np.append(vals, np.zeros(1, vals.dtype))
     _write_where(ufuncs.writable(framework, arr), mask, vals, places)
 
 

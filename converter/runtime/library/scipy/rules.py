@@ -85,7 +85,7 @@ def _other_ways(runtime: Runtime, callee: Any, args: Arguments, kwargs: Keywords
     if foreign.tracing() is None or not effects.may_run_on_host(callee):
         return [converted]
     short, is_included = name.rpartition(".")[2], runtime.callees.options.chooses("scipy")
-    if short in solvers.COMPILED or not is_python:
+    if short in solvers.COMPILED | solvers.DESIGNS or not is_python:
         return [on_host]
     if short == "solve_ivp":
         is_quick = solvers.has_plain_steps(solvers.parameters_of(function, args, kwargs))

@@ -29,6 +29,8 @@ LONG = frozenset("""
     fmin fmin_bfgs fmin_l_bfgs_b fmin_powell fminbound least_squares linprog lsq_linear minimize
     minimize_scalar newton_krylov nnls quad_vec root_scalar solve_bvp toms748
 """.split())  # fmt: skip
+#: Whether their coefficients are real is a test on the data, whose outcome is always the same.
+DESIGNS = frozenset("bessel butter cheby1 cheby2 ellip iirfilter".split())
 _FLOAT = np.dtype(float)
 _SCALAR = Form(float, (), _FLOAT)
 #: For a derivative, in place of a tolerance that is traced.
