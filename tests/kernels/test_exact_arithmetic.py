@@ -53,7 +53,6 @@ CASES = {
     "exp2": (lambda x: np.exp2(x), POWERS),
     "math.log2": (lambda n: int(math.log2(n)), 8),
     "square roots": (lambda x: (np.sqrt(abs(x)), 1 / np.sqrt(abs(x))), X),
-    "cube roots": (lambda x: np.cbrt(x), np.append(POWERS**3, 8**POWERS)),
     "round of a float": (lambda x: (round(x, 1), round(x * 100, -1), round(x + 2.525, 2)), 0.15),
     "np.round": (lambda x: (x.round(3), np.round(x * 1000, -1)), X),
     "a large integer power": (lambda x, n: x**n, np.uint64([3, 2]), np.uint64([100, 64])),
@@ -69,6 +68,13 @@ CASES = {
 def test_each_bit_is_pythons(name, way):
     target, *args = CASES[name]
     jax.tree.map(np.testing.assert_array_equal, way(target)(*args), target(*args))
+
+
+@pytest.mark.parametrize("way", [compiled, jitted])
+def test_the_root_of_a_cube_is_exact(way):
+    """NumPy's own is so only with AVX-512."""
+    roots = np.append(POWERS, 2**POWERS)
+    np.testing.assert_array_equal(way(lambda x: np.cbrt(x))(roots * roots * roots), roots)
 
 
 def test_under_jit_what_the_call_leaves_in_objects_and_closures_can_be_used():
