@@ -99,3 +99,12 @@ def test_only_the_assumed_part_of_a_matrix_is_read():
     a, b = normal(3, 3) + 5 * np.eye(3), normal(3)
     assert_staged(calls, (a, b))
     assert_gradient(calls, a, b)
+
+
+def test_eigenvectors_that_only_a_check_reads_leave_the_gradient_finite():
+    def calls(a):
+        if np.linalg.eigh(a)[1].sum() > 9:
+            raise ValueError("too large")
+        return [linalg.solve_triangular(a, a[0] + 1)]
+
+    assert_gradient(calls, np.eye(2))

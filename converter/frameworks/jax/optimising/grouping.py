@@ -7,12 +7,14 @@ import itertools
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
+from jax import dtypes, lax
 from jax.extend import core, source_info_util
 
 from converter.backends.values import Values
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.jaxprs import Equation
-from converter.frameworks.jax.versions import ClosedJaxpr
+from converter.frameworks.jax.versions import ClosedJaxpr, Jaxpr
 
 
 def run_in_groups(
@@ -41,7 +43,7 @@ def run_in_groups(
             values.update(zip(each.outvars, made, strict=True))
         return get(results)
 
-    done = 0
+    done, sloped = 0, _with_slopes(program)
     for is_apart, group in itertools.groupby(program.eqns, lambda x: jaxprs.holds(x, is_named)):
         done += len(equations := list(group))
         results = [x for each in equations for x in each.outvars if last_uses.get(id(x), 0) >= done]
@@ -50,7 +52,23 @@ def run_in_groups(
         else:
             traced = jaxprs.trace(functools.partial(run, equations, results))
             values.update(zip(results, emit(traced), strict=True))
+        # A group gives each input a cotangent, and a zero times an infinite slope would be NaN.
+        for result in (x for x in results if _is_inexact(x) and id(x) not in sloped):
+            values[result] = lax.stop_gradient(values[result])
     return get(program.outvars)
+
+
+def _is_inexact(atom: Any) -> bool:
+    return bool(dtypes.issubdtype(atom.aval.dtype, np.inexact))
+
+
+def _with_slopes(program: Jaxpr) -> set[int]:
+    """The ids of the variables from which a chain of floats leads to a result."""
+    found = set(map(id, program.outvars))
+    for equation in reversed(program.eqns):
+        if any(id(x) in found and _is_inexact(x) for x in equation.outvars):
+            found.update(map(id, equation.invars))
+    return found
 
 
 def _is_users_jit(equation: Equation) -> bool:

@@ -276,11 +276,11 @@ def _lower_pullback(
         return functools.partial(rules.opened, quick, makes_kernels)
 
     def by_jax(*inputs: Any) -> Values:
-        count, run = (
-            len(derivative.given),
-            functools.partial(jaxprs.run_with, derivative.program, opened),
-        )
-        backwards = composite.pullback(run, inputs[:count], derivative.given, derivative.wanted)
+        # What leads only to another result must get no cotangent, not even a zero.
+        program = jaxprs.with_results(derivative.program, derivative.wanted)
+        run = functools.partial(jaxprs.run_with, program, opened)
+        count, wanted = len(derivative.given), [True] * sum(derivative.wanted)
+        backwards = composite.pullback(run, inputs[:count], derivative.given, wanted)
         return list(backwards(list(inputs[count:])))
 
     makes_kernels = is_cpu and not obstacle_to_kernels(context) and is_plain(derivative.program)
