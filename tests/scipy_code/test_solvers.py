@@ -227,16 +227,39 @@ def test_the_gradient_by_a_large_parameter_keeps_its_digits():
     assert gradient(both, 2e13) == pytest.approx(want, rel=1e-2, abs=0)
 
 
-def test_a_gradient_that_would_miss_a_jump_is_refused():
-    def switched(p, start):
-        return integrate.odeint(lambda y, t: p if t < start else 0.0, 0, [0, 1], **TIGHT)[1, 0]
+def final(slope, start=0.0):
+    return integrate.odeint(slope, start, [0, 1], **TIGHT)[1, 0]
 
-    with pytest.raises(StagingError, match="miss a jump"):
-        gradient(lambda start: switched(2.0, start), 0.4)
-    with pytest.raises(StagingError, match="miss a jump"):
-        gradient(lambda end: integrate.quad(lambda t: np.where(t < end, 1.0, 0), 0, 1)[0], 0.4)
-    with with_64_bits():
-        assert jax.jit(jax.grad(convert(switched, numpy=True)))(2.0, 0.4) == pytest.approx(0.4)
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        lambda p: final(lambda y, t: 2.0 if t < p else 0.0),
+        lambda p: final(lambda y, t: 1.0 if y[0] < 0.7 else 3.0, p),
+        lambda p: integrate.quad(lambda t: t * (abs(t - p) < 0.2), 0, 1)[0],
+        lambda p: integrate.quad(lambda t: np.floor(t / p) + np.exp(t), 0, 1)[0],
+        lambda p: integrate.solve_ivp(lambda t, y: -y + p * (y < 0.6), (0, 2), [1.0], t_eval=[2]).y[
+            0, 0
+        ],
+    ],
+)
+def test_a_gradient_that_would_miss_a_jump_raises(original):
+    with pytest.raises(Exception, match="has a jump at"):
+        gradient(original, 0.4)
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        lambda p: final(lambda y, t: p if t < 0.3 else max(y[0], p)),
+        lambda p: final(lambda y, t: y[0] - p if y[0] > p else 2 * (y[0] - p) + 0 * t, 0.5) + p,
+        lambda p: integrate.quad(lambda t: np.interp(t, [0, p, 1], [0, 1, 3]), 0, 1)[0],
+        lambda p: integrate.quad(lambda t: np.exp(-t / p) if t < 50 * p else 0, 0, 99)[0],
+    ],
+)
+def test_kinks_and_jumps_that_stay_have_a_gradient(original):
+    want = (original(0.401) - original(0.399)) / 0.002
+    assert gradient(original, 0.4) == pytest.approx(want, 1e-4)
 
 
 def test_a_callback_may_write_to_the_solvers_state():

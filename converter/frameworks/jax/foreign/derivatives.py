@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -60,6 +60,12 @@ class _Moving:
         vector = ravel_pytree([inputs[at] for at in self._places])[0]
         return jax.lax.stop_gradient(jnp.clip(jnp.nan_to_num(jnp.abs(vector)), 1, 1e30))
 
+    def nudged(self, inputs: Values, amount: Any) -> Values:
+        vector, parts_of = ravel_pytree([inputs[at] for at in self._places])
+        parts = parts_of(jumps.nudge(vector, amount).astype(vector.dtype))
+        moved = dict(zip(self._places, parts, strict=True))
+        return [moved.get(at, x) for at, x in enumerate(inputs)]
+
     def jacobian(self, function: Function, inputs: Values) -> Any:
         """Of `function(inputs)`, with the vector's axis last."""
         vector, parts_of = ravel_pytree([inputs[at] for at in self._places])
@@ -103,19 +109,59 @@ def root(value: Any, residual: Function, constants: Values) -> Any:
     return with_rule(value, constants, rule)
 
 
+class _Watched(NamedTuple):
+    """A function that may jump. It takes a nudge, and a point of this size."""
+
+    callback: JaxCallback
+    size: int
+
+
+def _watched(
+    function: Function, constants: Values, moves: Values, given: Values
+) -> _Watched | None:
+    if not jumps.may_have(function, constants, moves, given):
+        return None
+    moving, size = _Moving(constants, moves), sum(map(jnp.size, given))
+
+    def nudged(amount: Any, point: Any) -> Values:
+        return [function(moving.nudged(constants, amount), *[point[0], point[1:]][: len(given)])]
+
+    dtype = given[0].dtype
+    return _Watched(JaxCallback(nudged, [((), dtype), ((size,), dtype)]), size)
+
+
 def _solved(
-    solver: Solver, function: Function, types: Any, constants: Values, given: Values, shape: Any
+    solver: Solver,
+    function: Function,
+    types: Any,
+    constants: Values,
+    given: Values,
+    shape: Any,
+    watched: _Watched | None,
 ) -> Any:
     """`solver`'s result for a function of arguments of these types."""
     callback = JaxCallback(lambda *x: [function(constants, *x)], types)
     given, solve = [*given, *solver.options], solver.routine.run
 
+    end = len(given) + len(callback.constants)
+
     def run(*arrays: Any) -> list[Any]:
-        compiled = callback.bound(arrays[len(given) :])
-        return [solve(lambda *x: compiled(*x)[0], *arrays[: len(given)])]
+        compiled, points = callback.bound(arrays[len(given) : end]), list[jumps.Point]()
+        if watched is None:
+            return [solve(lambda *x: compiled(*x)[0], *arrays[: len(given)])]
+
+        def noting(*x: Any) -> Any:
+            points.append(np.hstack(x)[: watched.size])
+            return compiled(*x)[0]
+
+        result = solve(noting, *arrays[: len(given)])
+        nudged = watched.callback.bound(arrays[end:])
+        jumps.require_none(lambda *x: nudged(*x)[0], points, solver.routine)
+        return [result]
 
     routine = dataclasses.replace(solver.routine, run=run, types=[(shape, np.dtype(float))])
-    return calls.call(routine, [*given, *callback.constants])[0]
+    more = watched.callback.constants if watched else []
+    return calls.call(routine, [*given, *callback.constants, *more])[0]
 
 
 def integral(
@@ -131,7 +177,7 @@ def integral(
                 height = integrand(constants, jnp.where(jnp.isinf(limit), 0, limit))
                 terms.append(jnp.where(jnp.isinf(limit), 0, sign * height) * move)
         if size := moving.tangent.size:
-            jumps.refuse_any(integrand, constants, tangents[2:end], limits[:1], solver.routine)
+            watched = _watched(integrand, constants, tangents[2:end], limits[:1])
 
             def slopes(constants: Values, at: Any) -> Any:
                 found = moving.jacobian(lambda x: integrand(x, at), constants)
@@ -140,7 +186,7 @@ def integral(
                 return jnp.where(is_nothing & ~jnp.isfinite(found), 0, found)
 
             types, shape = [((), limits[0].dtype)], (*value.shape, size)
-            whole = _solved(here, slopes, types, constants, limits, shape)
+            whole = _solved(here, slopes, types, constants, limits, shape, watched)
             terms.append(integral(whole, slopes, constants, limits, here) @ moving.tangent)
         return sum(terms, jnp.zeros_like(value))
 
@@ -157,8 +203,7 @@ def flow(
         (start, times, *constants), (shift, delays, *moves) = inputs[:end], tangents[:end]
         here = solver._replace(options=inputs[end:])
         moving, size, change = _Moving(constants, moves), len(start), jnp.zeros_like(rows)
-        if moving.tangent.size:
-            jumps.refuse_any(slope, constants, moves, [times[0], start], solver.routine)
+        watched = _watched(slope, constants, moves, [times[0], start])
         if delays is not None:
             slopes = jax.vmap(functools.partial(slope, constants))(times, rows)
             change = slopes * delays[:, None]
@@ -177,7 +222,7 @@ def flow(
 
         both = jnp.concatenate([start, first.ravel()])
         types, shape = [((), times.dtype), (both.shape, both.dtype)], (len(times), len(both))
-        whole = _solved(here, joint, types, constants, [both, times], shape)
+        whole = _solved(here, joint, types, constants, [both, times], shape, watched)
         columns = flow(whole, joint, constants, both, times, here)[:, size:]
         causes = jnp.concatenate(
             [*([shift] if own else []), moving.tangent / moving.scales(constants)]

@@ -1,64 +1,99 @@
-"""Finds a test such as `t < start`, whose jump the derivatives of its two sides would miss."""
+"""Finds a jump in an integrand or a slope whose place depends on what is differentiated.
+
+The derivatives of its two sides would miss it. Most tests make only a kink, so the program looks
+between the points that the solver has visited, which crowd around a jump.
+"""
 
 from __future__ import annotations
 
-import enum
-import functools
-import operator
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
+from numpy.typing import NDArray
 
 from converter.backends.foreign import Routine
 from converter.backends.values import Values
-from converter.errors import StagingError
 from converter.frameworks.jax import jaxprs, versions
 
+#: The variable, and then any state.
+Point = NDArray[np.float64]
+_STEPS = frozenset("ceil convert_element_type floor ge gt le lt rem round sign".split())
+#: Of a component's largest value. A smaller jump is rounding, or a tail that is cut off.
+_SMALLEST = 1e-6
+_NUDGE = 1e-7
 
-class _From(enum.Flag):
-    """What a float is computed from."""
 
-    NOTHING = 0
-    POINT = enum.auto()
-    MOVING = enum.auto()
-    STATE = enum.auto()
+def may_have(function: Callable[..., Any], constants: Values, moves: Values, given: Values) -> bool:
+    """`function` takes its constants, whose tangents are `moves`, and then `given`."""
+    program, found = jax.make_jaxpr(function)(list(constants), *given).jaxpr, list[bool]()
+
+    def apply(equation: jaxprs.Equation, inputs: list[bool]) -> Sequence[bool]:
+        name = equation.primitive.name
+        moves = any(inputs) and name != "stop_gradient"
+        is_widening = name == "convert_element_type" and _is_float(equation.outvars[0].aval)
+        found.append(moves and name in _STEPS and not is_widening)
+        for inner in versions.jaxprs_in_params(equation.params) if moves else ():
+            run(inner, [True] * (len(inner.constvars) + len(inner.invars)))
+        return [moves] * len(equation.outvars)
+
+    def run(inner: Any, inputs: Sequence[bool]) -> None:
+        jaxprs.interpret(inner, inputs, apply, lambda _: False)
+
+    moving = [move is not None for move in moves]
+    run(program, [False] * len(program.constvars) + moving + [False, True][: len(given)])
+    return any(found)
 
 
 def _is_float(aval: Any) -> bool:
     return getattr(getattr(aval, "dtype", None), "kind", None) == "f"
 
 
-def refuse_any(
-    function: Callable[..., Any], constants: Values, moves: Values, given: Values, routine: Routine
+def require_none(
+    nudged: Callable[[float, Point], Any], points: Sequence[Point], routine: Routine
 ) -> None:
-    """`function` takes its constants, whose tangents are `moves`, then the point and any state."""
-    program = jax.make_jaxpr(function)(list(constants), *given).jaxpr
-    sources = [_From.NOTHING] * len(program.constvars)
-    sources += [_From.NOTHING if move is None else _From.MOVING for move in moves]
-    sources += [_From.POINT, _From.STATE][: len(given)]
+    """On the host. `nudged` takes a relative change of what is differentiated, and a point."""
 
-    def apply(equation: jaxprs.Equation, inputs: list[_From]) -> Sequence[_From]:
-        name = equation.primitive.name
-        if name in ("lt", "le", "gt", "ge") and {*inputs} == {_From.POINT, _From.MOVING}:
-            raise StagingError(
-                f"The function that `{routine.name}` integrates compares its variable with a value "
-                "that is differentiated, and the gradient would miss a jump there. Split the range "
-                "at that value. For a kink, `np.minimum` or `np.maximum` will do.",
-                routine.where,
-            )
-        whole = functools.reduce(operator.or_, inputs, _From.NOTHING)
-        whole &= ~_From.MOVING if name == "stop_gradient" else whole
-        ways = []
-        for inner in versions.jaxprs_in_params(equation.params):
-            own = inputs[name == "cond" :]
-            if len(inner.invars) == len(own) and len(inner.outvars) == len(equation.outvars):
-                ways.append(run(inner, [_From.NOTHING] * len(inner.constvars) + own))
-        outputs = [functools.reduce(operator.or_, each) for each in zip(*ways, strict=True)]
-        pairs = zip(outputs or [whole] * len(equation.outvars), equation.outvars, strict=True)
-        return [source if _is_float(var.aval) else _From.NOTHING for source, var in pairs]
+    def at(point: Point, nudge: float = 0.0) -> NDArray[np.float64]:
+        return np.array(nudged(nudge, point), float).ravel()
 
-    def run(inner: Any, inputs: Sequence[_From]) -> list[_From]:
-        return jaxprs.interpret(inner, inputs, apply, lambda _: _From.NOTHING)
+    visited = [(point, at(point)) for point in sorted(points, key=lambda point: point[0])]
+    visited = [(point, value) for point, value in visited if np.isfinite(value).all()]
+    if not visited:
+        return
+    scale = np.max([np.abs(value) for _, value in visited], 0) + np.finfo(float).tiny
 
-    run(program, sources)
+    def gap(first: Any, second: Any) -> float:
+        return float(np.max(np.abs(first - second) / scale, initial=0))
+
+    for (left, low), (right, high) in itertools.pairwise(visited):
+        for _ in range(60):
+            whole, middle = gap(low, high), (left + right) / 2
+            if not whole > _SMALLEST:
+                break
+            halves = gap(low, value := at(middle)), gap(value, high)
+            if not max(halves) > 0.7 * whole:
+                break
+            if halves[0] > halves[1]:
+                right, high = middle, value
+            else:
+                left, low = middle, value
+        else:
+            shift = np.append(0, _NUDGE * _direction(left[1:]))
+            if gap(at(left + shift, _NUDGE), at(right + shift, _NUDGE)) < whole / 2:
+                raise RuntimeError(
+                    f"The function that `{routine.name}` integrates has a jump at {left[0]:.6g}, "
+                    "whose place depends on what is differentiated. The gradient would miss it. "
+                    f"Split the range there, or smooth the jump. ({routine.where})"
+                )
+
+
+def _direction(vector: Any) -> Any:
+    """Each item moves by a share of its own, so that no difference or ratio stays as it is."""
+    return (abs(vector) + (vector == 0)) * (1.5 + np.sin(1.0 + np.arange(vector.size)))
+
+
+def nudge(vector: Any, amount: Any) -> Any:
+    return vector - amount * _direction(vector)
