@@ -39,6 +39,15 @@ class Solver(NamedTuple):
     options: Values
 
 
+class Search(NamedTuple):
+    """The call that has looked for a root or a minimum."""
+
+    name: str
+    where: Location | None
+    #: Traced. On another path its result is zeros.
+    has_run: Any
+
+
 class Callback:
     """One of the user's functions, traced for one type of call."""
 
@@ -73,11 +82,11 @@ class Foreign:
         """A gradient that needs that of `value` by `inputs` is refused."""
         raise NotImplementedError
 
-    def like(self, value: Any, function: Callback, at: Any, is_least: bool) -> Any:
+    def like(self, value: Any, function: Callback, at: Any, least: Search | None) -> Any:
         """It equals `function(at)`, which may be the least that the function gives."""
         raise NotImplementedError
 
-    def root(self, value: Any, function: Callback, is_minimum: bool) -> Any:
+    def root(self, value: Any, function: Callback, is_minimum: bool, search: Search) -> Any:
         """`function(value)` is zero there, or else least."""
         raise NotImplementedError
 

@@ -262,6 +262,33 @@ def test_kinks_and_jumps_that_stay_have_a_gradient(original):
     assert gradient(original, 0.4) == pytest.approx(want, 1e-4)
 
 
+def kinked(p):
+    return optimize.minimize_scalar(lambda x: abs(x - p) + 0.1 * x * x, bracket=(0, 1))
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        lambda p: kinked(p).x,
+        lambda p: kinked(p).fun,
+        lambda p: optimize.brentq(lambda x: 1 if x > p else -1.0, -1, 1),
+        lambda p: optimize.root(lambda x: x * x + p, 1.0).x[0],
+    ],
+)
+def test_a_gradient_raises_where_the_equation_does_not_hold(original):
+    with pytest.raises(Exception, match="has not converged"):
+        gradient(original, 0.4)
+
+
+def test_a_lane_that_looks_for_no_root_needs_none():
+    def root(p):
+        return optimize.brentq(lambda x: x**3 + x - p, 0, 9) if p > 1 else 3 * p
+
+    with with_64_bits():
+        slopes = jax.jit(jax.vmap(jax.grad(convert(root, numpy=True))))(np.array([0.5, 2]))
+    np.testing.assert_allclose(slopes, [3, 0.25])
+
+
 def test_a_callback_may_write_to_the_solvers_state():
     def positive_root(p):
         def residual(x):

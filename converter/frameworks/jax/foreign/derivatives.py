@@ -18,7 +18,7 @@ from jax.extend import core
 from jax.flatten_util import ravel_pytree
 from jax.interpreters import ad, batching
 
-from converter.backends.foreign import Routine, Solver
+from converter.backends.foreign import Routine, Search, Solver
 from converter.backends.values import Values
 from converter.errors import StagingError
 from converter.frameworks.jax import jaxprs, versions
@@ -28,6 +28,8 @@ from converter.frameworks.jax.foreign.callbacks import JaxCallback
 #: Takes its constants, and then its arguments.
 Function = Callable[..., Any]
 _NEGLIGIBLE = 1e-100
+#: A step of Newton's method moves a root by less than this share.
+_NEAR = 0.01
 
 
 def with_rule(value: Any, inputs: Values, rule: Callable[[Any, Values, Values], Any]) -> Any:
@@ -88,25 +90,54 @@ class _Moving:
         return jax.jvp(of_moving, values, moves)[1]
 
 
-def like(value: Any, function: Function, constants: Values, at: Any, is_least: bool) -> Any:
+def like(value: Any, function: Function, constants: Values, at: Any, least: Search | None) -> Any:
     def rule(value: Any, inputs: Values, tangents: Values) -> Any:
-        if is_least:  # The point's move adds nothing, and along a flat valley it has none.
+        (has_run, *inputs), tangents, zero = inputs, tangents[1:], 0.0
+        if least:  # The point's move adds nothing, and along a flat valley it has none.
             tangents = [*tangents[:-1], None]
+            slope = functools.partial(jax.grad(function, 1), inputs[:-1])
+            zero = _at_root(slope, inputs[-1], least._replace(has_run=has_run))[1]
         moving = _Moving(inputs, tangents)
-        return moving.change(lambda x: function(x[:-1], x[-1]), inputs, tangents).reshape(
-            value.shape
+        change = moving.change(lambda x: function(x[:-1], x[-1]), inputs, tangents)
+        return change.reshape(value.shape) + zero * moving.tangent.sum()
+
+    return with_rule(value, [least.has_run if least else np.True_, *constants, at], rule)
+
+
+def root(value: Any, residual: Function, constants: Values, search: Search) -> Any:
+    def rule(root: Any, inputs: Values, tangents: Values) -> Any:
+        (has_run, *constants), tangents = inputs, tangents[1:]
+        here = search._replace(has_run=has_run)
+        slopes, zero = _at_root(functools.partial(residual, constants), root, here)
+        moving = _Moving(constants, tangents)
+        push = moving.change(lambda x: residual(x, root), constants, tangents)
+        return zero * moving.tangent.sum() - (jnp.linalg.inv(slopes) @ push.ravel()).reshape(
+            root.shape
         )
 
-    return with_rule(value, [*constants, at], rule)
+    return with_rule(value, [search.has_run, *constants], rule)
 
 
-def root(value: Any, residual: Function, constants: Values) -> Any:
-    def rule(root: Any, constants: Values, tangents: Values) -> Any:
-        slopes = jax.jacfwd(lambda x: residual(constants, x))(root).reshape(root.size, root.size)
-        push = _Moving(constants, tangents).change(lambda x: residual(x, root), constants, tangents)
-        return -(jnp.linalg.inv(slopes) @ push.ravel()).reshape(root.shape)
+def _at_root(residual: Function, root: Any, search: Search) -> tuple[Any, Any]:
+    """The residual's slopes, and a zero that the program gets only if the equation holds."""
+    slopes = jax.jacfwd(residual)(root).reshape(root.size, root.size)
+    name, where = search.name, search.where
 
-    return with_rule(value, constants, rule)
+    def run(has_run: Any, slopes: Any, error: Any, root: Any) -> list[Any]:
+        if has_run and np.isfinite(slopes).all() and np.isfinite(error).all():
+            step = np.linalg.lstsq(slopes, error)[0]
+            is_far = np.abs(step) > _NEAR * np.maximum(np.abs(root), 1)
+            rest = np.abs(error - slopes @ step)
+            if is_far.any() or (rest > _NEAR * max(np.abs(slopes).max(initial=0), 0.1)).any():
+                raise RuntimeError(
+                    f"`{name}` has not converged, or has stopped at a kink or a jump, so its "
+                    f"equation gives no gradient. Tighten it, or smooth the function. ({where})"
+                )
+        return [np.zeros((), slopes.dtype)]
+
+    given = search.has_run, slopes, residual(root).ravel(), root.ravel()
+    routine = Routine(name, where, run, [((), slopes.dtype)])
+    return slopes, calls.call(routine, list(map(jax.lax.stop_gradient, given)))[0]
 
 
 class _Watched(NamedTuple):

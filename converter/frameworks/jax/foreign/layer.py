@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from converter.backends.foreign import Callback, Foreign, Solver, Type
+from converter.backends.foreign import Callback, Foreign, Search, Solver, Type
 from converter.backends.values import Values
 from converter.frameworks.jax.foreign import calls, derivatives, slopes
 from converter.frameworks.jax.foreign.callbacks import JaxCallback
@@ -27,12 +27,12 @@ class JaxForeign(Foreign):
     def callback(self, function: Callable[..., Values], types: Sequence[Type]) -> Callback:
         return JaxCallback(function, types)
 
-    def like(self, value: Any, function: Callback, at: Any, is_least: bool) -> Any:
-        return derivatives.like(value, _single(function), function.constants, at, is_least)
+    def like(self, value: Any, function: Callback, at: Any, least: Search | None) -> Any:
+        return derivatives.like(value, _single(function), function.constants, at, least)
 
-    def root(self, value: Any, function: Callback, is_minimum: bool) -> Any:
+    def root(self, value: Any, function: Callback, is_minimum: bool, search: Search) -> Any:
         residual = jax.grad(_single(function), 1) if is_minimum else _single(function)
-        return derivatives.root(value, residual, function.constants)
+        return derivatives.root(value, residual, function.constants, search)
 
     def integral(self, value: Any, function: Callback, limits: Values, solver: Solver) -> Any:
         return derivatives.integral(value, _single(function), function.constants, limits, solver)

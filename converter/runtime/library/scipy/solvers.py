@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from converter.backends.foreign import Callback, Routine, Solver
+from converter.backends.foreign import Callback, Routine, Search, Solver
 from converter.errors import Location
-from converter.runtime.core import capacity
+from converter.runtime.core import capacity, conditions
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.foreign import callbacks, calls, forms
 from converter.runtime.library.foreign.arguments import Arguments, Given
@@ -58,6 +58,7 @@ def call(runtime: Runtime, name: str, function: Any, args: Any, kwargs: dict[str
         return calls.call(name, function, *args, **kwargs)
     given = parameters_of(function, args, kwargs)
     adjust = functools.partial(_with_lengths, given) if rule is _solve_ivp else lambda x: x
+    adjust = _with_float if name.endswith("minimize_scalar") else adjust
     made = calls.made(runtime, name, function, args, kwargs, adjust)
     return rule(_Call(runtime, name, function, made), **given)
 
@@ -69,6 +70,9 @@ class _Call:
         self._runtime, self._name, self.function = runtime, name, function
         self.framework, self.foreign = framework, framework.layer.foreign
         self.result, self.bare = made.result, made.bare
+        backend = framework.backend
+        has_run = backend.cast(conditions.on_this_path(backend, True), backend.type_of(True))
+        self._search = Search(name, Location.current(), has_run)
 
     def traced(self, equation: Callable[..., Any], *given: Form) -> Callback:
         return callbacks.traced(self._runtime, self.framework, equation, given, self._name).callback
@@ -93,14 +97,17 @@ class _Call:
 
     def as_root(self, value: Any, equation: Callable[..., Any], is_minimum: bool = False) -> Any:
         callback = self.traced(equation, forms.lowered(self.framework, value)[0])
-        return self.changed(value, lambda x: self.foreign.root(x, callback, is_minimum))
+        return self.changed(
+            value, lambda x: self.foreign.root(x, callback, is_minimum, self._search)
+        )
 
     def as_value(
         self, value: Any, equation: Callable[..., Any], at: Any, is_least: bool = False
     ) -> Any:
         form, tensor = forms.lowered(self.framework, at)
         callback = self.traced(equation, form)
-        return self.changed(value, lambda x: self.foreign.like(x, callback, tensor, is_least))
+        least = self._search if is_least else None
+        return self.changed(value, lambda x: self.foreign.like(x, callback, tensor, least))
 
     def with_first(self, change: Callable[[Any], Any]) -> Any:
         """For a result that may be the first of a tuple."""
@@ -242,6 +249,12 @@ def _root(call: _Call, fun: Any, args: Any, jac: Any, method: Any, **_: Any) -> 
         equation = functools.partial(equations.squares, residual) if is_fit else residual
         result.x = call.as_root(call.bare().x, equation, is_fit)
         result.fun = call.as_value(call.bare().fun, residual, result.x)
+    return result
+
+
+def _with_float(result: Any) -> Any:
+    """A trial may end at an int of the bracket."""
+    result.x = result.x * np.float64(1)
     return result
 
 
