@@ -41,9 +41,9 @@ def _log_factorial(count: Any) -> Any:
 
 
 @subroutine
-def poisson(bits: Bits, mean: Any) -> Any:
+def poisson(bits: Bits, mean: Any, *, is_modern: bool) -> Any:
     if mean >= 10:
-        return _large_poisson(bits, mean)
+        return _large_poisson(bits, mean, is_modern and releases.POISSON_AVOIDS_CANCELLING)
     count = 0
     if mean != 0:
         limit, product = math.exp(-mean), 1.0
@@ -55,7 +55,20 @@ def poisson(bits: Bits, mean: Any) -> Any:
     return count
 
 
-def _large_poisson(bits: Bits, mean: Any) -> Any:
+def _log_mass(count: Any, mean: Any, avoids_cancelling: bool) -> Any:
+    """Near a large mean, the plain formula's terms cancel. Loader's expansion has none that do."""
+    if avoids_cancelling and mean > 1e3 and abs(count - mean) < 0.02 * mean:
+        point = float(count)
+        ratio = (point - mean) / (point + mean)
+        square = ratio * ratio
+        odd_powers = ratio * square * (1 / 3 + square * (1 / 5 + square * (1 / 7 + square / 9)))
+        deviance = (point - mean) * ratio + 2 * point * odd_powers
+        correction = (_STIRLING[0] + _STIRLING[1] / (point * point)) / point
+        return -correction - deviance - 0.5 * math.log(math.tau * point)
+    return -mean + count * math.log(mean) - _log_factorial(count)
+
+
+def _large_poisson(bits: Bits, mean: Any, avoids_cancelling: bool) -> Any:
     """Hörmann's transformed rejection with squeeze (PTRS). `a` and `b` are his."""
     b = 0.931 + 2.53 * math.sqrt(mean)
     a = -0.059 + 0.02483 * b
@@ -68,7 +81,7 @@ def _large_poisson(bits: Bits, mean: Any) -> Any:
         if count >= 0 and (margin >= 0.013 or level <= margin):
             height = math.log(level) + math.log(1.1239 + 1.1328 / (b - 3.4))
             height -= math.log(a / (margin * margin) + b)
-            if height <= -mean + count * math.log(mean) - _log_factorial(count):
+            if height <= _log_mass(count, mean, avoids_cancelling):
                 return count
 
 
@@ -161,7 +174,8 @@ def _is_under(trials: Any, p: Any, mode: Any, count: Any, level: Any, is_correct
 
 @subroutine
 def negative_binomial(source: Source, successes: Any, p: Any) -> Any:
-    return poisson(source.bits, (1 - p) / p * continuous.gamma(source, successes))
+    mean = (1 - p) / p * continuous.gamma(source, successes)
+    return poisson(source.bits, mean, is_modern=not is_legacy(source))
 
 
 @subroutine

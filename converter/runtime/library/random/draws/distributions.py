@@ -126,7 +126,8 @@ class NumpysDraws(Draws):
             raise ValueError(f"lam < 0 or lam {is_nan(lam)}")
         if anywhere(lam > LARGEST_POISSON_MEAN):
             raise ValueError("lam value too large")
-        return each(discrete.poisson, shape_of(size, lam), np.int64, (self.bits,), lam)
+        shape, is_modern = shape_of(size, lam), not is_legacy(self._basics())
+        return each(discrete.poisson, shape, np.int64, (self.bits,), lam, is_modern=is_modern)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         p, n, is_modern = probability(p, "p"), trials(n), not is_legacy(self._basics())

@@ -204,7 +204,8 @@ class NumpyDraws(_Seeded):
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
         if lam < 0.0:
             raise ValueError("poisson(): lambda < 0")
-        return each(discrete.poisson, shape_of(size), np.int64, (self.bits, float(lam)))
+        fixed = self.bits, float(lam)
+        return each(discrete.poisson, shape_of(size), np.int64, fixed, is_modern=False)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         return each(_binomial, shape_of(size), np.int64, (self.bits, int(n), float(p)))

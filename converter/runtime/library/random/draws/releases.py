@@ -16,6 +16,7 @@ ZIPF_AVOIDS_OVERFLOW = _since("2.1.0")
 WALD_AVOIDS_CANCELLING = _since("2.3.4")
 BINOMIAL_USES_LOG1P = _since("2.4.0")
 BINOMIAL_HAS_STIRLINGS_SIGNS = _since("2.5.0")
+POISSON_AVOIDS_CANCELLING = _since("2.6.0")
 
 
 def legacy_multinomial_is_modern() -> bool:
