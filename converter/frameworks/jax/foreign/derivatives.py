@@ -55,26 +55,30 @@ class _Moving:
 
     def __init__(self, inputs: Values, tangents: Values) -> None:
         self._places = [at for at, tangent in enumerate(tangents) if tangent is not None]
-        self.tangent = ravel_pytree([tangents[at] for at in self._places])[0]
+        self.tangent = ravel_pytree(self._among(tangents))[0]
 
-    def scales(self, inputs: Values) -> Any:
-        """The slope by a large input is small, and would be lost in an absolute tolerance."""
-        vector = ravel_pytree([inputs[at] for at in self._places])[0]
-        return jax.lax.stop_gradient(jnp.clip(jnp.nan_to_num(jnp.abs(vector)), 1, 1e30))
+    def _among(self, inputs: Values) -> list[Any]:
+        return [inputs[at] for at in self._places]
 
-    def nudged(self, inputs: Values, amount: Any) -> Values:
-        vector, parts_of = ravel_pytree([inputs[at] for at in self._places])
-        parts = parts_of(jumps.nudge(vector, amount).astype(vector.dtype))
+    def _replaced(self, inputs: Values, parts: Values) -> Values:
         moved = dict(zip(self._places, parts, strict=True))
         return [moved.get(at, x) for at, x in enumerate(inputs)]
 
+    def scales(self, inputs: Values) -> Any:
+        """The slope by a large input is small, and would be lost in an absolute tolerance."""
+        vector = ravel_pytree(self._among(inputs))[0]
+        return jax.lax.stop_gradient(jnp.clip(jnp.nan_to_num(jnp.abs(vector)), 1, 1e30))
+
+    def nudged(self, inputs: Values, amount: Any) -> Values:
+        vector, parts_of = ravel_pytree(self._among(inputs))
+        return self._replaced(inputs, parts_of(jumps.nudge(vector, amount).astype(vector.dtype)))
+
     def jacobian(self, function: Function, inputs: Values) -> Any:
         """Of `function(inputs)`, with the vector's axis last."""
-        vector, parts_of = ravel_pytree([inputs[at] for at in self._places])
+        vector, parts_of = ravel_pytree(self._among(inputs))
 
         def of_vector(vector: Any) -> Any:
-            moved = dict(zip(self._places, parts_of(vector), strict=True))
-            return function([moved.get(at, x) for at, x in enumerate(inputs)])
+            return function(self._replaced(inputs, parts_of(vector)))
 
         shape = jax.eval_shape(function, inputs).shape
         if not vector.size:
@@ -83,11 +87,9 @@ class _Moving:
 
     def change(self, function: Function, inputs: Values, tangents: Values) -> Any:
         def of_moving(*parts: Any) -> Any:
-            moved = dict(zip(self._places, parts, strict=True))
-            return function([moved.get(at, x) for at, x in enumerate(inputs)])
+            return function(self._replaced(inputs, parts))
 
-        values, moves = ([each[at] for at in self._places] for each in (inputs, tangents))
-        return jax.jvp(of_moving, values, moves)[1]
+        return jax.jvp(of_moving, self._among(inputs), self._among(tangents))[1]
 
 
 def like(value: Any, function: Function, constants: Values, at: Any, least: Search | None) -> Any:

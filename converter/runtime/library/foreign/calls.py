@@ -40,6 +40,8 @@ class Made(NamedTuple):
     result: Any
     #: Gives the result again, with no gradient at all, for a rule to give it one.
     bare: Callable[[], Any]
+    #: Traced: whether the program's path reaches the call.
+    has_run: Any
 
 
 def tracing() -> Framework | None:
@@ -115,7 +117,7 @@ def made(
     result = staged(guarded)
     if any(trial.borrows for trial in tried):
         _forbid_writes(name, result, arguments)
-    return Made(result, lambda: staged(iter(outputs[len(written) :])))
+    return Made(result, lambda: staged(iter(outputs[len(written) :])), when)
 
 
 def _forbid_writes(name: str, result: Any, arguments: Arguments) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from converter.backends.foreign import Callback, Routine, Search, Solver
 from converter.errors import Location
-from converter.runtime.core import capacity, conditions
+from converter.runtime.core import capacity
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.foreign import callbacks, calls, forms
 from converter.runtime.library.foreign.arguments import Arguments, Given
@@ -70,9 +70,7 @@ class _Call:
         self._runtime, self._name, self.function = runtime, name, function
         self.framework, self.foreign = framework, framework.layer.foreign
         self.result, self.bare = made.result, made.bare
-        backend = framework.backend
-        has_run = backend.cast(conditions.on_this_path(backend, True), backend.type_of(True))
-        self._search = Search(name, Location.current(), has_run)
+        self._search = Search(name, Location.current(), made.has_run)
 
     def traced(self, equation: Callable[..., Any], *given: Form) -> Callback:
         return callbacks.traced(self._runtime, self.framework, equation, given, self._name).callback
