@@ -11,12 +11,15 @@ BACKEND = TorchBackend()
 _TRANSFORMATIONS = frozenset("""
     checkpoint grad grad_and_value hessian jacfwd jacobian jacrev jvp linearize tree_map vjp vmap
 """.split())  # fmt: skip
+_CONVERTED = frozenset("""
+    ModuleDict.__getitem__ pack_sequence pad_packed_sequence unpack_sequence
+""".split())  # fmt: skip
 
 
 def _is_converted(function: FunctionType) -> bool:
-    """Some optimizers branch on their state."""
+    """Some optimizers branch on their state, and the tools for sequences on lengths."""
     is_optimizer = function.__globals__.get("__name__", "").startswith("torch.optim.")
-    return is_optimizer or function.__code__.co_qualname == "ModuleDict.__getitem__"
+    return is_optimizer or function.__code__.co_qualname in _CONVERTED
 
 
 _TORCH = Vocabulary(_TRANSFORMATIONS, is_converted=_is_converted)

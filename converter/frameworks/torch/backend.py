@@ -38,6 +38,7 @@ from converter.frameworks.torch.control import branch, verdicts
 from converter.frameworks.torch.control.branch import TapedBranch
 from converter.frameworks.torch.control.loop import TapedLoop
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
+from converter.frameworks.torch.operators import attention, shapes
 from converter.frameworks.torch.taping import seeds
 from converter.frameworks.torch.taping.blocks import busy, record
 from converter.frameworks.torch.taping.mode import staging
@@ -214,8 +215,8 @@ class TorchBackend(Backend):
         row_types: Sequence[ArrayType],
         where: Location,
     ) -> tuple[Values, Values]:
-        shapes = [kind.shape for kind in (*map(self._carried_type, state), *row_types)]
-        if any(map(sizes.is_loose, shapes)) and length <= _MOST_ROWS_OF_VARYING_SIZE:
+        kinds = [*map(self._carried_type, state), *row_types]
+        if any(sizes.is_loose(kind.shape) for kind in kinds) and length <= _MOST_ROWS_OF_VARYING_SIZE:
             # The runtime then unrolls the loop, and the sizes stay what PyTorch alone gives.
             raise StagingError("This loop changes the size of a tensor.", where)
         if any(sizes.is_loose(row.shape) for row in row_types):
@@ -386,6 +387,10 @@ class TorchBackend(Backend):
             return functools.partial(self._assume, callee)
         if callee is torch.manual_seed and not internals.is_jit_tracing():
             return _manual_seed
+        if callee is torch.nn.functional.scaled_dot_product_attention:
+            return attention.attend
+        if callee is torch.Size:
+            return shapes.size
         if callee is torch.save:
             return _save
         if listed.is_wanted(callee):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import math
 import types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -56,6 +57,8 @@ MANY_SIZE_OPERATORS = {
 }
 #: PyTorch's stand-in for no bound is close to 2**63.
 _UNBOUNDED = 2**48
+#: An operator that fails may have added some sizes after its own node.
+_NODES_OF_A_FAILURE = 16
 
 in_transform = torch._C._are_functorch_transforms_active
 is_jit_tracing = torch._C._is_tracing
@@ -107,10 +110,14 @@ def traced_tensors() -> Any:
     return {} if (tracer := _tracer()) is None else tracer.tensor_tracker
 
 
+def module_stack() -> Any:
+    """The modules that the tracer is in."""
+    return getattr(_tracer(), "module_stack", {})
+
+
 @contextlib.contextmanager
-def module_stack_kept() -> Iterator[None]:
+def module_stack_kept(stack: Any) -> Iterator[None]:
     """The tracer does not leave a module that raises, so tracing could not go on after that."""
-    stack = getattr(_tracer(), "module_stack", {})
     depth = len(stack)
     try:
         yield
@@ -332,6 +339,27 @@ def facts_forgotten(shapes: ShapeEnv) -> Iterator[set[sympy.Symbol]]:
                     method.cache_clear()
 
 
+def undecided_in(error: Exception, known: Mapping[Any, Any]) -> Any:
+    """The test of these symbols that PyTorch could not answer, if that is what `error` says."""
+    test = getattr(error, "cond", None)
+    if not isinstance(test, sympy.logic.boolalg.Boolean) or test.is_Symbol:
+        return None
+    if not test.free_symbols <= known.keys():
+        return None
+    with tracer_suspended():
+        found = evaluate(test, {s: from_symbol(s, known[s]) for s in test.free_symbols})
+    return found if has_symbols(found) and not is_decided(found) else None
+
+
+def drop_failed_nodes() -> None:
+    """The tracer adds an operator's node before it runs the operator."""
+    if (graph := traced_graph()) is not None:
+        for node in itertools.islice(reversed(graph.nodes), _NODES_OF_A_FAILURE):
+            if node.op == "call_function" and "val" not in node.meta and not node.users:
+                if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.returns:
+                    graph.erase_node(node)
+
+
 def has_symbols(number: Any) -> bool:
     return hasattr(number, "node") and bool(number.node.expr.free_symbols)
 
@@ -367,7 +395,7 @@ def is_known_to_tracer(tensor: torch.Tensor) -> bool:
     return tensor in traced_tensors()
 
 
-def known_to_tracer(size: torch.SymInt) -> Any:
+def known_to_tracer(size: torch.SymInt | torch.SymBool) -> Any:
     """`size`, computed again if it was computed out of the tracer's sight."""
     mode = get_proxy_mode()
     if mode is None or size in mode.tracer.symnode_tracker:

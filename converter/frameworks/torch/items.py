@@ -16,6 +16,7 @@ from converter.frameworks.torch import internals, numbers, sizes, values
 from converter.frameworks.torch.control import resizing
 from converter.frameworks.torch.taping.session import Pick, Session
 from converter.frameworks.torch.taping.tape import Role
+from converter.runtime.values.sequences import Range
 
 
 def get(session: Session, whole: torch.Tensor, index: Any) -> Any:
@@ -140,11 +141,19 @@ def _parts(session: Session, index: Any, would_fix_sizes: bool) -> tuple[Any, ..
     def prepared(part: Any) -> Any:
         if isinstance(part, torch.SymInt) and (would_fix_sizes or not internals.has_hint(part)):
             return values.mark_number(session.run(numbers.converted, part, (), torch.int64, "cpu"))
+        if isinstance(part, Range):
+            length = part.length if (size := session.size_of(part.length)) is None else size
+            return session.run(_counted, part.start, part.step, length)
         if isinstance(part, (list, range)) or type(part).__name__ == "ndarray":
             return literal(session, part, dtype=None if len(part) else torch.int64)
         return part
 
     return tuple(map(prepared, index if isinstance(index, tuple) else (index,)))
+
+
+def _counted(start: Any, step: Any, length: Any) -> torch.Tensor:
+    count = resizing.as_size(length) if isinstance(length, torch.Tensor) else length
+    return torch.arange(count) * step + start  # type: ignore[arg-type]
 
 
 def literal(session: Session, data: Any, **options: Any) -> Any:

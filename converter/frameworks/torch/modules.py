@@ -11,6 +11,7 @@ import torch
 
 from converter.frameworks.layers import Convert, LayerMethods, twin_of
 from converter.frameworks.torch import internals
+from converter.frameworks.torch.taping.session import THREAD
 
 
 def _is_torchs(forward: object) -> bool:
@@ -32,7 +33,8 @@ def converted_call(module: torch.nn.Module, convert: Convert) -> Callable[..., A
 
 
 def _call(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    with internals.module_stack_kept():
+    session = THREAD.session  # In a block the tracer is out of sight, but still follows modules.
+    with internals.module_stack_kept(session.module_stack if session else internals.module_stack()):
         return call(*args, **kwargs)
 
 
@@ -42,11 +44,12 @@ def converted_method(method: Any, convert: Convert) -> Callable[..., Any] | None
     if not isinstance(module, torch.nn.Module):
         return None
     if getattr(method, "__func__", None) is torch.nn.Module.__call__:
-        return FORWARDS.around(FORWARDS.patches(module, convert), method)
+        return functools.partial(_call, FORWARDS.around(FORWARDS.patches(module, convert), method))
     if getattr(method, "__func__", None) is torch.nn.Module.to:
         return functools.partial(_moved, module)
     if method.__name__ == "forward" and _is_torchs(method):
-        return FORWARDS.around(FORWARDS.patches_of_children(module, convert), method)
+        patches = FORWARDS.patches_of_children(module, convert)
+        return functools.partial(_call, FORWARDS.around(patches, method))
     return None
 
 

@@ -32,8 +32,15 @@ def cond(test: torch.Tensor, then: Block, orelse: Block, operands: Sequence[Any]
     if not _emission.is_versioned and torch.compiler.is_exporting():
         if _emission.has_loop or torch.onnx.is_in_onnx_export():
             test = _through_empty_loop(test)
+    # Export names a side's parameters after the operands, so no size may come twice.
+    keys = [str(x) if isinstance(x, torch.SymInt) else at for at, x in enumerate(operands)]
+    unique = dict(zip(keys, operands, strict=True))
+
+    def side(block: Block) -> Block:
+        return _as_block(lambda *given: block(*map(dict(zip(unique, given, strict=True)).get, keys)))
+
     with _emitting():
-        return list(internals.cond(test, _as_block(then), _as_block(orelse), tuple(operands)))
+        return list(internals.cond(test, side(then), side(orelse), tuple(unique.values())))
 
 
 def while_loop(body: Block, carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:

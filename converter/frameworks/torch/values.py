@@ -73,7 +73,7 @@ def constant(make: Callable[..., torch.Tensor], *args: Any, **kwargs: Any) -> to
 
 def admit(value: Any) -> Any:
     """`value` in the form that the tracer accepts."""
-    if isinstance(value, torch.SymInt):
+    if isinstance(value, torch.SymInt | torch.SymBool):
         return internals.known_to_tracer(value)
     return internals.aten.lift_fresh_copy.default(value) if is_constant(value) else value
 

@@ -36,6 +36,7 @@ OPERATORS = InOrder(
     "numbers",
     "growing containers",
     "JAX's `at` of traced length",
+    "PyTorch's sizes",
     "TensorFlow's ragged tensors",
     "SciPy's sparse matrices",
     "real NumPy arrays",

@@ -145,6 +145,7 @@ class _BridgedCall:
             reach.walk()
             with staging() as session:
                 session.is_handed_over, session.guards_sizes = True, guards_sizes
+                session.known.takes_real_tensors = False
                 session.models, session.gradients = reach.materialiser.models, gradients
                 tape = record(block, [])
                 self.has_staged = session.staged_count > 1 or _is_rewritten(tape)  # 1 is `record`.

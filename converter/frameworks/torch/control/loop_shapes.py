@@ -131,7 +131,7 @@ class CarriedShapes:
                 count = carried[len(first) + list(self._scalars).index(None)]
                 start = first[at][axis]
                 self._check(count < (room.given(start) - start) // size.step, room)
-        return self.unpacked(carried, first)
+        return self.unpacked(carried, first, always_runs=False)
 
     def _check(self, fits: torch.Tensor, room: _Room) -> None:
         error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)
@@ -156,11 +156,11 @@ class CarriedShapes:
         ]
 
     def unpacked(
-        self, carried: Sequence[torch.Tensor], first: Sequence[Sequence[Int]]
+        self, carried: Sequence[torch.Tensor], first: Sequence[Sequence[Int]], always_runs: bool = True
     ) -> list[torch.Tensor]:
         scalars = zip(self._scalars, carried[len(first) :], strict=True)
         found = {key: resizing.as_size(scalar, *self._range(key)) for key, scalar in scalars}
         return [
-            resizing.unflattened(carried[at], shape) if at in self.flat else carried[at]
+            resizing.unflattened(carried[at], shape, always_runs) if at in self.flat else carried[at]
             for at, shape in enumerate(self._shapes(first, found))
         ]

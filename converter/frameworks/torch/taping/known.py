@@ -34,6 +34,8 @@ class _Recipe:
     #: By `id`, for each tensor among the arguments.
     sources: dict[int, _Entry]
     length: int
+    #: The real tensors from outside the call that it reads, which export makes constants of.
+    outside: list[torch.Tensor]
 
     @functools.cached_property
     def results(self) -> list[torch.Tensor]:
@@ -41,7 +43,7 @@ class _Recipe:
         return values.tensors(self.func(*args, **kwargs))
 
     def _real(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor if values.is_constant(tensor) else self.sources[id(tensor)].contents()
+        return self.sources[id(tensor)].contents() if id(tensor) in self.sources else tensor
 
 
 @dataclass
@@ -62,19 +64,25 @@ class Known:
         self._was_written = was_written
         #: Stands for the innermost loop that is being recorded.
         self.loop: object = None
+        #: A real tensor is no input, as under export.
+        self.takes_real_tensors = torch.compiler.is_exporting() and internals.has_tracer()
 
     def note(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> None:
         """A call that wrote nothing has given `result`."""
-        sources = {}
+        sources, outside = {}, []
         for leaf in values.leaves((args, kwargs)):
-            if entry := self._entry(leaf):
+            if entry := self._entry(leaf, from_outside=True):
                 sources[id(leaf)] = entry
+                outside += entry.recipe.outside
+            elif self._is_outside(leaf):
+                outside.append(leaf)
             elif not values.is_constant(leaf):
                 return
         length = 1 + max((entry.recipe.length for entry in sources.values()), default=0)
         if length > _LONGEST_RECIPE or "empty" in getattr(func, "__name__", ""):
             return
-        recipe = _Recipe(func, values.map_leaves(lambda x: x, (args, kwargs)), sources, length)
+        arguments = values.map_leaves(lambda x: x, (args, kwargs))
+        recipe = _Recipe(func, arguments, sources, length, [*{id(x): x for x in outside}.values()])
         for position, tensor in enumerate(values.tensors(result)):
             is_small = type(size := tensor.numel()) is int and size <= _MOST_ITEMS
             if is_small and not tensor.requires_grad and not tensor.is_meta:
@@ -86,16 +94,36 @@ class Known:
 
     def contents(self, value: object) -> torch.Tensor | None:
         """The real tensor that `value` always holds."""
-        if (entry := self._entry(value)) is None:
+        entry = self._entry(value)
+        return entry and self._computed(entry)
+
+    def contents_and_sources(self, tensor: torch.Tensor) -> tuple[Any, list[torch.Tensor]] | None:
+        """As `contents`, if real tensors are constants too, with the tensors that must stay so."""
+        if self._is_outside(tensor):
+            return tensor, [tensor]
+        entry = self._entry(tensor, from_outside=True)
+        if entry is None or any(map(self._was_written, entry.recipe.outside)):
             return None
+        found = self._computed(entry)
+        return None if found is None else (found, [tensor, *entry.recipe.outside])
+
+    def _is_outside(self, value: object) -> bool:
+        if type(value) is not torch.Tensor or not self.takes_real_tensors or self.loop is not None:
+            return False
+        return not (values.is_constant(value) or self._was_written(value))
+
+    @staticmethod
+    def _computed(entry: _Entry) -> torch.Tensor | None:
         try:
             with internals.tracer_suspended(), _NoDraws():
                 return entry.contents()
         except (RuntimeError, IndexError):  # It is left to fail at run time.
             return None
 
-    def _entry(self, value: object) -> _Entry | None:
+    def _entry(self, value: object, from_outside: bool = False) -> _Entry | None:
         entry = self._entries.get(id(value))
+        if entry is not None and entry.recipe.outside and not from_outside:
+            return None
         if entry is None or values.is_number(value):
             return entry
         # A loop may yet write to a tensor from before it, for the next iteration to read.

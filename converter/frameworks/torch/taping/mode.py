@@ -11,7 +11,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from converter.errors import StagingError
-from converter.frameworks.torch import internals, items, numbers, predicates, scalars, values
+from converter.frameworks.torch import internals, items, numbers, scalars, values
+from converter.frameworks.torch.operators import copies, predicates, recurrent, undecided
 from converter.frameworks.torch.taping import effects, seeds
 from converter.frameworks.torch.taping.session import THREAD, Session
 
@@ -26,7 +27,10 @@ _NOT_OPERATIONS = frozenset(
 )
 _LITERALS = frozenset("tensor as_tensor asarray new_tensor".split())
 _TO_PYTHON = frozenset("item tolist __bool__ __index__ __int__ __float__".split())
-_REWRITTEN = _LITERALS | _TO_PYTHON | {*predicates.TRACED, "__getitem__", "__setitem__"}
+_TO_NUMPY = frozenset({"numpy", "__array__"})
+_REWRITTEN = frozenset().union(
+    _LITERALS, _TO_PYTHON, _TO_NUMPY, predicates.TRACED, {"__getitem__", "__setitem__"}
+)
 _AUTOGRAD_STATE = frozenset(
     "backward register_hook register_post_accumulate_grad_hook retain_grad __set__".split()
 )
@@ -67,23 +71,35 @@ class Interceptor(TorchFunctionMode):
             return func(*args, **kwargs)
         if attribute == "data":  # Export does not see it, and would lose a write through it.
             func, name = torch.Tensor.detach, "detach"
-        if session.is_idle and not session.depth and _is_plain(name, args, kwargs):
-            result = func(*args, **kwargs)
-            session.known.note(func, args, kwargs, result)
-            return result
-        may_be_skipped = session.skips_writes and not session.is_skipping
-        if may_be_skipped and (targets := effects.declared_writes(func, args, kwargs)):
-            return _unless_raised(session, targets, lambda: func(*args, **kwargs))
-        with session.being_busy():
-            if session.picks:
-                args, kwargs = values.map_leaves(
-                    lambda value: items.up_to_date(session, value), (args, kwargs)
-                )
-            session.last_written = []
-            result = _call(session, func, name, args, kwargs)
-            session.writes_not_skipped += bool(may_be_skipped and session.last_written)
-            items.put_back(session)
+        if name in recurrent.STAGED and not kwargs and not internals.is_jit_tracing():
+            with Interceptor(session):
+                if (result := recurrent.STAGED[name](*args)) is not NotImplemented:
+                    return result
+        try:
+            return _step(session, func, name, args, kwargs)
+        except internals.DATA_DEPENDENT_ERRORS as error:
+            with Interceptor(session):
+                return undecided.split(session, error, lambda: func(*args, **kwargs), (args, kwargs))
+
+
+def _step(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    if session.is_idle and not session.depth and _is_plain(name, args, kwargs):
+        result = func(*args, **kwargs)
+        session.known.note(func, args, kwargs, result)
         return result
+    may_be_skipped = session.skips_writes and not session.is_skipping
+    if may_be_skipped and (targets := effects.declared_writes(func, args, kwargs)):
+        return _unless_raised(session, targets, lambda: func(*args, **kwargs))
+    with session.being_busy():
+        if session.picks:
+            args, kwargs = values.map_leaves(
+                lambda value: items.up_to_date(session, value), (args, kwargs)
+            )
+        session.last_written = []
+        result = _call(session, func, name, args, kwargs)
+        session.writes_not_skipped += bool(may_be_skipped and session.last_written)
+        items.put_back(session)
+    return result
 
 
 def _unless_raised(session: Session, targets: list[Any], write: Callable[[], Any]) -> Any:
@@ -106,10 +122,17 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
     if name in _TO_PYTHON and (contents := session.known.contents(args[0])) is not None:
         with internals.tracer_suspended():
             return getattr(contents, name)()
+    if name in _TO_NUMPY:
+        if (array := copies.as_numpy(session, args[0], name, *args[1:], **kwargs)) is not None:
+            return array
+    if name == "__deepcopy__":
+        return copies.deep_copy(session, *args)
     if session.seeded_in and name not in _REWRITTEN:
         if (drawn := seeds.draw(session, func, args, kwargs)) is not None:
             return drawn
     if name == "__getitem__":
+        if type(args[1]) is int and args[1] == 0 and (batch := recurrent.batch_of(args[0])) is not None:
+            return session.run(numbers.converted, batch, (), torch.int64, "cpu")
         return items.get(session, *args)
     if name == "__setitem__":
         return items.put(session, *args)

@@ -84,6 +84,11 @@ class Session:
         self.merged: dict[int, torch.Tensor] = {}
         #: Nothing has been staged yet, so no call needs our attention.
         self.is_idle = True
+        #: How many tests of sizes, which operators have made, are being staged.
+        self.open_tests = 0
+        self.module_stack = internals.module_stack()
+        #: The storages that no step may write to, each with what refuses that.
+        self.read_only: dict[Hashable, Callable[[], None]] = {}
         self._buffers: list[tuple[torch.nn.Module, str]] = []
         self._original_storages: dict[Hashable, Hashable] = {}
 
@@ -140,6 +145,8 @@ class Session:
             self.last_written = step.written
             for tensor in step.written:
                 self.written_at[self.storage_of(tensor)] = next(self.clock)
+                if refuse := self.read_only.get(self.storage_of(tensor)):
+                    refuse()
         return result
 
     def _trace(self, step: TapedCall) -> Any:

@@ -18,7 +18,7 @@ from converter.backends.protocol import Backend
 from converter.dispatch.operations import dispatching
 from converter.errors import is_generated
 from converter.python import origins, references
-from converter.python.callables import CACHED, no_stack_level
+from converter.python.callables import CACHED, no_stack_level, special_method
 from converter.runtime.control import recursion
 from converter.runtime.control.branching import splitting
 from converter.runtime.core import checks, failures, precedence
@@ -258,6 +258,8 @@ def _treatment_of(runtime: Runtime, callee: Any, target: Any) -> Treatment:
         if callee.__name__ in ("__setattr__", "__delattr__", "__setitem__", "__delitem__"):
             if library in (None, origins.STANDARD_LIBRARY):
                 return _by_builtin_method
+        if callee.__name__ == "__getattribute__" and getattr(callee, "__objclass__", 0) is object:
+            return _by_lookup
         if issubclass(owner, BaseException) and callee.__name__ == "__init__":
             return _as_it_is
         if issubclass(owner, list | dict | set | collections.deque):
@@ -365,6 +367,17 @@ def _by_builtin_method(
             {},
         )
     return _change(callee, *args, **kwargs)
+
+
+@no_stack_level
+def _by_lookup(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """`object.__getattribute__` runs no code, and needs no watching, unless a descriptor does."""
+    given = args if type(callee) in _UNBOUND_METHODS else (callee.__self__, *args)
+    if len(given) == 2 and type(given[1]) is str and not kinds.is_staged(given[0]):
+        member = special_method(type(given[0]), given[1])
+        if type(member) is FunctionType or special_method(type(member), "__get__") is None:
+            return target(*args, **kwargs)
+    return _by_other_code(runtime, callee, target, args, kwargs)
 
 
 def _change(method: Any, /, *args: Any, **kwargs: Any) -> Any:

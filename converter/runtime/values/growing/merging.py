@@ -131,8 +131,7 @@ class _Side:
         join: Join, path: int, container: Any, holder: Growing | None, family: ties.Family
     ) -> _Side:
         backend, changes, owner = join.backend, join.changes[path], container_owner(container)
-        assert owner is not None
-        held = changes.contents_of(owner)
+        held = dict(enumerate(container)) if owner is None else changes.contents_of(owner)
         is_set = isinstance(container, set | frozenset)
         contents = tuple(
             held.items() if isinstance(container, dict) else held if is_set else held.values()
@@ -313,9 +312,18 @@ def _type_of(value: Any) -> type:
 
 
 def _size_differs(join: Join, values: Sequence[Any]) -> bool:
+    if lengths := {len(value) for value in values if type(value) is tuple}:
+        return len(lengths) > 1
     pairs = zip(map(container_owner, values), join.changes, strict=True)
     keys = [changes.contents_of(owner).keys() for owner, changes in pairs if owner is not None]
     return any(other != keys[0] for other in keys)
+
+
+def _keeps_growing(join: Join, values: Sequence[Any]) -> bool:
+    """An empty tuple may be a record that the first iteration fills, so that is set apart first."""
+    if not is_iterating(join, values) or join.could_unroll:
+        return False
+    return bool(values[1]) or join.is_peeled
 
 
 @precedence.MERGERS.add("growing containers")
@@ -331,9 +339,9 @@ def merged_containers(join: Join, given: tuple[Any, ...], label: str) -> Builder
     kind = _type_of(real[0])
     if any(_type_of(value) is not kind for value in real):
         return None
-    if not any(isinstance(v, Growing) for v in real) and kind in (tuple, frozenset):
-        return None
     growing = [value for value in real if isinstance(value, Growing)]
+    if not growing and (kind is frozenset or kind is tuple and not _keeps_growing(join, values)):
+        return None
     if not growing and not (join.is_loop and join.may_grow and _size_differs(join, values)):
         return None
     older = list({id(v): v for v in real if join.journal.is_outer(v)}.values())

@@ -1,0 +1,63 @@
+"""`copy.deepcopy` of a traced tensor, and `numpy()` of one that no input decides."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import torch
+
+from converter.errors import StagingError
+from converter.frameworks.torch import internals, values
+from converter.frameworks.torch.taping.session import Session
+from converter.frameworks.torch.taping.tape import Role
+from converter.state import log
+
+
+def deep_copy(session: Session, tensor: torch.Tensor, memo: dict[Any, Any]) -> torch.Tensor:
+    if values.is_number(tensor):
+        return tensor
+    if not tensor.is_leaf:
+        raise RuntimeError(
+            "Only Tensors created explicitly by the user (graph leaves) support the deepcopy "
+            "protocol at the moment."
+        )
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise StagingError(
+            "A deep copy of a tensor that needs a gradient is a new leaf, which compiled code "
+            "cannot make. Copy it outside, or trace under `torch.no_grad()`."
+        )
+    key = deep_copy, session.storage_of(tensor)
+    if key not in memo:
+        memo[key] = session.run(_copy, tensor)
+        return memo[key]  # type: ignore[no-any-return]
+    # Eagerly the two copies share memory, so a write to one is refused if the other is read.
+    return session.run(_copy_beside, memo[key], tensor, role=Role.PICK)  # type: ignore[no-any-return]
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().clone()
+
+
+def _copy_beside(_: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+    return _copy(tensor)
+
+
+def as_numpy(session: Session, tensor: torch.Tensor, name: str, *args: Any, **kwargs: Any) -> Any:
+    """None if an input decides it. Eagerly the two share memory, so neither may be written."""
+    if (found := session.known.contents_and_sources(tensor)) is None:
+        return None
+    contents, sources = found
+    with internals.tracer_suspended():
+        array = getattr(contents.clone(), name)(*args, **kwargs)
+    array.flags.writeable = False
+    log.forbid(array, _refuse_write)
+    session.read_only.update(dict.fromkeys(map(session.storage_of, sources), _refuse_write))
+    session.is_idle = False
+    return array
+
+
+def _refuse_write() -> NoReturn:
+    raise StagingError(
+        "This writes to a tensor whose contents NumPy was given while tracing, or to that array. "
+        "The other would not see the write. Call `.copy()` on the array, or `.clone()` the tensor."
+    )
