@@ -8,13 +8,14 @@ import inspect
 import itertools
 import math
 import types
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import sympy
 import torch
 from torch._guards import detect_fake_mode
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
+from torch.fx._lazy_graph_module import _use_lazy_graph_module
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.symbolic_shapes import (
@@ -59,6 +60,9 @@ MANY_SIZE_OPERATORS = {
 _UNBOUNDED = 2**48
 #: An operator that fails may have added some sizes after its own node.
 _NODES_OF_A_FAILURE = 16
+
+#: Under it a new graph's Python is written when it is first run, not after each change.
+lazy_graphs: Any = _use_lazy_graph_module
 
 in_transform = torch._C._are_functorch_transforms_active
 is_jit_tracing = torch._C._is_tracing
@@ -105,6 +109,12 @@ def traced_module() -> torch.nn.Module | None:
     return getattr(_tracer(), "root", None)
 
 
+def stop_stack_traces() -> None:
+    """For the graph that is being made."""
+    if (tracer := _tracer()) is not None:
+        tracer.record_stack_traces = False
+
+
 def traced_tensors() -> Any:
     """The tracer's table of the node that holds each tensor."""
     return {} if (tracer := _tracer()) is None else tracer.tensor_tracker
@@ -149,6 +159,16 @@ def fake_mode() -> Any:
     if mode is None or mode.shape_env is None:
         return FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
     return mode
+
+
+@contextlib.contextmanager
+def uncached(mode: FakeTensorMode, applies: bool) -> Iterator[None]:
+    """With symbolic sizes the cache of fake results costs more to fill than it saves."""
+    before, mode.cache_enabled = mode.cache_enabled, mode.cache_enabled and not applies
+    try:
+        yield
+    finally:
+        mode.cache_enabled = before
 
 
 @contextlib.contextmanager
@@ -311,26 +331,29 @@ def constrain(size: Any, lowest: int, highest: int | None) -> None:
 @contextlib.contextmanager
 def facts_forgotten(shapes: ShapeEnv) -> Iterator[set[sympy.Symbol]]:
     """Undo what is learnt in here about older data-dependent sizes, and say which those were."""
-    ranges = {s: r for s, r in shapes.var_to_range.items() if shapes.is_unbacked_symint(s)}
-    replacements, axioms = dict(shapes.replacements), dict(shapes.axioms)
-    asserts = shapes.deferred_runtime_asserts
-    counts = {symbol: len(asserts.get(symbol, ())) for symbol in ranges}
+    ranges, replacements = dict(shapes.var_to_range), dict(shapes.replacements)
+    asserts, axioms = shapes.deferred_runtime_asserts, dict(shapes.axioms)
+    counts = dict(zip(asserts, map(len, asserts.values()), strict=True))
     learnt: set[sympy.Symbol] = set()
+
+    def older(symbols: Iterable[Any]) -> set[Any]:
+        return {s for s in symbols if s in ranges and shapes.is_unbacked_symint(s)}
+
     try:
         yield learnt
     finally:
-        for symbol, was in ranges.items():
-            if new := asserts.get(symbol, [])[counts[symbol] :]:
-                learnt.update(*(check.expr.free_symbols & ranges.keys() for check in new))
-                del asserts[symbol][counts[symbol] :]
-            is_replaced = symbol in shapes.replacements and symbol not in replacements
-            if is_replaced or shapes.var_to_range[symbol] != was:
-                learnt.add(symbol)
-                shapes.var_to_range[symbol] = was
+        for symbol in older(s for s, found in asserts.items() if len(found) > counts.get(s, 0)):
+            new = asserts[symbol][counts.get(symbol, 0) :]
+            learnt.update(*(older(check.expr.free_symbols) for check in new))
+            del asserts[symbol][counts.get(symbol, 0) :]
+        pairs = zip(ranges.items(), map(shapes.var_to_range.get, ranges), strict=True)
+        narrowed = older(symbol for (symbol, was), now in pairs if now is not was and now != was)
+        shapes.var_to_range.update({symbol: ranges[symbol] for symbol in narrowed})
+        learnt |= narrowed | older(shapes.replacements.keys() - replacements.keys())
         if learnt:
-            for symbol in ranges.keys() & shapes.replacements.keys():
+            for symbol in older(shapes.replacements):
                 del shapes.replacements[symbol]
-            shapes.replacements.update({s: replacements[s] for s in ranges if s in replacements})
+            shapes.replacements.update({s: replacements[s] for s in older(replacements)})
             shapes.axioms = axioms
             shapes._version_counter += 1
             shapes._replacements_version_counter += 1
@@ -354,6 +377,7 @@ def undecided_in(error: Exception, known: Mapping[Any, Any]) -> Any:
 def drop_failed_nodes() -> None:
     """The tracer adds an operator's node before it runs the operator."""
     if (graph := traced_graph()) is not None:
+        fake_mode().shape_env.pending_fresh_unbacked_symbols.clear()
         for node in itertools.islice(reversed(graph.nodes), _NODES_OF_A_FAILURE):
             if node.op == "call_function" and "val" not in node.meta and not node.users:
                 if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.returns:
@@ -406,6 +430,10 @@ def known_to_tracer(size: torch.SymInt | torch.SymBool) -> Any:
     if not expression.free_symbols <= tracked.keys():
         return size
     return evaluate(expression, {s: tracked[s].value for s in expression.free_symbols})
+
+
+def is_fake(value: object) -> bool:
+    return isinstance(value, FakeTensor)
 
 
 def is_graph_input(tensor: torch.Tensor) -> bool:

@@ -22,7 +22,7 @@ from converter.runtime.values.sequences import Range
 def get(session: Session, whole: torch.Tensor, index: Any) -> Any:
     whole, parts = _prepared(session, whole, index)
     if not any(map(_is_position, parts)):
-        return session.run(torch.Tensor.__getitem__, whole, parts)
+        return _with_plain_sizes(session, session.run(torch.Tensor.__getitem__, whole, parts))
     if any(isinstance(part, torch.Tensor) and not _is_position(part) for part in parts):
         return session.run(_read, whole, parts)  # A copy in eager code too.
     # The pick must stay at this position if the index is later written in place.
@@ -66,6 +66,17 @@ def put_back(session: Session) -> None:
             session.run(_write, pick.whole, pick.index, pick.tensor, role=Role.PUT_BACK)
             put_back(session)
             pick.time = next(session.clock)
+
+
+def _with_plain_sizes(session: Session, tensor: torch.Tensor) -> Any:
+    """A slice's size is a formula of minima, which would slow down the tracing of all that follows."""
+    for axis, size in enumerate(tensor.shape if session.depth else ()):
+        if sizes.depends_on_data(size) and sizes.is_clamped(size):
+            name = session.named_sizes.get(formula := sizes.expression(size))
+            if name is None or internals.expression_of(name) in session.closed_symbols:
+                name = session.named_sizes[formula] = session.run(resizing.renamed, size)
+            tensor = session.run(torch.narrow, tensor, axis, 0, name)
+    return tensor
 
 
 def _pick(session: Session, whole: torch.Tensor, parts: tuple[Any, ...]) -> Any:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
+import linecache
 import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +14,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from converter.errors import Location
 from converter.frameworks.torch import internals
 
 Block = Callable[..., Sequence[torch.Tensor]]
@@ -23,6 +26,8 @@ class _Emission(threading.local):
     has_loop = False
     #: The block that is being emitted has a loop, or needs none.
     is_versioned = True
+    #: The user's line for the step that is being emitted.
+    location: Location | None = None
 
 
 _emission = _Emission()
@@ -76,8 +81,11 @@ def _through_empty_loop(test: torch.Tensor) -> torch.Tensor:
 def _as_block(block: Block) -> Block:
     def emit(*operands: Any) -> Sequence[torch.Tensor]:
         outer, _emission.is_versioned = _emission.is_versioned, False
+        if torch.compiler.is_exporting():  # They would all be the line of the outermost test.
+            internals.stop_stack_traces()
         try:
-            return tuple(block(*operands))
+            with located(_emission.location):
+                return tuple(block(*operands))
         finally:
             _emission.is_versioned = outer
 
@@ -89,12 +97,56 @@ def _emitting() -> Iterator[None]:
     _emission.has_operators = True
     root = internals.traced_module()
     before = set() if root is None else set(root.children())
-    yield
+    with _subgraphs_not_run(root):
+        yield
     for child in () if root is None else set(root.children()) - before:
         if isinstance(child, fx.GraphModule):
             if spell_out_sums(child.graph):
                 child.recompile()
             _keep_subgraphs(child)
+
+
+@contextlib.contextmanager
+def _subgraphs_not_run(root: torch.nn.Module | None) -> Iterator[None]:
+    """PyTorch runs a new subgraph again for its results' shapes, and so at each level of a nest."""
+    if root is None or not torch.compiler.is_exporting():
+        yield
+        return
+    with contextlib.ExitStack() as stack:
+
+        def on_new(parent: torch.nn.Module, _: str, child: torch.nn.Module) -> None:
+            if parent is root and isinstance(child, fx.GraphModule):
+                (results,) = child.graph.output_node().args
+                examples: Any = fx.node.map_arg(results, lambda node: node.meta.get("val"))
+                if isinstance(examples, tuple | list) and all(map(internals.is_fake, examples)):
+                    vars(child)["forward"] = lambda *_: tuple(map(_blank, examples))
+                    stack.callback(vars(child).pop, "forward")
+
+        stack.enter_context(internals.lazy_graphs(True))
+        stack.enter_context(torch.nn.modules.module.register_module_module_registration_hook(on_new))
+        yield
+
+
+def _blank(model: torch.Tensor) -> torch.Tensor:
+    return model.new_empty_strided(model.shape, model.stride())
+
+
+@contextlib.contextmanager
+def located(location: Location | None) -> Iterator[None]:
+    """Give the new nodes the user's line, which a later compiler shows if it fails on one."""
+    graph = internals.traced_graph() if location and torch.compiler.is_exporting() else None
+    last = graph and next(iter(reversed(graph.nodes)), None)
+    outer, _emission.location = _emission.location, location
+    try:
+        yield
+    finally:
+        _emission.location = outer
+    if graph is not None and location is not None:
+        source = linecache.getline(location.filename, location.line).strip()
+        text = f'  File "{location.filename}", line {location.line}, in {location.function}\n    {source}'
+        for node in itertools.takewhile(lambda node: node is not last, reversed(graph.nodes)):
+            if node.op == "call_function" and not (node.stack_trace and outer):
+                node.stack_trace = text
 
 
 def spell_out_sums(graph: fx.Graph) -> bool:

@@ -89,6 +89,10 @@ def depends_on_data(*sizes: Int) -> bool:
     return any(internals.has_symbols(n) and not internals.has_hint(n) for n in sizes)
 
 
+def is_clamped(size: Int) -> bool:
+    return any(term.func.__name__ in ("Min", "Max") for term in sympy.preorder_traversal(expression(size)))
+
+
 def bounds(size: Int) -> tuple[float, float]:
     return internals.bounds(expression(size), size)
 

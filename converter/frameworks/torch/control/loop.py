@@ -11,6 +11,7 @@ from converter.errors import Location
 from converter.frameworks.torch import portable, values
 from converter.frameworks.torch.control import branch, operands, resizing, verdicts
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
+from converter.frameworks.torch.control.stretches import ITERATIONS, Stretches
 from converter.frameworks.torch.taping.tape import Compound, Tape
 
 
@@ -55,12 +56,17 @@ class TapedLoop(Compound):
         differentiable = any(needs)
         given = args if differentiable else values.map_leaves(operands.without_gradient, args)
         packed = self.operands.pack(given[self._count :], differentiable)
-        carried = [operands.fresh(value) for value in self._shapes.start(given[: self._count])]
+        start = enumerate(self._shapes.start(given[: self._count]))
+        carried = [x if at in self._shapes.flat else operands.fresh(x) for at, x in start]
         carried += [packed[position].contiguous() for position in self.operands.written]
         fixed = [value for at, value in enumerate(packed) if at not in self.operands.written]
 
         if not differentiable:
-            results = self._repeat(carried, fixed, differentiable=False)
+            stretches = Stretches(self.body, self._shapes)
+            if stretches.are_worth_it(carried):
+                results = self._repeat_in_stretches(stretches, carried, fixed)
+            else:
+                results = self._repeat(carried, fixed, differentiable=False)
         elif self._always_starts:
             # Its results are views of what backward has saved.
             results = [x.clone() for x in self._repeat(_linked(carried, fixed), fixed)]
@@ -71,7 +77,7 @@ class TapedLoop(Compound):
             self._checks.hand_on(token)
         count = self._count + self._shapes.scalar_count
         first = [value.shape for value in given[: self._count]]
-        results[:count] = self._shapes.unpacked(results[:count], first)
+        results[:count] = self._shapes.unpacked(results[:count], first, {})
         results = operands.pruned(results, needs) if differentiable else results
         self.operands.write_back(args[self._count :], results[self._count :])
         return results[: self._count]
@@ -80,32 +86,72 @@ class TapedLoop(Compound):
         self, carried: Sequence[Any], fixed: Sequence[Any], differentiable: bool = True
     ) -> list[torch.Tensor]:
         def body(*inside: Any) -> tuple[Any, ...]:
-            count = self._count + self._shapes.scalar_count
-            hidden = iter(inside[count : len(carried)])
-            others = iter(inside[len(carried) :])
-            free = self.operands.unpack(
-                [
-                    next(hidden if position in self.operands.written else others)
-                    for position in range(len(self.operands.values))
-                ],
-                differentiable and bool(self.operands.written),
-            )
-            given = inside[:count]
-            given = tuple(map(operands.with_dense_gradient, given)) if differentiable else given
-            state = self._shapes.enter(given, self.operands.bindings(free))
-            state = [
-                value.clone() if self.body.writes_to(recorded) else value
-                for recorded, value in zip(self.body.inputs, state, strict=True)
-            ]
-            free, state = self.operands.with_own_symbols(free, self.body.inputs, state)
-            outputs = self.body.emit(state, self.operands.split(free)[0])
-            outputs = self._shapes.leave(outputs, given)
-            outputs[0] = self._checks.gated(outputs[0])
-            outputs += [free[position] for position in self.operands.written]
+            outputs = self._iterate(self.body, inside, differentiable, {})
             outputs = list(map(resizing.resized, outputs, (x.shape for x in inside)))
             return operands.new_results(outputs, inside)
 
         return portable.while_loop(body, carried, fixed)
+
+    def _operands_in(self, inside: Sequence[Any]) -> list[Any]:
+        """The written ones are carried after the state, and the others come last."""
+        count, written = self._count + self._shapes.scalar_count, self.operands.written
+        hidden, others = iter(inside[count:]), iter(inside[count + len(written) :])
+        return [next(hidden if at in written else others) for at in range(len(self.operands.values))]
+
+    def _iterate(
+        self, body: Tape, inside: Sequence[Any], differentiable: bool, ready: dict[int, Any]
+    ) -> list[Any]:
+        is_written = differentiable and bool(self.operands.written)
+        free = self.operands.unpack(self._operands_in(inside), is_written)
+        given = inside[: self._count + self._shapes.scalar_count]
+        given = tuple(map(operands.with_dense_gradient, given)) if differentiable else given
+        state = self._shapes.enter(given, self.operands.bindings(free), ready)
+        state = [
+            value.clone() if body.writes_to(recorded) else value
+            for recorded, value in zip(body.inputs, state, strict=True)
+        ]
+        free, state = self.operands.with_own_symbols(free, body.inputs, state)
+        outputs = body.emit(state, self.operands.split(free)[0])
+        outputs = self._shapes.leave(outputs, given, ready)
+        outputs[0] = self._checks.gated(outputs[0])
+        return outputs + [free[position] for position in self.operands.written]
+
+    def _repeat_in_stretches(
+        self, stretches: Stretches, carried: Sequence[Any], fixed: Sequence[Any]
+    ) -> list[torch.Tensor]:
+        count, grows = len(carried), list(stretches.growth)
+
+        def iteration(*inside: Any) -> tuple[Any, ...]:
+            _, counter, *own = inside[: 2 + count + len(fixed)]
+            olds = dict(zip(grows, inside[-len(grows) :], strict=True))
+            done = resizing.as_size(counter, 0, ITERATIONS - 1)
+            ready, body = stretches.entering(olds, own, done)
+            outputs = self._iterate(body, own, False, ready)
+            for at in grows:
+                outputs[at] = stretches.leaving(at, outputs[at], own[at], done)
+            outputs = list(map(resizing.resized, outputs, (x.shape for x in own[:count])))
+            goes_on = outputs[0] & (counter < ITERATIONS - 1)
+            return operands.new_results([goes_on, counter + 1, *outputs], inside)
+
+        def stretch(*inside: Any) -> tuple[Any, ...]:
+            before = resizing.as_size(self._shapes.count_in(inside))
+            bindings = self.operands.bindings(self._operands_in(inside))
+            olds = {at: self._shapes.grown(at, inside[at], bindings, before) for at in grows}
+            start = [inside[0].clone(), resizing.as_scalar(0)]
+            start += [
+                stretches.buffer(at, olds[at]) if at in olds else operands.fresh(inside[at])
+                for at in range(count)
+            ]
+            _, counter, *results = portable.while_loop(
+                iteration, start, [*inside[count:], before, *olds.values()]
+            )
+            done = resizing.as_size(counter, 0, ITERATIONS)
+            for at, old in olds.items():
+                whole = stretches.whole(at, old, results[at], done)
+                results[at] = resizing.padded(whole, inside[at].shape[0])
+            return operands.new_results(results, inside)
+
+        return portable.while_loop(stretch, carried, fixed)
 
     def _repeat_unless_empty(self, carried: Sequence[Any], fixed: Sequence[Any]) -> list[Any]:
         """A loop that runs no iteration gets the gradient of one, unless it is not entered."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -77,6 +77,16 @@ class CarriedShapes:
     def scalar_count(self) -> int:
         return len(self._scalars)
 
+    def steady_growth(self) -> dict[int, tuple[int, int]]:
+        """The axis and the step of each tensor that has a `Growing` size, if none has a second."""
+        found = {
+            at: (axis, size.step) for (at, axis), size in self._axes.items() if type(size) is Growing
+        }
+        return found if sum(at in found for at, _ in self._axes) == len(found) else {}
+
+    def count_in(self, carried: Sequence[torch.Tensor]) -> torch.Tensor:
+        return carried[len(self._body.inputs) + list(self._scalars).index(None)]
+
     def examples(self, start: Sequence[torch.Tensor]) -> list[list[Int]]:
         """The shapes after the loop, with new symbols."""
         found = {key: internals.new_size(*self._range(key)) for key in self._scalars}
@@ -114,35 +124,49 @@ class CarriedShapes:
             for key, (at, axis) in self._scalars.items()
         ]
 
-    def enter(self, carried: Sequence[torch.Tensor], bindings: Bindings) -> list[torch.Tensor]:
-        """The state inside the body. `bindings` has the body's operands."""
-        first = [
+    def _first(self, bindings: Bindings) -> list[list[Int]]:
+        return [
             [
                 bindings.value_of(sizes.first_size(self._axes.get((at, axis), size)))
                 for axis, size in enumerate(placeholder.shape if at in self.flat else ())
             ]
             for at, placeholder in enumerate(self._body.inputs)
         ]
+
+    def grown(self, at: int, buffer: torch.Tensor, bindings: Bindings, count: Int) -> torch.Tensor:
+        """A tensor of `steady_growth`, after `count` iterations."""
+        shape, (axis, step) = self._first(bindings)[at], self.steady_growth()[at]
+        shape[axis] += count if step == 1 else step * count
+        return resizing.unflattened(buffer, shape, always_runs=False)
+
+    def enter(
+        self, carried: Sequence[torch.Tensor], bindings: Bindings, ready: Mapping[int, torch.Tensor]
+    ) -> list[torch.Tensor]:
+        """The state inside the body. `bindings` has the body's operands.
+
+        `ready` is empty, or has each tensor of `steady_growth`.
+        """
+        first = self._first(bindings)
         checked = set()
         for (at, axis), size in self._axes.items():
             room = self._rooms[at, axis]
             if isinstance(size, Growing) and not room.is_proved and (size, room) not in checked:
                 checked.add((size, room))
-                count = carried[len(first) + list(self._scalars).index(None)]
+                count = self.count_in(carried)
                 start = first[at][axis]
                 self._check(count < (room.given(start) - start) // size.step, room)
-        return self.unpacked(carried, first, always_runs=False)
+        return self.unpacked(carried, first, ready, always_runs=False)
 
     def _check(self, fits: torch.Tensor, room: _Room) -> None:
         error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)
         verdicts.require(fits, f"{error} ({self._where})")
 
     def leave(
-        self, outputs: Sequence[torch.Tensor], carried: Sequence[torch.Tensor]
+        self, outputs: Sequence[torch.Tensor], carried: Sequence[torch.Tensor], ready: Collection[int]
     ) -> list[torch.Tensor]:
-        """What the body returns for its outputs."""
+        """What the body returns for its outputs. Those that came `ready` stay as they are."""
         packed = list(outputs)
-        for at in self.flat:
+        for at in self.flat.difference(ready):
             length = carried[at].shape[0]
             unsure = [p for p, size in self._axes.items() if p[0] == at and type(size) is Varying]
             if unsure:
@@ -156,11 +180,19 @@ class CarriedShapes:
         ]
 
     def unpacked(
-        self, carried: Sequence[torch.Tensor], first: Sequence[Sequence[Int]], always_runs: bool = True
+        self,
+        carried: Sequence[torch.Tensor],
+        first: Sequence[Sequence[Int]],
+        ready: Mapping[int, torch.Tensor],
+        always_runs: bool = True,
     ) -> list[torch.Tensor]:
-        scalars = zip(self._scalars, carried[len(first) :], strict=True)
-        found = {key: resizing.as_size(scalar, *self._range(key)) for key, scalar in scalars}
+        found = {
+            key: 0 if key is None and ready else resizing.as_size(scalar, *self._range(key))
+            for key, scalar in zip(self._scalars, carried[len(first) :], strict=True)
+        }
         return [
-            resizing.unflattened(carried[at], shape, always_runs) if at in self.flat else carried[at]
+            resizing.unflattened(carried[at], shape, always_runs)
+            if at in self.flat and at not in ready
+            else ready.get(at, carried[at])
             for at, shape in enumerate(self._shapes(first, found))
         ]

@@ -66,13 +66,13 @@ def with_own_symbols(
     for model, value in zip(recorded, given, strict=True):
         if isinstance(model, torch.SymInt) and internals.expression_of(model).is_Symbol:
             if internals.expression_of(model) in symbols and sizes.depends_on_data(value):
-                value = _renamed(value)
+                value = renamed(value)
             bindings.bind(model, value)
 
     def current(model: Any, value: Any) -> Any:
         if isinstance(model, torch.SymInt) and sizes.symbols_in([model]).keys() & symbols:
-            renamed = bindings.evaluate(internals.expression_of(model))
-            return value if renamed is None else renamed
+            found = bindings.evaluate(internals.expression_of(model))
+            return value if found is None else found
         return value
 
     return [
@@ -83,9 +83,15 @@ def with_own_symbols(
     ]
 
 
-def _renamed(size: torch.SymInt) -> Int:
+def renamed(size: Int) -> Int:
+    """A new symbol with the same value."""
+    if not sizes.depends_on_data(size):
+        return size
     low, high = sizes.bounds(size)
     scalar = as_scalar(size).clone()
     if low < 0:
         return scalar.item()  # type: ignore[return-value]
-    return as_size(scalar, int(low), None if math.isinf(high) else int(high))
+    new = as_size(scalar, int(low), None if math.isinf(high) else int(high))
+    if isinstance(new, torch.SymInt) and internals.expression_of(new).is_Symbol:
+        sizes.note_ceilings(new, [sizes.expression(size)])
+    return new

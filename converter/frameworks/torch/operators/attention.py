@@ -26,16 +26,24 @@ def attend(
     is_causal: Any = False,
     **options: Any,
 ) -> Any:
+    count = None
     if min(query.dim(), key.dim(), value.dim()) >= 2 and not (query.is_nested or key.is_nested):
-        value = _fitted(value, -2, key.shape[-2], may_broadcast=False)
-        if attn_mask is not None:
-            wanted = [*query.shape[:-1], key.shape[-2]]
-            for axis in range(-min(attn_mask.dim(), len(wanted)), 0):
-                attn_mask = _fitted(attn_mask, axis, wanted[axis], may_broadcast=True)
+        wanted = [*query.shape[:-1], key.shape[-2]]
+        value = _fitted(value, -2, wanted[-1], may_broadcast=False)
+        axes = range(0 if attn_mask is None else -min(attn_mask.dim(), len(wanted)), 0)
+        for axis in axes:
+            assert attn_mask is not None
+            attn_mask = _fitted(attn_mask, axis, wanted[axis], may_broadcast=True)
+        if _may_be_empty(wanted[-2]):
+            count = wanted[-2]
+            query, attn_mask = _with_a_row([(query, -2), (attn_mask, -2)])
+        if _may_be_empty(wanted[-1]):  # A value of zeros gives what no value does.
+            key, value, attn_mask = _with_a_row([(key, -2), (value, -2), (attn_mask, -1)])
 
     def given(is_causal: bool) -> Tensor:
         operands = query, key, value, attn_mask
-        return F.scaled_dot_product_attention(*operands, dropout_p, is_causal, **options)
+        result = F.scaled_dot_product_attention(*operands, dropout_p, is_causal, **options)
+        return result if count is None else result.narrow(-2, 0, count)
 
     if not isinstance(is_causal, values.TRACEABLE) or torch.jit.is_tracing():
         return given(is_causal)
@@ -48,8 +56,8 @@ def _fitted(tensor: Tensor, axis: int, wanted: sizes.Int, may_broadcast: bool) -
     size = tensor.shape[axis]
     if not sizes.depends_on_data(size, wanted) or sizes.difference(size, wanted) is not None:
         return tensor
-    if sizes.difference(size, 1) == 0 and may_broadcast:
-        return tensor
+    if sizes.difference(size, 1) == 0 and may_broadcast:  # PyTorch would ask if `wanted` is 1.
+        return tensor.expand([wanted if at == axis else -1 for at in range(-tensor.dim(), 0)])
     with busy() as session:
         session.run(_require_fit, size, wanted, may_broadcast, role=Role.EFFECT)
         return session.run(_stretched, tensor, axis, wanted)  # type: ignore[no-any-return]
@@ -66,3 +74,25 @@ def _require_fit(size: sizes.Int, wanted: sizes.Int, may_broadcast: bool) -> Non
 def _stretched(tensor: Tensor, axis: int, size: sizes.Int) -> Tensor:
     is_whole = resizing.as_scalar(tensor.shape[axis]) != 1
     return tensor.index_select(axis, torch.arange(size, device=tensor.device) * is_whole)  # type: ignore[arg-type]
+
+
+def _may_be_empty(size: sizes.Int) -> bool:
+    return sizes.depends_on_data(size) and not sizes.lowest(size)
+
+
+def _with_a_row(parts: list[tuple[Any, int]]) -> list[Any]:
+    """Each tensor, with zeros if its axis is empty, since PyTorch would ask whether that is so."""
+    with busy() as session:
+        size = session.run(_at_least_one, parts[0][0].shape[parts[0][1]])
+        return [
+            x if x is None or x.dim() < -axis else session.run(_extended, x, axis, size)
+            for x, axis in parts
+        ]
+
+
+def _at_least_one(size: sizes.Int) -> sizes.Int:
+    return resizing.as_size(resizing.as_scalar(size).clamp(min=1), 1)
+
+
+def _extended(tensor: Tensor, axis: int, size: sizes.Int) -> Tensor:
+    return F.pad(tensor, (0, 0) * (-axis - 1) + (0, 1)).narrow(axis, 0, size)

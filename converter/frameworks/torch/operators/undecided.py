@@ -26,10 +26,11 @@ def split(session: Session, error: Exception, call: Callable[[], Any], arguments
     test = internals.undecided_in(error, known)
     if test is None or session.open_tests == _MOST_TESTS or not state.scope_depth:
         raise error
-    internals.drop_failed_nodes()
+    formula = internals.expression_of(test)
+    symbols = {s: internals.from_symbol(s, test) for s in sorted(formula.free_symbols, key=str)}
 
     def side(outcome: bool) -> Any:
-        session.run(_assume, test, outcome, role=Role.EFFECT)
+        session.run(functools.partial(_assume, formula, outcome), symbols, role=Role.EFFECT)
         try:
             return call()
         except internals.DATA_DEPENDENT_ERRORS:
@@ -51,5 +52,7 @@ def split(session: Session, error: Exception, call: Callable[[], Any], arguments
         session.open_tests -= 1
 
 
-def _assume(test: Any, outcome: bool) -> None:
+def _assume(formula: Any, outcome: bool, symbols: dict[Any, Any]) -> None:
+    """It takes the sizes, since a test that crosses into a block says nothing about them there."""
+    test = internals.evaluate(formula, symbols)
     internals.CHECKS[0](test if outcome else torch.sym_not(test))

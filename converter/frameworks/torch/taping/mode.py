@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from converter.errors import StagingError
 from converter.frameworks.torch import internals, items, numbers, scalars, values
-from converter.frameworks.torch.operators import copies, predicates, recurrent, undecided
+from converter.frameworks.torch.operators import copies, predicates, recurrent, sized, undecided
 from converter.frameworks.torch.taping import effects, seeds
 from converter.frameworks.torch.taping.session import THREAD, Session
 
@@ -78,6 +78,10 @@ class Interceptor(TorchFunctionMode):
         try:
             return _step(session, func, name, args, kwargs)
         except internals.DATA_DEPENDENT_ERRORS as error:
+            internals.drop_failed_nodes()
+            if (staged := sized.STAGED.get(name)) and func is not torch.nn.functional.unfold:
+                with session.being_busy():
+                    return staged(session, *args, **kwargs)
             with Interceptor(session):
                 return undecided.split(session, error, lambda: func(*args, **kwargs), (args, kwargs))
 

@@ -52,6 +52,8 @@ class Recorder:
         self._steps: list[TapedCall] = []
         self._own: dict[int, torch.Tensor] = {}
         self.own_symbols: set[sympy.Symbol] = set()
+        #: The symbols from outside of which its steps need something.
+        self.constrained: set[sympy.Symbol] = set()
         self._loop_sizes: dict[sizes.Varying | None, torch.SymInt] = {}
         self._stand_ins: dict[int, torch.Tensor] = {}
         self._originals: dict[int, torch.Tensor] = {}
@@ -86,6 +88,18 @@ class Recorder:
             return sizes.first_size(size) + size.step * self._loop_sizes[None]
         return self._loop_sizes[key]
 
+    def resumes(self, earlier: Recorder) -> bool:
+        """Start from the steps of a block that has ended, if that is the same as making them."""
+        if self._own or self._steps or earlier._inputs or self._settings != earlier._settings:
+            return False
+        self._steps, self._own = list(earlier._steps), dict(earlier._own)
+        self._stand_ins, self._originals = dict(earlier._stand_ins), dict(earlier._originals)
+        self.own_symbols, self.constrained = set(earlier.own_symbols), set(earlier.constrained)
+        return True
+
+    def outside(self, nest: Any) -> Any:
+        return values.map_leaves(lambda leaf: self._originals.get(id(leaf), leaf), nest)
+
     def has_made(self, tensor: torch.Tensor) -> bool:
         return id(tensor) in self._own
 
@@ -96,7 +110,8 @@ class Recorder:
                 "backward would be lost. Call its `apply` from converted code, or trace under "
                 "`torch.no_grad()`."
             )
-        with self.faking():
+        has_symbols = bool(symbols_in(values.leaves((step.args, step.kwargs))))
+        with internals.uncached(self.fake_mode, has_symbols), self.faking():
             step.args, step.kwargs = values.map_leaves(self._inside, (step.args, step.kwargs))
             if isinstance(step.func, Compound):
                 step.func.validate(*step.args)
@@ -110,7 +125,7 @@ class Recorder:
         if not is_query or step.role is Role.EFFECT or isinstance(step.func, Compound):
             self._steps.append(step)
             self._adopt(step, made)
-        return values.map_leaves(lambda leaf: self._originals.get(id(leaf), leaf), step.result)
+        return self.outside(step.result)
 
     def stand_ins(self, nest: Any) -> Any:
         with self.faking():
@@ -134,13 +149,13 @@ class Recorder:
         everything = [*lifted.values(), *self._inputs]
         integers = [x for x in everything if isinstance(x, torch.Tensor | torch.SymInt)]
         symbols = symbols_in(integers)
-        constrained = constrained & symbols.keys()
+        self.constrained = constrained = (constrained | self.constrained) & symbols.keys()
         for symbol in sorted(symbols.keys() - self.own_symbols if constrained else (), key=str):
             lifted.setdefault(symbol, internals.from_symbol(symbol, symbols[symbol]))
         free = [self._originals.get(id(leaf), leaf) for leaf in lifted.values()]
         stand_ins = list(lifted.values())
         steps, symbols_of = self._steps, (self.own_symbols, constrained)
-        return Tape(self._inputs, stand_ins, free, steps, outputs, self._settings, *symbols_of)
+        return Tape(self._inputs, stand_ins, free, steps, outputs, self._settings, *symbols_of, self)
 
     def _perform(self, step: TapedCall) -> None:
         operands = values.tensors((step.args, step.kwargs))

@@ -74,6 +74,8 @@ class Session:
         self.carried: dict[int, tuple[torch.Tensor, ArrayType]] = {}
         #: The bounds of slices, as sizes. One number gives one symbol.
         self.slice_bounds: dict[Hashable, tuple[object, object]] = {}
+        #: The symbol that stands for the formula of a slice's size.
+        self.named_sizes: dict[sympy.Expr, torch.SymInt] = {}
         #: The tensor that each symbol was the `item` of, with its count of writes at that time.
         self.items: dict[sympy.Expr, tuple[torch.Tensor, int | None]] = {}
         #: By `id`: a tensor that stands for an int, with the symbolic size that it equals.
@@ -162,11 +164,13 @@ class Session:
             step.func.validate(*step.args)
             # A refusal must come before anything is emitted: the runtime may try another way.
             outcomes = self.aliases.foresee(step)
-            step.result = step.func(*step.args)
+            with portable.located(step.location):
+                step.result = step.func(*step.args)
             step.written = [step.args[position] for position in step.func.written]
             self.aliases.settle(step.result, outcomes)
         else:
-            recorder.perform(step)
+            with portable.located(step.location if step.role is Role.EFFECT else None):
+                recorder.perform(step)
             self.aliases.follow(step)
         if isinstance(step.func, Compound) or step.role is Role.PUT_BACK:
             for tensor in step.written:
@@ -199,6 +203,10 @@ class Session:
             return result
 
         with self.being_busy():
+            if self.recorder is not None and self.recorder.resumes(tape.recorder):
+                for tensor in (tensor for step in tape.steps for tensor in step.written):
+                    self.written_at[self.storage_of(tensor)] = next(self.clock)
+                return self.recorder.outside(tape.outputs)  # type: ignore[no-any-return]
             return tape.play(inputs, tape.free, perform)
 
     def close(self) -> None:

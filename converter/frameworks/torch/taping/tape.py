@@ -13,7 +13,7 @@ import sympy
 import torch
 
 from converter.errors import Location
-from converter.frameworks.torch import internals, values
+from converter.frameworks.torch import internals, portable, sizes, values
 from converter.frameworks.torch.taping import effects
 from converter.frameworks.torch.taping.bindings import Bindings
 
@@ -117,6 +117,7 @@ class Tape:
     own_symbols: set[sympy.Symbol]
     #: Those from outside, of which its operations need something, such as not to be 0.
     constrained: set[sympy.Symbol]
+    recorder: Any
     #: Its outputs go to the user as they are.
     is_whole_call: bool = False
 
@@ -182,7 +183,15 @@ class Tape:
 
     def emit(self, inputs: Sequence[Any], free: Sequence[Any]) -> list[Any]:
         """Make the calls for real, or for PyTorch's tracer."""
-        return self.play(inputs, free, self._emit_step)
+
+        def perform(step: TapedCall, args: Any, kwargs: Any) -> Any:
+            has_symbols = bool(sizes.symbols_in(values.leaves((args, kwargs))))
+            is_slow = has_symbols and not isinstance(step.func, Compound)
+            with internals.uncached(mode, is_slow), portable.located(step.location):
+                return self._emit_step(step, args, kwargs)
+
+        mode = self.recorder.fake_mode
+        return self.play(inputs, free, perform)
 
     def _is_needless(self, copy: TapedCall) -> bool:
         """Whether nothing can write to the copy or to its source, or the two share memory."""

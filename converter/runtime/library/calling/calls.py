@@ -18,7 +18,7 @@ from converter.backends.protocol import Backend
 from converter.dispatch.operations import dispatching
 from converter.errors import is_generated
 from converter.python import origins, references
-from converter.python.callables import CACHED, no_stack_level, special_method
+from converter.python.callables import CACHED, no_stack_level
 from converter.runtime.control import recursion
 from converter.runtime.control.branching import splitting
 from converter.runtime.core import checks, failures, precedence
@@ -371,12 +371,10 @@ def _by_builtin_method(
 
 @no_stack_level
 def _by_lookup(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Keywords) -> Any:
-    """`object.__getattribute__` runs no code, and needs no watching, unless a descriptor does."""
+    """`object.__getattribute__`, which a class's own `__getattribute__` ends in."""
     given = args if type(callee) in _UNBOUND_METHODS else (callee.__self__, *args)
-    if len(given) == 2 and type(given[1]) is str and not kinds.is_staged(given[0]):
-        member = special_method(type(given[0]), given[1])
-        if type(member) is FunctionType or special_method(type(member), "__get__") is None:
-            return target(*args, **kwargs)
+    if len(given) == 2 and type(given[1]) is str and not (kwargs or kinds.is_staged(given[0])):
+        return attributes.read_past_method(runtime, object.__getattribute__, *given)
     return _by_other_code(runtime, callee, target, args, kwargs)
 
 

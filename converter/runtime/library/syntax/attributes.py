@@ -95,9 +95,7 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
     if method := special_methods.converted(runtime, owner, "__getattribute__"):
         lookup: Callable[[], Any] = functools.partial(method, name)
     else:
-        lookup = _getter(runtime, owner, name) or functools.partial(
-            kind.__getattribute__, owner, name
-        )
+        lookup = functools.partial(read_past_method, runtime, kind.__getattribute__, owner, name)
     if special_method(kind, "__getattr__") is None:
         return lookup()
     try:
@@ -106,6 +104,11 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
         pass
     method = special_methods.converted(runtime, owner, "__getattr__")
     return method(name) if method else kind.__getattr__(owner, name)
+
+
+def read_past_method(runtime: Runtime, reader: Any, owner: Any, name: str) -> Any:
+    """`reader(owner, name)`, for a `__getattribute__` that is not the user's."""
+    return getter() if (getter := _getter(runtime, owner, name)) else reader(owner, name)
 
 
 def _read_choice(runtime: Runtime, choice: OneOf, name: str) -> Any:
