@@ -246,6 +246,16 @@ class CallHooks:
         """For a function of the framework that takes an array wherever it takes a list."""
         return None
 
+    def as_padded(self, array: Any) -> tuple[Any, list[Any]] | None:
+        """For an array whose sizes differ between iterations, where shapes may be traced.
+
+        It gives a larger one of a fixed shape, and for each axis the length or None.
+        """
+        return None
+
+    def will_return(self, kind: type, saved_keys: Callable[[], list[str]]) -> None:
+        """A result may be a named tuple of this new class. A saved program has a dict instead."""
+
 
 class Services:
     """Whole parts that a framework may offer."""

@@ -55,6 +55,11 @@ def any_names_in(code: CodeType) -> set[str]:
     return {name for each in nested_codes(code) for name in each.co_names}
 
 
+def assigns_globals(code: CodeType) -> bool:
+    operations = dis.opmap["STORE_GLOBAL"], dis.opmap["STORE_NAME"]
+    return any(op in each.co_code[::2] for each in nested_codes(code) for op in operations)
+
+
 @functools.lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
     found, attributes, imports, assigned = set(), set(), set(), set()

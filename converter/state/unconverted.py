@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -31,8 +32,8 @@ def hand(backends: Backends, values: Iterable[Any], depth: int | None = None) ->
     return walk
 
 
-def _save(walk: Walk) -> None:
-    for entry in walk.entries.values():
+def _save(walk: Walk, saved: int = 0) -> None:
+    for entry in itertools.islice(walk.entries.values(), saved, None):
         log.will_change(entry.owner)
     if block := log.block():
         block.admit(list(walk.objects.values()))
@@ -51,8 +52,9 @@ def running(backends: Backends, values: Iterable[Any]) -> Iterator[Walk]:
 
     def on_start(frame: FrameType) -> None:
         if not is_generated(frame.f_code) and not isinstance(starts.receiver_of(frame), Backend):
+            saved = len(walk.entries)
             walk.add_running(frame.f_code, frame.f_globals)
-            _save(walk)
+            _save(walk, saved)
 
     generators = [(owner, owner.read()) for owner in opaque.global_generators().values()]
     is_alone, started = threading.active_count() == 1, cast(_Started, ())

@@ -23,7 +23,7 @@ from converter.backends.registry import Backends
 from converter.decorators import Decorator
 from converter.errors import is_generated
 from converter.python import origins, references
-from converter.python.names import any_names_in
+from converter.python.names import any_names_in, assigns_globals
 from converter.state import log, opaque
 from converter.state.links import links_of
 from converter.state.markers import ATOMS, Record
@@ -123,7 +123,7 @@ class Walk:
         for value in list(self.objects.values()):
             if type(value) is FunctionType and value.__code__ is code:
                 self._pending += [(part, value.__name__) for part in self._open_function(value)]
-        self.add_globals(namespace, any_names_in(code))
+        self.add_globals(namespace, _names_in_reach(code, namespace))
 
     def label(self, place: Place) -> str:
         return place.owner.label(self.entries[place.owner.identity].path, place.key)
@@ -147,7 +147,7 @@ class Walk:
         for name in names:
             self._enter(Global(namespace, name), "")
             module = namespace.get(name)
-            if type(module) is ModuleType and origins.library_of_namespace(vars(module)) is None:
+            if _is_users_module(module):
                 for attribute in names:
                     self._enter(Global(vars(module), attribute), "")
 
@@ -229,8 +229,21 @@ class Walk:
             if not (is_generated(code) and name.startswith("middle_")):  # Our temporary.
                 self._enter(Cell(cell, name), "")
         self._enter(Attributes(function, {}), function.__name__)
-        self._enter_globals(function.__globals__, any_names_in(code))
+        self._enter_globals(function.__globals__, _names_in_reach(code, function.__globals__))
         return [function.__defaults__, function.__kwdefaults__]
+
+
+def _names_in_reach(code: CodeType, namespace: dict[str, Any]) -> set[str]:
+    """Most names in code are of attributes, and of no global that it could read or make."""
+    names = any_names_in(code)
+    present = {name for name in names if name in namespace}
+    if assigns_globals(code) or any(_is_users_module(namespace[name]) for name in present):
+        return names
+    return present
+
+
+def _is_users_module(value: object) -> bool:
+    return type(value) is ModuleType and origins.library_of_namespace(vars(value)) is None
 
 
 def _is_leaf(kind: type) -> bool:

@@ -1,10 +1,13 @@
 """PyTorch's tracers behind one signature, and comparisons with eager runs."""
 
+import io
+
+import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
-from converter import convert
+from converter import convert, to_python
 
 
 class Calling(torch.nn.Module):
@@ -76,3 +79,46 @@ def operators(module):
     """The names of the operators in a graph and its subgraphs."""
     graphs = [part.graph for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
     return [str(n.target) for graph in graphs for n in graph.nodes if n.op == "call_function"]
+
+
+def inference_program(function, *example, **options):
+    with torch.no_grad():
+        return torch.export.export(convert(as_module(function), **options), copies(example))
+
+
+def assert_serves(function, *cases, target=torch.export.ExportedProgram.module, **options):
+    """Exported for inference, it has eager's results, and raises where eager does."""
+    cases = [case if isinstance(case, tuple) else (case,) for case in cases]
+    run = target(inference_program(function, *cases[0], **options))
+    for case in cases:
+        with torch.no_grad():
+            try:
+                want = function(*copies(case))
+            except (RuntimeError, IndexError, ValueError):
+                with pytest.raises(Exception, match=r"\w"):
+                    run(*copies(case))
+            else:
+                assert_same(to_python(run(*copies(case))), want)
+
+
+def saved_and_loaded(program):
+    file = io.BytesIO()
+    torch.export.save(program, file)
+    return torch.export.load(file).module()
+
+
+def in_onnxruntime(program):
+    import onnxruntime
+
+    model = torch.onnx.export(program, verbose=False).model_proto
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+
+    def run(*args):
+        feed = {entry.name: x.numpy() for entry, x in zip(session.get_inputs(), args, strict=True)}
+        return [torch.from_numpy(result) for result in session.run(None, feed)]
+
+    return run
+
+
+def in_aotinductor(program):
+    return torch._inductor.aoti_load_package(torch._inductor.aoti_compile_and_package(program))

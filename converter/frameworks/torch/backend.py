@@ -64,6 +64,7 @@ class TorchBackend(Backend):
     promote = staticmethod(types.promote)
     trace_whole_call = staticmethod(whole_call.trace)
     trace_call = staticmethod(whole_call.trace_only)
+    as_padded = staticmethod(growing.as_padded)
     on_stacked = staticmethod(growing.on_stacked)
 
     def owns(self, kind: type) -> bool:
@@ -159,6 +160,11 @@ class TorchBackend(Backend):
         structure: Any = (type(value), len(children), repr(context))
         return children, structure, lambda parts: node.unflatten_fn(list(parts), context)
 
+    def will_return(self, kind: type, saved_keys: Callable[[], list[str]]) -> None:
+        is_handed_over = THREAD.session and THREAD.session.is_handed_over  # Dynamo rebuilds it.
+        if torch.compiler.is_exporting() and not is_handed_over:
+            internals.save_as_dict(kind, saved_keys)
+
     def shortest_rolled(self, is_numpy_code: bool) -> int | None:
         # A loop runs slower here than its unrolled body. NumPy's loops are too long to unroll.
         return 32 if is_numpy_code else None
@@ -216,7 +222,10 @@ class TorchBackend(Backend):
         where: Location,
     ) -> tuple[Values, Values]:
         kinds = [*map(self._carried_type, state), *row_types]
-        if any(sizes.is_loose(kind.shape) for kind in kinds) and length <= _MOST_ROWS_OF_VARYING_SIZE:
+        if (
+            any(sizes.is_loose(kind.shape) for kind in kinds)
+            and length <= _MOST_ROWS_OF_VARYING_SIZE
+        ):
             # The runtime then unrolls the loop, and the sizes stay what PyTorch alone gives.
             raise StagingError("This loop changes the size of a tensor.", where)
         if any(sizes.is_loose(row.shape) for row in row_types):

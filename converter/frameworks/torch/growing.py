@@ -1,12 +1,20 @@
-"""PyTorch's functions that take a list, on a growing list that has been stacked."""
+"""Tensors in a growing list, and PyTorch's functions that take a list, once it has been stacked."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
 from converter.backends.growth import OnStacked
+from converter.frameworks.torch import internals, sizes
+from converter.frameworks.torch.control import resizing, verdicts
+from converter.frameworks.torch.operators import pieces
+from converter.frameworks.torch.taping.blocks import busy
+from converter.frameworks.torch.taping.session import THREAD
+from converter.frameworks.torch.taping.tape import Role
+from converter.runtime.core import capacity
 
 
 def _stack(tensors: torch.Tensor, dim: int = 0, *, axis: int | None = None) -> torch.Tensor:
@@ -53,4 +61,35 @@ _FUNCTIONS = {
 
 
 def on_stacked(callee: Any) -> OnStacked | None:
-    return _FUNCTIONS.get(id(callee))
+    return _FUNCTIONS.get(id(callee)) or pieces.on_stacked(callee)
+
+
+def as_padded(array: Any) -> tuple[torch.Tensor, list[Any]] | None:
+    session, tensor = THREAD.session, array
+    if session is None or not isinstance(tensor, torch.Tensor):
+        return None
+    varying = session.symbols_of_loops()
+    own = [n if sizes.symbols_in([n]).keys() & varying else None for n in tensor.shape]
+    if all(n is None for n in own):
+        return None
+    with busy():
+        for axis, size in enumerate(own):
+            if size is not None:
+                most = max(internals.bounds(c, size)[1] for c in sizes.ceilings(size, varying))
+                if math.isinf(most):
+                    most = capacity.given("a tensor whose size varies, in a list that grows")
+                    session.run(_require_room, size, most, role=Role.EFFECT)
+                tensor = session.run(_padded, tensor, axis, int(most))
+    return tensor, own
+
+
+def _require_room(size: sizes.Int, room: int) -> None:
+    error = capacity.CapacityExceeded.of("A tensor in a list", room)
+    verdicts.require(resizing.as_scalar(size) <= room, str(error))
+
+
+def _padded(tensor: torch.Tensor, axis: int, room: int) -> torch.Tensor:
+    blank = tensor.new_zeros([room if at == axis else n for at, n in enumerate(tensor.shape)])
+    return torch.cat([tensor, blank], axis).index_select(
+        axis, torch.arange(room, device=tensor.device)
+    )

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import json
 import math
 import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -65,6 +66,7 @@ _NODES_OF_A_FAILURE = 16
 lazy_graphs: Any = _use_lazy_graph_module
 
 in_transform = torch._C._are_functorch_transforms_active
+running_backward_node: Callable[[], Any] = torch._C._current_autograd_node
 is_jit_tracing = torch._C._is_tracing
 #: The device, dtype, blocking and memory format that a call of `to` asks for, each perhaps None.
 parse_destination: Any = torch._C._nn._parse_to
@@ -138,7 +140,7 @@ def module_stack_kept(stack: Any) -> Iterator[None]:
 
 def is_recomputing() -> bool:
     """Whether the backward pass of a compiled graph, a branch or a loop is running."""
-    node = torch._C._current_autograd_node()
+    node = running_backward_node()
     return node is not None and node.name().startswith(("CompiledFunction", "Cond", "WhileLoop"))
 
 
@@ -254,6 +256,23 @@ def registered_in(module: torch.nn.Module) -> list[Any]:
 
 def is_initialised(module: torch.nn.Module) -> bool:
     return "_modules" in vars(module)
+
+
+def save_as_dict(kind: Any, keys: Callable[[], list[str]]) -> None:
+    """For a named tuple. As that, it could be loaded only where its class has been registered."""
+    kind._asdict = None  # PyTorch knows a named tuple by this.
+    pytree._private_register_pytree_node(
+        kind,
+        lambda value: (list(value), None),
+        lambda parts, _: kind(*parts),
+        flatten_with_keys_fn=lambda value: (
+            [(pytree.SequenceKey(n), x) for n, x in enumerate(value)],
+            None,
+        ),
+    )
+    pytree.SUPPORTED_SERIALIZED_TYPES[kind] = pytree.SUPPORTED_SERIALIZED_TYPES[dict]._replace(
+        to_dumpable_context=lambda _: json.dumps(keys())
+    )
 
 
 def hook_tables(module: torch.nn.Module) -> list[dict[int, Any]]:
@@ -378,10 +397,13 @@ def drop_failed_nodes() -> None:
     """The tracer adds an operator's node before it runs the operator."""
     if (graph := traced_graph()) is not None:
         fake_mode().shape_env.pending_fresh_unbacked_symbols.clear()
-        for node in itertools.islice(reversed(graph.nodes), _NODES_OF_A_FAILURE):
+        for node in list(itertools.islice(reversed(graph.nodes), _NODES_OF_A_FAILURE)):
             if node.op == "call_function" and "val" not in node.meta and not node.users:
                 if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.returns:
+                    constants = [n for n in node.all_input_nodes if n.op == "get_attr"]
                     graph.erase_node(node)
+                    for constant in (n for n in constants if not n.users):
+                        graph.erase_node(constant)
 
 
 def has_symbols(number: Any) -> bool:

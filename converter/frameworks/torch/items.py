@@ -69,7 +69,7 @@ def put_back(session: Session) -> None:
 
 
 def _with_plain_sizes(session: Session, tensor: torch.Tensor) -> Any:
-    """A slice's size is a formula of minima, which would slow down the tracing of all that follows."""
+    """A slice's size is a formula of minima, which would slow the tracing of all that follows."""
     for axis, size in enumerate(tensor.shape if session.depth else ()):
         if sizes.depends_on_data(size) and sizes.is_clamped(size):
             name = session.named_sizes.get(formula := sizes.expression(size))
@@ -164,7 +164,7 @@ def _parts(session: Session, index: Any, would_fix_sizes: bool) -> tuple[Any, ..
 
 def _counted(start: Any, step: Any, length: Any) -> torch.Tensor:
     count = resizing.as_size(length) if isinstance(length, torch.Tensor) else length
-    return torch.arange(count) * step + start  # type: ignore[arg-type]
+    return torch.arange(count).mul(step).add(start)  # type: ignore[arg-type]
 
 
 def literal(session: Session, data: Any, **options: Any) -> Any:

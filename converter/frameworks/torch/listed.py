@@ -10,8 +10,9 @@ import torch
 
 from converter.backends.protocol import Backend
 from converter.frameworks.torch import sizes
-from converter.runtime.library.calling.framework_calls import as_list
-from converter.runtime.values import sequences
+from converter.frameworks.torch.operators import pieces
+from converter.runtime.library.calling.framework_calls import as_list, unadapted
+from converter.runtime.values import kinds, sequences
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.number import numbers
 
@@ -24,7 +25,7 @@ def is_wanted(method: object) -> bool:
 
 class Listed(Staged):
     python_type = list
-    is_mergeable = True
+    is_mergeable = has_traced_length = True
 
     def __init__(self, backend: Backend, tensor: torch.Tensor) -> None:
         self.backend, self.tensor = backend, tensor.detach().clone()
@@ -43,6 +44,12 @@ class Listed(Staged):
     def __getitem__(self, index: Any) -> Any:
         part = self.backend.get_item(self.tensor, index)
         return Listed(self.backend, part) if type(index) is slice else as_list(self.backend, part)
+
+    def passed_to(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (use := pieces.on_stacked(unadapted(callee))) is None:
+            return NotImplemented
+        args, kwargs = kinds.replaced_in((args, kwargs), lambda value: value.exported())
+        return use.function(*args, **kwargs)
 
     def exported(self) -> torch.Tensor:
         return self.tensor.clone()

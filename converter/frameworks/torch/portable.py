@@ -8,6 +8,7 @@ import itertools
 import linecache
 import operator
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -42,7 +43,9 @@ def cond(test: torch.Tensor, then: Block, orelse: Block, operands: Sequence[Any]
     unique = dict(zip(keys, operands, strict=True))
 
     def side(block: Block) -> Block:
-        return _as_block(lambda *given: block(*map(dict(zip(unique, given, strict=True)).get, keys)))
+        return _as_block(
+            lambda *given: block(*map(dict(zip(unique, given, strict=True)).get, keys))
+        )
 
     with _emitting():
         return list(internals.cond(test, side(then), side(orelse), tuple(unique.values())))
@@ -123,7 +126,9 @@ def _subgraphs_not_run(root: torch.nn.Module | None) -> Iterator[None]:
                     stack.callback(vars(child).pop, "forward")
 
         stack.enter_context(internals.lazy_graphs(True))
-        stack.enter_context(torch.nn.modules.module.register_module_module_registration_hook(on_new))
+        stack.enter_context(
+            torch.nn.modules.module.register_module_module_registration_hook(on_new)
+        )
         yield
 
 
@@ -143,7 +148,7 @@ def located(location: Location | None) -> Iterator[None]:
         _emission.location = outer
     if graph is not None and location is not None:
         source = linecache.getline(location.filename, location.line).strip()
-        text = f'  File "{location.filename}", line {location.line}, in {location.function}\n    {source}'
+        text = "".join(traceback.format_list([(*location, source)])).strip()
         for node in itertools.takewhile(lambda node: node is not last, reversed(graph.nodes)):
             if node.op == "call_function" and not (node.stack_trace and outer):
                 node.stack_trace = text

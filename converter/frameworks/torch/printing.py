@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from converter.backends.values import Field
+from converter.errors import Location
 from converter.frameworks.torch import internals
 from converter.frameworks.torch.control import operands
 
@@ -24,7 +25,7 @@ def _print(tensors: list[torch.Tensor], layout: str) -> torch.Tensor:
 
 
 def _write(tensors: list[torch.Tensor], layout: str) -> None:
-    file, parts = json.loads(layout)
+    file, parts, *_ = json.loads(layout)
     remaining = iter(tensors)
     text = "".join(
         part if isinstance(part, str) else _field(part).written(next(remaining)) for part in parts
@@ -44,12 +45,14 @@ def _(tensors: list[torch.Tensor], layout: str) -> torch.Tensor:
 
 def layout_of(parts: Sequence[str | tuple[Any, ...]], file: Any) -> str:
     """Each part is text, or the next tensor's field without its value."""
+    # ONNX cannot take the operator, and its error shows only the arguments.
+    where = [f"print at {Location.current()}"] if torch.compiler.is_exporting() else []
     if file is sys.stderr:
-        return json.dumps(["stderr", parts])
+        return json.dumps(["stderr", parts, *where])
     file = None if file is sys.stdout else file
     if file not in _files:
         _files.append(file)
-    return json.dumps([_files.index(file), parts])
+    return json.dumps([_files.index(file), parts, *where])
 
 
 def emit(tensors: Sequence[torch.Tensor], layout: str) -> None:

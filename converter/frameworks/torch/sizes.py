@@ -90,7 +90,9 @@ def depends_on_data(*sizes: Int) -> bool:
 
 
 def is_clamped(size: Int) -> bool:
-    return any(term.func.__name__ in ("Min", "Max") for term in sympy.preorder_traversal(expression(size)))
+    return any(
+        term.func.__name__ in ("Min", "Max") for term in sympy.preorder_traversal(expression(size))
+    )
 
 
 def bounds(size: Int) -> tuple[float, float]:

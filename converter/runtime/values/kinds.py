@@ -58,6 +58,8 @@ class Staged(Record):
     has_identity = False
     #: Its attributes are not those that its `python_type` has.
     has_own_attributes = False
+    #: It is no growing container, but the number of its `rows` is traced.
+    has_traced_length = False
     #: How the user would write it, where that is known.
     label = ""
     __array_priority__ = 1000  # So that an array on the left leaves the operator to this.

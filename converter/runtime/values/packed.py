@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
-from converter.errors import StagingError, clear_pending_error
+from converter.errors import Location, StagingError, clear_pending_error
 from converter.runtime.core.session import state
-from converter.runtime.values import kinds
+from converter.runtime.values import kinds, outlines
 from converter.runtime.values.kinds import PackedType, Staged
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number.numbers import PYTHON_NUMBERS, python_type
 from converter.runtime.values.one_of import OneOf
+from converter.runtime.values.outlines import Outline
 from converter.state import log, tree
 from converter.state.log import Changes, Journal
 from converter.state.markers import ATOMS
@@ -21,10 +22,14 @@ from converter.state.places import FrameVariables, Opaque, container_owner
 from converter.state.structure import take_apart
 from converter.state.walk import attributes_of
 
-#: Makes a value from the arrays that a program has returned for it.
-_Builder = Callable[[tuple[Any, ...]], Any]
 _Fields = collections.namedtuple("_Fields", ["tag", "arrays"])
 _DEEPEST = 32
+
+
+class _Part(NamedTuple):
+    #: Makes a value from the arrays that a program has returned.
+    build: Callable[[tuple[Any, ...]], Any]
+    outline: Callable[[], Outline]
 
 
 class Packed(_Fields, metaclass=PackedType):
@@ -36,41 +41,66 @@ class Packed(_Fields, metaclass=PackedType):
     __slots__ = ()
     backend: Backend
     label: str
-    builders: dict[int, _Builder]
+    alternatives: dict[int, _Part]
+
+    @classmethod
+    def outline(cls) -> Outline:
+        return ["choice", 0, {index: part.outline() for index, part in cls.alternatives.items()}]
 
     def unpacked(self) -> OneOf:
-        alternatives = {index: builder(self.arrays) for index, builder in self.builders.items()}
+        alternatives = {index: part.build(self.arrays) for index, part in self.alternatives.items()}
         return OneOf(self.backend, self.tag, alternatives, self.label, None)
 
     def to_python(self) -> Any:
         if shape := tuple(self.tag.shape):  # Under `vmap` each lane has its own.
             lanes = ((self.tag[i], tuple(a[i] for a in self.arrays)) for i in range(shape[0]))
             return [type(self)(*lane).to_python() for lane in lanes]
-        return to_python(self.builders[int(self.tag)](self.arrays))
+        return to_python(self.alternatives[int(self.tag)].build(self.arrays))
 
     def __bool__(self) -> bool:
         raise TypeError("This result is one of several values. Pass it to `converter.to_python`.")
 
 
+def packed_class(base: type, name: str, first: str, members: dict[str, Any]) -> Any:
+    """A new class for one result. `first` is what a saved program calls its tag."""
+    kind: Any = PackedType(name, (base,), {"__slots__": (), **members})
+    where = Location.current()
+
+    def saved_keys() -> list[str]:
+        try:
+            return outlines.keys(first, kind.outline())
+        except StagingError as error:
+            raise StagingError(error.reason, members.get("origin") or where) from None
+
+    kind.backend.will_return(kind, saved_keys)
+    return kind
+
+
 def _packed(choice: OneOf) -> Packed:
     arrays: list[Any] = []
 
-    def builder_of(value: object, depth: int = 0) -> _Builder:
-        value = exported(value)
+    def part_of(value: object, depth: int = 0) -> _Part:
+        value, count = exported(value), len(arrays)
         if choice.backend.owns(type(value)):
             arrays.append(value)
-            position, kind = len(arrays) - 1, python_type(value)
-            return lambda given: _as_number(given[position], kind)
-        count = len(arrays)
-        parts = None if depth > _DEEPEST else _parts_of(value, choice.backend)
-        builders = [builder_of(child, depth + 1) for child in parts[0]] if parts else []
-        if parts is None or count == len(arrays):
-            return lambda _: value
-        return lambda given: parts[1]([builder(given) for builder in builders])
+            kind = python_type(value)
+            outline = ["number" if kind in PYTHON_NUMBERS else "array", 1 + count]
+            return _Part(lambda given: _as_number(given[count], kind), lambda: outline)
+        node = None if depth > _DEEPEST else _parts_of(value, choice.backend)
+        parts = [part_of(child, depth + 1) for child in node[0]] if node else []
+        if node is None or count == len(arrays):
+            return _Part(lambda _: value, lambda: outlines.of_constant(value))
 
-    builders = {index: builder_of(value) for index, value in choice.alternatives.items()}
-    members = {"__slots__": (), "backend": choice.backend, "label": choice.label}
-    kind = PackedType("OneOf", (Packed,), members | {"builders": builders})
+        def outline_of_node() -> Outline:
+            if isinstance(value, Packed):
+                return ["within", 1 + count, value.outline()]
+            return outlines.of_record(value, [part.outline() for part in parts])
+
+        return _Part(lambda given: node[1]([part.build(given) for part in parts]), outline_of_node)
+
+    parts = {index: part_of(value) for index, value in choice.alternatives.items()}
+    members = {"backend": choice.backend, "label": choice.label, "origin": choice.origin}
+    kind = packed_class(Packed, "OneOf", "tag", members | {"alternatives": parts})
     packed: Packed = kind(choice.tag, tuple(arrays))
     return packed
 
@@ -152,9 +182,14 @@ def to_python(result: object) -> Any:
     """What a compiled function has returned, with its growing and one-of values made ordinary."""
 
     def flatten(value: object) -> tree.Node | None:
-        return None if _is_ours(value) else tree.flatten(value, _record)
+        return None if _is_ours(value) or outlines.is_saved(value) else tree.flatten(value, _record)
 
-    return tree.mapped(lambda leaf: leaf.to_python() if _is_ours(leaf) else leaf, result, flatten)
+    def ordinary(leaf: Any) -> Any:
+        if outlines.is_saved(leaf):
+            return outlines.to_python(leaf)
+        return leaf.to_python() if _is_ours(leaf) else leaf
+
+    return tree.mapped(ordinary, result, flatten)
 
 
 def _is_ours(value: object) -> bool:

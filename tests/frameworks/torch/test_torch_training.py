@@ -70,3 +70,55 @@ def test_a_gradient_that_may_or_may_not_be_dropped_is_refused():
     with pytest.raises(StagingError, match="zero_grad"):
         compiled(convert(drop))()
     assert_same(weight.grad, X)
+
+
+def either(x, a, b, c):
+    return (x * a).sum() if x.sum() > 0 else (x @ torch.diag(b)).sum()
+
+
+def made_before(x, a, b, c):
+    hidden, weight = (b - 1).sqrt(), a if x[0] > 0 else c
+    if x.sum() > 0:
+        return (x * weight).sum()
+    return (hidden.cumsum(0) * 0).sum() + c.sum() if x[1] > 0 else a.sum() * 0
+
+
+def routed(x, a, b, c):
+    total, steps = x * 1, 0
+    while steps < x[0]:
+        if total.sum() > 20:
+            total = total + torch.diag(b) @ total
+        else:
+            total = total * 2 * a
+        steps += 1
+    return total.sum() + c.sum()
+
+
+@pytest.mark.parametrize(
+    "function, backend",
+    [(either, "inductor"), (either, "eager"), (made_before, "aot_eager"), (routed, "aot_eager")],
+)
+def test_a_weight_that_no_taken_path_uses_gets_no_gradient(function, backend):
+    def gradients(run, *batches):
+        weights = [nn.Parameter(torch.full((3,), value)) for value in (1.0, 1.0, 3.0)]
+        sum(run(torch.tensor(x), *weights) for x in batches).backward()
+        return [
+            None if weight.grad is None else weight.grad.nan_to_num().tolist() for weight in weights
+        ]
+
+    run = compiled(convert(function), backend=backend)
+    batches = (
+        [1.0, 2.0, 3.0],
+        [-1.0, -2.0, -3.0],
+        [-9.0, 2.0, 1.0],
+        [-1.0, 9.0, 1.0],
+        [4.0, 2.0, 3.0],
+    )
+    for chosen in (*zip(batches), batches[:2]):
+        assert gradients(run, *chosen) == gradients(function, *chosen)
+
+
+def test_an_unused_weight_keeps_the_gradient_of_another_use_in_the_graph():
+    inner, a, b = convert(either), nn.Parameter(torch.ones(3)), nn.Parameter(torch.ones(3))
+    compiled(lambda x: inner(x, a, b, None) + (b * b).sum())(torch.ones(3)).backward()
+    assert b.grad.tolist() == [2, 2, 2]

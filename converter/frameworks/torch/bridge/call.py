@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 import weakref
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import torch
 
 from converter.errors import Location, StagingError
 from converter.frameworks.torch import internals, sizes, values, whole_call
-from converter.frameworks.torch.bridge import dynamo, optimizers, routes
+from converter.frameworks.torch.bridge import dynamo, optimizers, routes, unused
 from converter.frameworks.torch.bridge.dynamo import comptime
 from converter.frameworks.torch.bridge.gradients import Gradients
 from converter.frameworks.torch.bridge.reach import Reach
@@ -182,6 +183,11 @@ class _BridgedCall:
         free = [by_id.get(id(value), value) for value in tape.free]
         Aliases().follow_call(tape, free)
         tape.is_whole_call = True
+        emit = (
+            functools.partial(tape.emit, [])
+            if torch.compiler.is_exporting()
+            else unused.emitter(tape)
+        )
 
         def converted_function(*inputs: Any) -> tuple[Any, ...]:
             bindings = Bindings()
@@ -189,7 +195,7 @@ class _BridgedCall:
             given = [
                 values.admit(x) if values.is_constant(x) else bindings.value_of(x) for x in free
             ]
-            return tuple(tape.emit([], given))
+            return tuple(emit(given))
 
         # Dynamo must find each data-dependent symbol among the results, on its own.
         count, known = len(tape.outputs), sizes.symbols_in(examples)

@@ -12,7 +12,15 @@ from converter.errors import Location
 from converter.frameworks.torch import portable, values
 from converter.frameworks.torch.control import operands, verdicts
 from converter.frameworks.torch.control.branch_shapes import ResultShapes
-from converter.frameworks.torch.taping.tape import Compound, Role, Tape, TapedCall
+from converter.frameworks.torch.taping.tape import (
+    Compound,
+    Flags,
+    Role,
+    Tape,
+    TapedCall,
+    no_flags,
+    outcomes_of,
+)
 
 # Elementwise, and unable to fail on any values. Integer division and powers can fail.
 _HARMLESS = frozenset(
@@ -61,26 +69,38 @@ class TapedBranch(Compound):
         needs = operands.needing_gradients(self, args)
         return list(map(operands.like, self.tapes[0].outputs, shapes, needs))
 
-    def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
+    def __call__(self, *args: Any, flags: Flags | None = None) -> Sequence[torch.Tensor]:
         test, *given = args
         needs = operands.needing_gradients(self, args)
         differentiable = any(needs)
         # The backward pass of `cond` runs the side again, and would draw other random numbers.
         must_keep_draws = differentiable and any(tape.random for tape in self.tapes)
-        if self.cost <= _MOST_STEPS_IN_A_SELECT or must_keep_draws:
-            results = self._select(test, given, differentiable)
-        else:
-            results = self._cond(test, given, differentiable)
+        inner = sum(tape.flag_count for tape in self.tapes)
+        has_flags = flags is not None and differentiable and inner > 0
+        is_select = self.cost <= _MOST_STEPS_IN_A_SELECT or must_keep_draws
+        results = (self._select if is_select else self._cond)(
+            test, given, differentiable, has_flags
+        )
+        if flags is not None:
+            flags += [outcomes_of(test), results.pop() if has_flags else no_flags(inner)]
         results = operands.pruned(results, needs) if differentiable else results
         count = len(self.tapes[0].outputs)
         self.operands.write_back(given, results[count:])
         return results[:count]
 
-    def _side(self, side: int, inside: Sequence[Any]) -> list[torch.Tensor]:
-        outputs = self.tapes[side].emit([], self.operands.split(inside)[side])
-        return [*outputs, *(inside[position] for position in self.operands.written)]
+    def _side(self, side: int, inside: Sequence[Any], has_flags: bool) -> list[torch.Tensor]:
+        """The outputs, the written operands, and perhaps the flags of both sides."""
+        flags: Flags | None = [] if has_flags else None
+        outputs = self.tapes[side].emit([], self.operands.split(inside)[side], flags)
+        outputs += [inside[position] for position in self.operands.written]
+        if flags is not None:
+            flags.insert(0 if side else len(flags), no_flags(self.tapes[1 - side].flag_count))
+            outputs.append(torch.cat(flags))
+        return outputs
 
-    def _select(self, test: torch.Tensor, given: Sequence[Any], differentiable: bool) -> list[Any]:
+    def _select(
+        self, test: torch.Tensor, given: Sequence[Any], differentiable: bool, has_flags: bool
+    ) -> list[Any]:
         sides = []
         for side, tape in enumerate(self.tapes):
             inside = list(given)
@@ -92,15 +112,19 @@ class TapedBranch(Compound):
                     inside[position] = select(test, *pair)
             for position in self.operands.written:
                 inside[position] = inside[position].clone()
-            sides.append(self._side(side, inside))
+            sides.append(self._side(side, inside, has_flags))
         return [select(test, a, b).contiguous() for a, b in zip(*sides, strict=True)]
 
-    def _cond(self, test: torch.Tensor, given: Sequence[Any], differentiable: bool) -> list[Any]:
+    def _cond(
+        self, test: torch.Tensor, given: Sequence[Any], differentiable: bool, has_flags: bool
+    ) -> list[Any]:
         checks = verdicts.Block()
 
         def block(side: int, *packed: Any) -> tuple[Any, ...]:
             inside, _ = self.operands.with_own_symbols(self.operands.unpack(packed, differentiable))
-            results = self._shapes.pack(self._side(side, inside), differentiable)
+            results = self._side(side, inside, has_flags)
+            flags = [results.pop()] if has_flags else []
+            results = self._shapes.pack(results, differentiable) + flags
             if self.operands.has_effects:
                 results.append(checks.gated(torch.ones((), device="cpu")))
             if differentiable:
@@ -114,9 +138,10 @@ class TapedBranch(Compound):
         if self.operands.has_effects:
             operands.keep_alive(token := results.pop())
             checks.hand_on(token)
+        flags = [from_float(results.pop(), torch.bool)] if has_flags else []
         if differentiable:
             results = list(map(from_float, results, self._shapes.dtypes))
-        return self._shapes.unpack(results, self.operands.bindings(given))
+        return self._shapes.unpack(results, self.operands.bindings(given)) + flags
 
 
 def select(test: torch.Tensor, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:

@@ -12,7 +12,7 @@ from converter.frameworks.torch import portable, values
 from converter.frameworks.torch.control import branch, operands, resizing, verdicts
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
 from converter.frameworks.torch.control.stretches import ITERATIONS, Stretches
-from converter.frameworks.torch.taping.tape import Compound, Tape
+from converter.frameworks.torch.taping.tape import Compound, Flags, Tape, no_flags, outcomes_of
 
 
 class TapedLoop(Compound):
@@ -51,7 +51,7 @@ class TapedLoop(Compound):
         needs = operands.needing_gradients(self, args)
         return list(map(operands.like, self.body.inputs, shapes, needs))
 
-    def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
+    def __call__(self, *args: Any, flags: Flags | None = None) -> Sequence[torch.Tensor]:
         needs = operands.needing_gradients(self, args)
         differentiable = any(needs)
         given = args if differentiable else values.map_leaves(operands.without_gradient, args)
@@ -60,6 +60,8 @@ class TapedLoop(Compound):
         carried = [x if at in self._shapes.flat else operands.fresh(x) for at, x in start]
         carried += [packed[position].contiguous() for position in self.operands.written]
         fixed = [value for at, value in enumerate(packed) if at not in self.operands.written]
+        has_flags = flags is not None and differentiable and self.body.flag_count > 0
+        carried += [no_flags(self.body.flag_count)] if has_flags else []
 
         if not differentiable:
             stretches = Stretches(self.body, self._shapes)
@@ -72,6 +74,9 @@ class TapedLoop(Compound):
             results = [x.clone() for x in self._repeat(_linked(carried, fixed), fixed)]
         else:
             results = self._repeat_unless_empty(carried, fixed)
+        if flags is not None:
+            inner = results.pop() if has_flags else no_flags(self.body.flag_count)
+            flags += [outcomes_of(args[0]), inner]
         if self.operands.has_effects:
             operands.keep_alive(token := ~results[0])
             self._checks.hand_on(token)
@@ -85,8 +90,13 @@ class TapedLoop(Compound):
     def _repeat(
         self, carried: Sequence[Any], fixed: Sequence[Any], differentiable: bool = True
     ) -> list[torch.Tensor]:
+        count = self._count + self._shapes.scalar_count + len(self.operands.written)
+
         def body(*inside: Any) -> tuple[Any, ...]:
-            outputs = self._iterate(self.body, inside, differentiable, {})
+            flags: Flags | None = [] if len(carried) > count else None
+            own = [*inside[:count], *inside[len(carried) :]]
+            outputs = self._iterate(self.body, own, differentiable, {}, flags)
+            outputs += [inside[count] | torch.cat(flags)] if flags else []
             outputs = list(map(resizing.resized, outputs, (x.shape for x in inside)))
             return operands.new_results(outputs, inside)
 
@@ -96,10 +106,17 @@ class TapedLoop(Compound):
         """The written ones are carried after the state, and the others come last."""
         count, written = self._count + self._shapes.scalar_count, self.operands.written
         hidden, others = iter(inside[count:]), iter(inside[count + len(written) :])
-        return [next(hidden if at in written else others) for at in range(len(self.operands.values))]
+        return [
+            next(hidden if at in written else others) for at in range(len(self.operands.values))
+        ]
 
     def _iterate(
-        self, body: Tape, inside: Sequence[Any], differentiable: bool, ready: dict[int, Any]
+        self,
+        body: Tape,
+        inside: Sequence[Any],
+        differentiable: bool,
+        ready: dict[int, Any],
+        flags: Flags | None = None,
     ) -> list[Any]:
         is_written = differentiable and bool(self.operands.written)
         free = self.operands.unpack(self._operands_in(inside), is_written)
@@ -111,7 +128,7 @@ class TapedLoop(Compound):
             for recorded, value in zip(body.inputs, state, strict=True)
         ]
         free, state = self.operands.with_own_symbols(free, body.inputs, state)
-        outputs = body.emit(state, self.operands.split(free)[0])
+        outputs = body.emit(state, self.operands.split(free)[0], flags)
         outputs = self._shapes.leave(outputs, given, ready)
         outputs[0] = self._checks.gated(outputs[0])
         return outputs + [free[position] for position in self.operands.written]
@@ -124,6 +141,7 @@ class TapedLoop(Compound):
         def iteration(*inside: Any) -> tuple[Any, ...]:
             _, counter, *own = inside[: 2 + count + len(fixed)]
             olds = dict(zip(grows, inside[-len(grows) :], strict=True))
+            self._shapes.require_room(own, self.operands.bindings(self._operands_in(own)))
             done = resizing.as_size(counter, 0, ITERATIONS - 1)
             ready, body = stretches.entering(olds, own, done)
             outputs = self._iterate(body, own, False, ready)

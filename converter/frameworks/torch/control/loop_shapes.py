@@ -80,7 +80,9 @@ class CarriedShapes:
     def steady_growth(self) -> dict[int, tuple[int, int]]:
         """The axis and the step of each tensor that has a `Growing` size, if none has a second."""
         found = {
-            at: (axis, size.step) for (at, axis), size in self._axes.items() if type(size) is Growing
+            at: (axis, size.step)
+            for (at, axis), size in self._axes.items()
+            if type(size) is Growing
         }
         return found if sum(at in found for at, _ in self._axes) == len(found) else {}
 
@@ -146,8 +148,13 @@ class CarriedShapes:
 
         `ready` is empty, or has each tensor of `steady_growth`.
         """
-        first = self._first(bindings)
-        checked = set()
+        if not ready:
+            self.require_room(carried, bindings)
+        return self.unpacked(carried, self._first(bindings), ready, always_runs=False)
+
+    def require_room(self, carried: Sequence[torch.Tensor], bindings: Bindings) -> None:
+        """It must come first: Inductor aborts on a check that shares a parallel kernel."""
+        first, checked = self._first(bindings), set()
         for (at, axis), size in self._axes.items():
             room = self._rooms[at, axis]
             if isinstance(size, Growing) and not room.is_proved and (size, room) not in checked:
@@ -155,14 +162,16 @@ class CarriedShapes:
                 count = self.count_in(carried)
                 start = first[at][axis]
                 self._check(count < (room.given(start) - start) // size.step, room)
-        return self.unpacked(carried, first, ready, always_runs=False)
 
     def _check(self, fits: torch.Tensor, room: _Room) -> None:
         error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)
         verdicts.require(fits, f"{error} ({self._where})")
 
     def leave(
-        self, outputs: Sequence[torch.Tensor], carried: Sequence[torch.Tensor], ready: Collection[int]
+        self,
+        outputs: Sequence[torch.Tensor],
+        carried: Sequence[torch.Tensor],
+        ready: Collection[int],
     ) -> list[torch.Tensor]:
         """What the body returns for its outputs. Those that came `ready` stay as they are."""
         packed = list(outputs)

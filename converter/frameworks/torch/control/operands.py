@@ -57,13 +57,17 @@ class Operands:
             given = resizing.with_own_symbols([*self.values, *inputs], given, self.constrained)
         return given[: len(operands)], given[len(operands) :]
 
+    def results_of(self, side: int) -> list[Any]:
+        """One tape's outputs, then its stand-in or None for each written operand."""
+        lifted = dict(zip(self._positions[side], self._tapes[side].lifted, strict=True))
+        return [*self._tapes[side].outputs, *map(lifted.get, self.written)]
+
     def gradient_sources(self, side: int) -> list[frozenset[int]]:
         """For one tape's outputs, then the written operands: which inputs, then operands."""
         tape, positions = self._tapes[side], self._positions[side]
         count = len(tape.inputs)
         renumbered = [*range(count), *(count + position for position in positions)]
-        lifted = dict(zip(positions, tape.lifted, strict=True))
-        wanted = [*tape.outputs, *map(lifted.get, self.written)]
+        wanted = self.results_of(side)
         found = [frozenset(renumbered[at] for at in s) for s in tape.gradient_sources(wanted)]
         for at, position in enumerate(self.written, len(tape.outputs)):
             found[at] |= {count + position}
@@ -90,7 +94,7 @@ class Operands:
                     # Its gradient must have one layout on every path.
                     value = value.contiguous()
                 # Backward runs the block again, and must not see any write made since.
-                is_parameter = value.requires_grad and value.is_leaf
+                is_parameter = value.requires_grad and internals.base_of(value).is_leaf
                 may_change = position in self.written or (differentiable and not is_parameter)
                 value = value.clone() if may_change else unshared(value, seen)
             packed.append(value)

@@ -35,7 +35,9 @@ def padded(tensor: torch.Tensor, length: Int, is_known_to_fit: bool = True) -> t
     return resized(torch.cat([flat, flat.new_zeros(length)]).narrow(0, 0, length), [length])
 
 
-def unflattened(buffer: torch.Tensor, shape: Sequence[Int], always_runs: bool = True) -> torch.Tensor:
+def unflattened(
+    buffer: torch.Tensor, shape: Sequence[Int], always_runs: bool = True
+) -> torch.Tensor:
     count = math.prod(shape)
     # From `narrow` PyTorch would learn that the buffer is not empty, even if this never runs.
     is_risky = sizes.depends_on_data(buffer.shape[0]) and not always_runs

@@ -47,7 +47,7 @@ class Stretches:
 
     def _shape(self, at: int, old: Tensor, iterations: sizes.Int, has_old: bool) -> list[Any]:
         axis, step, _ = self.growth[at]
-        shape = list(old.shape)
+        shape: list[Any] = list(old.shape)
         shape[axis] = shape[axis] + step * iterations if has_old else step * iterations
         return shape
 
@@ -109,7 +109,9 @@ def _append_to(body: Tape, at: int, axis: int) -> TapedCall | None:
     for step in reversed(body.steps):
         if step.result is not after:
             continue
-        if step.role is Role.COPY and internals.storage_of(step.args[0]) == internals.storage_of(after):
+        if step.role is Role.COPY and internals.storage_of(step.args[0]) == internals.storage_of(
+            after
+        ):
             after = step.args[0]
         elif step.func in (torch.cat, torch.concat, torch.concatenate) and step.args:
             along = [*step.args[1:], *step.kwargs.values(), 0][0]

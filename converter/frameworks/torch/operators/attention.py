@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from converter.frameworks.torch import sizes, values
+from converter.frameworks.torch import internals, sizes, values
 from converter.frameworks.torch.control import resizing, verdicts
 from converter.frameworks.torch.taping.blocks import busy
 from converter.frameworks.torch.taping.tape import Role
@@ -45,7 +45,7 @@ def attend(
         result = F.scaled_dot_product_attention(*operands, dropout_p, is_causal, **options)
         return result if count is None else result.narrow(-2, 0, count)
 
-    if not isinstance(is_causal, values.TRACEABLE) or torch.jit.is_tracing():
+    if not isinstance(is_causal, values.TRACEABLE) or internals.is_jit_tracing():
         return given(is_causal)
     if (backend := state.session.backends.tracer(is_causal)) is None:
         return given(bool(is_causal))

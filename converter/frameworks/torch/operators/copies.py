@@ -10,7 +10,6 @@ from converter.errors import StagingError
 from converter.frameworks.torch import internals, values
 from converter.frameworks.torch.taping.session import Session
 from converter.frameworks.torch.taping.tape import Role
-from converter.state import log
 
 
 def deep_copy(session: Session, tensor: torch.Tensor, memo: dict[Any, Any]) -> torch.Tensor:
@@ -50,7 +49,6 @@ def as_numpy(session: Session, tensor: torch.Tensor, name: str, *args: Any, **kw
     with internals.tracer_suspended():
         array = getattr(contents.clone(), name)(*args, **kwargs)
     array.flags.writeable = False
-    log.forbid(array, _refuse_write)
     session.read_only.update(dict.fromkeys(map(session.storage_of, sources), _refuse_write))
     session.is_idle = False
     return array
@@ -58,6 +56,6 @@ def as_numpy(session: Session, tensor: torch.Tensor, name: str, *args: Any, **kw
 
 def _refuse_write() -> NoReturn:
     raise StagingError(
-        "This writes to a tensor whose contents NumPy was given while tracing, or to that array. "
-        "The other would not see the write. Call `.copy()` on the array, or `.clone()` the tensor."
+        "This writes to a tensor whose contents NumPy was given while tracing. The array would "
+        "not see the write. Call `.clone()` on the tensor first."
     )

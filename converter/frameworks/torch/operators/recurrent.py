@@ -15,7 +15,10 @@ import torch.nn.functional as F
 from converter.conversion.callees import Callees
 from converter.frameworks.torch import sizes
 from converter.frameworks.torch.control import resizing
+from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
+from converter.runtime.library.calling import registry
+from converter.runtime.library.containers import cells
 
 Tensor = torch.Tensor
 #: Takes the input's share of the gates, the hidden state's share, and the state.
@@ -27,9 +30,9 @@ _PADDED = "_converter_padded"
 _STEPS_IN_A_BLOCK = 32
 
 
-def batch_of(batch_sizes: Tensor) -> sizes.Int | None:
+def batch_of(batch_sizes: Tensor) -> Any:
     """`batch_sizes[0]`, if this is a packed sequence's."""
-    return vars(batch_sizes).get(_PADDED, (None, None))[1]  # type: ignore[no-any-return]
+    return vars(batch_sizes).get(_PADDED, (None, None))[1]
 
 
 def _pack(padded: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor]:
@@ -180,3 +183,29 @@ STAGED: dict[str, Callable[..., Any]] = {
     "rnn_tanh": functools.partial(_layers, _tanh),
     "rnn_relu": functools.partial(_layers, _relu),
 }
+
+
+@registry.interceptor(torch.nn.utils.rnn.pad_sequence)
+def _pad_sequence(_: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    is_growing = args and cells.backend_if_growing(args[0])
+    return _converted(_pad_growing)(*args, **kwargs) if is_growing else NotImplemented
+
+
+def _pad_growing(
+    sequences: Any,
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    padding_side: str = "right",
+) -> Tensor:
+    if padding_side not in ("left", "right"):
+        raise RuntimeError(
+            f"Expected padding_side to be one of left or right, but got {padding_side}."
+        )
+    if len(sequences) == 0:
+        raise RuntimeError("received an empty list of sequences")
+    first, longest = sequences[0], max(len(each) for each in sequences)
+    padded: Tensor = first.new_full((len(sequences), longest, *first.shape[1:]), padding_value)
+    for at, each in enumerate(sequences):
+        times = torch.arange(len(each), device=each.device)
+        padded[at][times + (longest - len(each) if padding_side == "left" else 0)] = each
+    return padded if batch_first else padded.transpose(0, 1).contiguous()

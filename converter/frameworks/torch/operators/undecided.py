@@ -38,13 +38,13 @@ def split(session: Session, error: Exception, call: Callable[[], Any], arguments
         except (RuntimeError, IndexError) as failure:  # Such sizes do not suit the operator.
             if isinstance(failure, StagingError):
                 raise
-            raise checks.deliberately(failure, Location.current()) from None
+            raise checks.deliberately(failure, Location.current() or Location("", 0, "")) from None
 
     session.open_tests += 1
     try:
         backend = state.session.backends.tracer(test)
         assert backend is not None
-        return choose(backend, test, *(functools.partial(side, x) for x in (True, False)))
+        return choose(backend, test, lambda: side(True), lambda: side(False))
     except Exception:
         clear_pending_error()
         raise error from None

@@ -95,7 +95,7 @@ class Known:
     def contents(self, value: object) -> torch.Tensor | None:
         """The real tensor that `value` always holds."""
         entry = self._entry(value)
-        return entry and self._computed(entry)
+        return None if entry is None else self._computed(entry)
 
     def contents_and_sources(self, tensor: torch.Tensor) -> tuple[Any, list[torch.Tensor]] | None:
         """As `contents`, if real tensors are constants too, with the tensors that must stay so."""

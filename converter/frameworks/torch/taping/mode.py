@@ -12,9 +12,17 @@ from torch.overrides import TorchFunctionMode
 
 from converter.errors import StagingError
 from converter.frameworks.torch import internals, items, numbers, scalars, values
-from converter.frameworks.torch.operators import copies, predicates, recurrent, sized, undecided
+from converter.frameworks.torch.operators import (
+    copies,
+    pieces,
+    predicates,
+    recurrent,
+    sized,
+    undecided,
+)
 from converter.frameworks.torch.taping import effects, seeds
 from converter.frameworks.torch.taping.session import THREAD, Session
+from converter.runtime.core.session import state
 
 # Questions about a tensor's type, which its stand-in would answer no better.
 _QUERIES = frozenset(
@@ -83,7 +91,12 @@ class Interceptor(TorchFunctionMode):
                 with session.being_busy():
                     return staged(session, *args, **kwargs)
             with Interceptor(session):
-                return undecided.split(session, error, lambda: func(*args, **kwargs), (args, kwargs))
+                if name in pieces.STAGED and state.scope_depth:
+                    if (result := pieces.STAGED[name](*args, **dict(kwargs))) is not NotImplemented:
+                        return result
+                return undecided.split(
+                    session, error, lambda: func(*args, **kwargs), (args, kwargs)
+                )
 
 
 def _step(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -135,8 +148,14 @@ def _call(session: Session, func: Any, name: str, args: Any, kwargs: dict[str, A
         if (drawn := seeds.draw(session, func, args, kwargs)) is not None:
             return drawn
     if name == "__getitem__":
-        if type(args[1]) is int and args[1] == 0 and (batch := recurrent.batch_of(args[0])) is not None:
-            return session.run(numbers.converted, batch, (), torch.int64, "cpu")
+        if (
+            type(args[1]) is int
+            and args[1] == 0
+            and (batch := recurrent.batch_of(args[0])) is not None
+        ):
+            first = session.run(numbers.converted, batch, (), torch.int64, "cpu")
+            session.note_size(first, batch)
+            return values.mark_number(first)
         return items.get(session, *args)
     if name == "__setitem__":
         return items.put(session, *args)

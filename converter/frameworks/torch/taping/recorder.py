@@ -155,7 +155,9 @@ class Recorder:
         free = [self._originals.get(id(leaf), leaf) for leaf in lifted.values()]
         stand_ins = list(lifted.values())
         steps, symbols_of = self._steps, (self.own_symbols, constrained)
-        return Tape(self._inputs, stand_ins, free, steps, outputs, self._settings, *symbols_of, self)
+        return Tape(
+            self._inputs, stand_ins, free, steps, outputs, self._settings, *symbols_of, self
+        )
 
     def _perform(self, step: TapedCall) -> None:
         operands = values.tensors((step.args, step.kwargs))

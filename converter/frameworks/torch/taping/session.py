@@ -91,6 +91,8 @@ class Session:
         self.module_stack = internals.module_stack()
         #: The storages that no step may write to, each with what refuses that.
         self.read_only: dict[Hashable, Callable[[], None]] = {}
+        #: The recordings that are open, and whether each is a loop's.
+        self._open: list[tuple[Recorder, bool]] = []
         self._buffers: list[tuple[torch.nn.Module, str]] = []
         self._original_storages: dict[Hashable, Hashable] = {}
 
@@ -98,6 +100,11 @@ class Session:
         """The same for a tensor and for its stand-ins."""
         storage = internals.storage_of(tensor)
         return self._original_storages.get(storage, storage)
+
+    def symbols_of_loops(self) -> set[sympy.Symbol]:
+        """The sizes that may differ between the iterations of a loop that is being recorded."""
+        inner = itertools.dropwhile(lambda pair: not pair[1], self._open)
+        return set().union(*(recorder.own_symbols for recorder, _ in inner))
 
     def note_size(self, number: torch.Tensor, size: object) -> None:
         if isinstance(size, torch.SymInt):
@@ -185,10 +192,12 @@ class Session:
             self.recorder = Recorder(fake_mode, self._original_storages, self.models)
             self.known.loop = self.recorder if is_loop else loop
             self.depth += 1
+            self._open.append((self.recorder, is_loop))
             try:
                 yield self.recorder
             finally:
                 self.depth -= 1
+                self._open.pop()
                 self.closed_symbols |= self.recorder.own_symbols
                 self.recorder, self.known.loop = outer, loop
 

@@ -17,6 +17,10 @@ from converter.frameworks.torch import internals, portable, sizes, values
 from converter.frameworks.torch.taping import effects
 from converter.frameworks.torch.taping.bindings import Bindings
 
+#: Collects, in Boolean vectors, whether each outcome of each test has been taken.
+Flags = list[torch.Tensor]
+_Sources = frozenset[int]
+
 
 class Role(enum.Enum):
     """What a step means beyond its arguments and results."""
@@ -78,6 +82,15 @@ class TapedCall:
     random: bool = False
     may_fail: bool = False
 
+    @property
+    def flag_count(self) -> int:
+        """Two if it decides where gradients go, one for each outcome, and those of its blocks."""
+        if not self.settings.grad:
+            return 0
+        if isinstance(self.func, Compound):
+            return 2 + sum(tape.flag_count for tape in self.func.tapes)
+        return 2 * (self.role is Role.SELECT and values.is_differentiable(self.result))
+
 
 class Compound:
     """The `func` of a step that holds tapes: a branch or a loop."""
@@ -90,7 +103,7 @@ class Compound:
     #: For each result and then each written argument: the arguments its gradient may reach.
     sources: Sequence[frozenset[int]]
 
-    def __call__(self, *args: Any) -> Sequence[torch.Tensor]:
+    def __call__(self, *args: Any, flags: Flags | None = None) -> Sequence[torch.Tensor]:
         """Emit it."""
         raise NotImplementedError
 
@@ -126,6 +139,7 @@ class Tape:
         self.roles: set[Role] = {s.role for s in self.steps}.union(*(t.roles for t in nested))
         self.random: bool = any(s.random for s in self.steps) or any(t.random for t in nested)
         self.may_fail: bool = any(step.may_fail for step in self.steps)
+        self.flag_count: int = sum(step.flag_count for step in self.steps)
         self.writes: set[Hashable] = {
             internals.storage_of(tensor) for step in self.steps for tensor in step.written
         }
@@ -140,9 +154,18 @@ class Tape:
             for step in self.steps
         )
 
-    def gradient_sources(self, wanted: Sequence[Any]) -> list[frozenset[int]]:
-        """For each tensor, the positions in `inputs + lifted` that its gradient may reach."""
-        made = {id(x): frozenset([at]) for at, x in enumerate([*self.inputs, *self.lifted])}
+    def gradient_sources(
+        self,
+        wanted: Sequence[Any],
+        seeds: Sequence[_Sources] | None = None,
+        decided: Callable[[TapedCall, list[_Sources]], list[_Sources]] | None = None,
+    ) -> list[_Sources]:
+        """For each tensor, the positions in `inputs + lifted` that its gradient may reach.
+
+        `seeds` stand for those positions. `decided` gives the sources for a step that has flags.
+        """
+        starts = enumerate([*self.inputs, *self.lifted])
+        made = {id(x): seeds[at] if seeds else frozenset([at]) for at, x in starts}
         written: dict[Hashable, frozenset[int]] = defaultdict(frozenset)
 
         def sources(tensor: Any) -> frozenset[int]:
@@ -160,6 +183,8 @@ class Tape:
             else:
                 given = [values.tensors((step.args, step.kwargs))] * len(targets)
             found = [frozenset[int]().union(*map(sources, tensors)) for tensors in given]
+            if decided and step.flag_count:
+                found = decided(step, list(map(sources, step.args)))
             for position, (target, reached) in enumerate(zip(targets, found, strict=True)):
                 if position < len(results):
                     made.setdefault(id(target), reached)
@@ -181,11 +206,18 @@ class Tape:
             bindings.bind(step.result, perform(step, args, kwargs), sizes=True)
         return [bindings.value_of(output) for output in self.outputs]
 
-    def emit(self, inputs: Sequence[Any], free: Sequence[Any]) -> list[Any]:
+    def emit(
+        self, inputs: Sequence[Any], free: Sequence[Any], flags: Flags | None = None
+    ) -> list[Any]:
         """Make the calls for real, or for PyTorch's tracer."""
 
         def perform(step: TapedCall, args: Any, kwargs: Any) -> Any:
             has_symbols = bool(sizes.symbols_in(values.leaves((args, kwargs))))
+            if flags is not None and step.flag_count:
+                if isinstance(step.func, Compound):
+                    kwargs = {"flags": flags}
+                else:
+                    flags.append(outcomes_of(args[0]))
             is_slow = has_symbols and not isinstance(step.func, Compound)
             with internals.uncached(mode, is_slow), portable.located(step.location):
                 return self._emit_step(step, args, kwargs)
@@ -214,6 +246,14 @@ class Tape:
             settings = Settings(True, settings.autocast)
         with settings.applied_over(self.settings):
             return func(*args, **kwargs)
+
+
+def outcomes_of(test: torch.Tensor) -> torch.Tensor:
+    return torch.stack([test, ~test]).cpu()
+
+
+def no_flags(count: int) -> torch.Tensor:
+    return torch.zeros(count, dtype=torch.bool, device="cpu")
 
 
 _WITHOUT_GRADIENT = frozenset("detach data zeros_like ones_like new_zeros new_ones".split())

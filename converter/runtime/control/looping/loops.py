@@ -149,7 +149,9 @@ class LoopRunner:
         try:
             branch.stage(starts, first_and_rest, nothing)
         except StagingError as e:
-            import os; os.environ.get("PEEL") and (_ for _ in ()).throw(e)
+            import os
+
+            os.environ.get("PEEL") and (_ for _ in ()).throw(e)
             raise StagingError(error.reason, error.site).instead_of(error) from None
 
     def emit(

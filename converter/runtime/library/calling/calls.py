@@ -370,7 +370,9 @@ def _by_builtin_method(
 
 
 @no_stack_level
-def _by_lookup(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Keywords) -> Any:
+def _by_lookup(
+    runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Keywords
+) -> Any:
     """`object.__getattribute__`, which a class's own `__getattribute__` ends in."""
     given = args if type(callee) in _UNBOUND_METHODS else (callee.__self__, *args)
     if len(given) == 2 and type(given[1]) is str and not (kwargs or kinds.is_staged(given[0])):
@@ -404,12 +406,20 @@ def _by_framework(
     if state.session.has_staged:
         args, kwargs = packed.exported(kinds.replaced_in((args, kwargs), _text_as_str))
     if log.block():
-        _hand_objects(runtime, callee, [*args, *kwargs.values()])
+        is_passed_on = _wraps_converted(callee, target)
+        _hand_objects(runtime, callee, [] if is_passed_on else [*args, *kwargs.values()])
     args, kwargs = kinds.captured((args, kwargs))
     for backend in runtime.backends.all():
         if backend.wraps_numbers and backend.is_tracing():
             return backend.call_with_numbers(target, args, kwargs)
     return target(*args, **kwargs)
+
+
+def _wraps_converted(callee: Any, target: Any) -> bool:
+    """Whether `target` is a decorator's wrapper, made anew around the converted function."""
+    old, new = (x.__func__ if type(x) is MethodType else x for x in (callee, target))
+    is_copy = type(old) is type(new) is FunctionType and new is not old
+    return is_copy and new.__code__ is old.__code__
 
 
 def _are_ints(choice: OneOf) -> bool:

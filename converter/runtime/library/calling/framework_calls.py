@@ -92,6 +92,16 @@ def adapt(callee: object, runtime: Runtime) -> Any:
     return functools.partial(adapter, callee, runtime) if adapter else callee
 
 
+def unadapted(target: Any) -> Any:
+    if (
+        type(target) is MethodType
+        and (function := unadapted(target.__func__)) is not target.__func__
+    ):
+        return MethodType(function, target.__self__)
+    is_adapted = type(target) is functools.partial and isinstance([None, *target.args][-1], Runtime)
+    return target.args[-2] if is_adapted else target
+
+
 def array_method(method: MethodType, runtime: Runtime) -> Any:
     """For a method of an immutable array that gives a view or a copy: one that notes which."""
     backend = runtime.backends.owner(method.__self__)

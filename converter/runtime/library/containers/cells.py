@@ -107,6 +107,8 @@ def backend_if_growing(iterable: Any) -> Backend | None:
         backend = None if type(value.length) is int else value.backend
     elif isinstance(value, Growing) or hasattr(value, "mapping") and kinds.is_staged(value):
         backend = value.backend
+    elif kinds.is_staged(value) and value.has_traced_length:
+        backend = value.backend
     elif kinds.is_staged(value) and type(value) is not OneOf and hasattr(type(value), "ndim"):
         backend = value.backend if value.ndim and type(value.shape[0]) is not int else None
     return backend

@@ -8,7 +8,7 @@ from typing import Any
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.core import checks, frames
-from converter.runtime.core.context import Runtime
+from converter.runtime.library.calling import framework_calls
 from converter.runtime.library.containers import loops
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import arrays, columns
@@ -86,9 +86,7 @@ def _is_sequence(value: Any) -> bool:
 
 def call(backend: Backend, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A framework's function, with an array in place of each growing list."""
-    if type(callee) is functools.partial and isinstance(callee.args[-1], Runtime):
-        callee = callee.args[-2]  # The runtime has adapted it.
-    use = backend.on_stacked(callee)
+    use = backend.on_stacked(callee := framework_calls.unadapted(callee))
     if use is None:
         return NotImplemented
     first: Any = kinds.current(args[0]) if args else None

@@ -196,6 +196,13 @@ class Encoder:
     def _concrete(self, value: Any) -> Row:
         backend, kind = self.backend, type(value)
         if backend.owns(kind):
+            if found := backend.as_padded(value):
+                whole, own = found
+                own = [n if n is None else scalars.to_int(backend, n) for n in own]
+                axes = tuple(n is None for n in own)
+                return self._record(
+                    (Padded, backend.type_of(whole).shape, axes), [whole, *own], _cut
+                )
             is_python = numbers.python_type(value, or_perhaps=True)
             return self._leaf(value, Meaning.PYTHON if is_python else Meaning.FRAMEWORK)
         if numbers.is_numeric(value, backend):
@@ -262,6 +269,11 @@ def _padded_from(backend: Backend, is_numpy: bool, parts: Sequence[Any]) -> Any:
     return _numpy_arrays().adopt(backend, array) if is_numpy else array
 
 
+def _cut(parts: Sequence[Any]) -> Any:
+    whole, *own = parts
+    return whole[tuple(map(slice, own))]
+
+
 def decode(backend: Backend, row: Row, made: Callable[[Any], None] = _ignore) -> Any:
     """`made` is told of each mutable object, which is a copy."""
     layout = row.layout
@@ -292,7 +304,7 @@ def _value(backend: Backend, form: Form, own: list[Any], made: Callable[[Any], N
         value = form.rebuild([decode(backend, row, made) for row in form.split(backend, own)])
     if hasattr(type(value), "is_whole"):
         made(ArrayItem(value, None))
-    elif not isinstance(value, tuple | Padded):
+    elif not isinstance(value, tuple | Padded) and not backend.owns(type(value)):
         made(log.made(value))
     return value
 

@@ -303,7 +303,8 @@ def _name_of_holder(join: Join, contents: Sequence[Any]) -> str:
                 made for made, stand_in in containers.stand_ins().values() if stand_in is holder
             )
             name = holders.name_of_object(state.session.backends, next(known, holder))
-            return f"the {holder.python_type.__name__} `{name}`"
+            is_named = name != type(holder).__module__.partition(".")[0]
+            return f"the {holder.python_type.__name__} `{name}`" if is_named else "this list"
     return "this container"
 
 

@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from converter.backends.protocol import Backend
+from converter.runtime.values import outlines
 from converter.runtime.values.growing import search_trees
+from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.growing.extents import Extent
 from converter.runtime.values.growing.items import CLASSES
 from converter.runtime.values.growing.layouts import (
@@ -21,11 +23,12 @@ from converter.runtime.values.growing.layouts import (
     Meaning,
     Nested,
     Record,
+    Row,
 )
 from converter.runtime.values.growing.stores import Store
-from converter.runtime.values.kinds import PackedType
 from converter.runtime.values.number import scalars
-from converter.runtime.values.packed import Packed
+from converter.runtime.values.outlines import Outline
+from converter.runtime.values.packed import Packed, packed_class
 
 
 class PackedContainer(Packed):
@@ -37,6 +40,10 @@ class PackedContainer(Packed):
     is_ordered: bool
     #: An empty container of the same type, with the same settings.
     model: Any
+
+    @classmethod
+    def outline(cls) -> Outline:
+        return _outline_of_rows(cls.backend, cls.model, cls.layout, 0)
 
     def unpacked(self) -> Any:
         serial, *made = self.arrays
@@ -60,7 +67,6 @@ class PackedContainer(Packed):
 def packed(store: Store, model: Any) -> PackedContainer:
     backend, store, name = store.backend, store.straightened(), type(model).__name__
     members = {
-        "__slots__": (),
         "backend": backend,
         "label": name,
         "layout": store.layout,
@@ -71,7 +77,9 @@ def packed(store: Store, model: Any) -> PackedContainer:
     plain = dataclasses.replace(backend.type_of(0), weak=False)
     length, serial = (backend.cast(n, plain) for n in (store.length, store.serial))
     made = [store.dense(number) for number in range(len(store.columns))]
-    result: PackedContainer = PackedType(name, (PackedContainer,), members)(length, (serial, *made))
+    result: PackedContainer = packed_class(PackedContainer, name, "length", members)(
+        length, (serial, *made)
+    )
     return result
 
 
@@ -130,3 +138,33 @@ def _hashable(key: Any) -> Any:
     if isinstance(key, tuple):
         return tuple.__new__(type(key), map(_hashable, key))
     return _on_host(key).item() if hasattr(key, "dtype") else key
+
+
+def _outline_of_rows(backend: Backend, model: Any, layout: ItemLayout, start: int) -> Outline:
+    """From `start` on, the arrays are the length, the serial number and the columns."""
+    count = len(layout.kinds(backend))
+    item = _outline_of_item(backend, Row(layout, list(range(count))))
+    return ["rows", outlines.name_of(model), start, start + 2, start + 2 + count, item]
+
+
+def _outline_of_item(backend: Backend, row: Row) -> Outline:
+    """The row has the position of each array."""
+    tag, parts = row.layout.split(backend, row.arrays)
+    found = [_outline_of_form(backend, *pair) for pair in zip(row.layout.forms, parts, strict=True)]
+    if tag is None:
+        return found[0] if found else outlines.of_constant(None)
+    return ["choice", tag, dict(zip(row.layout.codes, found, strict=True))]
+
+
+def _outline_of_form(backend: Backend, form: Form, own: list[int]) -> Outline:
+    if isinstance(form, Constant):
+        return outlines.of_constant(form.value)
+    if isinstance(form, Leaf):
+        return [("number", "numpy", "array")[form.meaning], own[0]]
+    if isinstance(form, Nested):
+        return _outline_of_rows(backend, cast(type, form.key)(), form.items, own[0])
+    assert isinstance(form, Record)
+    fields = [_outline_of_item(backend, row) for row in form.split(backend, own)]
+    if isinstance(form.key, tuple) and form.key[0] is Padded:
+        return ["cut", fields[0], fields[1:]]
+    return outlines.of_record(form.rebuild([None] * len(fields)), fields)
