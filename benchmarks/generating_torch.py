@@ -1,5 +1,6 @@
 """distilgpt2's own `generate`, exported, against eager. It needs `transformers` and the model."""
 
+import functools
 import time
 from pathlib import Path
 
@@ -13,19 +14,24 @@ def main():
     example = load(Path(__file__).parents[1] / "examples" / "export_generate.py")
     tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
-    generator = example.Generator(model, max_new_tokens=24, pad_token_id=tokenizer.eos_token_id)
     prompt = tokenizer("A compiler is a program that turns", return_tensors="pt").input_ids
+    for count in (16, 256):
+        options = {"max_new_tokens": count, "min_new_tokens": count, "pad_token_id": 0}
+        compare(example, example.Generator(model, **options), prompt, count)
 
-    start = time.process_time()
-    program = example.export(generator, prompt, capacity=64)
-    row("PyTorch, `generate`: seconds to export", {"": time.process_time() - start}, suffix=" s")
+
+@torch.no_grad()
+def compare(example, generator, prompt, count):
+    title, start = f"PyTorch, `generate` of {count} tokens", time.process_time()
+    program = example.export(generator, prompt, capacity=320)
+    row(f"{title}: seconds to export", {"": time.process_time() - start}, suffix=" s")
     runs = {"exported": program.module(), "onnxruntime": example.in_onnxruntime(program)}
-    ratios = {}
-    with torch.no_grad():
-        for name, run in runs.items():
-            assert torch.equal(run(prompt), generator(prompt))
-            ratios[name] = ratio(lambda run=run: run(prompt), lambda: generator(prompt), rounds=3)
-    row("PyTorch, `generate`: processor time over eager", ratios)
+    tokens, eager, ratios = generator(prompt), functools.partial(generator, prompt), {}
+    for name, run in runs.items():
+        assert torch.equal(run(prompt), tokens)
+        call = functools.partial(run, prompt)
+        ratios[name] = ratio(call, eager, rounds=7 if count < 100 else 3, clock=time.perf_counter)
+    row(f"{title}: time over eager", ratios)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,12 @@ _CONVERTED = frozenset("""
 
 
 def _is_converted(function: FunctionType) -> bool:
-    """Some optimizers branch on their state, and the tools for sequences on lengths."""
-    is_optimizer = function.__globals__.get("__name__", "").startswith("torch.optim.")
-    return is_optimizer or function.__code__.co_qualname in _CONVERTED
+    """These branch on an optimizer's state, a distribution's arguments, or a sequence's length."""
+    module = function.__globals__.get("__name__", "")
+    return (
+        module.startswith(("torch.optim.", "torch.distributions."))
+        or function.__code__.co_qualname in _CONVERTED
+    )
 
 
 _TORCH = Vocabulary(_TRANSFORMATIONS, is_converted=_is_converted)

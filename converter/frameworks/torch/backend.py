@@ -252,6 +252,9 @@ class TorchBackend(Backend):
     def truth(self, value: Any) -> Any:
         with busy() as session:
             session.could_guard |= session.known.may_know(value)
+            if session.began_with_sizes is None:
+                has_symbols = internals.has_symbols(value)
+                session.began_with_sizes = has_symbols and internals.has_hint(value)
             if isinstance(value, torch.SymBool):
                 value = scalars.as_tensor_test(session, value)
             if not isinstance(value, torch.Tensor):
@@ -403,7 +406,7 @@ class TorchBackend(Backend):
         if callee is torch.save:
             return _save
         if listed.is_wanted(callee):
-            return functools.partial(listed.Listed, self, callee.__self__)  # type: ignore[attr-defined]
+            return functools.partial(listed.of, self, callee.__self__)  # type: ignore[attr-defined]
         if custom_functions.is_apply(callee) and not internals.is_jit_tracing():
             return functools.partial(custom_functions.apply, callee, convert)
         return modules.converted_method(callee, convert)

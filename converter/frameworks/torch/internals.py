@@ -165,7 +165,7 @@ def fake_mode() -> Any:
 
 @contextlib.contextmanager
 def uncached(mode: FakeTensorMode, applies: bool) -> Iterator[None]:
-    """With symbolic sizes the cache of fake results costs more to fill than it saves."""
+    """With data-dependent sizes the cache of fake results costs more to fill than it saves."""
     before, mode.cache_enabled = mode.cache_enabled, mode.cache_enabled and not applies
     try:
         yield
@@ -434,8 +434,10 @@ def from_symbol(symbol: Any, beside: Any) -> Any:
     return make(symbol, hint=None if hint is None else (int if symbol.is_integer else float)(hint))
 
 
-def is_known_to_tracer(tensor: torch.Tensor) -> bool:
-    """False for a fake tensor that no traced operation made: it would be baked in, empty."""
+def is_known_to_tracer(tensor: Any) -> bool:
+    """False for a fake tensor or a size that no traced operation made: it would be baked in."""
+    if isinstance(tensor, torch.SymInt) and has_symbols(tensor) and (tracer := _tracer()):
+        return tensor in tracer.symnode_tracker
     if _tracer() is None or not isinstance(tensor, FakeTensor) or tensor.constant is not None:
         return True
     return tensor in traced_tensors()

@@ -15,12 +15,21 @@ from converter.runtime.library.calling.framework_calls import as_list, unadapted
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.number import numbers
+from converter.state import log
 
 
 def is_wanted(method: object) -> bool:
     tensor = getattr(method, "__self__", None)
     is_tolist = isinstance(tensor, torch.Tensor) and getattr(method, "__name__", "") == "tolist"
-    return is_tolist and tensor is not None and sizes.depends_on_data(*tensor.shape[:1])
+    return is_tolist and tensor is not None and sizes.depends_on_data(*tensor.shape)
+
+
+def of(backend: Backend, tensor: torch.Tensor) -> Any:
+    if not sizes.depends_on_data(*tensor.shape):
+        return as_list(backend, tensor)
+    if sizes.depends_on_data(tensor.shape[0]):
+        return Listed(backend, tensor)
+    return log.made([of(backend, tensor[at]) for at in range(len(tensor))])
 
 
 class Listed(Staged):
@@ -43,7 +52,7 @@ class Listed(Staged):
 
     def __getitem__(self, index: Any) -> Any:
         part = self.backend.get_item(self.tensor, index)
-        return Listed(self.backend, part) if type(index) is slice else as_list(self.backend, part)
+        return Listed(self.backend, part) if type(index) is slice else of(self.backend, part)
 
     def passed_to(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if (use := pieces.on_stacked(unadapted(callee))) is None:
@@ -69,7 +78,7 @@ class Listed(Staged):
 @dataclass(eq=False)
 class _Items(sequences.Array):
     def assemble(self, values: Iterator[Any]) -> Any:
-        return as_list(self.backend, next(values))
+        return of(self.backend, next(values))
 
     def without_first(self, count: int) -> _Items:
         rest = super().without_first(count)

@@ -89,6 +89,12 @@ def depends_on_data(*sizes: Int) -> bool:
     return any(internals.has_symbols(n) and not internals.has_hint(n) for n in sizes)
 
 
+def any_depends_on_data(nest: object) -> bool:
+    """Of the symbolic numbers in it, and its tensors' sizes."""
+    shapes = (x.shape if isinstance(x, torch.Tensor) else [x] for x in values.leaves(nest))
+    return any(depends_on_data(*shape) for shape in shapes)
+
+
 def is_clamped(size: Int) -> bool:
     return any(
         term.func.__name__ in ("Min", "Max") for term in sympy.preorder_traversal(expression(size))

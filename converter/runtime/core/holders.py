@@ -20,9 +20,13 @@ from converter.state.walk import Walk
 
 
 class Holders:
-    def __init__(self, backends: Backends, of_arrays: bool = True) -> None:
+    def __init__(
+        self, backends: Backends, of_arrays: bool = True, depth: int | None = None
+    ) -> None:
         """`of_arrays`: only a framework's arrays and iterators are sought, which is quicker."""
-        self.walk = Walk(backends, seeks_holders=True, skips_plain_data=of_arrays)
+        self.walk = Walk(
+            backends, depth, depth is None, seeks_holders=True, skips_plain_data=of_arrays
+        )
         #: By the id of each owner of variables.
         self._frames: dict[int, FrameType] = {}
         for frame, owners in frames.variables_on_stack():
@@ -114,11 +118,16 @@ def short_name_of(place: Place) -> str:
     return place.owner.label(type(place.owner.target).__name__, place.key)
 
 
+def near_name_of(backends: Backends, value: Any, depth: int | None) -> str | None:
+    """A name that is at most `depth` steps from a variable."""
+    holders = Holders(backends, of_arrays=False, depth=depth)
+    return next((holders.walk.label(at) for at, held in holders.all() if held is value), None)
+
+
 def name_of_object(backends: Backends, value: Any) -> str:
-    holders = Holders(backends, of_arrays=False)
-    names = (holders.walk.label(place) for place, held in holders.all() if held is value)
     module = type(value).__module__.lstrip("_").partition(".")[0]
-    return next(names, f"a {type(value).__name__}" if module == "builtins" else module)
+    nameless = f"a {type(value).__name__}" if module == "builtins" else module
+    return near_name_of(backends, value, None) or nameless
 
 
 def note_new_frames() -> None:

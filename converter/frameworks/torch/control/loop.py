@@ -141,8 +141,8 @@ class TapedLoop(Compound):
         def iteration(*inside: Any) -> tuple[Any, ...]:
             _, counter, *own = inside[: 2 + count + len(fixed)]
             olds = dict(zip(grows, inside[-len(grows) :], strict=True))
-            self._shapes.require_room(own, self.operands.bindings(self._operands_in(own)))
-            done = resizing.as_size(counter, 0, ITERATIONS - 1)
+            fits = self._shapes.require_room(own, self.operands.bindings(self._operands_in(own)))
+            done = resizing.as_size(counter * fits, 0, ITERATIONS - 1)
             ready, body = stretches.entering(olds, own, done)
             outputs = self._iterate(body, own, False, ready)
             for at in grows:
@@ -152,7 +152,7 @@ class TapedLoop(Compound):
             return operands.new_results([goes_on, counter + 1, *outputs], inside)
 
         def stretch(*inside: Any) -> tuple[Any, ...]:
-            before = resizing.as_size(self._shapes.count_in(inside))
+            before = resizing.as_size(inside[self._shapes.count_position])
             bindings = self.operands.bindings(self._operands_in(inside))
             olds = {at: self._shapes.grown(at, inside[at], bindings, before) for at in grows}
             start = [inside[0].clone(), resizing.as_scalar(0)]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -86,8 +89,9 @@ class CarriedShapes:
         }
         return found if sum(at in found for at, _ in self._axes) == len(found) else {}
 
-    def count_in(self, carried: Sequence[torch.Tensor]) -> torch.Tensor:
-        return carried[len(self._body.inputs) + list(self._scalars).index(None)]
+    @property
+    def count_position(self) -> int:
+        return len(self._body.inputs) + list(self._scalars).index(None)
 
     def examples(self, start: Sequence[torch.Tensor]) -> list[list[Int]]:
         """The shapes after the loop, with new symbols."""
@@ -148,20 +152,24 @@ class CarriedShapes:
 
         `ready` is empty, or has each tensor of `steady_growth`.
         """
-        if not ready:
-            self.require_room(carried, bindings)
+        if not ready and None in self._scalars:
+            carried, at = list(carried), self.count_position
+            carried[at] = carried[at] * self.require_room(carried, bindings)
         return self.unpacked(carried, self._first(bindings), ready, always_runs=False)
 
-    def require_room(self, carried: Sequence[torch.Tensor], bindings: Bindings) -> None:
-        """It must come first: Inductor aborts on a check that shares a parallel kernel."""
-        first, checked = self._first(bindings), set()
+    def require_room(self, carried: Sequence[torch.Tensor], bindings: Bindings) -> Any:
+        """It gives a true value, for the sizes to depend on.
+
+        Otherwise Inductor puts the check in a parallel kernel, where a failure aborts the process.
+        """
+        first, found = self._first(bindings), {}
         for (at, axis), size in self._axes.items():
-            room = self._rooms[at, axis]
-            if isinstance(size, Growing) and not room.is_proved and (size, room) not in checked:
-                checked.add((size, room))
-                count = self.count_in(carried)
-                start = first[at][axis]
-                self._check(count < (room.given(start) - start) // size.step, room)
+            room, start = self._rooms[at, axis], first[at][axis]
+            if isinstance(size, Growing) and not room.is_proved and (size, room) not in found:
+                most = (room.given(start) - start) // size.step
+                fits = found[size, room] = carried[self.count_position] < most
+                self._check(fits, room)
+        return functools.reduce(operator.and_, found.values()) if found else 1
 
     def _check(self, fits: torch.Tensor, room: _Room) -> None:
         error = capacity.CapacityExceeded.of("A tensor", room.least or room.extra)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from converter.frameworks.torch import internals, sizes, values
 from converter.frameworks.torch.control import resizing, verdicts
 from converter.frameworks.torch.taping.blocks import busy
+from converter.frameworks.torch.taping.session import THREAD
 from converter.frameworks.torch.taping.tape import Role
 from converter.runtime.control.branching.branches import choose
 from converter.runtime.core.session import state
@@ -26,8 +27,8 @@ def attend(
     is_causal: Any = False,
     **options: Any,
 ) -> Any:
-    count = None
-    if min(query.dim(), key.dim(), value.dim()) >= 2 and not (query.is_nested or key.is_nested):
+    count, may_fail = None, THREAD.session is None or THREAD.session.would_rather_guard
+    if not may_fail and all(x.dim() >= 2 and not x.is_nested for x in (query, key, value)):
         wanted = [*query.shape[:-1], key.shape[-2]]
         value = _fitted(value, -2, wanted[-1], may_broadcast=False)
         axes = range(0 if attn_mask is None else -min(attn_mask.dim(), len(wanted)), 0)
@@ -95,4 +96,5 @@ def _at_least_one(size: sizes.Int) -> sizes.Int:
 
 
 def _extended(tensor: Tensor, axis: int, size: sizes.Int) -> Tensor:
-    return F.pad(tensor, (0, 0) * (-axis - 1) + (0, 1)).narrow(axis, 0, size)
+    longer = F.pad(tensor, (0, 0) * (-axis - 1) + (0, 1)).narrow(axis, 0, size)
+    return resizing.resized(longer, [*longer.shape[:axis], size])

@@ -86,6 +86,8 @@ class Interceptor(TorchFunctionMode):
         try:
             return _step(session, func, name, args, kwargs)
         except internals.DATA_DEPENDENT_ERRORS as error:
+            if session.would_rather_guard:
+                raise
             internals.drop_failed_nodes()
             if (staged := sized.STAGED.get(name)) and func is not torch.nn.functional.unfold:
                 with session.being_busy():

@@ -110,7 +110,7 @@ class Recorder:
                 "backward would be lost. Call its `apply` from converted code, or trace under "
                 "`torch.no_grad()`."
             )
-        has_symbols = bool(symbols_in(values.leaves((step.args, step.kwargs))))
+        has_symbols = sizes.any_depends_on_data((step.args, step.kwargs))
         with internals.uncached(self.fake_mode, has_symbols), self.faking():
             step.args, step.kwargs = values.map_leaves(self._inside, (step.args, step.kwargs))
             if isinstance(step.func, Compound):

@@ -82,6 +82,8 @@ class Session:
         self._sizes: dict[int, tuple[torch.Tensor, torch.SymInt]] = {}
         #: A value has been treated as traced that PyTorch alone would have known, or guarded on.
         self.could_guard = False
+        #: The first staged test was of the inputs' sizes, so PyTorch may well do without us.
+        self.began_with_sizes: bool | None = None
         #: By `id`: the results of branches and loops.
         self.merged: dict[int, torch.Tensor] = {}
         #: Nothing has been staged yet, so no call needs our attention.
@@ -95,6 +97,11 @@ class Session:
         self._open: list[tuple[Recorder, bool]] = []
         self._buffers: list[tuple[torch.nn.Module, str]] = []
         self._original_storages: dict[Hashable, Hashable] = {}
+
+    @property
+    def would_rather_guard(self) -> bool:
+        """Whether to let an operator fail: a second trace with guards is then much quicker."""
+        return bool(self.began_with_sizes) and not self.guards_sizes
 
     def storage_of(self, tensor: torch.Tensor) -> Hashable:
         """The same for a tensor and for its stand-ins."""
@@ -166,6 +173,12 @@ class Session:
                     "This uses a tensor that the tracer did not see being made. It may have been "
                     "stored by another staged block, or built by `torch.Tensor(...)` or "
                     "`nn.Parameter(...)`. Create it before the staged code.",
+                    step.location,
+                )
+            if not all(map(internals.is_known_to_tracer, values.leaves(step.args))):
+                raise StagingError(
+                    "A size that depends on data inside this staged block is needed outside it, as "
+                    "by the items of a list that grows there. Join those items inside the block.",
                     step.location,
                 )
             step.func.validate(*step.args)

@@ -212,7 +212,7 @@ class Tape:
         """Make the calls for real, or for PyTorch's tracer."""
 
         def perform(step: TapedCall, args: Any, kwargs: Any) -> Any:
-            has_symbols = bool(sizes.symbols_in(values.leaves((args, kwargs))))
+            has_symbols = sizes.any_depends_on_data((args, kwargs))
             if flags is not None and step.flag_count:
                 if isinstance(step.func, Compound):
                     kwargs = {"flags": flags}

@@ -13,7 +13,7 @@ from converter.errors import StagingError
 from converter.python.callables import special_method
 from converter.runtime.control.branching import splitting
 from converter.runtime.control.looping import iterators
-from converter.runtime.core import failures
+from converter.runtime.core import checks, failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
@@ -117,6 +117,8 @@ def read_past_method(runtime: Runtime, reader: Any, container: Any, index: Any) 
     if type(container) is Range and type(index) is not slice:
         at = tables.position(container.backend, _as_position(index), container.length)
         return container.item_at(at)
+    if container is None:  # As on a path that a traced flag rules out.
+        raise checks.if_reported(TypeError("'NoneType' object is not subscriptable"))
     if issubclass(type(container), type) or reader is None:
         return container[index]
     if isinstance(container, dict):

@@ -302,9 +302,10 @@ def _name_of_holder(join: Join, contents: Sequence[Any]) -> str:
             known = (
                 made for made, stand_in in containers.stand_ins().values() if stand_in is holder
             )
-            name = holders.name_of_object(state.session.backends, next(known, holder))
-            is_named = name != type(holder).__module__.partition(".")[0]
-            return f"the {holder.python_type.__name__} `{name}`" if is_named else "this list"
+            backends, kind = state.session.backends, holder.python_type.__name__
+            # Each check of a capacity has such a message, so the search must be short.
+            name = holders.near_name_of(backends, next(known, holder), depth=2)
+            return f"the {kind} `{name}`" if name else f"this {kind}"
     return "this container"
 
 
