@@ -82,12 +82,16 @@ def test_an_object_in_such_a_result_is_refused_when_it_is_saved():
         saved_and_loaded(program)
 
 
+SCALE = torch.tensor(0.01)
+
+
 def decodes(x):
     keys, values, tokens = x.repeat(1, 3, 1), x + 1, x[:, :1, 0]
     while tokens[0, -1] < 40:
         keys, values = torch.cat([keys, x], 1), torch.cat([values, x, x], -2).flip(0)
         tokens = torch.cat([tokens, tokens[:, -1:] + 1], dim=1)
-        x = x + keys.mean(1, True) / 100 + values[:, -2:-1] / 100
+        weights = (SCALE * torch.arange(1024).cos())[None, None]
+        x = x + keys.mean(1, True) / 100 + values[:, -2:-1] * weights
     return keys, values, tokens
 
 
@@ -117,7 +121,7 @@ def test_no_iteration_copies_a_caches_whole_room():
         m for name, m in program.graph_module.named_modules() if "body" in name.split(".")[-1]
     )
     sizes = [n.meta["val"].numel() for n in inner.graph.nodes if torch.is_tensor(n.meta.get("val"))]
-    assert "aten.mean.dim" in operators(inner)
+    assert "aten.mean.dim" in operators(inner) and "aten.cos.default" not in operators(inner)
     assert max(size for size in sizes if type(size) is int) < 64 * STARTS[0].numel()
 
 

@@ -11,7 +11,7 @@ from converter.errors import Location
 from converter.frameworks.torch import portable, values
 from converter.frameworks.torch.control import branch, operands, resizing, verdicts
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
-from converter.frameworks.torch.control.stretches import ITERATIONS, Stretches
+from converter.frameworks.torch.control.stretches import ITERATIONS, Stretches, are_worth_it
 from converter.frameworks.torch.taping.tape import Compound, Flags, Tape, no_flags, outcomes_of
 
 
@@ -63,12 +63,10 @@ class TapedLoop(Compound):
         has_flags = flags is not None and differentiable and self.body.flag_count > 0
         carried += [no_flags(self.body.flag_count)] if has_flags else []
 
-        if not differentiable:
-            stretches = Stretches(self.body, self._shapes)
-            if stretches.are_worth_it(carried):
-                results = self._repeat_in_stretches(stretches, carried, fixed)
-            else:
-                results = self._repeat(carried, fixed, differentiable=False)
+        if not differentiable and are_worth_it(self._shapes, carried):
+            results = self._repeat_in_stretches(Stretches(self.body, self._shapes), carried, fixed)
+        elif not differentiable:
+            results = self._repeat(carried, fixed, differentiable=False)
         elif self._always_starts:
             # Its results are views of what backward has saved.
             results = [x.clone() for x in self._repeat(_linked(carried, fixed), fixed)]
@@ -140,20 +138,23 @@ class TapedLoop(Compound):
 
         def iteration(*inside: Any) -> tuple[Any, ...]:
             _, counter, *own = inside[: 2 + count + len(fixed)]
-            olds = dict(zip(grows, inside[-len(grows) :], strict=True))
+            extra = inside[2 + count + len(fixed) + 1 :]
+            olds = dict(zip(grows, extra, strict=False))
             fits = self._shapes.require_room(own, self.operands.bindings(self._operands_in(own)))
             done = resizing.as_size(counter * fits, 0, ITERATIONS - 1)
-            ready, body = stretches.entering(olds, own, done)
+            ready, body, next_buffer = stretches.iteration(olds, own, done, extra[len(grows) :])
             outputs = self._iterate(body, own, False, ready)
-            for at in grows:
-                outputs[at] = stretches.leaving(at, outputs[at], own[at], done)
-            outputs = list(map(resizing.resized, outputs, (x.shape for x in own[:count])))
+            buffers = {at: next_buffer(at, outputs[at]) for at in grows}
+            outputs = [
+                resizing.resized(buffers.get(at, x), own[at].shape) for at, x in enumerate(outputs)
+            ]
             goes_on = outputs[0] & (counter < ITERATIONS - 1)
-            return operands.new_results([goes_on, counter + 1, *outputs], inside)
+            return operands.new_results([goes_on, counter + 1, *outputs], inside, buffers.values())
 
         def stretch(*inside: Any) -> tuple[Any, ...]:
             before = resizing.as_size(inside[self._shapes.count_position])
-            bindings = self.operands.bindings(self._operands_in(inside))
+            bindings = self.operands.bindings(free := self._operands_in(inside))
+            hoisted = stretches.hoisted(self.operands.split(self.operands.unpack(free, False))[0])
             olds = {at: self._shapes.grown(at, inside[at], bindings, before) for at in grows}
             start = [inside[0].clone(), resizing.as_scalar(0)]
             start += [
@@ -161,7 +162,7 @@ class TapedLoop(Compound):
                 for at in range(count)
             ]
             _, counter, *results = portable.while_loop(
-                iteration, start, [*inside[count:], before, *olds.values()]
+                iteration, start, [*inside[count:], before, *olds.values(), *hoisted]
             )
             done = resizing.as_size(counter, 0, ITERATIONS)
             for at, old in olds.items():

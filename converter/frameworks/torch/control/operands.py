@@ -5,7 +5,7 @@ Operands are tensors or symbolic ints, share no memory, and are not written. Res
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -156,11 +156,14 @@ def unshared(tensor: torch.Tensor, seen: set[Hashable]) -> torch.Tensor:
     return tensor
 
 
-def new_results(results: Sequence[torch.Tensor], inputs: Sequence[Any]) -> tuple[Any, ...]:
+def new_results(
+    results: Sequence[torch.Tensor], inputs: Sequence[Any], dense: Iterable[torch.Tensor] = ()
+) -> tuple[Any, ...]:
     """`results` as contiguous tensors that share nothing with each other or with `inputs`."""
     seen = {internals.storage_of(tensor) for tensor in values.tensors(inputs)}
+    known = set(map(id, dense))
     return tuple(
-        unshared(result, seen) if _is_canonical(result) else fresh(result) for result in results
+        unshared(x, seen) if id(x) in known or _is_canonical(x) else fresh(x) for x in results
     )
 
 

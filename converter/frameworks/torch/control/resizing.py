@@ -31,7 +31,8 @@ def as_size(scalar: torch.Tensor, lowest: int = 0, highest: int | None = None) -
 def padded(tensor: torch.Tensor, length: Int, is_known_to_fit: bool = True) -> torch.Tensor:
     flat = tensor.reshape(tensor.numel())
     if is_known_to_fit:  # PyTorch checks that, and in its own words, as soon as it has the size.
-        return resized(torch.cat([flat, flat.new_zeros(length - tensor.numel())]), [length])
+        zeros = flat.new_zeros(1).expand(length - tensor.numel())
+        return resized(torch.cat([flat, zeros]), [length])
     return resized(torch.cat([flat, flat.new_zeros(length)]).narrow(0, 0, length), [length])
 
 

@@ -236,6 +236,8 @@ class Tape:
     def _emit_step(self, step: TapedCall, args: Any, kwargs: Any) -> Any:
         if step.role is Role.COPY and self._is_needless(step):
             return args[0]
+        if _does_nothing(step) and not (self.is_whole_call or self.writes_to(step.result)):
+            return args[0]
         func = step.func if self.is_whole_call else effects.without_list_writes(step.func)
         if step.settings == self.settings:
             return func(*args, **kwargs)
@@ -254,6 +256,16 @@ def outcomes_of(test: torch.Tensor) -> torch.Tensor:
 
 def no_flags(count: int) -> torch.Tensor:
     return torch.zeros(count, dtype=torch.bool, device="cpu")
+
+
+def _does_nothing(step: TapedCall) -> bool:
+    """As a cast to the type that a tensor has, and dropout outside training."""
+    name = _name_of(step.func)
+    if not step.args or step.written or "memory_format" in step.kwargs:
+        return False
+    if name == "dropout":
+        return step.kwargs.get("training") is False
+    return step.result is step.args[0] and name in ("float", "long", "to", "type_as")
 
 
 _WITHOUT_GRADIENT = frozenset("detach data zeros_like ones_like new_zeros new_ones".split())
