@@ -148,10 +148,7 @@ class LoopRunner:
         branch = SiteBranch(self.frame, self.site, backend, live, enters_loop=True)
         try:
             branch.stage(starts, first_and_rest, nothing)
-        except StagingError as e:
-            import os
-
-            os.environ.get("PEEL") and (_ for _ in ()).throw(e)
+        except StagingError:
             raise StagingError(error.reason, error.site).instead_of(error) from None
 
     def emit(
