@@ -32,10 +32,13 @@ OPERATIONS = {
     "unfold": lambda x: x.unfold(0, count(x) + 1, 2),
     "one_hot": lambda x: F.one_hot(x[x > 0].long()),
     "linspace": lambda x: torch.linspace(-1, 2, count(x)),
+    "linspace of ints": lambda x: torch.linspace(-3.7, 5.9, count(x), dtype=torch.int64),
+    "complex linspace": lambda x: torch.linspace(0, 1j, count(x)),
     "roll": lambda x: x[x > 0].roll(1),
     "logsumexp": lambda x: x[x > 0].logsumexp(0),
     "cdist": lambda x: torch.cdist(x[x > 0, None], x[:, None]),
     "split evenly": lambda x: [piece.sum() for piece in x[x > 0].split(2)],
+    "split by a traced size": lambda x: len(x.split(count(x) - 1)),
     "chunk": lambda x: [len(piece) for piece in x[x > 0].chunk(3)],
     "unbind": lambda x: [2 * row for row in torch.outer(x, x[x > 0]).unbind(1)],
     "piece by index": lambda x: x[x > 0].split(3)[1],
@@ -242,3 +245,24 @@ def test_a_submodule_that_raises_in_a_block():
 def test_an_operator_is_split_under_compile_too():
     run = compiled(convert(OPERATIONS["logsumexp"]))
     assert_same(list(map(run, CASES)), list(map(OPERATIONS["logsumexp"], CASES)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: F.one_hot(x[x > 0]), lambda x: len(x.split(x[x > 0].tolist()))],
+    ids=["classes", "sizes"],
+)
+def test_floats_are_not_taken_for_ints(function):
+    with pytest.raises((StagingError, TypeError), match=r"one_hot|must be ints"):
+        inference_program(function, X)
+
+
+def test_pieces_of_a_tensor_that_is_transposed_in_place_are_refused():
+    def function(x):
+        whole = torch.outer(x[x > 0], x)
+        rows = whole.unbind()
+        whole.t_()
+        return rows[0]
+
+    with pytest.raises(StagingError, match="changed shape in place"):
+        inference_program(function, X)

@@ -33,8 +33,12 @@ class Pieces(Staged):
         """`edges` has where each piece starts, and the last one ends. Without it the axis goes."""
         self.backend = _backend_of(tensor)
         self.tensor, self.axis, self.edges = tensor, axis % tensor.dim(), edges
+        self._geometry = [*tensor.shape, *tensor.stride()]
 
     def length(self) -> Any:
+        now = [*self.tensor.shape, *self.tensor.stride()]
+        if list(map(sizes.expression, now)) != list(map(sizes.expression, self._geometry)):
+            self.refuse("using it after its tensor has changed shape in place")
         count = self.tensor.shape[self.axis] if self.edges is None else self.edges.shape[0] - 1
         traced = scalars.to_int(self.backend, count)
         if (most := _most(count)) is not None:
@@ -80,7 +84,10 @@ def _size(scalar: Tensor, lowest: int, highest: int | None) -> Any:
 
 def _split_by(tensor: Tensor, *args: Any, **kwargs: Any) -> Pieces:
     dim = kwargs.pop("dim", args[1] if len(args) > 1 else 0)
-    counts, backend = [*args, *kwargs.values()][0].cpu().long(), _backend_of(tensor)
+    counts, backend = [*args, *kwargs.values()][0], _backend_of(tensor)
+    if counts.is_floating_point() or counts.dim() != 1:
+        raise TypeError("The sizes of a split must be ints")
+    counts = counts.cpu().long()
     edges = F.pad(counts.cumsum(0), (1, 0))
     is_wrong = (counts.sum() != tensor.shape[dim]) | (counts < 0).any()
     error = RuntimeError("The sizes of a split must add up to the tensor's, and not be negative")
@@ -103,8 +110,13 @@ def _split(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
     if isinstance(each := [*args, *kwargs.values()][0], list | tuple):
         return NotImplemented
     size, most = tensor.shape[dim], _most(tensor.shape[dim])
-    count = ((resizing.as_scalar(size) + each - 1) // each).clamp(min=1)
-    most = most and max(math.ceil(most / (each if type(each) is int else 1)), 1)
+    total, backend = resizing.as_scalar(size), _backend_of(tensor)
+    step = each if isinstance(each, Tensor) else resizing.as_scalar(each)
+    if type(each) is not int or each <= 0:
+        error = RuntimeError("The size of a split must be positive, or 0 for an empty dimension")
+        checks.require(backend, backend.truth(step < total.clamp(max=1)), error)
+    count = ((total + step - 1) // step.clamp(min=1)).clamp(min=1)
+    most = most and max(math.ceil(most / (max(each, 1) if type(each) is int else 1)), 1)
     return _evenly(tensor, dim, each, _size(count, 1, most))
 
 

@@ -5,6 +5,7 @@ Each function has the parameters of the operator of its name, which has failed o
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,8 @@ def _windows(tensor: Tensor, axis: int, size: Any, step: Any) -> Tensor:
 
 
 def _one_hot(session: Session, tensor: Tensor, num_classes: Any = -1) -> Any:
+    if tensor.dtype != torch.int64:
+        raise RuntimeError("one_hot is only applicable to index tensor of type LongTensor.")
     if type(num_classes) is int and num_classes == -1:
         num_classes = session.run(_past_largest, tensor)
     classes = _as_size(session, num_classes)
@@ -60,12 +63,18 @@ def _linspace(session: Session, start: Any, end: Any, steps: Any, **options: Any
 
 
 def _spaced(start: Any, end: Any, steps: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    is_complex = any(
+        x.is_complex() if isinstance(x, Tensor) else type(x) is complex for x in (start, end)
+    )
+    dtype = dtype or torch.result_type(1j if is_complex else 1.0, 1.0)
+    if not (dtype.is_floating_point or dtype.is_complex):  # PyTorch cuts the ends first.
+        start, end = (x.long() if isinstance(x, Tensor) else math.trunc(x) for x in (start, end))
     done = torch.arange(steps, dtype=torch.float64, device=device)
     last = resizing.as_scalar(steps - 1)
     step = (end - start) / last.clamp(min=1).double()
     # Each half counts from its own end, so that both ends are exact.
-    spaced = torch.where(2 * done <= last, start + step * done, end - step * (last - done))
-    return spaced.to(dtype or torch.get_default_dtype())
+    is_early = 2 * done < last.clamp(min=1)
+    return torch.where(is_early, start + step * done, end - step * (last - done)).to(dtype)
 
 
 def _as_size(session: Session, number: Any) -> Any:
