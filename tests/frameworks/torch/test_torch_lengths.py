@@ -266,3 +266,12 @@ def test_pieces_of_a_tensor_that_is_transposed_in_place_are_refused():
 
     with pytest.raises(StagingError, match="changed shape in place"):
         inference_program(function, X)
+
+
+def test_a_deep_copy_keeps_a_tensors_attributes():
+    def function(x):
+        tagged = x + 1
+        tagged.scale = 3
+        return x * getattr(copy.deepcopy(tagged), "scale", 1)
+
+    assert_serves(function, X)

@@ -10,6 +10,7 @@ from converter.errors import StagingError
 from converter.frameworks.torch import internals, values
 from converter.frameworks.torch.taping.session import Session
 from converter.frameworks.torch.taping.tape import Role
+from converter.state.markers import ATOMS
 
 
 def deep_copy(session: Session, tensor: torch.Tensor, memo: dict[Any, Any]) -> torch.Tensor:
@@ -26,11 +27,20 @@ def deep_copy(session: Session, tensor: torch.Tensor, memo: dict[Any, Any]) -> t
             "cannot make. Copy it outside, or trace under `torch.no_grad()`."
         )
     key = deep_copy, session.storage_of(tensor)
+    copied: torch.Tensor
     if key not in memo:
-        memo[key] = session.run(_copy, tensor)
-        return memo[key]  # type: ignore[no-any-return]
-    # Eagerly the two copies share memory, so a write to one is refused if the other is read.
-    return session.run(_copy_beside, memo[key], tensor, role=Role.PICK)  # type: ignore[no-any-return]
+        copied = memo[key] = session.run(_copy, tensor)
+    else:  # Eagerly the two copies share memory, so a write to one is refused if the other is read.
+        copied = session.run(_copy_beside, memo[key], tensor, role=Role.PICK)
+    for name, value in vars(tensor).items():
+        if not name.startswith("_") and not hasattr(copied, name):  # The others are the tracer's.
+            if type(value) not in ATOMS:
+                raise StagingError(
+                    f"A deep copy of a traced tensor cannot copy its attribute `{name}`. Use "
+                    "`.clone()`, and copy the attribute yourself."
+                )
+            setattr(copied, name, value)
+    return copied
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
