@@ -275,3 +275,20 @@ def test_a_deep_copy_keeps_a_tensors_attributes():
         return x * getattr(copy.deepcopy(tagged), "scale", 1)
 
     assert_serves(function, X)
+
+
+def test_a_recurrent_layer_under_autocast_has_eagers_types():
+    def types(layer, x):
+        with torch.autocast("cpu"):
+            return [part.dtype == torch.float32 for part in layer(x[x > 0].view(1, -1, 2))]
+
+    assert_serves(Over(LAYERS["GRU"](), types), X)
+
+
+def test_batch_sizes_that_are_written_are_read_again():
+    def function(x, lengths):
+        counts = rnn.pack_padded_sequence(x.view(3, 2), lengths).batch_sizes
+        counts -= 1
+        return counts[0]
+
+    assert_serves(function, (X, torch.tensor([3, 1])))

@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from converter.conversion.callees import Callees
 from converter.frameworks.torch import sizes
 from converter.frameworks.torch.control import resizing
+from converter.frameworks.torch.taping.session import THREAD
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry
@@ -32,7 +33,10 @@ _STEPS_IN_A_BLOCK = 32
 
 def batch_of(batch_sizes: Tensor) -> Any:
     """`batch_sizes[0]`, if this is a packed sequence's."""
-    return vars(batch_sizes).get(_PADDED, (None, None))[1]
+    if _PADDED not in vars(batch_sizes) or (session := THREAD.session) is None:
+        return None
+    is_written = session.storage_of(batch_sizes) in session.written_at
+    return None if is_written else vars(batch_sizes)[_PADDED][1]
 
 
 def _pack(padded: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor]:
@@ -128,7 +132,9 @@ def _stack(cell: Cell, data: Tensor, live: Tensor | None, steps: Any, *options: 
     first = [first] if isinstance(first, Tensor) else first
     directions, last = 1 + is_bidirectional, []
     each = len(weights) // (layers * directions)
-    steps = resizing.as_scalar(steps)
+    steps, device = resizing.as_scalar(steps), data.device.type
+    # Under autocast the CPU's GRU mixes its state with the gates, so the state keeps its type.
+    is_cast = torch.is_autocast_enabled(device) and not (cell is _gru and device == "cpu")
     for layer in range(layers):
         data = F.dropout(data, dropout, True) if layer and is_training and dropout else data
         outputs = []
@@ -137,7 +143,7 @@ def _stack(cell: Cell, data: Tensor, live: Tensor | None, steps: Any, *options: 
             biases, projection = (more[:2], more[2:]) if has_biases else ([None] * 2, more)
             given = F.linear(data, of_input, biases[0])
             step = functools.partial(_step, cell, given, live, (of_hidden, biases[1]), projection)
-            start = [part[at].to(given.dtype) for part in first]
+            start = [part[at].to(given.dtype) if is_cast else part[at] for part in first]
             output, final = _converted(_sweep)(step, start, data.shape[0], steps, at % directions)
             outputs.append(output)
             last.append(final)
