@@ -292,3 +292,14 @@ def test_batch_sizes_that_are_written_are_read_again():
         return counts[0]
 
     assert_serves(function, (X, torch.tensor([3, 1])))
+
+
+def test_an_operator_is_split_on_real_tensors_with_gradients():
+    def function(x):
+        return x[x > 0].roll(1).sum()
+
+    assert_stages(
+        lambda *args: compiled(args[0], backend="eager"),
+        function,
+        *(x.clone().requires_grad_() for x in CASES),
+    )

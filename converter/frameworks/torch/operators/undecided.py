@@ -55,4 +55,5 @@ def split(session: Session, error: Exception, call: Callable[[], Any], arguments
 def _assume(formula: Any, outcome: bool, symbols: dict[Any, Any]) -> None:
     """It takes the sizes, since a test that crosses into a block says nothing about them there."""
     test = internals.evaluate(formula, symbols)
-    internals.CHECKS[0](test if outcome else torch.sym_not(test))
+    if isinstance(test, torch.SymBool):  # On real tensors, `cond` still traces the other side.
+        internals.CHECKS[0](test if outcome else torch.sym_not(test))
