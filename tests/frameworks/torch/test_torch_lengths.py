@@ -86,6 +86,14 @@ def joins_pieces(x):
     return torch.cat([first.softmax(0) * second for first, second in pairs])
 
 
+def joins_tails(x):
+    tails, rest = [x], x[x > 0]
+    while len(rest) > 0:
+        tails.append(2 * rest)
+        rest = rest[1:]
+    return torch.cat(tails)
+
+
 def pads_slices(x):
     return rnn.pad_sequence(collects_slices(x), padding_value=-1.0, padding_side="left")
 
@@ -303,3 +311,7 @@ def test_an_operator_is_split_on_real_tensors_with_gradients():
         function,
         *(x.clone().requires_grad_() for x in CASES),
     )
+
+
+def test_items_from_before_a_loop_are_joined_with_those_that_vary():
+    assert_serves(joins_tails, *CASES, capacity=32)

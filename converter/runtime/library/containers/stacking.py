@@ -7,6 +7,7 @@ from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
+from converter.runtime.control.branching import splitting
 from converter.runtime.core import checks, frames
 from converter.runtime.library.calling import framework_calls
 from converter.runtime.library.containers import loops
@@ -97,7 +98,10 @@ def call(backend: Backend, callee: Any, args: tuple[Any, ...], kwargs: dict[str,
             prepared = frames.current_runtime().callback(callee)
 
             def join(joined: Any, item: Any) -> Any:
-                return prepared([joined, item], *args[1:], **kwargs)
+                # An item that was there before the loop is stored apart from the padded ones.
+                return splitting.over_choices(
+                    lambda *pair: prepared(list(pair), *args[1:], **kwargs), [joined, item]
+                )
 
             return loops.run(loops.fold, first[1:], join, first[0])
     args, kwargs = kinds.replaced_in((args, kwargs), _stacked)
