@@ -9,8 +9,9 @@ from __future__ import annotations
 import ast
 import collections
 import json
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from converter.errors import StagingError
 
@@ -32,6 +33,12 @@ def unsavable(what: str) -> StagingError:
 
 
 def of_constant(value: object) -> Outline:
+    if type(value) is float and not math.isfinite(value):  # It has no literal.
+        return ["float", repr(value)]
+    if type(value) in (list, tuple):
+        return of_record(value, list(map(of_constant, cast(Sequence[object], value))))
+    if type(value) is dict:
+        return of_record(value, list(map(of_constant, value.values())))
     try:
         if type(ast.literal_eval(text := repr(value))) is type(value):
             return ["constant", text]
@@ -70,6 +77,8 @@ def _read(outline: Outline, arrays: Sequence[Any]) -> Any:
     match outline:
         case ["constant", text]:
             return ast.literal_eval(text)
+        case ["float", text]:
+            return float(text)
         case ["array", at]:
             return arrays[at]
         case ["number", at]:

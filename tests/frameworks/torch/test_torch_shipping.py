@@ -39,7 +39,11 @@ def list_or_reason(x):
     return ("kept", numbers(x), len(x)) if x.sum() > 0 else "nothing"
 
 
-@pytest.mark.parametrize("function", [numbers, records, list_or_reason])
+def best_or_nothing(x):
+    return (x.max(), x) if x.sum() > 0 else (float("-inf"), None, {"bounds": [float("inf")]})
+
+
+@pytest.mark.parametrize("function", [numbers, records, list_or_reason, best_or_nothing])
 def test_a_result_whose_length_or_kind_is_traced_is_saved(function):
     assert_serves(function, *CASES, target=saved_and_loaded, capacity=4)
 
