@@ -505,3 +505,7 @@ def buffer_assignments_noted(assigned: list[tuple[torch.nn.Module, str]]) -> Ite
         yield
     finally:
         hooks.update(exports)
+
+
+def has_gradient_hooks(tensor: Any) -> bool:
+    return tensor is not None and bool(tensor._backward_hooks or tensor._post_accumulate_grad_hooks)

@@ -122,3 +122,14 @@ def test_an_unused_weight_keeps_the_gradient_of_another_use_in_the_graph():
     inner, a, b = convert(either), nn.Parameter(torch.ones(3)), nn.Parameter(torch.ones(3))
     compiled(lambda x: inner(x, a, b, None) + (b * b).sum())(torch.ones(3)).backward()
     assert b.grad.tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_a_hook_on_an_unused_weight_is_not_given_none(backend):
+    a, b, c = (nn.Parameter(torch.ones(3)) for _ in range(3))
+    b.register_hook(lambda gradient: gradient.clamp(-1, 1))
+    c.register_post_accumulate_grad_hook(lambda weight: assert_same(weight.grad, torch.zeros(3)))
+    run = compiled(convert(either), backend=backend)
+    for unused in (b, 2 * c):
+        run(torch.ones(3), a, unused, None).backward()
+    assert not b.grad.any() and not c.grad.any()

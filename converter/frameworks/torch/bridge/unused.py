@@ -125,8 +125,21 @@ class _Watched(torch.autograd.Function):
         (flags,) = context.flags
         if type(flags) is not torch.Tensor:
             return None, None, *_where_used(list(gradients), flags, context.plan)
-        pairs = zip(gradients, _are_used(context.plan, tuple(flags.tolist())), strict=True)
-        return None, None, *(gradient if is_used else None for gradient, is_used in pairs)
+        used = _are_used(context.plan, tuple(flags.tolist()))
+        rows = zip(gradients, used, context.next_functions, strict=True)
+        return None, None, *(x if u or _meets_hook(edge[0]) else None for x, u, edge in rows)
+
+
+def _meets_hook(node: Any) -> bool:
+    """Whether a leaf from here on has a hook, which PyTorch would call with None."""
+    seen, waiting = set(), [node]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            if internals.has_gradient_hooks(getattr(node, "variable", None)):
+                return True
+            waiting += [following for following, _ in node.next_functions]
+    return False
 
 
 @functools.lru_cache(maxsize=256)
@@ -148,13 +161,15 @@ def _where_used(
     if unused and (node := internals.running_backward_node()) is not None:
         memory = {internals.storage_of(zeros) for zeros in unused}
 
+        following = [edge[0] for edge in node.next_functions]
+
         def without_unused(given: Sequence[Any], _: object) -> tuple[Any, ...]:
             handle.remove()
             # The graph may have added the gradient of another use to it, in place.
             are_ours = (x is not None and internals.storage_of(x) in memory for x in given)
             return tuple(
-                None if is_ours and not x.any() else x
-                for x, is_ours in zip(given, are_ours, strict=True)
+                None if is_ours and not x.any() and not _meets_hook(after) else x
+                for x, is_ours, after in zip(given, are_ours, following, strict=True)
             )
 
         handle = node.register_hook(without_unused)
