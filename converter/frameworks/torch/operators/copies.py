@@ -27,7 +27,6 @@ def deep_copy(session: Session, tensor: torch.Tensor, memo: dict[Any, Any]) -> t
             "cannot make. Copy it outside, or trace under `torch.no_grad()`."
         )
     key = deep_copy, session.storage_of(tensor)
-    copied: torch.Tensor
     if key not in memo:
         copied = memo[key] = session.run(_copy, tensor)
     else:  # Eagerly the two copies share memory, so a write to one is refused if the other is read.
@@ -40,7 +39,7 @@ def deep_copy(session: Session, tensor: torch.Tensor, memo: dict[Any, Any]) -> t
                     "`.clone()`, and copy the attribute yourself."
                 )
             setattr(copied, name, value)
-    return copied
+    return copied  # type: ignore[no-any-return]
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
