@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from converter.backends.hosting import Flat as Flat
@@ -72,7 +73,7 @@ class Compiler:
         """`flat`, compiled. It may be traced now, or in any call, and then again."""
         raise NotImplementedError
 
-    def host(self) -> Host | None:
+    def host(self, device: str | None = None) -> Host | None:
         """How its arrays pass to and from NumPy."""
         return None
 
@@ -84,17 +85,24 @@ class Compiler:
 class CompilerHost(Host):
     """Runs NumPy's arrays through a compiler for the framework's own."""
 
-    def __init__(self, compiler: Compiler) -> None:
+    def __init__(self, compiler: Compiler, device: str | None) -> None:
+        super().__init__(device)
         self._compiler = compiler
+
+    def at(self, place: Any) -> AbstractContextManager[Any]:
+        """In it, new arrays are made at a place that `place_for` gave."""
+        raise NotImplementedError
 
     def compile(
         self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
-        arrays = self._arrays(examples)
-        compiled = self._compiler.compile(flat, [tuple(array.shape) for array in arrays], arrays)
+        with self.at(place := self.place_for(examples)):
+            arrays = self._arrays(examples)
+            compiled = self._compiler.compile(flat, [tuple(x.shape) for x in arrays], arrays)
 
         def run(*values: Any) -> dict[str, Sequence[Any]]:
-            name, outputs = compiled(*self._arrays(values)).popitem()
+            with self.at(place):
+                name, outputs = compiled(*self._arrays(values)).popitem()
             return {name: list(map(self.to_numpy, outputs))}
 
         return run

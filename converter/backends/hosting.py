@@ -48,6 +48,36 @@ class Writes:
 class Host:
     #: Whether `compile` takes sizes that stand for others. It may raise `NeedsStaticSizes`.
     takes_any_size = False
+    #: The attributes of an array that say where it is, unless the compiler's own do.
+    place_attributes: tuple[str, ...] = ()
+
+    def __init__(self, device: str | None = None) -> None:
+        #: "cpu" or "gpu", if the user has named one.
+        self.device = device
+
+    def why_no_gpu(self) -> str | None:
+        raise NotImplementedError
+
+    def require_device(self) -> None:
+        if self.device == "gpu" and (why := self.why_no_gpu()):
+            raise RuntimeError(
+                f'`device="gpu"` asks for a GPU, but {why}. Leave `device` out to run on the CPU.'
+            )
+
+    def accelerator_of(self, value: Any) -> Any:
+        """The device that holds an input, unless that is the CPU."""
+        raise NotImplementedError
+
+    def place_for(self, examples: Sequence[Any]) -> Any:
+        """Where such inputs are computed with: "cpu", "gpu", or the device that holds one."""
+        held = next(filter(None, map(self.accelerator_of, examples)), None)
+        if held and self.device == "cpu":
+            raise ValueError(
+                f'`device="cpu"` does not move an array that is on {held}. Copy it to the CPU '
+                "first, or leave `device` out."
+            )
+        # `explain` needs no GPU.
+        return held or ("gpu" if self.device == "gpu" and not self.why_no_gpu() else "cpu")
 
     def wide(self) -> contextlib.AbstractContextManager[Any]:
         """Lets this thread compute in 64 bits."""

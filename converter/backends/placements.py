@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 #: A file, and a line in it.
 Line = tuple[str, int]
+Runner = Literal["kernel", "XLA", "GPU plan"]
 
 
 class Placement(NamedTuple):
@@ -15,7 +16,7 @@ class Placement(NamedTuple):
     #: The stack at which it was traced, innermost first.
     stack: tuple[Line, ...]
     is_loop: bool
-    is_kernel: bool
+    runner: Runner
     words: str
     #: The stack of what keeps a loop out of a kernel.
     cause: tuple[Line, ...] = ()

@@ -51,6 +51,7 @@ def function(
     /,
     *,
     framework: str | None = None,
+    device: str | None = None,
     input_signature: Sequence[Any] | None = None,
     reduce_retracing: bool = False,
     **options: Any,
@@ -59,6 +60,8 @@ def function(
 
     framework: "jax", "torch" or "tensorflow". It compiles NumPy code: NumPy's arrays and Python's
         numbers go in and come out.
+    device: "cpu" or "gpu", where a `framework` runs. By default it is the CPU, unless one of the
+        arrays is on another device already.
     input_signature: a `TensorSpec`, or a container of them, for each leading parameter.
     reduce_retracing: when sizes change, trace for any size.
     The other options are those of `convert`.
@@ -69,7 +72,15 @@ def function(
                 f'`framework` takes "jax", "torch" or "tensorflow", not {framework!r}.'
             )
         options["numpy"] = True
-    settings = Settings(Options.checked(**options), input_signature, reduce_retracing, framework)
+    if device not in (None, "cpu", "gpu"):
+        raise ValueError(f'`device` takes "cpu" or "gpu", not {device!r}.')
+    if device and not framework:
+        raise ValueError(
+            f'`device="{device}"` says where NumPy code runs, so it needs a `framework`. '
+            "A framework's own arrays stay where they are."
+        )
+    checked = Options.checked(**options)
+    settings = Settings(checked, input_signature, reduce_retracing, framework, device)
 
     def decorate(target: Any) -> Function:
         return Function(target, settings)
@@ -85,6 +96,7 @@ class Settings(NamedTuple):
     input_signature: Sequence[Any] | None
     reduce_retracing: bool
     framework: str | None
+    device: str | None = None
 
 
 @contextmanager
@@ -192,13 +204,15 @@ class Function(kin.Copyable):
 
     def _framework(self, args: Args, kwargs: Kwargs) -> Framework | None:
         if self._settings.framework is not None:
-            return named_framework(self._settings.framework)
+            return named_framework(self._settings.framework, self._settings.device)
         return framework_of((*args, *kwargs.values()), self._backends)
 
     def _miss(self, args: Args, kwargs: Kwargs) -> Any:
         framework = self._is_enabled and not state.is_compiling and self._framework(args, kwargs)
         if not framework or (settings := framework.settings()) is None:
             return self._inline(args, kwargs)
+        if framework.host:
+            framework.host.require_device()
         if numbas := framework.host and numba.rules_in_force():
             if (result := numbas.called_with_data(self, args, kwargs)) is not NotImplemented:
                 return result

@@ -179,7 +179,7 @@ class Reach:
         for node in self.inputs:
             value = node.value
             if self.framework.owns(type(value)):
-                names = self.framework.compiler.array_attributes
+                names = self.framework.array_attributes
                 facts += [(f"{node.label}.{n}", Fact(str(getattr(value, n)))) for n in names]
             elif self.framework.host and is_numpy(value):
                 facts.append((node.label, memory_of(value)))

@@ -60,6 +60,6 @@ def _key_attributes(framework: Framework, value: Any) -> Sequence[str]:
     """What an input's type depends on, other than its class."""
     compiler = framework.compiler
     if framework.host is None or framework.owns(type(value)):
-        return (*compiler.type_attributes(value), *compiler.array_attributes)
+        return (*compiler.type_attributes(value), *framework.array_attributes)
     names = "shape", "dtype", "strides", "flags.writeable", "flags.aligned"
     return names if is_numpy(value) else ()

@@ -70,7 +70,8 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
         ) from failure
     title = f"{call}, traced by {backend.name}" if backend else f"{call}, run as Python"
     kernels = [listing for listing, _, _ in tally.events("kernel")]
-    return Explanation(title, passages, notes.left_alone(tally), failure, kernels)
+    outlook = [remark for remark, _, _ in tally.events("on a GPU")]
+    return Explanation(title, passages, notes.left_alone(tally), failure, kernels, outlook)
 
 
 def _for_numpy(function: Any, args: tuple[Any, ...]) -> tuple[Function | None, tuple[Any, ...]]:

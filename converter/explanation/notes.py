@@ -21,6 +21,7 @@ class Verdict(enum.Enum):
     STAGED = "staged"
     KERNEL = "kernel"
     XLA = "XLA"
+    PLAN = "GPU plan"
     HOST = "on the host"
     LEFT_ALONE = "left alone"
     NOT_REACHED = "not reached"
@@ -110,8 +111,7 @@ class Wording:
             if at and (placement.is_loop or at not in loops):
                 cause = line_of(placement.cause)
                 rest = f": {placement.words}" + (f" (line {cause[1]})" if cause else "")
-                verdict = Verdict.KERNEL if placement.is_kernel else Verdict.XLA
-                yield at[0], Note(at[1], None, verdict, rest)
+                yield at[0], Note(at[1], None, Verdict(placement.runner), rest)
 
     def _staged(self) -> Iterator[tuple[Spot, Verdict, str]]:
         finished = set()

@@ -27,6 +27,7 @@ _STYLES = {
     Verdict.STAGED: "green",
     Verdict.KERNEL: "cyan",
     Verdict.XLA: "yellow",
+    Verdict.PLAN: "cyan",
     Verdict.HOST: "yellow",
     Verdict.LEFT_ALONE: "magenta",
     Verdict.NOT_REACHED: _QUIET,
@@ -57,9 +58,13 @@ class Explanation:
         left_alone: dict[str, list[str]],
         error: StagingError | None,
         kernels: Sequence[Listing] = (),
+        outlook: Sequence[str] = (),
     ) -> None:
         # Only ever `Text`: rich would read markup in a `str`.
         sections = [[Text(printable(title), "bold")], *(list(_passage(p)) for p in passages)]
+        if outlook:
+            remarks = (part for remark in outlook for part in _wrapped(remark, "  "))
+            sections.append([_heading("On a GPU", Verdict.PLAN), *map(Text, remarks)])
         if left_alone:
             sections.append(list(_left_alone(left_alone)))
         if error:

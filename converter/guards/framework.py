@@ -32,6 +32,11 @@ class Framework(NamedTuple):
     def owns(self, kind: type) -> bool:
         return self.backend.owns(kind)
 
+    @property
+    def array_attributes(self) -> tuple[str, ...]:
+        """Those that a trace depends on, other than the shape and the dtype."""
+        return self.compiler.array_attributes + (self.host.place_attributes if self.host else ())
+
     def settings(self) -> Hashable:
         """The global settings that a trace depends on, or None inside another trace."""
         return None if self.host and self.backend.is_tracing() else self.compiler.settings()
@@ -99,14 +104,14 @@ def is_plain(kind: type) -> bool:
     return all(maker is None or type(maker) is staticmethod for maker in makers)
 
 
-def named_framework(name: str) -> Framework:
+def named_framework(name: str, device: str | None = None) -> Framework:
     """One of the built-in ones, for NumPy's arrays."""
     if name not in sys.modules:
         with opaque.keeping_numpys_stream():  # JAX draws from it while it is imported.
             built_in(name)
     backend = built_in(name)
     compiler = backend.compiler() or backend.unsupported("compiler")
-    return Framework(backend, compiler, compiler.host())
+    return Framework(backend, compiler, compiler.host(device))
 
 
 def framework_of(arguments: Iterable[Any], backends: Backends) -> Framework | None:

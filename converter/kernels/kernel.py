@@ -11,7 +11,7 @@ from converter.kernels.cpu import heap, hosts, libraries, machine, signals, thre
 from converter.kernels.gradients.plans import Budget
 from converter.kernels.gradients.transposing import transposed
 from converter.kernels.ir.builder import Builder
-from converter.kernels.ir.graph import INT64, Block, Value, operations_in, prune
+from converter.kernels.ir.graph import INT64, Block, Value, operations_in
 from converter.kernels.ir.simplifying import simplify
 from converter.kernels.llvm.functions import IS_INTERRUPTED, TAKE, define_kernel
 from converter.kernels.llvm.scalars import Target
@@ -70,10 +70,8 @@ class Kernel:
             buffers[count:] = weights
         program = finished(build, program, buffers)
         if reverse:
-            build.start_again()
-            build.current.results = Separator(build).block(program)
-            program = sink(prune(build.current))
-        self.ways = schedule(program, processor.vector_bytes)
+            program = sink(Separator(build).program(program))
+        self.program, self.ways = program, schedule(program, processor.vector_bytes)
         self.has_threads = any(way.grain for way in self.ways.values())
         self._calls_blas = bool(operations_in(program, "gemm"))
         calls = operations_in(program, "host")

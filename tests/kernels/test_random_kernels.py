@@ -33,3 +33,19 @@ def test_they_notice_when_the_dependence_test_is_taken_out(monkeypatch):
     with pytest.raises(AssertionError, match="not equal"):
         for seed in range(16, 64):
             check(seed)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_best_value_of_a_nest_wins(seed, monkeypatch):
+    def closest(x):
+        best, first, second = 99, -1, -1
+        for i in range(len(x)):
+            for j in range(i):
+                if abs(x[i] - x[j]) < best:
+                    best, first, second = abs(x[i] - x[j]), i, j
+        return best, first, second
+
+    in_kernels.use_vectors_and_threads_wherever_allowed(monkeypatch)
+    x = np.random.default_rng(seed).integers(0, 3000, 300)
+    in_kernels.assert_like_python(closest, x)
+    assert "uses a value from the one before" not in in_kernels.marks(closest, x)

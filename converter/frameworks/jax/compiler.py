@@ -13,7 +13,7 @@ import jax
 from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
 from converter.frameworks.jax import threads, types
 from converter.frameworks.jax.checks import collecting
-from converter.frameworks.jax.hosting import HOST, JaxHost, traced_afresh
+from converter.frameworks.jax.hosting import JaxHost, traced_afresh
 from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 
 _DIMENSION = type(jax.export.symbolic_shape("n")[0]).__qualname__
@@ -37,8 +37,8 @@ class JaxCompiler(Compiler):
         kind = type(value)
         return kind.__name__ in _TRACE_MARKERS and kind.__module__.startswith("flax.nnx.")
 
-    def host(self) -> JaxHost:
-        return HOST
+    def host(self, device: str | None = None) -> JaxHost:
+        return JaxHost(device)
 
     def compile(self, flat: Flat, shapes: Shapes, examples: Sequence[Any]) -> Flat:
         function = collecting.returning_failure(traced_afresh(flat))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Number
 from typing import Any
@@ -55,7 +56,22 @@ def traced_afresh(flat: Flat) -> Flat:
 
 
 class JaxHost(Host):
-    takes_any_size = True
+    place_attributes = ("sharding",)
+
+    def __init__(self, device: str | None) -> None:
+        super().__init__(device)
+        self.takes_any_size = device != "gpu"
+
+    def why_no_gpu(self) -> str | None:
+        try:
+            jax.devices("gpu")
+        except RuntimeError:
+            return 'JAX finds none. It needs a driver, and a build such as "jax[cuda13]"'
+        return None
+
+    def accelerator_of(self, value: Any) -> Any:
+        devices = value.devices() if isinstance(value, jax.Array) else ()
+        return next((device for device in devices if device.platform != "cpu"), None)
 
     def wide(self) -> contextlib.AbstractContextManager[Any]:
         return versions.with_64_bits()
@@ -74,15 +90,22 @@ class JaxHost(Host):
     def compile(
         self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
-        function = collecting.returning_failure(traced_afresh(flat))
+        function, place = (
+            collecting.returning_failure(traced_afresh(flat)),
+            self.place_for(examples),
+        )
+        if place != "cpu" and sizes.region.variables:
+            raise NeedsStaticSizes("it runs on XLA.")
         sizes.region.stage = dims.as_value
+        counts = [x if isinstance(x, int | np.integer) else None for x in examples]
         examples = [
             x if lies is None else jax.ShapeDtypeStruct([shape[at] for at in lies.order], x.dtype)
             for x, shape, lies in zip(examples, sizes.shapes, sizes.arrangements, strict=True)
         ]
-        with self.wide(), whole_calls.as_they_are():
+        with self.wide(), jax.default_device(place), whole_calls.as_they_are():
             program, (results, failure) = jax.make_jaxpr(function, return_shape=True)(*examples)
-        compiled = Program(program := restacked(program), results, failure, writes, sizes)
+        compiled = Program(program := restacked(program), results, failure, writes, sizes, place)
+        compiled.first_counts = counts
         if sizes.region.variables:  # Only a kernel can run it, and making that adds guards.
             dims.close(sizes.region, program)
             if not isinstance(compiled.run, direct.Call):
@@ -114,8 +137,13 @@ class JaxHost(Host):
 
     def describe(self, compiled: Flat) -> None:
         assert isinstance(compiled, Program)
-        with self.wide():
-            surveying.survey_exact(compiled.source)
+        with self.wide(), jax.default_device("cpu"):
+            if self.device == "gpu" or compiled.place != "cpu":
+                surveying.survey_plan(
+                    dataclasses.replace(compiled.source, known=compiled.first_counts)
+                )
+            else:
+                surveying.survey_exact(compiled.source)
 
     def is_differentiable(self, array: Any, is_attribute: bool) -> bool:
         return bool(jnp.issubdtype(array.dtype, jnp.floating))
@@ -130,7 +158,7 @@ class JaxHost(Host):
         return list(jax.grad(total)(list(arrays)))
 
 
-HOST = JaxHost()
+HOST = JaxHost(None)
 
 
 class Program:
@@ -143,7 +171,12 @@ class Program:
         failure: Failure | None,
         writes: Writes,
         sizes: CallSizes,
+        place: Any = "cpu",
     ) -> None:
+        #: The name of a platform, or a device.
+        self.place = place
+        #: For each input of the call that traced it: the integer that it was, or None.
+        self.first_counts: Sequence[Any] = ()
         report = marks.report_in(results, failure)
         self.source = Source(program, [None] * len(program.in_avals), INT64, report=report)
         (self._name,), self._writes, self._sizes = results, writes, sizes
@@ -153,7 +186,7 @@ class Program:
 
     @locks.cached_property
     def run(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
-        with versions.with_64_bits(), collector.patient():
+        with versions.with_64_bits(), jax.default_device(self.place), collector.patient():
             return direct.call_of(self.source, self._writes, self._sizes) or self._on_xla()
 
     def _on_xla(self) -> Callable[[Sequence[Any]], list[Any]]:
@@ -176,7 +209,9 @@ class Program:
             for position in large:
                 if type(inputs[position]) is np.ndarray:
                     inputs[position] = _aligned(inputs[position])
-            with versions.with_64_bits():
+            if self.place != "cpu":  # JAX would stay with an array that was put on the CPU.
+                inputs = [np.asarray(x) if _is_on_cpu(x) else x for x in inputs]
+            with versions.with_64_bits(), jax.default_device(self.place):
                 outputs = list(map(np.asarray, jitted(*inputs)))
             if report:
                 reporting.raise_now(*outputs[report.position :], checks=report.checks)
@@ -184,6 +219,10 @@ class Program:
             return outputs
 
         return run
+
+
+def _is_on_cpu(value: Any) -> bool:
+    return isinstance(value, jax.Array) and all(x.platform == "cpu" for x in value.devices())
 
 
 def _aligned(array: NDArray[Any]) -> NDArray[Any]:

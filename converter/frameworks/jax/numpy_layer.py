@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from converter.backends.numpy_layer import NumpyLayer, Tensor, is_product
 from converter.errors import Location
-from converter.frameworks.jax import printing, routines, special, subroutines, whole_calls
+from converter.frameworks.jax import printing, routines, special, subroutines, threads, whole_calls
 from converter.frameworks.jax.foreign.layer import JaxForeign
 from converter.frameworks.jax.optimising.sorting import search
 from converter.sizes import dims
@@ -262,7 +262,7 @@ class JaxNumpy(NumpyLayer):
     has_subroutines, foreign = True, JaxForeign()
 
     def has_kernels(self) -> bool:
-        return jax.default_backend() == "cpu"
+        return threads.runs_on_cpu()
 
     def function(self, name: str) -> Callable[..., Any] | None:
         return _function(name)

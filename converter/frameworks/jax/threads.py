@@ -31,6 +31,8 @@ def _may_have_accelerators() -> bool:
 
 def runs_on_cpu() -> bool:
     """To ask JAX starts XLA, after which no forked process can use it."""
+    if chosen := getattr(jax.config, "jax_default_device", None):
+        return bool(getattr(chosen, "platform", chosen) == "cpu")
     if not versions.has_started_xla() or _are_lost:
         platforms = getattr(jax.config, "jax_platforms", None)
         if platforms == "cpu" or not platforms and not _may_have_accelerators():

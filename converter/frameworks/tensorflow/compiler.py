@@ -30,6 +30,7 @@ _LAYER_STATE = frozenset(
     "_layers _operations _trainable _trainable_variables _non_trainable_variables _kernel "
     "_embeddings _dtype_policy".split()
 )
+_DEVICES = {"cpu": "CPU:0", "gpu": "GPU:0"}
 #: What tells of a shape's sizes. Its rank is known.
 _WATCHED = {
     f"TensorShape.{name}"
@@ -59,8 +60,8 @@ class TensorFlowCompiler(Compiler):
         kind = type(value)
         return ["__wrapped__"] if kind in internals.WRAPPERS and not issubclass(kind, list) else []
 
-    def host(self) -> TensorFlowHost:
-        return TensorFlowHost(self)
+    def host(self, device: str | None = None) -> TensorFlowHost:
+        return TensorFlowHost(self, device)
 
     def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
         saved = [(variable, variable.read_value()) for variable in getattr(run, "variables", ())]
@@ -93,6 +94,19 @@ class TensorFlowCompiler(Compiler):
 
 
 class TensorFlowHost(CompilerHost):
+    place_attributes = ("device",)
+
+    def why_no_gpu(self) -> str | None:
+        return None if tf.config.list_logical_devices("GPU") else "TensorFlow finds none"
+
+    def accelerator_of(self, value: Any) -> str | None:
+        name = value.device if tf.is_tensor(value) else ""
+        return name if tf.DeviceSpec.from_string(name).device_type not in (None, "CPU") else None
+
+    def at(self, place: Any) -> contextlib.AbstractContextManager[Any]:
+        scope: contextlib.AbstractContextManager[Any] = tf.device(_DEVICES.get(place, place))
+        return scope
+
     def from_numpy(self, value: Any) -> Any:
         return value if tf.is_tensor(value) else tf.convert_to_tensor(np.asarray(value))
 

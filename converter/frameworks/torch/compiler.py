@@ -52,8 +52,8 @@ class TorchCompiler(Compiler):
     def is_model(self, value: Any) -> bool:
         return isinstance(value, torch.nn.Module)
 
-    def host(self) -> TorchHost:
-        return TorchHost(self)
+    def host(self, device: str | None = None) -> TorchHost:
+        return TorchHost(self, device)
 
     def checkpoint(self, run: Flat, arrays: Sequence[Any]) -> Callable[[], None] | None:
         if not isinstance(run, _Compiled):  # Its arrays are NumPy's, and are written afterwards.
@@ -73,6 +73,21 @@ class TorchCompiler(Compiler):
 
 
 class TorchHost(CompilerHost):
+    def why_no_gpu(self) -> str | None:
+        return None if torch.cuda.is_available() else "PyTorch finds no CUDA device"
+
+    def accelerator_of(self, value: Any) -> torch.device | None:
+        return value.device if isinstance(value, torch.Tensor) and not value.is_cpu else None
+
+    def at(self, place: Any) -> contextlib.AbstractContextManager[Any]:
+        device = torch.device("cuda" if place == "gpu" else place)
+        # In a device's context each operation takes longer to trace.
+        return contextlib.nullcontext() if device == torch.get_default_device() else device
+
+    def _arrays(self, values: Sequence[Any]) -> list[Any]:
+        device = torch.get_default_device()
+        return [tensor.to(device) for tensor in super()._arrays(values)]
+
     def from_numpy(self, value: Any) -> torch.Tensor:
         if isinstance(value, torch.Tensor):
             return value
@@ -84,7 +99,7 @@ class TorchHost(CompilerHost):
     def compile(
         self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
-        with torch.no_grad():
+        with torch.no_grad(), self.at(self.place_for(examples)):
             whole_call.trace_only(flat, [x.clone() for x in self._arrays(examples)], {})
         return torch.no_grad()(super().compile(flat, examples, writes, sizes))
 

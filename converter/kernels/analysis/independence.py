@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -33,7 +33,7 @@ def independence_of(loop: Loop) -> Independence:
     if loop.counter is None:
         return Independence("the number of iterations is not known when it starts")
     found, users = Independence(), users_in(loop.body)
-    found.arg_extremes = [extreme for extreme in arg_extremes_in(loop) if extreme.wins != "first"]
+    found.arg_extremes = _extremes(loop)
     decided = {slot for extreme in found.arg_extremes for slot in (extreme.key, *extreme.followers)}
     for slot, (before, after) in enumerate(zip(loop.state, loop.following, strict=True)):
         if slot in decided:
@@ -46,6 +46,31 @@ def independence_of(loop: Loop) -> Independence:
             return Independence("an iteration uses a value from the one before")
     found.obstacle = _conflict(loop, found.sums)
     return found
+
+
+def _extremes(loop: Loop) -> list[ArgExtreme]:
+    """Its own, and those that it only hands to an inner loop."""
+    found = [extreme for extreme in arg_extremes_in(loop) if extreme.wins != "first"]
+    for inner in loop.body.nodes if loop.state else ():
+        if isinstance(inner, Loop) and (slots := _handed_to(loop, inner)):
+            found += [
+                ArgExtreme(each.wins, slots[each.key], [slots[slot] for slot in each.followers])
+                for each in _extremes(inner)
+                if slots.keys() >= {each.key, *each.followers}
+            ]
+    return found
+
+
+def _handed_to(loop: Loop, inner: Loop) -> dict[int, int]:
+    """By the slot of the inner loop: the outer loop's slot, if nothing else sees that state."""
+    others = [x for node in loop.body.nodes if node is not inner for x in node.uses()]
+    uses = Counter([*others, *inner.inputs, *inner.body.uses(), *loop.body.results])
+    outer = {pair: at for at, pair in enumerate(zip(loop.state, loop.following, strict=True))}
+    return {
+        slot: outer[pair]
+        for slot, pair in enumerate(zip(inner.initial, inner.outputs, strict=True))
+        if pair in outer and uses[pair[0]] == uses[pair[1]] == 1
+    }
 
 
 def running_nodes(block: Block) -> Iterator[Node]:

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from converter.kernels.ir.builder import Builder
-from converter.kernels.ir.graph import Block, Branch, Check, Loop, Node, Operation, Value
+from converter.kernels.ir.graph import Block, Branch, Check, Loop, Node, Operation, Value, prune
 
 
 class Copier:
@@ -27,6 +27,12 @@ class Copier:
             self.build.origin = node.origin
             self.replaced.update(zip(node.outputs, self.node(node), strict=True))
         return self.all(block.results)
+
+    def program(self, block: Block) -> Block:
+        """A new graph, without what it no longer needs."""
+        self.build.start_again()
+        self.build.current.results = self.block(block)
+        return prune(self.build.current)
 
     def node(self, node: Node) -> list[Value]:
         if isinstance(node, Loop):

@@ -159,7 +159,7 @@ class Operation(Node):
     `host(result, *buffers)` is such a call once it is lowered.
     `allocate` gives a buffer. `load(buffer, *index)` and `store(buffer, item, *index)` see it as an
     array of `shape`, with no axes of size 1. Their index lies inside that. A `store` or a `gemm`
-    that `adds` adds to what is there. Only a reverse sweep has those.
+    that `adds` adds to what is there. A reverse sweep and a GPU's plan have those.
     """
 
     name: str

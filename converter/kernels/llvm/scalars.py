@@ -135,7 +135,9 @@ class ScalarWriter:
 
     def put(self, store: Operation, item: Term, pointer: Term) -> None:
         if store.params.get("adds"):
-            item = self.code.binary("fadd", self.code.load(item.type, pointer), item)
+            item = arithmetic.combined(
+                self.code, "add", store.inputs[1].dtype, self.code.load(item.type, pointer), item
+            )
         self.code.store(item, pointer)
 
     def pointer(self, access: Operation, item: Value) -> Term:

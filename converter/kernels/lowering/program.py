@@ -64,11 +64,9 @@ def lowered(
 
 
 def finished(build: Builder, graph: Block, buffers: Sequence[Value]) -> Block:
-    build.start_again()
-    build.current.results = Splitter(build).block(graph)
-    graph = prune(build.current)
+    graph = Splitter(build).program(graph)
     if any(buffer.is_callers for buffer in buffers):
-        graph = prune(guarded(build, graph))
+        graph = guarded(build, graph)
     return sink(graph)
 
 

@@ -14,11 +14,7 @@ from converter.kernels.ir.graph import Block, Node, Operation, Value
 
 def guarded(build: Builder, block: Block) -> Block:
     """For a lowered block."""
-    if not (stores := _rewriting(block)):
-        return block
-    build.start_again()
-    build.current.results = _Guard(build, stores).block(block)
-    return build.current
+    return _Guard(build, stores).program(block) if (stores := _rewriting(block)) else block
 
 
 def _rewriting(block: Block) -> dict[Node, set[Value]]:

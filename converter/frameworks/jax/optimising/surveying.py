@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import jax
 
-from converter.backends.placements import Line, Listing, Placement
+from converter.backends.placements import Line, Listing, Placement, Runner
 from converter.frameworks.jax import jaxprs, versions
 from converter.frameworks.jax.gradients import loop as gradients
 from converter.frameworks.jax.jaxprs import Equation
@@ -18,6 +18,7 @@ from converter.frameworks.jax.optimising.policy import Policy
 from converter.frameworks.jax.versions import ClosedJaxpr
 from converter.kernels.cpu import machine
 from converter.kernels.describing import descriptions
+from converter.kernels.gpu.describing import Outlook
 from converter.kernels.ir.graph import Block, Loop, Node, Operation
 from converter.kernels.kernel import Kernel
 from converter.runtime.core.session import observe
@@ -26,85 +27,113 @@ _is_loop = jaxprs.named("scan", "while")
 
 
 def survey(program: ClosedJaxpr) -> None:
-    for equation in program.eqns:
-        _equation(equation)
+    _Survey().program(program)
 
 
 def survey_exact(source: Source) -> None:
     """For a program that has Python's arithmetic."""
-    if obstacle_on_this_machine() or not nests.is_plain(source.program):
-        survey(source.program)
-    else:
-        _source(source, is_exact=True)
+    _Survey().exact(source)
 
 
-def _equation(equation: Equation) -> None:
-    if equation.primitive is nests.NEST and not obstacle_on_this_machine():
-        rules = equation.params["rules"]
-        return _source(rules.source(equation.params["quick"]), rules.is_exact)
-    if equation.primitive in gradients.PRIMITIVES and not obstacle_on_this_machine():
-        quick = equation.params["quick"]
-        if not nests.obstacle_to_nest(quick):
-            index_dtype = jax.dtypes.canonicalize_dtype(int)
-            return _source(Source(quick, [None] * len(quick.in_avals), index_dtype), False)
-    if _is_loop(equation):
-        cause = obstacle_on_this_machine() or nests.obstacle_to_nest(jaxprs.of_equation(equation))
-        _say(equation, False, cause or "it is one of JAX's own loops")
-    for inner in versions.jaxprs_in_params(equation.params):
-        for each in inner.eqns:
-            _equation(each)
+def survey_plan(source: Source) -> None:
+    """The same, for a GPU."""
+    kinds = *source.program.in_avals, *source.program.out_avals
+    outlook = Outlook(sum(kind.size * kind.dtype.itemsize for kind in kinds))
+    _PlanSurvey(outlook).exact(source)
+    if not obstacle_on_this_machine():
+        observe("on a GPU", f"{outlook.verdict()} That is an estimate.")
+    observe("on a GPU", "No kernel is made from this plan. On a GPU, XLA runs the whole program.")
 
 
-def _source(source: Source, is_exact: bool) -> None:
-    policy = Policy(True, True, True, is_exact)
-    graph, said = source.graph(policy), set[int]()
-    if graph.is_whole:
-        _kernel(segments.whole(graph.block).kernel(), said)
-    else:
-        _block(policy, graph.block, said)
-    for loop in (loop for equation in source.program.eqns for loop in _loops_in(equation)):
-        if id(loop) not in said:
-            _say(loop, True, "unrolled, or not needed")
+class _Survey:
+    runner: Runner = "kernel"
+
+    def program(self, program: ClosedJaxpr) -> None:
+        for equation in program.eqns:
+            self._equation(equation)
+
+    def exact(self, source: Source) -> None:
+        if obstacle_on_this_machine() or not nests.is_plain(source.program):
+            self.program(source.program)
+        else:
+            self._source(source, is_exact=True)
+
+    def _equation(self, equation: Equation) -> None:
+        if equation.primitive is nests.NEST and not obstacle_on_this_machine():
+            rules = equation.params["rules"]
+            return self._source(rules.source(equation.params["quick"]), rules.is_exact)
+        if equation.primitive in gradients.PRIMITIVES and not obstacle_on_this_machine():
+            quick = equation.params["quick"]
+            if not nests.obstacle_to_nest(quick):
+                index_dtype = jax.dtypes.canonicalize_dtype(int)
+                return self._source(Source(quick, [None] * len(quick.in_avals), index_dtype), False)
+        if _is_loop(equation):
+            cause = obstacle_on_this_machine()
+            cause = cause or nests.obstacle_to_nest(jaxprs.of_equation(equation))
+            _say(equation, "XLA", cause or "it is one of JAX's own loops")
+        for inner in versions.jaxprs_in_params(equation.params):
+            for each in inner.eqns:
+                self._equation(each)
+
+    def _source(self, source: Source, is_exact: bool) -> None:
+        policy = Policy(True, True, True, is_exact)
+        graph, said = source.graph(policy), set[int]()
+        if graph.is_whole:
+            self._kernel(segments.whole(graph.block).kernel(), said)
+        else:
+            self._block(policy, graph.block, said)
+        for loop in (loop for equation in source.program.eqns for loop in _loops_in(equation)):
+            if id(loop) not in said:
+                _say(loop, self.runner, "unrolled, or not needed")
+
+    def _block(self, policy: Policy, block: Block, said: set[int]) -> None:
+        for part in segments.divided(policy, block):
+            if isinstance(part, segments.Segment):
+                self._kernel(part.kernel(), said)
+            elif part.origin is not None:
+                self._node(policy, part, said)
+
+    def _node(self, policy: Policy, node: Node, said: set[int]) -> None:
+        assert node.origin is not None
+        equation, place = node.origin.equation, node.origin.place
+        if isinstance(node, Operation) and (inner := list(_loops_in(equation))):
+            said.update(map(id, inner))
+            return self._equation(equation)
+        for culprit, cause in itertools.islice(segments.obstacles(policy, [node]), 1):
+            assert culprit.origin is not None
+            if isinstance(node, Loop | Operation):
+                stack = () if culprit is node else _lines(culprit.origin.place)
+                _say(place, "XLA", f"a kernel does not hold {cause}", stack)
+        said.add(id(equation))
+        for block in node.blocks:
+            self._block(policy, block, said)
+
+    def _kernel(self, kernel: Kernel, said: set[int]) -> None:
+        for place, words in self.descriptions(kernel):
+            said.add(id(place))
+            _say(place, self.runner, words)
+
+    def descriptions(self, kernel: Kernel) -> list[tuple[Equation, str]]:
+        observe("kernel", Listing(str(kernel.module), machine.assembly))
+        return descriptions(kernel)
 
 
-def _block(policy: Policy, block: Block, said: set[int]) -> None:
-    for part in segments.divided(policy, block):
-        if isinstance(part, segments.Segment):
-            _kernel(part.kernel(), said)
-        elif part.origin is not None:
-            _node(policy, part, said)
+class _PlanSurvey(_Survey):
+    runner = "GPU plan"
 
+    def __init__(self, outlook: Outlook) -> None:
+        self._outlook = outlook
 
-def _node(policy: Policy, node: Node, said: set[int]) -> None:
-    assert node.origin is not None
-    equation, place = node.origin.equation, node.origin.place
-    if isinstance(node, Operation) and (inner := list(_loops_in(equation))):
-        said.update(map(id, inner))
-        return _equation(equation)
-    for culprit, cause in itertools.islice(segments.obstacles(policy, [node]), 1):
-        assert culprit.origin is not None
-        if isinstance(node, Loop | Operation):
-            stack = () if culprit is node else _lines(culprit.origin.place)
-            _say(place, False, f"a kernel does not hold {cause}", stack)
-    said.add(id(equation))
-    for block in node.blocks:
-        _block(policy, block, said)
+    def descriptions(self, kernel: Kernel) -> list[tuple[Equation, str]]:
+        return self._outlook.descriptions(kernel)
 
 
 def _loops_in(equation: Equation) -> Iterator[Equation]:
     return filter(_is_loop, jaxprs.walk(equation))
 
 
-def _kernel(kernel: Kernel, said: set[int]) -> None:
-    source = str(kernel.module)
-    observe("kernel", Listing(source, machine.assembly))
-    for place, words in descriptions(kernel):
-        said.add(id(place))
-        _say(place, True, words)
-
-
-def _say(equation: Equation, is_kernel: bool, words: str, cause: tuple[Line, ...] = ()) -> None:
-    observe("placed", Placement(_lines(equation), _is_loop(equation), is_kernel, words, cause))
+def _say(equation: Equation, runner: Runner, words: str, cause: tuple[Line, ...] = ()) -> None:
+    observe("placed", Placement(_lines(equation), _is_loop(equation), runner, words, cause))
 
 
 def _lines(equation: Equation) -> tuple[Line, ...]:
