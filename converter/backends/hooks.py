@@ -148,6 +148,13 @@ class ObjectHooks:
 class WriteHooks:
     """Writes to arrays that are mutable."""
 
+    def holding(self, array: Any, items: Values) -> Any:
+        """`array`, which has copies of these where a list has them themselves.
+
+        If arrays change in place, it must not be read after a write to one of them.
+        """
+        return array
+
     def watch_writes(self) -> Callable[[], bool]:
         """Gives what tells, later in the same block, whether an array has been written in place."""
         return lambda: False

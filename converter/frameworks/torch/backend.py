@@ -65,6 +65,7 @@ class TorchBackend(Backend):
     trace_whole_call = staticmethod(whole_call.trace)
     trace_call = staticmethod(whole_call.trace_only)
     as_padded = staticmethod(growing.as_padded)
+    holding = staticmethod(growing.holding)
     on_stacked = staticmethod(growing.on_stacked)
 
     def owns(self, kind: type) -> bool:
@@ -181,8 +182,9 @@ class TorchBackend(Backend):
         return Trace(replay, pure=not (writes or tape.random or Role.EFFECT in tape.roles))
 
     def cond(self, test: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> Values:
-        with busy() as session:
+        with busy() as session, contextlib.ExitStack() as stack:
             tapes = record(then, []), record(orelse, [])
+            stack.enter_context(session.no_grad.passing_on(tapes))
             with internals.tracer_suspended():
                 staged = TapedBranch(*tapes, Location.current())
             outputs = [tape.outputs for tape in staged.tapes]
@@ -199,13 +201,18 @@ class TorchBackend(Backend):
         where: Location,
         always_starts: bool = False,
     ) -> Values:
-        with busy() as session:
+        with busy() as session, contextlib.ExitStack() as stack:
             kinds = list(map(self._carried_type, state))
-            tape = record(body, kinds)
+            hidden = [at for at, x in enumerate(state) if session.no_grad.hides(x)]
+            tape = record(body, kinds, hidden)
+            stack.enter_context(session.no_grad.passing_on([tape]))
             loop = TapedLoop(tape, CarriedShapes(kinds, tape, bound, where), always_starts, where)
             start = self._as_tensors(*state)
             results = session.run(loop, *start, *loop.operands.values)
-            return list(map(values.mark_either, results, ([x] for x in tape.inputs)))
+            results = list(map(values.mark_either, results, ([x] for x in tape.inputs)))
+            for at in () if always_starts or torch.is_grad_enabled() else hidden:
+                results[at] = self.select(start[0], results[at], start[at])
+            return results
 
     def _carried_type(self, value: Any) -> ArrayType:
         with staging() as session:
@@ -243,6 +250,7 @@ class TorchBackend(Backend):
             new, rows = body(carried, [array[index] for array in arrays])
             for stack, row in zip(stacks, rows, strict=True):
                 stack[index] = row
+                self.holding(stack, [row])
             following = index + 1
             return [following < length, following, *new]
 
@@ -285,7 +293,8 @@ class TorchBackend(Backend):
             sides = self._as_tensors(first, second)
             if not sizes.same_shape(sides[0].shape, sides[1].shape):
                 return self.cond(test, lambda: sides[:1], lambda: sides[1:])[0]
-            result = session.run(branch.select, self.truth(test), *sides, role=Role.SELECT)
+            with session.no_grad.passing_on([], sides):
+                result = session.run(branch.select, self.truth(test), *sides, role=Role.SELECT)
             return session.one_of(result, sides)
 
     def _as_tensors(self, *given: Any) -> list[Any]:

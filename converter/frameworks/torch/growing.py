@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from converter.backends.growth import OnStacked
-from converter.frameworks.torch import internals, sizes
+from converter.frameworks.torch import internals, sizes, values
 from converter.frameworks.torch.control import resizing, verdicts
 from converter.frameworks.torch.operators import pieces
 from converter.frameworks.torch.taping.blocks import busy
@@ -80,7 +81,19 @@ def as_padded(array: Any) -> tuple[torch.Tensor, list[Any]] | None:
                     most = capacity.given("a tensor whose size varies, in a list that grows")
                     session.run(_require_room, size, most, role=Role.EFFECT)
                 tensor = session.run(_padded, tensor, axis, int(most))
-    return tensor, own
+    return holding(tensor, [array]), own
+
+
+def holding(array: Any, items: Sequence[Any]) -> Any:
+    tensors = [x for x in items if isinstance(x, torch.Tensor) and not values.is_number(x)]
+    if tensors and isinstance(array, torch.Tensor):
+        with busy() as session:
+            session.run(_hold, array, *tensors, role=Role.HOLD)
+    return array
+
+
+def _hold(*_: torch.Tensor) -> None:
+    """Only its arguments matter."""
 
 
 def _require_room(size: sizes.Int, room: int) -> None:

@@ -27,6 +27,8 @@ class Memory:
 
     origins: frozenset[object]
     is_scalar: bool
+    #: For the items of a list: their origins.
+    held: frozenset[object] = frozenset()
 
 
 #: The origins of a value that leaves a block, and the write that it has missed.
@@ -36,7 +38,7 @@ Outcome = tuple[frozenset[object], TapedCall | None]
 def missed_write(write: TapedCall) -> StagingError:
     return StagingError(
         "This writes in place to a tensor that may share its memory with another one, depending "
-        "on a traced branch, loop or index. The other is used afterwards, or belongs to the "
+        "on a traced branch, loop, index or list. The other is used afterwards, or belongs to the "
         "caller, and would not see the write. Write `x = x + y` for `x += y`, or `.clone()` the "
         "tensor where it gets its second name.",
         write.location,
@@ -86,6 +88,8 @@ class Aliases:
             if step.role is Role.PICK:
                 origins = self._memory(step.args[0]).origins
                 self._scope[internals.storage_of(step.result)] = self._new(origins, False)
+            elif step.role is Role.HOLD:
+                self._hold(self._memory(step.args[0]), step.args[1:])
             elif step.role is Role.SELECT:
                 sides = [self._outcome(side) for side in step.args[1:]]
                 self.settle([step.result], [_either(sides)])
@@ -96,6 +100,12 @@ class Aliases:
         if isinstance(step.func, TapedBranch):
             return self._branch(step, step.func)
         return self._loop(step, step.func)
+
+    def _hold(self, memory: Memory, items: Sequence[Any]) -> None:
+        origins = _either(map(self._outcome, items))[0] - memory.held
+        memory.held |= origins
+        for origin in origins:
+            self._sharing[origin].append(memory)
 
     def _put_back(self, step: TapedCall) -> None:
         # It comes straight after the write to the pick, and makes the whole catch up with it.
@@ -132,7 +142,8 @@ class Aliases:
         """All about the start of an iteration that could change what the iteration reveals."""
         stale = [self._memory(tensor) in self._stale for tensor in values.tensors(free)]
         shared = [[bool(a & b) for b, _ in state] for a, _ in state]
-        return stale, shared, [(origins & outer, write is None) for origins, write in state]
+        held = [len(self._memory(x).held & outer) for x in values.tensors(free)]
+        return stale, shared, held, [(origins & outer, write is None) for origins, write in state]
 
     def _block(self, tape: Tape, state: Sequence[Outcome], free: Sequence[Any]) -> list[Outcome]:
         inner = {
@@ -168,7 +179,7 @@ class Aliases:
         # `i = parent[i]` carries an index, as in NumPy, and not a view of `parent`.
         if values.is_number(tensor) or is_element and not values.is_differentiable(tensor):
             return frozenset([object()]), self._stale.get(memory)
-        return memory.origins, self._stale.get(memory)
+        return memory.origins | memory.held, self._stale.get(memory)
 
     def settle(self, tensors: Sequence[Any], outcomes: Sequence[Outcome]) -> None:
         for tensor, (origins, write) in zip(tensors, outcomes, strict=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from converter.backends.values import ArrayType, Values
 from converter.errors import StagingError
@@ -27,13 +27,20 @@ def busy() -> Iterator[Session]:
         yield session
 
 
-def record(block: Callable[..., Values], inputs: Sequence[ArrayType]) -> Tape:
-    """Call `block` once on placeholders, and emit nothing."""
+def record(
+    block: Callable[..., Values], inputs: Sequence[ArrayType], with_gradient: Container[int] = ()
+) -> Tape:
+    """Call `block` once on placeholders, and emit nothing. `with_gradient` has positions."""
     with busy() as session, session.recording(is_loop=bool(inputs)) as recorder:
         with internals.facts_forgotten(recorder.fake_mode.shape_env) as constrained:
             placeholders = [
-                recorder.add_input(kind.shape or (), types.dtype_of(kind), types.device_of(kind))
-                for kind in inputs
+                recorder.add_input(
+                    kind.shape or (),
+                    types.dtype_of(kind),
+                    types.device_of(kind),
+                    at in with_gradient,
+                )
+                for at, kind in enumerate(inputs)
             ]
             for placeholder, kind in zip(placeholders, inputs, strict=True):
                 if types.is_number(kind):

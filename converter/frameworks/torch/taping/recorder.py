@@ -68,9 +68,14 @@ class Recorder:
                 stack.enter_context(torch.no_grad())
             yield
 
-    def add_input(self, shape: Sequence[Any], dtype: torch.dtype, device: Any) -> torch.Tensor:
+    def add_input(
+        self, shape: Sequence[Any], dtype: torch.dtype, device: Any, has_gradient: bool = False
+    ) -> torch.Tensor:
         with self.faking():
             tensor = torch.empty(list(map(self._input_size, shape)), dtype=dtype, device=device)
+            if has_gradient:
+                with torch.enable_grad():
+                    tensor = tensor.requires_grad_().clone()
         self._inputs.append(tensor)
         self._own[id(tensor)] = tensor
         return tensor

@@ -18,6 +18,7 @@ from converter.frameworks.torch import internals, portable, sizes, values
 from converter.frameworks.torch.taping import recorder
 from converter.frameworks.torch.taping.aliases import Aliases
 from converter.frameworks.torch.taping.known import Known
+from converter.frameworks.torch.taping.no_grad import NoGrad
 from converter.frameworks.torch.taping.recorder import Recorder
 from converter.frameworks.torch.taping.tape import Compound, Role, Tape, TapedCall
 
@@ -45,6 +46,7 @@ class Session:
         #: How many recordings are open.
         self.depth = 0
         self.aliases = Aliases()
+        self.no_grad = NoGrad()
         #: Our own calls are running, and the mode lets them through.
         self.busy = False
         #: Dynamo has handed the call over, and its user expects no sign of tracing.
@@ -184,8 +186,10 @@ class Session:
             step.func.validate(*step.args)
             # A refusal must come before anything is emitted: the runtime may try another way.
             outcomes = self.aliases.foresee(step)
+            self.no_grad.start_region()
             with portable.located(step.location):
                 step.result = step.func(*step.args)
+            self.no_grad.start_region()
             step.written = [step.args[position] for position in step.func.written]
             self.aliases.settle(step.result, outcomes)
         else:
@@ -216,7 +220,7 @@ class Session:
 
     def replay(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
         def perform(step: TapedCall, args: Any, kwargs: Any) -> Any:
-            with step.settings.applied_over(tape.settings):
+            with step.settings.applied_over(tape.settings), self.no_grad.replaying(step, args):
                 result = self.run_step(TapedCall(step.func, args, kwargs, step.role, step.location))
             for recorded, made in zip(
                 values.tensors(step.result), values.tensors(result), strict=True

@@ -34,6 +34,8 @@ class Role(enum.Enum):
     SELECT = enum.auto()
     #: Gives `args[0]` again, as a tensor that can have marks of its own.
     COPY = enum.auto()
+    #: Does nothing. `args[0]` has copies of the others, where eager code has a list of them.
+    HOLD = enum.auto()
     #: Must run although nothing uses its result.
     EFFECT = enum.auto()
     #: Applies a `torch.autograd.Function`.

@@ -72,12 +72,14 @@ def stacked(backend: Backend, parts: Sequence[Any], kind: ArrayType, lead: Shape
         return _numpy().stack(parts, len(lead)) if lead else _numpy().array(parts)
     if not lead:
         strong = dataclasses.replace(kind, weak=False)
-        return backend.stack([staged(backend, part, strong, ()) for part in parts])
+        return backend.holding(
+            backend.stack([staged(backend, x, strong, ()) for x in parts]), parts
+        )
     whole = backend.cast(False, with_lead(kind, (*lead, len(parts))))
     for at, part in enumerate(parts):
         index = *[slice(None)] * len(lead), at
         whole = backend.set_item(whole, index, staged(backend, part, kind, lead))
-    return whole
+    return backend.holding(whole, parts)
 
 
 def in_use(backend: Backend, column: Any, count: Any) -> Any:
@@ -112,7 +114,8 @@ def resized(
         blank[kept] = column
         return blank
     whole = staged(backend, blank, kind, (*lead, new))
-    return backend.set_item(whole, kept, staged(backend, column, kind, (*lead, old)))
+    whole = backend.set_item(whole, kept, staged(backend, column, kind, (*lead, old)))
+    return backend.holding(whole, [column])
 
 
 def require_memory(kinds: Sequence[ArrayType], lead: Shape) -> None:

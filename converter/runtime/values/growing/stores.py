@@ -130,7 +130,7 @@ class Store(Record):
         for number, array in arrays.items():
             value = columns.staged(backend, array, kinds[number], ())
             write = self._lists.set if store.room is None else backend.set_item
-            made[number] = write(made[number], place, value)
+            made[number] = backend.holding(write(made[number], place, value), [made[number], array])
         return store.but(columns=tuple(made))
 
     def with_row(self, position: Any, row: Row) -> Store:
