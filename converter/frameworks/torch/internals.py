@@ -32,6 +32,8 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 from torch.utils._sympy.value_ranges import bound_sympy
 
 aten = torch.ops.aten
+#: What a change of grad mode is in a traced graph.
+set_grad_enabled = torch._C._set_grad_enabled
 pytree: Any = _pytree
 
 # The public `torch.cond` and `torch.while_loop` run dynamo on their blocks. These do not.

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch_tracers import assert_same
+from torch_tracers import assert_same, exported
 
 from converter import StagingError, convert, set_loop_options
 
@@ -54,11 +54,16 @@ def before_and_after_its_use(x):
 
 
 @pytest.mark.parametrize(
-    "function", [in_the_same_iteration, in_the_next_iteration, to_the_first_item, in_a_scan]
+    "function", [in_the_same_iteration, in_the_next_iteration, to_the_first_item]
 )
 def test_a_write_that_the_list_would_miss(tracer, function):
     with pytest.raises(StagingError, match="would not see the write"):
         tracer(convert(function, capacity=8), X)
+
+
+def test_a_write_that_a_scans_list_would_miss():
+    with pytest.raises(StagingError, match="would not see the write"):
+        exported(convert(in_a_scan), X)
 
 
 def test_other_writes(tracer):

@@ -54,6 +54,7 @@ def around_a_branch(x, a, b):
         before = y * b
         z = y.cumsum(0) * b if x.sum() > 0 else y + b
         after = z * a
+        y.mul_(2).add_(1)
     return y + before + z + after + b
 
 

@@ -219,7 +219,5 @@ def keep_alive(token: torch.Tensor) -> None:
 
 def without_gradient(value: Any) -> Any:
     """Keeps autograd, and its limits, out of an operator that passes no gradient on."""
-    # Export loses a `no_grad` around the operator.
-    is_on = torch.is_grad_enabled() or torch.compiler.is_exporting()
-    wanted = isinstance(value, torch.Tensor) and value.requires_grad and is_on
+    wanted = isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled()
     return value.detach() if wanted else value

@@ -33,12 +33,6 @@ class NoGrad:
             tape.settings = dataclasses.replace(tape.settings, grad=True)
         return torch.enable_grad()
 
-    def start_region(self) -> None:
-        """Export drops a `no_grad` that holds a `cond` or a loop, so each gets one of its own."""
-        is_lost = self._began_with_gradients and not torch.is_grad_enabled()
-        if is_lost and torch.compiler.is_exporting():
-            torch.set_grad_enabled(False)
-
     def replaying(self, step: TapedCall, args: Any) -> contextlib.AbstractContextManager[Any]:
         """A step may have been recorded on stand-ins that needed no gradient."""
         if isinstance(step.func, Compound):

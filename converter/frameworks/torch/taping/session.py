@@ -186,10 +186,8 @@ class Session:
             step.func.validate(*step.args)
             # A refusal must come before anything is emitted: the runtime may try another way.
             outcomes = self.aliases.foresee(step)
-            self.no_grad.start_region()
             with portable.located(step.location):
                 step.result = step.func(*step.args)
-            self.no_grad.start_region()
             step.written = [step.args[position] for position in step.func.written]
             self.aliases.settle(step.result, outcomes)
         else:
