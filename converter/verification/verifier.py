@@ -91,6 +91,8 @@ class Verifier:
                 f"{name} holds no array of JAX, PyTorch or TensorFlow, so nothing would be "
                 'compiled. For NumPy code, pass `framework="jax"`.'
             )
+        if reach.framework.host:
+            reach.framework.host.require_device()
         labels = [node.label for node in reach.nodes[: len(args)]]
         return Example(name, reach, labels, Inspector(reach.framework, host))
 

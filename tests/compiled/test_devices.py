@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from converter import explain, function
+from converter import explain, function, verify
 
 FRAMEWORKS = "jax", "torch", "tensorflow"
 X = np.linspace(1, 9, 12)
@@ -60,6 +60,8 @@ def test_a_gpu_that_is_absent(name):
     for each in compiled, pickle.loads(pickle.dumps(compiled)):
         with pytest.raises(RuntimeError, match="asks for a GPU, but .* finds no"):
             each(X)
+    with pytest.raises(RuntimeError, match="asks for a GPU"):
+        verify(compiled, [(X,)])
     assert "staged as a while loop" in explain(compiled, X).text
 
 
