@@ -132,6 +132,25 @@ def running(x):
         x[i] = math.sin(x[i - 1]) + x[i]
 
 
+def filtered(x):
+    for _ in range(50):
+        x = np.fft.fft(x).real
+    return x
+
+
+def powers(a, count):
+    for _ in range(count):
+        a = np.tanh(a @ a)
+    return a
+
+
+def table(count):
+    out = np.zeros(count)
+    for i in range(count):
+        out[i] = math.sin(i)
+    return out
+
+
 def floats(*shape):
     return NUMBERS.random(shape) + 0.01
 
@@ -265,6 +284,9 @@ def test_they_notice_when_the_dependence_test_is_taken_out(by_the_plan, monkeypa
             ["most of the time would go on launches"],
         ),
         (lambda x, y: x + y, (floats(10**6),) * 2, ["most of the time would go on copying"]),
+        (filtered, (floats(10**5),), ["Part of it has no plan, so there is no estimate"]),
+        (powers, (floats(300, 300), 50), ["because a matrix product in it is a launch"]),
+        (table, (500,), ["no loop is left after tracing"]),
     ],
 )
 def test_explain(target, args, said):

@@ -13,6 +13,7 @@ from converter.kernels.ir.facts import Facts
 from converter.kernels.ir.graph import Block, Check, Loop, Node, Operation, Value, users_in
 
 _MOST_PAIRS = 2048
+CALLS_BLAS = "it calls BLAS, which has threads of its own"
 
 
 @dataclass
@@ -96,7 +97,7 @@ def _conflict(loop: Loop, sums: dict[Value, list[Operation]]) -> str | None:
     nodes, depth = list(running_nodes(loop.body)), loop.body.depth
     for node in nodes:
         if isinstance(node, Operation) and node.name == "gemm":
-            return "it calls BLAS, which has threads of its own"
+            return CALLS_BLAS
         if isinstance(node, Operation) and node.name == "host":
             return "it calls a ufunc's loop" if "loop" in node.params else "it calls Python"
         if isinstance(node, Loop) and any(x.shape and x.depth < depth for x in node.initial):

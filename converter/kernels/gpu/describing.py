@@ -19,6 +19,8 @@ class Outlook:
 
     def __init__(self, copied_bytes: int) -> None:
         self._copying, self._on_gpu, self._on_cpu = copied_bytes * _COPY, Choice(), 0.0
+        #: Whether all of the program is in its kernels, and whether they hold any of its loops.
+        self.is_whole, self._has_loops = True, False
 
     def descriptions(self, kernel: Kernel) -> list[tuple[Any, str]]:
         """Count a kernel in. For each place in the framework's program, how its loops would run."""
@@ -32,19 +34,24 @@ class Outlook:
             for loop in sorted(choice.ways, key=costs.as_scalars)
             if loop.origin and not loop.is_rare
         }
+        self._has_loops |= bool(heaviest)
         return list(heaviest.values())
 
     def verdict(self) -> str:
         gpu = self._on_gpu
+        if not self.is_whole:
+            return "Part of it has no plan, so there is no estimate of what it would gain."
         if (gpu.cycles + self._copying) * _CORES < self._on_cpu:
-            return "Its loops have enough parallel work to gain."
+            return "Its loops have enough parallel work to gain. That is an estimate."
+        if not self._has_loops:
+            return "It has too little parallel work to gain: no loop is left after tracing."
         _, cause = max(
             (gpu.in_one_lane, "most of the work is in one lane"),
             (gpu.in_lanes, "it has too few lanes to fill a GPU"),
             (gpu.launching, "most of the time would go on launches"),
             (self._copying, "most of the time would go on copying its arrays"),
         )
-        return f"Its loops have too little parallel work to gain: {cause}."
+        return f"Its loops have too little parallel work to gain: {cause}. That is an estimate."
 
 
 def _in_words(loop: Loop, way: Way) -> str:

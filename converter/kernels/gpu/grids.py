@@ -6,7 +6,12 @@ import math
 from dataclasses import dataclass
 
 from converter.kernels.analysis import costs
-from converter.kernels.analysis.independence import Independence, independence_of, running_nodes
+from converter.kernels.analysis.independence import (
+    CALLS_BLAS,
+    Independence,
+    independence_of,
+    running_nodes,
+)
 from converter.kernels.analysis.schedule import has_checks
 from converter.kernels.analysis.strides import Strides
 from converter.kernels.ir.graph import Block, Check, Loop, Node, Operation, Value
@@ -46,7 +51,8 @@ class Grid:
 
 def obstacle_to_lanes(loop: Loop) -> str | None:
     if obstacle := independence_of(loop).obstacle:
-        return obstacle
+        is_product = obstacle == CALLS_BLAS
+        return "a matrix product in it is a launch of its own" if is_product else obstacle
     if not loop.goes_on.equals(True):
         return "it may end early"
     if any(value.shape for value in loop.state):

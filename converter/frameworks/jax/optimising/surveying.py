@@ -41,7 +41,7 @@ def survey_plan(source: Source) -> None:
     outlook = Outlook(sum(kind.size * kind.dtype.itemsize for kind in kinds))
     _PlanSurvey(outlook).exact(source)
     if not obstacle_on_this_machine():
-        observe("on a GPU", f"{outlook.verdict()} That is an estimate.")
+        observe("on a GPU", outlook.verdict())
     observe("on a GPU", "No kernel is made from this plan. On a GPU, XLA runs the whole program.")
 
 
@@ -123,6 +123,15 @@ class _PlanSurvey(_Survey):
 
     def __init__(self, outlook: Outlook) -> None:
         self._outlook = outlook
+
+    def program(self, program: ClosedJaxpr) -> None:
+        self._outlook.is_whole = False
+        super().program(program)
+
+    def _node(self, policy: Policy, node: Node, said: set[int]) -> None:
+        if any(segments.obstacles(policy, [node])):
+            self._outlook.is_whole = False
+        super()._node(policy, node, said)
 
     def descriptions(self, kernel: Kernel) -> list[tuple[Equation, str]]:
         return self._outlook.descriptions(kernel)
