@@ -90,10 +90,8 @@ class JaxHost(Host):
     def compile(
         self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
-        function, place = (
-            collecting.returning_failure(traced_afresh(flat)),
-            self.place_for(examples),
-        )
+        function = collecting.returning_failure(traced_afresh(flat))
+        place = self.place_for(examples)
         if place != "cpu" and sizes.region.variables:
             raise NeedsStaticSizes("it runs on XLA.")
         sizes.region.stage = dims.as_value

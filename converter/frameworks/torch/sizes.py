@@ -105,6 +105,10 @@ def bounds(size: Int) -> tuple[float, float]:
     return internals.bounds(expression(size), size)
 
 
+def highest(size: Int) -> int | None:
+    return None if math.isinf(most := bounds(size)[1]) else int(most)
+
+
 def lowest(size: Int) -> int:
     return int(max(0, bounds(size)[0]))
 

@@ -90,11 +90,11 @@ def renamed(size: Int) -> Int:
     """A new symbol with the same value."""
     if not sizes.depends_on_data(size):
         return size
-    low, high = sizes.bounds(size)
+    low = sizes.bounds(size)[0]
     scalar = as_scalar(size).clone()
     if low < 0:
         return scalar.item()  # type: ignore[return-value]
-    new = as_size(scalar, int(low), None if math.isinf(high) else int(high))
+    new = as_size(scalar, int(low), sizes.highest(size))
     if isinstance(new, torch.SymInt) and internals.expression_of(new).is_Symbol:
         sizes.note_ceilings(new, [sizes.expression(size)])
     return new

@@ -41,7 +41,7 @@ class Pieces(Staged):
             self.refuse("using it after its tensor has changed shape in place")
         count = self.tensor.shape[self.axis] if self.edges is None else self.edges.shape[0] - 1
         traced = scalars.to_int(self.backend, count)
-        if (most := _most(count)) is not None:
+        if (most := sizes.highest(count)) is not None:
             traced = lengths.noted(self.backend, traced, most)
         return numbers.as_number(self.backend, traced)
 
@@ -57,7 +57,7 @@ class Pieces(Staged):
     def _piece(self, at: Any) -> Tensor:
         if self.edges is None:
             return self.tensor[(*[slice(None)] * self.axis, at)]
-        start, most = self.edges[at], _most(self.tensor.shape[self.axis])
+        start, most = self.edges[at], sizes.highest(self.tensor.shape[self.axis])
         start, count = (_size(n, 0, most) for n in (start, self.edges[at + 1] - start))
         return self.tensor.narrow(self.axis, start, count)
 
@@ -71,10 +71,6 @@ def _backend_of(tensor: Tensor) -> Backend:
     backend = state.session.backends.owner(tensor)
     assert backend is not None
     return backend
-
-
-def _most(size: sizes.Int) -> int | None:
-    return None if math.isinf(most := sizes.bounds(size)[1]) else int(most)
 
 
 def _size(scalar: Tensor, lowest: int, highest: int | None) -> Any:
@@ -109,7 +105,7 @@ def _split(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
     dim = kwargs.pop("dim", args[1] if len(args) > 1 else 0)
     if isinstance(each := [*args, *kwargs.values()][0], list | tuple):
         return NotImplemented
-    size, most = tensor.shape[dim], _most(tensor.shape[dim])
+    size, most = tensor.shape[dim], sizes.highest(tensor.shape[dim])
     total, backend = resizing.as_scalar(size), _backend_of(tensor)
     step = each if isinstance(each, Tensor) else resizing.as_scalar(each)
     if type(each) is not int or each <= 0:

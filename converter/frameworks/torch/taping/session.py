@@ -43,8 +43,6 @@ class Session:
 
     def __init__(self) -> None:
         self.recorder: Recorder | None = None
-        #: How many recordings are open.
-        self.depth = 0
         self.aliases = Aliases()
         self.no_grad = NoGrad()
         #: Our own calls are running, and the mode lets them through.
@@ -99,6 +97,10 @@ class Session:
         self._open: list[tuple[Recorder, bool]] = []
         self._buffers: list[tuple[torch.nn.Module, str]] = []
         self._original_storages: dict[Hashable, Hashable] = {}
+
+    @property
+    def depth(self) -> int:
+        return len(self._open)
 
     @property
     def would_rather_guard(self) -> bool:
@@ -206,12 +208,10 @@ class Session:
         with internals.tracer_suspended(), internals.buffer_assignments_noted(self._buffers):
             self.recorder = Recorder(fake_mode, self._original_storages, self.models)
             self.known.loop = self.recorder if is_loop else loop
-            self.depth += 1
             self._open.append((self.recorder, is_loop))
             try:
                 yield self.recorder
             finally:
-                self.depth -= 1
                 self._open.pop()
                 self.closed_symbols |= self.recorder.own_symbols
                 self.recorder, self.known.loop = outer, loop
