@@ -293,3 +293,10 @@ def test_a_write_reaches_an_argument_that_was_merged_with_an_array_of_known_size
         mine, pythons = np.zeros(6), np.zeros(6)
         assert compiled(np.array(x), mine) == original(np.array(x), pythons)
         assert mine.tolist() == pythons.tolist()
+
+
+def test_the_log_says_why_a_trace_is_for_one_size(caplog):
+    compiled = function(lambda x: np.fft.fft(x)[0].real, framework="jax")
+    with caplog.at_level("INFO", "converter"):
+        assert [compiled(np.ones(size)) for size in (20, 21)] == pytest.approx([20, 21])
+    assert compiled.trace_count == 2 and "traced for one size" in caplog.text

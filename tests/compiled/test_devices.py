@@ -108,3 +108,9 @@ def test_an_array_on_a_gpu_stays_there():
     compiled, x = function(halve, framework="jax"), jax.numpy.asarray(X)
     np.testing.assert_array_equal(compiled(x), halve(X))
     assert "GPU plan" in explain(compiled, x).text
+
+
+def test_inside_other_compiled_code_the_device_is_the_callers():
+    pytest.importorskip("jax")
+    inner = function(halve, framework="jax", device="gpu")
+    np.testing.assert_array_equal(function(lambda x: inner(x), framework="jax")(X), halve(X))

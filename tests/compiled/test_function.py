@@ -294,3 +294,30 @@ def test_it_takes_the_options_of_convert(on_jax):
     assert function(lambda x: magnitude(x))(on_jax.array([-1])) == 1
     with pytest.raises(Exception, match="recursive=False"):
         function(lambda x: magnitude(x), recursive=False)(on_jax.array([-1]))
+
+
+def test_on_jax_a_print_gives_each_size_its_own_trace_and_a_check_does_not(on_jax):
+    def checked(x):
+        assert x.sum() > 0
+
+    for original, traces in (checked, 2), (lambda x: print(x.sum()), 3):
+        compiled = function(original, reduce_retracing=True)
+        for length in 2, 3, 4:
+            compiled(on_jax.array([1] * length))
+        assert compiled.trace_count == traces
+
+
+def test_on_tensorflow_only_the_shape_attribute_fixes_a_size(on_tensorflow):
+    tf, counts = on_tensorflow.tf, []
+    for size_of in lambda x: x.shape[0], lambda x: len(x), lambda x: tf.shape(x)[0]:
+        compiled = function(lambda x, size_of: x[size_of(x) - 1], reduce_retracing=True)
+        for length in 2, 3, 4, 5:
+            assert plain(compiled(on_tensorflow.array(range(length)), size_of)) == length - 1
+        counts.append(compiled.trace_count)
+    assert counts[0] >= 4 and counts[1:] == [2, 2]
+
+
+def test_requires_grad_is_part_of_a_tensors_type(on_torch):
+    compiled, x = function(lambda x: x * 2), on_torch.array([1])
+    assert not compiled(x).requires_grad and compiled(x.requires_grad_()).requires_grad
+    assert compiled.trace_count == 2

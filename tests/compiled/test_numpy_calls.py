@@ -461,3 +461,8 @@ def test_equal_small_ints_are_one_object(jit):
 def test_a_traced_index_into_a_long_range(on_jax):
     compiled = function(lambda at: range(10**9, 5, -3)[at], framework="jax")
     assert [compiled(at) for at in (0, 7, -1)] == [range(10**9, 5, -3)[at] for at in (0, 7, -1)]
+
+
+def test_an_outer_trace_in_32_bits_is_refused(on_jax, jit):
+    with pytest.raises(StagingError, match="JAX is set to 32"):
+        on_jax.jax.jit(jit(lambda x: x / 3))(np.ones(2))

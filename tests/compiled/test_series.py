@@ -34,7 +34,13 @@ def itemwise(s):
     return np.ones(4) - s * 2, np.abs(s) > s, s if s.iloc[0] > 0 else -s, isinstance(s, pd.Series)
 
 
-@pytest.mark.parametrize("original", [as_values, reduced, itemwise])
+def other_operations(s):
+    reductions = s.prod(), s.min(), s.var()
+    values = s.to_numpy(), np.dot(s, s), np.interp(s, [0, 9], [1, 2])
+    return *reductions, *values, s**2 / s, (s > 0) & ~(s > 2) | (s < -1)
+
+
+@pytest.mark.parametrize("original", [as_values, reduced, itemwise, other_operations])
 def test_results_are_those_of_pandas(original):
     compiled = jit(original)
     for sign, index in (1, [3, 2, 1, 0]), (-1, list("abcd")):
@@ -137,3 +143,9 @@ def test_a_frame_inside_a_bare_jit():
 def test_the_default_index_is_not_taken_for_another():
     with pytest.raises(StagingError, match="default index"):
         jit(lambda s: s + pd.Series(s.values))(pd.Series(VALUES, [3, 2, 1, 0]))
+
+
+def test_a_bare_jit_cannot_return_a_series():
+    jax = pytest.importorskip("jax")
+    with jax.enable_x64(), pytest.raises((StagingError, TypeError), match="Series"):
+        jax.jit(convert(lambda x: pd.Series(x), numpy=True))(np.arange(3.0))

@@ -439,3 +439,9 @@ def test_a_masked_argument_keeps_its_mask(on_jax):
     total = function(lambda x, values: x * float(values.sum()))
     for mask, expected in ([0, 0], 3), ([0, 1], 1):
         assert total(on_jax.array(1), np.ma.array([1.0, 2.0], mask=mask)) == expected
+
+
+def test_a_call_that_makes_a_tensorflow_variable_runs_uncompiled(on_tensorflow):
+    compiled = function(lambda x: on_tensorflow.tf.Variable(2.0) * x)
+    assert [plain(compiled(on_tensorflow.array(x))) for x in (1, 2)] == [2, 4]
+    assert "uncompiled" in compiled.retraces[0]

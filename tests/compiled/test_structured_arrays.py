@@ -176,3 +176,21 @@ def test_one_trace_serves_every_length(of):
         ours, theirs = np.ones(n, PAIR), np.ones(n, PAIR)
         same((compiled(of(ours)), ours), (count(of(theirs)), theirs))
     assert compiled.trace_count == 1
+
+
+def test_uses_of_a_whole_array():
+    def whole(a):
+        out = np.empty(4, PAIR)
+        out[:] = a
+        return out.reshape(2, 2), np.argsort(a, order="length"), a.tolist()
+
+    compiled = jit(whole)
+    for a in pairs(), pairs()[::-1].copy():
+        same(compiled(a), whole(a))
+    assert compiled.trace_count == 1
+
+
+def test_an_outside_array_is_a_constant_for_a_use_that_is_not_staged():
+    compiled = jit(lambda a: np.unique(a))
+    for a in pairs(), pairs()[[0, 0, 1, 1]]:
+        same(compiled(a), np.unique(a))

@@ -233,3 +233,27 @@ def test_what_would_verify_nothing_is_refused(on_jax):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             verify(sign, examples, **options)
+
+
+def test_each_example_runs_three_times(on_jax, capsys):
+    verify(lambda x: print("run") or (x if x > 0 else -x), [(on_jax.array(1),)])
+    assert capsys.readouterr().out == "run\n" * 3
+
+
+def test_the_compiled_error_may_be_of_a_subclass(on_jax):
+    def failing(x):
+        raise KeyError if is_compiled() else LookupError
+
+    assert "both raise" in verify(failing, [(on_jax.array(1),)]).text
+
+
+def test_the_gradient_of_a_tensorflow_variable_is_compared(on_tensorflow):
+    tf = on_tensorflow.tf
+    weight, examples = tf.Variable(2.0), [(tf.ones(2),)]
+    verify(lambda x: x * weight, examples, gradients=True)
+    with pytest.raises(AssertionError, match="in the gradient of `weight"):
+        verify(
+            lambda x: x * (tf.stop_gradient(weight) if is_compiled() else weight),
+            examples,
+            gradients=True,
+        )

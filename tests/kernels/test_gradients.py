@@ -519,3 +519,41 @@ def test_a_power_that_underflows_keeps_its_slope():
 
     gradient = jax.jit(jax.grad(convert(program, numpy=True)))(np.full(40, 1e-30, np.float32))
     np.testing.assert_allclose(gradient, 1.7e-21, rtol=1e-4)
+
+
+def gradient_of(program, x):
+    return np.asarray(jax.jit(jax.grad(convert(program, numpy=True)))(np.array(x, float)))
+
+
+def test_tied_items_share_a_gradient():
+    assert gradient_of(lambda x: np.max(x), [1, 3, 3]).tolist() == [0, 0.5, 0.5]
+    assert gradient_of(lambda x: np.maximum(x[0], x[1]), [3, 3]).tolist() == [0.5, 0.5]
+
+
+def test_a_product_at_indices_that_may_repeat_has_no_gradient():
+    def program(x):
+        np.multiply.at(out := np.ones(2), (x > 1).astype(int), x)
+        return out.sum()
+
+    with pytest.raises(NotImplementedError):
+        gradient_of(program, [2, 3, 0.5])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda y: np.fft.fft(y).real / 2,
+        lambda y: print(y[0]) or y * 2,
+        lambda y: (y.astype(np.float16) * 2).astype(float),
+    ],
+    ids=["fft", "print", "float16"],
+)
+def test_jax_differentiates_a_loop_that_no_kernel_can(step):
+    def program(x):
+        while x[0] < 9:
+            x = step(x) + 1
+        return x.sum()
+
+    x = np.array([1.0, 2, 2, 1])
+    wanted = [slope(program, x, direction, 1 / 16) for direction in np.eye(4)]
+    np.testing.assert_allclose(gradient_of(program, x), wanted)

@@ -101,3 +101,13 @@ def test_machine_code_can_be_collected_in_any_order():
         assert run(np.zeros(size), np.ones(size)) == smooth(np.zeros(size), np.ones(size))
         del run
         gc.collect()
+
+
+def test_without_checks_an_index_stays_inside_its_array():
+    def poke(a, i):
+        a[i] = -1
+        return a[i + 1]
+
+    memory = np.arange(60.0)
+    assert compiled(poke, checks=False)(memory[:20], 30) in memory[:20]
+    assert memory[20:].tolist() == list(range(20, 60))

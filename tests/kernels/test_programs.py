@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from in_kernels import assert_like_python, compiled, marks, use_vectors_and_threads_wherever_allowed
 
-from converter import convert
+from converter import StagingError, convert
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.integers(-50, 50, (2, 300)) / 4
@@ -318,3 +318,10 @@ def test_the_rows_that_a_loop_appends_are_stacked_as_one():
         and len(str(traced).split("concatenate")) < 9
     )
     assert_like_python(program, X)
+
+
+def test_a_longdouble_that_meets_a_traced_value_is_refused():
+    if np.dtype(np.longdouble).itemsize == 8:
+        pytest.skip("It is a float64 here.")
+    with pytest.raises(StagingError, match="has no such dtype"):
+        compiled(lambda x: x.astype(np.longdouble))(X)

@@ -120,3 +120,39 @@ def test_a_forked_child_starts_threads_of_its_own(four_threads):
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+def summaries(x):
+    product, least, is_found = np.int64(1), np.inf, False
+    for i in range(len(x)):
+        product *= np.int64(x[i] > -9)
+        least = min(least, x[i])
+        if x[i] > 3:
+            is_found = True
+    return product, least, is_found
+
+
+def best_position(x):
+    best, at = -np.inf, -1
+    for i in range(len(x)):
+        if x[i] > best:
+            best, at = x[i], i
+    return best, at
+
+
+@pytest.mark.parametrize("program", [summaries, best_position])
+def test_reductions_leave_iterations_independent(program, four_threads):
+    assert "4 threads" in marks(program, X) and compiled(program)(X) == program(X)
+
+
+def test_prange_declares_that_computed_writes_do_not_collide(four_threads):
+    def scattered(x, order, counting):
+        out = np.zeros(len(x))
+        for i in counting(len(x)):
+            out[order[i]] = np.sin(x[i])
+        return out
+
+    prange, order = pytest.importorskip("numba").prange, np.argsort(X)
+    declared, plain = (marks(scattered, X, order, each) for each in (prange, range))
+    assert "may touch" in plain and "may touch" not in declared
+    np.testing.assert_allclose(compiled(scattered)(X, order, prange), scattered(X, order, range))

@@ -171,3 +171,29 @@ def test_explain_says_how_each_loop_runs():
 def test_jaxs_own_functions_are_told_from_the_users():
     program = jax.make_jaxpr(lambda x: (jnp.sort(x), jax.jit(lambda y: y + 1)(x)))(X)
     assert [versions.is_jaxs_own(call.params["jaxpr"]) for call in program.eqns] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: jnp.convolve(x, x, "same"),
+        lambda x: x + jax.random.normal(jax.random.key(x[0].astype(int))),
+        lambda x: (x.astype(jnp.bfloat16) + 1).astype(x.dtype),
+        lambda x: print(x[0]) or x + 1,
+    ],
+    ids=["convolution", "key", "bfloat16", "print"],
+)
+def test_a_loop_around_what_no_kernel_holds_is_xlas(step):
+    def repeated(x):
+        while x[0] < 9:
+            x = step(x)
+        return x
+
+    assert "XLA: " in explain(repeated, jnp.ones(40)).text
+
+
+def test_an_interpreter_with_a_rule_for_each_primitive_names_the_one_it_lacks():
+    from jax.experimental import jet
+
+    with pytest.raises(KeyError, match="loop_nest"):
+        jet.jet(convert(smooth), (jnp.asarray(X),) * 2, ((X,),) * 2)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numba_code import assert_as_numba, numba
 
-from converter import StagingError, function
+from converter import StagingError, explain, function
 
 extending, types = pytest.importorskip("numba.extending"), numba.types
 GRID = (np.arange(120) * 97 % 256).astype(np.uint8).reshape(30, 4)
@@ -160,3 +160,31 @@ def test_cuda_is_refused_by_name():
     cuda = pytest.importorskip("numba.cuda")
     with pytest.raises(StagingError, match="part of `numba.cuda`"):
         function(lambda a: cuda.to_device(a), framework="jax")(np.ones(2))
+
+
+def test_out_and_axes_of_ufuncs():
+    halved = numba.vectorize(lambda a: a // 2)
+
+    @numba.guvectorize("(n)->(n)")
+    def turned(row, out):
+        out[:] = row[::-1]
+
+    def caller(a, halves, flipped):
+        halved(a, out=halves)
+        turned(a, flipped, axes=[(0,), (0,)])
+
+    halves, flipped = np.zeros(GRID.shape, int), np.zeros(GRID.shape, int)
+    function(caller, framework="jax")(GRID, halves, flipped)
+    assert (halves == GRID // 2).all() and (flipped == GRID[::-1]).all()
+
+
+def test_literally_and_typeof():
+    literal = numba.njit(lambda a, n: a[0] * numba.literally(n))
+    assert function(literal, framework="jax")(GRID[1], 3) == 3 * int(GRID[1, 0])
+    assert_as_numba(lambda a: numba.typeof(a[0]) == numba.uint8, (GRID[0],))
+
+
+def test_a_parallel_ufunc_runs_on_the_host():
+    doubled = numba.vectorize(["f8(f8)"], target="parallel")(lambda x: 2 * x)
+    run = assert_as_numba(lambda a: doubled(a), (np.arange(3.0),))
+    assert "on the host" in explain(run, np.ones(3)).text

@@ -153,3 +153,33 @@ def test_draws_after_a_constant_seed_under_a_bare_jit():
         return a + np.random.normal(0.0, 1.0, size=3)
 
     assert_agrees("jax", noisy, (V,), (-V,))
+
+
+def test_options_that_change_nothing():
+    options = {"fastmath": True, "nogil": True, "inline": "always", "boundscheck": False}
+    run = function(numba.njit(lambda a, i: a[i] / 49, **options), framework="jax")
+    assert run(np.full(3, 49.0), 0) == 1
+    with pytest.raises(IndexError):
+        run(V, 3)
+
+
+def test_forceobj_has_pythons_meaning():
+    doubled = numba.jit(lambda a: a[0] + a[0], forceobj=True)
+    assert function(doubled, framework="jax")(np.array([200], np.uint8)) == 400 % 256
+
+
+def test_numba_cannot_call_a_function():
+    inner = function(scaled, framework="jax")
+    with pytest.raises(numba.TypingError):
+        numba.njit(lambda x: inner(x))(1.0)
+
+
+def test_a_yield_under_a_traced_test_is_refused():
+    @numba.njit
+    def positive(a):
+        for value in a:
+            if value > 0:
+                yield value
+
+    with pytest.raises(StagingError, match="yield"):
+        function(lambda a: sum(positive(a)), framework="jax")(V)

@@ -125,3 +125,18 @@ def test_prange_promises_nothing_without_parallel():
 def test_one_of_several_signatures_is_chosen():
     product = numba.njit(["i4(i4, i4)", "f8(f8, f8)"])(lambda a, b: a * b)
     assert_as_numba(lambda a, b: (product(a, a), product(a, b=b)), (np.int32(2**20 + 1), 1.5))
+
+
+def test_a_store_wraps_only_in_a_numba_function():
+    def store(pixels, value):
+        pixels[0] = value
+
+    assert_as_numba(store, (SHORT, 300))
+    assert_as_numba(numba.njit(store), (SHORT, 300))
+
+
+def test_a_large_uint64_cannot_reach_a_plain_caller():
+    first, large = numba.njit(lambda a: a[0]), np.array([2**63], np.uint64)
+    assert repr(function(first, framework="jax")(large)) == repr(large[0])
+    with pytest.raises(OverflowError):
+        function(lambda a: first(a) + 1, framework="jax")(large)

@@ -171,3 +171,10 @@ def test_numba_is_not_handed_a_call_that_has_left_its_array():
         assert run(np.ones(20), 5, 0) == 5
         with pytest.raises(IndexError):
             run(np.ones(21)[:20], 5, 20)
+
+
+def test_the_arrays_of_an_outside_instance_are_read_only():
+    meter = Meter(3)
+    with pytest.raises((StagingError, ValueError), match="read-only|only reads"):
+        function(lambda x: meter.bins.fill(x), framework="jax")(1.0)
+    assert not meter.bins.any()

@@ -176,3 +176,10 @@ def test_errors_and_refusals():
         jax.jit(convert(following))()
     with jax.enable_x64(), pytest.raises(StagingError, match="same numbers"):
         jax.jit(convert(following))()
+
+
+@pytest.mark.parametrize("name", ["f", "logseries", "power", "wald"])
+def test_the_other_draws_that_are_not_staged(name):
+    draw, args = getattr(np.random, name), (0.5, 2.0)[: 1 + (name in ("f", "wald"))]
+    with pytest.raises(StagingError, match=f"`np.random.{name}`"):
+        jit(numba.njit(lambda: draw(*args)))()

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from draws import assert_identical, assert_same_draws, jit, np, state_of
 
-from converter import StagingError, do_not_convert, explain, function, verify
+from converter import StagingError, convert, do_not_convert, explain, function, verify
 
 BITS = "PCG64 PCG64DXSM SFC64 Philox MT19937".split()
 MAKERS = {
@@ -454,3 +454,47 @@ def test_the_manual_lists_the_draws_that_are_staged():
         listed = set(re.findall(r"\w+", " ".join(cells)))
         public = {name for name in dir(real) if name[0] != "_"}
         assert listed & public == public & set(dir(rules.DRAWS[real]))
+
+
+def test_the_systems_generator_costs_a_trace_for_each_call():
+    compiled, rng = jit(lambda x, rng: x + rng.random()), random.SystemRandom()
+    assert compiled(1.0, rng) != compiled(1.0, rng) and compiled.trace_count == 2
+
+
+def test_a_legacy_state_can_be_put_back():
+    def rewind(legacy, pythons):
+        saved = legacy.get_state(), pythons.getstate()
+        first = legacy.rand(), pythons.random()
+        legacy.set_state(saved[0]), pythons.setstate(saved[1])
+        return first, legacy.rand(), pythons.random()
+
+    assert_same_draws(rewind, np.random.RandomState(0), random.Random(0))
+
+
+def test_a_returned_generator_with_a_traced_seed_cannot_spawn():
+    with pytest.raises(TypeError, match="spawn"):
+        jit(lambda seed: np.random.default_rng(seed))(3).spawn(1)
+
+
+def test_tf_function_takes_only_seeded_draws():
+    tf, outside = pytest.importorskip("tensorflow"), np.random.default_rng(0)
+    seeded = convert(lambda x: x + np.random.default_rng(0).random())
+    assert tf.function(seeded, autograph=False)(tf.zeros(())) == np.float32(outside.random())
+    with pytest.raises(StagingError, match="same numbers"):
+        tf.function(convert(lambda x: x + outside.random()), autograph=False)(tf.zeros(()))
+
+
+def test_torch_export_takes_only_seeded_draws():
+    torch, outside = pytest.importorskip("torch"), np.random.default_rng(0)
+
+    def exported(source):
+        class Noisy(torch.nn.Module):
+            @convert
+            def forward(self, x):
+                return x + source().random()
+
+        return torch.export.export(Noisy(), (torch.zeros(()),)).module()
+
+    assert exported(lambda: np.random.default_rng(0))(torch.zeros(())) == outside.random()
+    with pytest.raises(StagingError, match="same numbers"):
+        exported(lambda: outside)

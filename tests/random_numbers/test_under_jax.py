@@ -171,3 +171,20 @@ def test_each_given_generator_that_is_drawn_from_must_be_returned():
     make = jax.jit(staged(lambda seed: np.random.default_rng(seed)))
     with pytest.raises(StagingError, match="does not return it"):
         jax.jit(staged(both))(make(0), make(1))
+
+
+def test_a_generator_in_two_places_of_a_result_becomes_two():
+    first, second = jax.jit(staged(lambda seed: (np.random.default_rng(seed),) * 2))(3)
+    assert to_python(first).random() == to_python(second).random() == first_draw(3)
+
+
+def first_draw(seed):
+    return np.random.default_rng(seed).random()
+
+
+def test_jaxs_scan_repeats_a_draw_from_a_closure_as_it_does_unconverted():
+    def walk(seed):
+        rng = np.random.default_rng(seed)
+        return jax.lax.scan(lambda total, _: (total + rng.random(), None), 0.0, length=3)[0]
+
+    assert jax.jit(staged(walk))(3) == walk(3) == pytest.approx(3 * first_draw(3))

@@ -311,3 +311,51 @@ def test_nothing_is_placed_by_an_empty_mask():
 
     for x in V, -V:
         assert_close(compiled(original)(x), original(x))
+
+
+def is_on_the_host(run, *args):
+    return "on the host" in explain(run, *args).text
+
+
+NOT_STAGED = {
+    "a batch of bands": lambda x: scipy.linalg.solve_banded((0, 0), np.stack([[x], [x + 1]]), V),
+    "fht": lambda x: scipy.fft.fht(x, 0.1, 0.0),
+    "gust": lambda x: scipy.signal.filtfilt([0.5], [1, -0.5], x, method="gust"),
+    "overwrite_data": lambda x: scipy.signal.detrend(x.copy(), overwrite_data=True),
+    "booleans": lambda x: scipy.signal.convolve(x > 2, V > 2) * 1.0,
+    "integers": lambda x: scipy.ndimage.gaussian_filter((9 * x).astype(int), 1.0),
+    "roots": lambda x: scipy.interpolate.CubicSpline(range(7), x - 2.5).roots(),
+    "an integral": lambda x: scipy.interpolate.make_interp_spline(range(7), V).integrate(0, x[0]),
+    "BPoly": lambda x: scipy.interpolate.BPoly(V[:, None], [0, 9])(x),
+    "a cubic grid": lambda x: scipy.interpolate.interpn([np.arange(7.0)], V, x[:, None], "cubic"),
+    "singular": lambda x: scipy.stats.multivariate_normal.pdf(x, V, allow_singular=True),
+}
+
+
+@pytest.mark.parametrize("name", NOT_STAGED)
+def test_what_a_staged_routine_lacks_is_still_scipys(name):
+    assert_close(compiled(NOT_STAGED[name])(V), NOT_STAGED[name](V))
+
+
+def test_excluding_scipy_leaves_its_python_to_the_host():
+    def root(c):
+        return scipy.optimize.newton(lambda x: x**3 - c, 1.0, lambda x: 3 * x**2)
+
+    on_the_host = function(root, framework="jax", exclude=["scipy"])
+    assert on_the_host(8.0) == pytest.approx(2)
+    assert is_on_the_host(on_the_host, 8.0) and not is_on_the_host(compiled(root), 8.0)
+
+
+def test_another_framework_has_no_host():
+    pytest.importorskip("torch")
+    with pytest.raises(StagingError, match="jv"):
+        function(lambda x: scipy.special.jv(1.5, x), framework="torch")(V)
+
+
+def test_an_object_on_the_host_can_be_returned():
+    assert_close(compiled(smooth)(V)(V), smooth(V)(V))
+
+
+def test_a_routine_that_returns_a_view_is_refused():
+    with pytest.raises(StagingError, match="gives a view of its argument"):
+        compiled(lambda x: np.trim_zeros(x))(V)

@@ -8,6 +8,8 @@ signal = pytest.importorskip("scipy.signal")
 
 from scipy_calls import assert_gradient, assert_raises_alike, assert_staged, normal  # noqa: E402
 
+from converter import function  # noqa: E402
+
 B, A = signal.butter(3, 0.3)
 SOS = signal.butter(3, 0.3, output="sos")
 MODES = "full", "same", "valid"
@@ -130,3 +132,9 @@ def test_gradients():
         ]
 
     assert_gradient(calls, normal(20), B, A)
+
+
+def test_initial_conditions_need_a_first_coefficient():
+    compiled = function(lambda a: signal.lfilter_zi([1.0, 0.5], a), framework="jax")
+    with pytest.raises(ValueError):
+        compiled(np.array([0, 1, 0.5]))

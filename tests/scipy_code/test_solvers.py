@@ -298,3 +298,66 @@ def test_a_callback_may_write_to_the_solvers_state():
         return optimize.fsolve(residual, [-1.0])
 
     np.testing.assert_allclose(compiled(positive_root)(POINT[:1]), positive_root(POINT[:1]))
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        lambda p: optimize.brenth(lambda x: x**3 - p, 0, 9),
+        lambda p: optimize.bisect(lambda x: x**3 - p, 0, 9),
+        lambda p: optimize.ridder(lambda x: x**3 - p, 0, 9),
+        lambda p: optimize.least_squares(lambda x: x**3 - p, [p]).x[0],
+        lambda p: optimize.minimize_scalar(lambda x: x**4 / 4 - p * x).x,
+    ],
+)
+def test_the_other_solvers_have_gradients(original):
+    assert gradient(original, 8.0) == pytest.approx(1 / 12, 1e-5)
+
+
+def fitted(p):
+    return optimize.curve_fit(lambda t, a: a * t, TIMES, p * TIMES**2)
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        lambda p: integrate.quad(lambda t: p * t, 0, 1, weight="sin", wvar=2)[0],
+        lambda p: integrate.quad(lambda t: p * t * 1j, 0, 1, complex_func=True)[0].imag,
+        lambda p: bounce(p).y[0, 1],
+        lambda p: optimize.least_squares(lambda x: x - p, [0.0], loss="huber").x[0],
+        lambda p: optimize.minimize(
+            lambda x: (x[0] - p) ** 2, [0.0], constraints={"type": "ineq", "fun": lambda x: x[0]}
+        ).x[0],
+        lambda p: fitted(p)[1][0, 0],
+    ],
+    ids=["weight", "complex", "events", "loss", "constraints", "pcov"],
+)
+def test_options_and_results_that_have_no_gradient(original):
+    with with_64_bits(), pytest.raises(StagingError, match="gradient"):
+        jax.jit(jax.grad(convert(original, numpy=True, capacity=9)))(3.0)
+
+
+def test_without_jit_forward_mode_gives_nan_for_a_result_with_no_gradient():
+    area = convert(lambda p: integrate.quad(lambda t: p * t, 0, 1), numpy=True)
+    with with_64_bits():
+        slope, of_error = jax.jvp(area, (3.0,), (1.0,))[1]
+    assert slope == pytest.approx(0.5) and np.isnan(of_error)
+
+
+def test_the_first_guess_has_a_gradient_of_zero():
+    assert gradient(lambda p: optimize.fsolve(lambda x: x**3 - 8, p)[0], 3.0) == 0
+
+
+def test_events_that_repeat_need_a_capacity_under_a_bare_jit():
+    with with_64_bits(), pytest.raises(StagingError, match="capacity"):
+        jax.jit(convert(lambda height: bounce(height).t_events[1].sum(), numpy=True))(3.0)
+
+
+def test_an_ode_that_fails_before_its_last_time_raises():
+    def exploding(start):
+        return integrate.solve_ivp(lambda t, y: y * y, (0, 2), [start], t_eval=TIMES).y
+
+    run = compiled(exploding)
+    np.testing.assert_allclose(run(0.1), exploding(0.1))
+    with pytest.raises(RuntimeError):
+        run(1.0)

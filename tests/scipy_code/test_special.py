@@ -136,3 +136,27 @@ def test_what_is_slow_on_jax_runs_on_the_host_but_can_be_exported():
     assert "host" in marks(shares, 2.5, x)
     exported = jax.export.export(jax.jit(staged(shares)))(2.5, x)
     np.testing.assert_allclose(exported.call(2.5, x), shares(2.5, x), 1e-12)
+
+
+def test_jaxs_own_functions_stand_in_for_an_export():
+    def every_one(x):
+        of_one = special.digamma, special.exp1, special.expi, special.gamma, special.spence
+        of_two = special.expn, special.gammaincc, special.poch
+        return [special.betainc(2, 3, x), *[f(x) for f in of_one], *[f(2, x) for f in of_two]]
+
+    exported = jax.export.export(jax.jit(convert(every_one, numpy=True, checks=False)))(0.4)
+    np.testing.assert_allclose(exported.call(0.4), every_one(0.4), 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("transform", "function"),
+    [
+        (jax.hessian, lambda a: special.betainc(a, 2, 0.3)),
+        (jax.hessian, lambda a: special.stdtrit(a, 0.3)),
+        (jax.grad, lambda a: special.hyp1f1(a, 2, 0.3)),
+        (jax.grad, lambda a: special.hyp2f1(1, a, 3, 0.3)),
+    ],
+)
+def test_other_derivatives_by_a_parameter_are_refused(transform, function):
+    with pytest.raises(StagingError, match=r"scipy\.special\..*no gradient"):
+        jax.jit(transform(staged(function)))(2.0)
