@@ -140,3 +140,13 @@ def test_a_large_uint64_cannot_reach_a_plain_caller():
     assert repr(function(first, framework="jax")(large)) == repr(large[0])
     with pytest.raises(OverflowError):
         function(lambda a: first(a) + 1, framework="jax")(large)
+
+
+def test_a_value_keeps_its_type_on_a_path_that_tracing_takes():
+    def total(a):
+        result = 0
+        if a.ndim > 1:
+            result = 0.5
+        return result
+
+    assert repr(function(numba.njit(total), framework="jax")(SHORT)) == "0"

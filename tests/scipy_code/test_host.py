@@ -359,3 +359,12 @@ def test_an_object_on_the_host_can_be_returned():
 def test_a_routine_that_returns_a_view_is_refused():
     with pytest.raises(StagingError, match="gives a view of its argument"):
         compiled(lambda x: np.trim_zeros(x))(V)
+
+
+def test_a_converted_routine_can_be_exported():
+    def root(c):
+        return scipy.optimize.newton(lambda x: x**3 - c, 1.0, lambda x: 3 * x**2)
+
+    with with_64_bits():
+        exported = jax.export.export(jax.jit(convert(root, numpy=True, checks=False)))(8.0)
+        assert exported.call(27.0) == pytest.approx(root(27.0))
