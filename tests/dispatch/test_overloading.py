@@ -12,6 +12,7 @@ from types import ModuleType
 import cloudpickle
 import pytest
 
+from converter import convert
 from converter.decorators import unwrap
 from converter.dispatch import (
     dispatchable,
@@ -353,3 +354,16 @@ def test_a_form_that_the_operation_lacks_is_refused(overloaded, operation, imple
     with pytest.raises(TypeError, match=message):
         overload(operation)(implementation)
     assert overloaded == {}
+
+
+def test_an_overload_may_hand_the_call_back_to_the_builtin():
+    @register_dispatchable_type
+    class Stack(list):
+        pass
+
+    @overload(len)
+    def _(x: Stack):
+        return NotImplemented if x else -1
+
+    length = convert(lambda x: len(x))
+    assert [length(Stack()), length(Stack("ab"))] == [-1, 2]

@@ -2,6 +2,8 @@
 
 import contextlib
 import gc
+import logging
+import math
 import subprocess
 import sys
 import textwrap
@@ -350,3 +352,58 @@ def test_what_the_collector_does_during_a_block_is_not_staged():
     finally:
         gc.callbacks.remove(count)
     assert COLLECTIONS >= before + 2
+
+
+def test_a_range_is_unrolled_if_its_body_needs_a_python_int():
+    def numbered(language):
+        for i in range(3):
+            language.emit("abc"[:i].upper())
+
+    assert run(numbered, Repeats()) == ["", "A", "AB"]
+
+
+def test_a_converted_helper_reads_its_own_location():
+    def helper():
+        return Location.current().function
+
+    exempt = do_not_convert(lambda: Location.current().function)
+
+    def program(language):
+        language.emit((helper(), exempt()))
+
+    assert run(program, Recorder()) == [("helper", "program")]
+
+
+class Reports(Recorder):
+    def cast(self, value, to):
+        return value
+
+    def logical_not(self, value):
+        return Signal(f"not {value.name}")
+
+    def check(self, ok, message):
+        self.emit(("check", ok.name))
+
+    def print(self, parts, file, when):
+        self.emit(("print", [getattr(part, "name", part) for part in parts]))
+
+    def can_log(self, is_needed):
+        return True
+
+    def apply(self, name, *args):
+        return Signal(f"{name}({args[0].name})")
+
+
+def test_checks_prints_logs_and_functions_reach_their_primitives():
+    def program(language, signal):
+        if not signal:
+            raise ValueError
+        print(math.sqrt(signal))
+        if signal:
+            logging.getLogger("robot").error("blocked")
+
+    assert run(program, Reports(), Signal("s"))[-3:] == [
+        ("check", "not not s"),
+        ("print", ["sqrt(s)", "\n"]),
+        ("if", "s", [("print", ["blocked"])], []),
+    ]

@@ -155,3 +155,12 @@ def test_tensorflow_variables_and_unknown_shapes():
     record.get_concrete_function(tf.TensorSpec([None, 3]), tf.TensorSpec(None, tf.string))
     assert seen == [TensorSpec((None, 3), "float32"), TensorSpec(None, "string")]
     assert type_of(tf.Variable([1, 2])) == TensorSpec([2], "int32")
+
+
+def test_a_dtypes_name_is_compared_as_written():
+    assert type_of(np.zeros(2, "f4")) == TensorSpec([2], "float32") != TensorSpec([2], "f4")
+
+
+def test_a_spec_records_neither_device_nor_gradient():
+    torch = pytest.importorskip("torch")
+    assert type_of(torch.zeros(2, device="meta", requires_grad=True)) == type_of(torch.zeros(2))

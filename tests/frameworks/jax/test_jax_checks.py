@@ -238,3 +238,73 @@ def test_checks_in_jitted_callees_and_jaxs_loops_join_the_one_callback():
     assert jax.jit(f)(1.0) == 32 and callbacks(f, 1.0) == 1
     raises("first", jax.jit(f), 200.0)
     raises("too large", jax.jit(f), 10.0)
+
+
+def checked_print(x):
+    assert x > 0, "not positive"
+    print("passed", x)
+    return x
+
+
+def test_nothing_is_printed_after_a_failure(capfd):
+    run = function(checked_print)
+    run(jnp.float32(1))
+    with pytest.raises(AssertionError, match="not positive"):
+        run(jnp.float32(-1))
+    jax.effects_barrier()
+    assert capfd.readouterr().out == "passed 1.0\n"
+
+
+def test_a_mapped_lax_cond_checks_idle_lanes_unless_its_caller_is_converted():
+    @convert
+    def root(x):
+        assert x > 0, "not positive"
+        return jnp.sqrt(x)
+
+    def caller(x):
+        return lax.cond(x > 0, root, jnp.abs, x)
+
+    xs = jnp.array([4.0, -1.0])
+    raises("not positive", jax.jit(jax.vmap(caller)), xs)
+    assert jax.jit(jax.vmap(convert(caller)))(xs).tolist() == [2, 1]
+
+
+def test_function_inside_shard_map_raises_jaxs_error():
+    def f(x):
+        assert x[0] > 0, "not positive"
+        return x
+
+    spec = jax.sharding.PartitionSpec("d")
+    mesh = jax.make_mesh((1,), ("d",), axis_types=(jax.sharding.AxisType.Auto,))
+    run = jax.jit(jax.shard_map(function(f), mesh=mesh, in_specs=spec, out_specs=spec))
+    assert run(jnp.ones(1)) == 1
+    with pytest.raises(FAILED, match="not positive"):
+        run(-jnp.ones(1)).block_until_ready()
+
+
+def test_only_the_users_checks_are_effects_which_slow_jaxs_dispatch():
+    def asserts(i):
+        assert i < 2
+        return i
+
+    assert jax.make_jaxpr(convert(asserts))(0).effects
+    assert not jax.make_jaxpr(convert(lambda i: [4.0, 5.0][i]))(0).effects
+
+
+@pytest.mark.parametrize(
+    ("operation", "good", "bad", "error"),
+    [
+        (lambda x: abs(x), -127, -128, OverflowError),
+        (lambda x: 7 % x, 2, 0, ZeroDivisionError),
+        (lambda x: x.astype("float32") ** -1.0, 2, 0, ZeroDivisionError),
+    ],
+)
+def test_all_checks_on_an_array(operation, good, bad, error):
+    run = function(operation, checks="all")
+    assert run(jnp.int8([good, good])).tolist() == [float(operation(jnp.int8(good)))] * 2
+    with pytest.raises(error):
+        run(jnp.int8([good, bad]))
+
+
+def test_all_checks_let_unsigned_integers_wrap():
+    assert function(lambda x: x + x, checks="all")(jnp.uint8(200)) == 144

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from converter import convert, set_loop_options
+from converter import StagingError, convert, set_loop_options
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -138,3 +138,30 @@ def test_custom_derivatives_are_converted_with_their_rules():
     np.testing.assert_allclose(jax.jit(jax.grad(convert(root)))(4.0), 0.25, 1e-4)
     with pytest.raises(Exception, match="not positive"):
         jax.jit(convert(root))(-1.0).block_until_ready()
+
+
+@needs_refs
+def test_a_loop_that_uses_a_ref_has_no_reverse_mode():
+    def f(x):
+        count = jax.new_ref(0.0)
+        while x > 1:
+            count[...] += 1
+            x = x / 2
+        return x * count[...]
+
+    assert jax.jit(convert(f))(3.0) == f(3.0)
+    with pytest.raises(ValueError, match="Reverse-mode differentiation does not work"):
+        jax.jit(jax.grad(convert(f)))(3.0)
+
+
+def test_a_pallas_kernel_off_the_cpu_needs_the_converters_checks_left_out(monkeypatch):
+    pallas = pytest.importorskip("jax.experimental.pallas")
+
+    def lookup(source, target):
+        target[...] = source[...] * [1.0, 2.0][int(source[...].min())]
+
+    x = jnp.ones((8, 128))
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    jax.eval_shape(pallas.pallas_call(convert(lookup, checks=False), out_shape=x), x)
+    with pytest.raises(StagingError, match="A Pallas kernel cannot raise"):
+        jax.eval_shape(pallas.pallas_call(convert(lookup), out_shape=x), x)

@@ -166,3 +166,14 @@ def test_flax_nnx(x):
     models = [nnx.Sequential(NnxGate(nnx.Rngs(0)), NnxGate(nnx.Rngs(1))) for _ in range(2)]
     np.testing.assert_allclose(nnx.jit(convert(run))(models[0], x), run(models[1], x), rtol=1e-5)
     assert models[0].layers[0].uses[...] == models[1].layers[0].uses[...]
+
+
+def test_flax_linen_cannot_make_parameters_in_a_staged_block():
+    class Late(nn.Module):
+        @convert
+        @nn.compact
+        def __call__(self, x):
+            return nn.Dense(2)(x) if x.sum() > 0 else x
+
+    with pytest.raises((StagingError, jax.errors.UnexpectedTracerError)):
+        jax.jit(Late().init)(KEY, INPUTS[0])

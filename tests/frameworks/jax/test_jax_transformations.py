@@ -467,3 +467,34 @@ def test_a_long_python_range_is_rolled_up_only_if_nothing_could_tell(statement, 
     jitted = jax.jit(convert(f))
     assert jax.export.export(jitted)(*arguments).mlir_module().count("stablehlo.while") == loops
     np.testing.assert_allclose(jitted(*arguments)[0], f(*arguments)[0], rtol=1e-5)
+
+
+def test_a_branch_under_a_bare_grad_stays_python():
+    def f(x):
+        return x * len(str(1 if x > 0 else 100).strip())
+
+    assert [jax.grad(convert(f))(x) for x in (1.0, -1.0)] == [1, 3]
+
+
+def test_an_augmented_assignment_rebinds_as_in_jax():
+    def f(x):
+        alias = x
+        if x[0] > 0:
+            x += 1
+        return alias, x
+
+    np.testing.assert_array_equal(jax.jit(convert(f))(jnp.ones(2)), f(jnp.ones(2)))
+
+
+@pytest.mark.parametrize(("size", "is_select"), [(100, True), (600, False)])
+def test_only_a_cheap_branch_is_a_select(size, is_select):
+    run = jax.jit(convert(lambda x: jnp.sin(x) if x[0] > 0 else x))
+    assert ("stablehlo.case" not in run.lower(jnp.ones(size)).as_text()) == is_select
+
+
+def test_debug_nans_ignores_the_side_of_a_select_that_is_not_taken():
+    run = jax.jit(convert(lambda x: jnp.sqrt(x) if x > -5 else -x))
+    with jax.debug_nans(True):
+        assert run(-9.0) == 9
+        with pytest.raises(FloatingPointError):
+            run(jnp.float32(-1))

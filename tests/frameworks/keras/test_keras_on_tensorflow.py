@@ -136,3 +136,53 @@ def test_lambda_layers_and_a_converted_model_inside_another():
     model = keras.Model(inputs, inner(convert(flip)(inputs)))
     compiled = tf.function(model, autograph=False)
     assert_same([compiled(x) for x in INPUTS], [model(x) for x in INPUTS])
+
+
+def test_the_cell_of_an_rnn_is_converted():
+    class Cell(keras.layers.Layer):
+        state_size = 2
+
+        def call(self, x, states):
+            total = states[0] + x if tf.reduce_sum(x) > 0 else states[0]
+            return total, [total]
+
+    layer, steps = keras.layers.RNN(Cell()), tf.stack([*INPUTS, *INPUTS], 1)
+    assert_same(tf.function(convert(layer), autograph=False)(steps), tf.constant([[18.0, 8.0]]))
+
+
+def test_a_models_own_train_step_may_skip_its_optimizer():
+    class Skipping(keras.Sequential):
+        def train_step(self, x):
+            if tf.reduce_sum(x) > 0:
+                self.optimizer.apply([tf.transpose(x)], self.trainable_weights)
+            return {}
+
+    def trained(wrap, **options):
+        dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+        model = wrap(Skipping([keras.Input([2]), dense]))
+        model.compile(keras.optimizers.SGD(0.1), **options)
+        model.fit(np.concatenate(INPUTS), batch_size=1, shuffle=False, verbose=0)
+        return model.get_weights(), model.optimizer.iterations.numpy()
+
+    assert_same(trained(convert), trained(lambda model: model, run_eagerly=True))
+
+
+def test_on_a_path_with_no_mask_every_position_counts():
+    masking, pool = keras.layers.Masking(), keras.layers.GlobalAveragePooling1D()
+
+    def mean(x):
+        return pool(masking(x) if tf.reduce_sum(x) > 0 else x)
+
+    compiled, x = tf.function(convert(mean), autograph=False), tf.constant([[[4.0], [0.0]]])
+    assert_same([compiled(x), compiled(-x)], [mean(x), mean(-x)])
+    assert (mean(x), mean(-x)) == (4, -2)
+
+
+def test_a_functional_model_needs_a_layer_converted_before_it_is_connected():
+    class Flip(keras.layers.Layer):
+        def call(self, x):
+            return x if tf.reduce_sum(x) > 0 else -x
+
+    assert convert(Flip())(keras.Input([2])).shape == (None, 2)
+    with pytest.raises(Exception, match="compute_output_spec"):
+        Flip()(keras.Input([2]))

@@ -142,3 +142,13 @@ def test_a_check_that_no_session_would_run_is_refused():
 
     with pytest.raises(StagingError, match="Session"):
         in_session(validate, 1.0)
+
+
+def test_a_dropped_scatter_or_split_changes_a_tensor_array():
+    def fill(xs):
+        scattered, pieces = tf.TensorArray(tf.int32, 2), tf.TensorArray(tf.int32, 2)
+        scattered.scatter([1, 0], xs)
+        pieces.split(xs, [1, 1])
+        return scattered.stack(), pieces.stack()
+
+    assert_stages(fill, [4, 5])

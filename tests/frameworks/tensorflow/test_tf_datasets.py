@@ -164,3 +164,13 @@ def test_a_pipeline_that_asks_locals_for_its_label():
 
     assert run([decode]) == [2.0, 3.0]
     assert run([decode, label, augment]) == [(2.0, 0), (6.0, 1)]
+
+
+def test_zip_of_a_dataset_a_tensor_and_a_range():
+    def weigh(weights):
+        total = 0
+        for x, weight, i in zip(Dataset.from_tensor_slices([1, 2, 3]), weights, range(5, 9)):  # noqa: B905
+            total += x * weight + i
+        return total
+
+    assert_stages(weigh, [10, 20])

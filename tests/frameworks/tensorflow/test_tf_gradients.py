@@ -149,3 +149,25 @@ def test_a_training_loop_over_a_dataset():
     tf.function(convert(train))(graph)
     np.testing.assert_allclose(graph, eager, rtol=1e-6)
     assert_gradients(loss_over_data, tf.function(gradients(convert(loss_over_data))))
+
+
+def test_an_input_of_the_path_not_taken_gets_zeros():
+    def slope(x, y):
+        with tf.GradientTape() as tape:
+            tape.watch([x, y])
+            result = x * x if x > 0 else y * y
+        return tape.gradient(result, y)
+
+    x, y = tf.constant(1.0), tf.constant(2.0)
+    assert slope(x, y) is None and tf.function(convert(slope))(x, y) == 0
+
+
+def test_a_tape_outside_xla_cannot_take_a_loop():
+    run = gradients(tf.function(convert(bounded_while, checks=False), jit_compile=True))
+    with pytest.raises(tf.errors.OpError, match="TensorList crossing the XLA/TF boundary"):
+        run(tf.constant([4.0, 0.3, 2.0]))
+
+
+def test_xla_refuses_the_check_of_maximum_iterations():
+    with pytest.raises(StagingError, match=r"(?s)maximum_iterations.*checks=False"):
+        tf.function(convert(bounded_while), jit_compile=True)(tf.ones(3))

@@ -95,3 +95,16 @@ def test_numpy_indexing_waits_for_the_check_of_its_index():
     indexing = [op for op in traced.graph.get_operations() if op.type in kinds]
     assert len(indexing) == 2
     assert all("Assert" in {first.type for first in op.control_inputs} for op in indexing)
+
+
+def test_xla_clamps_a_read_and_drops_a_write_that_is_out_of_range():
+    def f(a, n):
+        total = 0.0
+        for i in range(n):
+            total += a[i]
+        a[n] = 9
+        return total, a
+
+    arguments = tf.constant([1.0, 2, 3]), tf.constant(5)
+    total, a = staged(f, arguments, "xla")(*arguments)
+    assert (total, list(a)) == (1 + 2 + 3 + 3 + 3, [1, 2, 3])

@@ -81,3 +81,24 @@ def test_staged_floats_are_vectorised():
         return tf.vectorized_map(convert(scale), xs, fallback_to_while_loop=False)
 
     assert list(tf.function(mapped, autograph=False)(tf.constant([2.0, -4.0]))) == [3, -3]
+
+
+@pytest.mark.parametrize(
+    "operation", [lambda n: n**3, lambda n: n & 6, lambda n: n | 8, lambda n: n << 2]
+)
+def test_operators_that_lite_lacks_for_staged_ints(operation):
+    with pytest.raises(Exception, match="neither a custom op nor a flex op"):
+        on_lite(lambda n: operation(int(n)), tf.constant(3))(np.int32(3))
+
+
+def test_lite_has_the_power_of_an_int32_tensor():
+    assert on_lite(lambda n: n**3, tf.constant(1))(np.int32(3)) == 27
+
+
+def test_an_int_that_does_not_fit_int32_wraps_on_lite_and_xla():
+    def narrow(n):
+        return tf.identity(int(n))
+
+    n = tf.constant(2**32 + 5)
+    assert on_lite(narrow, n)(n.numpy()) == 5
+    assert tf.function(convert(narrow), jit_compile=True)(n) == 5

@@ -157,3 +157,9 @@ def test_functions_that_take_a_number_or_a_tensor_take_a_staged_number():
         )
 
     assert_stages(use, (1, np.array([0.15, 2.0])), (3, np.array([0.15, 2.0])))
+
+
+def test_the_caller_gets_a_staged_number_as_a_tensor_of_64_bits():
+    x = tf.constant(2.5)
+    results = staged(lambda x: (int(x), float(x)), [x])(x)
+    assert [(each.numpy(), each.dtype) for each in results] == [(2, tf.int64), (2.5, tf.float64)]

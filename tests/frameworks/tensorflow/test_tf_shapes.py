@@ -3,7 +3,7 @@
 import pytest
 from tensorflow_modes import assert_same, assert_stages, staged, tf
 
-from converter import StagingError, convert
+from converter import StagingError, convert, set_loop_options, to_python
 
 
 def test_a_tensor_grows_in_a_loop():
@@ -151,3 +151,34 @@ def test_ragged_and_sparse_tensors_change_shape():
         return ragged, sparse
 
     same_on_all(grow, *((RAGGED, tf.constant(n)) for n in (0, 1, 3)))
+
+
+def test_a_loop_that_is_not_unrolled_forgets_the_size():
+    def reverse(xs):
+        out = xs[:0]
+        for x in xs:
+            set_loop_options(unroll=False)
+            out = tf.concat([[x], out], 0)
+        return out
+
+    assert staged(reverse, [tf.range(3)]).structured_outputs.shape.as_list() == [None]
+    assert_stages(reverse, [1, 2, 3])
+
+
+def test_a_zero_that_may_become_a_tensor_of_unknown_size_has_size_one():
+    def f(xs):
+        return xs * 2 if xs[0] > 0 else 0
+
+    compiled = staged(f, [tf.TensorSpec([None])])
+    assert compiled(tf.ones(3)).numpy().tolist() == [2, 2, 2]
+    assert compiled(-tf.ones(3)).numpy().tolist() == [0]
+
+
+def test_xla_stages_what_follows_a_branch_once_for_each_shape():
+    def trim(x):
+        y = x[1:] if x[0] == 0 else x
+        return y * 2, tf.reduce_mean(y)
+
+    compiled = staged(trim, [tf.ones(3)], "xla")
+    for x in tf.constant([[0.0, 2, 3], [1, 2, 3]]):
+        assert_same(to_python(compiled(x)), trim(x))

@@ -422,3 +422,17 @@ def test_a_saved_model_keeps_its_control_flow_and_checks(tmp_path):
     assert loaded.steps(27) == 111
     with pytest.raises(tf.errors.InvalidArgumentError, match="x must be positive"):
         loaded.steps(0)
+
+
+def test_a_saved_model_leaves_out_a_log_record(tmp_path):
+    def f(x):
+        if x < 0:
+            logging.getLogger("solver").error("negative")
+        return x + 1
+
+    module = tf.Module()
+    module.f = tf.function(convert(f), [tf.TensorSpec([])])
+    tf.saved_model.save(module, str(tmp_path))
+    assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
+    assert b"PyFunc" in staged(f, [tf.TensorSpec([])]).graph.as_graph_def().SerializeToString()
+    assert tf.saved_model.load(str(tmp_path)).f(-1.0) == 0

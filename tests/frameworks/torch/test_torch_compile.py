@@ -557,3 +557,50 @@ def test_an_object_that_is_held_indirectly_is_guarded(hold, get):
     assert scaled(torch.tensor(1)) == 1
     counter.count = 5
     assert scaled(torch.tensor(1)) == 5
+
+
+LOCAL, VARIABLE = threading.local(), contextvars.ContextVar("variable", default=0)
+NOT_REPEATED = {
+    "numpy.random": (lambda x: x * np.random.rand(), "draws from"),
+    "unseeded generator": (lambda x: x * np.random.default_rng().random(), "with no seed"),
+    "threading.local": (lambda x: setattr(LOCAL, "value", 1), "changes `LOCAL`"),
+    "ContextVar": (lambda x: VARIABLE.set(1) and x, "changes `VARIABLE`"),
+    "library object": (lambda x: threading.Event(), "outlives the call"),
+    "backward": (lambda x: (x * WEIGHT).sum().backward(), "`backward` cannot"),
+    "register_hook": (lambda x: (x * WEIGHT).register_hook(abs) and x, "`register_hook` cannot"),
+    "vmap": (lambda x: torch.vmap(torch.sin)(x), "torch.vmap"),
+    "func": (lambda x: torch.func.grad(torch.sum)(x), "torch.func"),
+}
+
+
+@pytest.mark.parametrize(("function", "reason"), NOT_REPEATED.values(), ids=NOT_REPEATED)
+def test_refused_anywhere_in_a_call_that_stages(function, reason):
+    with pytest.raises(StagingError, match=reason):
+        compiled(convert(lambda x: function(x if x.sum() > 0 else -x)))(X)
+
+
+def slope(x):
+    return torch.autograd.grad((x * WEIGHT**2).sum(), WEIGHT)[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [(slope, "`grad` cannot"), (lambda x: torch.manual_seed(0) and x, "manual_seed")],
+)
+def test_refused_only_under_a_traced_test(function, reason):
+    assert_stages(compiled, lambda x: function(x if x.sum() > 0 else -x), X, -X)
+    with pytest.raises(StagingError, match=reason):
+        compiled(convert(lambda x: function(x) if x.sum() > 0 else x))(X)
+
+
+def test_a_write_to_a_file_is_refused(tmp_path):
+    path = str(tmp_path / "written")
+
+    def f(x):
+        x = x if x.sum() > 0 else -x
+        open(path, "w").close()
+        return x
+
+    with pytest.raises(StagingError, match="writes to a file"):
+        compiled(convert(f))(X)
+    assert not list(tmp_path.iterdir())

@@ -177,3 +177,13 @@ def test_complex_values_in_a_differentiated_block_are_refused(tracer):
 
     with pytest.raises(StagingError, match="complex"):
         tracer(convert(f), tensor(1 + 1j, 2j))
+
+
+def test_a_random_branch_that_could_fail_is_refused():
+    def f(x):
+        if x.sum() > 0:
+            x = torch.nn.functional.dropout(x, 0.5) * x[x[0].long()]
+        return x
+
+    with pytest.raises(StagingError, match="random numbers"):
+        exported(convert(f), UP)

@@ -1,6 +1,7 @@
 """Models: submodules, hooks, buffers, `convert(module)`, ONNX and the example."""
 
 import copy
+import pickle
 import runpy
 from pathlib import Path
 
@@ -221,3 +222,25 @@ def test_the_greedy_decoder_example(capsys):
     runpy.run_path(str(example), run_name="__main__")
     lengths = {line.count(",") for line in capsys.readouterr().out.splitlines()}
     assert len(lengths) > 1
+
+
+def test_a_converted_module_shares_hooks_and_cannot_be_pickled():
+    model = Gate()
+    converted = convert(model)
+    assert pickle.loads(pickle.dumps(model)).state_dict().keys() == model.state_dict().keys()
+    with pytest.raises(pickle.PicklingError):
+        pickle.dumps(converted)
+    model.register_forward_hook(lambda module, args, output: output * 2)
+    assert_same(converted(-X), 2 * X)
+
+
+def test_a_hook_is_not_converted():
+    model, scopes = nn.Sequential(nn.Tanh()), []
+
+    def hook(module, args, output):
+        scopes.append(current_scope())
+
+    model[0].register_forward_hook(hook)
+    convert(model)(X)
+    convert(hook)(None, None, None)
+    assert [scope.endswith("hook") for scope in scopes] == [False, True]

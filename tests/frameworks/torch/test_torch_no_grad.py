@@ -2,7 +2,9 @@
 
 import pytest
 import torch
-from torch_tracers import assert_stages
+from torch_tracers import assert_stages, exported
+
+from converter import convert
 
 X = torch.tensor([1.0, 2.0, 3.0])
 
@@ -64,3 +66,9 @@ def around_a_branch(x, a, b):
 def test_gradients(tracer, function):
     weights = [torch.tensor(value, requires_grad=True) for value in (2.0, 3.0)]
     assert_stages(tracer, function, (X, *weights), (-X, *weights))
+
+
+def test_a_variable_that_may_keep_its_gradient_requires_one_on_every_path():
+    a, b = torch.tensor(2.0, requires_grad=True), torch.tensor(3.0)
+    run = exported(convert(branch), X, a, b)
+    assert run(X, a, b).requires_grad and not branch(X, a, b).requires_grad

@@ -146,3 +146,38 @@ def test_onnx_names_the_line_of_a_print():
     pytest.importorskip("onnxscript")
     with pytest.raises(Exception, match=r"print at .*test_torch_shipping.py, line \d+, in reports"):
         in_onnxruntime(inference_program(reports, X))
+
+
+def test_a_strict_export_of_such_a_result_cannot_be_saved():
+    program = torch.export.export(as_module(convert(numbers)), (X,), strict=True)
+    with pytest.raises(Exception, match="Can't serialize"):
+        saved_and_loaded(program)
+
+
+def test_a_saved_program_prints(capsys):
+    run = saved_and_loaded(inference_program(lambda x: print(x) or x + 1, X))
+    capsys.readouterr()
+    run(-X)
+    assert capsys.readouterr().out == f"{-X}\n"
+
+
+def test_a_nested_branch_before_the_first_loop_reaches_onnx_from_the_module():
+    onnxruntime = pytest.importorskip("onnxruntime")
+
+    def f(x):
+        if x.sum() > 0:
+            x = x.cumsum(0) if x[1] > 0 else x.flip(0)
+        while x.abs().sum() < 20:
+            x = x * 2
+        return x
+
+    with pytest.raises(Exception, match="InlinePass") as caught:
+        in_onnxruntime(inference_program(f, X))
+    assert "Opset mismatch" in str(caught.value.__cause__)
+    model = torch.onnx.export(as_module(convert(f)).eval(), (X,), verbose=False).model_proto
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for x in CASES:
+        assert (
+            session.run(None, {session.get_inputs()[0].name: x.numpy()})[0].tolist()
+            == f(x).tolist()
+        )

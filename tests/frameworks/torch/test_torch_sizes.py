@@ -160,3 +160,14 @@ def test_outgrowing_the_capacity_is_an_error():
         assert_same(run(x), halves(x))
     with pytest.raises(RuntimeError, match="outgrew its capacity of 8"):
         run(X * 20)
+
+
+def test_a_tensor_with_a_known_largest_size_needs_no_capacity():
+    def f(x):
+        kept, limit = x[:1], x.max()
+        while limit > 1:
+            limit = limit - 1
+            kept = x[x >= limit]
+        return kept
+
+    assert_stages(exported, f, *CASES)

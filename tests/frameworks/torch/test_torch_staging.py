@@ -272,3 +272,8 @@ def test_an_exported_program_survives_save_and_load():
     assert_same(run(X), X + 1)
     with pytest.raises(RuntimeError, match="too large"):
         run(X * 2)
+
+
+def test_the_caller_gets_a_staged_number_as_a_tensor_of_64_bits():
+    results = exported(convert(lambda x: (collatz(x[2].int()), float(x[0]))), X)(X)
+    assert [(x.item(), x.dtype) for x in results] == [(7, torch.int64), (1, torch.float64)]

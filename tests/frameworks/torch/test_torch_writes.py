@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch_tracers import assert_stages
+from torch_tracers import assert_stages, exported
 
 from converter import StagingError, convert
 
@@ -128,3 +128,16 @@ def test_a_change_of_shape_in_place_is_refused(tracer):
 
     with pytest.raises(StagingError, match="shape of a tensor in place"):
         tracer(convert(f), X)
+
+
+def test_an_integer_element_that_a_block_rebinds_is_a_copy_as_in_numpy():
+    def root(parent, i):
+        while parent[i] != i:
+            i = parent[i]
+        parent[1] = 7
+        return i * 1
+
+    parent, start = torch.tensor([0, 0, 1]), torch.tensor(2)
+    run = exported(convert(root), parent, start)
+    assert run(parent.clone(), start) == root(parent.numpy().copy(), 2) == 0
+    assert root(parent.clone(), start) == 7  # Eagerly, `i` is a view of `parent[1]`.
