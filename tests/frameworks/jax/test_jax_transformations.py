@@ -434,6 +434,15 @@ def test_shard_map_on_several_devices(tmp_path):
                 jax.grad(lambda x: sum(g(block).sum() for block in x.reshape(4, 2)))(data),
                 rtol=1e-5,
             )
+
+            def write(x):
+                x[0] = 5.0
+                return x
+
+            mesh = jax.make_mesh((4,), ("d",), axis_types=(jax.sharding.AxisType.Explicit,))
+            with (getattr(jax, "set_mesh", None) or jax.sharding.use_mesh)(mesh):
+                split = jax.device_put(data, jax.sharding.NamedSharding(mesh, P("d")))
+                assert jax.jit(convert(write))(split).sharding == split.sharding
         """)
     )
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}

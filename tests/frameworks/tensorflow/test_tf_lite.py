@@ -84,7 +84,8 @@ def test_staged_floats_are_vectorised():
 
 
 @pytest.mark.parametrize(
-    "operation", [lambda n: n**3, lambda n: n & 6, lambda n: n | 8, lambda n: n << 2]
+    "operation",
+    [lambda n: n**3, lambda n: n & 6, lambda n: n | 8, lambda n: n << 2, lambda n: n >> 1],
 )
 def test_operators_that_lite_lacks_for_staged_ints(operation):
     with pytest.raises(Exception, match="neither a custom op nor a flex op"):
@@ -102,3 +103,14 @@ def test_an_int_that_does_not_fit_int32_wraps_on_lite_and_xla():
     n = tf.constant(2**32 + 5)
     assert on_lite(narrow, n)(n.numpy()) == 5
     assert tf.function(convert(narrow), jit_compile=True)(n) == 5
+
+
+def test_a_tensor_inside_the_result_carries_a_check():
+    def f(x):
+        assert x > 0
+        return {"doubled": [2 * x]}
+
+    run = on_lite(f, tf.constant(1.0))
+    assert run(np.float32(3)) == 6
+    with pytest.raises(RuntimeError, match="gather index out of bounds"):
+        run(np.float32(-3))
