@@ -407,3 +407,27 @@ def test_a_notebook_gets_the_same_text_as_html(loud):
     page = formatters.DisplayFormatter().format(loud)[0]["text/html"]
     assert set(re.findall(r"</?(\w+)", page)) == {"pre", "span"}
     assert html.unescape(re.sub(r"<[^>]*>", "", page)) == loud.text
+
+
+def test_a_dropped_check_and_a_stack_are_marked(one):
+    def depth(x):
+        assert x < 99
+        return 0 if x < 1 else depth(x / 2) + 1
+
+    found = marks(explain(convert(depth, capacity=8, checks=False), one))
+    assert any("dropped check" in mark for mark in found["assert x < 99"])
+    assert "staged as a recursion, on a stack" in found["return 0 if x < 1 else depth(x / 2) + 1"]
+
+
+def test_a_loop_over_a_dataset_is_a_fold():
+    tf = pytest.importorskip("tensorflow")
+
+    def count(x):
+        for _ in tf.data.Dataset.range(3):
+            x = x + 1
+        return x
+
+    found = marks(explain(count, tf.constant(1.0)))
+    assert found["for _ in tf.data.Dataset.range(3):"] == [
+        "staged as a fold, carrying x: float32[]"
+    ]

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from converter import convert, do_not_convert, explain, is_converted, to_code
+from converter import convert, do_not_convert, explain, function, is_converted, to_code
 
 
 @pytest.fixture
@@ -92,3 +92,19 @@ def test_the_switch_does_not_blind_the_tools_for_looking(monkeypatch):
 def test_the_switch_can_be_set_to_off(monkeypatch, value):
     monkeypatch.setenv("CONVERTER_DISABLE", value)
     assert is_converted(convert(magnitude))
+
+
+def test_a_function_made_under_the_switch_stays_plain_python(monkeypatch):
+    numpy = pytest.importorskip("numpy")
+    pytest.importorskip("jax")
+    monkeypatch.setenv("CONVERTER_DISABLE", "1")
+    plain = function(magnitude, framework="jax")
+    monkeypatch.delenv("CONVERTER_DISABLE")
+    assert (plain(numpy.float64(-2)), plain.trace_count) == (2, 0)
+
+
+def test_a_second_trace_is_logged_with_its_reason(logged):
+    jnp = pytest.importorskip("jax").numpy
+    compiled = function(magnitude)
+    compiled(jnp.float32(1)), compiled(jnp.int32(1))
+    assert ("INFO", "retraced: magnitude: `x` was float32[] and is int32[]") in logged()

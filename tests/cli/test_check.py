@@ -110,3 +110,25 @@ def test_all_of_asyncio_converts(cli):
     result = cli("check", os.path.dirname(asyncio.__file__))
     assert result.status == 0, result.out
     assert int(result.out.split()[1]) > 900
+
+
+def test_links_to_folders_and_lambdas_outside_functions_are_left_out(cli, write):
+    write("project/a.py", "double = lambda x: 2 * x\ndef f(): pass\n")
+    write("elsewhere/bad.py", BAD)
+    os.symlink(os.path.abspath("elsewhere"), "project/link")
+    assert cli("check", "project").out == "Checked 1 function in 1 file: 0 problems.\n"
+
+
+def test_json_has_null_for_a_problem_with_a_whole_file(cli):
+    (problem,) = json.loads(cli("check", "--json", "missing.py").out)["problems"]
+    assert (problem["file"], problem["line"], problem["function"]) == ("missing.py", None, None)
+
+
+def test_an_interrupt_exits_with_130(cli, write, monkeypatch):
+    from converter.transformers.forms.blocks import Blocks
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Blocks, "function", interrupt)
+    assert cli("check", write("good.py", GOOD)).status == 130

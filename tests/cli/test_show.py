@@ -187,3 +187,9 @@ def test_a_terminal_gets_the_same_text_in_colour(cli, write, on_terminal):
     shown, _ = on_terminal("show", "loud.py", COLUMNS="40")
     uncoloured, colours = re.subn(r"\x1b\[[\d;]*m", "", shown)
     assert colours and uncoloured.replace("\r\n", "\n") == plain
+
+
+def test_no_color_is_honoured_on_a_terminal(on_terminal):
+    shown, _ = on_terminal("show", "solver.py:newton", NO_COLOR="1")
+    styles = set(re.findall(r"\x1b\[([\d;]*)m", shown))
+    assert "def newton(a):" in shown and styles <= {"0", "1", "2"}  # Plain, bold and dim.

@@ -445,3 +445,60 @@ def test_an_attempt_that_has_advanced_an_iterator_is_not_passed_over():
 
     with pytest.raises(StagingError, match="is an iterator from outside"):
         jax.jit(convert(descend))(X)
+
+
+def plain_range(x, length):
+    for i in range(length):
+        x = x / 2 + i
+    return x
+
+
+def over_an_array(x, length):
+    for value in GRID[:length]:
+        x = x / 2 + value
+    return x
+
+
+def around_a_test(x, length):
+    for i in range(length):
+        if x[0] > i:
+            x = x / 2
+    return x
+
+
+def around_a_loop(x, length):
+    for i in range(length):
+        for j in range(40):
+            x = x / 2 + i * j
+    return x
+
+
+def plain_while(x, length):
+    i = 0
+    while i < length:
+        x, i = x / 2 + i, i + 1
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "shortest"),
+    [
+        (plain_range, 32),
+        (over_an_array, 32),
+        (around_a_test, 8),
+        (around_a_loop, 4),
+        (plain_while, 39),
+    ],
+)
+def test_the_length_from_which_a_loop_is_rolled(function, shortest):
+    def marks(length):
+        with jax.enable_x64():
+            return explain(convert(function, numpy=True), jnp.asarray(X), length).text
+
+    assert f"unrolled {shortest - 1} times" in marks(shortest - 1)
+    assert f"unrolled {shortest} times" not in marks(shortest)
+
+
+def test_pytorch_rolls_numpy_code():
+    x = pytest.importorskip("torch").tensor(X)
+    assert "staged as a scan" in explain(convert(plain_range, numpy=True), x, 32).text
