@@ -46,10 +46,15 @@ class Conditions:
         args = container, items_of(container)
         self._questions[id(container)] = _Question(f"`{label}` has changed", _holds, args, True)
 
-    def answer(self, reason: str, ask: Callable[..., Any], *args: Any) -> None:
-        """`ask(*args)` keeps giving a value that is equal to what it gives now."""
+    def answer(
+        self, reason: str, ask: Callable[..., Any], *args: Any, key: Hashable = None
+    ) -> None:
+        """`ask(*args)` keeps giving a value that is equal to what it gives now.
+
+        Only the first is kept of those with one reason, one receiver and one `key`.
+        """
         question = _Question(reason, _is_answer, (ask, args, _outcome(ask, *args)), True)
-        self._questions.setdefault((reason, id(getattr(ask, "__self__", None))), question)
+        self._questions.setdefault((reason, id(getattr(ask, "__self__", None)), key), question)
 
     def compiled(self) -> Callable[[object], str | None] | None:
         """A function that says which condition no longer holds, if any."""

@@ -48,7 +48,11 @@ def note_call(
         if all(type(arg) in ATOMS or isinstance(arg, PurePath) for arg in args):
             shown = [receiver, *given] if isinstance(receiver, PurePath) else given
             call = f"{name}({', '.join(repr(str(arg)) for arg in shown)})"
-            conditions.answer(f"`{call}` has changed", lambda: _comparable(callee(*args, **kwargs)))
+            conditions.answer(
+                f"`{call}` has changed",
+                lambda: _comparable(callee(*args, **kwargs)),
+                key=(getattr(callee, "__module__", None), repr(args), *kwargs),
+            )
     elif effect is Effect.READS_FILE:
         _note_file(conditions, name, [receiver, *args], kwargs)
     elif effect is Effect.SEEDS and all(argument is None for argument in given):

@@ -262,7 +262,9 @@ class Reads:
         table = next(t for t in reversed(held) if type(t) is dict and t is not vars(cached))
         keys, entries = tuple(table), tuple(table.values())
         self._conditions.answer(
-            f"`{label}` has changed", lambda: all(map(operator.is_, map(table.get, keys), entries))
+            f"`{label}` has changed",
+            lambda: all(map(operator.is_, map(table.get, keys), entries)),
+            key=cached,
         )
         for result in (*entries, *(p for p in held if p is not table and p is not vars(cached))):
             self._guard_contents(label, result)
