@@ -43,6 +43,9 @@ from converter.tracing.values import IdentityType
 _BUILTINS = {k: v for k, v in vars(builtins).items() if type(v) in (type, BuiltinFunctionType)}
 _CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
 _NEVER_CALLED = frozenset("__init_subclass__ __setstate__ __annotate_func__ __annotate__".split())
+#: What two functions of one code may differ in, though no call of them shows it.
+_TITLES = "__name__", "__qualname__", "__module__", "__doc__"
+_DEFAULTS = "__defaults__", "__kwdefaults__"
 
 
 @dataclass
@@ -76,6 +79,7 @@ class Code:
         self._once: set[Hashable] = set()
         self._namespaces: list[_Namespace] = []
         self._modules: list[tuple[dict[str, Any], str]] = []
+        self._functions: list[Node] = []
 
     def _is_first(self, key: Hashable) -> bool:
         is_first = key not in self._once
@@ -101,6 +105,8 @@ class Code:
         if hints.whole_modules or hints.stored:
             for namespace, prefix in self._modules:
                 self._follow_hinted(namespace, prefix)
+        for node in self._functions if hints.inspected else ():
+            self._follow_description(node)
 
     def _fetch(self, root: Root) -> None:
         if self._is_first(root):
@@ -209,9 +215,9 @@ class Code:
         # By its code, so that a lambda or closure that is made for each call counts as one.
         graph.guard(node, Guard.CODE)
         node.fact = Fact(f"function {code.co_name}", (IdentityType(code), id(function.__globals__)))
-        graph.add_parts(
-            node, [p for p in ("__defaults__", "__kwdefaults__") if getattr(function, p)]
-        )
+        graph.add_parts(node, [name for name in _DEFAULTS if getattr(function, name)])
+        self._functions.append(node)
+        self._follow_description(node)
         filled = graph.hold(node, owner := places.Attributes(function, {}))
         marks = {name for name in vars(function) if name[:2] != "__" and name not in filled}
         self.wait_for(marks, functools.partial(self.follow_mark, node, owner), may_reflect=False)
@@ -223,6 +229,10 @@ class Code:
             self._open(node)
         else:
             self.unopened.setdefault(definition, []).append(node)
+
+    def _follow_description(self, node: Node) -> None:
+        if node.label in self.hints.inspected and self._is_first(node):
+            self._graph.add_computed(node, _description)
 
     def follow_mark(self, node: Node, owner: Owner | None, name: str) -> None:
         """An attribute that the user has put on a function or an array."""
@@ -291,6 +301,16 @@ class Code:
                 name = importlib.util.resolve_name("." * level + name, namespace.get("__package__"))
             for module in (name.partition(".")[0], name):
                 self._fetch(Root(module, sys.modules.get, (module,)))
+
+
+def is_inspection(function: FunctionType, name: str) -> bool:
+    """Whether reading this attribute shows what a function's usual guards leave open."""
+    return name in (*_TITLES, *_DEFAULTS, "__dict__") or not hasattr(function, name)
+
+
+def _description(function: FunctionType) -> tuple[object, ...]:
+    has_defaults = (bool(getattr(function, name)) for name in _DEFAULTS)
+    return *(getattr(function, name) for name in _TITLES), *has_defaults, *vars(function)
 
 
 def _is_empty(cell: CellType) -> bool:

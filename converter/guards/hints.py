@@ -28,6 +28,8 @@ class Hints:
     stored: frozenset[tuple[str, str]] = frozenset()
     #: The functions that have run.
     started: frozenset[Definition] = frozenset()
+    #: The labels of the functions that were asked for their names, or for an attribute they lack.
+    inspected: frozenset[str] = frozenset()
     #: The labels of the random generators that it draws from.
     drawn: frozenset[str] = frozenset()
     #: Some of the user's code has run unconverted, so the log does not show what it reads.
@@ -41,6 +43,7 @@ class Hints:
             whole_modules=self.whole_modules | other.whole_modules,
             stored=self.stored | other.stored,
             started=self.started | other.started,
+            inspected=self.inspected | other.inspected,
             drawn=self.drawn | other.drawn,
             has_blind_code=self.has_blind_code or other.has_blind_code,
         )

@@ -21,6 +21,7 @@ from typing import Any
 from converter.errors import StagingError, is_generated
 from converter.guards import conditions, outside
 from converter.guards.blind import Lookout
+from converter.guards.code import is_inspection
 from converter.guards.conditions import WEAK_CONTAINERS, Conditions
 from converter.guards.framework import is_numpy
 from converter.guards.hints import Hints, Root
@@ -95,6 +96,9 @@ class Reads:
             self.learn(Hints(names=frozenset({name})))
         if outer := self._as_outer(owner):
             outer.names.add(name)
+            if type(owner) is FunctionType and is_inspection(owner, name):
+                if outer.label not in self._walk.code.hints.inspected:
+                    self.learn(Hints(inspected=frozenset({outer.label})))
             self._note_outer(f"{outer.label}.{name}", _namespace_of(owner).get(name))
 
     def note_writes(self, journal: Journal) -> None:
