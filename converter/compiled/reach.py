@@ -210,7 +210,8 @@ def _input_type(value: Any, has_sizes: bool) -> TraceType:
     if type(value) in ATOMS:
         return Fact(f"a traced {type(value).__name__}")
     is_scalar = type(value) is value.dtype.type if hasattr(value.dtype, "type") else False
-    shape = value.shape if has_sizes else [None] * len(value.shape)
+    # Only the sizes of NumPy's arrays stand for others.
+    shape = [None] * len(value.shape) if is_numpy(value) and not has_sizes else value.shape
     return Fact(f"a NumPy {value.dtype}") if is_scalar else TensorSpec(shape, value.dtype)
 
 

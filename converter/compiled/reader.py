@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from converter.backends.compiler import Compiler
@@ -14,7 +14,7 @@ from converter.guards.source import tuple_of
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
 #: The arrays' types, the arrays, and every node's value.
-Found = tuple[Hashable, tuple[Any, ...], tuple[Any, ...]]
+Found = tuple[tuple[Hashable, ...], tuple[Any, ...], tuple[Any, ...]]
 
 
 class Reader:
@@ -29,13 +29,8 @@ class Reader:
         counts: Sequence[int],
     ) -> None:
         self.source, self._guards = printer.source, printer.lines()
-        key = [
-            f"{variable_of(node)}.{name}"
-            for node in inputs
-            for name in _key_attributes(framework, node.value)
-        ]
+        key = _key_for(framework, (node for node in inputs if framework.owns(type(node.value))))
         self.counts = tuple_of(variable_of(inputs[position]) for position in counts)
-        key += [self.counts] * bool(counts)
         self.has_settings = type(framework.compiler).settings is not Compiler.settings
         if self.has_settings:
             settings = framework.settings if framework.host else framework.compiler.settings
@@ -44,6 +39,10 @@ class Reader:
             self._guards.append(
                 f"if {self.source.constant(framework.backend.is_tracing)}(): return"
             )
+        #: So many parts at the start of a key must be equal even in a trace for any size.
+        self.exact_parts = len(key)
+        key += _key_for(framework, (n for n in inputs if not framework.owns(type(n.value))))
+        key += [self.counts] * bool(counts)
         #: Expressions for what `read` gives.
         self.key = tuple_of(key)
         self.arrays, self.values = (tuple_of(map(variable_of, each)) for each in (inputs, nodes))
@@ -54,6 +53,14 @@ class Reader:
         """It gives None if a guard fails. If none does, it runs these lines."""
         body = ["try:", *(f"    {line}" for line in (*self._guards, *guarded))]
         return self.source.function("args, kwargs", [*body, f"except {MISSES}: return", *after])
+
+
+def _key_for(framework: Framework, inputs: Iterable[Node]) -> list[str]:
+    return [
+        f"{variable_of(node)}.{name}"
+        for node in inputs
+        for name in _key_attributes(framework, node.value)
+    ]
 
 
 def _key_attributes(framework: Framework, value: Any) -> Sequence[str]:

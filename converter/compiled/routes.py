@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from converter.backends.compiler import NeedsEagerRun
@@ -24,10 +24,6 @@ _Way = tuple[Direct, Objection | None, Callable[..., Any], Trace, tuple[int, ...
 _NO_WAY: Any = lambda *_: None, None, None, None, ()
 
 
-def _without_sizes(inputs: Sequence[Any]) -> Hashable:
-    return tuple([(x.dtype, memory_of(x)) for x in inputs if hasattr(x, "strides")])
-
-
 class Route:
     """A reader, and what it has led to. Those are found by its key: the arrays' types."""
 
@@ -41,10 +37,14 @@ class Route:
         self.entry: Entry | None = None
         self._latest = [_NO_WAY]
 
+    def _without_sizes(self, found: Found) -> Hashable:
+        numpys = [(x.dtype, memory_of(x)) for x in found[1] if hasattr(x, "strides")]
+        return *found[0][: self.reader.exact_parts], *numpys
+
     def find(self, found: Found) -> Trace | None:
         trace = self.traces.get(found[0])
         if trace is None and self._any_size:
-            others = self._any_size.get(_without_sizes(found[1]), ())
+            others = self._any_size.get(self._without_sizes(found), ())
             if trace := next((other for other in others if other.sizes.fits(found[1])), None):
                 self.add(found, trace)
         return trace
@@ -55,7 +55,7 @@ class Route:
             self.traces.clear()
             self.ways.clear()
         if trace.sizes.region.variables:
-            others = self._any_size.get(kind := _without_sizes(found[1]), ())
+            others = self._any_size.get(kind := self._without_sizes(found), ())
             self._any_size[kind] = others if trace in others else (*others, trace)
         if self.traces.get(key, trace) is not trace:
             self.ways.pop(key, None)
