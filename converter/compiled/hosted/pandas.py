@@ -17,6 +17,7 @@ from converter.guards.paths import Fact, Node
 from converter.guards.source import Source
 from converter.runtime.library.tabular import columnar
 from converter.runtime.library.tabular.series import Index, Series, Untaken
+from converter.tracing.components import split
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +25,9 @@ class PandasPacking:
     #: What it is, if it is not taken.
     untaken: str | None
     is_positions: bool = False
-    name: Hashable = None
+    name: Hashable = dataclasses.field(default=None, compare=False)
+    #: Unlike the name itself, it tells 1 from True.
+    name_key: Hashable = None
     classes: Sequence[Any] = ()
 
     @staticmethod
@@ -44,7 +47,7 @@ class PandasPacking:
             return PandasPacking(f"a pandas Series of {value.dtype}")
         index = value.index
         is_positions = type(index) is pandas.RangeIndex and (index.start, index.step) == (0, 1)
-        return PandasPacking(None, is_positions, value.name)
+        return PandasPacking(None, is_positions, name := value.name, split(name, None))
 
     @property
     def fact(self) -> Fact:
