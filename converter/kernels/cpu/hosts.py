@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from converter.kernels.llvm.hosts import CALL_HOST, HostCall
 #: `ptr (i32 status)` gives the text of the error behind a status from `RAISED` up, for XLA.
 MESSAGE_OF = "converter_message_of"
 _Words = ctypes.POINTER(ctypes.c_int64)
-_message = ctypes.create_string_buffer(4096)
+_LONGEST_MESSAGE = 4095
+#: By thread. A `threading.local` would not outlive a callback on one of XLA's.
+_messages: dict[int, Any] = {}
 
 
 def _call(number: int, buffers: Any, sizes: Any) -> int:
@@ -29,19 +32,20 @@ def _call(number: int, buffers: Any, sizes: Any) -> int:
             arrays.append(np.ndarray(shape, dtype, kind.from_address(buffers[position])))
         host.function(*arrays)
     except BaseException as error:  # ctypes would only print it.
-        host.errors.append(error)
+        host.errors[threading.get_ident()] = error
         return RAISED + number
     return 0
 
 
 def error_of(status: int) -> BaseException:
-    return HostCall.every[status - RAISED].errors.pop()
+    return HostCall.every[status - RAISED].errors.pop(threading.get_ident())
 
 
 def _message_of(status: int) -> int:
     error = error_of(status)
-    _message.value = f"{type(error).__name__}: {error}".encode()[: len(_message) - 1]
-    return ctypes.addressof(_message)
+    text = f"{type(error).__name__}: {error}".encode()[:_LONGEST_MESSAGE]
+    message = _messages[threading.get_ident()] = ctypes.create_string_buffer(text)
+    return ctypes.addressof(message)
 
 
 @functools.cache

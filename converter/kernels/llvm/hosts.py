@@ -27,8 +27,8 @@ class HostCall:
         self.function, self.dtypes, self.ranks = function, dtypes, ranks
         self.number = next(self._numbers)
         self.every[self.number] = self
-        #: What it has raised, until the kernel's caller takes that.
-        self.errors: list[BaseException] = []
+        #: What it has raised in each thread, until the kernel's caller takes that.
+        self.errors: dict[int, BaseException] = {}
 
 
 def _row(code: Code, items: Sequence[Term]) -> Term:
