@@ -65,7 +65,9 @@ def test_closures_of_one_code_differ_in_what_is_read_of_them(on_jax, name):
 
 def test_closures_of_one_code_differ_under_torch_compile(on_torch):
     def scaled(f, x):
-        return x * getattr(f, "scale", 1) + len(f.__name__)
+        if x > 0:  # With nothing to stage, dynamo would compile and guard it alone.
+            x = x * getattr(f, "scale", 1)
+        return x + len(f.__name__)
 
     torch = on_torch.torch
     compiled, x = torch.compile(convert(scaled), backend="eager", fullgraph=True), torch.tensor(2)
