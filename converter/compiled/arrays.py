@@ -24,7 +24,7 @@ class Arrays:
         #: What the compiled program must compute.
         self.outputs: list[Any] = []
         self.forms: list[Form] = []
-        #: The positions of the inputs that are copied back.
+        #: By the position of each input that is written in place: that of its output.
         self.written: dict[int, int] = {}
 
     def substitutes(self, inputs: Sequence[Node]) -> dict[Node, Any]:
@@ -47,11 +47,11 @@ class Arrays:
         self.forms.append(form)
         return f"outputs[{len(self.outputs) - 1}]"
 
-    def part(self, value: Any, source: Source) -> str:
+    def part(self, value: Any) -> str:
         """An expression for one of the framework's arrays, inside a staged value."""
         return self.output(value)
 
-    def expression(self, value: Any, source: Source) -> str | None:
+    def expression(self, value: Any) -> str | None:
         """An expression for a result, if it is an array or a number."""
         is_array = self.backend.owns(type(value)) and not self.backend.is_variable(value)
         return self.output(value) if is_array else None
@@ -64,7 +64,7 @@ class Arrays:
         """Whether an input has been changed in place, or a list that inputs stand for."""
         return False
 
-    def first_lines(self, source: Source) -> list[str]:
+    def first_lines(self) -> list[str]:
         """What must run before the expressions. Asked once all of those have been made."""
         return []
 

@@ -43,7 +43,7 @@ class NumpyArrays(Arrays):
         self.stand_ins = list(map(self._adopted, reach.inputs, stand_ins))
         for position in sizes.counts:
             self.stand_ins[position] = sized.for_user(sizes.shapes[position][0])
-        self._results = Results(self, self.source, where)
+        self._results = Results(self, where)
         #: By its position: the stand-in of each array input.
         self._inputs = {
             position: array
@@ -78,10 +78,11 @@ class NumpyArrays(Arrays):
             return numbers.as_number(self.backend, traced)
         return adopt(self.backend, traced) if _is_plain_argument(node) else traced
 
-    def part(self, value: Any, source: Source) -> str:
+    def part(self, value: Any) -> str:
         return self.output(value, Form.ARRAY)
 
-    def expression(self, value: Any, source: Source) -> str | None:
+    def expression(self, value: Any) -> str | None:
+        constant = self.source.constant
         if dims.has_room(size := sized.known(value)):
             return self.output(size.dimension_as_value(), Form.NUMBER)
         if type(size) is Dim:
@@ -95,40 +96,42 @@ class NumpyArrays(Arrays):
             number = self.output(
                 operand_of(layer, value.number).lowered(np.dtype(int)), Form.NUMBER
             )
-            parts = (self.part(as_staged(layer, x).exported(), source) for x in value.parts)
-            make = source.constant(streams.maker_of(value))
+            parts = (self.part(as_staged(layer, x).exported()) for x in value.parts)
+            make = constant(streams.maker_of(value))
             return f"{make}(values, {number}, {', '.join(parts)})"
         if type(value) is Records:
             known = [f"values[{n.index}]" for n, v in self.lent().items() if type(v) is Records]
             return self._results.of_records(value, known)
         if type(value) is Series:
             model = value.labels.source and f"values[{value.labels.source.index}]"
-            given = f"{self._results.name(value.values)}, {source.constant(value.name)}"
-            return f"{source.constant(pandas.like)}({model}, {given})"
+            given = f"{self._results.name(value.values)}, {constant(value.name)}"
+            return f"{constant(pandas.like)}({model}, {given})"
         if type(value) is Frame:
-            columns = (str(self.expression(x, source)) for x in value.series.values())
-            return f"{source.constant(pandas.table)}({', '.join(columns)})"
+            columns = (str(self.expression(x)) for x in value.series.values())
+            return f"{constant(pandas.table)}({', '.join(columns)})"
         if type(value) is np.ndarray:
             return self._results.of_real(value)
         if isinstance(value, NumpyValue) and value.is_scalar:
-            return self._in_form(value, self.output(value.exported(), Form.SCALAR), source)
+            return self._in_form(value, self.output(value.exported(), Form.SCALAR))
         if not self.backend.owns(type(value)) or self.backend.is_variable(value):
             return None
         if numbers.python_type(value):
-            return self._in_form(value, self.output(value, Form.NUMBER), source)
+            return self._in_form(value, self.output(value, Form.NUMBER))
         is_scalar = self.backend.type_of(value).shape == ()
-        return self.output(value, Form.SCALAR) if is_scalar else self.part(value, source)
+        return self.output(value, Form.SCALAR) if is_scalar else self.part(value)
 
-    def _in_form(self, scalar: Any, stored: str, source: Source) -> str:
+    def _in_form(self, scalar: Any, stored: str) -> str:
         """A picked Python number keeps its type. Other flags may have to pass through loops."""
         known = numbers.known_of(scalar)
         for form, flag in known.forms.items() if known.is_picked else ():
             if form.dtype is None and flag is not True:
                 test = self.output(flag, Form.NUMBER)
-                stored = f"{source.constant(_narrowed)}({stored}, {form.kind.__name__}, {test})"
+                stored = (
+                    f"{self.source.constant(_narrowed)}({stored}, {form.kind.__name__}, {test})"
+                )
         return stored
 
-    def first_lines(self, source: Source) -> list[str]:
+    def first_lines(self) -> list[str]:
         for position, array in self._inputs.items():
             if array.buffer.is_written or array.buffer.outdated:
                 node = self._reach.inputs[position]

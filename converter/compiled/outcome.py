@@ -50,8 +50,7 @@ class Outcome:
         self._reach, self._arrays = reach, arrays
         self._framework, self._where = reach.framework, where
         self._is_in_staged_value = False
-        self._source = arrays.source
-        self._constant, self._lines = self._source.constant, self._source.lines
+        self._constant, self._lines = arrays.source.constant, arrays.source.lines
         #: By `id`: an expression for the object, and the object, so that the id stays its own.
         self._known = {id(v): (f"values[{i}]", v) for i, v in reversed(list(enumerate(values)))}
         self._known |= {id(v): (f"values[{n.index}]", v) for n, v in arrays.lent().items()}
@@ -63,11 +62,11 @@ class Outcome:
             self._write(write)
         grown = self._refill_grown(values)
         self._lines.append(f"return {self._expression(result)}")
-        self._lines[:0] = arrays.first_lines(self._source)
+        self._lines[:0] = arrays.first_lines()
         #: Equal for two traces whose results differ in arrays and constants only.
         self.layout = tuple(self._lines)
         #: Takes the outputs and each node's value. Makes the writes, and gives the result.
-        self.deliver: Callable[..., Any] = self._source.function("outputs, values", self._lines)
+        self.deliver: Callable[..., Any] = arrays.source.function("outputs, values", self._lines)
         #: Whether it changes Python's objects, which a call that fails would leave as they were.
         self.has_writes = bool(writes or grown)
         if self.has_writes:
@@ -135,8 +134,8 @@ class Outcome:
         if (numbas := numba.rules_in_force()) and (real := numbas.leaving(value, self._where)):
             return self._named(value, f"{self._constant(real[0])}({self._expression(real[1])})")
         if self._is_in_staged_value and backend.owns(kind):
-            return self._arrays.part(value, self._source)
-        if array := self._arrays.expression(value, self._source):
+            return self._arrays.part(value)
+        if array := self._arrays.expression(value):
             return self._named(value, array)
         if kinds.is_staged(value):
             return self._named(value, self._staged(value))

@@ -19,7 +19,7 @@ from converter.compiled.hosted import structured
 from converter.errors import Location, StagingError
 from converter.guards.framework import is_stageable
 from converter.guards.paths import Node
-from converter.guards.source import Source, tuple_of
+from converter.guards.source import tuple_of
 from converter.runtime.library.tabular.fields import Leaf, RecordType
 from converter.runtime.library.tabular.records import Records
 from converter.runtime.values import kinds
@@ -51,9 +51,9 @@ class Memory(NamedTuple):
 
 
 class Results:
-    def __init__(self, arrays: Arrays, source: Source, where: Location | None) -> None:
-        self._arrays, self._source, self._where = arrays, source, where
-        self._constant = source.constant
+    def __init__(self, arrays: Arrays, where: Location | None) -> None:
+        self._arrays, self._where = arrays, where
+        self._constant = arrays.source.constant
         self._memories: dict[Buffer, Memory] = {}
         self._callers: set[Buffer] = set()
         self._named: dict[Buffer, list[tuple[str, NumpyArray]]] = {}
@@ -157,12 +157,12 @@ class Results:
         if not isinstance(value, Padded):
             layer = backend.numpy_layer()
             assert layer is not None
-            return self._arrays.part(layer.exported(value), self._source)
+            return self._arrays.part(layer.exported(value))
         whole, lengths = parts_of(value)
         cut = self._expression(tuple(slice(length) for length in lengths))
         if must_own or any(map(dims.has_room, whole.shape)):
             return f"{self._arrays.output(whole)}[{cut}].copy()"
-        return f"{self._arrays.part(whole, self._source)}[{cut}]"
+        return f"{self._arrays.part(whole)}[{cut}]"
 
     def _add_memory(
         self, root: Buffer, name: str, arrays: list[NumpyArray], links: list[tuple[Link, Buffer]]
@@ -235,7 +235,7 @@ class Results:
         if type(value) in ATOMS:
             return self._constant(value)
         if type(value) is Dim:
-            return str(self._arrays.expression(value, self._source))
+            return str(self._arrays.expression(value))
         value = value.exported() if kinds.is_staged(value) else value
         if self._arrays.backend.owns(type(value)):
             return self._arrays.output(value, Form.NUMBER)
