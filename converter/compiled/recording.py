@@ -14,10 +14,10 @@ from converter.backends.registry import Backends
 from converter.compiled import claims, failures, growth
 from converter.compiled.arrays import Arrays, Objection
 from converter.compiled.discoveries import Discoveries
-from converter.compiled.failures import HeldPrints
 from converter.compiled.feedback import Retrace
 from converter.compiled.hidden import HiddenState
 from converter.compiled.outcome import Outcome
+from converter.compiled.prints import HeldPrints
 from converter.compiled.reach import Reach
 from converter.compiled.substitution import Substitution
 from converter.conversion.callees import Callees
@@ -48,7 +48,7 @@ class Recording:
     checks: list[Check]
     #: It may outgrow a capacity that `function` has chosen. One that the user gives is a limit.
     may_overflow: bool
-    #: The positions of the NumPy inputs that it writes to.
+    #: By the position of each NumPy input that it writes to: that of its output.
     written: dict[int, int]
     #: Why it can serve this call only.
     single_use: str | None
@@ -189,7 +189,7 @@ def _arrays(
 ) -> Arrays:
     if reach.framework.host is None:
         return Arrays(reach.framework.backend, stand_ins)
-    from converter.compiled.numpy_arrays import NumpyArrays  # It needs NumPy.
+    from converter.compiled.hosted.numpy_arrays import NumpyArrays  # It needs NumPy.
 
     return NumpyArrays(reach, stand_ins, sizes, where)
 

@@ -13,8 +13,9 @@ from converter.backends.hosting import Writes
 from converter.compiled import growth
 from converter.compiled.arrays import Objection
 from converter.compiled.call_type import CallType
-from converter.compiled.failures import HeldPrints, LostWrites, as_users, is_pythons
+from converter.compiled.failures import LostWrites, as_users, is_pythons
 from converter.compiled.feedback import Feedback, Retrace
+from converter.compiled.prints import HeldPrints
 from converter.compiled.reach import Reach
 from converter.compiled.recording import Recording
 from converter.guards.framework import Framework
