@@ -17,7 +17,8 @@ from converter.backends.registry import BUILT_IN
 from converter.compiled.copies import kin, pickling
 from converter.compiled.failures import LostWrites
 from converter.compiled.feedback import Retrace
-from converter.compiled.reach import Args, Kwargs, Reach
+from converter.compiled.reach import Reach
+from converter.compiled.reader import Args, Kwargs
 from converter.compiled.recording import Context
 from converter.compiled.serving import Server, thread
 from converter.compiled.signature import Parameters
@@ -96,7 +97,7 @@ class Settings(NamedTuple):
     input_signature: Sequence[Any] | None
     reduce_retracing: bool
     framework: str | None
-    device: str | None = None
+    device: str | None
 
 
 @contextmanager

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
 from converter.compiled.call_type import CallType
 from converter.compiled.feedback import Feedback, Retrace
-from converter.compiled.reader import Reader
+from converter.compiled.reader import Args, Kwargs, Reader
 from converter.guards.as_python import WIDEST, PythonPrinter
 from converter.guards.bundles import Packing
 from converter.guards.framework import (
@@ -27,8 +27,6 @@ from converter.state.markers import ATOMS
 from converter.state.places import Global, Owner
 from converter.tracing import TensorSpec, TraceType
 
-Args = Sequence[Any]
-Kwargs = Mapping[str, Any]
 #: Assuming that a function runs saves a second trace. Past this many, it costs more than that.
 _ASSUMED_TO_RUN = 100
 

@@ -15,11 +15,8 @@ from converter.compiled.trace import Trace
 #: Gives the call's result in a tuple. If it gives None instead, the call has had no effect.
 Entry = Callable[[Args, Kwargs], tuple[Any] | None]
 _MOST_SHAPES = 1024
-
-
 #: A kernel's call, what may object to it, what delivers its outputs, their trace, and the ints
-#: that it uses as sizes. It is a plain
-#: tuple, which Python takes apart more quickly.
+#: that it uses as sizes. It is a plain tuple, which Python takes apart more quickly.
 _Way = tuple[Direct, Objection | None, Callable[..., Any], Trace, tuple[int, ...]]
 _NO_WAY: Any = lambda *_: None, None, None, None, ()
 

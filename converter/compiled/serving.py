@@ -18,7 +18,8 @@ from converter.compiled.copies import kin
 from converter.compiled.failures import LostWrites, has_lost_writes
 from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.needed_numbers import Search
-from converter.compiled.reach import Args, Kwargs, Reach
+from converter.compiled.reach import Reach
+from converter.compiled.reader import Args, Kwargs
 from converter.compiled.recording import Context, record
 from converter.compiled.signature import Parameters
 from converter.compiled.trace import Trace

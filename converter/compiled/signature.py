@@ -6,7 +6,8 @@ import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from converter.compiled.reach import Args, Kwargs, Reach
+from converter.compiled.reach import Reach
+from converter.compiled.reader import Args, Kwargs
 from converter.tracing import TensorSpec, TraceType, type_of
 from converter.tracing.values import ContainerType, contents_of
 

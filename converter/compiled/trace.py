@@ -71,7 +71,9 @@ class Trace:
         self._checks += recording.checks
         self.prints.is_needed = recording.may_overflow
         self._tests = list(filter(None, [recording.changed, recording.require_separate]))
-        self.objection = self._object if len(self._tests) > 1 else next(iter(self._tests), None)
+        self.objection = (
+            self._either_objection if len(self._tests) > 1 else next(iter(self._tests), None)
+        )
 
     def admit(self, name: str) -> None:
         deliver, host = self.recorded[name].outcome.deliver, self.framework.host
@@ -83,7 +85,7 @@ class Trace:
             list(map(operator.call, converters, outputs)), values
         )
 
-    def _object(self, values: Sequence[Any]) -> str | None:
+    def _either_objection(self, values: Sequence[Any]) -> str | None:
         return self._tests[0](values) or self._tests[1](values)
 
     def require_separate(self, values: Sequence[Any]) -> None:

@@ -64,7 +64,7 @@ class Reads:
         self._cached_calls: dict[Root, None] = {}
         self._times_asked = collections.Counter[Any]()
         self._lookout = Lookout(functools.partial(setattr, self, "single_use"))
-        self._generators = {id(owner.target) for _, owner in walk.hidden}
+        self._hidden = {id(owner.target) for _, owner in walk.hidden}
         shared = {id(owner.target) for owner in opaque.global_generators().values()}
         self._own_generators = {
             id(owner.target): (label, owner)
@@ -156,7 +156,7 @@ class Reads:
         may_write = not is_builtin and not conditions.is_container(owner)
         for value in (callee, owner, *args, *kwargs.values()):
             self._note_handed(value)
-            if may_write and (id(value) in self._seen or id(value) in self._generators):
+            if may_write and (id(value) in self._seen or id(value) in self._hidden):
                 self.handed.add(id(value))
         if may_write and self._own_generators:
             self._guard_generators((owner, *args, *kwargs.values()), id(callee) in _COPIERS)
