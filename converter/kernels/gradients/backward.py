@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from converter.kernels.gradients.adjoints import Adjoint
 from converter.kernels.gradients.checkpoints import Checkpoints
 from converter.kernels.gradients.counts import count_of
 from converter.kernels.gradients.forward import Forward
-from converter.kernels.gradients.keeping import Undo
 from converter.kernels.gradients.linearity import Linear
 from converter.kernels.gradients.plans import Budget, Plan
 from converter.kernels.gradients.shadows import Shadows
@@ -53,10 +51,6 @@ class Sweeps:
         own = {x: forward.get(x) for node in root.nodes for x in node.outputs}
         self._primals = Copier(build, {**known, **hoisted, **own})
         self._get = self._primals.get
-        self._undos: dict[Node | Block, list[Undo]] = defaultdict(list)
-        for undo in plan.kept.undone:
-            home = plan.kept.home_of(undo)
-            self._undos[home if home in undo.node.blocks else undo.node].append(undo)
 
     def _forward(self, known: Mapping[Value, Value], needless: Collection[Node]) -> Forward:
         skipped = {*self._plan.skipped, *needless}
@@ -95,7 +89,7 @@ class Sweeps:
                 self._primals.replaced[value] = self._tapes.get(value)
 
     def _restore(self, key: Node | Block) -> None:
-        for undo in self._undos.get(key, ()):
+        for undo in self._kept.undone_at.get(key, ()):
             self._tapes.restore(undo, self._get)
 
     def _node(self, node: Node, ends: list[Adjoint | None]) -> list[tuple[Value, Adjoint | None]]:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from converter.kernels.gradients.checkpoints import Checkpoints
-from converter.kernels.gradients.keeping import Undo
 from converter.kernels.gradients.linearity import Linear
 from converter.kernels.gradients.plans import Plan
 from converter.kernels.gradients.tapes import Tapes
@@ -51,11 +49,6 @@ class Forward(Primal):
     ) -> None:
         super().__init__(build, plan.kept.linear, known, skipped)
         self._plan, self._tapes, self._checkpoints = plan, tapes, checkpoints
-        #: By the node before which, or the block at whose start, they are saved.
-        self._undos: dict[Node | Block, list[Undo]] = defaultdict(list)
-        for undo in plan.kept.undone:
-            home = plan.kept.home_of(undo)
-            self._undos[home if home in undo.node.blocks else undo.node].append(undo)
 
     def node(self, node: Node) -> list[Value]:
         if node.outputs and node.outputs[0] in self._plan.hoisted:
@@ -66,7 +59,7 @@ class Forward(Primal):
         return outputs
 
     def _save(self, key: Node | Block) -> None:
-        for undo in self._undos.get(key, ()):
+        for undo in self._plan.kept.undone_at.get(key, ()):
             self._tapes.save(undo, self.get)
 
     def _put(self, values: Sequence[Value], copies: Sequence[Value]) -> None:

@@ -78,6 +78,11 @@ class Keeping:
         self.due: dict[Node, list[Value]] = defaultdict(list)
         for value in filter(had.__contains__, values):
             self.due[self._last_needs[value]].append(value)
+        #: By the node before which, or the block at whose start, they are saved.
+        self.undone_at: dict[Node | Block, list[Undo]] = defaultdict(list)
+        for undo in self.undone:
+            home = self.home_of(undo)
+            self.undone_at[home if home in undo.node.blocks else undo.node].append(undo)
         undoing = {x for undo in self.undone for x in (undo.node, *order.around[undo.node])}
         #: The nodes that the reverse sweep visits.
         self.busy = undoing | {x for x in linear.nodes if x in self.homes}
