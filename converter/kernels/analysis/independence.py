@@ -35,7 +35,7 @@ def independence_of(loop: Loop) -> Independence:
         return Independence("the number of iterations is not known when it starts")
     found, users = Independence(), users_in(loop.body)
     found.arg_extremes = _extremes(loop)
-    decided = {slot for extreme in found.arg_extremes for slot in (extreme.key, *extreme.followers)}
+    decided = {slot for extreme in found.arg_extremes for slot in extreme.slots}
     for slot, (before, after) in enumerate(zip(loop.state, loop.following, strict=True)):
         if slot in decided:
             continue
@@ -57,7 +57,7 @@ def _extremes(loop: Loop) -> list[ArgExtreme]:
             found += [
                 ArgExtreme(each.wins, slots[each.key], [slots[slot] for slot in each.followers])
                 for each in _extremes(inner)
-                if slots.keys() >= {each.key, *each.followers}
+                if slots.keys() >= set(each.slots)
             ]
     return found
 

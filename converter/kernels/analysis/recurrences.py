@@ -30,7 +30,7 @@ def plan_of(loop: Loop, is_declared_independent: bool) -> Recurrence | None:
     if any(not value.size or kind_of(value.dtype) not in "biufc" for value in loop.state):
         return None
     plan, users = Recurrence(arg_extremes=arg_extremes_in(loop)), users_in(loop.body)
-    decided = {slot for extreme in plan.arg_extremes for slot in (extreme.key, *extreme.followers)}
+    decided = {slot for extreme in plan.arg_extremes for slot in extreme.slots}
     for slot, (before, after) in enumerate(zip(loop.state, loop.following, strict=True)):
         if slot in decided:
             continue

@@ -44,6 +44,10 @@ class ArgExtreme:
     #: The slots that change when the key does.
     followers: list[int]
 
+    @property
+    def slots(self) -> list[int]:
+        return [self.key, *self.followers]
+
 
 def identity(name: str, dtype: DType) -> Any:
     """The operand with which the operation changes nothing."""

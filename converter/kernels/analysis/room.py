@@ -12,7 +12,7 @@ from converter.sizes.dims import Whole
 def bytes_of(block: Block) -> Whole:
     """Of all its buffers. The system gives no pages to the parts that are never touched."""
     buffers = (node.output for node in operations_in(block, "allocate"))
-    return sum(buffer.size * buffer.dtype.itemsize for buffer in buffers)
+    return sum(buffer.bytes for buffer in buffers)
 
 
 def touches_spare_room(block: Block) -> bool:

@@ -156,6 +156,6 @@ class _Launch(NamedTuple):
         for extreme in self.found.arg_extremes:
             pair = state[extreme.key], later[extreme.key]
             wins = build.apply("lt", *(pair if extreme.wins == "largest" else pair[::-1]))
-            for slot in extreme.key, *extreme.followers:
+            for slot in extreme.slots:
                 result[slot] = build.select(wins, later[slot], state[slot])
         return result

@@ -41,7 +41,7 @@ class Checkpoints:
         self._has_stacks = bool(tapes.stacks_in(loop.body))
         count = loop.trips.high if self._has_stacks else -(-loop.trips.high // self._length)
         digits = max(min(count, _MOST_SEGMENTS) - 1, 1).bit_length()
-        size = sum(x.size * x.dtype.itemsize for x in (*self._buffers, *loop.state, loop.trips))
+        size = sum(x.bytes for x in (*self._buffers, *loop.state, loop.trips))
         self._bits = min(max(int(math.log2(plan.budget.usual / size)), 1), _MOST_BITS, digits)
         self._slots = -(-digits // self._bits) << self._bits
         scalars = loop.trips, *loop.state

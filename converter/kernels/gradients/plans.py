@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -178,7 +177,7 @@ def _nearest(loops: list[Loop]) -> list[Loop]:
 
 
 def _bytes_of(buffer: Value) -> int:
-    return int(math.prod(buffer.shape) * buffer.dtype.itemsize)
+    return int(buffer.bytes)
 
 
 def _most_trips(node: Node) -> int:

@@ -66,6 +66,10 @@ class Value(Unknown):
         if self.is_index:
             self.low, self.high = range_of_dtype(dtype)
 
+    @property
+    def bytes(self) -> Whole:
+        return self.size * self.dtype.itemsize
+
     def made_by(self, name: str) -> Sequence[Value]:
         """The inputs of the operation that made it, if that has this name."""
         return self.maker.inputs if self.maker and self.maker.name == name else ()

@@ -124,7 +124,7 @@ class _Function(ScalarWriter):
         """Once for all the iterations of the loops in these nodes."""
         code = self.code
         for buffer, copies in self._buffers_in(nodes, 1):
-            size = max(buffer.size * buffer.dtype.itemsize * copies, 1)
+            size = max(buffer.bytes * copies, 1)
             if type(size) is int and size <= _SMALL and self._stack + size <= _STACK:
                 self.terms[buffer], self._stack = code.stack(f"[{size} x i8]"), self._stack + size
                 continue
@@ -275,9 +275,7 @@ def _on_threads(caller: _Function, loop: Loop, way: Way) -> list[Term]:
     code.store(word(_NO_CHUNK), failure)
     code.store(word(0), code.offset(failure, "i64", word(1)))
     fields = [trips, size, results, failure, *caller.all(shared), *caller.sizes.values()]
-    context = code.stack(f"[{len(fields)} x i64]")
-    for position, field in enumerate(fields):
-        code.store(field, code.offset(context, "i64", word(position)))
+    context = code.row_of(fields)
     task = _task(caller.target, loop, way, shared, [field.type for field in fields])
     saved = [_Saved(caller, rows, code.select(is_small, word(0), trips)) for rows in way.saved]
     code.external("void", SHARE_OUT, Term("ptr", f"@{task}"), context, chunks)
@@ -392,7 +390,7 @@ def define_kernel(target: Target, name: str, inputs: Sequence[Value], block: Blo
         """A program runs on after a failed check, and must not meet stale memory."""
         for output in block.results:
             if output not in shown and output not in inputs:
-                size = entry.size(output.size * output.dtype.itemsize)
+                size = entry.size(output.bytes)
                 code.external(
                     "void", "llvm.memset.p0.i64", pointers[output], literal(0, "i8"), size, FALSE
                 )

@@ -36,7 +36,7 @@ def merged(
         result[slot] = combined(code, name, loop.state[slot].dtype, state[slot], later[slot])
     for extreme in found.arg_extremes:
         wins = _beats(code, loop, extreme, later[extreme.key], state[extreme.key])
-        for slot in extreme.key, *extreme.followers:
+        for slot in extreme.slots:
             result[slot] = code.select(wins, later[slot], state[slot])
     return result
 
@@ -161,6 +161,6 @@ def _of_all_lanes(
             is_first = code.binary("and", is_tied, code.binary("icmp sle", time, other_time))
             wins = code.binary("or", _beats(code, loop, extreme, key, other), is_first)
             times = code.select(wins, time, other_time)
-            for slot in extreme.key, *extreme.followers:
+            for slot in extreme.slots:
                 results[slot] = code.select(wins, *code.halves(results[slot]))
     return results

@@ -31,16 +31,9 @@ class HostCall:
         self.errors: dict[int, BaseException] = {}
 
 
-def _row(code: Code, items: Sequence[Term]) -> Term:
-    slot = code.stack(f"[{max(len(items), 1)} x i64]")
-    for position, item in enumerate(items):
-        code.store(item, code.offset(slot, "i64", word(position)))
-    return slot
-
-
 def call(code: Code, host: HostCall, buffers: Sequence[Term], sizes: Sequence[Term]) -> Term:
     return code.external(
-        "i32", CALL_HOST, word(host.number), _row(code, buffers), _row(code, sizes)
+        "i32", CALL_HOST, word(host.number), code.row_of(buffers), code.row_of(sizes)
     )
 
 
@@ -56,5 +49,5 @@ def call_loop(
     if data:
         code.module.add(f"@{data} = external global i8")
     rows = [*buffers[1:], buffers[0]], [count], [*map(word, (*steps[1:], steps[0]))]
-    given = (_row(code, row) for row in rows)
+    given = (code.row_of(row) for row in rows)
     code.external("void", loop, *given, Term("ptr", f"@{data}" if data else "null"))

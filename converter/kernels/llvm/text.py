@@ -135,6 +135,13 @@ class Code:
     def store(self, value: Term, pointer: Term) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 
+    def row_of(self, items: Sequence[Term]) -> Term:
+        """The address of a word on the stack for each."""
+        slot = self.stack(f"[{max(len(items), 1)} x i64]")
+        for position, item in enumerate(items):
+            self.store(item, self.offset(slot, "i64", word(position)))
+        return slot
+
     def call(self, kind: str, function: str, *arguments: Term, attributes: str = "") -> Term:
         """Of a function that the module defines."""
         text = f"call {kind} @{function}({', '.join(map(str, arguments))}) {attributes}"

@@ -14,7 +14,7 @@ from converter.kernels.ir.graph import FLOAT32, FLOAT64, DType, Operation, Shape
 from converter.kernels.lowering import halves, items, loops
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, reshaped
 from converter.kernels.lowering.recipes import Recipe
-from converter.kernels.passes.narrowing import narrowed
+from converter.kernels.passes.narrowing import holds, narrowed
 from converter.sizes import dims
 
 COMBINED_BY = {
@@ -72,7 +72,7 @@ class Fold:
         guard, filler = loops.mask_of(build, term, inner, depth)
         if filler is not self.start(build):
             return combined
-        return items.select(build, loops.holds(build, guard), combined, total)
+        return items.select(build, holds(build, guard), combined, total)
 
     def computed(self, build: Builder) -> Array:
         def item(outer: Index) -> Value:
@@ -219,7 +219,7 @@ def true_positions(build: Builder, mask: Array, count: Value, target: Stored) ->
         guard = guard if otherwise is build.false else []
         loops.set_if(build, guard, target, state, build.convert(index[0], target.dtype))
         more = build.apply("add", state[0], build.convert(flag, build.index_dtype))
-        return [build.select(loops.holds(build, guard), more, state[0])]
+        return [build.select(holds(build, guard), more, state[0])]
 
     loops.fold(build, mask.shape, [build.index(0)], note)
     count = build.convert(build.clamped(count, 0, mask.size), build.index_dtype)

@@ -19,7 +19,7 @@ from converter.kernels.ir.graph import (
 )
 from converter.kernels.lowering import items
 from converter.kernels.lowering.arrays import Array, Computed, Index, Stored, Uniform, flat_position
-from converter.kernels.passes.narrowing import Literal, guard_of_change, narrowed, tamed
+from converter.kernels.passes.narrowing import Literal, guard_of_change, holds, narrowed, tamed
 from converter.sizes import dims
 
 #: So many items are written out one by one.
@@ -67,10 +67,6 @@ def within_lengths(build: Builder, array: Array, index: Index) -> list[Literal]:
 def set_if(build: Builder, guard: Sequence[Literal], target: Stored, at: Index, new: Value) -> None:
     """The loops around it then leave out the positions that fail the guard."""
     target.set(at, items.select(build, holds(build, guard), new, target.item(at)) if guard else new)
-
-
-def holds(build: Builder, guard: Sequence[Literal]) -> Value:
-    return build.all_of([test if truth else build.apply("not", test) for test, truth in guard])
 
 
 def _is_positional(literal: Literal, index: Index, depth: int) -> bool:

@@ -7,6 +7,7 @@ from converter.kernels.ir.graph import Operation
 from converter.kernels.lowering import items, loops
 from converter.kernels.lowering.arrays import Array, Index, Stored
 from converter.kernels.lowering.recipes import indexed_place
+from converter.kernels.passes.narrowing import holds
 
 SCATTERS = {
     "scatter": None,
@@ -37,7 +38,7 @@ def scatter(build: Builder, node: Operation, target: Stored, indices: Array, new
             # The padding of a traced length has indices outside the array.
             guard, otherwise = loops.mask_of(build, is_inside, index, depth)
             if otherwise is build.false:
-                is_inside = build.apply("and", loops.holds(build, guard), is_inside)
+                is_inside = build.apply("and", holds(build, guard), is_inside)
             item = items.select(build, is_inside, item, old)
         target.set(place, item)
 

@@ -21,6 +21,10 @@ Guard = list[Literal] | None
 _LARGEST = 2**60
 
 
+def holds(build: Builder, guard: Sequence[Literal]) -> Value:
+    return build.all_of([test if truth else build.apply("not", test) for test, truth in guard])
+
+
 def guard_of_change(new: Value, old: Value, branches: Sequence[Branch] = ()) -> Guard:
     """When `new` may differ from `old`."""
     if new is old:
@@ -151,7 +155,7 @@ def narrowed(build: Builder, loop: Loop, rounds: int = 2) -> list[Value]:
 
     if not fixed:
         return shorter()
-    test = build.all_of([t if truth else build.apply("not", t) for t, truth in fixed])
+    test = holds(build, fixed)
     if test.constant is not None:
         return shorter() if test.constant else loop.initial
     return build.place(build.branch(test, [shorter, lambda: loop.initial]))

@@ -79,7 +79,7 @@ class Separator(Copier):
         build, length = self.build, -(-loop.trips.low // count)
         copies = {x: build.allocate((count, x.size), x.dtype) for x in sums}
         dtypes = {x: additions[0].inputs[1].dtype for x, additions in sums.items()}
-        sizes = {x: x.size * x.dtype.itemsize // dtypes[x].itemsize for x in sums}
+        sizes = {x: x.bytes // dtypes[x].itemsize for x in sums}
 
         def each_item(buffer: Value, action: Callable[[Value], None]) -> None:
             def step(at: Value, state: list[Value]) -> list[Value]:
