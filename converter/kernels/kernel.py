@@ -22,7 +22,7 @@ from converter.kernels.passes.sinking import sink
 from converter.sizes.dims import Dim
 from converter.sizes.polynomials import Atom
 
-#: `i32 (ptr)` takes the addresses of the inputs and then of the outputs, and returns a status.
+#: `i32 (ptr)` takes the addresses of the inputs, the sizes and the outputs, and returns a status.
 ENTRY = "kernel"
 
 

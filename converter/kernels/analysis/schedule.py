@@ -24,8 +24,8 @@ _MOST_LANES = 32
 _LEAST_GAIN = 1.25
 #: Cycles: the least work that is worth waking threads for, and the least that one takes at a time.
 WORTH_THREADS, _GRAIN = 24_000, 6_000
-#: The items of an array that each lane has for itself, and in a `vmap` the bytes of all of them.
-_LARGEST_PRIVATE, _MOST_PRIVATE_BYTES = 512, 16 << 20
+#: The bytes of the arrays that each lane has for itself.
+_MOST_PRIVATE_BYTES = 16 << 20
 _ENDLESS = 8 * MOST_ITEMS
 
 

@@ -14,7 +14,7 @@ _ON_FLOATS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem":
 _ON_FLOATS |= {"eq": "fcmp oeq", "ne": "fcmp une", "lt": "fcmp olt", "le": "fcmp ole"}
 _FLOAT_INTRINSICS = {name: name for name in ("ceil", "floor", "round", "sqrt")}
 _FLOAT_INTRINSICS |= {"abs": "fabs", "round_to_even": "roundeven"}
-_SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
+_SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr"}
 
 
 def operation(code: Code, node: Operation, operands: Sequence[Term], has_fma: bool) -> Term:

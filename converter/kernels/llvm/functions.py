@@ -17,7 +17,7 @@ DONE, FAILED, OUT_OF_MEMORY, INTERRUPTED, RAISED = range(5)
 IS_INTERRUPTED = "converter_is_interrupted"
 #: `ptr (i64 size)` and `void (ptr, i64 size)`, in place of `malloc` and `free`.
 TAKE, GIVE_BACK = "converter_take", "converter_give_back"
-#: So many iterations pass between two calls of that.
+#: So many iterations pass between two calls of `IS_INTERRUPTED`.
 _BETWEEN_POLLS = 1 << 18
 #: `void (ptr task, ptr context, i64 chunks)` calls `task(context, chunk)` for each chunk. While its
 #: caller waits for the other threads, it calls `task(context, WAITING)` now and then.
@@ -27,8 +27,10 @@ _MOST_CHUNKS = 256
 WAITING = -1
 #: Bytes: the largest buffer on the stack, and the most that all take.
 _SMALL, _STACK = 2048, 32768
+#: The iterations of a loop this short are not counted towards a poll.
 _SHORT = 64
-_NO_CHUNK = 2**62
+#: Later than any chunk, and more bytes than any machine has.
+_NO_CHUNK = _TOO_LARGE = 2**62
 
 
 def _status(number: int) -> Term:
@@ -128,7 +130,7 @@ class _Function(ScalarWriter):
             if type(size) is int and size <= _SMALL and self._stack + size <= _STACK:
                 self.terms[buffer], self._stack = code.stack(f"[{size} x i8]"), self._stack + size
                 continue
-            self.terms[buffer] = self.reserve(buffer, self.size(min(size, _NO_CHUNK)))
+            self.terms[buffer] = self.reserve(buffer, self.size(min(size, _TOO_LARGE)))
 
     def _buffers_in(self, nodes: Sequence[Node], copies: int) -> Iterator[tuple[Value, int]]:
         for node in nodes:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
+from converter.kernels.analysis.schedule import has_checks
 from converter.kernels.ir.builder import Builder
-from converter.kernels.ir.graph import Block, Branch, Check, Loop, Node, Operation, Value
+from converter.kernels.ir.graph import Block, Branch, Loop, Node, Operation, Value
 from converter.kernels.lowering import loops
 from converter.kernels.lowering.arrays import Array, Stored
 from converter.sizes import dims
 
 _IN_PLACE = frozenset({"write", "reshape", "trim"})
+#: Arrays of fewer items are copied, and so are those in a cycle of more buffers.
+_FEWEST_ROTATED, _LONGEST_CYCLE = 64, 4
 
 
 def earlier_version(node: Node, slot: int) -> Value | None:
@@ -62,11 +65,7 @@ class Memory:
         self._build, self.is_final = build, is_final
         self.arrays = dict(arrays)
         self._homes = set(homes.values())
-        may_fail = (
-            any(isinstance(node, Check) for node in block.walk())
-            if any(x.is_callers for x in self._homes)
-            else False
-        )
+        may_fail = any(x.is_callers for x in self._homes) and has_checks(block)
         #: Those that no other can stand for.
         self._fixed = {x for x in self._homes if x.strides or x.is_callers and may_fail}
         self._own: list[Value] = []
@@ -224,10 +223,6 @@ class Memory:
                 self._lent.add(home)
                 return chain
         return {}
-
-
-#: Smaller arrays are copied.
-_FEWEST_ROTATED, _LONGEST_CYCLE = 64, 4
 
 
 def _whole(build: Builder, target: Stored, array: Array) -> loops.Window:
