@@ -63,6 +63,7 @@ MANY_SIZE_OPERATORS = {
 _UNBOUNDED = 2**48
 #: An operator that fails may have added some sizes after its own node.
 _NODES_OF_A_FAILURE = 16
+_FINISHERS = "converter_finishers"
 
 #: Under it a new graph's Python is written when it is first run, not after each change.
 lazy_graphs: Any = _use_lazy_graph_module
@@ -155,6 +156,22 @@ def has_declared_ranges() -> bool:
 
 def traced_graph() -> torch.fx.Graph | None:
     return None if (tracer := _tracer()) is None else tracer.graph
+
+
+def when_complete(graph: torch.fx.Graph, finish: Callable[[torch.fx.Node], None]) -> None:
+    """Call `finish` once with the output node, which the tracer makes after our call has ended."""
+    finishers = vars(graph).setdefault(_FINISHERS, {})
+    finishers[finish] = None
+
+    def create_node(op: str, *args: Any, **kwargs: Any) -> torch.fx.Node:
+        node = torch.fx.Graph.create_node(graph, op, *args, **kwargs)
+        if op == "output":
+            del vars(graph)["create_node"], vars(graph)[_FINISHERS]
+            for each in finishers:
+                each(node)
+        return node
+
+    vars(graph)["create_node"] = create_node
 
 
 def fake_mode() -> Any:

@@ -16,7 +16,7 @@ import torch
 from torch import fx
 
 from converter.errors import Location
-from converter.frameworks.torch import internals, values
+from converter.frameworks.torch import internals, no_grad_regions
 
 Block = Callable[..., Sequence[torch.Tensor]]
 
@@ -64,43 +64,8 @@ def finish() -> None:
     if graph is not None and _emission.has_operators:
         spell_out_sums(graph)
         if torch.compiler.is_exporting():
-            _keep_no_grad(graph)
+            internals.when_complete(graph, no_grad_regions.keep)
     _emission.has_loop = _emission.has_operators = False
-
-
-def _keep_no_grad(graph: fx.Graph) -> None:
-    """Export drops a `no_grad` that holds a subgraph, so what enters one is detached."""
-    region: list[fx.Node] = []
-    for node in list(graph.nodes):
-        if node.target is internals.set_grad_enabled and node.args[0]:
-            if any(each.op == "get_attr" for each in region):
-                _detach_inputs(graph, region)
-            region = []
-        elif region or node.target is internals.set_grad_enabled:
-            region.append(node)
-
-
-def _detach_inputs(graph: fx.Graph, region: Sequence[fx.Node]) -> None:
-    inside, detach = set(region), internals.aten.detach.default
-    detached: dict[fx.Node, fx.Node] = {}
-    #: For what an operator has written in place and returned: the node that has the gradient.
-    originals: dict[fx.Node, fx.Node] = {}
-    for node in region:
-        for given in node.all_input_nodes if node.target is not detach else ():
-            value = given.meta.get("val")
-            if given in inside or not values.is_differentiable(value):
-                continue
-            if given not in detached:
-                with graph.inserting_before(node):
-                    detached[given] = graph.call_function(detach, (given,))
-                detached[given].meta = {**node.meta, "val": value}
-                detached[given].meta.pop("unbacked_bindings", None)
-                originals[detached[given]] = given
-            node.replace_input_with(given, detached[given])
-        is_in_place = getattr(node.target, "__name__", "").partition(".")[0].endswith("_")
-        if is_in_place and isinstance(first := node.args[0], fx.Node) and first in originals:
-            originals[node] = originals[first]
-            node.replace_all_uses_with(originals[node], lambda user: user not in inside)
 
 
 def _first(*carried: torch.Tensor) -> torch.Tensor:

@@ -19,19 +19,17 @@ _KEY = "converter_verdicts"
 aten = internals.aten
 
 
-@dataclass
+@dataclass(eq=False)
 class _Held:
     """A graph's scalars that are true unless a check has failed."""
 
     graph: fx.Graph
     flags: list[tuple[torch.Tensor, fx.Node]] = field(default_factory=list)
 
-    def create_node(self, op: str, target: Any, args: Any = None, *rest: Any, **named: Any) -> Any:
-        """Stands in for the graph's method, since the tracer makes the output after we return."""
-        if op == "output":
-            del vars(self.graph)["create_node"], vars(self.graph)[_KEY]
-            args = self._with_gate(args)
-        return fx.Graph.create_node(self.graph, op, target, args, *rest, **named)
+    def finish(self, output: fx.Node) -> None:
+        del vars(self.graph)[_KEY]
+        with self.graph.inserting_before(output):
+            output.args = self._with_gate(output.args)
 
     def _with_gate(self, outputs: Any) -> Any:
         present, results = set(self.graph.nodes), list[fx.Node]()
@@ -57,8 +55,8 @@ def _hold(ok: torch.Tensor) -> None:
     if graph is None or (slot := internals.traced_tensors().get(ok)) is None:
         return
     if _KEY not in vars(graph):
-        held = _Held(graph)
-        vars(graph).update({_KEY: held, "create_node": held.create_node})
+        held = vars(graph)[_KEY] = _Held(graph)
+        internals.when_complete(graph, held.finish)
     vars(graph)[_KEY].flags.append((ok, slot.proxy.node))
 
 
@@ -102,7 +100,7 @@ def _added(model: fx.Node, operator: Any, *args: Any, **kwargs: Any) -> fx.Node:
     with internals.tracer_suspended():
         examples: Any = fx.node.map_arg(args, lambda node: node.meta["val"])
         value = operator(*examples, **kwargs)
-    node = fx.Graph.create_node(model.graph, "call_function", operator, args, kwargs)
+    node = model.graph.create_node("call_function", operator, args, kwargs)
     kept: dict[str, Any] = {
         key: model.meta[key] for key in ("stack_trace", "torch_fn") if key in model.meta
     }
