@@ -38,7 +38,7 @@ from converter.frameworks.jax import (
 from converter.frameworks.jax.callees import custom_rules, flax, jitted
 from converter.frameworks.jax.checks import collecting, halting, refs, reporting
 from converter.frameworks.jax.control import branches, dependence, loops
-from converter.frameworks.jax.growing import sized
+from converter.frameworks.jax.growing import indexing, sized
 from converter.frameworks.jax.growing.padding import JaxPadding
 from converter.frameworks.jax.optimising import nests, surveying
 from converter.frameworks.symbolic_sizes import watched_type
@@ -211,15 +211,13 @@ class JaxBackend(Backend):
         if versions.is_ref(jax.typeof(array)):
             self._unless_raised(lambda: operator.setitem(array, index, value))()
             return array
-        # As in NumPy, the value takes the array's dtype, and a list is an array of indices.
-        parts = index if type(index) is tuple else (index,)
-        parts = tuple(jnp.asarray(part) if type(part) is list else part for part in parts)
-        value = jnp.asarray(value).astype(array.dtype)
+        parts = indexing.parts_of(index)
+        indexing.require_in_bounds(array, parts)
+        value = jnp.asarray(value).astype(array.dtype)  # As in NumPy.
         shapes = [jnp.shape(part) for part in parts if isinstance(part, jax.core.Tracer)]
         if shapes and len(parts) == 1 and parts[0].dtype == bool and not value.shape:
             mask = parts[0].reshape(parts[0].shape + (1,) * (array.ndim - parts[0].ndim))
             return jnp.where(mask, value, array)
-        _require_in_bounds(array, parts)
         if sharding := types.sharding_of(array):
             return versions.set_sharded(array, parts, value, sharding)
         return array.at[parts].set(value)
@@ -324,12 +322,3 @@ def _emitted(emit: Callable[[], Values]) -> Values:
 
 def _unsharded(part: Any) -> Any:
     return types.unsharded(part) if isinstance(part, jax.Array) else part
-
-
-def _require_in_bounds(array: Any, parts: tuple[Any, ...]) -> None:
-    """JAX would drop the write."""
-    for axis, (part, size) in enumerate(zip(parts, array.shape, strict=False)):
-        if part is None or part is Ellipsis:
-            return
-        if type(part) is int and type(size) is int and not -size <= part < size:
-            raise IndexError(f"index {part} is out of bounds for axis {axis} with size {size}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -39,6 +39,42 @@ def _is_traced(backend: Backend, value: Any) -> bool:
 def _width(part: Any) -> int:
     """How many axes of the array this part of a subscript takes."""
     return 0 if part is None or part is Ellipsis else part.ndim if _is_mask(part) else 1
+
+
+def parts_of(index: Any) -> tuple[Any, ...]:
+    """As in NumPy, a list is an array of indices."""
+    given = index if type(index) is tuple else [index]
+    return tuple(_as_array(part) if type(part) is list else part for part in given)
+
+
+def require_in_bounds(array: Any, parts: Sequence[Any]) -> None:
+    """For the indices that are Python's or NumPy's. JAX would drop the write."""
+    widths = [0 if type(part) is bool else _width(part) for part in parts]
+    axis, spare = 0, len(array.shape) - sum(widths)
+    if spare < 0:
+        raise IndexError(f"too many indices for an array of {len(array.shape)} dimensions")
+    for part, width in zip(parts, widths, strict=True):
+        for position in _extremes(part):
+            if type(size := array.shape[axis]) is int and not -size <= position < size:
+                raise IndexError(
+                    f"index {position} is out of bounds for axis {axis} with size {size}"
+                )
+        if part is Ellipsis:
+            width, spare = spare, 0
+        axis += width
+
+
+def _as_array(part: list[Any]) -> Any:
+    if all(isinstance(x, int | np.generic | np.ndarray) for x in jax.tree.leaves(part)):
+        return np.asarray(part, None if part else int)
+    return jnp.asarray(part)
+
+
+def _extremes(part: Any) -> Sequence[int]:
+    if type(part) is int:
+        return [part]
+    is_numpys = isinstance(part, np.ndarray | np.integer) and part.dtype.kind in "iu"
+    return [int(part.min()), int(part.max())] if is_numpys and part.size else []
 
 
 class Subscript:

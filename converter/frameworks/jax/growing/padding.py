@@ -45,6 +45,7 @@ class JaxPadding:
         return indexing.Subscript(self._backend, array, index).read()
 
     def written(self, array: Any, index: Any, value: Any) -> Any:
+        indexing.require_in_bounds(array, indexing.parts_of(index))
         value = arrays.call(jnp.asarray, arrays.operand(value)).astype(array.dtype)
         return indexing.Subscript(self._backend, array, index).updated("set", value)
 
