@@ -16,8 +16,7 @@ from converter.frameworks.jax.checks import collecting
 from converter.frameworks.jax.hosting import JaxHost, traced_afresh
 from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
 
-_DIMENSION = type(jax.export.symbolic_shape("n")[0]).__qualname__
-_WATCHED = {f"{_DIMENSION}.__{name}__" for name in ("eq", "hash", "str", "repr")}
+_WATCHED = {f"{types.DIMENSION.__qualname__}.__{name}__" for name in ("eq", "hash", "str", "repr")}
 _CONFIG: Any = jax.config
 _SYMBOL = re.compile(r"size\d+")
 _TRACE_MARKERS = frozenset({"TraceState", "PytreeState"})

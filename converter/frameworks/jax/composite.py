@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 from jax.extend import core
@@ -19,6 +19,7 @@ from converter.frameworks.jax.checks.marks import is_mark
 from converter.frameworks.jax.jaxprs import Change, Function
 from converter.frameworks.jax.versions import ClosedJaxpr
 
+T = TypeVar("T")
 #: Tangents or cotangents. None is one that is known to be zero.
 Changes = Sequence[Any | None]
 #: JAX's description of the axis that `vmap` maps.
@@ -57,6 +58,10 @@ def present(changes: Changes) -> list[Any]:
     return [change for change in changes if change is not None]
 
 
+def chosen(values: Sequence[T], places: Sequence[bool]) -> list[T]:
+    return list(itertools.compress(values, places))
+
+
 def spread(values: Values, places: Sequence[bool]) -> list[Any | None]:
     """`values` in the places that are true, and None in the others."""
     remaining = iter(values)
@@ -82,7 +87,7 @@ def pullback(
     def of_moving(*values: Any) -> Values:
         pairs = zip(inputs, spread(values, moving), strict=True)
         results = function(*(old if new is None else new for old, new in pairs))
-        return list(itertools.compress(results, wanted))
+        return chosen(results, wanted)
 
     backwards: Callable[[Values], Values]
     _, backwards = jax.vjp(of_moving, *itertools.compress(inputs, moving))
@@ -137,7 +142,8 @@ def _batch(axis: Axis, inputs: Values, dimensions: Values, quick: ClosedJaxpr, r
     return results, [0 if has_lanes else None for has_lanes in outputs]
 
 
-def primitive(name: str) -> core.Primitive:
+def primitive(name: str, can_split: bool = False) -> core.Primitive:
+    """If it `can_split`, its program takes its place where only some operands are known."""
     made = core.Primitive(name)
     made.multiple_results = True
     made.def_impl(_run)
@@ -148,4 +154,6 @@ def primitive(name: str) -> core.Primitive:
     batching.fancy_primitive_batchers[made] = _batch
     versions.checkify_as(made, lambda quick, rules: rules.for_checkify(quick))
     mlir.register_lowering(made, mlir.lower_fun(_run, multiple_results=True))
+    if can_split:
+        versions.split_as(made, _run)
     return made

@@ -39,7 +39,12 @@ def replaced(part: _Part, **fields: Any) -> _Part:
 
 
 def is_float(value: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(jax.typeof(value).dtype, jnp.inexact))
+    return is_float_type(jax.typeof(value))
+
+
+def is_float_type(aval: versions.Aval) -> bool:
+    """Real or complex."""
+    return bool(jax.dtypes.issubdtype(aval.dtype, jnp.inexact))
 
 
 def has_gradient(value: Any) -> bool:
@@ -113,6 +118,9 @@ def walk(equation: Equation) -> Iterator[Equation]:
 def named(*names: str) -> Callable[[Equation], bool]:
     """A test for the equations of these primitives. `search` keeps its answers by the test."""
     return lambda equation: equation.primitive.name in names
+
+
+is_loop = named("scan", "while")
 
 
 def holds(equation: Equation, test: Callable[[Equation], bool]) -> bool:

@@ -15,8 +15,7 @@ from converter.frameworks.jax import composite, jaxprs, versions
 from converter.frameworks.jax.composite import Axis
 from converter.frameworks.jax.versions import ClosedJaxpr
 
-ROUTINE = composite.primitive("routine")
-versions.split_as(ROUTINE, lambda *inputs, quick, rules: jaxprs.run(quick, *inputs))
+ROUTINE = composite.primitive("routine", can_split=True)
 
 #: As C's library has them, so that `log2(8)` is 3.
 ELEMENTWISE = frozenset({"exp2", "hypot", "log10", "log2", "high_product"})

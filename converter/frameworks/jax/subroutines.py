@@ -15,8 +15,7 @@ from converter.frameworks.jax import composite, jaxprs, versions
 from converter.frameworks.jax.composite import Axis, Changes
 from converter.frameworks.jax.versions import ClosedJaxpr
 
-SUBROUTINE = composite.primitive("subroutine")
-versions.split_as(SUBROUTINE, lambda *inputs, quick, rules: jaxprs.run(quick, *inputs))
+SUBROUTINE = composite.primitive("subroutine", can_split=True)
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,7 +16,7 @@ from converter.backends.values import ArrayType
 from converter.frameworks.jax import versions
 
 _CONVERT = primitives.convert_element_type_p
-_DIMENSION = type(jax.export.symbolic_shape("n")[0])
+DIMENSION = type(jax.export.symbolic_shape("n")[0])
 
 
 class Detail(NamedTuple):
@@ -32,11 +32,11 @@ _PLAIN = Detail()
 
 
 def is_dimension_type(kind: type) -> bool:
-    return kind is _DIMENSION
+    return kind is DIMENSION
 
 
 def type_of(value: Any) -> ArrayType:
-    return _from_abstract(jax.typeof(0 if type(value) in (int, _DIMENSION) else value))
+    return _from_abstract(jax.typeof(0 if type(value) in (int, DIMENSION) else value))
 
 
 @functools.lru_cache(maxsize=4096)

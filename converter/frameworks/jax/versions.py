@@ -8,7 +8,7 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -346,8 +346,12 @@ def is_for_export(context: mlir.LoweringRuleContext) -> bool:
 
 def is_in_export() -> bool:
     """It traces as `jit` does, so only the stack can tell."""
+    return _is_called_by({"jax._src.export._export"})
+
+
+def _is_called_by(modules: Container[object]) -> bool:
     frames = traceback.walk_stack(None)
-    return any(frame.f_globals.get("__name__") == "jax._src.export._export" for frame, _ in frames)
+    return any(frame.f_globals.get("__name__") in modules for frame, _ in frames)
 
 
 def is_sharded(context: mlir.LoweringRuleContext) -> bool:
@@ -358,7 +362,7 @@ def is_sharded(context: mlir.LoweringRuleContext) -> bool:
 def is_in_scalar_region() -> bool:
     """Whether a reducer or a scatter's update is being lowered. XLA aborts on a call in one."""
     lowering = {f"jax._src.lax.{name}" for name in ("lax", "slicing", "windowed_reductions")}
-    return any(f.f_globals.get("__name__") in lowering for f, _ in traceback.walk_stack(None))
+    return _is_called_by(lowering)
 
 
 def lower_each_time(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
@@ -409,8 +413,7 @@ def checkify_as(primitive: core.Primitive, program: Callable[..., ClosedJaxpr]) 
 
 def is_in_checkify() -> bool:
     """It traces as `make_jaxpr` does, so only the stack can tell."""
-    frames = traceback.walk_stack(None)
-    return any(frame.f_globals is vars(checkify) for frame, _ in frames)
+    return _is_called_by({checkify.__name__})
 
 
 HIGH_CALL = "call_hi_primitive"

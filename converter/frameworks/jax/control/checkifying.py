@@ -21,9 +21,8 @@ from converter.frameworks.jax.versions import ClosedJaxpr
 
 Emitter = Callable[[Any, Sequence[ClosedJaxpr]], Values]
 
-BRANCH = composite.primitive("branch")
 # In the rule of a `custom_jvp`, one branch may give both values and tangents.
-versions.split_as(BRANCH, lambda *inputs, quick, rules: jaxprs.run(quick, *inputs))
+BRANCH = composite.primitive("branch", can_split=True)
 
 
 def branch(as_select: Emitter, test: Any, sides: Sequence[ClosedJaxpr]) -> Values:

@@ -48,7 +48,7 @@ class _Wrapper(Rules):
 def _wrapped(equation: Equation) -> Equation:
     rule = _RULES.get(equation.primitive.name)
     operands: list[Any] = [variable.aval for variable in equation.invars]
-    if rule is None or not any(jnp.issubdtype(x.dtype, jnp.inexact) for x in operands):
+    if rule is None or not any(map(jaxprs.is_float_type, operands)):
         return equation
     params = {"quick": jaxprs.of_equation(equation), "rules": _Wrapper(rule)}
     return jaxprs.replaced(equation, primitive=_Wrapper.primitive, params=params)

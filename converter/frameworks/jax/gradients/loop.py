@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -19,7 +18,7 @@ from jax import lax
 
 from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, types, versions
-from converter.frameworks.jax.composite import Axis, Changes, Rules, present, spread
+from converter.frameworks.jax.composite import Axis, Changes, Rules, chosen, present, spread
 from converter.frameworks.jax.gradients import lanes
 from converter.frameworks.jax.gradients.checkpoints import Reversal, State
 from converter.frameworks.jax.gradients.joint import Joint, jointly
@@ -124,10 +123,6 @@ def _unless_report(equation: Equation) -> Equation | None:
     return None if equation.primitive.name in _REPORTS else equation
 
 
-def _chosen(values: Sequence[T], places: Sequence[bool]) -> list[T]:
-    return list(itertools.compress(values, places))
-
-
 def _while_loop(test: Callable[[T], jax.Array], body: Callable[[T], T], start: T) -> T:
     """`lax.while_loop`, as a `WhileLoop`."""
     leaves, structure = jax.tree.flatten(start)
@@ -174,7 +169,7 @@ class _Derivative:
         fixed, count = self._fixed, len(self._given)
         primals, tangents = operands[:count], spread(operands[count:], self._given)
         constants = [*primals[:fixed], *present(tangents[:fixed])]
-        pairs = _chosen(list(zip(primals, tangents, strict=True))[fixed:], self.moved)
+        pairs = chosen(list(zip(primals, tangents, strict=True))[fixed:], self.moved)
         changes = [
             types.cast(False if change is None else change, types.type_of(value))
             for value, change in pairs
@@ -192,18 +187,18 @@ class _Derivative:
         wanted = self._reaching([cotangent is not None for cotangent in given])
         if not any(wanted):
             return [None] * sum(self._given)
-        pairs = _chosen(list(zip(primals[fixed:], given, strict=True)), wanted[fixed:])
+        pairs = chosen(list(zip(primals[fixed:], given, strict=True)), wanted[fixed:])
         ends = [types.zeros(jax.typeof(value)) if end is None else end for value, end in pairs]
         loop = WhileLoop(functools.partial(jaxprs.run, self._step), fixed)
         results = _Cotangent(loop, wanted, bool(self._step.effects))(*primals, *ends)
-        return _chosen(spread(results, wanted), self._given)
+        return chosen(spread(results, wanted), self._given)
 
     def _reaching(self, outputs: list[bool]) -> list[bool]:
         """The inputs whose tangents reach these parts of the state."""
         fixed, count = self._fixed, len(self._given)
         moving = [*self._given[:fixed], *self.moved]
         while True:
-            used = [False] * len(outputs) + _chosen(outputs, self.moved)
+            used = [False] * len(outputs) + chosen(outputs, self.moved)
             inputs = spread(versions.inputs_needed(self._joint, used)[count:], moving)
             wider = [bool(a or b) for a, b in zip(outputs, inputs[fixed:], strict=True)]
             if wider == outputs:
@@ -267,7 +262,7 @@ class _Cotangent(Rules):
             return added, list(changes[len(totals) :])
 
         reversal = Reversal(lambda state: [*self.loop.step(*constants, *state)], start, _while_loop)
-        zeros: Values = [types.zeros(jax.typeof(value)) for value in _chosen(constants, wanted)]
+        zeros: Values = [types.zeros(jax.typeof(value)) for value in chosen(constants, wanted)]
         given: Values = list(operands[len(wanted) :])
         totals, starts = reversal.fold(visit, (zeros, given))
         return [*totals, *starts]

@@ -71,9 +71,11 @@ class _Custom:
         self._step, equation = step, step.equation
         self.kinds = [variable.aval for variable in equation.invars]
         fixed = step.params["num_consts"]
-        self.moving = [at for at, kind in enumerate(self.kinds) if at >= fixed and _is_float(kind)]
+        self.moving = [
+            at for at, kind in enumerate(self.kinds) if at >= fixed and jaxprs.is_float_type(kind)
+        ]
         self.results = [variable.aval for variable in equation.outvars]
-        if not all(map(_is_float, self.results)):
+        if not all(map(jaxprs.is_float_type, self.results)):
             raise step.unsupported()
 
     def _sizes(self, lengths: Sequence[Any]) -> Dimensions:
@@ -109,10 +111,6 @@ class _Custom:
             for group in (self.kinds, kinds)
         ]
         return run(jax.make_jaxpr(function)(*abstract), self._sizes(lengths), *operands, *changes)
-
-
-def _is_float(kind: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(kind.dtype, jnp.inexact))
 
 
 @rule("custom_jvp_call")

@@ -70,7 +70,7 @@ def call_of(source: Source, writes: Writes, sizes: CallSizes) -> Call | None:
     report, kinds = source.report, source.program.in_avals
     slots = {position: slot for position, slot in writes.slots.items() if kinds[position].size}
     source = dataclasses.replace(source, written={} if writes.must_be_whole else slots)
-    graph = source.graph(Policy(is_cpu=True, is_final=True, makes_kernels=True, is_exact=True))
+    graph = source.graph(Policy.for_kernels(is_exact=True))
     inputs = [*graph.inputs, *graph.constants]
     if not graph.is_whole or not all(can_hold(x.dtype) for x in (*inputs, *graph.block.results)):
         return None

@@ -84,15 +84,17 @@ class Emitter:
         """As one kernel. Each result keeps its place, which is where a check reports."""
         if not block.nodes:
             return self._all(block.results)
-        segment = whole(block)
-        with self._at(next((node for node in block.nodes if node.blocks), block.nodes[0])):
+        return self._in_kernel(whole(block))
+
+    def _in_kernel(self, segment: Segment) -> Arrays:
+        nodes = segment.block.nodes
+        with self._at(next((node for node in nodes if node.blocks), nodes[0])):
             return ffi.call(segment.kernel(), self._all(segment.inputs))
 
     def block(self, block: Block) -> Arrays:
         for part in divided(self._policy, block):
             if isinstance(part, Segment):
-                with self._at(next((n for n in part.block.nodes if n.blocks), part.block.nodes[0])):
-                    outputs = ffi.call(part.kernel(), self._all(part.inputs))
+                outputs = self._in_kernel(part)
                 self._arrays.update(zip(part.block.results, outputs, strict=True))
             else:
                 with self._at(part):

@@ -69,10 +69,8 @@ class Source:
             results[place] = build.full(0, results[place].shape, results[place].dtype)
         build.current.results = results
         lifted = prune(build.current)
-        build.start_again()
         optimiser: Copier = Optimiser(build, 0) if policy.makes_kernels else Widener(lifter, policy)
-        build.current.results = optimiser.block(lifted)
-        block = prune(build.current)
+        block = optimiser.program(lifted)
         is_whole = policy.makes_kernels and not any(obstacles(policy, block.nodes))
         return Graph(block, inputs, lifter.constants, is_whole)
 

@@ -7,8 +7,7 @@ import itertools
 from collections.abc import Callable, Collection
 from typing import Any
 
-import numpy as np
-from jax import dtypes, lax
+from jax import lax
 from jax.extend import core, source_info_util
 
 from converter.backends.values import Values
@@ -53,20 +52,16 @@ def run_in_groups(
             traced = jaxprs.trace(functools.partial(run, equations, results))
             values.update(zip(results, emit(traced), strict=True))
         # A group gives each input a cotangent, and a zero times an infinite slope would be NaN.
-        for result in (x for x in results if _is_inexact(x) and id(x) not in sloped):
+        for result in (x for x in results if jaxprs.is_float_type(x.aval) and id(x) not in sloped):
             values[result] = lax.stop_gradient(values[result])
     return get(program.outvars)
-
-
-def _is_inexact(atom: Any) -> bool:
-    return bool(dtypes.issubdtype(atom.aval.dtype, np.inexact))
 
 
 def _with_slopes(program: Jaxpr) -> set[int]:
     """The ids of the variables from which a chain of floats leads to a result."""
     found = set(map(id, program.outvars))
     for equation in reversed(program.eqns):
-        if any(id(x) in found and _is_inexact(x) for x in equation.outvars):
+        if any(id(x) in found and jaxprs.is_float_type(x.aval) for x in equation.outvars):
             found.update(map(id, equation.invars))
     return found
 

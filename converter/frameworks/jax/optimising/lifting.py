@@ -74,7 +74,7 @@ class Lifter:
 
         def lift(equation: Equation, operands: list[Value]) -> list[Value]:
             self._scopes = outer + equation.source_info.name_stack
-            is_declared = self._next_is_independent and equation.primitive.name in ("scan", "while")
+            is_declared = self._next_is_independent and jaxprs.is_loop(equation)
             self._next_is_independent &= not is_declared
             self.build.origin = Origin(
                 equation, self._scopes, self._caller or equation, is_declared, self._is_draw

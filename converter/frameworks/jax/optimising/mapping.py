@@ -16,11 +16,10 @@ from converter.frameworks.jax.versions import ClosedJaxpr
 
 #: With each side this long, one product for all lanes is faster than one for each.
 _SIDE = 32
-_is_loop = jaxprs.named("scan", "while")
 
 
 def gains_by_turns(single: ClosedJaxpr, batched: ClosedJaxpr, mapped: Sequence[bool]) -> bool:
-    if not (any(mapped) and jaxprs.search(single, _is_loop)):
+    if not (any(mapped) and jaxprs.search(single, jaxprs.is_loop)):
         return False
     return jaxprs.search(single, _is_large_product) or not jaxprs.search(batched, _is_large_product)
 

@@ -134,7 +134,7 @@ class Nest(composite.Rules):
 
     def _obstacles(self, source: Source) -> list[Node]:
         """To its being one kernel."""
-        policy = Policy(True, True, True, self.is_exact)
+        policy = Policy.for_kernels(self.is_exact)
         with versions.with_64_bits(self.index_dtype.itemsize == 8), collector.patient():
             return [node for node, _ in obstacles(policy, source.inlined(policy).block.nodes)]
 

@@ -19,6 +19,10 @@ class Policy:
     #: Whether it has Python's arithmetic, so that what is outside its loops goes into kernels too.
     is_exact: bool = False
 
+    @staticmethod
+    def for_kernels(is_exact: bool) -> Policy:
+        return Policy(is_cpu=True, is_final=True, makes_kernels=True, is_exact=is_exact)
+
     @property
     def most_elements(self) -> int:
         """The largest temporary array, unless the loop goes through a larger one anyway."""

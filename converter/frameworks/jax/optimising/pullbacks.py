@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +14,7 @@ from jax.interpreters import ad, batching
 
 from converter.backends.values import Values
 from converter.frameworks.jax import composite, jaxprs, types, versions
-from converter.frameworks.jax.composite import Axis, Changes, present, spread
+from converter.frameworks.jax.composite import Axis, Changes, chosen, present, spread
 from converter.frameworks.jax.gradients import lanes
 from converter.frameworks.jax.gradients.joint import jointly
 from converter.frameworks.jax.gradients.loop import Linear
@@ -39,10 +38,6 @@ PULLBACK = core.Primitive("nest_pullback")
 PULLBACK.multiple_results = True
 
 
-def _chosen(values: Sequence[Any], places: Sequence[bool]) -> list[Any]:
-    return list(itertools.compress(values, places))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Derivative:
     """Of the `wanted` results by the `given` inputs."""
@@ -64,7 +59,7 @@ class Derivative:
         joint, moved = jointly(self.program, self.given)
         if any(is_wanted > moves for is_wanted, moves in zip(self.wanted, moved, strict=True)):
             joint, moved = jointly(self.program, self.given, list(self.wanted))
-        return jaxprs.with_results(joint, [False] * len(moved) + _chosen(self.wanted, moved))
+        return jaxprs.with_results(joint, [False] * len(moved) + chosen(self.wanted, moved))
 
     def tangents(self, primals: Values, tangents: Values) -> Changes:
         """As one equation, which keeps only the inputs."""
@@ -96,11 +91,11 @@ class Derivative:
         )
 
     def in_kernel(self) -> Callable[..., Values] | None:
-        count, kinds = len(self.given), _chosen(self.program.in_avals, self.given)
+        count, kinds = len(self.given), chosen(self.program.in_avals, self.given)
         known = [None if moves else x for x, moves in zip(self.known, self.given, strict=True)]
         source = Source(self.forward, known + [None] * len(kinds), self.index_dtype)
         with versions.with_64_bits(self.index_dtype.itemsize == 8), collector.patient():
-            graph = source.inlined(Policy(True, True, True, self.is_exact))
+            graph = source.inlined(Policy.for_kernels(self.is_exact))
             used = {*graph.block.results, *(x for node in graph.block.nodes for x in node.uses())}
             fixed = [x for x in (*graph.inputs[:count], *graph.constants) if x in used]
             inputs = [*(x for x in fixed if x.constant is None), *graph.inputs[count:]]
@@ -137,7 +132,7 @@ def _second(
         return inner.pull_back([*fixed[:count], *moves], fixed[count:])
 
     def transposed(fixed: Values, cotangents: Changes) -> Changes:
-        pairs = zip(_chosen(fixed, own), cotangents, strict=True)
+        pairs = zip(chosen(fixed, own), cotangents, strict=True)
         moves = [types.zeros(jax.typeof(x)) if end is None else end for x, end in pairs]
         return across(own, given, fixed, moves)
 
@@ -198,12 +193,12 @@ def _without_unused(used: list[bool], equation: Equation) -> tuple[list[bool], E
         return [False] * len(equation.invars), None
     derivative = equation.params["derivative"]
     params = {"derivative": replace(derivative, given=[*map(bool, spread(used, derivative.given))])}
-    kept = jaxprs.replaced(equation, outvars=_chosen(equation.outvars, used), params=params)
+    kept = jaxprs.replaced(equation, outvars=chosen(equation.outvars, used), params=params)
     return [True] * len(equation.invars), equation if all(used) else kept
 
 
 PULLBACK.def_abstract_eval(
-    lambda *_, derivative: _chosen(derivative.program.in_avals, derivative.given)
+    lambda *_, derivative: chosen(derivative.program.in_avals, derivative.given)
 )
 PULLBACK.def_impl(
     lambda *operands, **params: jax.jit(functools.partial(PULLBACK.bind, **params))(*operands)

@@ -23,8 +23,6 @@ from converter.kernels.ir.graph import Block, Loop, Node, Operation
 from converter.kernels.kernel import Kernel
 from converter.runtime.core.session import observe
 
-_is_loop = jaxprs.named("scan", "while")
-
 
 def survey(program: ClosedJaxpr) -> None:
     _Survey().program(program)
@@ -67,7 +65,7 @@ class _Survey:
             if not nests.obstacle_to_nest(quick):
                 index_dtype = jax.dtypes.canonicalize_dtype(int)
                 return self._source(Source(quick, [None] * len(quick.in_avals), index_dtype), False)
-        if _is_loop(equation):
+        if jaxprs.is_loop(equation):
             cause = obstacle_on_this_machine()
             cause = cause or nests.obstacle_to_nest(jaxprs.of_equation(equation))
             _say(equation, "XLA", cause or "it is one of JAX's own loops")
@@ -76,7 +74,7 @@ class _Survey:
                 self._equation(each)
 
     def _source(self, source: Source, is_exact: bool) -> None:
-        policy = Policy(True, True, True, is_exact)
+        policy = Policy.for_kernels(is_exact)
         graph, said = source.graph(policy), set[int]()
         if graph.is_whole:
             self._kernel(segments.whole(graph.block).kernel(), said)
@@ -138,11 +136,11 @@ class _PlanSurvey(_Survey):
 
 
 def _loops_in(equation: Equation) -> Iterator[Equation]:
-    return filter(_is_loop, jaxprs.walk(equation))
+    return filter(jaxprs.is_loop, jaxprs.walk(equation))
 
 
 def _say(equation: Equation, runner: Runner, words: str, cause: tuple[Line, ...] = ()) -> None:
-    observe("placed", Placement(_lines(equation), _is_loop(equation), runner, words, cause))
+    observe("placed", Placement(_lines(equation), jaxprs.is_loop(equation), runner, words, cause))
 
 
 def _lines(equation: Equation) -> tuple[Line, ...]:
