@@ -62,7 +62,8 @@ def has_old_numpy() -> bool:
 
 
 def refusal(package: str, problem: str = "") -> StagingError:
-    name, oldest, newest, *_ = FRAMEWORKS[package]
+    support = FRAMEWORKS[package]
+    name, oldest, newest = support.name, support.oldest, support.newest_tested
     numpy = f" with NumPy {_found('numpy', '__version__')}" if has_old_numpy() else ""
     return StagingError(
         f"converter cannot stage on {name} {_found(package, '__version__')}{numpy}"

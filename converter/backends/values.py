@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -61,6 +61,17 @@ class Field(NamedTuple):
             contents = float(str(contents)) if is_narrow else contents.item()
         is_old_style = self.template.startswith("%")
         return self.template % (contents,) if is_old_style else self.template.format(contents)
+
+
+def text_of(parts: Iterable[str | Field], contents: Iterable[Any]) -> str:
+    """The text, given the contents of its fields in order."""
+    remaining = iter(contents)
+    return "".join(x if isinstance(x, str) else x.written(next(remaining)) for x in parts)
+
+
+def without_values(parts: Iterable[str | Field]) -> list[str | Field]:
+    """For a program to keep, after the trace that the values belong to."""
+    return [part if isinstance(part, str) else part._replace(value=None) for part in parts]
 
 
 class Line(list[Any]):

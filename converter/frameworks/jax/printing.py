@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from converter.backends.values import Field, Values
+from converter.backends.values import Field, Values, text_of, without_values
 from converter.frameworks.jax import versions
 
 
@@ -38,12 +38,11 @@ class _Line:
         """`when` has an axis for each `vmap`, and the values start with the same axes."""
         for lane in map(tuple, np.argwhere(when)):
             shown = (np.asarray(value)[(*lane, ...)] for value in values)
-            text = "".join(t if isinstance(t, str) else t.written(next(shown)) for t in self.texts)
-            (self.file or sys.stdout).write(text)
+            (self.file or sys.stdout).write(text_of(self.texts, shown))
 
 
 def emit(parts: Sequence[str | Field], file: TextIO | None, when: Any) -> None:
-    line = _Line([p if isinstance(p, str) else p._replace(value=None) for p in parts], file)
+    line = _Line(without_values(parts), file)
     values = [_printable(part.value) for part in parts if not isinstance(part, str)]
     if versions.is_in_kernel():
         jax.debug.callback(line.write, when, *values)

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from converter.backends.failures import Check
-from converter.backends.values import Field
+from converter.backends.values import Field, text_of, without_values
 from converter.errors import StagingError
 from converter.frameworks.tensorflow import internals, scopes, verdicts
 from converter.frameworks.tensorflow.values import types
@@ -41,12 +41,10 @@ def print_(parts: Sequence[str | Field], file: Any) -> None:
             "return the value and print it outside."
         )
     traced = [part.value for part in parts if not isinstance(part, str)]
-    texts = [part if isinstance(part, str) else part._replace(value=None) for part in parts]
+    texts = without_values(parts)
 
     def write(*values: Any) -> None:
-        shown = iter(values)
-        text = "".join(t if isinstance(t, str) else t.written(next(shown)) for t in texts)
-        (file or sys.stdout).write(text)
+        (file or sys.stdout).write(text_of(texts, values))
 
     tf.numpy_function(write, [types.lower(part) for part in traced], [])
 

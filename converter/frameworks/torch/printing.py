@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from converter.backends.values import Field
+from converter.backends.values import Field, text_of
 from converter.errors import Location
 from converter.frameworks.torch import internals
 from converter.frameworks.torch.control import operands
@@ -26,10 +26,7 @@ def _print(tensors: list[torch.Tensor], layout: str) -> torch.Tensor:
 
 def _write(tensors: list[torch.Tensor], layout: str) -> None:
     file, parts, *_ = json.loads(layout)
-    remaining = iter(tensors)
-    text = "".join(
-        part if isinstance(part, str) else _field(part).written(next(remaining)) for part in parts
-    )
+    text = text_of((x if isinstance(x, str) else _field(x) for x in parts), tensors)
     (sys.stderr if file == "stderr" else _files[file] or sys.stdout).write(text)
 
 
