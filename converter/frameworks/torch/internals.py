@@ -41,7 +41,8 @@ cond = torch.ops.higher_order.cond
 while_loop = torch.ops.higher_order.while_loop
 
 assert_async: Callable[[Any, str], None] = aten._assert_async.msg
-CHECKS: tuple[Callable[..., None], ...] = (torch._check, torch._check_value, torch._check_index)
+assume: Callable[..., None] = torch._check
+CHECKS: tuple[Callable[..., None], ...] = (assume, torch._check_value, torch._check_index)
 MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 #: Attributes of a module that say nothing about a call of it.
 MODULE_BOOKKEEPING = frozenset(

@@ -21,7 +21,7 @@ from converter.errors import StagingError
 from converter.frameworks.torch.bridge import dynamo
 from converter.frameworks.torch.bridge.dynamo import Source, sources, variables
 from converter.frameworks.torch.bridge.holders import Globals, Holder
-from converter.frameworks.torch.bridge.materialising import Materialiser
+from converter.frameworks.torch.bridge.materialising import Materialiser, has_zero
 from converter.guards.as_python import predicate
 from converter.guards.conditions import are_same
 from converter.guards.paths import Guard, Node, Via
@@ -225,11 +225,6 @@ class DynamoPrinter:
             pending = self._pending_globals[id(namespace)] = set()
             pending |= self._heap.put(holder, self._frame.pending_globals(namespace))
         return self._holders[owner.identity]
-
-
-def has_zero(value: Any) -> bool:
-    kind = type(value)
-    return kind is float and not value or kind is complex and not (value.real and value.imag)
 
 
 def _keeps_signs(value: complex) -> Callable[[Any], bool]:

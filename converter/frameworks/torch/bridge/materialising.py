@@ -55,7 +55,10 @@ class Materialiser:
             return variable.peek_value()
         variable = variable.realize()
         if variable not in self._made:
-            self._made[variable] = self._make(variable)
+            value = self._made[variable] = self._make(variable)
+            # Dynamo's own guard on a number among the arguments misses the sign of a zero.
+            if has_zero(value) and variable.source is not None:
+                self._follow(value, variable.source)
         return self._made[variable]
 
     def elements_of(self, variable: Variable) -> list[Any]:
@@ -149,6 +152,11 @@ class Materialiser:
             holder = self.hold(attributes_of(value))
             self.put(holder, self._frame.pending_attributes(variable))
         return value
+
+
+def has_zero(value: Any) -> bool:
+    kind = type(value)
+    return kind is float and not value or kind is complex and not (value.real and value.imag)
 
 
 def _contents(variable: Variable) -> Any:

@@ -19,7 +19,7 @@ from converter.backends.registry import built_in
 from converter.errors import StagingError, is_generated
 from converter.frameworks.torch import internals
 from converter.frameworks.torch.bridge import dynamo
-from converter.frameworks.torch.bridge.as_sources import DynamoPrinter, has_zero
+from converter.frameworks.torch.bridge.as_sources import DynamoPrinter
 from converter.frameworks.torch.bridge.holders import Holder
 from converter.frameworks.torch.bridge.materialising import Materialiser
 from converter.guards.framework import Framework, is_numpy
@@ -49,18 +49,10 @@ class _Models(Compiler):
         )
 
 
-class _Heap(Materialiser):
-    def _make(self, variable: dynamo.Variable) -> Any:
-        """Dynamo's own guard on a number among the arguments misses the sign of a zero."""
-        if has_zero(value := super()._make(variable)) and variable.source is not None:
-            self._follow(value, variable.source)
-        return value
-
-
 class Reach(Reads):
     def __init__(self, frame: dynamo.Frame) -> None:
         self.frame = frame
-        self.materialiser = heap = _Heap(frame, lambda: self._walk)
+        self.materialiser = heap = Materialiser(frame, lambda: self._walk)
         self.holders, self.known, self.inputs = heap.holders, heap.known, heap.inputs
         self._printer = DynamoPrinter(frame, heap)
         framework = Framework(built_in("torch"), _Models())

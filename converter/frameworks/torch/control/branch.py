@@ -32,7 +32,6 @@ _HARMLESS = frozenset(
 # The same, if the divisor is a constant other than 0.
 _DIVISIONS = frozenset("floordiv floor_divide mod remainder".split())
 _MOST_STEPS_IN_A_SELECT = 16
-_HALF = 2**32
 
 
 class TapedBranch(Compound):
@@ -128,7 +127,7 @@ class TapedBranch(Compound):
             if self.operands.has_effects:
                 results.append(checks.gated(torch.ones((), device="cpu")))
             if differentiable:
-                results = [as_float(result) for result in results]
+                results = [operands.as_float(result) for result in results]
             return operands.new_results(results, packed)
 
         if not differentiable:
@@ -138,9 +137,9 @@ class TapedBranch(Compound):
         if self.operands.has_effects:
             operands.keep_alive(token := results.pop())
             checks.hand_on(token)
-        flags = [from_float(results.pop(), torch.bool)] if has_flags else []
+        flags = [operands.from_float(results.pop(), torch.bool)] if has_flags else []
         if differentiable:
-            results = list(map(from_float, results, self._shapes.dtypes))
+            results = list(map(operands.from_float, results, self._shapes.dtypes))
         return self._shapes.unpack(results, self.operands.bindings(given)) + flags
 
 
@@ -160,20 +159,3 @@ def _cost(step: TapedCall) -> float:
         return math.inf if step.may_fail else 1
     is_harmless = step.func is select or name in _HARMLESS and "rounding_mode" not in step.kwargs
     return 1 if is_harmless and step.role in (Role.PLAIN, Role.SELECT, Role.COPY) else math.inf
-
-
-def as_float(tensor: torch.Tensor) -> torch.Tensor:
-    """The backward of `cond` fails unless every result is a float. This loses no bits."""
-    if values.is_differentiable(tensor):
-        return tensor
-    if tensor.dtype != torch.int64:
-        return tensor.to(torch.float32 if tensor.dtype.itemsize < 4 else torch.float64)
-    low = tensor % _HALF
-    return torch.stack([(tensor - low).div(_HALF, rounding_mode="trunc"), low]).to(torch.float64)
-
-
-def from_float(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    if dtype.is_floating_point or dtype.is_complex:
-        return tensor
-    whole = tensor.to(dtype)
-    return whole[0] * _HALF + whole[1] if dtype == torch.int64 else whole

@@ -9,7 +9,7 @@ import torch
 
 from converter.errors import Location
 from converter.frameworks.torch import portable, values
-from converter.frameworks.torch.control import branch, operands, resizing, verdicts
+from converter.frameworks.torch.control import operands, resizing, verdicts
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
 from converter.frameworks.torch.control.stretches import ITERATIONS, Stretches, are_worth_it
 from converter.frameworks.torch.taping.tape import Compound, Flags, Tape, no_flags, outcomes_of
@@ -179,14 +179,14 @@ class TapedLoop(Compound):
         def enter(*inside: Any) -> tuple[Any, ...]:
             dense = [operands.with_dense_gradient(value) for value in inside]
             results = self._repeat(_linked(dense[:count], dense[count:]), dense[count:])
-            return operands.new_results([branch.as_float(x) for x in results], inside)
+            return operands.new_results([operands.as_float(x) for x in results], inside)
 
         def skip(*inside: Any) -> tuple[Any, ...]:
             results = map(operands.with_dense_gradient, inside[:count])
-            return operands.new_results([branch.as_float(x) for x in results], inside)
+            return operands.new_results([operands.as_float(x) for x in results], inside)
 
         results = portable.cond(carried[0].clone(), enter, skip, (*carried, *fixed))
-        return [branch.from_float(x, was.dtype) for x, was in zip(results, carried, strict=True)]
+        return [operands.from_float(x, was.dtype) for x, was in zip(results, carried, strict=True)]
 
 
 def _is_float(tensor: torch.Tensor) -> bool:

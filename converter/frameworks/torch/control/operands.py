@@ -16,6 +16,8 @@ from converter.frameworks.torch.control import resizing
 from converter.frameworks.torch.taping.bindings import Bindings
 from converter.frameworks.torch.taping.tape import Compound, Role, Tape
 
+_HALF = 2**32
+
 
 class Operands:
     """What some tapes take from outside, each value once. The written ones are hidden results."""
@@ -210,6 +212,23 @@ def like(tensor: torch.Tensor, shape: Sequence[Any], differentiable: bool) -> to
     if differentiable and values.is_differentiable(result):
         return result.requires_grad_().clone()
     return result
+
+
+def as_float(tensor: torch.Tensor) -> torch.Tensor:
+    """The backward of `cond` fails unless every result is a float. This loses no bits."""
+    if values.is_differentiable(tensor):
+        return tensor
+    if tensor.dtype != torch.int64:
+        return tensor.to(torch.float32 if tensor.dtype.itemsize < 4 else torch.float64)
+    low = tensor % _HALF
+    return torch.stack([(tensor - low).div(_HALF, rounding_mode="trunc"), low]).to(torch.float64)
+
+
+def from_float(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    if dtype.is_floating_point or dtype.is_complex:
+        return tensor
+    whole = tensor.to(dtype)
+    return whole[0] * _HALF + whole[1] if dtype == torch.int64 else whole
 
 
 def keep_alive(token: torch.Tensor) -> None:

@@ -56,4 +56,4 @@ def _assume(formula: Any, outcome: bool, symbols: dict[Any, Any]) -> None:
     """It takes the sizes, since a test that crosses into a block says nothing about them there."""
     test = internals.evaluate(formula, symbols)
     if isinstance(test, torch.SymBool):  # On real tensors, `cond` still traces the other side.
-        internals.CHECKS[0](test if outcome else torch.sym_not(test))
+        internals.assume(test if outcome else torch.sym_not(test))
