@@ -97,15 +97,15 @@ class CompilerHost(Host):
         self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
         with self.at(place := self.place_for(examples)):
-            arrays = self._arrays(examples)
+            arrays = self._arrays(examples, place)
             compiled = self._compiler.compile(flat, [tuple(x.shape) for x in arrays], arrays)
 
         def run(*values: Any) -> dict[str, Sequence[Any]]:
             with self.at(place):
-                name, outputs = compiled(*self._arrays(values)).popitem()
+                name, outputs = compiled(*self._arrays(values, place)).popitem()
             return {name: list(map(self.to_numpy, outputs))}
 
         return run
 
-    def _arrays(self, values: Sequence[Any]) -> list[Any]:
+    def _arrays(self, values: Sequence[Any], place: Any) -> list[Any]:
         return [self.from_numpy(in_memory_order(value)) for value in values]

@@ -80,13 +80,13 @@ class TorchHost(CompilerHost):
         return value.device if isinstance(value, torch.Tensor) and not value.is_cpu else None
 
     def at(self, place: Any) -> contextlib.AbstractContextManager[Any]:
-        device = torch.device("cuda" if place == "gpu" else place)
+        device = _device_at(place)
         # In a device's context each operation takes longer to trace.
         return contextlib.nullcontext() if device == torch.get_default_device() else device
 
-    def _arrays(self, values: Sequence[Any]) -> list[Any]:
-        device = torch.get_default_device()
-        return [tensor.to(device) for tensor in super()._arrays(values)]
+    def _arrays(self, values: Sequence[Any], place: Any) -> list[Any]:
+        device = _device_at(place)
+        return [tensor.to(device) for tensor in super()._arrays(values, place)]
 
     def from_numpy(self, value: Any) -> torch.Tensor:
         if isinstance(value, torch.Tensor):
@@ -99,8 +99,8 @@ class TorchHost(CompilerHost):
     def compile(
         self, flat: Flat, examples: Sequence[Any], writes: Writes, sizes: CallSizes
     ) -> Flat:
-        with torch.no_grad(), self.at(self.place_for(examples)):
-            whole_call.trace_only(flat, [x.clone() for x in self._arrays(examples)], {})
+        with torch.no_grad(), self.at(place := self.place_for(examples)):
+            whole_call.trace_only(flat, [x.clone() for x in self._arrays(examples, place)], {})
         return torch.no_grad()(super().compile(flat, examples, writes, sizes))
 
     def copy(self, array: torch.Tensor) -> torch.Tensor:
@@ -135,6 +135,10 @@ class TorchHost(CompilerHost):
             if not terms:
                 return [torch.zeros_like(source) for source in sources]
             return list(torch.autograd.grad(terms, sources, materialize_grads=True))
+
+
+def _device_at(place: Any) -> torch.device:
+    return torch.device("cuda" if place == "gpu" else place)
 
 
 class _Thread(threading.local):
