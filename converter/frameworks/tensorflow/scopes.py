@@ -23,6 +23,8 @@ _EFFECTS = _MAY_CHECK | {"PyFunc"}
 class TracedCall:
     #: The graphs to which converted code is adding operations.
     graphs: list[object] = field(default_factory=list)
+    #: The function's graph that the call began in. Its checks are ordered when the call ends.
+    first_graph: object = None
     checks_made: int = 0
     has_users_checks: bool = False
     #: Those added to a graph that is no function's, and so runs them only if asked.
@@ -48,15 +50,16 @@ def converted_code() -> Iterator[None]:
     if is_outermost and not graph.building_function:  # Nothing else keeps its effects in order.
         _wait_for(_EFFECTS, added := graph.get_operations()[start:])
         call.effects += [op for op in added if op.type in _EFFECTS]
-    elif is_outermost and checks_made != call.checks_made:
+    elif is_outermost and graph is not call.first_graph and checks_made != call.checks_made:
         _wait_for(_MAY_CHECK, graph.get_operations()[start:])
 
 
 @contextlib.contextmanager
 def whole_call() -> Iterator[None]:
-    """Orders the checks of a lambda too, which has no name scope."""
+    """Orders the call's checks. A name scope would not do, since a lambda has none."""
     graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
     start = len(graph.get_operations()) if graph else 0
+    current().first_graph = graph
     yield
     if graph and current().checks_made:
         _wait_for(_MAY_CHECK, graph.get_operations()[start:])
