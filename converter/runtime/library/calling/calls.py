@@ -342,6 +342,7 @@ def _by_builtin_method(
     if name in ("__setattr__", "__delattr__") and args:
         return attributes.write_past_method(runtime, plainly, receiver, *args)
     if name in ("__setitem__", "__delitem__") and args:
+        # A bare function would be taken for a library's own method, which may write anywhere.
         return items.write_past_method(runtime, functools.partial(plainly), receiver, *args)
     if name == "__getitem__" and len(args) == 1:
         return items.read_past_method(runtime, plainly, receiver, *args)

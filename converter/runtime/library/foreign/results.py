@@ -182,9 +182,8 @@ def layout_of(examples: Sequence[Any], name: str, room: int | None) -> Layout:
         )
     if type(first) is Ragged:
         return _Numbers(Form(np.ndarray, first.shape, first.dtype), [first.axis])
-    if all(type(x) is Same and x.value is first.value for x in examples if type(first) is Same):
-        if type(first) is Same:
-            return _Argument(first.value)
+    if all(type(x) is Same and x.value is first.value for x in examples):
+        return _Argument(first.value)
     numeric = list(filter(None, map(forms.of_real, examples)))
     if len(numeric) == len(examples) and len({len(form.shape) for form in numeric}) == 1:
         return _of_numbers(numeric, name, room)

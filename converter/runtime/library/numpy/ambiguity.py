@@ -44,10 +44,10 @@ def note_numpy_call() -> None:
     trace = _trace()
     if not trace.has_called_numpy:
         trace.has_called_numpy = True
-        holders = Holders(state.session.backends) if trace.updates else None
-        for update in trace.updates if holders else ():
-            assert holders is not None
-            _require_no_holder(holders, update, own=0)
+        if trace.updates:
+            holders = Holders(state.session.backends)
+            for update in trace.updates:
+                _require_no_holder(holders, update, own=0)
 
 
 def note_update(array: Any, symbol: str, operation_name: str) -> None:

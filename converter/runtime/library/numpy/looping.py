@@ -156,7 +156,7 @@ def _by_index(backend: Backend, shape: Sequence[Any], item_at: Callable[[Any], A
     return Cursor(Positions.up_to(backend, sized.for_user(total), read), backend)
 
 
-def joined(runtime: Runtime, joiner: Any, index: Any) -> Any:
+def joined(joiner: Any, index: Any) -> Any:
     """`np.r_[...]` and `np.c_[...]`."""
     parts = index if type(index) is tuple else (index,)
     if not (framework := framework_among(parts)):

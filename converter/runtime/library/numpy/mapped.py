@@ -151,7 +151,7 @@ def _by_layer(framework: Framework, entry: table.Listed, given: dict[str, Any], 
         raise
     except Exception as error:
         _refuse(framework, name, error, *call)
-    _check(framework, name, given, list(lowered.values()), results)
+    _check(framework, name, list(lowered.values()), results)
     overflow.check_function(name, operands, positional, named, results)
 
     def wrap(value: Tensor) -> Any:
@@ -278,9 +278,7 @@ def _all_finite(framework: Framework, arrays: list[Any]) -> Tensor:
     return functools.reduce(functools.partial(framework.call, "logical_and"), tests)
 
 
-def _check(
-    framework: Framework, name: str, given: dict[str, Any], inputs: list[Tensor], results: Any
-) -> None:
+def _check(framework: Framework, name: str, inputs: list[Tensor], results: Any) -> None:
     """Raise NumPy's error where the framework's result shows that there is one."""
     first = results[0] if isinstance(results, tuple) else results
     modes, error = np.geterr(), Exception()

@@ -77,7 +77,7 @@ def staged(framework: Framework, value: Any, is_written: bool) -> Any:
 def _operate(runtime: Runtime, operation: Any, *operands: Any) -> Any:
     first = operands[0]
     if operation is operator.getitem and (first is np.r_ or first is np.c_):
-        return looping.joined(runtime, *operands)
+        return looping.joined(*operands)
     if type(first) is not np.ndarray and _writes(operation) and subclasses.can_stage(type(first)):
         is_real = not (framework := framework_among(operands)) and concrete.may_write(first)
         if not is_real and (framework := framework or tracing()):

@@ -171,7 +171,7 @@ def source_of(generator: Any) -> Any:
 
 
 def parts_of(generator: Any) -> list[tuple[Part, Any]]:
-    """Its words, and its spare if it has one, each with its holder. None for another object."""
+    """Its words, and its spare if it has one, each with its holder. Empty for another object."""
     source, spare = source_of(generator), SPARES.get(type(generator))
     words = WORDS.get(type(source))
     return [(words, source), *([(spare, generator)] if spare else [])] if words else []

@@ -88,8 +88,8 @@ def logs_at(level: int, logger: logging.Logger) -> bool:
     return logger.isEnabledFor(level)
 
 
-def is_enabled(logger: logging.Logger, level: int) -> bool:
-    return bool(_ask(logs_at, level, logger=logger))
+def guard_level(logger: logging.Logger, level: int) -> None:
+    _ask(logs_at, level, logger=logger)
 
 
 def of_record(

@@ -200,12 +200,8 @@ def _backend_of_rows(runtime: Runtime, *iterables: Any) -> Backend | None:
     return backend if backend and all(sequences.has_rows(backend, i) for i in iterables) else None
 
 
-def _rows_or_items(runtime: Runtime, value: Any) -> Any:
-    return iteration.iterable(runtime, value)
-
-
 def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
-    iterable = _rows_or_items(runtime, iterable)
+    iterable = iteration.iterable(runtime, iterable)
     if backend := _backend_of_rows(runtime, iterable):
         counter = Range(backend, _range_bound(runtime, start), 1, None)
         return Cursor(Zip.of(backend, [counter, sequences.rows_of(backend, iterable)]), backend)
@@ -215,7 +211,7 @@ def _enumerate(runtime: Runtime, iterable: Any, start: Any = 0) -> Any:
 
 
 def _zip(runtime: Runtime, /, *iterables: Any, strict: bool = False) -> Any:
-    iterables = tuple(_rows_or_items(runtime, iterable) for iterable in iterables)
+    iterables = tuple(iteration.iterable(runtime, iterable) for iterable in iterables)
     streams = (sequences.backend_of_stream(runtime.backends, i) for i in iterables)
     if not strict and (first := next(filter(None, streams), None)):
         if all(first.is_stream(i) or sequences.has_rows(first, i) for i in iterables):

@@ -146,7 +146,7 @@ _IS_ENABLED = logging.Logger.isEnabledFor
 def _is_enabled(logger: logging.Logger, level: int) -> bool:
     if _watch_over(sys._getframe(1)):
         with _watching(None):
-            messages.is_enabled(logger, level)
+            messages.guard_level(logger, level)
     return _IS_ENABLED(logger, level)
 
 

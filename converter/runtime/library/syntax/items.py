@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import operator
 import sys
+from types import FunctionType
 from typing import Any
 
 from converter.backends.protocol import Backend
@@ -277,7 +278,7 @@ def write_past_method(
         log.will_change(owner)
     if type(owner) is Elements and value and type(index) is slice:
         value = (runtime.elements(value[0]),)
-    if type(writer) is type(write) or owner is None and log.block():  # A library's code runs.
+    if type(writer) is FunctionType or owner is None and log.block():  # A library's code runs.
         unconverted.hand(runtime.backends, [container], depth=3)
     elif owner is None:
         log.note_unlogged()
@@ -302,9 +303,9 @@ def _write_array(
             )
         else:
             staged = backend.cast(array, backend.type_of(array))
-            aliases.replace(runtime.backends, array, _set(runtime, backend, staged, index, value))
+            aliases.replace(runtime.backends, array, _set(backend, staged, index, value))
     elif owner.immutable_arrays:
-        if (new := _set(runtime, owner, array, index, value)) is not array:  # A `Ref` stays.
+        if (new := _set(owner, array, index, value)) is not array:  # A `Ref` stays.
             aliases.replace(runtime.backends, array, new)
     elif owner.is_tracing():
         owner.write_item(array, index, value)
@@ -312,7 +313,7 @@ def _write_array(
         array[index] = value
 
 
-def _set(runtime: Runtime, backend: Backend, array: Any, index: Any, value: Any) -> Any:
+def _set(backend: Backend, array: Any, index: Any, value: Any) -> Any:
     if selections.is_needed(backend, array, index) or isinstance(value, Padded):
         selections.require_staged_by_need(backend, index)
         return selections.written(backend, array, index, value)

@@ -88,7 +88,7 @@ def _contains(runtime: Runtime, container: Any, item: Any) -> Any:
     if state.reads is not None:
         state.reads.unconverted(operator.contains, (container, item), {})
     if type(container) is range and is_traced_key(runtime, item):
-        return _in_range(runtime, container, item)
+        return _in_range(container, item)
     if isinstance(container, _HASHED) and not is_traced_key(runtime, item):
         return item in container
     if isinstance(container, _SEQUENCES + _HASHED):
@@ -106,7 +106,7 @@ def _contains(runtime: Runtime, container: Any, item: Any) -> Any:
                 found = backend.apply("any", found)
             return found
     if type(container) is sequences.Range:
-        return _in_range(runtime, container, item)
+        return _in_range(container, item)
     if hasattr(type(container), "__contains__"):
         return (item.refuse("searching for it") if kinds.is_staged(item) else item) in container
     return _any_equal(runtime, iteration.elements(runtime, container), item)
@@ -142,7 +142,7 @@ def place_among(runtime: Runtime, keys: Collection[Any], key: Any) -> Any:
     return scalars.select(backend, is_found, induction.from_table(backend, places, row), len(keys))
 
 
-def _in_range(runtime: Runtime, values: Any, item: Any) -> Any:
+def _in_range(values: Any, item: Any) -> Any:
     length = len(values) if type(values) is range else values.length
     offset = (item.scalar() if kinds.is_staged(item) else item) - values.start
     steps = offset // values.step

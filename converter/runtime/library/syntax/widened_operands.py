@@ -194,7 +194,7 @@ def _operate(runtime: Runtime, operation: Operation, *operands: Any) -> Any:
     )
     cases = list(_cases(backend, operands, stored))
     main = _result_of(backend, plain or operation, stored)
-    outcomes = [_outcome(backend, plain or operation, forms, stored, main) for forms, _ in cases]
+    outcomes = [_outcome(backend, plain or operation, forms, main) for forms, _ in cases]
     is_in_place = plain and not stored[0].is_scalar and not _is_immutable(backend, operands[0])
     if not is_in_place and (main is None or None in outcomes):
         return split(backend, run, operands)
@@ -270,11 +270,7 @@ def _result_of(backend: Backend, operation: Operation, forms: Sequence[Form]) ->
 
 
 def _outcome(
-    backend: Backend,
-    operation: Operation,
-    forms: Sequence[Form],
-    stored: Sequence[Form],
-    main: Form | None,
+    backend: Backend, operation: Operation, forms: Sequence[Form], main: Form | None
 ) -> Form | Exception | None:
     """The form of the result, or the error. None if the stored types would not give its value."""
     form = _result_of(backend, operation, forms)

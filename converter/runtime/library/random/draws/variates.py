@@ -63,13 +63,9 @@ def normal_by_ratio(bits: Bits) -> Any:
 
 
 def gamma(bits: Bits, shape: Any, scale: Any) -> Any:
-    require_positive(shape, scale)
-    return standard_gamma(bits, _double(shape)) * scale
-
-
-def require_positive(shape: Any, scale: Any) -> None:
     if shape <= 0.0 or scale <= 0.0:
         raise ValueError("gammavariate: alpha and beta must be > 0.0")
+    return standard_gamma(bits, _double(shape)) * scale
 
 
 @subroutine
