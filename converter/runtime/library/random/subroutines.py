@@ -16,9 +16,10 @@ from converter.errors import Location
 from converter.options import Options
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
+from converter.runtime.library.foreign import forms
+from converter.runtime.library.foreign.forms import Form
 from converter.runtime.library.numpy import real_arrays
 from converter.runtime.values import kinds
-from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array import concrete
 from converter.runtime.values.numpy_array.arrays import NumpyArray, NumpyScalar
 from converter.runtime.values.numpy_array.framework import Framework
@@ -39,16 +40,9 @@ def subroutine(function: F) -> F:
     return function
 
 
-class _Leaf(NamedTuple):
-    #: A Python number's class, `np.generic` or `np.ndarray`.
-    kind: type
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-
 class _Staged(NamedTuple):
     program: Any
-    #: For each result, as in `_Leaf`. None stands for no result, and a tuple for several.
+    #: The `Form` of the result. None stands for no result, and a tuple for several.
     result: Any
     #: The positions of the arrays that it writes to.
     written: list[int]
@@ -60,7 +54,7 @@ _staged: dict[Hashable, _Staged] = {}
 def call(runtime: Runtime, function: Any, /, *args: Any, **options: Hashable) -> Any:
     framework = real_arrays.tracing()
     assert framework is not None
-    given: list[tuple[_Leaf, Tensor, Any]] = []
+    given: list[tuple[Form, Tensor, Any]] = []
 
     def take(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -83,8 +77,8 @@ def call(runtime: Runtime, function: Any, /, *args: Any, **options: Hashable) ->
     for position in staged.written:
         given[position][2].write(next(outputs))
     if type(staged.result) is tuple:
-        return tuple(_raised(framework, kind, next(outputs)) for kind in staged.result)
-    return staged.result and _raised(framework, staged.result, next(outputs))
+        return tuple(form.staged(framework, next(outputs)) for form in staged.result)
+    return staged.result and staged.result.staged(framework, next(outputs))
 
 
 def draws_under_way() -> list[str]:
@@ -92,28 +86,13 @@ def draws_under_way() -> list[str]:
     return state.session.table(call, list)
 
 
-def _lowered(framework: Framework, value: Any) -> tuple[_Leaf, Tensor, Any]:
+def _lowered(framework: Framework, value: Any) -> tuple[Form, Tensor, Any]:
     if type(value) is np.ndarray:
         value = concrete.lift(framework, value)
     if type(value) is NumpyArray:
-        return _Leaf(np.ndarray, value.shape, value.dtype), value.value, value
-    operand = operand_of(framework, value)
-    kind = _python_type(value) or np.generic
-    dtype = operand.dtype if kind is np.generic else np.dtype(kind)
-    return _Leaf(kind, (), dtype), operand.lowered(dtype), None
-
-
-def _python_type(value: Any) -> type | None:
-    is_plain = type(value) in numbers.PYTHON_NUMBERS
-    return type(value) if is_plain else numbers.python_type(value, or_perhaps=True)
-
-
-def _raised(framework: Framework, kind: type, tensor: Tensor) -> Any:
-    if kind is np.ndarray:
-        return NumpyArray.holding(framework, tensor)
-    if kind is np.generic:
-        return NumpyScalar(framework, tensor)
-    return numbers.as_number(framework.backend, tensor)
+        return Form(np.ndarray, value.shape, value.dtype), value.value, value
+    form, tensor = forms.lowered(framework, value)
+    return form._replace(kind=np.generic) if form.kind is np.ndarray else form, tensor, None
 
 
 def _stage(
@@ -121,14 +100,14 @@ def _stage(
     outer: Framework,
     function: Any,
     layout: Any,
-    leaves: Sequence[_Leaf],
+    leaves: Sequence[Form],
     options: dict[str, Hashable],
 ) -> _Staged:
     callees, found, values = runtime.callees.of(_OPTIONS), list[Any](), list[Any]()
 
     def enter(tensors: Sequence[Tensor]) -> Any:
         framework = real_arrays.tracing() or outer
-        values[:] = map(functools.partial(_raised, framework), (x.kind for x in leaves), tensors)
+        values[:] = [x.staged(framework, each) for x, each in zip(leaves, tensors, strict=True)]
         return _filled(layout, iter(values))
 
     def leave(result: Any) -> list[Tensor]:
@@ -137,7 +116,7 @@ def _stage(
         written = [at for at, array in arrays if array.buffer.is_written]
         several = result if type(result) is tuple else () if result is None else (result,)
         results = [_lowered(framework, kinds.current(each)) for each in several]
-        types = tuple(leaf.kind for leaf, _, _ in results)
+        types = tuple(leaf for leaf, _, _ in results)
         found[:] = types if type(result) is tuple else next(iter(types), None), written
         return [*(values[at].value for at in written), *(tensor for _, tensor, _ in results)]
 
@@ -151,7 +130,7 @@ def _run(function: Any, enter: Any, leave: Any, options: Any, *tensors: Tensor) 
 
 
 def _filled(layout: Any, values: Any) -> Any:
-    if type(layout) is _Leaf:
+    if type(layout) is Form:
         return next(values)
     kind, *parts = layout
     return tuple.__new__(kind, [_filled(part, values) for part in parts])

@@ -13,6 +13,7 @@ from converter.runtime.library.random.draws import integers, values
 from converter.runtime.library.random.draws.bits import Bits
 from converter.runtime.library.random.draws.common import (
     each,
+    for_each_row,
     running_sums,
     shape_of,
     unit,
@@ -239,7 +240,7 @@ def permuted(bits: Bits, x: Any, axis: Any, out: Any) -> Any:
             raise ValueError("out must have the same shape as x")
         np.copyto(out, x, casting="safe")
     if axis is not None:
-        _shuffle_rows(bits, np.moveaxis(out, axis, -1))
+        for_each_row(lambda row: _swap_about(bits, row), np.moveaxis(out, axis, -1))
     elif out.ndim < 2:
         shuffle(bits, out)
     else:
@@ -248,12 +249,3 @@ def permuted(bits: Bits, x: Any, axis: Any, out: Any) -> Any:
         _swap_about(bits, items)
         in_memory[...] = items.reshape(in_memory.shape)
     return out
-
-
-def _shuffle_rows(bits: Bits, items: Any) -> None:
-    if items.ndim == 1:
-        _swap_about(bits, items)
-        return
-    for at in range(len(items)):
-        set_loop_options(unroll=False)
-        _shuffle_rows(bits, items[at])

@@ -96,11 +96,21 @@ def _item(scalar: Any) -> Any:
 
 
 def running_sums(items: Any) -> Any:
-    """`np.cumsum` of floats, which when it is staged may add in another order."""
-    if values.is_constant(items):
+    """`np.cumsum`, which when it is staged may add floats in another order."""
+    if items.dtype.kind != "f" or values.is_constant(items):
         return np.cumsum(items)
-    sums, total = np.empty(len(items)), 0.0
+    sums, total = np.empty(len(items), items.dtype), items.dtype.type(0)
     for at in range(len(items)):
         set_loop_options(unroll=False)
-        sums[at] = total = total + float(items[at])
+        sums[at] = total = total + items[at]
     return sums
+
+
+def for_each_row(fill: Any, *arrays: Any) -> None:
+    """Calls `fill` with each row of the first array, and the like part of each other array."""
+    if arrays[0].ndim == 1:
+        fill(*arrays)
+        return
+    for at in range(len(arrays[0])):
+        set_loop_options(unroll=False)
+        for_each_row(fill, *[array[at] for array in arrays])

@@ -16,7 +16,7 @@ from converter.runtime.control.looping.loop_options import set_loop_options
 from converter.runtime.library.random.draws import values
 from converter.runtime.library.random.draws.arrangements import slot
 from converter.runtime.library.random.draws.bits import Bits
-from converter.runtime.library.random.draws.common import each, unit, without_gradient
+from converter.runtime.library.random.draws.common import each, running_sums, unit, without_gradient
 from converter.runtime.library.random.subroutines import subroutine
 from converter.runtime.values.sequences import Range
 
@@ -139,18 +139,6 @@ def _vector(numbers: Any) -> Any:
     return vector
 
 
-def _sums(numbers: Any) -> Any:
-    """In Python's order, which a staged `np.cumsum` need not keep."""
-    vector = _vector(numbers)
-    if vector.dtype.kind != "f" or values.is_constant(vector):
-        return np.cumsum(vector)
-    sums, total = np.empty(len(vector), vector.dtype), vector.dtype.type(0)
-    for at in range(len(vector)):
-        set_loop_options(unroll=False)
-        sums[at] = total = total + vector[at]
-    return sums
-
-
 def with_replacement(bits: Bits, population: Any, weights: Any, sums: Any, count: Any) -> Any:
     length, count = len(population), max(operator.index(count), 0)
     sampler: Any = _evenly
@@ -160,7 +148,7 @@ def with_replacement(bits: Bits, population: Any, weights: Any, sums: Any, count
             raise TypeError("Cannot specify both weights and cumulative weights")
         if isinstance(weights, int):
             raise TypeError("The number of choices must be a keyword argument")
-        sums = _sums(weights) if sums is None else _vector(sums)
+        sums = running_sums(_vector(weights)) if sums is None else _vector(sums)
         sampler, given = _by_weight, (bits, sums, _total(sums, length))
     if values.is_constant(count) and count <= 1:
         return [item(population, sampler(*given)) for _ in range(count)]
@@ -191,7 +179,7 @@ def without_replacement(bits: Bits, population: Any, count: Any, repeats: Any) -
         raise TypeError("Population must be a sequence.  For dicts or sets, use sorted(d).")
     if repeats is None:
         return _items(population, _distinct(bits, len(population), count))
-    ends = _sums(repeats)
+    ends = running_sums(_vector(repeats))
     if len(ends) != len(population):
         raise ValueError("The number of counts does not match the population")
     if ends.dtype.kind == "f" or isinstance(repeats, np.ndarray):

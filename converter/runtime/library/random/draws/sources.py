@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converter.runtime.library.random.draws import ziggurats
+from converter.runtime.library.random.draws import variates, ziggurats
 from converter.runtime.library.random.draws.bits import Bits
 from converter.runtime.library.random.draws.common import unit
 from converter.runtime.library.random.draws.ziggurats import Layout, Ziggurat
@@ -70,7 +70,7 @@ class Legacy(NamedTuple):
         return _polar_normal(self.bits, self.spare)
 
     def exponential(self) -> Any:
-        return _logarithmic_exponential(self.bits)
+        return variates.exponential(self.bits)
 
     def number(self, value: Any) -> Any:
         return float(value)
@@ -86,11 +86,6 @@ def is_legacy(source: Source) -> bool:
 @subroutine
 def _single_unit(bits: Bits) -> Any:
     return np.float32(bits.next32() >> 8) * 2.0**-24
-
-
-@subroutine
-def _logarithmic_exponential(bits: Bits) -> Any:
-    return -math.log(1.0 - unit(bits))
 
 
 @subroutine

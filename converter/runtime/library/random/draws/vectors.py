@@ -10,22 +10,11 @@ import numpy as np
 from converter.runtime.control.looping.loop_options import set_loop_options
 from converter.runtime.library.random.draws import continuous, discrete, parameters, values
 from converter.runtime.library.random.draws.bits import Bits
-from converter.runtime.library.random.draws.common import each, running_sums, shape_of
+from converter.runtime.library.random.draws.common import each, for_each_row, running_sums, shape_of
 from converter.runtime.library.random.draws.sources import Source, is_legacy
 
 IS_CONVERTED = True
 _NOT_SEMIDEFINITE = "covariance is not symmetric positive-semidefinite."
-
-
-def _for_each_row(fill: Any, results: Any, *given: Any) -> Any:
-    """Calls `fill` with each vector along the last axis, and the like parts of what is given."""
-    if results.ndim == 1:
-        fill(results, *given)
-        return results
-    for at in range(len(results)):
-        set_loop_options(unroll=False)
-        _for_each_row(fill, results[at], *[array[at] for array in given])
-    return results
 
 
 def multinomial(bits: Bits, n: Any, pvals: Any, size: Any, *, is_modern: bool) -> Any:
@@ -49,9 +38,11 @@ def multinomial(bits: Bits, n: Any, pvals: Any, size: Any, *, is_modern: bool) -
 
     results = np.zeros((*shape, outcomes), np.int64)
     if not np.ndim(trials) and chances.ndim == 1:
-        return _for_each_row(fill, results)
-    given = np.broadcast_to(trials, shape), np.broadcast_to(chances, results.shape)
-    return _for_each_row(fill, results, *given)
+        for_each_row(fill, results)
+    else:
+        given = np.broadcast_to(trials, shape), np.broadcast_to(chances, results.shape)
+        for_each_row(fill, results, *given)
+    return results
 
 
 def dirichlet(source: Source, alpha: Any, size: Any) -> Any:
@@ -83,11 +74,11 @@ def dirichlet(source: Source, alpha: Any, size: Any) -> Any:
     if count == 0:
         return results
     if is_legacy(source) or not np.all(alpha < 0.1):
-        _for_each_row(normalise_gammas, results)
+        for_each_row(normalise_gammas, results)
     elif np.any(alpha > 0):
         # Gammas of such small shapes could all be 0.
         from_here = running_sums(alpha[::-1])[::-1]
-        _for_each_row(break_stick, results)
+        for_each_row(break_stick, results)
     return results
 
 

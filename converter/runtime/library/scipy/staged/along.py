@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from converter.runtime.control.looping.loop_options import set_loop_options
+from converter.runtime.library.random.draws.common import for_each_row
 from converter.runtime.library.scipy.staged import known
 
 IS_CONVERTED = True
@@ -43,16 +43,7 @@ def spread(vector: Any, axis: int, ndim: int) -> Any:
 
 def for_each_line(fill: Any, axis: int, *arrays: Any) -> None:
     """Calls `fill` with a view of each array along the axis, for each index of the other axes."""
-    _for_each_row(fill, [np.moveaxis(array, axis, -1) for array in arrays])
-
-
-def _for_each_row(fill: Any, arrays: list[Any]) -> None:
-    if arrays[0].ndim == 1:
-        fill(*arrays)
-        return
-    for at in range(len(arrays[0])):
-        set_loop_options(unroll=False)
-        _for_each_row(fill, [array[at] for array in arrays])
+    for_each_row(fill, *[np.moveaxis(array, axis, -1) for array in arrays])
 
 
 def is_inexact(dtype: Any) -> bool:
