@@ -124,7 +124,7 @@ def _more(args: Any) -> tuple[Any, ...]:
 
 
 def _tolerances(given: dict[str, Any], *names: str) -> dict[str, Any]:
-    chosen = {name: given[name] for name in names if given.get(name) is not None}
+    chosen = _hints(given, *names)
     return {name: _TIGHT if framework_among([x]) else np.min(x) for name, x in chosen.items()}
 
 

@@ -24,6 +24,14 @@ def axis_of(array: Any, axis: Any) -> int:
     return range(array.ndim)[operator.index(axis)]
 
 
+def axes_of(array: Any, axes: Any) -> list[int]:
+    """For one axis, several that differ, or None for all."""
+    chosen = range(array.ndim) if axes is None else axes if np.ndim(axes) else [axes]
+    found = [axis_of(array, axis) for axis in chosen]
+    require(len(set(found)) == len(found))
+    return found
+
+
 def part(array: Any, axis: int, start: Any, stop: Any, step: int | None = None) -> Any:
     return array[(slice(None),) * axis + (slice(start, stop, step),)]
 

@@ -129,9 +129,7 @@ def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> A
 
 def _by_spectra(in1: Any, in2: Any, mode: str, axes: Any, spreads_nan: bool) -> Any:
     first, second, dtype = _operands(in1, in2)
-    chosen = range(first.ndim) if axes is None else axes if np.ndim(axes) else [axes]
-    chosen = [along.axis_of(first, axis) for axis in chosen]
-    require(chosen and len(set(chosen)) == len(chosen))
+    chosen = along.axes_of(first, axes)
     axes = [axis for axis in chosen if first.shape[axis] != 1 and second.shape[axis] != 1]
     require(axes)
     lengths = [[each.shape[axis] for axis in axes] for each in (first, second)]

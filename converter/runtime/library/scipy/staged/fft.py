@@ -36,8 +36,8 @@ def _lengths_and_axes(x: Any, lengths: Any, axes: Any) -> tuple[list[Any] | None
         lengths = [lengths]
     if axes is None:
         axes = range(-(x.ndim if lengths is None else len(lengths)), 0)
-    axes = [along.axis_of(x, axis) for axis in (axes if np.ndim(axes) else [axes])]
-    require(axes and len(set(axes)) == len(axes))
+    axes = along.axes_of(x, axes)
+    require(axes)
     if lengths is not None:
         given = zip(map(operator.index, lengths), axes, strict=True)
         lengths = [x.shape[axis] if n == -1 else n for n, axis in given]

@@ -69,13 +69,6 @@ def _for_each_axis(value: Any, count: int) -> list[Any]:
     return values
 
 
-def _axes_of(array: Any, axes: Any) -> list[int]:
-    chosen = range(array.ndim) if axes is None else axes if np.ndim(axes) else [axes]
-    found = [along.axis_of(array, axis) for axis in chosen]
-    require(len(set(found)) == len(found))
-    return found
-
-
 def _mirrored_origin(origin: Any, size: Any) -> Any:
     return -origin - (1 - size % 2)
 
@@ -125,7 +118,7 @@ def correlate(
     axes: Any = None,
 ) -> Any:
     array, weights = np.asarray(input), np.asarray(weights)
-    axes = _axes_of(array, axes)
+    axes = along.axes_of(array, axes)
     require(weights.ndim == len(axes) and axes == sorted(axes))
     given = dict(zip(axes, _for_each_axis(origin, len(axes)), strict=True))
     weights = weights[tuple([slice(None) if at in given else None for at in range(array.ndim)])]
@@ -224,7 +217,7 @@ def gaussian_filter(
     axes: Any = None,
 ) -> Any:
     array = np.asarray(input)
-    output, axes = _output_for(array, output), _axes_of(array, axes)
+    output, axes = _output_for(array, output), along.axes_of(array, axes)
     options = [_for_each_axis(each, len(axes)) for each in (sigma, order, mode, radius)]
     for axis, width, nth, edge, reach in zip(axes, *options, strict=True):
         if known.is_constant(width) and width <= 1e-15:
@@ -283,7 +276,7 @@ def uniform_filter(
     axes: Any = None,
 ) -> Any:
     array = np.asarray(input)
-    output, axes = _output_for(array, output), _axes_of(array, axes)
+    output, axes = _output_for(array, output), along.axes_of(array, axes)
     options = [_for_each_axis(each, len(axes)) for each in (size, mode, origin)]
     for axis, length, edge, shift in zip(axes, *options, strict=True):
         if known.fixed(length)[0] > 1:
@@ -299,7 +292,7 @@ def laplace(
     array = np.asarray(input)
     # SciPy reads an input that it has begun to overwrite.
     require(not isinstance(output, np.ndarray) or not np.may_share_memory(array, output))
-    output, axes = _output_for(array, output), _axes_of(array, axes)
+    output, axes = _output_for(array, output), along.axes_of(array, axes)
     terms = [
         correlate1d(array, [1, -2, 1], axis, output.dtype, edge, cval)
         for axis, edge in zip(axes, _for_each_axis(mode, len(axes)), strict=True)

@@ -9,6 +9,7 @@ from scipy import linalg
 
 from converter.runtime.library.foreign.arguments import reaches_traced
 from converter.runtime.library.scipy.definitions import replaces
+from converter.runtime.library.scipy.staged import along
 from converter.runtime.library.scipy.staged.distributions import continuous, methods
 
 IS_CONVERTED = True
@@ -68,8 +69,7 @@ def normal_logpdf(
     count = len(mean)
     if mean.ndim != 1 or cov.shape not in ((), (count,), (count, count)):
         return NotImplemented
-    if not np.all(np.isfinite(cov)):
-        raise ValueError("array must not contain infs or NaNs")
+    along.require_finite(cov)
     variances = np.linalg.eigvalsh(cov) if cov.ndim == 2 else cov
     least, cutoff = np.min(variances), _NEGLIGIBLE * np.max(np.abs(variances))
     if least < -cutoff:
