@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from types import FunctionType, GeneratorType, MethodType
+from types import GeneratorType, MethodType
 from typing import Any
 
 from converter.backends.protocol import Backend
@@ -89,19 +88,10 @@ def sorting_order(keys: Growing, is_reversed: Any = False) -> Store:
     return ranks.store
 
 
-def _genexpr_source(iterable: Any) -> Any:
-    """What a generator expression that has not begun runs over."""
-    if type(iterable) is not GeneratorType or iterable.gi_code.co_name != "<genexpr>":
-        return None
-    if iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running:
-        return None
-    return iterable.gi_frame.f_locals[".0"]
-
-
 def backend_if_growing(iterable: Any) -> Backend | None:
     """The back end, if `iterable` is a growing container or has a traced number of items."""
     value = kinds.current(iterable)
-    value = value if (source := _genexpr_source(value)) is None else source
+    value = value if (source := reductions.genexpr_source(value)) is None else source
     backend: Backend | None = None
     if type(value) in (Range, Cursor):
         backend = None if type(value.length) is int else value.backend
@@ -178,7 +168,7 @@ def collected(runtime: Runtime, iterable: Any) -> Any:
         made = new_list(iterable.store)
         made.shares_items_with(iterable)
         return made
-    backend, source = backend_if_growing(iterable), _genexpr_source(iterable)
+    backend, source = backend_if_growing(iterable), reductions.genexpr_source(iterable)
     if backend is None:
         if source is None:
             return NotImplemented
@@ -186,8 +176,7 @@ def collected(runtime: Runtime, iterable: Any) -> Any:
         return with_masks(reductions.masked_elements(iterable))
     made = new_list(Store.of(backend, []))
     if source is not None:
-        # The function that made it can make one for a single row.
-        maker = next(part for part in gc.get_referents(iterable) if type(part) is FunctionType)
+        maker = reductions.genexpr_maker(iterable)
         iteration.spent()[id(iterable)] = iterable
         extend_by_row(
             made, source, lambda row: reductions.masked_elements(log.made(maker(iter(row))))
@@ -254,8 +243,7 @@ def _watched(runtime: Runtime, generator: Any) -> Callable[[], None]:
     variables = stack.read_variables(generator.gi_frame)
     walk.add_values([{name: v for name, v in variables.items() if not name.endswith("__")}])
     walk.add_globals(generator.gi_frame.f_globals, generator.gi_code.co_names)
-    maker = next(part for part in gc.get_referents(generator) if type(part) is FunctionType)
-    walk.add_values([maker])
+    walk.add_values([reductions.genexpr_maker(generator)])
     mutable = [*walk.objects.values(), *_sources_of(variables[".0"])]
     versions = list(map(_version, mutable))
 
@@ -292,7 +280,7 @@ def _version(value: Any) -> object:
 
 def mapped(runtime: Runtime, iterable: Any, function: Callable[[Any], Any]) -> Cursor:
     is_read_late = hasattr(kinds.current(iterable), "stacked")
-    is_generator = _genexpr_source(iterable) is not None
+    is_generator = reductions.genexpr_source(iterable) is not None
     require_unchanged = _watched(runtime, iterable) if is_generator else lambda: None
     source = iteration.iterable(runtime, iterable if is_read_late else collected(runtime, iterable))
 

@@ -16,7 +16,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry
 from converter.runtime.library.containers import cells, loops, promotion
-from converter.runtime.library.stdlib import ordering
+from converter.runtime.library.stdlib import ordering, reductions
 from converter.runtime.library.syntax import membership
 from converter.runtime.values import dict_orders, kinds
 from converter.runtime.values.growing import containers
@@ -25,9 +25,6 @@ from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.number import numbers
 from converter.runtime.values.one_of import OneOf
 from converter.state import log
-
-#: A longer list of traced keys is sorted by a staged loop.
-_MOST_SORTED_IN_PLACE = 32
 
 
 def _sequence(model: Any, runtime: Runtime, /, *args: Any) -> Any:
@@ -82,7 +79,7 @@ def _mapping(kind: type, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     source = args[-1]
     if type(source) is dict_orders.InSeveralOrders and kind is dict:
         return source | kwargs
-    if type(source) is GeneratorType and source.gi_code.co_name != "<genexpr>":
+    if type(source) is GeneratorType and not reductions.is_genexpr(source):
         source = loops.run(loops.pairs_of, source)  # It may yield one list again and again.
     source = _listed(runtime, source)
     backend = cells.backend_if_growing(source)
@@ -102,7 +99,7 @@ def _sorted(runtime: Runtime, /, *args: Any, **options: Any) -> Any:
     if len(args) != 1:
         return NotImplemented
     listed = cells.collected(runtime, args[0])
-    is_long = type(args[0]) in (list, tuple) and len(args[0]) > _MOST_SORTED_IN_PLACE
+    is_long = type(args[0]) in (list, tuple) and len(args[0]) > ordering.MOST_TO_SORT
     if is_long and (backend := ordering.tracer_in(runtime.backends, args[0])):
         if cells.are_alike(backend, args[0]):
             listed = containers.copy_of(backend, list(args[0]))

@@ -13,6 +13,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library.containers import cells, loops, stacking
 from converter.runtime.library.containers.cells import Cells
 from converter.runtime.library.containers.loops import run
+from converter.runtime.library.syntax.operators import as_scalar
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import containers, items, lengths, ties
 from converter.runtime.values.growing.containers import Growing
@@ -41,7 +42,7 @@ class GrowingSequence(Growing):
         return rows
 
     def _position(self, index: Any, message: str) -> Any:
-        index = index.scalar() if kinds.is_staged(index) else index
+        index = as_scalar(index)
         return lengths.position_in(self.backend, index, self.store.length, IndexError(message))
 
     def _from(self, iterable: Any) -> Store:
@@ -123,7 +124,7 @@ class GrowingSequence(Growing):
         if is_zero(index) and store.room is not None:
             self.store = store.pushed_first(row)
             return
-        tail = store.span(slice(index.scalar() if kinds.is_staged(index) else index, None))
+        tail = store.span(slice(as_scalar(index), None))
         moved = store.pushed(row).with_items(tail.start + 1, 1, store, tail)
         self.store = moved.with_row(tail.start, row)
 
@@ -189,7 +190,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 
 
 def repeated(store: Store, count: Any) -> Store:
-    backend, count = store.backend, count.scalar() if kinds.is_staged(count) else count
+    backend, count = store.backend, as_scalar(count)
     if not scalars.is_integral(backend, count):
         raise TypeError("can't multiply sequence by non-int")
     if state.session.backends.tracer(count) is None:
@@ -338,7 +339,7 @@ class GrowingDeque(GrowingSequence):
         return self._pop_end(False, "pop from an empty deque")
 
     def rotate(self, steps: Any = 1, /) -> None:
-        store, steps = self.store, steps.scalar() if kinds.is_staged(steps) else steps
+        store, steps = self.store, as_scalar(steps)
         period = self.backend.apply("maximum", store.length, 1)
         self.moves += 1
         self.store = store.with_items(0, 1, store, store.whole, lambda at: (at - steps) % period)

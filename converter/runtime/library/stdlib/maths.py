@@ -13,6 +13,7 @@ from converter.python.builtins import POW
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.stdlib import algorithms, math_algorithms
 from converter.runtime.library.syntax import number_errors
+from converter.runtime.library.syntax.operators import as_scalar
 from converter.runtime.values import kinds
 from converter.runtime.values.number import numbers, scalars
 
@@ -105,7 +106,7 @@ def _overload(name: str) -> Staged:
     function = getattr(math, name)
 
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-        args = tuple(arg.scalar() if kinds.is_staged(arg) else arg for arg in args)
+        args = tuple(map(as_scalar, args))
         backend = runtime.backends.stager_of_floats(args)
         if backend is None:
             return function(*args, **kwargs)

@@ -21,7 +21,8 @@ from converter.state import log, tree
 from converter.state.markers import ATOMS
 from converter.state.places import Elements
 
-_MOST_TO_SORT = 32
+#: A longer list of traced keys is sorted by a staged loop if its items are alike, or else refused.
+MOST_TO_SORT = 32
 
 
 def tracer_in(backends: Backends, nest: object) -> Backend | None:
@@ -94,9 +95,9 @@ def sorted_(runtime: Runtime, iterable: Any, /, *, key: Any = None, reverse: Any
         backend = runtime.backends.tracer(compare(runtime, operator.lt, keys[-1], keys[0]))
     if backend is None:
         return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
-    if len(items) > _MOST_TO_SORT:
+    if len(items) > MOST_TO_SORT:
         raise StagingError(
-            f"This sorts over {_MOST_TO_SORT} traced items, one comparison at a time. Use the "
+            f"This sorts over {MOST_TO_SORT} traced items, one comparison at a time. Use the "
             "framework's `sort` or `argsort` on an array."
         )
     entries = [(item,) if key is None else (k, item) for k, item in zip(keys, items, strict=True)]

@@ -28,15 +28,11 @@ from converter.runtime.library.syntax import (
     number_errors,
     operators,
 )
+from converter.runtime.library.syntax.operators import as_scalar
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.number import affine, numbers, scalars, sized
 from converter.runtime.values.sequences import Cursor, Range, Zip
 from converter.sizes import dims
-
-
-def _scalar(value: Any) -> Any:
-    """A NumPy scalar, say, as the back end's."""
-    return value.scalar() if kinds.is_staged(value) else value
 
 
 def _conversion(builtin: type, staged: Callable[[Backend, Any], Any]) -> Overload:
@@ -45,7 +41,7 @@ def _conversion(builtin: type, staged: Callable[[Backend, Any], Any]) -> Overloa
             return builtin(*args, **kwargs)
         if method := special_methods.converted(runtime, args[0], f"__{builtin.__name__}__"):
             return method()
-        value, backends = _scalar(args[0]), runtime.backends
+        value, backends = as_scalar(args[0]), runtime.backends
         backend = backends.stager_of_floats([value]) if builtin is float else backends.tracer(value)
         if backend is None:
             return builtin(value)
@@ -120,7 +116,7 @@ def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
     if method := special_methods.converted(runtime, number, "__round__"):
         return method() if ndigits is None else method(ndigits)
     kind = number.python_type if kinds.is_staged(number) else None
-    backend = runtime.backends.tracer(number := _scalar(number))
+    backend = runtime.backends.tracer(number := as_scalar(number))
     if backend is None:
         return round(number) if ndigits is None else round(number, ndigits)
     if kind is not None and not hasattr(kind, "__round__"):
@@ -152,7 +148,7 @@ def _round(runtime: Runtime, number: Any, ndigits: Any = None) -> Any:
 
 
 def _range(runtime: Runtime, /, *args: Any) -> Any:
-    args = tuple(map(_scalar, args))
+    args = tuple(map(as_scalar, args))
     backend = runtime.backends.tracer_among(args)
     if backend is None or len(args) > 3:
         return range(*args)
@@ -180,7 +176,7 @@ def _range(runtime: Runtime, /, *args: Any) -> Any:
 
 
 def _range_bound(runtime: Runtime, value: Any) -> Any:
-    backend = runtime.backends.tracer(value := _scalar(value))
+    backend = runtime.backends.tracer(value := as_scalar(value))
     if backend is None:
         return operator.index(value)
     if not scalars.is_integral(backend, value):
@@ -264,7 +260,7 @@ def _on_integers(builtin: Callable[..., Any], algorithm: Callable[..., Any]) -> 
     def overload(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
         if builtin is pow and len(args) == 2 and not kwargs:
             return operators.operate(runtime, operator.pow, *args)
-        if kwargs or not any(map(runtime.backends.tracer, map(_scalar, args))):
+        if kwargs or not any(map(runtime.backends.tracer, map(as_scalar, args))):
             return builtin(*args, **kwargs)
         return algorithms.run(runtime, algorithm, *(_range_bound(runtime, arg) for arg in args))
 
@@ -298,7 +294,7 @@ def _divmod(runtime: Runtime, dividend: Any, divisor: Any, /) -> Any:
 def _complex(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if kwargs and {*kwargs} <= {*("real", "imag")[len(args) :]}:
         args, kwargs = (*(args or [kwargs.get("real", 0)]), kwargs.get("imag", 0)), {}
-    parts = [_scalar(part) for part in args]
+    parts = [as_scalar(part) for part in args]
     backend = runtime.backends.tracer_among(parts)
     if backend is None or kwargs or len(parts) > 2:
         return complex(*args, **kwargs)

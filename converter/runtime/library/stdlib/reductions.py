@@ -47,6 +47,24 @@ def _vector(runtime: Runtime, iterable: Any) -> Backend | None:
     return backend if shape is not None and len(shape) == 1 else None
 
 
+def is_genexpr(value: Any) -> bool:
+    return type(value) is GeneratorType and value.gi_code.co_name == "<genexpr>"
+
+
+def genexpr_source(iterable: Any) -> Any:
+    """What a generator expression that has not begun runs over. None for anything else."""
+    if not is_genexpr(iterable):
+        return None
+    if iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running:
+        return None
+    return iterable.gi_frame.f_locals[".0"]
+
+
+def genexpr_maker(generator: Any) -> FunctionType:
+    """The function that made it, which can make one for a single row."""
+    return next(part for part in gc.get_referents(generator) if type(part) is FunctionType)
+
+
 def masked_elements(generator: Any) -> list[Any]:
     """The elements of a generator expression, with a mask on each whose `if` is traced."""
     taking_masks().add(generator.gi_frame)
@@ -73,25 +91,20 @@ def _loop_over(runtime: Runtime, iterable: Any) -> tuple[Any, Any, Any] | None:
     rows = iterable
     if kinds.is_staged(rows) and not _masked_list(rows):
         rows = iteration.iterable(runtime, rows)
-    maker = None
-    if type(iterable) is GeneratorType and iterable.gi_code.co_name == "<genexpr>":
-        if iterable.gi_frame is None or iterable.gi_suspended or iterable.gi_running:
-            return None
-        # The function that made it can make one for a single row.
-        rows = iterable.gi_frame.f_locals[".0"]
-        maker = next(part for part in gc.get_referents(iterable) if type(part) is FunctionType)
+    if is_genexpr(iterable):
+        rows = genexpr_source(iterable)
     if type(rows) not in (Range, Cursor) or type(rows.length) is int:
         return None
 
     def expand(maker: Any, row: Any) -> Any:
         return list(_present(runtime, log.made(maker(iter([row]))) if maker else [row]))
 
-    return rows, expand, maker
+    return rows, expand, genexpr_maker(iterable) if is_genexpr(iterable) else None
 
 
 @registry.overload(next)
 def next_(runtime: Runtime, generator: Any, /, *default: Any) -> Any:
-    if type(generator) is not GeneratorType or generator.gi_code.co_name != "<genexpr>":
+    if not is_genexpr(generator):
         return iteration.next_(runtime, generator, *default)
     iteration.will_advance(runtime, generator)
     if loop := _loop_over(runtime, generator):

@@ -19,6 +19,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.library.syntax import membership, operators, tables
+from converter.runtime.library.syntax.operators import as_scalar
 from converter.runtime.values import aliases, kinds, packed
 from converter.runtime.values.growing import selections
 from converter.runtime.values.growing.arrays import Padded
@@ -81,11 +82,6 @@ def _exported(nest: Any) -> Any:
     return kinds.replaced_in(nest, export)
 
 
-def _as_position(index: Any) -> Any:
-    """For a Python sequence, which takes anything that has `__index__`."""
-    return index.scalar() if kinds.is_staged(index) else index
-
-
 @registry.overload(operator.getitem)
 def read(runtime: Runtime, container: Any, index: Any) -> Any:
     container, index = kinds.current(container), kinds.replaced_in(index, lambda staged: staged)
@@ -116,7 +112,7 @@ def read_past_method(runtime: Runtime, reader: Any, container: Any, index: Any) 
     if state.reads is not None:
         state.reads.unconverted(operator.getitem, (container, index), {})
     if type(container) is Range and type(index) is not slice:
-        at = tables.position(container.backend, _as_position(index), container.length)
+        at = tables.position(container.backend, as_scalar(index), container.length)
         return container.item_at(at)
     if container is None:  # As on a path that a traced flag rules out.
         raise checks.if_reported(TypeError("'NoneType' object is not subscriptable"))
@@ -136,7 +132,7 @@ def read_past_method(runtime: Runtime, reader: Any, container: Any, index: Any) 
             return log.made(reader(container, index))
         return reader(container, index)
     if type(index) not in ATOMS and type(index) is not slice and _is_sequence(runtime, container):
-        index = _as_position(index)
+        index = as_scalar(index)
         if backend := runtime.backends.tracer(index):
             at = tables.position_in(backend, container, index)
             if type(container) is range and len(container) > 1:  # It may be far too long to list.
@@ -267,7 +263,7 @@ def write_past_method(
             return tables.assign(runtime, container, index, *value)
         index = membership.key(runtime, index)
     elif type(owner) is Elements and type(index) not in (int, slice):
-        if value and (backend := runtime.backends.tracer(index := _as_position(index))):
+        if value and (backend := runtime.backends.tracer(index := as_scalar(index))):
             at = tables.position_in(backend, container, index)
             return tables.put(backend, container, range(len(container)), at, *value)
     if type(owner) is Entries and value and dict.__contains__(container, index):

@@ -17,6 +17,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
 from converter.runtime.library.stdlib import ordering
 from converter.runtime.library.syntax import iteration, operators
+from converter.runtime.library.syntax.operators import as_scalar
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.merging import picking
 from converter.runtime.values.number import induction, numbers, ranges, scalars
@@ -144,7 +145,7 @@ def place_among(runtime: Runtime, keys: Collection[Any], key: Any) -> Any:
 
 def _in_range(values: Any, item: Any) -> Any:
     length = len(values) if type(values) is range else values.length
-    offset = (item.scalar() if kinds.is_staged(item) else item) - values.start
+    offset = (as_scalar(item)) - values.start
     steps = offset // values.step
     return (offset % values.step == 0) & (steps >= 0) & (steps < length)
 

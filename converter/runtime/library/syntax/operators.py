@@ -222,6 +222,11 @@ def _truth_of_choice(runtime: Runtime, choice: OneOf) -> Any:
     )
 
 
+def as_scalar(value: Any) -> Any:
+    """For where Python takes a number or an index: a NumPy scalar, say, as the back end's."""
+    return value.scalar() if kinds.is_staged(value) else value
+
+
 def as_bool(runtime: Runtime, test: Any) -> Any:
     """A truth as the Python bool that it stands for."""
     backend = runtime.backends.tracer(test)

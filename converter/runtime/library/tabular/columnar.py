@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -64,6 +65,14 @@ class Columnar(kinds.Staged):
         return f"<traced: {self.what}>"
 
 
+def accepts(rule: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+    try:
+        inspect.signature(rule).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
 def follow(kind: type) -> None:
     """From now on, an instance that a call has been lent is replaced by its stand-in."""
     lifting = kinds.Lifting(lambda real: state.session.lent.get(id(real), real))
@@ -106,9 +115,14 @@ def _overload_of(callee: Any) -> registry.Overload | None:
     return functools.partial(_call, callee, usual) if is_ours else None
 
 
+def _made(function: Any, args: Any, kwargs: Any) -> Any:
+    make = MAKERS.get(id(function))
+    return make(*args, **kwargs) if make else NotImplemented
+
+
 def _call_pandas(function: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     """Its own code would be converted for many seconds, and then fail."""
-    if (make := MAKERS.get(id(function))) and (made := make(*args, **kwargs)) is not NotImplemented:
+    if (made := _made(function, args, kwargs)) is not NotImplemented:
         return made
     leaves = list(tree.leaves((args, kwargs), view=kinds.current))
     if any(map(kinds.is_staged, leaves)) or runtime.backends.tracer_among(leaves):
@@ -127,8 +141,7 @@ def _call_pandas(function: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) 
 def _call(
     function: Any, usual: registry.Overload | None, runtime: Runtime, /, *args: Any, **kwargs: Any
 ) -> Any:
-    make = MAKERS.get(id(function)) if use().is_allowed else None
-    if make and (made := make(*args, **kwargs)) is not NotImplemented:
+    if use().is_allowed and (made := _made(function, args, kwargs)) is not NotImplemented:
         return made
     for value in kinds.staged_in((args, kwargs)) if use().has_any else ():
         if isinstance(value, Columnar):

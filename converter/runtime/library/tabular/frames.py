@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
 from collections.abc import Hashable
 from typing import Any
@@ -64,9 +63,7 @@ def _frame(data: Any = None, index: Any = None, columns: Any = None) -> Frame | 
 
 def _made(maker: Any, /, *args: Any, **kwargs: Any) -> Any:
     """NotImplemented for an option or a kind of data that is not staged."""
-    try:
-        inspect.signature(maker).bind(*args, **kwargs)
-    except TypeError:
+    if not columnar.accepts(maker, args, kwargs):
         return NotImplemented
     made = maker(*args, **kwargs) if _pandas_copies() else None
     return NotImplemented if made is None else made

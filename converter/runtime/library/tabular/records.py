@@ -5,7 +5,6 @@ Each is a view wherever the whole would be, so aliases and merges need no rules 
 
 from __future__ import annotations
 
-import inspect
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -17,7 +16,7 @@ from converter.errors import StagingError
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.containers import stacking
 from converter.runtime.library.numpy import calls, creation, indexing, methods, views
-from converter.runtime.library.tabular.columnar import Columnar
+from converter.runtime.library.tabular.columnar import Columnar, accepts
 from converter.runtime.library.tabular.fields import Leaf, RecordType, record_type, type_of
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.growing import layouts
@@ -302,18 +301,10 @@ class Records(Columnar):
 
     def numpy_call(self, runtime: Runtime, function: Any, args: Any, kwargs: Any) -> Any:
         rule, result = FUNCTIONS.get(function), NotImplemented
-        if rule and args and _accepts(rule, args, kwargs):
+        if rule and args and accepts(rule, args, kwargs):
             if (args[0] is self) != (function is np.concatenate):
                 result = rule(*args, **kwargs)
         return self.passed_to(function, args, kwargs) if result is NotImplemented else result
-
-
-def _accepts(rule: Callable[..., Any], args: Any, kwargs: Any) -> bool:
-    try:
-        inspect.signature(rule).bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
 
 
 def _columns_of(kind: RecordType, rows: Any) -> list[Any]:
