@@ -12,11 +12,12 @@ import numpy as np
 from converter.errors import StagingError, clear_pending_error
 from converter.runtime.library.foreign import calls as foreign
 from converter.runtime.library.numpy import (
-    composed,
+    composed,  # noqa: F401  # It fills the tables.
     creation,
-    formulas,  # noqa: F401  # It fills the tables.
+    formulas,  # noqa: F401  # So does this.
     mapped,
     statistics,  # noqa: F401  # So does this.
+    ufunc_methods,
     ufuncs,
 )
 from converter.runtime.library.numpy.checking import rehearsal
@@ -53,7 +54,7 @@ def call(framework: Framework, function: Callable[..., Any], args: Any, kwargs: 
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         if function.__name__ in ("reduce", "accumulate"):
             rehearsal.rehearse(framework, function, args, kwargs)
-        return composed.UFUNC_METHODS[function.__name__](framework, owner, *args, **kwargs)
+        return ufunc_methods.METHODS[function.__name__](framework, owner, *args, **kwargs)
     if isinstance(function, type) and issubclass(function, np.generic):
         return creation.scalar(framework, function, *args)
     name = name_of(function)

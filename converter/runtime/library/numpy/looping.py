@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,41 +19,11 @@ from converter.runtime.library.calling import registry
 from converter.runtime.library.numpy import calls
 from converter.runtime.library.stdlib import algorithms
 from converter.runtime.library.syntax.operators import operate
-from converter.runtime.values import kinds
 from converter.runtime.values.growing.positions import Positions
-from converter.runtime.values.number import numbers, sized
+from converter.runtime.values.number import sized
 from converter.runtime.values.numpy_array.framework import is_static
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among
 from converter.runtime.values.sequences import Cursor
-
-
-def require_known_dtype(value: Any) -> None:
-    """In `(float, n)` and `("name", float, n)`, NumPy would take a traced `n` for a dtype."""
-    fields = value if type(value) is list else [value]
-    for field in itertools.takewhile(lambda field: type(field) is tuple, fields):
-        if len(field) > 1 and issubclass(type(field[-2]), type | str | np.dtype):
-            if numbers.python_type(field[-1]) or kinds.is_staged(field[-1]):
-                raise StagingError("A shape in this dtype is traced. Give it one that is known.")
-
-
-@registry.overload(np.dtype)
-def _dtype(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    args, kwargs = with_numpy_types(args, kwargs)
-    return np.dtype(*args, **kwargs)
-
-
-def with_numpy_types(args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Numba's kernels may name a dtype by one of Numba's types."""
-    for value in (*args, *kwargs.values()):
-        require_known_dtype(value)
-    numba = sys.modules.get("numba.core.types")
-    if numba is None:
-        return args, kwargs
-
-    def dtype(value: Any) -> Any:
-        return np.dtype(str(value)) if isinstance(value, numba.Number | numba.Boolean) else value
-
-    return tuple(map(dtype, args)), {key: dtype(value) for key, value in kwargs.items()}
 
 
 def _each(function: Callable[..., Any], columns: list[Any], dtype: Any) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import sys
 from collections.abc import Callable
 from types import BuiltinMethodType, FunctionType, MethodDescriptorType
 from typing import Any
@@ -28,6 +30,7 @@ from converter.runtime.library.numpy import (
 from converter.runtime.library.numpy.table import TABLE, WRITERS
 from converter.runtime.library.syntax.operators import SPELLINGS
 from converter.runtime.values import aliases, kinds
+from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array import (
     concrete,
     merging,  # noqa: F401  # It adds its rule.
@@ -106,6 +109,35 @@ def overload_of(callee: Any) -> registry.Overload | None:
     return None
 
 
+def require_known_dtype(value: Any) -> None:
+    """In `(float, n)` and `("name", float, n)`, NumPy would take a traced `n` for a dtype."""
+    fields = value if type(value) is list else [value]
+    for field in itertools.takewhile(lambda field: type(field) is tuple, fields):
+        if len(field) > 1 and issubclass(type(field[-2]), type | str | np.dtype):
+            if numbers.python_type(field[-1]) or kinds.is_staged(field[-1]):
+                raise StagingError("A shape in this dtype is traced. Give it one that is known.")
+
+
+@registry.overload(np.dtype)
+def _dtype(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = _with_numpy_types(args, kwargs)
+    return np.dtype(*args, **kwargs)
+
+
+def _with_numpy_types(args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Numba's kernels may name a dtype by one of Numba's types."""
+    for value in (*args, *kwargs.values()):
+        require_known_dtype(value)
+    numba = sys.modules.get("numba.core.types")
+    if numba is None:
+        return args, kwargs
+
+    def dtype(value: Any) -> Any:
+        return np.dtype(str(value)) if isinstance(value, numba.Number | numba.Boolean) else value
+
+    return tuple(map(dtype, args)), {key: dtype(value) for key, value in kwargs.items()}
+
+
 @registry.overload(np.ndarray)
 def _new_array(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) > 2 or kwargs.keys() - {"shape", "dtype", "order"}:
@@ -114,7 +146,7 @@ def _new_array(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call(function: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    args, kwargs = looping.with_numpy_types(args, kwargs)
+    args, kwargs = _with_numpy_types(args, kwargs)
     given = [*args, *kwargs.values()]
     framework = framework_among(given)
     if framework is not None:
@@ -152,7 +184,7 @@ def _targets(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> li
 
 
 def _call_method(name: str, receiver: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    args, kwargs = looping.with_numpy_types(args, kwargs)
+    args, kwargs = _with_numpy_types(args, kwargs)
     given, is_write = [receiver, *args, *kwargs.values()], name in methods.MUTATING
     framework = framework_among(given) or real_arrays.for_writing(
         [receiver if is_write else kwargs.get("out")]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from converter.runtime.library.numpy import calls, creation, looping, real_arrays
+from converter.runtime.library.numpy import calls, creation, real_arrays, rules
 from converter.runtime.library.tabular.columnar import MAKERS
 from converter.runtime.library.tabular.fields import RecordType, record_type
 from converter.runtime.library.tabular.records import FUNCTIONS, Records
@@ -19,7 +19,7 @@ from converter.runtime.values.numpy_array.operands import as_staged
 
 def _type(dtype: Any, kind: type = np.ndarray) -> RecordType | None:
     """If all the fields of a structured dtype hold numbers."""
-    looping.require_known_dtype(dtype)
+    rules.require_known_dtype(dtype)
     if not issubclass(type(dtype), np.dtype | list | dict | str) or not np.dtype(dtype).names:
         return None
     found = record_type(np.dtype((np.record, dtype) if kind is np.recarray else dtype), kind)
