@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import fft, signal
+from scipy import fft, signal, special
 
 from converter.runtime.control.looping.loop_options import set_loop_options
 from converter.runtime.library.scipy.definitions import replaces
@@ -127,7 +127,48 @@ def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> A
     return convolve(in1, np.flip(np.asarray(in2)).conj(), mode, method)
 
 
-def _by_spectra(in1: Any, in2: Any, mode: str, axes: Any, spreads_nan: bool) -> Any:
+def _finite(array: Any) -> Any:
+    """With zeros for the other items, which would reach further here than they do in SciPy."""
+    return np.where(np.isfinite(array), array, False)
+
+
+def _in_blocks_if_long(first: Any, second: Any, axes: list[int], spans: Spans) -> Any:
+    if first.ndim == 1 and len(first) > 16 * len(second):
+        return _in_blocks(first, second, spans[0])
+    if first.ndim == 1 and len(second) > 16 * len(first):
+        return _in_blocks(second, first, spans[0])
+    return _transformed(first, second, axes, spans)
+
+
+def _block_size(n: Any, m: Any) -> int | None:
+    """Of the transforms into which `oaconvolve` cuts `n` items. None if they stay whole."""
+    if 2 * m >= n:
+        return None
+    overlap = known.fixed(m)[0] - 1
+    best = -overlap * special.lambertw(-1 / (2 * math.e * overlap), -1).real
+    size: int = fft.next_fast_len(math.ceil(best))
+    return size if size < n else None
+
+
+def _spoilt_by(array: Any, other: Any, axes: list[int], spans: Spans) -> Any:
+    """The items of `oaconvolve` that share a transform with one of `array` that is not finite."""
+    flags = ~np.isfinite(array)
+    for axis, (start, length) in enumerate(spans):
+        n, m = array.shape[axis], other.shape[axis]
+        if axis not in axes:
+            flags = flags if n == 1 else along.part(flags, axis, start, start + length)
+        elif (size := _block_size(n, m)) is None:
+            flags = flags.any(axis, keepdims=True)
+        else:
+            step, places = size - known.fixed(m)[0] + 1, np.arange(length) + start
+            before = np.zeros(along.resized(flags.shape, axis, n + 1), np.int64)
+            along.part(before, axis, 1, None)[...] = np.cumsum(flags, axis)
+            ends = [np.clip((x // step + 1) * step, 0, n) for x in (places - size, places)]
+            flags = np.take(before, ends[0], axis) < np.take(before, ends[1], axis)
+    return flags
+
+
+def _by_spectra(in1: Any, in2: Any, mode: str, axes: Any, has_blocks: bool) -> Any:
     first, second, dtype = _operands(in1, in2)
     chosen = along.axes_of(first, axes)
     axes = [axis for axis in chosen if first.shape[axis] != 1 and second.shape[axis] != 1]
@@ -142,33 +183,33 @@ def _by_spectra(in1: Any, in2: Any, mode: str, axes: Any, spreads_nan: bool) -> 
             found[axis] = ((max(n, m) - n) // 2, n) if mode == "same" else (0, max(n, m))
         spans.append(found[axis])
     most = _MOST_SUMMED if len(axes) == 1 else _MOST_SUMMED_IN_ROWS
+    dtype = np.result_type(*[x.dtype if x.dtype.kind in "fc" else float for x in (first, second)])
     if is_plain and math.prod(lengths[1]) <= most:
-        array, weights = first, second
+        result = _summed(first, _finite(second) if has_blocks else second, spans, dtype)
     elif is_plain and first.ndim == len(axes) and first.size <= most:
-        array, weights = second, first
-    elif not spreads_nan and first.ndim == 1 and len(first) > 16 * len(second):
-        return _in_blocks(first, second, spans[0])
-    elif not spreads_nan and first.ndim == 1 and len(second) > 16 * len(first):
-        return _in_blocks(second, first, spans[0])
+        result = _summed(second, _finite(first) if has_blocks else first, spans, dtype)
+    elif has_blocks:
+        result = _in_blocks_if_long(_finite(first), _finite(second), axes, spans)
     else:
         return _transformed(first, second, axes, spans)
-    dtype = np.result_type(*[x.dtype if x.dtype.kind in "fc" else float for x in (first, second)])
-    result = _summed(array, weights, spans, dtype)
-    if not spreads_nan:
-        return result
     # In a transform, an item that is not finite spoils all the others.
-    is_finite = np.isfinite(first).all(tuple(axes), keepdims=True) & np.isfinite(second).all()
-    return np.where(is_finite, result, np.nan)
+    if not has_blocks:
+        is_finite = np.isfinite(first).all(tuple(axes), keepdims=True) & np.isfinite(second).all()
+        return np.where(is_finite, result, np.nan)
+    if not (np.isfinite(first).all() and np.isfinite(second).all()):
+        is_spoilt = _spoilt_by(first, second, axes, spans) | _spoilt_by(second, first, axes, spans)
+        result[...] = np.where(is_spoilt, np.nan, result)
+    return result
 
 
 @replaces("scipy.signal.fftconvolve")
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
-    return _by_spectra(in1, in2, mode, axes, True)
+    return _by_spectra(in1, in2, mode, axes, has_blocks=False)
 
 
 @replaces("scipy.signal.oaconvolve")
 def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
-    return _by_spectra(in1, in2, mode, axes, False)
+    return _by_spectra(in1, in2, mode, axes, has_blocks=True)
 
 
 def _in_a_plane(

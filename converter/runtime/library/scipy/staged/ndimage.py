@@ -14,6 +14,7 @@ from converter.runtime.library.scipy.staged.along import require
 
 IS_CONVERTED = True
 _BATCH = 64
+_EPSILON = float(np.finfo(float).eps)
 _SYNONYMS = {"grid-constant": "constant", "grid-wrap": "wrap", "grid-mirror": "reflect"}
 
 
@@ -31,9 +32,26 @@ def _output_for(array: Any, output: Any, weights: Any = 0.0) -> Any:
     return output
 
 
-def _store(output: Any, sums: Any) -> Any:
-    # A negative sum wraps around in an unsigned type.
-    output[...] = sums if output.dtype.kind in "fc" else sums.astype(np.int64)
+def _most_of(array: Any, cval: Any, gain: Any) -> float:
+    """A bound on the size of the sums, by the input's type. `gain` is that of the weights."""
+    if array.dtype.kind not in "biu" or not known.is_constant(cval, gain):
+        return np.inf
+    return float(max(2.0 ** (8 * array.dtype.itemsize), abs(cval)) * gain)
+
+
+def _store(output: Any, sums: Any, most: float = np.inf) -> Any:
+    if output.dtype.kind in "fc":
+        output[...] = sums
+        return output
+    # C goes through one of these types. A sum wraps around from there, if it fits that far.
+    bits = 32 if np.can_cast(output.dtype, np.int32) else 64
+    limit = 2.0 ** (bits - 1)
+    if most >= limit and not ((sums >= -limit) & (sums < limit)).all():
+        raise NotImplementedError(
+            f"A sum of this filter does not fit int{bits}, and what SciPy makes of that depends on "
+            "the processor. Give the filter a wider `output`."
+        )
+    output[...] = sums.astype(np.int64)
     return output
 
 
@@ -49,18 +67,19 @@ def _extended(array: Any, sizes: Any, origins: Any, mode: str, cval: Any, dtype:
 def _filtered(
     array: Any, weights: Any, output: Any, mode: str, cval: Any, origins: Any, skips_zeros: bool
 ) -> Any:
-    output = _output_for(array, output, weights)
+    output, most = _output_for(array, output, weights), np.inf
     if output.dtype.kind in "iu":
         # Unless the sums are exact, truncating them would show the order of their terms.
         require(array.dtype.kind in "biu" and known.is_constant(cval) and cval % 1 == 0)
         is_whole = known.is_constant(weights) and not np.any(weights * 1024.0 % 1)
         require(weights.dtype.kind in "biu" or is_whole)
+        most = _most_of(array, cval, abs(weights.astype(float)).sum())
     dtype = np.promote_types(output.dtype, np.float64)
     wider = _extended(array, weights.shape, origins, mode, cval, dtype)
     weights = weights.astype(dtype)
     if skips_zeros:  # SciPy drops the others. A zero stays, for the gradient by it.
-        weights = np.where((abs(weights) > np.finfo(float).eps) | (weights == 0), weights, 0)
-    return _store(output, windows.correlated(wider, np.conj(weights), skips_zeros))
+        weights = np.where((abs(weights) > _EPSILON) | (weights == 0), weights, 0)
+    return _store(output, windows.correlated(wider, np.conj(weights), skips_zeros), most)
 
 
 def _for_each_axis(value: Any, count: int) -> list[Any]:
@@ -71,6 +90,33 @@ def _for_each_axis(value: Any, count: int) -> list[Any]:
 
 def _mirrored_origin(origin: Any, size: Any) -> Any:
     return -origin - (1 - size % 2)
+
+
+def _paired(weights: Any) -> Any:
+    """SciPy uses the first half for both, if no weight is over an epsilon from its mirror image."""
+    if weights.dtype.kind in "biu" or len(weights) % 2 == 0 or len(weights) == 1:
+        return weights
+    if np.iscomplexobj(weights):
+        paired = weights.copy()
+        paired.real[...], paired.imag[...] = _paired(weights.real), _paired(weights.imag)
+        return paired
+    half, paired = len(weights) // 2, weights.astype(np.float64)
+    left, right = paired[:half][::-1], paired[half + 1 :]
+    is_even, is_odd = ~(abs(right - left) > _EPSILON).any(), ~(abs(right + left) > _EPSILON).any()
+    image = np.where(is_even, left, -left)
+    # One that differs only by rounding stays, for the gradient by it.
+    is_near = abs(right - image) <= 1e-12 * abs(paired).max()
+    right[...] = np.where((is_even | is_odd) & ~is_near, image, right)
+    return paired
+
+
+def _along_axis(
+    array: Any, weights: Any, axis: Any, output: Any, mode: str, cval: Any, origin: Any
+) -> Any:
+    axis = along.axis_of(array, axis)
+    weights = along.spread(weights, axis, array.ndim)[(None,) * axis]
+    origins = along.resized((0,) * array.ndim, axis, origin)
+    return _filtered(array, weights, output, mode, cval, origins, False)
 
 
 @replaces("scipy.ndimage.correlate1d")
@@ -85,10 +131,7 @@ def correlate1d(
 ) -> Any:
     array, weights = np.asarray(input), np.asarray(weights)
     require(weights.ndim == 1)
-    axis = along.axis_of(array, axis)
-    weights = along.spread(weights, axis, array.ndim)[(None,) * axis]
-    origins = along.resized((0,) * array.ndim, axis, origin)
-    return _filtered(array, weights, output, mode, cval, origins, False)
+    return _along_axis(array, _paired(weights), axis, output, mode, cval, origin)
 
 
 @replaces("scipy.ndimage.convolve1d")
@@ -200,7 +243,8 @@ def gaussian_filter1d(
     (radius,) = known.fixed(radius)
     require(radius >= 0)
     bell, weights = _bell(np.arange(-radius, radius + 1), sigma, order)
-    return correlate1d(input, weights / bell.sum(), axis, output, mode, cval)
+    weights = _paired(weights / bell.sum()) if order % 2 else weights / bell.sum()
+    return _along_axis(np.asarray(input), weights, axis, output, mode, cval, 0)
 
 
 @replaces("scipy.ndimage.gaussian_filter")
@@ -261,7 +305,7 @@ def uniform_filter1d(
             totals[at] = total = total + (items[at + size - 1] - items[at - 1])
 
     along.for_each_line(slide, axis, wider, sums)
-    return _store(output, sums / size)
+    return _store(output, sums / size, _most_of(array, cval, 1))
 
 
 @replaces("scipy.ndimage.uniform_filter")

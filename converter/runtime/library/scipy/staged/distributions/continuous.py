@@ -271,6 +271,9 @@ class weibull_min(Positive):
     def logpdf(self, x: Any, c: Any) -> Any:
         return np.log(c) + _xlogy(c - 1, x) - x**c
 
+    def pdf(self, x: Any, c: Any) -> Any:
+        return np.where((c == np.inf) & (x == 1), np.inf, np.exp(self.logpdf(x, c)))
+
     def cdf(self, x: Any, c: Any) -> Any:
         return -np.expm1(-(x**c))
 
@@ -319,7 +322,7 @@ class chi2(Positive):
         return df > 2
 
     def logpdf(self, x: Any, df: Any) -> Any:
-        return _xlogy(df / 2 - 1, x / 2) - x / 2 - (special.gammaln(df / 2) + LOG_TWO)
+        return _xlogy(df / 2 - 1, x) - x / 2 - (special.gammaln(df / 2) + LOG_TWO * df / 2)
 
     def cdf(self, x: Any, df: Any) -> Any:
         return special.gammainc(df / 2, x / 2)

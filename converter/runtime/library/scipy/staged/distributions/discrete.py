@@ -52,6 +52,11 @@ def _beta_rest(a: Any, b: Any, p: Any) -> Any:
     return special.betaincc(a, b, p)
 
 
+def _of_finitely_many(n: Any, chance: Any) -> Any:
+    """SciPy gives NaN for infinitely many trials, and not the limit."""
+    return np.where(n == np.inf, np.nan, chance)
+
+
 class poisson(Discrete):
     shapes = {"mu": 1.0}
 
@@ -64,7 +69,7 @@ class poisson(Discrete):
     def pmf(self, k: Any, mu: Any) -> Any:
         # At a rate of zero the logarithm has no slope, but the chance has: that of `mu**k`.
         is_never = (mu == 0) & (k > 0)
-        log = k * np.log(np.where(mu == 0, 1.0, mu)) - special.gammaln(k + 1) - mu
+        log = k * np.log(np.where((mu == 0) | (k == 0), 1.0, mu)) - special.gammaln(k + 1) - mu
         power = np.where(k == 1, mu, np.where(k == 2, mu * mu, 0.0))
         return np.exp(log) * np.where(is_never, power, 1.0)
 
@@ -92,13 +97,13 @@ class binom(Discrete):
         return orders + _log_chance(k, n - k, p)
 
     def pmf(self, k: Any, n: Any, p: Any) -> Any:
-        return np.exp(_log_binomial_term(k, n - k, p))
+        return _of_finitely_many(n, np.exp(_log_binomial_term(k, n - k, p)))
 
     def cdf(self, k: Any, n: Any, p: Any) -> Any:
-        return _beta_rest(k + 1, np.maximum(n - k, 1.0), p)
+        return _of_finitely_many(n, _beta_rest(k + 1, np.maximum(n - k, 1.0), p))
 
     def sf(self, k: Any, n: Any, p: Any) -> Any:
-        return special.betainc(k + 1, np.maximum(n - k, 1.0), p)
+        return _of_finitely_many(n, special.betainc(k + 1, np.maximum(n - k, 1.0), p))
 
     def draw(self, generator: Any, size: Any, n: Any, p: Any) -> Any:
         return generator.binomial(n, p, size)
@@ -170,10 +175,10 @@ class nbinom(Discrete):
         return n / (n + k) * np.exp(_log_binomial_term(n, k, p))
 
     def cdf(self, k: Any, n: Any, p: Any) -> Any:
-        return special.betainc(n, k + 1, p)
+        return _of_finitely_many(n, special.betainc(n, k + 1, p))
 
     def sf(self, k: Any, n: Any, p: Any) -> Any:
-        return _beta_rest(n, k + 1, p)
+        return _of_finitely_many(n, _beta_rest(n, k + 1, p))
 
     def logcdf(self, k: Any, n: Any, p: Any) -> Any:
         return log_of_share(self.cdf(k, n, p), self.sf(k, n, p))
