@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -46,6 +47,14 @@ def name_of(function: Any) -> str | None:
         ):
             return f"{module}.{own}"
     return None
+
+
+@functools.cache
+def parameters(name: str) -> list[str]:
+    """Those of a function in the tables."""
+    if name in HANDLERS:
+        return list(inspect.signature(HANDLERS[name]).parameters)[1:]
+    return mapped.parameters(name)
 
 
 def call(framework: Framework, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -29,7 +29,7 @@ from converter.sizes.dims import Dim
 
 # fmt: off
 #: These are the function of the same name, with the array first.
-_AS_FUNCTIONS = """
+AS_FUNCTIONS = """
     all any argmax argmin argpartition argsort astype choose clip cumprod cumsum diagonal dot max
     mean min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace
     var
@@ -362,7 +362,7 @@ class ArrayMethods:
 
 
 #: The methods that change an array.
-MUTATING = frozenset("fill sort partition put".split())
+MUTATING = frozenset("fill partition put resize setfield setflags sort".split())
 
 
 def _as_method(name: str) -> Callable[..., Any]:
@@ -380,7 +380,7 @@ def _install(kind: type, source: type) -> None:
             setattr(kind, name, member)
 
 
-for _name in _AS_FUNCTIONS:
+for _name in AS_FUNCTIONS:
     setattr(NumpyValue, _name, _as_method(_name))
 _install(NumpyValue, Methods)
 _install(NumpyScalar, ScalarMethods)

@@ -21,13 +21,12 @@ from converter.runtime.library.numpy import (
     ambiguity,
     calls,
     looping,
-    mapped,
     methods,
     operators,
     real_arrays,
     subclasses,  # noqa: F401  # It adds its rule.
 )
-from converter.runtime.library.numpy.table import TABLE, WRITERS
+from converter.runtime.library.numpy.table import WRITERS
 from converter.runtime.library.syntax.operators import SPELLINGS
 from converter.runtime.values import aliases, kinds
 from converter.runtime.values.number import numbers
@@ -47,6 +46,10 @@ _UNFILLED: dict[int, Callable[..., Any]] = {
     id(np.empty): np.zeros,
     id(np.empty_like): np.zeros_like,
 }
+#: The position of `out` in these methods of a ufunc.
+_OUT_AT = {"reduce": 3, "accumulate": 3, "reduceat": 4}
+#: The options that let a function spoil an argument, each with that argument's name.
+_OVERWRITES = {"overwrite_input": "a", **{f"overwrite_{key}": key for key in "abx"}}
 _REAL = np.ndarray, np.generic, np.flatiter
 
 
@@ -169,27 +172,41 @@ def _is_delegated(framework: Framework, function: Any, given: list[Any]) -> bool
 
 def _targets(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
     """The arguments that a call writes to."""
-    targets, name = list(real_arrays.arrays_in([kwargs.get("out")])), calls.name_of(function)
-    if isinstance(function, np.ufunc):
-        return [*targets, *args[function.nin :]]
+    if name := calls.name_of(function):
+        return _targets_by_name(name, args, kwargs)
+    if function.__name__ == "at":
+        return list(args[:1])
+    start = function.nin if isinstance(function, np.ufunc) else _OUT_AT.get(function.__name__)
+    return [
+        *real_arrays.arrays_in([kwargs.get("out")]),
+        *(args[start : start + getattr(function, "nout", 1)] if start else ()),
+    ]
+
+
+def _targets_by_name(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
     if name in WRITERS:
         return [args[0] if args else kwargs.get(WRITERS[name])]
-    if function.__name__ == "at" or name == "nan_to_num" and not kwargs.get("copy", True):
-        return list(args[:1])
-    if name in TABLE and len(args) > 2 or name in ("clip", "take"):
-        targets += [
-            value for key, value in zip(mapped.parameters(name), args, strict=False) if key == "out"
-        ]
-    return targets
+    if len(args) < 2 and not kwargs:
+        return []
+    given = dict(zip(calls.parameters(name), args, strict=False), **kwargs)
+    written = ["out", *(key for option, key in _OVERWRITES.items() if given.get(option))]
+    if name == "nan_to_num" and not given.get("copy", True):
+        written.append("x")
+    return list(real_arrays.arrays_in([given.get(key) for key in written]))
 
 
 def _call_method(name: str, receiver: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = _with_numpy_types(args, kwargs)
     given, is_write = [receiver, *args, *kwargs.values()], name in methods.MUTATING
-    framework = framework_among(given) or real_arrays.for_writing(
-        [receiver if is_write else kwargs.get("out")]
-    )
-    if framework is None:
+    if name == "byteswap":
+        is_write = bool(args[0] if args else kwargs.get("inplace"))
+    if is_write:
+        targets = [receiver]
+    elif name in methods.AS_FUNCTIONS or name == "compress":
+        targets = _targets_by_name(name, (receiver, *args), kwargs)
+    else:
+        targets = [kwargs.get("out")]
+    if (framework := framework_among(given) or real_arrays.for_writing(targets)) is None:
         return real_arrays.noting_new(getattr(receiver, name)(*args, **kwargs), given)
     ambiguity.note_numpy_call()
     return getattr(real_arrays.staged(framework, receiver, is_write), name)(*args, **kwargs)
