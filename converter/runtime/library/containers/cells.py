@@ -130,6 +130,13 @@ def are_alike(backend: Backend, values: Sequence[Any]) -> bool:
     return len(forms) == 1 and _UNLIKE not in forms
 
 
+def attribute_of(container: Growing, name: str) -> Any:
+    """For a tuple or a frozenset, whose class here also has the methods that change one."""
+    if not hasattr(kind := container.python_type, name):
+        raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")
+    return getattr(container, name)
+
+
 def require_apart(container: Any, iterable: Any) -> None:
     """A generator is run to its end before its items are added, so it must not look at them."""
     if type(iterable) is GeneratorType and iterable.gi_frame is not None:

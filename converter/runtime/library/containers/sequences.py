@@ -268,6 +268,12 @@ class GrowingTuple(GrowingSequence):
     def __setitem__(self, index: Any, item: Any) -> None:
         raise TypeError("'tuple' object does not support item assignment")
 
+    def __delitem__(self, index: Any) -> None:
+        raise TypeError("'tuple' object doesn't support item deletion")
+
+    def attribute(self, name: str) -> Any:
+        return cells.attribute_of(self, name)
+
     def __add__(self, other: Any) -> Any:
         if getattr(other, "python_type", type(other)) is not tuple:
             return NotImplemented

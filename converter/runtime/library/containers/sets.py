@@ -24,6 +24,9 @@ class GrowingSet(Keyed):
         are_numbers = len(keys.layout.forms) == 1 and isinstance(keys.layout.forms[0], Leaf)
         return cells.sorting_order(cells.new_list(keys)) if are_numbers else None
 
+    def attribute(self, name: str) -> Any:
+        return cells.attribute_of(self, name)
+
     def _members(self) -> Any:
         """In any order, and as they are now."""
         return cells.new_list(search_trees.keys(self.store))

@@ -13,7 +13,7 @@ import numpy as np
 from converter.backends.protocol import Backend
 from converter.errors import StagingError
 from converter.runtime.control.looping.carry import MOST_UNROLLED
-from converter.runtime.core import frames
+from converter.runtime.core import checks, frames
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.calling import registry
 from converter.runtime.library.numpy import calls
@@ -24,6 +24,8 @@ from converter.runtime.values.number import sized
 from converter.runtime.values.numpy_array.framework import is_static
 from converter.runtime.values.numpy_array.operands import as_staged, framework_among
 from converter.runtime.values.sequences import Cursor
+
+_NOT_ONE_NUMBER = "A vectorized function is staged only if it returns one number."
 
 
 def _each(function: Callable[..., Any], columns: list[Any], dtype: Any) -> Any:
@@ -46,7 +48,7 @@ def elementwise(runtime: Runtime, function: Callable[..., Any], args: Any, dtype
         return np.zeros(shape, dtype)
     results = algorithms.run(runtime, _each, function, [array.ravel() for array in arrays], dtype)
     if results.ndim > 1:
-        raise StagingError("A vectorized function is staged only if it returns one number.")
+        raise StagingError(_NOT_ONE_NUMBER)
     return runtime.call(np.reshape)(results, shape)
 
 
@@ -58,7 +60,13 @@ def vectorized(wrapper: np.vectorize, runtime: Runtime, /, *args: Any, **kwargs:
             "`np.vectorize` is staged only with positional arguments, and without `signature` or "
             "`excluded`. Write the loop instead."
         )
-    return elementwise(runtime, wrapper.pyfunc, args, wrapper.otypes and wrapper.otypes[0])
+    if len(wrapper.otypes or ()) > 1:
+        raise StagingError(_NOT_ONE_NUMBER)
+    result = elementwise(runtime, wrapper.pyfunc, args, wrapper.otypes and wrapper.otypes[0])
+    if type(result) is np.ndarray and not result.size and not wrapper.otypes:
+        error = ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        raise checks.as_if_raised(error)
+    return result
 
 
 @registry.overload(np.apply_along_axis)
@@ -89,7 +97,15 @@ def _fromfunction(
 @registry.overload(np.fromiter)
 def _fromiter(runtime: Runtime, /, iter: Any, dtype: Any, count: int = -1) -> Any:
     items = iter if count < 0 else runtime.call(itertools.islice)(iter, count)
-    return runtime.call(np.array)(runtime.call(list)(items), dtype)
+    array = runtime.call(np.array)(runtime.call(list)(items), dtype)
+    if count > 0:
+        algorithms.run(runtime, _require_length, array, count)
+    return array
+
+
+def _require_length(array: Any, count: int) -> None:
+    if len(array) < count:
+        raise ValueError(f"iterator too short: Expected {count} items.")
 
 
 @registry.overload(np.ndenumerate)

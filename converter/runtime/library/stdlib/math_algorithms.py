@@ -9,13 +9,19 @@ from typing import Any
 
 def fsum(values: Iterable[Any]) -> float:
     """Carries the rounding error of each addition along, and adds it at the end."""
-    total = lost = 0.0
+    total = lost = infinite = undefined = 0.0
     for item in values:
         value = float(item)
+        infinite += value if math.isinf(value) else 0.0
+        undefined += value if math.isnan(value) else 0.0
         rounded = total + value
         part = rounded - total
         lost += (total - (rounded - part)) + (value - part)
         total = rounded
+    if math.isnan(infinite):
+        raise ValueError("-inf + inf in fsum")
+    if not math.isfinite(total) and infinite + undefined == 0:
+        raise OverflowError("intermediate overflow in fsum")
     return total + lost if math.isfinite(total) else total
 
 
@@ -51,7 +57,10 @@ def gamma(x: float) -> float:
 
 def ldexp(x: float, exponent: int) -> float:
     half = exponent // 2  # The whole power may overflow where the result does not.
-    return x * math.pow(2, half) * math.pow(2, exponent - half) if x else float(x)
+    result = float(x) * math.pow(2, half) * math.pow(2, exponent - half) if x else float(x)
+    if math.isinf(result) and math.isfinite(x):
+        raise OverflowError("math range error")
+    return result
 
 
 def frexp(x: float) -> tuple[float, int]:

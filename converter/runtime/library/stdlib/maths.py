@@ -86,6 +86,9 @@ def _hypot(backend: Backend, *coordinates: Any) -> Any:
 
 
 def _isclose(backend: Backend, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    for tolerance in map(as_scalar, (rel_tol, abs_tol)):
+        is_negative = functools.partial(operator.lt, tolerance, 0)
+        number_errors.require(backend, is_negative, ValueError("tolerances must be non-negative"))
     gap = abs(a - b)
     near = (gap <= abs(rel_tol * a)) | (gap <= abs(rel_tol * b)) | (gap <= abs_tol)
     return (a == b) | near & backend.apply("isfinite", gap)

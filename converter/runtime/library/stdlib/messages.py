@@ -108,7 +108,7 @@ def of_record(
     try:
         text = splitting.over_choices(lambda msg: _filled(runtime, msg, record.args), [record.msg])
         unfilled = {}
-    except (TypeError, ValueError, KeyError, StopIteration, StagingError):
+    except (TypeError, ValueError, KeyError, StagingError):
         clear_pending_error()  # A handler reports a bad format, and goes on.
         args = tree.mapped(lambda value: _shown(hidden(value)), record.args)
         text, unfilled = "", {"msg": _shown(hidden(record.msg)), "args": args}

@@ -22,7 +22,7 @@ from converter.runtime.library.calling import handed_numbers, registry, special_
 from converter.runtime.library.stdlib import output
 from converter.runtime.library.syntax import iteration
 from converter.runtime.values import kinds, packed, text
-from converter.runtime.values.number import numbers
+from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.text import Text
 from converter.state import tree
@@ -30,7 +30,8 @@ from converter.state.markers import ATOMS
 
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
 _OLD_FIELD = re.compile(
-    r"%(?:\((?P<key>[^)]*)\))?(?P<format>[#0\- +]*\d*(?:\.\d*)?[hlL]?[a-zA-Z%])"
+    r"%(?:\((?P<key>[^)]*)\))?(?P<format>[#0\- +]*(?:\*|\d*)(?:\.(?:\*|\d*))?[hlL]?(?P<code>.?))",
+    re.DOTALL,
 )
 
 
@@ -177,7 +178,13 @@ def percent(runtime: Runtime, template: str, given: Any) -> Any:
     """`template % given`."""
     if not holds_traced(runtime, given):
         return handed_numbers.checked(template % given, [given])
-    values = iter(given if type(given) is tuple else [given])
+    values = list(given) if isinstance(given, tuple) else [given]
+
+    def take() -> Any:
+        if not values:
+            raise TypeError("not enough arguments for format string")
+        return kinds.current(values.pop(0))
+
     pieces, end = list[Any](), 0
     for found in _OLD_FIELD.finditer(template):
         pieces.append(template[end : found.start()])
@@ -185,24 +192,48 @@ def percent(runtime: Runtime, template: str, given: Any) -> Any:
         if old_format == "%%":
             pieces.append("%")
             continue
-        value = kinds.current(next(values) if found["key"] is None else given[found["key"]])
+        if not found["code"]:
+            raise ValueError("incomplete format")
+        while "*" in old_format:
+            old_format = _with_width(runtime, old_format, take())
+        value = take() if found["key"] is None else kinds.current(given[found["key"]])
         if old_format in ("%s", "%r"):
             pieces.append(field(runtime, value, "", old_format[1]))
         elif _is_traced(runtime, value):
+            old_format % 0  # For its errors.
             pieces.append(_as_text(runtime, value, old_format))
         else:
-            pieces.append(old_format % (value,))
+            pieces.append(handed_numbers.checked(old_format % (value,), [value]))
+    # Python takes whatever else has a subscript for a mapping, which need not be used.
+    if values and (isinstance(given, tuple | Text) or numbers.python_type(given)):
+        raise TypeError("not all arguments converted during string formatting")
     return joined(runtime, *pieces, template[end:])
 
 
+def _with_width(runtime: Runtime, old_format: str, width: Any) -> str:
+    """In place of its first `*`."""
+    if _is_traced(runtime, width := sized.fixed(width)):
+        raise StagingError("The width or precision of this `%` field is traced. Make it static.")
+    if not isinstance(width, int):
+        raise TypeError("* wants int")
+    before, _, after = old_format.partition("*")
+    return f"{before}{max(width, 0) if before.endswith('.') else width or ''}{after}"
+
+
 @registry.overload(print)
-def _print(runtime: Runtime, /, *values: Any, **options: Any) -> None:
-    sep, end = options.get("sep"), options.get("end")
+def _print(
+    runtime: Runtime,
+    /,
+    *values: Any,
+    sep: Any = None,
+    end: Any = None,
+    file: Any = None,
+    flush: Any = False,
+) -> None:
     pieces = [
         piece
         for value in values
         for piece in (" " if sep is None else sep, field(runtime, value, "", "s"))
     ]
     line = joined(runtime, *pieces[1:], "\n" if end is None else end)
-    file, flushes = options.get("file"), bool(options.get("flush"))
-    splitting.over_choices(lambda known: output.write(known, file, flushes), [line])
+    splitting.over_choices(lambda known: output.write(known, file, bool(flush)), [line])
