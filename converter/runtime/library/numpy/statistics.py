@@ -76,7 +76,7 @@ class _Ranking:
     def shaped(self, result: Any, leading: tuple[int, ...], keepdims: Any) -> Any:
         if self._has_nan is not None:
             result = np.where(self._has_nan, np.nan, result)
-        if keepdims and keepdims is not np._NoValue:  # type: ignore[attr-defined]
+        if keepdims and keepdims is not np._NoValue:
             result = np.expand_dims(result, tuple(axis + 1 for axis in self._axes))
         if len(leading) > 1:
             return result.reshape(*leading, *result.shape[1:])
