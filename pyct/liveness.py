@@ -45,6 +45,27 @@ def analyse(body: list[gast.stmt]) -> dict[gast.AST, Flow]:
     return liveness.flows
 
 
+def exposed_by_with(flows: dict[gast.AST, Flow]) -> Names:
+    """The names that may be read where `flows` has them dead, if a `with` swallows an error."""
+    exposed = NOTHING
+    for node, flow in flows.items():
+        if isinstance(node, gast.With | gast.AsyncWith):
+            for inner in filter(None, map(flows.get, walk([node]))):
+                exposed |= flow.after - (inner.before & inner.after)
+    return exposed
+
+
+def bound_in_operands(body: list[gast.stmt]) -> set[str]:
+    """The targets of `:=` in operands that may be skipped, which `analyse` takes as assigned."""
+    operands = (
+        operand
+        for node in walk(body)
+        if type(node) in (gast.BoolOp, gast.IfExp)
+        for operand in (node.values[1:] if type(node) is gast.BoolOp else [node.body, node.orelse])
+    )
+    return {node.target.id for node in walk(operands) if type(node) is gast.NamedExpr}
+
+
 def jumps(statements: list[gast.stmt]) -> bool:
     return any(type(node) in (gast.Break, gast.Continue, gast.Return) for node in walk(statements))
 

@@ -51,15 +51,4 @@ def _maybe_unassigned(function: Scope, body: list[gast.stmt]) -> frozenset[str]:
         for node in walk(body):
             if type(node) is gast.ClassDef or getattr(node, "id", "") in scopes.INTROSPECTION:
                 unsure -= function.shared
-    return unsure | (_bound_in_operands(body) & own if function.loosely_bound else set())
-
-
-def _bound_in_operands(body: list[gast.stmt]) -> set[str]:
-    """The targets of `:=` in operands that may be skipped, which liveness takes as assigned."""
-    operands = (
-        operand
-        for node in walk(body)
-        if type(node) in (gast.BoolOp, gast.IfExp)
-        for operand in (node.values[1:] if type(node) is gast.BoolOp else [node.body, node.orelse])
-    )
-    return {node.target.id for node in walk(operands) if type(node) is gast.NamedExpr}
+    return unsure | (liveness.bound_in_operands(body) & own if function.loosely_bound else set())

@@ -33,8 +33,10 @@ class Live:
 class Usage:
     """Names here are spelt as frames spell them, so private ones are mangled."""
 
-    def __init__(self, ctx: Context, site: Site, flows: dict[gast.AST, Flow]) -> None:
-        self._ctx, self._site, self._flows = ctx, site, flows
+    def __init__(
+        self, ctx: Context, site: Site, flows: dict[gast.AST, Flow], misjudged: Names
+    ) -> None:
+        self._ctx, self._site, self._flows, self._misjudged = ctx, site, flows, misjudged
         self._function = site.scope.function
 
     def spell(self, names: Iterable[str]) -> Names:
@@ -88,11 +90,7 @@ class Usage:
     @locks.cached_property
     def perhaps_needed(self) -> Names:
         """Variables that liveness cannot be sure of."""
-        unsure = self._function.shared | self._function.loosely_bound
-        for node, flow in self._flows.items() if self._ctx.holds_with else ():
-            if type(node) is gast.With:  # It may swallow an error before its body assigns them.
-                unsure = unsure | (flow.after - flow.before)
-        return self.spell(unsure)
+        return self.spell(self._function.shared | self._function.loosely_bound | self._misjudged)
 
     @locks.cached_property
     def optional(self) -> Names:

@@ -188,14 +188,14 @@ def current_runtime() -> Runtime:
     raise StagingError("A container of traced size is used outside the converted function.")
 
 
-def running_line(origin: FrameType) -> int:
-    """The line that a function is on, in its innermost block if the runtime has taken it over."""
+def innermost_of(origin: FrameType) -> FrameType:
+    """A function's own frame, or that of its innermost block if the runtime has taken it over."""
     taken_over = [frame for frame in state.frames if frame.origin is origin]
     blocks = [block for frame in taken_over for block in frame.running]
     for frame in stack.generated_frames():
         if frame is origin or blocks and frame.f_code is blocks[-1]:
-            return frame.f_lineno
-    return origin.f_lineno
+            return frame
+    return origin
 
 
 def variables_on_stack() -> Iterator[tuple[FrameType, list[Owner]]]:

@@ -9,8 +9,11 @@ from collections.abc import Iterator
 from types import CellType, FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
+import gast
+
 from converter.backends.registry import Backends
-from converter.python import stack
+from converter.pyct.liveness import Flow
+from converter.python import operands, stack
 from converter.runtime.core import frames
 from converter.runtime.core.program import spans
 from converter.runtime.core.session import state
@@ -76,17 +79,32 @@ class Holders:
             return False
         if name not in function.bound or name in function.shared or function.introspects:
             return True
-        line = frames.running_line(frame)
-        flows = program.flows(function)
+        if name in program.misjudged(function):
+            return True
+        running, flows = frames.innermost_of(frame), program.flows(function)
+        line = running.f_lineno
         around = [node for node in flows if hasattr(node, "lineno") and spans(node, line)]
         if not around:
             return True
         start = max(node.lineno for node in around)  # Several may start there: `a = 1; b = 2`.
         return any(
-            name in flows[node].after or hasattr(node, "body") and name in flows[node].before
+            _is_read_later(name, node, flows[node], running)
             for node in around
             if node.lineno == start
         )
+
+
+def _is_read_later(name: str, statement: gast.AST, flow: Flow, frame: FrameType) -> bool:
+    """`frame` is in the middle of `statement`."""
+    if name in flow.after or name in flow.targets.on_raise:
+        return True
+    if name not in flow.before or hasattr(statement, "body"):
+        return name in flow.before
+    code, offset = frame.f_code, frame.f_lasti
+    lines = range(
+        statement.lineno, (getattr(statement, "end_lineno", None) or statement.lineno) + 1
+    )
+    return name in operands.waiting(code, offset) | operands.ahead(code, offset, lines)
 
 
 @contextlib.contextmanager

@@ -39,10 +39,11 @@ class Program:
         self._code: dict[tuple[Site, str] | int, CodeType] = {}
         self._usage: dict[Site, Usage] = {}
         self._flows: dict[Scope, dict[gast.AST, liveness.Flow]] = {}
+        self._misjudged: dict[Scope, liveness.Names] = {}
 
     def __getstate__(self) -> dict[str, object]:
         compiled: dict[str, object] = {"_code": {}, "original_inner": [], "original": None}
-        return vars(self) | compiled | {"_usage": {}, "_flows": {}}
+        return vars(self) | compiled | {"_usage": {}, "_flows": {}, "_misjudged": {}}
 
     @property
     def staging_tree(self) -> gast.AST:
@@ -117,9 +118,23 @@ class Program:
                 self._flows[function] = liveness.analyse(self.sites.bodies.get(function, []))
         return self._flows[function]
 
+    def misjudged(self, function: Scope) -> liveness.Names:
+        """The variables that may be read where `flows` has them dead."""
+        if function not in self._misjudged:
+            names = liveness.NOTHING
+            if self.ctx.holds_with:
+                names |= liveness.exposed_by_with(self.flows(function))
+            if function.loosely_bound:
+                skippable = liveness.bound_in_operands(self.sites.bodies.get(function, []))
+                names |= skippable & function.loosely_bound
+            self._misjudged[function] = names
+        return self._misjudged[function]
+
     def usage(self, site: Site) -> Usage:
         if site not in self._usage:
-            self._usage[site] = Usage(self.ctx, site, self.flows(site.scope.function))
+            function = site.scope.function
+            flows, misjudged = self.flows(function), self.misjudged(function)
+            self._usage[site] = Usage(self.ctx, site, flows, misjudged)
         return self._usage[site]
 
     def location(self, site: Site) -> Location:
