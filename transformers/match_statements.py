@@ -55,7 +55,15 @@ class MatchTransformer(LogicalTransformer, JumpTransformer):
     def _without_literals(self, pattern: gast.pattern, tests: list[gast.expr]) -> gast.pattern:
         if literals := _literals(pattern):
             part = self.sites.temporary("part__")
-            tests.append(self.expression("ag__.matches(part, values)", part=part, values=literals))
+            test = self.expression(
+                "ag__.matches(part, values, singletons=constants)",
+                part=part,
+                values=[each.value for each in literals if type(each) is gast.MatchValue],
+                constants=templates.constant(
+                    tuple(each.value for each in literals if type(each) is gast.MatchSingleton)
+                ),
+            )
+            tests.append(test)
             return gast.MatchAs(None, part)
         if classes := _classes(pattern):
             part = self.sites.temporary("part__")
@@ -101,12 +109,10 @@ def _classes(pattern: gast.pattern) -> list[gast.expr]:
     return []
 
 
-def _literals(pattern: gast.pattern) -> list[gast.expr]:
-    """The values that `pattern` accepts, if it is made of nothing else."""
-    if isinstance(pattern, gast.MatchValue):
-        return [pattern.value]
-    if isinstance(pattern, gast.MatchSingleton):
-        return [templates.constant(pattern.value)]
+def _literals(pattern: gast.pattern) -> list[gast.pattern]:
+    """The values and singletons in `pattern`, if it is made of nothing else."""
+    if isinstance(pattern, gast.MatchValue | gast.MatchSingleton):
+        return [pattern]
     if isinstance(pattern, gast.MatchOr):
         alternatives = [_literals(alternative) for alternative in pattern.patterns]
         return sum(alternatives, []) if all(alternatives) else []

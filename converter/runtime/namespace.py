@@ -222,11 +222,9 @@ class StagingRuntime(SiteRuntime):
     def _negated(self, test: Any) -> Any:
         return not test if type(test) is bool else self.not_(test)
 
-    def matches(self, part: Any, *literals: Any) -> Any:
-        """Whether part of a `match` subject is one of a pattern's literals."""
-        singletons = [value for value in literals if value is None or type(value) is bool]
-        others = [value for value in literals if value is not None and type(value) is not bool]
-        tests = [self.is_in(part, others), *(self.is_(part, value) for value in singletons)]
+    def matches(self, part: Any, *values: Any, singletons: tuple[Any, ...]) -> Any:
+        """Whether part of a `match` subject equals one of `values`, or is one of `singletons`."""
+        tests = [self.is_in(part, list(values)), *(self.is_(part, value) for value in singletons)]
         backend = self.backends.tracer_among(tests)
         if backend is None:
             return any(tests)

@@ -44,6 +44,10 @@ def flatten(value: Any, registry: Flatten | None = None) -> Node | None:
     return _node_of(owner) if owner else None
 
 
+def flatten_tuple(value: object) -> Node | None:
+    return flatten(value) if issubclass(type(value), tuple) else None
+
+
 def flatten_sequence(value: object) -> Node | None:
     return flatten(value) if issubclass(type(value), tuple | list) else None
 

@@ -17,7 +17,7 @@ from converter.errors import StagingError
 from converter.python import operands, stack
 from converter.runtime.core.holders import Holders, note_new_frames
 from converter.runtime.values.merging import variables
-from converter.state import log
+from converter.state import log, tree
 
 
 class Buffer:
@@ -97,8 +97,10 @@ def replace(backends: Backends, old: Any, new: Any) -> None:
     # All are saved first, as one cell is a place in each frame that shares it.
     for place in places:
         log.will_write(place.owner, place.key)
-    for place in places:
-        place.set(_replaced(place.owner.get(place.key), old, new))
+    held = tuple(place.owner.get(place.key) for place in places)
+    held = tree.mapped(lambda leaf: new if leaf is old else leaf, held, tree.flatten_tuple)
+    for place, value in zip(places, held, strict=True):
+        place.set(value)
 
 
 def _waiting_name(array: Any) -> str | None:
@@ -123,9 +125,3 @@ def count_writes(arrays: Iterable[Any]) -> int:
 
 def holds(value: Any, array: Any) -> bool:
     return value is array or isinstance(value, tuple) and any(holds(item, array) for item in value)
-
-
-def _replaced(value: Any, old: Any, new: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), [_replaced(item, old, new) for item in value])
-    return new if value is old else value

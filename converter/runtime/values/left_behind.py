@@ -37,7 +37,7 @@ def find(
         """A mutable container has places of its own."""
         if kinds.is_staged(value) and not backend.owns(type(value)):
             return tree.registered(value, [backend])
-        return tree.flatten(value) if isinstance(value, tuple) else None
+        return tree.flatten_tuple(value)
 
     def put(values: Values) -> None:
         others = dict(zip(found, values, strict=True))

@@ -507,8 +507,10 @@ def _key_of(value: Any) -> Any:
     kind = type(value)
     if kind in (float, complex):
         return kind, repr(value)
-    if kind in (int, str, bytes, range, frozenset):
+    if kind in (int, str, bytes):
         return kind, value
+    if kind in (range, frozenset):  # Equal ones may differ in their stop, or their members' types.
+        return kind, value, repr(value)
     if kind is MethodType:
         return kind, id(value.__func__), id(value.__self__)
     if kind is FunctionType and not (value.__defaults__ or value.__kwdefaults__):
