@@ -53,11 +53,19 @@ class Location(NamedTuple):
         return frame and cls.of(frame.f_code, frame.f_lineno)
 
     @classmethod
+    def here(cls) -> Location:
+        """As `current`, for a caller that needs a line even if no converted function is running."""
+        return cls.current() or NOWHERE
+
+    @classmethod
     def of(cls, code: CodeType, line: int | None) -> Location:
         return cls(code.co_filename, line or code.co_firstlineno, code.co_name)
 
     def __str__(self) -> str:
         return f"{self.filename}, line {self.line}, in {self.function}"
+
+
+NOWHERE = Location("<unknown>", 0, "")
 
 
 class _Made(threading.local):

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-_LRU_CACHE = type(functools.cache(len))
+from converter.python.callables import CACHED
 
 
 def functions_in(holder: object) -> list[Any]:
@@ -20,7 +20,7 @@ def functions_in(holder: object) -> list[Any]:
         return [holder.func]
     if isinstance(holder, functools.singledispatchmethod):
         return [holder.func, *holder.dispatcher.registry.values()]
-    return [holder.__wrapped__] if isinstance(holder, _LRU_CACHE) else []
+    return [holder.__wrapped__] if isinstance(holder, CACHED) else []
 
 
 def replacing(holder: object, replace: Callable[[Any], Any]) -> Any:
@@ -40,7 +40,7 @@ def _round(holder: Any, functions: list[Any]) -> Any:
     kind, first = type(holder), functions[0]
     if issubclass(kind, functools.partial):
         return functools.partial.__new__(kind, first, *holder.args, **holder.keywords)
-    if kind is _LRU_CACHE:
+    if kind is CACHED:
         return functools.lru_cache(**holder.cache_parameters())(first)
     base: Any = next(
         (b for b in (property, staticmethod, classmethod) if issubclass(kind, b)), None

@@ -20,7 +20,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, cells_in
 from converter.runtime.core.session import state
 from converter.runtime.library import numpy
-from converter.runtime.values import aliases, arguments, left_behind
+from converter.runtime.values import aliases, arguments, kinds, left_behind
 from converter.state.log import Journal
 from converter.state.places import Attributes, FrameVariables
 
@@ -60,7 +60,7 @@ class _Given:
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         values, backends = [*args, *kwargs.values()], state.session.backends
-        self._buffers = [value.buffer for value in values if hasattr(type(value), "is_whole")]
+        self._buffers = [value.buffer for value in values if kinds.is_staged_array(value)]
         own = [v for v in values if (owner := backends.owner(v)) and aliases.is_tracked(owner, v)]
         self._memory = [(each, each.writes) for array in own for each in aliases.buffers_of(array)]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from converter.errors import Location, StagingError
+from converter.errors import NOWHERE, Location, StagingError
 from converter.runtime import scopes
 from converter.runtime.control import exceptions
 from converter.runtime.control.branching import conditionals
@@ -151,7 +151,7 @@ class SiteRuntime(Runtime):
 
     def refuse_plain_read(self, choice: OneOf, name: str) -> None:
         """With no traced test around the read, the program is sure to fail on some inputs."""
-        line = (Location.current() or choice.origin or Location("", 0, "")).line
+        line = (Location.current() or choice.origin or NOWHERE).line
         if log.block() is not None or choice.origin is None or choice.may_be_completed:
             return
         loops = (site.line for site in self.program.sites.all if type(site) is LoopSite)

@@ -280,6 +280,11 @@ def will_write(owner: Owner, key: Any) -> None:
         journal.save(owner, key)
 
 
+def write(place: Place, value: Any) -> None:
+    will_write(place.owner, place.key)
+    place.set(value)
+
+
 def will_change(owner: Owner) -> None:
     """Anything about `owner` may be about to change."""
     for journal in _concerned(owner.target):

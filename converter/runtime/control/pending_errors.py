@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from converter.errors import Location, StagingError
+from converter.errors import NOWHERE, Location, StagingError
 from converter.runtime.core import catching, checks, conditions, holders
 from converter.runtime.core.catching import Continuation, Level, Raised
 from converter.runtime.core.frames import Need
@@ -75,7 +75,7 @@ def end(
 
 def _end(continuation: Continuation, is_over: bool, keeps_writes: bool) -> None:
     backend, journal = continuation.backend, continuation.journal
-    where = continuation.where or Location("<unknown>", 0, "")
+    where = continuation.where or NOWHERE
     changes = journal.changes()
     changes.narrowed = conditions.narrowed()
     continuation.opened.close()

@@ -241,8 +241,7 @@ class Recursion:
             if aliases.is_tracked(self._backend, old) and self._is_written(place):
                 aliases.replace(backends, old, value)  # Its other names must see the writes too.
             elif value is not UNBOUND:
-                log.will_write(place.owner, place.key)
-                place.set(value)
+                log.write(place, value)
 
     def _is_written(self, place: Place) -> bool:
         """Whether the function writes items of the array there, and does not put another there."""

@@ -10,7 +10,7 @@ from typing import Any
 from converter.backends.failures import Check, copy_of
 from converter.backends.protocol import Backend
 from converter.backends.values import Field
-from converter.errors import Location
+from converter.errors import NOWHERE, Location
 from converter.state import tree
 
 PLACEHOLDER = "<traced value>"
@@ -58,7 +58,7 @@ def check_for(
 
 def forget_values(backend: Backend, error: Exception) -> None:
     """Put placeholders where `error` holds traced values."""
-    without = check_for(backend, error, Location("", 0, ""), False)[0].error
+    without = check_for(backend, error, NOWHERE, False)[0].error
     assert without is not None
     error.args = without.args
     vars(error).update(vars(without))

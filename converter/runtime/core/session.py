@@ -108,6 +108,8 @@ class Session:
     traced_operations: int = 0
     #: How often a container of traced size has been changed.
     container_writes: int = 0
+    #: An array that has missed a write to such a container's item may be read all the same.
+    reads_outdated: bool = False
     _tables: dict[Hashable, Any] = field(default_factory=dict)
 
     @contextlib.contextmanager

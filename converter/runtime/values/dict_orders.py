@@ -231,14 +231,14 @@ def merge(join: Join, given: tuple[Any, ...], label: str) -> Builder | None:
         for key in first
     }
 
+    @kinds.once
     def build(filled: Filled) -> Any:
-        if id(build) not in filled.built:
-            known = chosen(filled)
-            keys = choices[known] if type(known) is int else first
-            made = filled.built[id(build)] = log.made({key: parts[key](filled) for key in keys})
-            if type(known) is not int:
-                InSeveralOrders(join.backend, made, Order(known, choices))
-        return filled.built[id(build)]
+        known = chosen(filled)
+        keys = choices[known] if type(known) is int else first
+        made = log.made({key: parts[key](filled) for key in keys})
+        if type(known) is not int:
+            InSeveralOrders(join.backend, made, Order(known, choices))
+        return made
 
     older = {id(value): value for value in real if join.journal.is_outer(value)}
     join.copied += [(original, build, label) for original in older.values()]

@@ -44,6 +44,17 @@ class Filled:
 Builder = Callable[[Filled], Any]
 
 
+def once(build: Builder) -> Builder:
+    """For a value that several places hold, so that they hold one object."""
+
+    def shared(filled: Filled) -> Any:
+        if id(build) not in filled.built:
+            filled.built[id(build)] = build(filled)
+        return filled.built[id(build)]
+
+    return shared
+
+
 class Staged(Record):
     """A value that stands for a Python object which depends on traced values.
 
@@ -185,6 +196,11 @@ class PackedType(type):
 
 def is_staged(value: object) -> bool:
     return issubclass(type(value), Staged)  # `isinstance` would run a user's `__class__`.
+
+
+def is_staged_array(value: object) -> bool:
+    """Whether it is a `NumpyArray`, whose module cannot be imported without NumPy."""
+    return hasattr(type(value), "is_whole")
 
 
 def current(value: Any) -> Any:

@@ -159,16 +159,11 @@ class Array(Rows):
         kind = self.backend.type_of(self.array)
         return dataclasses.replace(kind, shape=kind.shape and kind.shape[1:])
 
-    def part(self, chosen: slice) -> Any:
-        return aliases.note_shared_memory(
-            self.backend, self.backend.get_item(self.array, chosen), [self.array]
-        )
-
     def without_first(self, count: int) -> Array:
-        return Array(self.backend, self.part(slice(count, None)), self._shortened(count))
+        return Array(self.backend, self.value_at(slice(count, None)), self._shortened(count))
 
     def reversed(self) -> Array:
-        return Array(self.backend, self.part(slice(None, None, -1)), self.length)
+        return Array(self.backend, self.value_at(slice(None, None, -1)), self.length)
 
 
 @dataclass(eq=False)

@@ -9,10 +9,9 @@ from typing import Any, NoReturn
 from converter.backends.protocol import Backend
 from converter.backends.values import Field
 from converter.errors import StagingError
+from converter.runtime.core.reports import PLACEHOLDER
 from converter.runtime.values.kinds import Staged
 from converter.runtime.values.number.numbers import as_number
-
-PLACEHOLDER = "<traced value>"
 
 
 class Text(Staged):

@@ -45,7 +45,7 @@ def choose(
 
     With `broadcasts`, a scalar result is widened to the other side's shape.
     """
-    branch = TwoWay(backend, Location.current() or Location("<unknown>", 0, ""))
+    branch = TwoWay(backend, Location.here())
     branch.broadcasts = broadcasts
     return branch.stage(test, then, orelse)
 

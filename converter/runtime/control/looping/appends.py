@@ -122,7 +122,7 @@ class Appends:
 
 
 def _staged_arrays(items: list[Any]) -> list[Any]:
-    return [leaf for leaf in tree.leaves(items) if hasattr(type(leaf), "is_whole")]
+    return [leaf for leaf in tree.leaves(items) if kinds.is_staged_array(leaf)]
 
 
 def _needs_its_identity(item: Any, kept: list[Any]) -> bool:

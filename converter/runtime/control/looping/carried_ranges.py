@@ -31,10 +31,6 @@ def travel(backend: Backend, step: Span, iterations: int | None) -> Span | None:
     return (low and -furthest, high and furthest) if max(-low, high) <= largest else None
 
 
-def _is_int(value: Any) -> bool:
-    return type(value) in (int, bool) or numbers.python_type(value, True) is int
-
-
 class CarriedRanges:
     """A slot's values are those before the loop, entering an iteration, and after that."""
 
@@ -48,7 +44,7 @@ class CarriedRanges:
     def assume(self, slots: Sequence[Slot], placeholders: Sequence[Any]) -> None:
         self._assumed = {}
         for position, (slot, value) in enumerate(zip(slots, placeholders, strict=False)):
-            if _is_int(value):
+            if ranges.is_int(value):
                 number = numbers.number_of(value)
                 number.drifts[number] = Drift((0, 0), False, None)
                 if position not in self._unbounded and (span := self._reached(slot)):
@@ -75,7 +71,7 @@ class CarriedRanges:
 
     def note_finals(self, slots: Sequence[Slot], finals: Sequence[Any]) -> None:
         for slot, value in zip(slots, finals, strict=True):
-            if not _is_int(value) or any(value is source for source in slot.values):
+            if not ranges.is_int(value) or any(value is source for source in slot.values):
                 continue
             number, before, drift = numbers.number_of(value), slot.values[0], self._drift(slot)
             if len(slot.values) < 3 or not numbers.is_numeric(slot.values[1], self._backend):
@@ -83,7 +79,7 @@ class CarriedRanges:
                 ranges.note_choice(self._backend, value, sources)
                 continue
             ranges.note(self._backend, value, self._reached(slot))
-            if drift is None or drift.reset or not _is_int(before):
+            if drift is None or drift.reset or not ranges.is_int(before):
                 continue
             is_per_tick = drift.is_per_tick or self._iterations is None
             step = travel(self._backend, drift.step, 1 if is_per_tick else self._iterations)
@@ -101,12 +97,12 @@ class CarriedRanges:
         _, during, after = slot.values
         if type(after) is Typed:
             return Drift((-1, 1), False, None)
-        if not _is_int(after):
+        if not ranges.is_int(after):
             return None
         known = numbers.known_of(after)
         if numbers.known_of(during) in numbers.known_of(during).drifts or known.is_reduced:
             return known.drifts.get(numbers.known_of(during))
-        if not _is_int(during):
+        if not ranges.is_int(during):
             return None
         span, (low, high) = ranges.of(self._backend, after), ranges.of(self._backend, during)
         guess = Drift((span[0] - low, span[1] - high), False, None)
@@ -114,12 +110,14 @@ class CarriedRanges:
 
     def _reached(self, slot: Slot) -> Span | None:
         before, *_, after = slot.values
-        if len(slot.values) != 3 or not _is_int(before):
+        if len(slot.values) != 3 or not ranges.is_int(before):
             return None
         start = ranges.of(self._backend, before)
         if drift := self._drift(slot):
             return self._moved(drift, start)
-        return ranges.hull([start, ranges.of(self._backend, after)]) if _is_int(after) else None
+        return (
+            ranges.hull([start, ranges.of(self._backend, after)]) if ranges.is_int(after) else None
+        )
 
     def _moved(self, drift: Drift, start: Span) -> Span | None:
         moved = travel(self._backend, drift.step, None if drift.is_per_tick else self._iterations)

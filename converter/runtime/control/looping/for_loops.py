@@ -337,7 +337,7 @@ class ForRunner(LoopRunner):
             return [*([carried[0] + 1] if counts else []), *state_after[1:]], appended
 
         arrays = [
-            c.array if c.length == length else c.part(slice(length))
+            c.array if c.length == length else c.value_at(slice(length))
             for c in columns
             if isinstance(c, Array)
         ]

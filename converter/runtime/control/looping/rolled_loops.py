@@ -194,8 +194,7 @@ class Roller(ForRunner):
             self._emit_rows(carry, rows, is_whole)
         state.session.iterations += len(values) * (1 + self._inner_iterations)
         for place, value in finals.items():
-            log.will_write(place.owner, place.key)
-            place.set(value)
+            log.write(place, value)
         for place, formula in related.items():
             induction.note(place.owner.get(place.key), formula)
 

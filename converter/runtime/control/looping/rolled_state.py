@@ -63,10 +63,10 @@ class PythonState:
             item = induction.from_table(
                 carry.backend, column, induction.row_of(carry.backend, counter)
             )
-            _set(place, induction.note(item, Formula(operator.getitem, (column, row))))
+            log.write(place, induction.note(item, Formula(operator.getitem, (column, row))))
         result = body()
         for place, value in before.items():
-            _set(place, value)
+            log.write(place, value)
         return result
 
     def formulas(self, carry: Carry) -> dict[Place, Any]:
@@ -175,11 +175,6 @@ def _with_sources(operand: Any) -> list[Variable]:
     """Its variables, and those on which their ranges depend."""
     variables = _variables_of(operand)
     return [*variables, *(x for v in variables if v.within for x in _with_sources(v.within[0]))]
-
-
-def _set(place: Place, value: Any) -> None:
-    log.will_write(place.owner, place.key)
-    place.set(value)
 
 
 def depending_on_data(carry: Carry) -> Callable[[Slot], bool]:

@@ -13,11 +13,12 @@ from converter.python import origins, stack
 from converter.runtime.control.branching import splitting
 from converter.runtime.core import checks, frames
 from converter.runtime.core.context import Runtime
+from converter.runtime.core.reports import PLACEHOLDER
 from converter.runtime.core.session import state
 from converter.runtime.library.stdlib import output
 from converter.runtime.library.syntax import formatting
 from converter.runtime.values import kinds
-from converter.runtime.values.text import PLACEHOLDER, Text
+from converter.runtime.values.text import Text
 from converter.state import tree
 from converter.state.markers import ATOMS
 

@@ -53,7 +53,7 @@ class ArrayItem(NamedTuple):
 
 def is_array(value: Any) -> bool:
     """Whether it is a NumPy array, real or staged."""
-    return hasattr(type(value), "is_whole") or kinds.is_concrete_array(value)
+    return kinds.is_staged_array(value) or kinds.is_concrete_array(value)
 
 
 def as_staged_array(backend: Backend, value: Any) -> Any:
@@ -302,7 +302,7 @@ def _value(backend: Backend, form: Form, own: list[Any], made: Callable[[Any], N
     else:
         assert isinstance(form, Record)
         value = form.rebuild([decode(backend, row, made) for row in form.split(backend, own)])
-    if hasattr(type(value), "is_whole"):
+    if kinds.is_staged_array(value):
         made(ArrayItem(value, None))
     elif not isinstance(value, tuple | Padded) and not backend.owns(type(value)):
         made(log.made(value))

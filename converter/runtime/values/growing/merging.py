@@ -18,7 +18,7 @@ from converter.runtime.values.growing.containers import Growing, Original
 from converter.runtime.values.growing.extents import Allotment, Extent
 from converter.runtime.values.growing.layouts import ItemLayout, Nested
 from converter.runtime.values.growing.stores import Store, has_free_lists, needs_lists
-from converter.runtime.values.kinds import Builder, Computed, Filled
+from converter.runtime.values.kinds import Builder, Computed, Filled, once
 from converter.runtime.values.merging import picking
 from converter.runtime.values.merging.merge import Join, fill
 from converter.sizes import dims
@@ -73,17 +73,6 @@ def within(backend: Backend, length: Any, plan: Allotment, what: Callable[[], st
     most = plan.extent.most
     checks.require(backend, length > most, capacity.CapacityExceeded.of(what(), most))
     return backend.apply("minimum", length, most)
-
-
-def once(build: Builder) -> Builder:
-    """For a value that several places hold, so that they hold one object."""
-
-    def shared(filled: Filled) -> Any:
-        if id(build) not in filled.built:
-            filled.built[id(build)] = build(filled)
-        return filled.built[id(build)]
-
-    return shared
 
 
 class Slots:

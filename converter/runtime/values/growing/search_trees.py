@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 from converter.backends.protocol import Backend
 from converter.backends.values import ArrayType
-from converter.errors import StagingError
+from converter.errors import Location, StagingError
 from converter.runtime.core import conditions
 from converter.runtime.values.growing import columns, layouts
 from converter.runtime.values.growing.layouts import ItemLayout, Leaf, Meaning, Record, Row
-from converter.runtime.values.growing.stores import Store, here, is_zero
+from converter.runtime.values.growing.stores import Store, is_zero
 from converter.runtime.values.number import scalars
 
 _FAN = 8
@@ -169,7 +169,7 @@ def find(store: Store, key: Row) -> Place:
         return _scalars(backend, goes_on, is_found, *following, depth + 1)
 
     start = _scalars(backend, store.length > 0, False, 0, code, 0)
-    _, is_found, position, rest, _ = backend.while_loop(step, start, None, here())
+    _, is_found, position, rest, _ = backend.while_loop(step, start, None, Location.here())
     return Place(is_found, position, rest % _FAN)
 
 
@@ -218,7 +218,9 @@ def removed(store: Store, position: Any) -> Store:
         goes_on = _leads_on(store, child, depth)
         return _scalars(backend, goes_on, _choose(backend, goes_on, child, at), depth + 1)
 
-    leaf = backend.while_loop(descend, _scalars(backend, True, position, 0), None, here())[1]
+    leaf = backend.while_loop(descend, _scalars(backend, True, position, 0), None, Location.here())[
+        1
+    ]
     contents = {n: store.array_at(n, leaf) for n in range(_SERIAL, len(store.columns))}
     store = _relinked(store, leaf, 0).with_arrays(position, contents)
     store = store.without_last()

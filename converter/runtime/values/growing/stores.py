@@ -210,7 +210,7 @@ class Store(Record):
         store, source = store.staged(), source.staged()
         start = [backend.cast(value, backend.type_of(value)) for value in (span.length > 0, 0)]
         bound = None if source.room is None else span.most
-        made = backend.while_loop(step, [*start, *store.columns], bound, here())[2:]
+        made = backend.while_loop(step, [*start, *store.columns], bound, Location.here())[2:]
         return store.but(columns=tuple(made))
 
     def extended(self, source: Store, span: Span | None = None) -> Store:
@@ -286,7 +286,7 @@ class Store(Record):
         made = [*map(lists.empty, kinds)]
         if self.layout.forms:
             start = [backend.cast(v, backend.type_of(v)) for v in (self.length > 0, 0)]
-            made = list(backend.while_loop(step, [*start, *made], None, here())[2:])
+            made = list(backend.while_loop(step, [*start, *made], None, Location.here())[2:])
         return self.but(layout=layout, columns=tuple(made), head=0)
 
     def dense(self, number: int) -> Any:
@@ -302,10 +302,6 @@ class Store(Record):
 
 def is_zero(value: Any) -> bool:
     return type(value) is int and value == 0
-
-
-def here() -> Location:
-    return Location.current() or Location("<unknown>", 0, "<unknown>")
 
 
 def has_free_lists(backend: Backend) -> bool:

@@ -11,12 +11,13 @@ import contextlib
 import itertools
 import sys
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from converter.errors import Location, StagingError
 from converter.runtime.core.session import state
+from converter.runtime.values import kinds
 from converter.state import log
 from converter.state.markers import ATOMS, UNBOUND
 
@@ -142,7 +143,7 @@ def stack(family: Family, buffer: Any) -> None:
 
 def of_whole(value: Any) -> list[Tie]:
     """The ties of an array that is all of its buffer."""
-    buffer = getattr(value, "buffer", None) if hasattr(type(value), "is_whole") else None
+    buffer = getattr(value, "buffer", None) if kinds.is_staged_array(value) else None
     return buffer.ties if buffer is not None and value.is_whole else []
 
 
@@ -240,20 +241,11 @@ def _not_following(buffer: Any, tie: Tie, others: list[Tie]) -> list[Tie]:
     return [other for other in others if other not in placed]
 
 
-def _unchecked() -> list[None]:
-    return state.session.table(_unchecked, list)
-
-
-@contextlib.contextmanager
-def as_they_were() -> Iterator[None]:
+def as_they_were() -> contextlib.AbstractContextManager[None]:
     """For reading the items that a container had before it began to grow, outdated or not."""
-    _unchecked().append(None)
-    try:
-        yield
-    finally:
-        _unchecked().pop()
+    return state.session.setting("reads_outdated", True)
 
 
 def refuse_outdated(reason: str) -> None:
-    if not _unchecked():
+    if not state.session.reads_outdated:
         raise StagingError(reason)

@@ -384,11 +384,9 @@ class Join:
         if len(real) == 1 and all(type(c) is _Constant for c in children) and not self.is_loop:
             return _Constant(real[0])
 
+        @kinds.once
         def build(filled: Filled) -> Any:
-            if id(build) not in filled.built:
-                made = model.rebuild([child(filled) for child in children])
-                filled.built[id(build)] = declared.like(real[0], made)
-            return filled.built[id(build)]
+            return declared.like(real[0], model.rebuild([child(filled) for child in children]))
 
         if model.is_mutable:
             older = {id(value): value for value in real if self.journal.is_outer(value)}

@@ -63,7 +63,7 @@ def collapsed(choice: OneOf) -> Any:
 
 
 def _join(backend: Backend, paths: int, allows_choices: bool) -> Join:
-    where = Location.current() or Location("<unknown>", 0, "")
+    where = Location.here()
     changes = [Changes(narrowed=conditions.narrowed())] * paths
     return Join(backend, Journal(), changes, where, allows_choices=allows_choices)
 

@@ -80,9 +80,8 @@ def bounds(value: Any) -> Bounds:
 def extremes(value: Any) -> tuple[int | None, int | None]:
     """As `bounds`, at whatever sizes."""
     lowest, highest = bounds(value)
-    return None if lowest is None else dims.lowest(
-        lowest
-    ), None if highest is None else dims.highest(highest)
+    least = None if lowest is None else dims.lowest(lowest)
+    return least, None if highest is None else dims.highest(highest)
 
 
 def _bounds_of(operation: Callable[..., Any], operands: Sequence[Any]) -> Bounds:

@@ -205,8 +205,8 @@ def span_of(operand: Any, seen: dict[Formula, Span | None] | None = None) -> Spa
         return operand.span
     seen = {} if seen is None else seen
     if operand not in seen:
-        ends = list(_ends(operand, [span_of(part, seen) for part in operand.operands]))
-        seen[operand] = (int(min(ends)), int(max(ends))) if ends else None
+        spans = [span_of(part, seen) for part in operand.operands]
+        seen[operand] = ranges.around(_ends(operand, spans))
     return seen[operand]
 
 

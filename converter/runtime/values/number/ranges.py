@@ -40,9 +40,14 @@ def fits(backend: Backend, span: Span) -> bool:
     return contains(widest(backend), span)
 
 
-def hull(spans: Iterable[Span | None]) -> Span | None:
-    ends = [end for span in spans for end in span or ()]
+def around(values: Iterable[int]) -> Span | None:
+    """The least span that holds them all. None if there are none."""
+    ends = [*map(int, values)]
     return (min(ends), max(ends)) if ends else None
+
+
+def hull(spans: Iterable[Span | None]) -> Span | None:
+    return around(end for span in spans for end in span or ())
 
 
 def added(first: Span, second: Span) -> Span:
@@ -54,6 +59,11 @@ FURTHEST_COUNT = 2**60 - 12345
 SMALL_STEP = 128
 
 
+def is_int(value: Any) -> bool:
+    """Whether it is a Python int, staged or not, and so has a range."""
+    return type(value) in (int, bool) or numbers.python_type(value, True) is int
+
+
 def of(backend: Backend, value: Any) -> Span:
     if type(value) in (int, bool):
         return int(value), int(value)
@@ -61,15 +71,13 @@ def of(backend: Backend, value: Any) -> Span:
         return 0, 1
     low, high = numbers.known_of(value).span or widest(backend)
     lowest, highest = affine.extremes(value)
-    return low if lowest is None else max(low, lowest), high if highest is None else min(
-        high, highest
-    )
+    low = low if lowest is None else max(low, lowest)
+    return low, high if highest is None else min(high, highest)
 
 
 def of_result(function: Any, spans: Sequence[Span]) -> Span | None:
     """What Python's `function` gives for ints in these spans. None if that is not known."""
-    ends = [*map(int, _ends(function, spans))]
-    return (min(ends), max(ends)) if ends else None
+    return around(_ends(function, spans))
 
 
 def _ends(function: Any, spans: Sequence[Span]) -> Iterable[int]:
@@ -143,8 +151,7 @@ def _signed(span: Span, sign: int) -> Span:
 
 def note_choice(backend: Backend, value: Any, sources: Sequence[Any]) -> None:
     """`value` is one of `sources`."""
-    is_int = (type(x) in (int, bool) or numbers.python_type(x, True) is int for x in sources)
-    if not sources or not all(is_int) or any(source is value for source in sources):
+    if not sources or not all(map(is_int, sources)) or any(source is value for source in sources):
         return
     number, facts = numbers.number_of(value), [numbers.known_of(source) for source in sources]
     spans = [of(backend, source) for source in sources]

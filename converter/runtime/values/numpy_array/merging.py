@@ -17,8 +17,7 @@ from converter.backends.values import ArrayType
 from converter.errors import StagingError
 from converter.runtime.core import precedence
 from converter.runtime.core.session import state
-from converter.runtime.values.growing.merging import once
-from converter.runtime.values.kinds import Builder, Computed, Filled, Typed
+from converter.runtime.values.kinds import Builder, Computed, Filled, Typed, once
 from converter.runtime.values.merging.merge import Join, Mismatch, Slot
 from converter.runtime.values.number import numbers
 from converter.runtime.values.numpy_array import access, addresses, concrete, subclasses
