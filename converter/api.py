@@ -14,7 +14,7 @@ from converter.conversion.cache import Role
 from converter.conversion.callees import Callees
 from converter.decorators import Decorator, make_decorator, unwrap
 from converter.errors import is_generated
-from converter.options import Options
+from converter.options import DEFAULT, Options
 from converter.pyct.errors import ConversionError
 from converter.python import callables, function_holders, origins
 from converter.runtime.library import numba
@@ -118,11 +118,7 @@ def _calling(method: Callable[..., Any]) -> FunctionType:
 def _convert_function(function: FunctionType, callees: Callees) -> FunctionType:
     if is_generated(function.__code__):
         original = original_of(function)
-        if (
-            original is None
-            or callees.options is Options.checked()
-            or callees_of(function) is callees
-        ):
+        if original is None or callees.options is DEFAULT or callees_of(function) is callees:
             return function
         function = original
     if origins.library_of_function(function) is not None:
@@ -237,7 +233,7 @@ def is_converted(target: Any) -> bool:
 def options_of(target: Any) -> Options:
     """The options that `target` was converted with, or else the default ones."""
     callees = next(filter(None, map(callees_of, _converted_in(target))), None)
-    return callees.options if callees else Options.checked()
+    return callees.options if callees else DEFAULT
 
 
 def _converted_in(target: Any) -> list[FunctionType]:

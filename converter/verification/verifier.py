@@ -70,7 +70,7 @@ class Verifier:
             self._remarks.append(f"On {example.name} it ran uncompiled.")
         inputs = frozenset(each.dtype for _, each in numbers_in(example.inspector.snapshot(args)))
         tolerance = self._tolerance._replace(inputs=inputs)
-        for difference in self._differences(example, eager, compiled, tolerance):
+        for difference in self._differences(eager, compiled, tolerance):
             raise self._failure(example, difference) from compiled.error or eager.error
         if eager.error:
             self._remarks.append(f"On {example.name} both raise {type(eager.error).__name__}.")
@@ -96,9 +96,7 @@ class Verifier:
         labels = [node.label for node in reach.nodes[: len(args)]]
         return Example(name, reach, labels, Inspector(reach.framework, host))
 
-    def _differences(
-        self, example: Example, eager: Run, compiled: Run, tolerance: Tolerance
-    ) -> Iterator[Difference]:
+    def _differences(self, eager: Run, compiled: Run, tolerance: Tolerance) -> Iterator[Difference]:
         if eager.error or compiled.error:
             if not (eager.error and isinstance(compiled.error, type(eager.error))):
                 yield Difference("", str(eager), str(compiled))

@@ -209,7 +209,6 @@ def require_same_size(
     place: Place,
     values: Sequence[Any],
     sides: Sequence[Changes],
-    journal: Journal,
     may_grow: bool = True,
 ) -> None:
     """An item that exists on some paths only would make its container's size traced."""

@@ -173,7 +173,7 @@ class TwoWay:
 
     def _merge(self, place: Place, needs: list[Need]) -> Builder:
         values = self._values_at(place, needs)
-        require_same_size(place, values, [side.changes for side in self._sides], self._journal)
+        require_same_size(place, values, [side.changes for side in self._sides])
         try:
             return self._join.add(
                 values, holders.short_name_of(place), None, recording.may_be_missing(place)

@@ -342,7 +342,7 @@ class Carry:
 
         try:
             sides = [Changes(), outcome.changes]
-            require_same_size(place, values, sides, self._journal, plan.join.may_grow)
+            require_same_size(place, values, sides, plan.join.may_grow)
             may_be_missing = name in usage.optional or recording.may_be_missing(place)
             return plan.join.add(values, label, may_broadcast, may_be_missing)
         except Mismatch as mismatch:

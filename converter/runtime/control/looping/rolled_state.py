@@ -60,9 +60,7 @@ class PythonState:
         before = {place: place.owner.get(place.key) for place in self.trajectory.finals}
         row = Formula(counter.values.index, (counter,)) if counter.values else None
         for place, column in self.trajectory.columns.items():
-            item = induction.from_table(
-                carry.backend, column, induction.row_of(carry.backend, counter)
-            )
+            item = induction.from_table(carry.backend, column, induction.row_of(counter))
             log.write(place, induction.note(item, Formula(operator.getitem, (column, row))))
         result = body()
         for place, value in before.items():

@@ -135,7 +135,7 @@ def _from_table(runtime: Runtime, backend: Backend, formula: Formula) -> Any:
     """Python computes the value for each iteration, and the program looks it up."""
     if induction.count_of(formula) > _LONGEST_TABLE:
         raise StagingError("It computes a number that the back end might not get as Python does.")
-    column, row = induction.column_of(formula), induction.row_of(backend, formula)
+    column, row = induction.column_of(formula), induction.row_of(formula)
     errors = [isinstance(value, Exception) for value in column]
     values = [value for value, is_error in zip(column, errors, strict=True) if not is_error]
     if len(set(map(type, values))) != 1:

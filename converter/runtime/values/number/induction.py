@@ -157,7 +157,7 @@ def column_of(formula: Formula) -> list[Any]:
     return column
 
 
-def row_of(backend: Backend, formula: Formula) -> Any:
+def row_of(formula: Formula) -> Any:
     """The traced position, in its column, of the iteration that is running."""
     row: Any = 0
     for variable in formula.variables:
