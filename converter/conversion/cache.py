@@ -51,7 +51,7 @@ class Unit:
                 ctx, definition.node, (*pipeline.FIRST, *options.passes, *role.first_passes)
             )
             reachable.rename_hiding_targets(ctx, tree)
-            pipeline.number_functions(ctx, tree)
+            pipeline.survey(ctx, tree)
         self.program = Program(ctx, tree, options.built_in)
         self.runtime = PlainRuntime(self.program, callees, role.is_entry)
         suspends = (

@@ -161,7 +161,7 @@ class ReportingTransformer(Base):
         return place_at_start([gast.Expr(self._call(event, subject))], at)
 
     def _before(self, value: gast.expr, event: str, subject: int) -> gast.expr:
-        """`is` is never traced, so the built-in passes leave this `and` to Python."""
+        """The report gives None, so this `and` is never staged."""
         call = self._call(event, subject)
         both = templates.replace_as_expression("call is None and value", call=call, value=value)
         return place(both, value)

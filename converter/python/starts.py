@@ -31,11 +31,11 @@ def watching(on_start: Callable[[CodeType, dict[str, Any]], None]) -> Iterator[N
         sys.settrace(on_call)  # A coverage tool puts itself back when it is called.
         return traces_lines
 
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as leaving:
         if gc.isenabled():  # Finalizers and the collector's callbacks are no part of the call.
             gc.disable()
-            stack.callback(gc.enable)
-        stack.callback(sys.settrace, other)
+            leaving.callback(gc.enable)
+        leaving.callback(sys.settrace, other)
         sys.settrace(on_call)
         yield
 

@@ -140,7 +140,8 @@ class _Thread(threading.local):
         self.others: list[Journal] = []
         #: How often something has been done that no journal can undo.
         self.unlogged = 0
-        self.guards: dict[int, tuple[Any, Callable[[], None]]] = {}
+        #: By id: each object that `forbid` was given, and what to call before a write to it.
+        self.forbidden: dict[int, tuple[Any, Callable[[], None]]] = {}
 
 
 _thread = _Thread()
@@ -188,7 +189,7 @@ def opened(journal: Journal, origin: FrameType) -> Iterator[Journal]:
         if not _thread.journals:
             _thread.births.clear()
             _thread.plain_data.clear()
-            _thread.guards.clear()
+            _thread.forbidden.clear()
 
 
 @contextlib.contextmanager
@@ -235,8 +236,8 @@ def taken_from(holder: Any, value: Any) -> Any:
 
 def made_like(value: Any, model: Any) -> Any:
     """Note that `value` is as old as `model`, as a stand-in is."""
-    if guard := _thread.guards.get(id(model)):
-        forbid(value, guard[1])
+    if entry := _thread.forbidden.get(id(model)):
+        forbid(value, entry[1])
     if birth := _thread.births.get(id(model)):
         _thread.births[id(value)] = value, birth[1]
     else:
@@ -246,11 +247,11 @@ def made_like(value: Any, model: Any) -> Any:
 
 def forbid(value: Any, refuse: Callable[[], None]) -> None:
     """Have `refuse` called before any write to `value`, for the rest of the traced call."""
-    _thread.guards[id(value)] = value, refuse
+    _thread.forbidden[id(value)] = value, refuse
 
 
 def allow(value: Any) -> None:
-    _thread.guards.pop(id(value), None)
+    _thread.forbidden.pop(id(value), None)
 
 
 def is_new(value: Any) -> bool:
@@ -258,13 +259,13 @@ def is_new(value: Any) -> bool:
     return id(value) in _thread.births
 
 
-def guard_of(value: Any) -> Callable[[], None] | None:
-    return _thread.guards[id(value)][1] if id(value) in _thread.guards else None
+def refusal_of(value: Any) -> Callable[[], None] | None:
+    return _thread.forbidden[id(value)][1] if id(value) in _thread.forbidden else None
 
 
 def _concerned(target: Any) -> Iterable[Journal]:
-    if guard := _thread.guards.get(id(target)):
-        guard[1]()
+    if entry := _thread.forbidden.get(id(target)):
+        entry[1]()
     if id(target) in _thread.plain_data:
         _thread.plain_data.clear()
     birth = _thread.births.get(id(target))

@@ -94,8 +94,11 @@ def _fused(passes: tuple[type[Lowering], ...]) -> type[Lowering]:
     return type("Lowering", (*last_first, Lowering), {})
 
 
-def number_functions(ctx: Context, tree: gast.AST) -> None:
-    """Give each function a number that its copies keep, so that its two forms find each other."""
+def survey(ctx: Context, tree: gast.AST) -> None:
+    """Note what the tree holds, and refuse loop options that are out of place.
+
+    Each function gets a number that its copies keep, so that its two forms find each other.
+    """
     nodes = list(walk([tree]))
     functions = (node for node in nodes if isinstance(node, (*FUNCTIONS, gast.Lambda)))
     for number, function in enumerate(functions):

@@ -27,7 +27,7 @@ from converter.state.places import Attributes, Elements, Entries, Members, Opaqu
 
 
 @dataclass
-class Recording:
+class RecordedBlock:
     """One run of a block."""
 
     journal: Journal
@@ -72,9 +72,9 @@ def record(
     where: Location,
     is_kept: Callable[[Place], bool] = lambda _: True,
     inputs: Sequence[ArrayType] = (),
-) -> Recording:
+) -> RecordedBlock:
     """With `inputs` it is a loop's iteration, whose result says whether to go on."""
-    recording, boundaries = Recording(journal), _boundaries()
+    recording, boundaries = RecordedBlock(journal), _boundaries()
 
     def run(*placeholders: Any) -> None:
         with conditions.own_assumptions(), contextlib.ExitStack() as admitted:

@@ -21,7 +21,7 @@ from converter.backends.values import ArrayType, Values
 from converter.errors import Location, StagingError
 from converter.python import stack
 from converter.runtime.control import call_stack, pending_errors
-from converter.runtime.control.recording import Recording, record
+from converter.runtime.control.recording import RecordedBlock, record
 from converter.runtime.core import catching, frames
 from converter.runtime.core.catching import Catch, Raised, Unwind
 from converter.runtime.core.session import observe, state
@@ -137,7 +137,7 @@ class Recursion:
 
     # Tracing
 
-    def _settle(self, given: Any) -> Recording:
+    def _settle(self, given: Any) -> RecordedBlock:
         self._arguments = self._layout([(given, ()), UNNEEDED, UNNEEDED], None, "an argument")
         observe("checkpoint", self)
         for _ in range(_MOST_TRACES):
@@ -169,7 +169,7 @@ class Recursion:
                     return body
         raise self._refuse("the types of its arguments or results keep changing")
 
-    def _layout(self, paths: list[Any], body: Recording | None, label: str) -> _Layout:
+    def _layout(self, paths: list[Any], body: RecordedBlock | None, label: str) -> _Layout:
         inner = set()
         if body is not None:
             step = self._step
@@ -179,7 +179,7 @@ class Recursion:
         join = Join(self._backend, self._journal, changes, self._where, inner, hiding, is_loop=True)
         return _Layout(join, join.add(paths, label))
 
-    def _trace(self) -> tuple[_Step, Recording]:
+    def _trace(self) -> tuple[_Step, RecordedBlock]:
         step = self._step = _Step()
         count = self._call_count if self._result else 0
         result_types = self._result.types if self._result else []
@@ -270,11 +270,11 @@ class Recursion:
 
     # Emitting
 
-    def _is_loop(self, body: Recording) -> bool:
+    def _is_loop(self, body: RecordedBlock) -> bool:
         pushed = body.result[1]
         return pushed is None or pushed.flags.keys() <= self._step.tail_calls
 
-    def _emit(self, body: Recording) -> Values:
+    def _emit(self, body: RecordedBlock) -> Values:
         backend, arguments, result = self._backend, self._arguments.join.slots, self._result
         assert result is not None
         flags = body.result[1].flags if body.result[1] else {}

@@ -1,6 +1,6 @@
 """The "one of several" kind: a few alternatives, and a traced tag that says which it is.
 
-An operation runs on each alternative as a branch, which `control.splitting` does. The alternatives
+An operation runs on each alternative as a branch, which `splitting.py` does. The alternatives
 are held by reference, so `is` and writes are right.
 """
 

@@ -151,9 +151,9 @@ class Array(Rows):
         return [self]
 
     def value_at(self, index: Any) -> Any:
-        return aliases.note_shared_memory(
-            self.backend, self.backend.get_item(self.array, index), [self.array]
-        )
+        """`index` may be a slice."""
+        item = self.backend.get_item(self.array, index)
+        return aliases.note_shared_memory(self.backend, item, [self.array])
 
     def item_type(self) -> ArrayType:
         kind = self.backend.type_of(self.array)

@@ -207,7 +207,7 @@ def arange(
     if type(start) is int and type(step) is int and step > 0:
         if is_whole and (highest := lengths.most_of(stop)) is not None:
             length = lengths.noted(backend, length, dims.count(start, highest, step))
-    return arrays.Computed(backend, length, value_at, "`arange`")
+    return arrays.ByFormula(backend, length, value_at, "`arange`")
 
 
 def linspace(
@@ -224,4 +224,4 @@ def linspace(
             value = jnp.floor(value)
         return value.astype(dtype or value.dtype)
 
-    return arrays.Computed(backend, num, value_at, "`linspace`")
+    return arrays.ByFormula(backend, num, value_at, "`linspace`")

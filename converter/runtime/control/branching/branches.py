@@ -11,7 +11,7 @@ from converter.backends.values import Values
 from converter.errors import Location, StagingError
 from converter.python import stack
 from converter.runtime.control import pending_errors, recording, recursion
-from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
+from converter.runtime.control.recording import Promoted, RecordedBlock, record, require_same_size
 from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.conditions import Implications, Narrowing, Refinement
 from converter.runtime.core.frames import Frame, Need
@@ -104,7 +104,7 @@ class TwoWay:
             if isinstance(refinement, Narrowing):
                 conditions.narrow(refinement)
 
-    def _need(self, place: Place, side: Recording | None) -> Need:
+    def _need(self, place: Place, side: RecordedBlock | None) -> Need:
         """How much `place` is needed after a side, or after the one that is being traced."""
         return Need.YES
 
@@ -116,7 +116,7 @@ class TwoWay:
 
     # Tracing and merging
 
-    def _record(self, block: Block, outcome: bool) -> Recording:
+    def _record(self, block: Block, outcome: bool) -> RecordedBlock:
         outside, found = self.backend.trace_identity(), conditions.implications(self._test)
 
         def side() -> Any:
@@ -235,7 +235,7 @@ class TwoWay:
         ]
 
 
-def _effects_of(side: Recording) -> Callable[[], Values]:
+def _effects_of(side: RecordedBlock) -> Callable[[], Values]:
     def replay() -> Values:
         side.replay()
         return []
@@ -303,7 +303,7 @@ class SiteBranch(TwoWay):
         if state.observer is not None:
             self._observe("staged", form=self._form, carried=named(self.frame, merged))
 
-    def _record(self, block: Block, outcome: bool) -> Recording:
+    def _record(self, block: Block, outcome: bool) -> RecordedBlock:
         self._observe("traced", detail=outcome)
         active = state.session.active_sites
         depth = active.count(self.site)
@@ -323,13 +323,13 @@ class SiteBranch(TwoWay):
                 if frame.get(found.name) is found.old:
                     frame.place(found.name).set(found.new)
 
-    def _jump_of(self, side: Recording | None) -> Jump | None:
+    def _jump_of(self, side: RecordedBlock | None) -> Jump | None:
         if side is None:
             return self.frame.jump
         jump: Jump | None = side.value_at(self.frame.place(self.frame.program.sites.jump))
         return jump
 
-    def _need(self, place: Place, side: Recording | None) -> Need:
+    def _need(self, place: Place, side: RecordedBlock | None) -> Need:
         if side is not None and side.has_always_raised and self.frame.variable_at(place):
             is_outer = self.frame.variable_at(place) in self.frame.usage(self.site).always_needed
             return Need.YES if is_outer else catching.need(place)

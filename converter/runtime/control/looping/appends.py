@@ -10,7 +10,7 @@ from converter.backends.protocol import Backend
 from converter.backends.values import Values
 from converter.errors import Location, StagingError
 from converter.python.callables import special_method
-from converter.runtime.control.recording import Recording
+from converter.runtime.control.recording import RecordedBlock
 from converter.runtime.core.session import state
 from converter.runtime.values import aliases, kinds
 from converter.runtime.values.growing import ties
@@ -38,7 +38,7 @@ class Appends:
         self._made: dict[int, Any] = {}
         self._family = ties.Family()
 
-    def take_from(self, body: Recording, runs_every_iteration: bool, kept: list[Any]) -> None:
+    def take_from(self, body: RecordedBlock, runs_every_iteration: bool, kept: list[Any]) -> None:
         """Move the appended items out of the body's changes."""
         inner = set(map(id, body.outputs))
         changes = [body.changes]
@@ -60,7 +60,7 @@ class Appends:
             builders = [join.add([item], "an appended item") for item in items]
             self._appended.append((target, builders))
 
-    def _tie_arrays(self, items: list[Any], body: Recording) -> None:
+    def _tie_arrays(self, items: list[Any], body: RecordedBlock) -> None:
         """A row of the output is a copy, which a later write to a NumPy array would not reach."""
         buffers = [array.buffer.root for array in _staged_arrays(items)]
         older = [buffer for buffer in buffers if log.is_running(buffer.run)]
@@ -94,7 +94,7 @@ class Appends:
         self._made[id(value)] = value
         return lambda filled: filled.built.setdefault(id(value), value.copy("K"))
 
-    def _only_appended_to(self, body: Recording) -> list[list[Any]]:
+    def _only_appended_to(self, body: RecordedBlock) -> list[list[Any]]:
         """The body is traced for one iteration only, so nothing in it may look at the list."""
         targets = (self._journal.saved[identity].owner.target for identity in body.changes.contents)
         return [t for t in targets if type(t) is list and id(t) not in kinds.lists_read()]

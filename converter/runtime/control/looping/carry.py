@@ -25,7 +25,7 @@ from converter.runtime.control.branching.branches import named
 from converter.runtime.control.looping.appends import Appends
 from converter.runtime.control.looping.carried_ranges import CarriedRanges
 from converter.runtime.control.looping.loop_aliases import LoopAliases
-from converter.runtime.control.recording import Promoted, Recording, record, require_same_size
+from converter.runtime.control.recording import Promoted, RecordedBlock, record, require_same_size
 from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.frames import Frame, Need
 from converter.runtime.core.jumps import live_after
@@ -161,7 +161,7 @@ class Carry:
     def _find_types(self, seeds: dict[str, ArrayType]) -> bool:
         seeded = {self.frame.place(name): Typed(kind) for name, kind in seeds.items()}
         self._places.update(dict.fromkeys(seeded))
-        outcome = Recording(self._journal, Typed(self.backend.type_of(True)))
+        outcome = RecordedBlock(self._journal, Typed(self.backend.type_of(True)))
         outcome.changes.values.update(seeded)
         plan = self._plan(outcome, [], {})
         around, sketches = state.session.sketch, True
@@ -234,7 +234,7 @@ class Carry:
             for error, where in recording.provisional_errors()[self._earlier_errors :]:
                 raise failures.raised_in_block(error, state.session.backends, where) from error
 
-    def _trace(self, plan: Plan) -> tuple[Recording, list[Any], dict[Place, Any]]:
+    def _trace(self, plan: Plan) -> tuple[RecordedBlock, list[Any], dict[Place, Any]]:
         frame, backend, count = self.frame, self.backend, plan.input_count
         inputs: list[Any] = []
         entering: dict[Place, Any] = {}
@@ -283,7 +283,7 @@ class Carry:
             self._changed_objects.update(id(place.owner.target) for place in outcome.changes.values)
         return outcome, inputs, entering
 
-    def _plan(self, outcome: Recording, inputs: list[Any], entering: dict[Place, Any]) -> Plan:
+    def _plan(self, outcome: RecordedBlock, inputs: list[Any], entering: dict[Place, Any]) -> Plan:
         """Merge the state before the loop, before an iteration, and after it."""
         frame, site = self.frame, self.site
         inner = {*map(id, inputs), *map(id, outcome.outputs)}
@@ -317,7 +317,12 @@ class Carry:
         return plan
 
     def _merge(
-        self, plan: Plan, place: Place, during: Any, outcome: Recording, is_readable: bool = True
+        self,
+        plan: Plan,
+        place: Place,
+        during: Any,
+        outcome: RecordedBlock,
+        is_readable: bool = True,
     ) -> Builder:
         frame, usage = self.frame, self._usage
         if place in self._dropped:
@@ -370,7 +375,7 @@ class Carry:
         return self._outcome.value_at(place)
 
     @property
-    def body(self) -> Recording:
+    def body(self) -> RecordedBlock:
         return self._outcome
 
     @property

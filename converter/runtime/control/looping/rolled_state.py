@@ -37,7 +37,7 @@ class Trajectory:
 
 
 class PythonState:
-    """Watches one `Carry`. With a `course`, the body is given those values, and carries none."""
+    """Watches one `Carry`. With a `trajectory`, the body gets those values, and carries none."""
 
     def __init__(self, trajectory: Trajectory | None = None) -> None:
         self.trajectory = trajectory

@@ -20,7 +20,7 @@ class Keyed(Growing):
     def key_row(self, key: Any) -> Row:
         return items.Encoder(self.backend).row(key)
 
-    def find(self, key: Any) -> search_trees.Place:
+    def find(self, key: Any) -> search_trees.Search:
         return search_trees.find(self.store, self.key_row(key))
 
     def entry_for(self, key: Any, value: Row) -> Any:

@@ -57,7 +57,7 @@ def merged_arrays(join: Join, given: tuple[Any, ...], label: str) -> Builder | N
         return None
     if not padded and all(shape == shapes[0] for shape in shapes):  # A symbolic size is no key.
         return None
-    if any(type(value) is arrays.Computed for value in padded):
+    if any(type(value) is arrays.ByFormula for value in padded):
         raise StagingError(
             f"`{label}` is a range of traced length that is made on some traced paths only. Make "
             "it before the traced test.",

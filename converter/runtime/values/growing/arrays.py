@@ -158,7 +158,7 @@ class Padded(Staged):
         return f"<{self.dtype}[{', '.join(map(str, shape))}] of traced length>"
 
 
-class Computed(Padded):
+class ByFormula(Padded):
     """A vector with a formula for each item. A loop over it needs no capacity."""
 
     def __init__(
@@ -243,7 +243,7 @@ def parts_of(array: Any) -> tuple[Any, tuple[Any, ...]]:
 def operand(value: Any) -> Any:
     """`value` as the back end's functions on padded arrays take it."""
     if isinstance(value, Padded):
-        return value.made() if isinstance(value, Computed) else value
+        return value.made() if isinstance(value, ByFormula) else value
     return value.exported() if isinstance(value, Staged) else value
 
 

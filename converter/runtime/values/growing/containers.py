@@ -160,7 +160,7 @@ class Growing(Staged):
         if items.is_array(value):
             self.family.hold(items.as_staged_array(self.backend, value), original_of=self)
         elif self.is_latent:
-            if not log.guard_of(value):
+            if not log.refusal_of(value):
                 log.forbid(value, self._outdate_items)
         elif _holder_of(value) is not self:
             self._copies(value)
@@ -389,8 +389,8 @@ def attach(value: Any, link: Link) -> None:
 
 def is_item(value: Any) -> bool:
     """Whether a growing container holds a copy of `value`, or `value` is such a copy."""
-    guards = refuse_write_to_item, refuse_write_to_stored
-    return link_of(value) is not None or log.guard_of(value) in guards
+    refusals = refuse_write_to_item, refuse_write_to_stored
+    return link_of(value) is not None or log.refusal_of(value) in refusals
 
 
 def link_of(value: Any) -> Link | None:
@@ -433,7 +433,7 @@ def latent(backend: Backend, container: Any) -> Any:
     if link is not None:
         stand_in.family.join(link.parent.family)
         log.allow(stand_in)
-    elif not log.guard_of(container):
+    elif not log.refusal_of(container):
         log.forbid(container, stand_in._outdate_items)
     held = container.values() if isinstance(container, dict) else container
     mutable = [

@@ -128,7 +128,7 @@ def of(backend: Backend, entries: Sequence[tuple[Row, Row]]) -> Store:
     return Store.of(backend, rows).but(serial=len(rows))
 
 
-class Place(NamedTuple):
+class Search(NamedTuple):
     """Where a search ended: at the key, or at the entry that would be its parent."""
 
     is_found: Any
@@ -150,10 +150,10 @@ def _leads_on(store: Store, child: Any, depth: Any) -> Any:
     return store.backend.logical_and(child != 0, depth < store.length)
 
 
-def find(store: Store, key: Row) -> Place:
+def find(store: Store, key: Row) -> Search:
     backend, code = store.backend, _hash(store.backend, key)
     if is_zero(store.length) or not store.layout.forms:
-        return Place(False, 0, 0)
+        return Search(False, 0, 0)
     store = store.staged()
     numbers = _numbers(store, _KEY)
 
@@ -170,7 +170,7 @@ def find(store: Store, key: Row) -> Place:
 
     start = _scalars(backend, store.length > 0, False, 0, code, 0)
     _, is_found, position, rest, _ = backend.while_loop(step, start, None, Location.here())
-    return Place(is_found, position, rest % _FAN)
+    return Search(is_found, position, rest % _FAN)
 
 
 def _linked(store: Store, parent: Any, digit: Any, child: Any) -> Store:
@@ -178,16 +178,16 @@ def _linked(store: Store, parent: Any, digit: Any, child: Any) -> Store:
     return store.with_arrays(parent, {_CHILDREN: below})
 
 
-def added(store: Store, place: Place, key: Row, value: Row) -> tuple[Store, Any]:
+def added(store: Store, search: Search, key: Row, value: Row) -> tuple[Store, Any]:
     """With an entry for `key` unless it was found, and the position of its entry."""
     backend, end = store.backend, store.length
-    is_new = conditions.negate(backend, place.is_found)
+    is_new = conditions.negate(backend, search.is_found)
     below = columns.filled(backend, 0, layouts.index_type(backend), (_FAN,))
-    entry = _entry(backend, place.position, store.serial, key, value, below)
+    entry = _entry(backend, search.position, store.serial, key, value, below)
     store = store.pushed(entry, counts=is_new).but(serial=store.serial + 1)
-    child = _choose(backend, is_new, end, _child(store, place.position, place.digit))
-    position = _choose(backend, is_new, end, place.position)
-    return _linked(store, place.position, place.digit, child), position
+    child = _choose(backend, is_new, end, _child(store, search.position, search.digit))
+    position = _choose(backend, is_new, end, search.position)
+    return _linked(store, search.position, search.digit, child), position
 
 
 def with_value(store: Store, position: Any, value: Row) -> Store:
@@ -218,9 +218,8 @@ def removed(store: Store, position: Any) -> Store:
         goes_on = _leads_on(store, child, depth)
         return _scalars(backend, goes_on, _choose(backend, goes_on, child, at), depth + 1)
 
-    leaf = backend.while_loop(descend, _scalars(backend, True, position, 0), None, Location.here())[
-        1
-    ]
+    start = _scalars(backend, True, position, 0)
+    leaf = backend.while_loop(descend, start, None, Location.here())[1]
     contents = {n: store.array_at(n, leaf) for n in range(_SERIAL, len(store.columns))}
     store = _relinked(store, leaf, 0).with_arrays(position, contents)
     store = store.without_last()
