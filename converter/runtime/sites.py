@@ -17,8 +17,8 @@ from converter.runtime.control.branching.branches import unless_jumped
 from converter.runtime.control.looping import for_loops, outdated, rolling
 from converter.runtime.control.looping.for_loops import ForRunner
 from converter.runtime.control.looping.loop_aliases import CurrentRows
-from converter.runtime.control.looping.loops import WhileRunner
 from converter.runtime.control.looping.rolled_loops import Roller
+from converter.runtime.control.looping.while_loops import WhileRunner
 from converter.runtime.core import catching
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import Cells, Frame, frame_running

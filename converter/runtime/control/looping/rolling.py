@@ -15,8 +15,9 @@ from converter.errors import Location, StagingError
 from converter.pyct.errors import ConversionWarning
 from converter.pyct.walking import suspension_in
 from converter.runtime.control.looping.carry import CarryError
-from converter.runtime.control.looping.loops import WhileRunner, failure_of
+from converter.runtime.control.looping.loops import failure_of
 from converter.runtime.control.looping.rolled_loops import ItemAt, NoTracedWork, Roller, TooShort
+from converter.runtime.control.looping.while_loops import WhileRunner
 from converter.runtime.control.recording import NotYetGrowing
 from converter.runtime.core import checks
 from converter.runtime.core.context import Runtime
