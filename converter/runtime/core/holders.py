@@ -101,9 +101,8 @@ def _is_read_later(name: str, statement: gast.AST, flow: Flow, frame: FrameType)
     if name not in flow.before or hasattr(statement, "body"):
         return name in flow.before
     code, offset = frame.f_code, frame.f_lasti
-    lines = range(
-        statement.lineno, (getattr(statement, "end_lineno", None) or statement.lineno) + 1
-    )
+    last = getattr(statement, "end_lineno", None) or statement.lineno
+    lines = range(statement.lineno, last + 1)
     return name in operands.waiting(code, offset) | operands.ahead(code, offset, lines)
 
 
