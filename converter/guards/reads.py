@@ -90,6 +90,10 @@ class Reads:
         elif node := self._seen.get(id(generator)):
             self.learn(Hints(drawn=frozenset({node.label})))
 
+    def is_outer(self, value: object) -> bool:
+        """Whether it is known to have existed before the call."""
+        return id(value) in self._seen or id(value) in self._outer
+
     def attribute(self, owner: object, name: str) -> None:
         if name not in self._walk.code.names and name not in self._names:
             self._names.add(name)

@@ -105,6 +105,24 @@ _ONLY_KEEP = frozenset("""
     _abc _contextvars _queue _thread _weakref abc asyncio concurrent contextlib contextvars inspect
     queue threading weakref
 """.split())  # fmt: skip
+_OF_QUEUES = "put put_nowait get get_nowait send send_bytes recv recv_bytes"
+#: By the module of a class: its methods that change state which no walk can see.
+_UNSEEN_CHANGES = {
+    module: frozenset(names.split())
+    for modules, names in (
+        ("_queue multiprocessing.queues multiprocessing.connection", _OF_QUEUES),
+        ("_ctypes multiprocessing.sharedctypes", "__setattr__ __setitem__"),
+        ("numpy._core.multiarray", "__setattr__ __setitem__"),  # An array's `flags`.
+        ("sqlite3", "execute executemany executescript commit rollback"),
+        ("mmap", "write write_byte read read_byte readline seek move resize __setitem__"),
+        ("zlib _bz2 _lzma", "compress decompress flush"),
+        ("xml.etree.ElementTree", "append extend insert remove clear set __setattr__ __setitem__"),
+        ("_io", "read readline readlines readinto seek"),
+        ("os", "__setitem__ __delitem__ setdefault update pop"),
+    )
+    for module in modules.split()
+}
+_QUERY = re.compile(r"\s*select\b", re.IGNORECASE)
 _WRITING_MODE = re.compile(r"[rbt]*[wax+][rbt+]*(:\w+)?")
 #: With this many arguments, these are given the time and do not read it.
 _GIVEN_THE_TIME = {"localtime": 1, "gmtime": 1, "ctime": 1, "asctime": 1, "strftime": 2}
@@ -120,7 +138,7 @@ class Callee(NamedTuple):
 def described(callee: Any) -> Callee:
     while type(callee) is functools.partial:
         callee = callee.func
-    receiver = callee.__self__ if type(callee) in _METHODS else None
+    receiver = callee.__self__ if issubclass(type(callee), _METHODS) else None
     receiver = None if isinstance(receiver, ModuleType) else receiver
     home = (
         callee if receiver is None else receiver if isinstance(receiver, type) else type(receiver)
@@ -175,6 +193,16 @@ def uses_open_file(callee: Callee, arguments: Sequence[object]) -> bool:
         not (isinstance(file, io.StringIO | io.BytesIO) or file.closed) and file.writable()
         for file in files
     )
+
+
+def changes_unseen(receiver: object, method: str, arguments: Sequence[object] = ()) -> bool:
+    """Whether this changes what `receiver` keeps in C or in the operating system."""
+    if issubclass(type(receiver), io.StringIO | io.BytesIO):  # The log compares these.
+        return False
+    if method == "execute" and any(type(x) is str and _QUERY.match(x) for x in arguments[:1]):
+        return False
+    modules = (str(kind.__module__) for kind in type(receiver).__mro__)
+    return any(method in _UNSEEN_CHANGES.get(module, ()) for module in modules)
 
 
 def may_reach_outside(callee: Any, arguments: Sequence[object]) -> bool:

@@ -144,6 +144,8 @@ class Reads(Protocol):
 
     def unconverted(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
 
+    def is_outer(self, value: Any) -> bool: ...
+
 
 class State(threading.local):
     def __init__(self) -> None:

@@ -77,6 +77,7 @@ def call(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Ke
     described, given = effects.described(callee), (*args, *kwargs.values())
     if described.effect is Effect.PURE or not _is_displaced():
         return target(*args, **kwargs)
+    require_no_unseen_change(described.receiver, described.name, args)
     if effects.is_new_each_time(described, given):
         _require_one_reading(described.name)
     if effects.uses_open_file(described, [value for value in given if not _is_stream(value)]):
@@ -84,6 +85,16 @@ def call(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Ke
     may_write = effects.may_reach_outside(callee, given)
     watch = Watch(runtime, functools.partial(refuse, described.name) if may_write else None)
     return watching.run(watch, target, args, kwargs)
+
+
+def require_no_unseen_change(receiver: Any, method: str, args: Arguments = ()) -> None:
+    """The log could neither undo nor repeat it, so the object must be as new as the change."""
+    if block := log.block():
+        is_older = block.is_outer(receiver)
+    else:
+        is_older = state.reads is not None and state.reads.is_outer(receiver)
+    if is_older and effects.changes_unseen(receiver, method, args):
+        refuse(f"{type(receiver).__name__}.{method}", "changes state that a program cannot hold")
 
 
 def _is_displaced() -> bool:

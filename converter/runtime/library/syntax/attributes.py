@@ -14,7 +14,7 @@ from converter.runtime.core import failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
-from converter.runtime.library.stdlib import algorithms
+from converter.runtime.library.stdlib import algorithms, world
 from converter.runtime.library.syntax import widened_operands
 from converter.runtime.library.syntax.operators import Operand, by_rule
 from converter.runtime.values import aliases, kinds, packed, suspects, widened
@@ -82,9 +82,11 @@ def _look_up(runtime: Runtime, owner: Any, name: str) -> Any:
     if backend := runtime.backends.owner(owner):
         if (number := numbers.python_type(owner)) and name in _OF_NUMBERS and number is not complex:
             return _of_number(runtime, owner, number, name)
-        value = backend.get_attribute(owner, name)
-        if state.reads is not None:
-            state.reads.attribute(owner, name)
+        try:
+            value = backend.get_attribute(owner, name)
+        finally:  # Its stand-in lacks the user's own attributes until a read has named them.
+            if state.reads is not None:
+                state.reads.attribute(owner, name)
         return aliases.note_shared_memory(backend, value, [owner]) if name in ("T", "mT") else value
     if state.reads is not None:
         state.reads.attribute(owner, name)
@@ -184,6 +186,7 @@ def write(runtime: Runtime, owner: Any, name: str, *value: Any) -> None:
 
 def write_past_method(runtime: Runtime, writer: Any, owner: Any, name: str, *value: Any) -> None:
     """`writer(owner, name, *value)`, for a library's `__setattr__` or `__delattr__`."""
+    world.require_no_unseen_change(owner, "__setattr__")
     member = special_method(type(owner), name)
     if isinstance(member, property) and (accessor := member.fset if value else member.fdel):
         if special_methods.is_followed(runtime, accessor):
