@@ -368,3 +368,45 @@ def test_a_converted_routine_can_be_exported():
     with with_64_bits():
         exported = jax.export.export(jax.jit(convert(root, numpy=True, checks=False)))(8.0)
         assert exported.call(27.0) == pytest.approx(root(27.0))
+
+
+def nearest_after_a_write(x):
+    points = np.stack([x, x * x], 1)
+    tree = scipy.spatial.cKDTree(points)
+    points[0] += 5
+    return tree.data[0]
+
+
+def chosen_before_a_write(x):
+    first, second = np.stack([x, x], 1), np.stack([x, -x], 1)
+    tree = scipy.spatial.cKDTree(first) if x[0] > 5 else scipy.spatial.cKDTree(second)
+    second[0] += 5
+    return tree.data[0]
+
+
+@pytest.mark.parametrize("original", [nearest_after_a_write, chosen_before_a_write])
+def test_an_object_on_the_host_cannot_miss_a_write_to_its_array(original):
+    with pytest.raises(StagingError, match="shares the memory of an array that has been written"):
+        compiled(original)(V.copy())
+
+
+def test_an_object_on_the_host_may_be_made_again_after_each_write():
+    def drift(x, steps):
+        points = np.stack([x, x * x], 1)
+        kept = scipy.spatial.cKDTree(points.copy())
+        for _ in range(steps):
+            points += scipy.spatial.cKDTree(points).query([1.0, 2.0])[0]
+        return points, kept.query([0.0, 0.0])[0]
+
+    assert_close(compiled(drift)(V, 3), drift(V, 3))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_staged_table_sees_a_write_to_its_values(step):
+    def after_a_write(knots, values):
+        table = scipy.interpolate.RegularGridInterpolator((knots,), values)
+        values[:] *= 2
+        return table([0.5])
+
+    knots = np.arange(7.0)[::step].copy()
+    assert_close(compiled(after_a_write)(knots, V.copy()), after_a_write(knots, V.copy()))

@@ -40,7 +40,7 @@ class Made(NamedTuple):
     result: Any
     #: Gives the result again, with no gradient at all, for a rule to give it one.
     bare: Callable[[], Any]
-    #: Traced: whether the program's path reaches the call.
+    #: Traced: whether the program's path reaches the call, and that raises nothing.
     has_run: Any
 
 
@@ -117,7 +117,22 @@ def made(
     result = staged(guarded)
     if any(trial.borrows for trial in tried):
         _forbid_writes(name, result, arguments)
-    return Made(result, lambda: staged(iter(outputs[len(written) :])), when)
+    kept = [x for key, x in arguments.arrays.items() if any(key in trial.kept for trial in tried)]
+    for each in kinds.staged_in(result):
+        if type(each) is held.HeldObject:
+            each.borrow([*arguments.loans, *map(_watching_writes, kept)])
+    has_returned = conditions.both(backend, when, serial == 0)
+    return Made(result, lambda: staged(iter(outputs[len(written) :])), has_returned)
+
+
+def _watching_writes(array: Any) -> Callable[[], bool]:
+    """Gives whether the array has been written to since."""
+    if type(array) is np.ndarray:
+        contents = array.tobytes()
+        return lambda: concrete.current(array) is not array or array.tobytes() != contents
+    cell = array.buffer.root.cell
+    before = cell.contents
+    return lambda: cell.contents is not before
 
 
 def _forbid_writes(name: str, result: Any, arguments: Arguments) -> None:

@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 
 from converter.backends.protocol import Backend
 from converter.backends.values import Field
+from converter.errors import StagingError
+from converter.runtime.core.session import state
 from converter.runtime.values import kinds
 from converter.runtime.values.kinds import PackedType
 from converter.runtime.values.number.numbers import as_number
@@ -18,7 +20,7 @@ from converter.runtime.values.packed import Packed
 from converter.runtime.values.text import Text
 
 _MOST_OBJECTS = 1024
-_FIELDS = "backend", "serial", "python_type", "anchor", "example"
+_FIELDS = "backend", "serial", "python_type", "anchor", "example", "loans"
 _objects = collections.OrderedDict[int, Any]()
 _serials = itertools.count(1)
 #: Messages repeat, and must outlast the objects.
@@ -123,7 +125,7 @@ class HeldObject(kinds.Staged):
     """Each use of it is another call on the host. Those have no order, so none may change it."""
 
     #: Not among its fields, which are merged. Any path's example shows the types of its uses.
-    __slots__ = ("example",)
+    __slots__ = ("example", "loans")
     #: Takes a name, a function and the arguments. `calls.py` sets it.
     on_host: Callable[..., Any]
     is_mergeable = True
@@ -136,11 +138,25 @@ class HeldObject(kinds.Staged):
         #: A float that stands for its contents. A gradient would take the int for a constant.
         self.anchor = anchor
         self.example: Callable[[], object] = lambda: example
+        #: For each array of the program's that it keeps: whether that has been written to since.
+        self.loans: list[Callable[[], bool]] = []
 
     def with_fields(self, values: Iterable[Any]) -> Any:
         made = super().with_fields(values)
-        made.example = self.example
+        made.example, made.loans = self.example, _loans_to(self.python_type)
         return made
+
+    def borrow(self, loans: list[Callable[[], bool]]) -> None:
+        self.loans.extend(loans)
+        _loans_to(self.python_type).extend(loans)
+
+    def require_current(self) -> None:
+        if any(has_changed() for has_changed in self.loans):
+            raise StagingError(
+                f"This `{self.python_type.__name__}` shares the memory of an array that has been "
+                "written to since. It is on the host, and would not see that. Make it from a "
+                "`.copy()` of the array, or make it again after the write."
+            )
 
     def truth(self) -> Any:
         return HeldObject.on_host("bool", bool, self)
@@ -162,6 +178,7 @@ class HeldObject(kinds.Staged):
     __hash__ = kinds.Staged.__hash__
 
     def exported(self) -> Any:
+        self.require_current()
         again = functools.partial(HeldObject, self.backend, self.example(), self.python_type)
         return _packed(self.serial, again, self.anchor)
 
@@ -193,6 +210,11 @@ for _name in "add sub mul matmul truediv pow".split():
     setattr(HeldObject, f"__{_name}__", _operator(_name))
     setattr(HeldObject, f"__r{_name}__", _operator(_name, is_reflected=True))
     setattr(HeldObject, f"__i{_name}__", _in_place(_name))
+
+
+def _loans_to(kind: type) -> list[Callable[[], bool]]:
+    """Those of every such object in this trace, since a merged one may be any of them."""
+    return state.session.table(_loans_to, dict).setdefault(kind, [])  # type: ignore[no-any-return]
 
 
 def _method(owner: object, name: str, /, *args: Any, **kwargs: Any) -> Any:

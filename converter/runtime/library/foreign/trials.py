@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import StagingError
+from converter.python import references
 from converter.runtime.core import checks
 from converter.runtime.core.session import state
 from converter.runtime.library.foreign import held
@@ -39,6 +40,8 @@ class Trial(NamedTuple):
     written: set[int]
     #: Its result has an array that an object among the arguments holds too.
     borrows: bool
+    #: The ids of the arguments whose memory an object in its result keeps.
+    kept: set[int]
 
 
 class _Enough(BaseException):
@@ -186,7 +189,13 @@ def _attempt(
             f"`{name}` cannot be staged. It gives a view of its argument, so it cannot run on the "
             "host either. Take that view with a subscript."
         )
-    return Trial(result, written, borrows)
+    return Trial(result, written, borrows, _kept_by(result, reals))
+
+
+def _kept_by(result: Any, reals: dict[int, NDArray[Any]]) -> set[int]:
+    objects = [x for x in tree.leaves(result) if type(x) is not Same]
+    inside = [x for x in references.reachable(objects, lambda _: True) if type(x) is np.ndarray]
+    return {key for key, x in reals.items() if any(np.may_share_memory(x, y) for y in inside)}
 
 
 def _is_method(function: Any, first: object) -> bool:

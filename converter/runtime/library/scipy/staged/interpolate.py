@@ -97,12 +97,11 @@ def with_traced_grid(
 ) -> Any:
     """SciPy's own Python lists the axes that descend, and a list of axes cannot be traced."""
     require(not known.is_constant(points) and method in ("linear", "nearest"))
-    grid, values = [as_points(knots) for knots in points], np.asarray(values)
+    grid, values = [as_points(knots, copy=False) for knots in points], np.asarray(values)
     require(all(knots.ndim == 1 and len(knots) > 1 for knots in grid))
     for axis, knots in enumerate(grid):
-        descends = knots[0] > knots[-1]
-        grid[axis] = np.where(descends, knots[::-1], knots)
-        values = np.where(descends, np.flip(values, axis), values)
+        if knots[0] > knots[-1]:  # Not `np.where`: SciPy's object shares these arrays' memory.
+            grid[axis], values = knots[::-1], np.flip(values, axis)
         if not (np.diff(grid[axis]) > 0).all():
             raise ValueError(f"The points in dimension {axis} must be strictly monotonic")
     blanks = [np.arange(float(n)) for n in known.fixed(*map(len, grid))]

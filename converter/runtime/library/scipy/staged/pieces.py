@@ -14,10 +14,10 @@ IS_CONVERTED = True
 _FEW_BREAKS = 64
 
 
-def as_points(x: Any) -> Any:
+def as_points(x: Any, copy: bool = True) -> Any:
     points = np.asarray(x)
     require(points.dtype.kind in "biuf")
-    return points.astype(np.float64)
+    return points.astype(np.float64, copy=copy)
 
 
 def piece_of(breaks: Any, points: Any, first: Any, last: Any) -> Any:
