@@ -46,6 +46,8 @@ class Search(NamedTuple):
     where: Location | None
     #: Traced. On another path its result is zeros.
     has_run: Any
+    #: Where it began, if that is traced.
+    guess: Any = None
 
 
 class Callback:

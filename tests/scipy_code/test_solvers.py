@@ -361,3 +361,25 @@ def test_an_ode_that_fails_before_its_last_time_raises():
     np.testing.assert_allclose(run(0.1), exploding(0.1))
     with pytest.raises(RuntimeError):
         run(1.0)
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        lambda p: optimize.minimize(lambda x: (x[0] + x[1] - 1) ** 2, [p, 0.0]).x[0],
+        lambda p: optimize.minimize(lambda x: (x[0] * x[1] - p) ** 2, [1.0, 2.0]).x[0],
+    ],
+)
+def test_a_point_on_a_flat_valley_has_no_gradient(original):
+    with pytest.raises(Exception, match="does not fix"):
+        gradient(original, 0.4)
+
+
+def test_a_solver_whose_error_is_caught_adds_nothing_to_a_gradient():
+    def root_or_square(p):
+        try:
+            return optimize.brentq(lambda x: x * x - p, 0, 1)
+        except ValueError:
+            return p * p
+
+    assert [gradient(root_or_square, p) for p in (0.25, 3.0)] == pytest.approx([1, 6])

@@ -30,6 +30,8 @@ Function = Callable[..., Any]
 _NEGLIGIBLE = 1e-100
 #: A step of Newton's method moves a root by less than this share.
 _NEAR = 0.01
+#: It changes the slopes by less than this share.
+_STEADY = 0.25
 
 
 def with_rule(value: Any, inputs: Values, rule: Callable[[Any, Values, Values], Any]) -> Any:
@@ -107,17 +109,63 @@ def like(value: Any, function: Function, constants: Values, at: Any, least: Sear
 
 
 def root(value: Any, residual: Function, constants: Values, search: Search) -> Any:
-    def rule(root: Any, inputs: Values, tangents: Values) -> Any:
-        (has_run, *constants), tangents = inputs, tangents[1:]
-        here = search._replace(has_run=has_run)
-        slopes, zero = _at_root(functools.partial(residual, constants), root, here)
-        moving = _Moving(constants, tangents)
-        push = moving.change(lambda x: residual(x, root), constants, tangents)
-        return zero * moving.tangent.sum() - (jnp.linalg.inv(slopes) @ push.ravel()).reshape(
-            root.shape
-        )
+    count = len(constants)
 
-    return with_rule(value, [search.has_run, *constants], rule)
+    def equation(inputs: Values, root: Any) -> Any:
+        """The guess is an input too. It moves only a root that is not alone, which is an error."""
+        return residual(inputs[:count], root)
+
+    def rule(root: Any, inputs: Values, tangents: Values) -> Any:
+        (has_run, *inputs), tangents = inputs, tangents[1:]
+        here, at_inputs = search._replace(has_run=has_run), functools.partial(equation, inputs)
+        slopes, zero = _at_root(at_inputs, root, here)
+        zero += _if_alone(at_inputs, root, slopes, here, zero)
+        # Where the solver has raised, there is no root, and its slopes must not give NaN.
+        tangents = [None if move is None else jnp.where(has_run, move, 0) for move in tangents]
+        moving = _Moving(inputs, tangents)
+        push = moving.change(lambda x: equation(x, root), inputs, tangents)
+        change = jnp.where(has_run, jnp.linalg.inv(slopes) @ push.ravel(), 0)
+        return zero * moving.tangent.sum() - change.reshape(root.shape)
+
+    guesses = [] if search.guess is None else [search.guess]
+    return with_rule(value, [search.has_run, *constants, *guesses], rule)
+
+
+def _if_alone(residual: Function, root: Any, slopes: Any, search: Search, after: Any) -> Any:
+    """A zero that the program gets only if no line of other roots passes through this one.
+
+    On such a line the slopes are singular. Just beside it they are not, but one step of Newton's
+    method then changes their inverse a lot.
+    """
+    name, where = search.name, search.where
+    step = jnp.nan_to_num(jnp.linalg.inv(slopes) @ residual(root).ravel(), posinf=0, neginf=0)
+    onward = jax.lax.stop_gradient(root - step.reshape(root.shape))
+    later = jax.jacfwd(residual)(onward).reshape(slopes.shape)
+
+    def run(has_run: Any, slopes: Any, later: Any, _: Any) -> list[Any]:
+        if has_run and np.isfinite(slopes).all() and np.isfinite(later).all():
+            if _is_singular(slopes) or _radius(np.linalg.solve(slopes, later - slopes)) > _STEADY:
+                raise RuntimeError(
+                    f"`{name}` has found a point that its equation does not fix, as on a flat "
+                    f"valley, so it has no gradient. Remove the free parameter. ({where})"
+                )
+        return [np.zeros((), slopes.dtype)]
+
+    routine = Routine(name, where, run, [((), slopes.dtype)])
+    given = search.has_run, slopes, later, after
+    return calls.call(routine, list(map(jax.lax.stop_gradient, given)))[0]
+
+
+def _is_singular(matrix: Any) -> bool:
+    """Whatever the units of its rows and columns."""
+    for axis in (0, 1) * 4:
+        largest = np.abs(matrix).max(axis, keepdims=True, initial=0)
+        matrix = matrix / np.sqrt(np.where(largest > 0, largest, 1))
+    return bool(np.linalg.matrix_rank(matrix) < len(matrix))
+
+
+def _radius(matrix: Any) -> Any:
+    return np.abs(np.linalg.eigvals(matrix)).max(initial=0)
 
 
 def _at_root(residual: Function, root: Any, search: Search) -> tuple[Any, Any]:

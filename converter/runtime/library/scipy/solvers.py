@@ -14,7 +14,7 @@ from converter.errors import Location
 from converter.runtime.core import capacity
 from converter.runtime.core.context import Runtime
 from converter.runtime.library.foreign import callbacks, calls, forms
-from converter.runtime.library.foreign.arguments import Arguments, Given
+from converter.runtime.library.foreign.arguments import Arguments, Given, reaches_traced
 from converter.runtime.library.foreign.forms import Form
 from converter.runtime.library.foreign.results import Ragged
 from converter.runtime.library.scipy import equations
@@ -60,17 +60,21 @@ def call(runtime: Runtime, name: str, function: Any, args: Any, kwargs: dict[str
     adjust = functools.partial(_with_lengths, given) if rule is _solve_ivp else lambda x: x
     adjust = _with_float if name.endswith("minimize_scalar") else adjust
     made = calls.made(runtime, name, function, args, kwargs, adjust)
-    return rule(_Call(runtime, name, function, made), **given)
+    guess = given.get("x0", given.get("p0"))
+    return rule(_Call(runtime, name, function, made, guess), **given)
 
 
 class _Call:
-    def __init__(self, runtime: Runtime, name: str, function: Any, made: calls.Made) -> None:
+    def __init__(
+        self, runtime: Runtime, name: str, function: Any, made: calls.Made, guess: Any
+    ) -> None:
         framework = calls.tracing()
         assert framework is not None and framework.layer.foreign is not None
         self._runtime, self._name, self.function = runtime, name, function
         self.framework, self.foreign = framework, framework.layer.foreign
         self.result, self.bare = made.result, made.bare
-        self._search = Search(name, Location.current(), made.has_run)
+        guess = self.floats(guess) if reaches_traced([guess]) else None
+        self._search = Search(name, Location.current(), made.has_run, guess)
 
     def traced(self, equation: Callable[..., Any], *given: Form) -> Callback:
         return callbacks.traced(self._runtime, self.framework, equation, given, self._name).callback
