@@ -17,6 +17,7 @@ from converter import (
     convert,
     do_not_convert,
     explain,
+    function,
     set_loop_options,
 )
 
@@ -431,3 +432,11 @@ def test_a_loop_over_a_dataset_is_a_fold():
     assert found["for _ in tf.data.Dataset.range(3):"] == [
         "staged as a fold, carrying x: float32[]"
     ]
+
+
+def test_a_comprehension_of_traced_length_is_staged_also_in_a_function(one):
+    def total(n):
+        return sum(2 * i for i in range(int(n)))
+
+    for target in total, function(total):
+        assert list(marks(explain(target, one)).values()) == [["staged as a loop (`for`)"]]

@@ -11,11 +11,11 @@ from converter import api
 from converter.backends.protocol import Backend
 from converter.compiled.function import Function, as_given, describe
 from converter.conversion.callees import Callees
-from converter.errors import StagingError
+from converter.errors import StagingError, is_ours
 from converter.explanation import notes, values
 from converter.explanation.page import Explanation
 from converter.explanation.tally import Tally
-from converter.explanation.watched import WatchedCallees
+from converter.explanation.watched import WatchedCallees, as_python
 from converter.guards.framework import named_framework
 from converter.pyct.errors import ConversionError
 from converter.python import origins
@@ -33,7 +33,7 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
     such array the function simply runs. A `StagingError` is shown in the result, not raised.
     """
     compiled, args = _for_numpy(function, args)
-    function = compiled.__wrapped__ if compiled else function
+    function = compiled.__wrapped__ if compiled else as_python(function)
     callees = WatchedCallees.beside(api.options_of(function))
     if numba.is_compiled(inner := getattr(function, "__wrapped__", function)):
         function = inner  # What has been converted for it cannot be converted again.
@@ -60,7 +60,9 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
         failure = error
     glue = _glue_files(function)
     marked = notes.marked(tally.outlines(), list(notes.Wording(tally, failure).notes()))
-    passages = [passage for passage in marked if passage.outline.filename not in glue]
+    passages = [
+        x for x in marked if not (x.outline.filename in glue or is_ours(x.outline.filename))
+    ]
     if not passages:
         raise ConversionError(
             f"Cannot explain `{name}`: calling it ran no function that `explain` could convert. "

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from converter.backends.registry import Backends
-from converter.errors import Location
+from converter.errors import Location, is_ours
 from converter.explanation import values
 from converter.explanation.reporting import Construct, Kind, Outline, Spot
 from converter.runtime.core.session import state
@@ -48,6 +49,8 @@ class Tally:
         self.counts: Counter[tuple[str, Any, Any]] = Counter()
         self._backends = backends
         self._checkpoints: dict[int, Counter[tuple[str, Any, Any]]] = {}
+        #: For each comprehension: how many staged loops are around its start.
+        self._depths: dict[Spot, int] = {}
 
     def __call__(self, event: str, subject: Any, site: Site | None = None, **details: Any) -> None:
         if event == "checkpoint":
@@ -58,12 +61,24 @@ class Tally:
             spot = Spot.of(site.node, subject.filename, site.line)
             detail = self._staging(site, **details) if event == "staged" else details.get("detail")
             self.counts[event, spot, detail] += 1
+            if event == "staged" and is_ours(spot.filename) and (at := Location.current()):
+                self.counts["staged by the runtime", at, None] += 1
         elif event == "left alone":
             self.counts[event, subject, Skip(**details)] += 1
         elif event in ("recursion", "on the host"):
             self.counts[event, subject, details["form"]] += 1
         else:
             self.counts[event, subject, bool(state.scope_depth)] += 1
+            if type(subject) is Spot and subject.node_type.endswith(("Comp", "GeneratorExp")):
+                self._of_comprehension(event, subject)
+
+    def _of_comprehension(self, event: str, spot: Spot) -> None:
+        """The runtime's own loops stage one, which shows only where an element is made."""
+        if event == "reached":
+            self._depths[spot] = state.session.loop_depth
+        elif state.session.loop_depth > self._depths.get(spot, math.inf):
+            self.counts["traced", spot, True] += 1
+            self.counts["staged", spot, Staging("for", "loop", ())] += 1
 
     def _staging(self, site: Site, form: str, carried: dict[str, Any]) -> Staging:
         # Described now, because a traced value is of no use once its trace has ended.

@@ -50,7 +50,7 @@ class WatchedCallees(Callees):
                 _report(callee, entry.reason, is_users)
 
     def resolve(self, callee: object, runtime: Runtime) -> Any:
-        callee = _as_python(callee)
+        callee = as_python(callee)
         inner = callee
         while isinstance(inner, functools.partial | MethodType):
             inner = inner.func if isinstance(inner, functools.partial) else inner.__func__
@@ -60,10 +60,10 @@ class WatchedCallees(Callees):
         return replacement
 
 
-def _as_python(callee: object) -> Any:
+def as_python(callee: object) -> Any:
     """What a `function` or a Numba dispatcher was made from. Compiled code cannot report."""
     if type(callee) is MethodType and isinstance(callee.__func__, Function):
-        return MethodType(_as_python(callee.__func__), callee.__self__)
+        return MethodType(as_python(callee.__func__), callee.__self__)
     if isinstance(callee, Function):
         return callee.__wrapped__
     is_numbas = type(callee).__module__.partition(".")[0] == "numba"

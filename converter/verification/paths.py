@@ -8,7 +8,7 @@ from typing import NamedTuple
 from converter.explanation import notes
 from converter.explanation.notes import Note, Verdict
 from converter.explanation.page import Explanation
-from converter.explanation.reporting import Kind
+from converter.explanation.reporting import Construct, Kind, Spot
 from converter.explanation.tally import Runs, Tally
 
 
@@ -31,7 +31,7 @@ class Report(Explanation):
         found = [
             (construct.spot, words)
             for construct, runs in eager.runs().items()
-            if (construct.related if construct.kind is Kind.HANDLER else construct.spot) in spots
+            if _is_staged(construct, spots, staged)
             for words in _missing(construct.kind, runs)
         ]
         found.sort(key=lambda pair: pair[0][:3])
@@ -42,6 +42,17 @@ class Report(Explanation):
         ]
         passages = [passage for passage in notes.marked(eager.outlines(), marks) if passage.notes]
         super().__init__(f"{title} {_summary(len(found), bool(spots))}", passages, {}, None)
+
+
+def _is_staged(construct: Construct, spots: set[Spot], staged: Tally) -> bool:
+    if construct.kind is not Kind.COMPREHENSION:
+        return (construct.related if construct.kind is Kind.HANDLER else construct.spot) in spots
+    # It is no site itself. Its filter may be, or the runtime's loop may run on its line.
+    spot, lines = construct.spot, [at for at, _, _ in staged.events("staged by the runtime")]
+    return any(
+        at.filename == spot.filename and spot.line <= at.line <= (spot.end[0] or spot.line)
+        for at in (*spots, *lines)
+    )
 
 
 def _summary(untaken: int, is_any_staged: bool) -> str:

@@ -257,3 +257,13 @@ def test_the_gradient_of_a_tensorflow_variable_is_compared(on_tensorflow):
             examples,
             gradients=True,
         )
+
+
+@pytest.mark.parametrize(
+    "original",
+    [lambda n: sum(i for i in range(int(n))), lambda n: sum([i * n for i in (1, 2) if i < n])],
+)
+def test_a_staged_comprehension_with_no_element_is_reported(on_jax, original):
+    [path] = verify(original, [(on_jax.array(0),)], capacity=4).untaken
+    assert path.description == "no example gives this an element"
+    assert not verify(original, [(on_jax.array(0),), (on_jax.array(2),)], capacity=4).untaken
