@@ -156,7 +156,13 @@ def map_programs(value: Any, change: Callable[[Jaxpr], Jaxpr]) -> Any:
 
 def rewritten(closed: ClosedJaxpr, change: Change) -> ClosedJaxpr:
     """The program with `change` applied to each equation, at every depth."""
-    lost: set[object] = set()
+    result = _rewritten(closed, change, lost := set[object]())
+    # Each side of a `cond` claims the other's effects too, so an earlier one may still have some.
+    return _rewritten(result, lambda equation: equation, lost) if lost else result
+
+
+def _rewritten(closed: ClosedJaxpr, change: Change, lost: set[object]) -> ClosedJaxpr:
+    """`lost` gets the effects of the equations that go."""
 
     def in_equation(equation: Equation) -> Equation | None:
         changed = change(equation)
@@ -173,7 +179,7 @@ def rewritten(closed: ClosedJaxpr, change: Change) -> ClosedJaxpr:
 
     def in_program(program: Jaxpr) -> Jaxpr:
         equations = [in_equation(equation) for equation in program.eqns]
-        if _are_same(equations, program.eqns):
+        if _are_same(equations, program.eqns) and lost.isdisjoint(program.effects):
             return program
         kept = [equation for equation in equations if equation is not None]
         return replaced(program, eqns=kept, effects=set(program.effects) - lost)

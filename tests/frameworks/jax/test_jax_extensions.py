@@ -165,3 +165,16 @@ def test_a_pallas_kernel_off_the_cpu_needs_the_converters_checks_left_out(monkey
     jax.eval_shape(pallas.pallas_call(convert(lookup, checks=False), out_shape=x), x)
     with pytest.raises(StagingError, match="A Pallas kernel cannot raise"):
         jax.eval_shape(pallas.pallas_call(convert(lookup), out_shape=x), x)
+
+
+def test_an_exported_pallas_kernel_does_not_drop_an_assert():
+    pallas = pytest.importorskip("jax.experimental.pallas")
+
+    def positive(source, target):
+        assert source[...].min() > 0
+        target[...] = source[...]
+
+    x = jnp.ones((8, 128))
+    call = jax.jit(pallas.pallas_call(convert(positive), out_shape=x))
+    with pytest.raises(StagingError, match="A Pallas kernel cannot raise"):
+        jax.export.export(call, platforms=["tpu"])(x)

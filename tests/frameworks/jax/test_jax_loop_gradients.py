@@ -194,3 +194,18 @@ def test_prints_are_not_repeated(capfd):
 def test_without_a_derivative_it_is_one_plain_while():
     text = jax.jit(convert(relax)).lower(W, Y, 1.0).as_text()
     assert text.count("stablehlo.while") == 1 and "dynamic_update_slice" not in text
+
+
+def test_a_print_under_two_tests_in_a_loop(capfd):
+    def halve(x):
+        while x > 1:
+            if x < 4:
+                if x > 2:
+                    print("near")
+                break
+            x = x / 2
+        return x
+
+    assert jax.jit(jax.grad(convert(halve)))(12.0) == 0.25
+    jax.effects_barrier()
+    assert capfd.readouterr().out == "near\n"

@@ -107,10 +107,11 @@ def has_failed() -> Any:
 
 
 def fail_unless(ok: Any, check: Check, values: Values = ()) -> None:
-    if versions.is_in_kernel() and not check.is_users:
-        if not check.must_be_kept:
+    if versions.is_in_kernel():
+        if not (check.is_users or check.must_be_kept):
             return
-        if jax.default_backend() != "cpu":  # There it is interpreted, and can call back.
+        # On a CPU it is interpreted, and can call back.
+        if jax.default_backend() != "cpu" or versions.is_in_export():
             raise check.refusal("A Pallas kernel cannot raise")
     if not all(map(_can_be_shown, values)):
         check, values = replace(check, value_count=0, with_values=None), ()
