@@ -72,7 +72,7 @@ def function(
             raise ValueError(
                 f'`framework` takes "jax", "torch" or "tensorflow", not {framework!r}.'
             )
-        options["numpy"] = True
+        options["numpy"] = options.get("numpy") or True
     if device not in (None, "cpu", "gpu"):
         raise ValueError(f'`device` takes "cpu" or "gpu", not {device!r}.')
     if device and not framework:

@@ -146,7 +146,9 @@ class Walk:
             if is_mutable and graph.is_alias(node) or not is_mutable and self._is_known(node):
                 return
             graph.guard(node, Guard.DISTINCT)
-            marks = {name for name in getattr(value, "__dict__", ()) if not name.startswith("_")}
+            marks = set(_marks_of(value))
+            if hasattr(value, "__dict__"):  # A call may find that one is missing.
+                graph.add_computed(node, _marks_of)
             self.code.wait_for(marks, functools.partial(self.code.follow_mark, node, None), False)
         elif node.is_fixed:
             return graph.guard_identity(node)
@@ -283,6 +285,12 @@ class Walk:
         for name in sorted(named):
             follow(name)
         self.code.wait_for(contents.keys() - named, follow, may_reflect=True)
+
+
+def _marks_of(array: object) -> tuple[str, ...]:
+    """The names of the attributes that the user has put on it."""
+    names = getattr(array, "__dict__", None)
+    return tuple(name for name in names if not name.startswith("_")) if names else ()
 
 
 def _is_unset(slot: MemberDescriptorType, value: object) -> bool:

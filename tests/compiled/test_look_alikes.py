@@ -93,3 +93,10 @@ def test_series_whose_names_are_equal_keep_their_own(on_jax):
     compiled = function(lambda series: series * 2, framework="jax")
     for name in 1, True, 1.0:
         assert repr(compiled(pd.Series([1.0, 2.0], name=name)).name) == repr(name)
+
+
+def test_an_attribute_that_a_tensor_gains_is_noticed(on_torch):
+    compiled, weight = function(lambda w: w * getattr(w, "scale", 1)), on_torch.array(2)
+    assert compiled(weight) == 2
+    weight.scale = 3
+    assert compiled(weight) == 6

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy_code import FRAMEWORKS, assert_agrees
 
-from converter import StagingError, convert, to_python
+from converter import StagingError, convert, function, to_python
 
 jax = pytest.importorskip("jax")
 SMALL, LARGE = np.array([3, -2, 5]), np.array([2_000_000_000, 1_999_999_999, 1_500_000_000])
@@ -136,3 +136,9 @@ def test_a_loop_writes_to_a_view_of_a_real_array():
 
     run = jax.jit(convert(f)).lower(np.int32(1)).compile()
     assert run(np.int32(1)).tolist() == f(1).tolist()
+
+
+def test_a_function_takes_the_option_into_a_narrow_trace():
+    halved = function(lambda a: np.sum(a / 2), framework="jax", numpy="32-bit")
+    assert jax.jit(halved)(np.ones(3, np.float32)) == 1.5
+    assert halved(np.ones(3)).dtype == np.float64

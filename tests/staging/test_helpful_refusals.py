@@ -219,3 +219,20 @@ def test_a_librarys_own_function_names_its_caller(library):
 def test_a_library_that_is_not_converted_has_its_line():
     error = refusal_of(under_jit(lambda n: fractions.Fraction(n, 3)), 2)
     assert error.library_location.filename == fractions.__file__
+
+
+@both_ways
+def test_a_handler_cannot_swallow_a_test_of_the_class_in_unconverted_code(way):
+    @do_not_convert
+    def first(v):
+        if type(v) is not np.ndarray:
+            raise TypeError("not an array")
+        return v[0]
+
+    def guarded(v):
+        try:
+            return first(v)
+        except TypeError:
+            return 0
+
+    refusal_of(way(guarded), ARGUMENTS[2])

@@ -199,3 +199,18 @@ def test_an_int_keeps_its_digits_beside_floats():
     assert_as_python(appended, "jax", (np.array([3]),))
     with pytest.raises(OverflowError, match="cannot hold its digits"):
         function(appended, framework="jax")(np.array([2**60 + 1]))
+
+
+def test_a_zero_does_not_count_as_zeros_in_numpys_functions():
+    pytest.importorskip("jax")
+
+    def projected(x, n):
+        total = 0
+        for _ in range(n):
+            total = total + x
+        return np.dot(total, x)
+
+    compiled = function(projected, framework="jax")
+    assert compiled(np.ones(2), 3) == 6
+    with pytest.raises(ValueError, match="narrower type"):
+        compiled(np.ones(2), 0)

@@ -43,7 +43,7 @@ def caused_by_staging(error: BaseException, backends: Backends) -> StagingError 
                 reason + (f" Line {reader.line} reads it." if reader else ""), where
             )
     # A framework's own code may count on catching what its arrays cause.
-    if _is_tracer_error(error, backends) or _is_numpy_code() and vars(error).get(_IS_STAND_INS):
+    if _is_tracer_error(error, backends) or is_numpy_code() and vars(error).get(_IS_STAND_INS):
         return _instead_of(error, _needs_contents(error))
     if may_be_due_to_sizes(error):
         return _instead_of(error, f"This needs the sizes of its arrays: {_summary(error)}")
@@ -54,7 +54,7 @@ def _is_tracer_error(error: BaseException, backends: Backends) -> bool:
     return any(backend.is_tracer_error(error) for backend in backends.all())
 
 
-def _is_numpy_code() -> bool:
+def is_numpy_code() -> bool:
     return bool(state.session.options.numpy or state.session.is_hosted)
 
 
@@ -153,7 +153,7 @@ def _needs_contents(error: BaseException) -> str:
             "because converted code does not call it by name. Decorate it with `@convert`.\n"
             f"{_symptom(error)}"
         )
-    staged = "NumPy functions that are staged" if _is_numpy_code() else "framework's own operations"
+    staged = "NumPy functions that are staged" if is_numpy_code() else "framework's own operations"
     return (
         f"{getattr(error, _NEEDED_BY, 'This')} needs the contents of a traced value, which are "
         f"unknown until the compiled program runs. Write this step with the {staged}, move it out "

@@ -111,10 +111,17 @@ def _is_rejection(error: Exception) -> bool:
         library = origins.library_of_namespace(frame.f_globals)
         if library == "converter" or library in origins.TRACING_FRAMEWORKS:
             return False
-        if is_generated(frame.f_code) or not is_installed(frame.f_code.co_filename):
+        if is_generated(frame.f_code):
+            return False
+        # The user's own test of a class fails for a stand-in too.
+        if not is_installed(frame.f_code.co_filename) and not _is_test_of_class(error):
             return False
     # A library's own `raise ValueError` is about what it could see, such as a shape.
     return not (inner and isinstance(error, ValueError) and checks.is_by_statement(error))
+
+
+def _is_test_of_class(error: Exception) -> bool:
+    return isinstance(error, TypeError) and failures.is_numpy_code()
 
 
 def _makes_the_call(frame: FrameType) -> bool:

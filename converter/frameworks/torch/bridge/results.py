@@ -16,6 +16,7 @@ from converter.frameworks.torch.bridge import holders
 from converter.frameworks.torch.bridge.dynamo import sources, variables
 from converter.frameworks.torch.bridge.reach import Reach
 from converter.python.names import is_library
+from converter.runtime.values.growing.containers import Unfinished
 from converter.state import places, rebuilding
 from converter.state.markers import UNBOUND
 
@@ -69,6 +70,11 @@ class Results:
         if isinstance(value, values.TRACEABLE):
             self.computed.append(value)
             return
+        if type(value) is Unfinished:
+            raise StagingError(
+                "A traced value decides how many items the function adds to a container that "
+                "outlives the call. Add them before the call, or return the container."
+            )
         plain = type(value) in _CONTAINERS or isinstance(value, tuple)
         if not plain and (is_library(type(value)) or isinstance(value, _CONSTANTS)):
             raise StagingError(

@@ -91,7 +91,8 @@ def split(backend: Backend, run: Callable[..., Any], operands: Sequence[Any]) ->
 
     if not isinstance(unlike := failure_of(both, _Unlike), _Unlike):
         return results[-1]
-    if not (unlike.is_of_shape and form.constant == 0):  # A 0 that leaves may be zeros.
+    # A 0 that leaves for the framework's code may be zeros.
+    if not (unlike.is_of_shape and form.constant == 0 and backend.owns(type(value))):
         _refuse(backend, flag, "A value has a narrower type on this path, which changes the result")
     return wide()
 
