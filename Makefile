@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: $(VENV)/has-jax
 	$(BIN)/python examples/newton.py
+	$(BIN)/python examples/calibration.py
 
 # Not `python -m pytest`: that puts the checkout on the path, where `transformers` is ours.
 test: $(VENV)/has-dev

@@ -8,6 +8,7 @@ from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 BENCHMARKS = [
+    "calibrating.py",
     "staged_jax.py",
     "staged_loops.py",
     "many_lengths.py",

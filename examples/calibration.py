@@ -3,17 +3,16 @@
     python examples/calibration.py
 
 The model has a snow pack, a soil store and two reservoirs, in the manner of HBV. The flow is made
-by the same model, so the fit can be checked. It needs Numba for the comparison.
+by the same model, so the fit can be checked.
 """
 
 import time
 
 import jax
-import numba
 import numpy as np
 from scipy.optimize import minimize
 
-from converter import convert
+from converter import convert, function
 
 ZONES, DAYS = 6, 3650
 
@@ -47,38 +46,42 @@ def misfit(parameters, rain, warmth, observed):
     return np.mean((flow_of(parameters, rain, warmth) - observed) ** 2)
 
 
-def fit(name, objective, start, **options):
-    objective(start)  # It compiles.
-    began = time.perf_counter()
-    found = minimize(
-        objective, start, method="L-BFGS-B", bounds=[(x - 1, x + 1) for x in start], **options
-    )
-    seconds = time.perf_counter() - began
-    print(f"{name:30} {seconds:6.2f} s, {found.nfev:5} runs, misfit {found.fun:.1e}")
-    return found.x
-
-
-def main():
-    jax.config.update("jax_enable_x64", True)
+def problem():
+    """A first guess, the true parameters, and ten years of rain, warmth and flow."""
     random = np.random.default_rng(0)
     rain = random.exponential(6, DAYS) * (random.random(DAYS) < 0.4)
     warmth = 10 + 12 * np.sin(np.arange(DAYS) * 2 * np.pi / 365) + random.normal(0, 3, DAYS)
     guess = np.log(np.repeat([3.0, 150.0, 2.0, 0.1], ZONES))
     truth = guess + random.uniform(-0.5, 0.5, guess.size)
-    data = rain, warmth, flow_of(truth, rain, warmth)
+    return guess, truth, (rain, warmth, flow_of(truth, rain, warmth))
 
+
+def fit(objective, guess, data, **options):
+    bounds = [(x - 1, x + 1) for x in guess]
+    return minimize(objective, guess, data, method="L-BFGS-B", bounds=bounds, **options)
+
+
+def milliseconds(run, *args):
+    run(*args), run(*args)  # The first calls compile.
+    start = time.perf_counter()
+    run(*args)
+    return 1000 * (time.perf_counter() - start)
+
+
+def main():
+    guess, truth, data = problem()
+    rain, warmth, observed = data
+
+    compiled = function(flow_of, framework="jax")
+    np.testing.assert_allclose(compiled(truth, rain, warmth), observed, rtol=1e-9)
+    plain, fast = (milliseconds(run, truth, rain, warmth) for run in (flow_of, compiled))
+    print(f"{DAYS} days of flow take {plain:.1f} ms in plain Python, and {fast:.2f} ms compiled.")
+
+    jax.config.update("jax_enable_x64", True)
     with_gradient = jax.jit(jax.value_and_grad(convert(misfit, numpy=True)))
-    fitted = fit("Gradient", lambda x: with_gradient(x, *data), guess, jac=True)
-
-    by_numba = numba.njit(flow_of)
-    fit(
-        "Finite differences over Numba",
-        lambda x: np.mean((by_numba(x, *data[:2]) - data[2]) ** 2),
-        guess,
-    )
-
-    error = np.abs(np.exp(fitted - truth) - 1).max()
-    print(f"With the gradient, all {guess.size} parameters are within {error:.2%} of the truth.")
+    found = fit(with_gradient, guess, data, jac=True)
+    error = np.abs(np.exp(found.x - truth) - 1).max()
+    print(f"After {found.nfev} gradients, all {guess.size} parameters are within {error:.2%}.")
 
 
 if __name__ == "__main__":
