@@ -214,7 +214,8 @@ for _name in "add sub mul matmul truediv pow".split():
 
 def _loans_to(kind: type) -> list[Callable[[], bool]]:
     """Those of every such object in this trace, since a merged one may be any of them."""
-    return state.session.table(_loans_to, dict).setdefault(kind, [])  # type: ignore[no-any-return]
+    loans: dict[type, list[Callable[[], bool]]] = state.session.table(_loans_to, dict)
+    return loans.setdefault(kind, [])
 
 
 def _method(owner: object, name: str, /, *args: Any, **kwargs: Any) -> Any:
