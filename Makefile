@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Python compiles the few modules of the frameworks that get imported, so pip need not compile all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-pythons test-oldest-jax test-newest-jax lint bench clean
+.PHONY: demo test test-all choose-slow test-pythons test-oldest-jax test-newest-jax lint bench clean
 
 demo: $(VENV)/has-jax
 	$(BIN)/python examples/newton.py
@@ -13,7 +13,13 @@ demo: $(VENV)/has-jax
 
 # Not `python -m pytest`: that puts the checkout on the path, where `transformers` is ours.
 test: $(VENV)/has-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+
+test-all: test
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
+
+choose-slow: $(VENV)/has-dev
+	$(BIN)/python tests/support/choose_slow.py
 
 # The tests that need no framework, on each other supported Python that is installed.
 test-pythons:

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README, PERFORMANCE = ROOT / "README.md", ROOT / "docs" / "performance.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 FRAMEWORKS = re.compile(
     r"\b(?:import |from |framework=.)(jax|torch|tensorflow|keras|flax|equinox|numba|onnxruntime)\b"
 )
@@ -32,7 +33,7 @@ def run(script):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if code_of(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES[1:] if code_of(p)], ids=lambda page: page.name)
 def test_code_blocks_run(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text(code_of(page), "utf-8")
@@ -68,38 +69,40 @@ def test_the_errors_page_quotes_messages_that_exist():
     assert quotes and [quote for quote in quotes if quote not in texts] == []
 
 
-def test_the_pendulum():
-    pytest.importorskip("gymnasium")
-    assert "4096 steps agree" in run(ROOT / "examples" / "pendulum.py")
+#: For each example: a package that it needs, and words that it prints once its own checks pass.
+EXAMPLES = {
+    "calibration.py": ("scipy", "all 24 parameters are within 0."),
+    "cartpole.py": ("gymnasium", "4096 episodes"),
+    "dask_cluster.py": ("distributed", "Of 4000 catchments"),
+    "pendulum.py": ("gymnasium", "4096 steps agree"),
+    "shallow_water.py": ("numba", "It runs as 1 kernel."),
+}
 
 
-def test_the_cartpole():
-    pytest.importorskip("gymnasium")
-    assert "4096 episodes" in run(ROOT / "examples" / "cartpole.py")
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example(name):
+    package, words = EXAMPLES[name]
+    pytest.importorskip(package)
+    assert words in run(ROOT / "examples" / name)
 
 
-def test_the_shallow_water():
-    pytest.importorskip("numba")
-    assert "It runs as 1 kernel." in run(ROOT / "examples" / "shallow_water.py")
-
-
-def test_the_calibration():
-    pytest.importorskip("numba")
-    assert "all 24 parameters are within 0." in run(ROOT / "examples" / "calibration.py")
-
-
-def test_the_dask_example():
-    pytest.importorskip("jax"), pytest.importorskip("distributed")
-    assert "Of 4000 catchments" in run(ROOT / "examples" / "dask_cluster.py")
-
-
-def test_the_first_example_runs_on_kernels(tmp_path):
-    pytest.importorskip("scipy")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-    program = "jax.jit(jax.vmap(jax.grad(cube_root))).lower(slopes).as_text()"
-    (script := tmp_path / "first.py").write_text(f"{example}print({program})")
+def test_the_readme_runs_on_kernels(tmp_path):
+    program = "gradient.lower(guess, rain, warmth, observed).as_text()"
+    (script := tmp_path / "readme.py").write_text(f"{code_of(README)}\nprint({program})", "utf-8")
     text = run(script)
     assert "converter_kernel" in text and "stablehlo.while" not in text
+
+
+def test_the_readme_shows_the_model_that_is_timed():
+    example = (ROOT / "examples" / "calibration.py").read_text("utf-8")
+    assert example[example.index("def flow_of") : example.index("def problem")] in code_of(README)
+
+
+def test_the_readme_repeats_only_figures_that_have_a_method():
+    figure = re.compile(r"[\d.]+(?:x| ms| s)\b|\d+ of \d+")
+    tables = "".join(re.findall(r"^\|.*\n", README.read_text("utf-8"), re.M))
+    shown, known = figure.findall(tables), figure.findall(PERFORMANCE.read_text("utf-8"))
+    assert shown and set(shown) - set(known) == set()
 
 
 def test_the_demo():

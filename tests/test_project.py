@@ -1,5 +1,6 @@
-"""The installed package."""
+"""The installed package, and the list of slow tests."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import slow_list
 
 ROOT = Path(__file__).parent.parent
 SOURCES = [
@@ -37,3 +39,12 @@ def test_a_wheel_holds_every_module_under_one_name(tmp_path):
     bisect = Path(sysconfig.get_path("stdlib"), "bisect.py")
     command = [sys.executable, "-m", "converter", "show", f"{bisect}:bisect_left"]
     assert "function_scope('bisect_left')" in subprocess.check_output(command, cwd=site, text=True)
+
+
+def test_the_slow_list_names_tests_that_exist():
+    def exists(file, name):
+        path = ROOT / "tests" / file
+        return path.exists() and re.search(rf"\b{name}\b", path.read_text("utf-8"))
+
+    named = [function.split("::") for function in slow_list.quick_cases()]
+    assert named and [parts for parts in named if not exists(parts[0], parts[-1])] == []

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy_code import FRAMEWORKS, assert_agrees, compiled
 
-from converter import StagingError, convert
+from converter import StagingError, convert, function
 
 V = np.array([3.0, 1.0, 2.0])
 
@@ -273,3 +273,26 @@ def test_float_and_math_keep_a_derivative_under_grad_alone(numpy):
         with pytest.raises(ValueError, match="math domain error"):
             jax.grad(convert(original, numpy=numpy))(-1.0)
     assert slope == pytest.approx(2.5 * math.exp(1.5) + 0.25 / math.sqrt(1.5))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda a: a * np.matrix([1.0, 2, 3]),
+        lambda a: a * np.ma.masked_array([1.0, 2, 3], [0, 1, 0]),
+        lambda a: a * np.array([1, 2, 3], object),
+        lambda a: np.where(a > 1, np.array(["a", "b", "c"]), "d"),
+        lambda a: np.argmax(a * 1j),
+        lambda a: np.histogram(a * 1j)[0],
+        lambda a: np.polyfit(a, a * 1j, 1),
+    ],
+)
+def test_arrays_and_dtypes_that_are_refused(program):
+    with pytest.raises(StagingError):
+        compiled("jax", program, (V,))
+
+
+def test_eigenvalues_are_real_or_complex_as_in_numpy():
+    pytest.importorskip("jax")
+    is_complex = function(lambda m: np.iscomplexobj(np.linalg.eigvals(m)), framework="jax")
+    assert [is_complex(np.array([[0.0, sign], [1, 0]])) for sign in (1, -1)] == [False, True]

@@ -110,8 +110,9 @@ def turn_locals_into_attributes(function):
             owner = ast.Name("own", ast.Load())
             return ast.Attribute(owner, node.id, node.ctx) if node.id in moved else node
 
-    Mover().visit(function)
-    function.body.insert(0, ast.parse("own = Own()").body[0])
+    if moved:
+        Mover().visit(function)
+        function.body.insert(0, ast.parse("own = Own()").body[0])
 
 
 class Own:
@@ -125,11 +126,22 @@ RESPELLINGS = {
 }
 
 
-def respelt(program, respelling):
-    function = ast.parse(textwrap.dedent(inspect.getsource(program))).body[0]
+def _source(text, respelling):
+    function = ast.parse(text).body[0]
     function.decorator_list = []
-    RESPELLINGS[respelling](function)
-    source = ast.unparse(ast.fix_missing_locations(function))
+    RESPELLINGS.get(respelling, id)(function)
+    return ast.unparse(ast.fix_missing_locations(function))
+
+
+def respellings_of(text):
+    """Those that change this source. The others would only repeat its own test."""
+    text = textwrap.dedent(text)
+    own = _source(text, None)
+    return [name for name in RESPELLINGS if _source(text, name) != own]
+
+
+def respelt(program, respelling):
+    source = _source(textwrap.dedent(inspect.getsource(program)), respelling)
     print(source)  # pytest shows it beside a failure.
     outside = program.__globals__ | inspect.getclosurevars(program).nonlocals
-    return define(source, function.name, **outside, Own=Own)
+    return define(source, program.__name__, **outside, Own=Own)

@@ -4,7 +4,7 @@ import inspect
 import re
 
 import pytest
-from respelling import RESPELLINGS, respelt
+from respelling import RESPELLINGS, respellings_of, respelt
 from targets import TARGETS, Compiled, assert_stages
 
 from converter import StagingError
@@ -50,8 +50,9 @@ def stages(*inputs, gaps=None, **options):
             spelt = respelt(program, variant) if variant in RESPELLINGS else program
             assert_stages(target, spelt, _tuples(inputs), **options)
 
-        has_loop = re.search(r"^ *(for|while) .*:$", inspect.getsource(program), re.M)
-        variants = [*RESPELLINGS, *(ROLL_LENGTHS if has_loop else ())]
+        source = inspect.getsource(program)
+        has_loop = re.search(r"^ *(for|while) .*:$", source, re.M)
+        variants = [*respellings_of(source), *(ROLL_LENGTHS if has_loop else ())]
         return on_every_target(gaps, [*TARGETS, *(f"jax+{name}" for name in variants)])(test)
 
     return make_test
