@@ -114,6 +114,10 @@ def _power(base: Tensor, exponent: Tensor) -> Tensor:
 def _det(a: Tensor) -> Tensor:
     """JAX's formula for 3 by 3 cancels. One step of elimination avoids that, and fits a kernel."""
     by_formula = jnp.linalg.det(a)
+    if a.shape[-1] > 3:
+        is_singular = by_formula == 0
+        zero = lax.cond(is_singular.any(), _zero_det, lambda _: jnp.zeros_like(by_formula), a)
+        return jnp.where(is_singular, zero, by_formula)
     if a.shape[-2:] != (3, 3):
         return by_formula
     top, middle, bottom = (a[..., row, :] for row in range(3))
@@ -128,6 +132,18 @@ def _det(a: Tensor) -> Tensor:
     middle, bottom = (row - row[..., :1] / pivot * top for row in (middle, bottom))
     minor = middle[..., 1] * bottom[..., 2] - middle[..., 2] * bottom[..., 1]
     return jnp.where(top[..., 0] == 0, by_formula, top[..., 0] * minor)
+
+
+def _zero_det(a: Tensor) -> Tensor:
+    """Zero, with the determinant's derivative, which JAX loses at most singular matrices.
+
+    A determinant is linear along a step of rank one, so it is the mean of two regular ones.
+    """
+    at = jnp.arange(1, a.shape[-1] + 1, dtype=a.real.dtype)
+    scale = lax.stop_gradient(abs(a).max((-2, -1), keepdims=True))
+    step = scale * jnp.outer(jnp.sin(at * at), jnp.cos(at * at))
+    mean = jnp.linalg.det(jnp.stack([a + step, a - step])).mean(0)
+    return jnp.where(jnp.isfinite(mean), mean - lax.stop_gradient(mean), 0)
 
 
 @jax.jit
