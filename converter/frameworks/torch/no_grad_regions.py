@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,10 +41,16 @@ def _detach_inputs(graph: fx.Graph, region: Sequence[fx.Node]) -> None:
                 detached[given].meta.pop("unbacked_bindings", None)
                 originals[detached[given]] = given
             node.replace_input_with(given, detached[given])
-        first = node.args[0] if node.args else None
-        if isinstance(first, fx.Node) and first in originals and _gives_back(node, first):
-            originals[node] = originals[first]
-            node.replace_all_uses_with(originals[node], lambda user: user not in inside)
+        for operand in _call_of(node).all_input_nodes:
+            if operand in originals and _gives_back(node, operand):
+                originals[node] = originals[operand]
+                node.replace_all_uses_with(originals[node], lambda user: user not in inside)
+                break
+
+
+def _call_of(node: fx.Node) -> fx.Node:
+    """The call that has computed it, perhaps among several results."""
+    return node.all_input_nodes[0] if node.target is operator.getitem else node
 
 
 def _gives_back(node: fx.Node, operand: fx.Node) -> bool:
@@ -51,14 +58,18 @@ def _gives_back(node: fx.Node, operand: fx.Node) -> bool:
 
     The tracer takes such a node for the tensor from then on.
     """
-    operator: Any = node.target
+    call = _call_of(node)
+    target: Any = call.target
     result, given = node.meta.get("val"), operand.meta["val"]
     if not isinstance(result, torch.Tensor):
         return False
-    if operator.__name__.partition(".")[0].endswith("_"):
-        return True
+    if target.__name__.partition(".")[0].endswith("_"):
+        return call.args[0] is operand
+    if any(each.op == "get_attr" and "val" not in each.meta for each in call.all_input_nodes):
+        return False  # A branch or a loop, whose results are new.
     if internals.storage_of(result) != internals.storage_of(given):
         return False
-    examples: Any = fx.node.map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+    examples: Any = fx.node.map_arg((call.args, call.kwargs), lambda each: each.meta["val"])
     with internals.tracer_suspended():
-        return operator(*examples[0], **examples[1]) is given
+        again = target(*examples[0], **examples[1])
+    return (again if call is node else again[node.args[1]]) is given
