@@ -197,6 +197,8 @@ def _targets_by_name(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 
 def _call_method(name: str, receiver: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = _with_numpy_types(args, kwargs)
+    if name in ("conj", "conjugate") and args:  # Its one argument is `out`.
+        return _call(np.conjugate, runtime, receiver, *args, **kwargs)
     given, is_write = [receiver, *args, *kwargs.values()], name in methods.MUTATING
     if name == "byteswap":
         is_write = bool(args[0] if args else kwargs.get("inplace"))

@@ -217,7 +217,7 @@ def _with_width(runtime: Runtime, old_format: str, width: Any) -> str:
     if not isinstance(width, int):
         raise TypeError("* wants int")
     before, _, after = old_format.partition("*")
-    return f"{before}{max(width, 0) if before.endswith('.') else width or ''}{after}"
+    return f"{before}{max(int(width), 0) if before.endswith('.') else int(width) or ''}{after}"
 
 
 @registry.overload(print)
