@@ -155,7 +155,7 @@ class HeldObject(kinds.Staged):
             raise StagingError(
                 f"This `{self.python_type.__name__}` shares the memory of an array that has been "
                 "written to since. It is on the host, and would not see that. Make it from a "
-                "`.copy()` of the array, or make it again after the write."
+                "`.copy()` of the array."
             )
 
     def truth(self) -> Any:
