@@ -44,6 +44,8 @@ def note_call(
         note_variable(conditions, args[0] if args else kwargs.get("key"))
     elif any(map(is_environment, (receiver, *given))):
         conditions.answer("the environment has changed", os.environ.copy)
+    elif name == "execute" and effects.is_of_database(receiver, "Connection", "Cursor"):
+        return "it queries a database"
     elif effect is Effect.READS:
         if all(type(arg) in ATOMS or isinstance(arg, PurePath) for arg in args):
             shown = [receiver, *given] if isinstance(receiver, PurePath) else given

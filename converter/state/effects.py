@@ -13,6 +13,7 @@ import io
 import os
 import random
 import re
+import sys
 from collections.abc import Sequence
 from types import BuiltinMethodType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, NamedTuple
@@ -106,6 +107,7 @@ _ONLY_KEEP = frozenset("""
     queue threading weakref
 """.split())  # fmt: skip
 _OF_QUEUES = "put put_nowait get get_nowait send send_bytes recv recv_bytes"
+_OF_ITEMS = "__setitem__ __delitem__"
 #: By the module of a class: its methods that change state which no walk can see.
 _UNSEEN_CHANGES = {
     module: frozenset(names.split())
@@ -116,13 +118,18 @@ _UNSEEN_CHANGES = {
         ("sqlite3", "execute executemany executescript commit rollback"),
         ("mmap", "write write_byte read read_byte readline seek move resize __setitem__"),
         ("zlib _bz2 _lzma", "compress decompress flush"),
-        ("xml.etree.ElementTree", "append extend insert remove clear set __setattr__ __setitem__"),
-        ("_io", "read readline readlines readinto seek"),
-        ("os", "__setitem__ __delitem__ setdefault update pop"),
+        ("xml.etree.ElementTree", f"append extend insert remove clear set __setattr__ {_OF_ITEMS}"),
+        ("_io", "read read1 readall readline readlines readinto readinto1 seek __next__"),
+        ("os", f"setdefault update pop popitem clear __ior__ {_OF_ITEMS}"),
     )
     for module in modules.split()
 }
-_QUERY = re.compile(r"\s*select\b", re.IGNORECASE)
+_SQL_ASIDES = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_QUERY = re.compile(
+    r"\s*((select|values|explain)\b|with\b(?!.*\b(into|update|delete)\b)"
+    r"|pragma\s+[\w.]+(_x?info|_list|_version\W*$))",
+    re.IGNORECASE | re.DOTALL,
+)
 _WRITING_MODE = re.compile(r"[rbt]*[wax+][rbt+]*(:\w+)?")
 #: With this many arguments, these are given the time and do not read it.
 _GIVEN_THE_TIME = {"localtime": 1, "gmtime": 1, "ctime": 1, "asctime": 1, "strftime": 2}
@@ -199,10 +206,29 @@ def changes_unseen(receiver: object, method: str, arguments: Sequence[object] = 
     """Whether this changes what `receiver` keeps in C or in the operating system."""
     if issubclass(type(receiver), io.StringIO | io.BytesIO):  # The log compares these.
         return False
-    if method == "execute" and any(type(x) is str and _QUERY.match(x) for x in arguments[:1]):
+    first = arguments[0] if arguments else None
+    if method == "execute" and type(first) is str and _QUERY.match(_SQL_ASIDES.sub(" ", first)):
         return False
+    if method == "setdefault" and receiver is os.environ and type(first) is str:
+        return first not in os.environ
     modules = (str(kind.__module__) for kind in type(receiver).__mro__)
     return any(method in _UNSEEN_CHANGES.get(module, ()) for module in modules)
+
+
+def is_of_database(value: object, *classes: str) -> bool:
+    """Whether it is an instance of one of these classes of `sqlite3`."""
+    return any(x.__module__ == "sqlite3" and x.__name__ in classes for x in type(value).__mro__)
+
+
+def whole_of(handle: Any) -> Any:
+    """What a change through it reaches: a cursor's connection, or the C object around a field."""
+    if is_of_database(handle, "Cursor"):
+        return handle.connection
+    ctypes = sys.modules.get("ctypes")
+    compound = (ctypes.Structure, ctypes.Union, ctypes.Array) if ctypes else ()
+    while issubclass(type(handle), compound) and issubclass(type(handle._b_base_), compound):
+        handle = handle._b_base_
+    return handle
 
 
 def may_reach_outside(callee: Any, arguments: Sequence[object]) -> bool:

@@ -46,7 +46,7 @@ from converter.frameworks.torch.taping.session import THREAD
 from converter.frameworks.torch.taping.tape import Role
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import framework_calls
-from converter.runtime.library.stdlib import output, world
+from converter.runtime.library.stdlib import output, refusals
 
 _REDUCTIONS = {"sum": "sum", "min": "amin", "max": "amax", "any": "any", "all": "all"}
 _RENAMED = {"rint": "round", "power": "pow", "fabs": "abs", "copy": "clone"}
@@ -483,5 +483,5 @@ def _manual_seed(seed: Any) -> torch.Generator:
 
 def _save(obj: object, f: Any, *args: Any, **kwargs: Any) -> None:
     if not isinstance(f, io.BytesIO):
-        world.refuse("save", "writes to a file")
+        refusals.refuse("save", "writes to a file")
     torch.save(obj, f, *args, **kwargs)

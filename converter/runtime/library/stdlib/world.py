@@ -13,7 +13,7 @@ import sys
 import warnings
 import weakref
 from collections.abc import Hashable
-from types import FunctionType, MethodType
+from types import FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import Any, NoReturn
 
 from converter.errors import StagingError
@@ -24,6 +24,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.stdlib import messages, output, watching
 from converter.runtime.library.stdlib.messages import Message
+from converter.runtime.library.stdlib.refusals import refuse, require_no_unseen_change
 from converter.runtime.library.stdlib.watching import Watch
 from converter.runtime.values import kinds
 from converter.runtime.values.text import Text
@@ -32,6 +33,7 @@ from converter.state.effects import Effect
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
+_UNBOUND_METHODS = MethodDescriptorType, WrapperDescriptorType
 
 #: By a cached function and its arguments: the messages of the one time that it ran.
 _said: weakref.WeakKeyDictionary[Any, dict[Hashable, list[Message]]] = weakref.WeakKeyDictionary()
@@ -74,6 +76,20 @@ def call(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Ke
         return buffer
     if type(callee.__func__ if type(callee) is MethodType else callee) is CACHED:
         return _cached(runtime, callee, target, args, kwargs)
+    if type(callee) in _UNBOUND_METHODS and callee.__objclass__.__module__ != "builtins":
+        if args and issubclass(type(args[0]), callee.__objclass__) and target is callee:
+            callee = target = callee.__get__(args[0])
+            args = args[1:]
+    if (
+        _is(callee, "sqlite3", "connect")
+        and args
+        and type(args[0]) is str
+        and args[0] == ":memory:"
+    ):
+        return log.made(target(*args, **kwargs))  # It holds itself, so no count shows it as new.
+    if _is(callee, "xml.etree.ElementTree", "SubElement") and args:
+        require_no_unseen_change(args[0], "append")
+        return log.made(target(*args, **kwargs))
     described, given = effects.described(callee), (*args, *kwargs.values())
     if described.effect is Effect.PURE or not _is_displaced():
         return target(*args, **kwargs)
@@ -87,32 +103,12 @@ def call(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Ke
     return watching.run(watch, target, args, kwargs)
 
 
-def require_no_unseen_change(receiver: Any, method: str, args: Arguments = ()) -> None:
-    """The log could neither undo nor repeat it, so the object must be as new as the change."""
-    if block := log.block():
-        is_older = block.is_outer(receiver)
-    else:
-        is_older = state.reads is not None and state.reads.is_outer(receiver)
-    if is_older and effects.changes_unseen(receiver, method, args):
-        refuse(f"{type(receiver).__name__}.{method}", "changes state that a program cannot hold")
+def _is(callee: Any, module: str, name: str) -> bool:
+    return callee is getattr(sys.modules.get(module), name, None)
 
 
 def _is_displaced() -> bool:
     return output.is_conditional() or output.stands_for_every_call()
-
-
-def refuse(name: str, action: str) -> None:
-    """Raises, unless what `name` does now is what Python or the framework alone would do."""
-    if output.is_conditional():
-        when = "whether or not, and however often, the program reaches this line"
-    elif output.stands_for_every_call():
-        when = "and not on each call"
-    else:
-        return
-    raise StagingError(
-        f"`{name}` {action}. That would happen while the function is traced, {when}. Return the "
-        "data and do this in the caller, or use the framework's callback."
-    )
 
 
 def _require_one_reading(name: str) -> None:

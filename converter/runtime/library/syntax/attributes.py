@@ -14,7 +14,7 @@ from converter.runtime.core import failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
-from converter.runtime.library.stdlib import algorithms, world
+from converter.runtime.library.stdlib import algorithms, refusals
 from converter.runtime.library.syntax import widened_operands
 from converter.runtime.library.syntax.operators import Operand, by_rule
 from converter.runtime.values import aliases, kinds, packed, suspects, widened
@@ -29,6 +29,8 @@ from converter.state.places import ClassAttributes, Global, namespace_of
 
 def read(runtime: Runtime, owner: Any, name: str) -> Any:
     value = log.taken_from(owner, _read(runtime, owner, name))
+    if name == "flags" and kinds.is_concrete_array(owner) and not kinds.is_staged(value):
+        log.made_like(value, owner)
     if type(value) is OneOf and type(value := value.current()) is OneOf and value.may_be_missing:
         return value.present(_missing(owner, name))
     if value is UNBOUND:
@@ -186,7 +188,7 @@ def write(runtime: Runtime, owner: Any, name: str, *value: Any) -> None:
 
 def write_past_method(runtime: Runtime, writer: Any, owner: Any, name: str, *value: Any) -> None:
     """`writer(owner, name, *value)`, for a library's `__setattr__` or `__delattr__`."""
-    world.require_no_unseen_change(owner, "__setattr__")
+    refusals.require_no_unseen_change(owner, "__setattr__")
     member = special_method(type(owner), name)
     if isinstance(member, property) and (accessor := member.fset if value else member.fdel):
         if special_methods.is_followed(runtime, accessor):

@@ -18,7 +18,7 @@ from converter.runtime.core import checks, failures
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
-from converter.runtime.library.stdlib import world
+from converter.runtime.library.stdlib import refusals
 from converter.runtime.library.syntax import membership, operators, tables
 from converter.runtime.library.syntax.operators import as_scalar
 from converter.runtime.values import aliases, kinds, packed
@@ -276,7 +276,7 @@ def write_past_method(
     if type(owner) is Elements and value and type(index) is slice:
         value = (runtime.elements(value[0]),)
     if owner is None:
-        world.require_no_unseen_change(container, "__setitem__" if value else "__delitem__")
+        refusals.require_no_unseen_change(container, "__setitem__" if value else "__delitem__")
     if type(writer) is FunctionType or owner is None and log.block():  # A library's code runs.
         unconverted.hand(runtime.backends, [container], depth=3)
     elif owner is None:

@@ -14,6 +14,7 @@ from converter.runtime.core import holders
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import registry, special_methods
+from converter.runtime.library.stdlib import refusals
 from converter.runtime.values import declared, kinds, sequences, widened
 from converter.runtime.values.growing import containers
 from converter.runtime.values.merging import picking
@@ -52,6 +53,7 @@ def iterable(runtime: Runtime, value: Any) -> Any:
     if special_methods.is_users(runtime, type(value), "__next__"):
         steps = map(functools.partial(next_, runtime), itertools.repeat(value))
         return value if hasattr(type(value), "send") else log.made(steps)
+    refusals.require_no_unseen_change(value, "__next__")
     will_advance(runtime, value)
     return value
 
@@ -152,6 +154,7 @@ def unpacking(runtime: Runtime, source: Any, layout: tuple[Any, ...] | None) -> 
 def next_(runtime: Runtime, iterator: Any, /, *default: Any) -> Any:
     method = special_methods.converted(runtime, iterator, "__next__")
     if method is None:
+        refusals.require_no_unseen_change(iterator, "__next__")
         will_advance(runtime, iterator)
         return next(iterator, *default)
     try:

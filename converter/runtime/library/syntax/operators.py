@@ -13,6 +13,7 @@ from converter.runtime.core import conditions, failures, precedence
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import handed_numbers, registry, special_methods
+from converter.runtime.library.stdlib import refusals
 from converter.runtime.values import kinds, suspects
 from converter.runtime.values.merging import copies, picking
 from converter.runtime.values.number import numbers, sized
@@ -117,6 +118,7 @@ def _by_protocol(runtime: Runtime, operation: Operation, operands: tuple[Any, ..
     if state.reads is not None:
         state.reads.unconverted(operation, operands, {})
     if spelling.plain and special_method(type(first), spelling.method):
+        refusals.require_no_unseen_change(first, spelling.method)
         _will_update(runtime, first)
         return operation(first, last)
     result = operation(*operands)
