@@ -81,7 +81,7 @@ def scipys_rows(staged, layer):
     }
     for name, definition in defined.items():
         gradient = "Not by every argument" if definition.draws else "Yes"
-        yield name, 0, "JAX", "Staged", gradient if definition.has_gradient else "No"
+        yield name, 0, "JAX", "Staged", gradient
     for name in solvers.RULES:
         yield name, 1, "JAX", "On the host", "From its equation"
     subpackages = map(importlib.import_module, ["scipy.integrate", "scipy.optimize"])

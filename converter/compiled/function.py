@@ -27,7 +27,7 @@ from converter.compiled.traces import Traces
 from converter.conversion import switch
 from converter.conversion.callees import Callees
 from converter.decorators import unwrap
-from converter.errors import Location
+from converter.errors import NOWHERE, Location
 from converter.guards.framework import Framework, framework_of, named_framework
 from converter.options import Options
 from converter.runtime.core.session import state
@@ -249,7 +249,7 @@ class Function(kin.Copyable):
             self.retraces[:] = [*self.retraces[1 - CAPACITY :], reason]
             logger.info("retraced: %s: %s", self.__qualname__, reason)
         if self.trace_count == RUNAWAY:
-            where = self._where or Location("<unknown>", 0, "")
+            where = self._where or NOWHERE
             warnings.warn_explicit(
                 f"`{self.__qualname__}` has been traced {RUNAWAY} times, the last time because "
                 f"{reason}. Pass numbers that change as arrays, and use `reduce_retracing=True` "

@@ -13,7 +13,6 @@ from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
 from typing import Any
 
 from converter.errors import is_generated
-from converter.guards.libraries import PLAIN_LIBRARIES
 from converter.python import origins, stack
 from converter.python.callables import CACHED
 from converter.state import effects
@@ -76,7 +75,7 @@ def _unconverted(frame: FrameType) -> str | None:
     for each in stack.frames_from(frame):
         code, namespace = each.f_code, each.f_globals
         library = origins.library_of_namespace(namespace)
-        if is_generated(code) or library not in (None, *PLAIN_LIBRARIES):
+        if is_generated(code) or library not in (None, *origins.PLAIN_LIBRARIES):
             break
         is_aside = str(namespace.get("__name__")).partition(".")[0] in _ASIDE
         if is_aside or code.co_name == "<module>" or type(namespace.get(code.co_name)) is CACHED:

@@ -17,9 +17,6 @@ from converter.state.walk import has_open_attributes
 
 #: Their objects change for reasons of their own, whatever the traced code does.
 _SERVICES = frozenset("asyncio contextlib selectors ssl threading weakref".split())
-#: The libraries that know nothing of tracing. These keep data in private attributes, and the others
-#: keep notes there, which each trace changes.
-PLAIN_LIBRARIES = (origins.STANDARD_LIBRARY, "numpy", "scipy")
 #: What a library keeps only for as long as something else does, it can compute again.
 _MEMOS = WEAK_CONTAINERS
 
@@ -55,7 +52,8 @@ def state_of(value: Any) -> dict[str, Any]:
     return {
         name: part
         for name, part in attributes.items()
-        if not isinstance(part, _MEMOS) and _is_state(name, part, library in PLAIN_LIBRARIES)
+        if not isinstance(part, _MEMOS)
+        and _is_state(name, part, library in origins.PLAIN_LIBRARIES)
     }
 
 

@@ -36,6 +36,9 @@ _PYTEST = frozenset({"_pytest", "pluggy"})
 HEAP_TYPE = 1 << 9
 
 STANDARD_LIBRARY = "the standard library"
+#: The libraries that know nothing of tracing. These keep data in private attributes, and the others
+#: keep notes there, which each trace changes.
+PLAIN_LIBRARIES = (STANDARD_LIBRARY, "numpy", "scipy")
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 
 

@@ -235,7 +235,7 @@ def may_reach_outside(callee: Any, arguments: Sequence[object]) -> bool:
     """Whether this call may change a file, or start to use a process or a socket."""
     name, receiver, effect = described(callee)
     library = origins.library_of_callee(callee)
-    if library not in (origins.STANDARD_LIBRARY, "numpy", "scipy"):
+    if library not in origins.PLAIN_LIBRARIES:
         return effect is not Effect.PURE
     if name in ("open", "memmap"):
         modes = (value for value in arguments if type(value) is str)

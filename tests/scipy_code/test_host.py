@@ -384,9 +384,17 @@ def chosen_before_a_write(x):
     return tree.data[0]
 
 
-@pytest.mark.parametrize("original", [nearest_after_a_write, chosen_before_a_write])
+def read_before_a_write(x):
+    data = scipy.spatial.cKDTree(points := np.stack([x, x * x], 1)).data
+    points += 1
+    return data[0]
+
+
+@pytest.mark.parametrize(
+    "original", [nearest_after_a_write, chosen_before_a_write, read_before_a_write]
+)
 def test_an_object_on_the_host_cannot_miss_a_write_to_its_array(original):
-    with pytest.raises(StagingError, match="shares the memory of an array that has been written"):
+    with pytest.raises(StagingError, match="the memory of an array that has been written"):
         compiled(original)(V.copy())
 
 

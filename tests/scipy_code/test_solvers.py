@@ -383,3 +383,10 @@ def test_a_solver_whose_error_is_caught_adds_nothing_to_a_gradient():
             return p * p
 
     assert [gradient(root_or_square, p) for p in (0.25, 3.0)] == pytest.approx([1, 6])
+
+
+def test_a_minimum_with_a_flat_bottom_has_a_gradient():
+    found = gradient(
+        lambda p: optimize.minimize(lambda x: (x[0] - p) ** 4, 0.0, tol=1e-12).x[0], 0.4
+    )
+    assert found == pytest.approx(1)

@@ -125,4 +125,5 @@ def _is_test_of_class(error: Exception) -> bool:
 
 
 def _makes_the_call(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).endswith((".calling.calls", ".world", ".watching"))
+    modules = ".calling.calls", ".treatments", ".world", ".watching"
+    return str(frame.f_globals.get("__name__")).endswith(modules)

@@ -119,7 +119,8 @@ def root(value: Any, residual: Function, constants: Values, search: Search) -> A
         (has_run, *inputs), tangents = inputs, tangents[1:]
         here, at_inputs = search._replace(has_run=has_run), functools.partial(equation, inputs)
         slopes, zero = _at_root(at_inputs, root, here)
-        zero += _if_alone(at_inputs, root, slopes, here, zero)
+        if root.size > 1:
+            zero += _if_alone(at_inputs, root, slopes, here, zero)
         # Where the solver has raised, there is no root, and its slopes must not give NaN.
         tangents = [None if move is None else jnp.where(has_run, move, 0) for move in tangents]
         moving = _Moving(inputs, tangents)

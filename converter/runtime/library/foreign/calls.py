@@ -116,7 +116,7 @@ def made(
     staged = functools.partial(layout.staged, runtime, framework)
     result = staged(guarded)
     if any(trial.borrows for trial in tried):
-        _forbid_writes(name, result, arguments)
+        _as_parts_of_objects(name, result, arguments)
     kept = [x for key, x in arguments.arrays.items() if any(key in trial.kept for trial in tried)]
     for each in kinds.staged_in(result):
         if type(each) is held.HeldObject:
@@ -135,11 +135,22 @@ def _watching_writes(array: Any) -> Callable[[], bool]:
     return lambda: cell.contents is not before
 
 
-def _forbid_writes(name: str, result: Any, arguments: Arguments) -> None:
+def _as_parts_of_objects(name: str, result: Any, arguments: Arguments) -> None:
+    loans = list(arguments.loans)
+
+    def missed_write() -> str | None:
+        if not any(has_changed() for has_changed in loans):
+            return None
+        return (
+            f"`{name}` may share the memory of an array that has been written to since, and "
+            "would not see that. Make its object from a `.copy()` of the array."
+        )
+
     for array in kinds.staged_in(result):
         if isinstance(array, NumpyArray) and id(array) not in arguments.arrays:
             advice = "A write would not reach the object. Write to a `.copy()` of the array."
             array.write_error = StagingError, f"`{name}` is part of an object on the host. {advice}"
+            array.buffer.missed_write = missed_write
 
 
 def _report(routine: Routine, cost: str) -> None:

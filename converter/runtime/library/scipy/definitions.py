@@ -17,7 +17,6 @@ class Definition(NamedTuple):
     #: As the manual lists it.
     name: str
     function: Callable[..., Any]
-    has_gradient: bool
     #: It advances a generator, so it is used even if no argument is traced.
     draws: bool
 
@@ -26,7 +25,7 @@ class Definition(NamedTuple):
 DEFINITIONS: dict[int, Definition] = {}
 
 
-def replaces(*names: str, has_gradient: bool = True, draws: bool = False) -> Callable[[F], F]:
+def replaces(*names: str, draws: bool = False) -> Callable[[F], F]:
     """For a function, a class or a method, such as `scipy.interpolate.PPoly.__call__`.
 
     The definition takes the same arguments. NotImplemented, or a refusal, leaves the call to SciPy.
@@ -39,7 +38,7 @@ def replaces(*names: str, has_gradient: bool = True, draws: bool = False) -> Cal
             except (AttributeError, ImportError):  # This version of SciPy lacks it.
                 continue
             key = id(getattr(real, "__func__", real))
-            DEFINITIONS[key] = Definition(name, function, has_gradient, draws)
+            DEFINITIONS[key] = Definition(name, function, draws)
         return function
 
     return register

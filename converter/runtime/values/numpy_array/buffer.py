@@ -104,8 +104,8 @@ class Buffer:
     #: The code has asked that, so the trace serves only inputs with the same answer.
     is_base_read = False
     _outdated: str | None = None
-    #: The memory of the framework's array that it is a view of, and the writes to that so far.
-    _has_lender_changed: Callable[[], bool] | None = None
+    #: For a copy that stands for a view: why it is out of date, once the other memory has changed.
+    missed_write: Callable[[], str | None] | None = None
 
     def __init__(self, contents: Contents) -> None:
         self.framework = framework = contents.framework
@@ -144,9 +144,7 @@ class Buffer:
     @property
     def outdated(self) -> str | None:
         """Why it must not be read any more, on any path."""
-        if self._has_lender_changed and self._has_lender_changed():
-            return _LENDER_HAS_CHANGED
-        return self._outdated
+        return (self.missed_write() if self.missed_write else None) or self._outdated
 
     def outdate(self, reason: str) -> None:
         for buffer in self, *(other for _, other in self.live_links()):
@@ -160,7 +158,7 @@ class Buffer:
             return sum(each.writes for each in memory), backend.last_write(array)
 
         before = writes()
-        self._has_lender_changed = lambda: writes() != before
+        self.missed_write = lambda: _LENDER_HAS_CHANGED if writes() != before else None
 
     def inherit(self, sources: list[Buffer]) -> None:
         """It is one of these, depending on the path."""
