@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from converter import convert, to_python
+from converter import StagingError, convert, to_python
 
 jax = pytest.importorskip("jax")
 jnp, lax = jax.numpy, jax.lax
@@ -86,3 +86,50 @@ def test_value_and_gradient_at_every_length(name):
                 jax.block_until_ready(staged(rows, W, n))
         else:
             assert_same(to_python(staged(rows, W, n)), want)
+
+
+# Each takes a vector `x` and a count `n`. The data decide the size of a result or an operand.
+SIZED_BY_DATA = {
+    "delete and repeat": lambda x, n: (jnp.delete(x, n), jnp.delete(x, x > 1), jnp.repeat(x, n)),
+    "unique": lambda x, n: jnp.unique(x[:n], True, True, True),
+    "bincount": lambda x, n: (
+        jnp.bincount((x > 0) * 2 - 1),
+        jnp.bincount(x[:n] > 0),
+        jnp.bincount(jnp.uint8(x[:n] > 0), x[:n]),
+    ),
+    "searches": lambda x, n: (jnp.trim_zeros(x), jnp.searchsorted(jnp.sort(x[:n]), x)),
+    "interp": lambda x, n: [
+        jnp.interp(x, jnp.arange(6.0)[: n + 1], (jnp.arange(6.0) ** 2)[: n + 1], end, end)
+        for end in (None, "extrapolate")
+    ],
+    "ranges": lambda x, n: (
+        jnp.arange(7, n, -2),
+        jnp.arange(n / 2, 4),
+        jnp.arange(jnp.uint8(n), 9, 2),
+        jnp.linspace(x[1], 1, n),
+        jnp.linspace(1, x[1], n, endpoint=False),
+    ),
+    "windows": lambda x, n: (
+        lax.conv(x[None, None, :n], jnp.ones((1, 1, 2)), (1,), [(1, 2)]),
+        jnp.split(jnp.stack([x, -x], 1)[:n], 2, axis=1),
+        lax.dynamic_update_slice(jnp.concatenate([x[:3], x[x > 0]]), jnp.ones(2), (n,)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SIZED_BY_DATA)
+def test_sizes_that_the_data_decide(name):
+    program = SIZED_BY_DATA[name]
+    staged = jax.jit(convert(program, capacity=16))
+    for x, n in ([0, np.inf, 1, 3, -2, 0], 2), ([0] * 6, 0), ([1, np.nan, 2, 2, 0, 7], 1):
+        args = jnp.float32(x), jnp.int32(n)
+        assert_same(to_python(staged(*args)), program(*args))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [lambda n: jnp.arange(n / 2, 4, dtype=int), lambda n: jnp.linspace(0, 7, n, dtype=int)],
+)
+def test_a_traced_range_of_floats_is_not_cut_to_integers(program):
+    with pytest.raises(StagingError, match="integer `dtype`"):
+        jax.jit(convert(program, capacity=8))(3)

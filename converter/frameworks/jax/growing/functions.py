@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from converter.backends.protocol import Backend
+from converter.errors import StagingError
 from converter.frameworks.jax import routines, types
 from converter.frameworks.jax.growing.dimensions import masked, taken
 from converter.runtime.core import checks
@@ -144,7 +145,8 @@ def setdiff1d(backend: Backend, ar1: Any, ar2: Any, assume_unique: bool = False)
 
 def bincount(backend: Backend, x: Any, weights: Any = None, minlength: int = 0) -> Any:
     x = _array(x)
-    needed = jnp.maximum(arrays.call(jnp.max, x, initial=-1) + 1, minlength)
+    highest = arrays.call(jnp.max, x.astype(int), initial=0)  # JAX counts a negative item as 0.
+    needed = jnp.maximum(jnp.where(x.size > 0, highest + 1, 0), minlength)
     length, most = lengths.sized(backend, needed, "the result of `bincount`")
     counts = arrays.call(jnp.bincount, x, weights, length=most)
     return arrays.of(backend, masked(counts, [length]), [length])
@@ -181,8 +183,21 @@ def interp(backend: Backend, x: Any, xp: Any, fp: Any, left: Any = None, right: 
     points = _with_last_repeated(xp)
     heights = _with_last_repeated(fp)[: len(points)]
     values, own = arrays.parts_of(_array(x))
-    result = jnp.interp(masked(values, own), points, heights, left, right)
+    values, ends = masked(values, own), jnp.maximum(xp.shape[0] - jnp.array([2, 1]), 0)
+    within = jnp.interp(values, points, heights, left, right)
+    # From the last point on, and for a NaN, JAX uses the last interval, which padding would hide.
+    beyond = jnp.interp(values, taken(points, ends, 0), taken(heights, ends, 0), left, right)
+    result = jnp.where(values < points[-1], within, beyond)
     return arrays.of(backend, masked(result, own), own)
+
+
+def _require_inexact(what: str, dtype: Any) -> None:
+    """Which integers JAX makes of these floats depends on its version, and on their last digits."""
+    if dtype is not None and not jnp.issubdtype(dtype, jnp.inexact):
+        raise StagingError(
+            f"{what} with a traced length and an integer `dtype` cannot be staged. Leave out "
+            "`dtype`, and round the result."
+        )
 
 
 def arange(
@@ -195,7 +210,11 @@ def arange(
     checks.require(backend, step == 0, ZeroDivisionError("division by zero"))
     natural = jnp.result_type(start, stop, step)
     is_whole = jnp.issubdtype(natural, jnp.integer)
-    count = -((start - stop) // step) if is_whole else jnp.ceil((stop - start) / step)
+    if is_whole:  # An unsigned distance cannot be negated.
+        count = -(-jnp.asarray(stop - start).astype(int) // jnp.asarray(step).astype(int))
+    else:
+        _require_inexact("`arange` of floats", dtype)
+        count = jnp.ceil((stop - start) / step)
 
     def value_at(rank: Any) -> Any:
         return jnp.asarray(start + step * rank, natural).astype(dtype or natural)
@@ -216,12 +235,13 @@ def linspace(
     checks.require(backend, num < 0, ValueError("Number of samples must be non-negative."))
     if jnp.ndim(start) or jnp.ndim(stop):
         raise arrays.refusal("`linspace`", "ends that are arrays")
+    _require_inexact("`linspace`", dtype)
 
     def value_at(rank: Any) -> Any:
         share = rank / jnp.maximum(num - 1 if endpoint else num, 1)
         value = jnp.asarray(start * (1 - share) + stop * share, jnp.result_type(start, stop, float))
-        if dtype is not None and jnp.issubdtype(dtype, jnp.integer):
-            value = jnp.floor(value)
-        return value.astype(dtype or value.dtype)
+        # These do not depend on the other end, which may be infinite.
+        exact = jnp.where(num == 1, start, jnp.where(endpoint & (rank == num - 1), stop, value))
+        return exact.astype(dtype or value.dtype)
 
     return arrays.ByFormula(backend, num, value_at, "`linspace`")
