@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import heapq
 import itertools
 
 import numpy as np
@@ -11,7 +12,7 @@ from growing_programs import CHANGED_WHILE_READ, INPUTS, PROGRAMS, searches
 from staging_cases import stages
 from targets import target_named
 
-from converter import StagingError, convert, set_loop_options, to_python
+from converter import StagingError, convert, function, set_loop_options, to_python
 
 
 def ordinary(value):
@@ -44,6 +45,45 @@ def assert_agrees(target_name, program, **options):
 @pytest.mark.parametrize("program", PROGRAMS + CHANGED_WHILE_READ)
 def test_on_jax(program):
     assert_agrees("jax", program, capacity=32)
+
+
+def extremes(a, b):
+    rest = iter([3, 1])
+    none = heapq.nsmallest(0, rest), list(rest)
+    return heapq.nsmallest(len(b), a), heapq.nlargest(2, a + b, key=lambda x: x % 3), none
+
+
+def comparisons(a, b):
+    return a < b, a >= b, a != b, set(a) == set(b), set(a) < set(b)
+
+
+def views_and_ends(a, b):
+    first, second = ({x: x % 2 for x in xs} for xs in (a, b))
+    found = [item in first.items() for item in ((2, 0), [2, 0], (2, 0, 1), 2)]
+    tests = 7 in first.keys(), 0 in first.values(), first == second, first != second
+    first[9] = second[9] = 1
+    return found, tests, first.popitem(), collections.OrderedDict(second).popitem(False), first
+
+
+def counters(a, b):
+    first, second = collections.Counter(a), collections.Counter(b)
+    first[3] -= 1
+    made = first + second, first & second, +first, -first, first == second
+    alias = first
+    first |= dict(second)
+    first -= {7: 1}
+    return made, alias
+
+
+@pytest.mark.parametrize("program", [extremes, comparisons, views_and_ends, counters])
+def test_two_containers_of_traced_size(program):
+    def of_halves(xs):
+        return program([int(x) for x in xs[:3] if x > 1], [int(x) for x in xs[3:] if x > 1])
+
+    pytest.importorskip("jax")
+    run = function(of_halves, framework="jax")
+    for xs in map(np.array, [*INPUTS, [2, 7, 7, 2, 7, 7]]):
+        assert repr(run(xs)) == repr(of_halves(xs))  # A NumPy bool would show.
 
 
 @stages(1.0, -1.0)

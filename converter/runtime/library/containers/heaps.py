@@ -75,6 +75,8 @@ def _insort(
 
 
 def _extremes(is_max: bool, runtime: Runtime, n: Any, iterable: Any, key: Any = None) -> Any:
+    if type(n) is int and n <= 0:  # `heapq` takes nothing from an iterator, and calls no key.
+        return runtime.call(list)()
     is_static = type(iterable) in (list, tuple) and runtime.backends.tracer(n) is None
     if is_static and key is None and not ordering.tracer_in(runtime.backends, iterable):
         return NotImplemented

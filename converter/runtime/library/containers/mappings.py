@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, Self
 
+from converter.runtime.control.branching import splitting
 from converter.runtime.core import checks, conditions, frames
 from converter.runtime.library.containers import cells, loops
 from converter.runtime.library.containers.cells import Cells
@@ -19,6 +20,8 @@ from converter.runtime.values.growing.layouts import ItemLayout, Row
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.growing.stores import Store
 from converter.runtime.values.kinds import Staged
+from converter.runtime.values.number import numbers
+from converter.runtime.values.one_of import OneOf
 from converter.state.markers import UNBOUND
 
 
@@ -43,8 +46,17 @@ class View(Staged):
         if self.name == "keys":
             return self.mapping.contains(item)
         if self.name == "items":
-            return run(loops.holds_items_of, self.mapping, [item])
+            return self._has_pair(kinds.current(item))
         return cells.new_list(search_trees.values(self.mapping.store)).contains(item)
+
+    def _has_pair(self, item: Any) -> Any:
+        if isinstance(item, tuple):
+            return len(item) == 2 and run(loops.holds_items_of, self.mapping, [item])
+        if isinstance(item, OneOf):
+            return splitting.split(item, self._has_pair)
+        if stands_for(item, tuple):
+            self.mapping.refuse("looking for a tuple of traced size among its items")
+        return False
 
     def _as_set(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
         if self.name == "values":
@@ -141,11 +153,14 @@ class GrowingDict(Keyed):
             return NotImplemented
         theirs = self.as_growing(other)
         holds = run(loops.holds_items_of, theirs, self.items())
-        return conditions.both(self.backend, holds, self.store.length == theirs.store.length)
+        is_as_long = self.store.length == theirs.store.length
+        return numbers.as_number(self.backend, conditions.both(self.backend, holds, is_as_long))
 
     def __ne__(self, other: object) -> Any:
         is_equal = self.__eq__(other)
-        return is_equal if is_equal is NotImplemented else conditions.negate(self.backend, is_equal)
+        if is_equal is NotImplemented:
+            return is_equal
+        return numbers.as_number(self.backend, conditions.negate(self.backend, is_equal))
 
 
 class GrowingDefaultDict(GrowingDict):
@@ -220,7 +235,28 @@ class GrowingCounter(GrowingDict):
     def __eq__(self, other: object) -> Any:
         if getattr(other, "python_type", type(other)) is not collections.Counter:
             return super().__eq__(other)
-        return _combined(operator.ne, self, self.as_growing(other)).length() == 0
+        differing = _combined(operator.ne, self, self.as_growing(other))
+        return numbers.as_number(self.backend, differing.length() == 0)
+
+    def __pos__(self) -> Any:
+        return _combined(max, self, self)
+
+    def __neg__(self) -> Any:
+        return _combined(operator.sub, self.emptied(), self)
+
+    def _compared(self, other: Any) -> Any:
+        if stands_for(other, collections.Counter):
+            self.refuse("testing whether one Counter includes another")
+        return NotImplemented
+
+    __le__ = __lt__ = __ge__ = __gt__ = _compared
+
+    def _combine_in_place(self, combine: Any, other: Any) -> Any:
+        """Unlike the plain operators, these take any dict."""
+        if not stands_for(other, dict):
+            return NotImplemented
+        self.store = _combined(combine, self, self.holding(self.as_growing(other).store)).store
+        return self
 
 
 def _combined(combine: Any, first: Keyed, second: Keyed) -> Any:
@@ -231,6 +267,9 @@ def _combined(combine: Any, first: Keyed, second: Keyed) -> Any:
 for _name, _combine in {"add": operator.add, "sub": operator.sub, "or": max, "and": min}.items():
     _function = functools.partial(_combined, _combine)
     define_operator(GrowingCounter, collections.Counter, _name, _function)
+    if _name != "and":  # That one looks up each of its keys, which only a Counter is sure to have.
+        _method = functools.partialmethod(GrowingCounter._combine_in_place, _combine)
+        setattr(GrowingCounter, f"__i{_name}__", _method)
 items.CLASSES[dict] = GrowingDict
 items.CLASSES[collections.defaultdict] = GrowingDefaultDict
 items.CLASSES[collections.OrderedDict] = GrowingOrderedDict

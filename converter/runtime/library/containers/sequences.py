@@ -86,7 +86,8 @@ class GrowingSequence(Growing):
             theirs = cells.new_list(items.Encoder(self.backend).store(list, other))
         if test in (operator.eq, operator.ne):
             is_equal = run(loops.are_equal, Cells(self), Cells(theirs))
-            return is_equal if test is operator.eq else conditions.negate(self.backend, is_equal)
+            holds = is_equal if test is operator.eq else conditions.negate(self.backend, is_equal)
+            return numbers.as_number(self.backend, holds)
         return run(loops.compare, Cells(self), Cells(theirs), test)
 
     def stacked(self) -> Any:

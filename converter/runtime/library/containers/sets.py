@@ -13,6 +13,7 @@ from converter.runtime.values import kinds
 from converter.runtime.values.growing import items, search_trees
 from converter.runtime.values.growing.layouts import Leaf
 from converter.runtime.values.growing.stores import Store
+from converter.runtime.values.number import numbers
 
 _SETS = set, frozenset
 
@@ -109,7 +110,8 @@ class GrowingSet(Keyed):
             size, other_size = small.store.length, large.store.length
             fits = size == other_size if name in ("eq", "ne") else size != other_size
             holds = conditions.both(self.backend, holds, fits)
-        return conditions.negate(self.backend, holds) if name == "ne" else holds
+        holds = conditions.negate(self.backend, holds) if name == "ne" else holds
+        return numbers.as_number(self.backend, holds)
 
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
