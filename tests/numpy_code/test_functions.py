@@ -21,6 +21,7 @@ from numpy_calls import (
     CALLS,
     MENDED,
     NAMES,
+    OTHER_CALLS,
     REFUSED,
     SPECIAL_CALLS,
     UFUNC_CALLS,
@@ -33,7 +34,7 @@ from numpy_calls import (
 from numpy_code import FRAMEWORKS, assert_agrees, compiled
 
 from converter import StagingError, function, to_python
-from converter.runtime.library.numpy import table
+from converter.runtime.library.numpy import listing, table
 
 ALL = CALLS + UFUNC_CALLS + SPECIAL_CALLS
 ROOT = Path(__file__).parents[2]
@@ -243,6 +244,20 @@ def test_the_parts_of_a_complex_array_are_not_contiguous():
     assert_agrees("jax", written, (np.ones((2, 3)),))
 
 
+def test_the_shape_of_an_array_is_assigned_unless_it_is_the_callers():
+    def reshaped(x, is_own):
+        y = x[:] if is_own else x
+        y.shape = 2, -1
+        y[1, 0] = 9
+        return y
+
+    pytest.importorskip("jax")
+    assert_agrees("jax", lambda x: reshaped(x, True), (np.zeros(4),))
+    assert function(lambda x: reshaped(x, True), framework="jax")(np.zeros(4)).shape == (2, 2)
+    with pytest.raises(StagingError, match="assigns the shape"):
+        function(lambda x: reshaped(x, False), framework="jax")(np.zeros(4))
+
+
 def test_pytorch_does_not_drop_the_imaginary_part_of_an_average():
     pytest.importorskip("scipy.linalg"), pytest.importorskip("torch")
     [(_, text)] = differences("torch", "np.average(v, weights=w)", [arguments("complex128")])
@@ -262,6 +277,31 @@ def test_a_numpy_integer_repeats_a_list_of_traced_values(framework):
 def test_each_entry_of_the_table_has_a_call():
     text = " ".join(ALL)
     assert [name for name in table.TABLE if f"{name}(" not in text] == []
+
+
+def call_of(name):
+    """A ufunc gets floats between 0 and 1, or integers where it takes no float."""
+    start = f"{name}(" if name.startswith("scipy.") else f"np.{name}("
+    ufunc = table.real_function(name)
+    if isinstance(ufunc, np.ufunc) and not ufunc.signature:
+        loops = [loop[: ufunc.nin] for loop in ufunc.types]
+        kinds = max(loops, key=lambda loop: loop.count("d"))
+        return start + ", ".join("abs(v) / 5" if kind == "d" else "i" for kind in kinds) + ")"
+    calls = [call for call in OTHER_CALLS + ALL if start in call]
+    return next((call for call in calls if call in OTHER_CALLS or call.startswith(start)), calls[0])
+
+
+@pytest.mark.parametrize("part", range(8))
+def test_each_listed_function_runs(part):
+    """The tests above take samples. This makes one call of each, many to a program."""
+    pytest.importorskip("scipy.linalg"), pytest.importorskip("scipy.special")
+    names = sorted(listing.names().keys() - {"isnat"})
+    calls, args = [*map(call_of, names[part::8])], arguments("float64")
+    program = function_of(f"[{', '.join(calls)}]")
+    with warnings.catch_warnings(action="ignore"):
+        got, want = compiled_with_memory("jax", program, args)(*args), program(*args)
+    found = {c: difference(a, b, c, args) for c, a, b in zip(calls, got, want, strict=True)}
+    assert {call: text for call, text in found.items() if text} == {}
 
 
 def test_the_manual_lists_what_is_staged():

@@ -246,6 +246,20 @@ SPECIAL_CALLS = [
     "scipy.special.hyp1f1(1, 2, i)",
     "scipy.special.hyp2f1(1, 2, 3, i / 4)",
 ]  # fmt: skip
+#: For the listed functions that no call above starts with, or none that runs on `arguments`.
+OTHER_CALLS = split("""
+    np.empty(i.shape).shape | np.eye(len(v)) | np.identity(len(v)) | np.zeros(len(v[v > 0])).sum()
+    np.ones(len(v[v > 0])).sum() | np.arange(len(v[v > 0])).sum()
+    np.argwhere(m).sum(0) | np.block([v, w]) | np.ix_(i, i) | np.unique_values(i).sum()
+    np.lib.stride_tricks.as_strided(v, (2, 2), (8, 8)) | np.apply_along_axis(np.sum, 0, m)
+    np.fromfunction(lambda a, b: a * x + b, (2, 2)) | np.vectorize(lambda a: max(a, 0.5))(v)
+    [a * at[0] for at, a in np.ndenumerate(v)] | [m[at] for at in np.ndindex(m.shape)]
+    (np.put(c := v.copy(), i[:1], x), c)[1] | (np.copyto(c := v.copy(), w, where=w > 1), c)[1]
+    (np.putmask(c := v.copy(), w > 1, w), c)[1] | (np.place(c := v.copy(), w > 1, w), c)[1]
+    (np.fill_diagonal(c := s.copy(), x), c)[1]
+    (np.put_along_axis(c := m.copy(), i[None], x, 0), c)[1]
+    scipy.linalg.solve_triangular(s, m, lower=True).copy()
+""")
 #: By framework and dtype: calls that the framework's own function gets wrong.
 MENDED = {
     ("jax", "float64"): """
@@ -253,7 +267,9 @@ MENDED = {
         np.linalg.solve(s, v[:3]) | np.digitize(v, np.sort(w)) | np.pad(i, 1, constant_values=x)
         scipy.linalg.polar(s) | scipy.special.polygamma(1, s[0, 0]) | scipy.special.wofz(v)
         scipy.special.gammaln(v) | np.nanquantile(v, w / 4) | np.geomspace(x, v[0], 3)
-        np.argwhere(v)
+        np.argwhere(v) | np.asarray(m, order="f") | np.full_like(m, m, order="f") | np.ix_(i, [])
+        np.full((3, 4), x, order="f") | np.unravel_index(i, (2, 3), "c") | m.T.copy(None)
+        np.ravel_multi_index((i, 1), (3, 4), order=None) | np.std(v, ddof=i[0]) | round(x)
     """,
     ("jax", "float32"): "np.convolve(v, w) | scipy.linalg.expm(s)",
     ("jax", "uint8"): """

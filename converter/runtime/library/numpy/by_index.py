@@ -375,9 +375,8 @@ def _unravel_index(framework: Framework, indices: Any, shape: Any, order: str = 
     position = creation.asarray(framework, indices, np.intp) + 0
     failed = (position < 0) | (position >= math.prod(sizes))
     framework.require(failed.value, ValueError("index is out of bounds for the array's size"))
-    return (
-        _unravelled(position, sizes) if order == "C" else _unravelled(position, sizes[::-1])[::-1]
-    )
+    step = -1 if creation.order_named(order) == "F" else 1
+    return _unravelled(position, sizes[::step])[::step]
 
 
 @handles("ravel_multi_index", is_rehearsed=True)
@@ -387,7 +386,7 @@ def _ravel_multi_index(
     modes = [mode] * len(dims) if isinstance(mode, str) else mode
     axes = list(zip(multi_index, dims, modes, strict=True))
     total: Any = 0
-    for index, size, own_mode in axes if order == "C" else axes[::-1]:
+    for index, size, own_mode in axes[::-1] if creation.order_named(order) == "F" else axes:
         position = _by_mode(framework, index, size, own_mode)
         failed = (position < 0) | (position >= size)
         framework.require(failed.value, ValueError("invalid entry in coordinates array"))
@@ -398,7 +397,7 @@ def _ravel_multi_index(
 @handles("ix_", is_rehearsed=True)
 def _ix(framework: Framework, *lines: Any) -> Any:
     def one(axis: int, line: Any) -> Any:
-        line = as_staged(framework, line) if framework_among([line]) else np.asarray(line)
+        line = as_staged(framework, line) if framework_among([line]) else np.ix_(line)[0]
         line = np.flatnonzero(line) if line.dtype == bool else line
         return line[(*[None] * axis, _ALL, *[None] * (len(lines) - axis - 1))]
 

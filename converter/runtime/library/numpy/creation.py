@@ -53,7 +53,7 @@ def array(
     if isinstance(copy, enum.Enum):  # NumPy's older way to say True, False or None.
         copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     is_cast = dtype is not None and framework.stored(dtype) != result.dtype
-    is_in_order = True
+    is_in_order, order = True, order_named(order)
     if (layout := result.in_memory) is not None and order in ("C", "F"):
         is_in_order = layout.is_contiguous if order == "C" else layout.is_f_contiguous
         is_in_order = is_in_order and not views.is_interleaved(result)
@@ -66,6 +66,12 @@ def array(
     for _axis in range(ndmin - result.ndim):
         result = HANDLERS["expand_dims"](framework, result, 0)
     return result
+
+
+def order_named(order: Any) -> Any:
+    """NumPy takes its letter in either case, and as bytes."""
+    order = order.decode() if isinstance(order, bytes) else order
+    return order.upper() if isinstance(order, str) else order
 
 
 @handles("asanyarray")
@@ -147,7 +153,7 @@ def full(
         return np.full(sizes, fill.source, dtype, order)  # type: ignore[call-overload]
     if order != "C" or any(dims.is_whole(size) and size < 0 for size in sizes):
         np.empty([min(n, 0) for n in sizes if dims.is_whole(n)], order=order)  # type: ignore[call-overload]  # For its errors.
-    axes = range(len(sizes))[::-1] if order == "F" else ()
+    axes = range(len(sizes))[::-1] if order_named(order) == "F" else ()
     return NumpyArray.holding(framework, fitted(fill, dtype, sizes), axes)
 
 
@@ -190,6 +196,7 @@ def _full_like(
         return NumpyArray.holding(
             framework, framework.call("where", framework.astype(like, bool), like, fill)
         )
+    order = order_named(order)
     axes = views.order_for(a, order) if type(a) is NumpyArray else ()
     if shape is not None or not axes or operand_of(framework, fill_value).shape:
         is_fortran = order == "F" or bool(axes) and views.is_fortran(a)

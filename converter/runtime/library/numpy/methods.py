@@ -16,7 +16,7 @@ from converter.runtime.library.numpy.checking import preconditions
 from converter.runtime.values import kinds, sequences
 from converter.runtime.values.growing.positions import Positions
 from converter.runtime.values.number import numbers, sized
-from converter.runtime.values.numpy_array import subclasses
+from converter.runtime.values.numpy_array import addresses, subclasses
 from converter.runtime.values.numpy_array.arrays import (
     NumpyArray,
     NumpyScalar,
@@ -213,10 +213,12 @@ class Methods:
 
     __deepcopy__ = __copy__
 
-    def copy(self: Any, order: str = "C") -> Any:
+    def copy(self: Any, order: str | None = "C") -> Any:
+        order = "C" if order is None else order
         return self if self.is_scalar else views.dense_copy(self, order)
 
-    def flatten(self: Any, order: str = "C") -> Any:
+    def flatten(self: Any, order: str | None = "C") -> Any:
+        order = "C" if order is None else order
         return views.dense_copy(views.ravel_for_user(self.framework, self, order), "C")
 
     def reshape(self: Any, *shape: Any, **options: Any) -> Any:
@@ -319,6 +321,11 @@ class ArrayMethods:
                 "with the desired shape."
             )
         self.will_set("shape")
+        if self.parent is None and addresses.is_callers(self.buffer):
+            raise StagingError(
+                "This assigns the shape of an array from outside the function, whose caller would "
+                "not see it. Make a view with `reshape`."
+            )
         self.layout, self.origin = view.layout, None
 
     shape = property(vars(NumpyArray)["shape"].fget, _set_shape)
