@@ -31,6 +31,11 @@ def test_scalars(pair):
     assert_as_numba(lambda: arithmetic(*pair)[2:6], ())
 
 
+def test_divmod():
+    both = numba.njit(lambda a, b: divmod(a, b))
+    assert_as_numba(both, (7, -2), (7, 0), (-7.5, 2), (np.uint64(9), -2))
+
+
 def test_bits_and_powers():
     @numba.njit
     def bits(a, n):

@@ -43,6 +43,16 @@ def test_a_list_made_inside_casts_its_items():
     assert_as_numba(doubling, (VALUES,))
 
 
+def test_a_list_casts_what_extends_it():
+    @numba.njit
+    def extended(a):
+        made = List.empty_list(uint8)
+        made.extend(a[a > 6] * 100)
+        return made
+
+    assert_as_numba(extended, (VALUES,), (VALUES * 0,))
+
+
 def test_a_list_passed_in_is_written_back():
     def extended(items, at):
         items[at] = items[at] - 300

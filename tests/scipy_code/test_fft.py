@@ -18,6 +18,8 @@ def test_fourier_transforms(dtype):
             [each(x * 1j + 1, (-1, 8)) for each in (fft.ifftn, fft.irfft2, fft.hfftn)],
             fft.fftn(x, 4, workers=2),
             fft.fftshift(x),
+            [each(x) for each in (fft.ifft2, fft.rfft2, fft.irfftn, fft.hfft2, fft.ihfftn)],
+            [each(x) for each in (fft.dstn, fft.idctn)],
         ]
 
     assert_staged(calls, ((normal(4, 6) * 3).astype(dtype),))

@@ -418,3 +418,52 @@ def test_a_staged_table_sees_a_write_to_its_values(step):
 
     knots = np.arange(7.0)[::step].copy()
     assert_close(compiled(after_a_write)(knots, V.copy()), after_a_write(knots, V.copy()))
+
+
+def bowl(point, x):
+    return ((point - x[:2]) ** 2).sum()
+
+
+def line(t, x):
+    return t - x[0]
+
+
+START, SQUARE = np.zeros(2), np.array([[2.0, 1], [1, 3]])
+#: The solvers that the manual lists with no gradient.
+SOLVERS = {
+    "dblquad": lambda f, x: f(lambda a, b: a * x[0], 0, 1, 0, 1)[0],
+    "nquad": lambda f, x: f(line, [(0, 1)], (x,))[0],
+    "quad_vec": lambda f, x: f(lambda t: t * x, 0, 1)[0],
+    "tplquad": lambda f, x: f(lambda a, b, c: x[0], 0, 1, 0, 1, 0, 1)[0],
+    "solve_bvp": lambda f, x: (
+        f(lambda t, y: 0 * y + x[0], lambda a, b: a - x[1], np.arange(3.0), np.zeros((1, 3))).y
+    ),
+    "fmin": lambda f, x: f(bowl, START, (x,), disp=False),
+    "fmin_bfgs": lambda f, x: f(bowl, START, args=(x,), disp=False),
+    "fmin_l_bfgs_b": lambda f, x: f(bowl, START, args=(x,), approx_grad=True)[0],
+    "fmin_powell": lambda f, x: f(bowl, START, (x,), disp=False),
+    "fminbound": lambda f, x: f(lambda t: line(t, x) ** 2, 0, 9),
+    "leastsq": lambda f, x: f(lambda point: point - x[:2], START)[0],
+    "linprog": lambda f, x: f(x[:2], bounds=(1, 2)).x,
+    "lsq_linear": lambda f, x: f(SQUARE, x[:2]).x,
+    "newton_krylov": lambda f, x: f(lambda point: point - x[:2], START),
+    "nnls": lambda f, x: f(SQUARE, x[:2])[0],
+    "root_scalar": lambda f, x: f(line, (x,), bracket=(0, 9)).root,
+    "toms748": lambda f, x: f(line, 0.0, 9.0, (x,)),
+}
+#: The trials on made-up values do not find the type of what these return.
+FAILING = {
+    "solve_bvp": pytest.mark.xfail(raises=StagingError),
+    "tplquad": pytest.mark.xfail(raises=RuntimeError),
+}
+
+
+@pytest.mark.parametrize("name", [pytest.param(x, marks=FAILING.get(x, ())) for x in SOLVERS])
+def test_each_listed_solver_runs(name):
+    solver, call = (
+        getattr(scipy.integrate, name, None) or getattr(scipy.optimize, name),
+        SOLVERS[name],
+    )
+    run = compiled(lambda x: call(solver, x))
+    for x in V, V + 1:
+        np.testing.assert_allclose(run(x), call(solver, x), 1e-6, 1e-6)

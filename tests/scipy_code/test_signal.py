@@ -134,6 +134,10 @@ def test_gradients():
     assert_gradient(calls, normal(20), B, A)
 
 
+def test_initial_conditions_of_sections():
+    assert_staged(lambda sos: signal.sosfilt_zi(sos), (signal.butter(3, 0.2, output="sos"),))
+
+
 def test_initial_conditions_need_a_first_coefficient():
     compiled = function(lambda a: signal.lfilter_zi([1.0, 0.5], a), framework="jax")
     with pytest.raises(ValueError):
