@@ -85,7 +85,7 @@ def scipys_rows(staged, layer):
     for name in solvers.RULES:
         yield name, 1, "JAX", "On the host", "From its equation"
     subpackages = map(importlib.import_module, ["scipy.integrate", "scipy.optimize"])
-    known = solvers.COMPILED | solvers.LONG
+    known = solvers.COMPILED | solvers.LONG - {"solve_bvp"}  # Its mesh has no fixed size.
     others = {f"{each.__name__}.{x}" for each in subpackages for x in known.intersection(dir(each))}
     ufuncs = listing.scipy_ufuncs()
     for name in {*others, *ufuncs} - {*staged, *defined, *solvers.RULES}:

@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy_code import FRAMEWORKS, assert_agrees, compiled
 
-from converter import StagingError
+from converter import StagingError, function
 
 #: Stands in a subscript for a traced index, which is 0, 1 or -1.
 TRACED = "traced"
@@ -225,3 +225,9 @@ def masked_view_of_written_array(a):
 def test_what_a_subclass_would_lose_is_refused(use, message):
     with pytest.raises(StagingError, match=message):
         compiled("jax", use, (LINE,))
+
+
+def test_an_order_of_none_is_row_major():
+    pytest.importorskip("jax")
+    flat = function(lambda m: (m.T.ravel(None), m.T.reshape(6, order=None)), framework="jax")
+    assert [x.tolist() for x in flat(np.arange(6).reshape(2, 3))] == [[0, 3, 1, 4, 2, 5]] * 2

@@ -435,9 +435,6 @@ SOLVERS = {
     "nquad": lambda f, x: f(line, [(0, 1)], (x,))[0],
     "quad_vec": lambda f, x: f(lambda t: t * x, 0, 1)[0],
     "tplquad": lambda f, x: f(lambda a, b, c: x[0], 0, 1, 0, 1, 0, 1)[0],
-    "solve_bvp": lambda f, x: (
-        f(lambda t, y: 0 * y + x[0], lambda a, b: a - x[1], np.arange(3.0), np.zeros((1, 3))).y
-    ),
     "fmin": lambda f, x: f(bowl, START, (x,), disp=False),
     "fmin_bfgs": lambda f, x: f(bowl, START, args=(x,), disp=False),
     "fmin_l_bfgs_b": lambda f, x: f(bowl, START, args=(x,), approx_grad=True)[0],
@@ -449,16 +446,11 @@ SOLVERS = {
     "newton_krylov": lambda f, x: f(lambda point: point - x[:2], START),
     "nnls": lambda f, x: f(SQUARE, x[:2])[0],
     "root_scalar": lambda f, x: f(line, (x,), bracket=(0, 9)).root,
-    "toms748": lambda f, x: f(line, 0.0, 9.0, (x,)),
-}
-#: The trials on made-up values do not find the type of what these return.
-FAILING = {
-    "solve_bvp": pytest.mark.xfail(raises=StagingError),
-    "tplquad": pytest.mark.xfail(raises=RuntimeError),
+    "toms748": lambda f, x: f(line, 0, 9, (x,)),
 }
 
 
-@pytest.mark.parametrize("name", [pytest.param(x, marks=FAILING.get(x, ())) for x in SOLVERS])
+@pytest.mark.parametrize("name", SOLVERS)
 def test_each_listed_solver_runs(name):
     solver, call = (
         getattr(scipy.integrate, name, None) or getattr(scipy.optimize, name),

@@ -18,6 +18,7 @@ FORMS = {
     "after a bool": lambda n: (True, 0, 0, n),
     "NumPy's int": lambda n: (0, 0, np.int64(n)),
     "list": lambda n: (0, 0, [0, n]),
+    "tuple": lambda n: (0, 0, (0, n)),
     "array": lambda n: (0, 0, np.array([0, n])),
 }
 

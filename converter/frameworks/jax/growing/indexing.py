@@ -42,9 +42,9 @@ def _width(part: Any) -> int:
 
 
 def parts_of(index: Any) -> tuple[Any, ...]:
-    """As in NumPy, a list is an array of indices."""
+    """As in NumPy, a list or an inner tuple is an array of indices."""
     given = index if type(index) is tuple else [index]
-    return tuple(_as_array(part) if type(part) is list else part for part in given)
+    return tuple(_as_array([*part]) if type(part) in (list, tuple) else part for part in given)
 
 
 def require_in_bounds(array: Any, parts: Sequence[Any]) -> None:

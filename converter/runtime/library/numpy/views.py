@@ -223,13 +223,15 @@ HANDLERS.update(broadcast_to=_broadcast_to, diagonal=_diagonal)
 
 @handles("reshape")
 def reshape_for_user(
-    framework: Framework, a: Any, shape: Any = None, order: str = "C", **options: Any
+    framework: Framework, a: Any, shape: Any = None, order: str | None = "C", **options: Any
 ) -> Any:
+    order = "C" if order is None else order
     return traced_order.reshaped(a, reshape(framework, a, shape, order, **options), order)
 
 
 @handles("ravel")
-def ravel_for_user(framework: Framework, a: Any, order: str = "C") -> Any:
+def ravel_for_user(framework: Framework, a: Any, order: str | None = "C") -> Any:
+    order = "C" if order is None else order
     return traced_order.view_or_copy(a, ravel(framework, a, order), order)
 
 

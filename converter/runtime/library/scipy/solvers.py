@@ -31,6 +31,8 @@ LONG = frozenset("""
 """.split())  # fmt: skip
 #: Whether their coefficients are real is a test on the data, whose outcome is always the same.
 DESIGNS = frozenset("bessel butter cheby1 cheby2 ellip iirfilter".split())
+#: A trial of one of these may give an int: an error of 0, or an end of the bracket.
+_OF_FLOATS = "dblquad", "nquad", "tplquad", "toms748"
 _FLOAT = np.dtype(float)
 _SCALAR = Form(float, (), _FLOAT)
 #: For a derivative, in place of a tolerance that is traced.
@@ -54,6 +56,8 @@ def has_plain_steps(given: dict[str, Any]) -> bool:
 
 def call(runtime: Runtime, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     rule = RULES.get(name)
+    if name.rpartition(".")[2] in _OF_FLOATS:
+        return calls.made(runtime, name, function, args, kwargs, _as_floats).result
     if rule is None:
         return calls.call(name, function, *args, **kwargs)
     given = parameters_of(function, args, kwargs)
@@ -252,6 +256,12 @@ def _root(call: _Call, fun: Any, args: Any, jac: Any, method: Any, **_: Any) -> 
         result.x = call.as_root(call.bare().x, equation, is_fit)
         result.fun = call.as_value(call.bare().fun, residual, result.x)
     return result
+
+
+def _as_floats(result: Any) -> Any:
+    if type(result) is tuple:
+        return tuple(map(_as_floats, result))
+    return result * 1.0 if isinstance(result, int | np.integer) else result
 
 
 def _with_float(result: Any) -> Any:
