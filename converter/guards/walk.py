@@ -148,7 +148,7 @@ class Walk:
             graph.guard(node, Guard.DISTINCT)
             marks = set(_marks_of(value))
             if hasattr(value, "__dict__"):  # A call may find that one is missing.
-                graph.add_computed(node, _marks_of)
+                graph.add_computed(node, functools.partial(_marks_of, known=frozenset(marks)))
             self.code.wait_for(marks, functools.partial(self.code.follow_mark, node, None), False)
         elif node.is_fixed:
             return graph.guard_identity(node)
@@ -287,10 +287,10 @@ class Walk:
         self.code.wait_for(contents.keys() - named, follow, may_reflect=True)
 
 
-def _marks_of(array: object) -> tuple[str, ...]:
-    """The names of the attributes that the user has put on it."""
+def _marks_of(array: object, known: frozenset[str] = frozenset()) -> tuple[str, ...]:
+    """The names of the attributes that the user has put on it, other than those `known`."""
     names = getattr(array, "__dict__", None)
-    return tuple(name for name in names if not name.startswith("_")) if names else ()
+    return tuple(x for x in names if not (x.startswith("_") or x in known)) if names else ()
 
 
 def _is_unset(slot: MemberDescriptorType, value: object) -> bool:
