@@ -36,7 +36,8 @@ def measure(model, objective=None):
 
     first = once(lambda: jax.block_until_ready(objective(guess, *data)))
     np.testing.assert_allclose(run(), data[2], rtol=1e-9)
-    return statistics.median(seconds(run, time.perf_counter) for _ in range(9)), once(fit), first
+    runs = [seconds(run, time.perf_counter) for _ in range(9)]
+    return statistics.median(runs), seconds(fit, time.perf_counter, at_least=3), first
 
 
 def main():
