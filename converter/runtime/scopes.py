@@ -56,6 +56,17 @@ class Entered:
         self.journal = log.Journal()
 
     def __enter__(self) -> Entered:
+        self._depth = state.scope_depth
+        self._outer = state.session.backends, state.session.options
+        try:
+            self._begin()
+        except BaseException:  # Such as a RecursionError, or Ctrl-C. `__exit__` will not run.
+            with self._contexts:
+                self._leave()
+            raise
+        return self
+
+    def _begin(self) -> None:
         if self.is_outermost:
             state.session = Session(self._backends, self._options, self._frame)
             numpy.rules_in_force()
@@ -70,7 +81,6 @@ class Entered:
         elif self._frame is not None and is_frameworks(self._frame.f_back):
             arguments.note(self._backends, list(stack.read_variables(self._frame).values()))
         state.scope_depth += 1
-        self._outer = state.session.backends, state.session.options
         # A converted callee has its own back ends and checks, and its caller's capacity by default.
         capacity = self._options.capacity or state.session.options.capacity
         if capacity != (options := self._options).capacity:
@@ -81,7 +91,6 @@ class Entered:
                 self._contexts.enter_context(backend.name_scope(self._name))
         if self.is_outermost and self._frame is not None:
             arguments.note(self._backends, list(stack.read_variables(self._frame).values()))
-        return self
 
     def __exit__(
         self,
@@ -107,8 +116,10 @@ class Entered:
                 failures.reword(error)
 
     def _leave(self) -> None:
-        state.scope_depth -= 1
-        state.session.backends, state.session.options = self._outer
+        # Not a step down: with the stack full, an inner scope may have failed to leave.
+        state.scope_depth = self._depth
+        if not self.is_outermost:
+            state.session.backends, state.session.options = self._outer
 
     def _end_session(self) -> None:
         has_failed = self._has_failed or pending_error() is not None

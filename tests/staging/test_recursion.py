@@ -1,6 +1,10 @@
 """Functions that call themselves under a traced test."""
 
+import pytest
 from staging_cases import fails_at_run_time, refused, stages
+
+from converter import StagingError, convert
+from converter.runtime.core.session import state
 
 
 def gcd(a, b):
@@ -94,3 +98,23 @@ def test_without_a_capacity(xp, n):
 @stages(4, 0)
 def test_a_python_argument_that_becomes_traced(xp, n):
     return gcd(n, 1) + gcd(6, n)
+
+
+def test_a_full_stack_leaves_nothing_behind_wherever_it_strikes():
+    jax = pytest.importorskip("jax")
+
+    def count(n):
+        total = 1
+        for i in range(n):
+            total += count(i)
+        return total
+
+    def refused_below(depth):
+        if depth:
+            return refused_below(depth - 1)
+        with pytest.raises(StagingError):
+            jax.jit(convert(count, capacity=8)).lower(2)
+
+    for depth in range(0, 45, 3):
+        refused_below(depth)
+        assert state.scope_depth == 0
