@@ -12,6 +12,7 @@ from converter.python.stack import read_cell
 
 F = TypeVar("F", bound=Callable[..., Any])
 CACHED = type(functools.cache(len))
+UNBOUND_METHODS = type(list.append), type(list.__len__)
 _left_alone: dict[int, weakref.ref[Any]] = {}
 _bases_of, _namespace_of = (vars(type)[name].__get__ for name in ("__mro__", "__dict__"))
 

@@ -30,6 +30,33 @@ def set_variable(variables):
     variables["CONVERTER_TEST_VARIABLE"] = "1"
 
 
+def source():
+    return open(__file__, "rb")
+
+
+def element():
+    return ElementTree.fromstring("<a><b/></a>")
+
+
+def database():
+    db = sqlite3.connect(":memory:")
+    db.executescript("create table t(a); insert into t values (2)")
+    return db
+
+
+def first_line(file):
+    for line in file:
+        return line
+
+
+def drop_child(parent):
+    del parent[0]
+
+
+def merge_variables(variables):
+    variables |= {"CONVERTER_TEST_VARIABLE": "1"}
+
+
 CHANGES = {
     "queue": (queue.SimpleQueue, lambda items: items.put(1)),
     "database": (lambda: sqlite3.connect(":memory:"), lambda db: db.execute("create table t(a)")),
@@ -41,6 +68,17 @@ CHANGES = {
     "element": (lambda: ElementTree.Element("a"), lambda element: element.set("b", "c")),
     "flags": (lambda: np.ones(1).flags, lambda flags: setattr(flags, "writeable", False)),
     "file": (lambda: open(__file__), lambda file: file.readline()),
+    "next": (source, lambda file: next(file)),
+    "for": (source, first_line),
+    "read1": (source, lambda file: file.read1(1)),
+    "del": (element, drop_child),
+    "SubElement": (element, lambda parent: ElementTree.SubElement(parent, "c")),
+    "unbound": (queue.SimpleQueue, lambda items: queue.SimpleQueue.put(items, 1)),
+    "|=": (lambda: os.environ, merge_variables),
+    "setdefault": (lambda: os.environ, lambda x: x.setdefault("CONVERTER_TEST_VARIABLE", "1")),
+    "new cursor": (database, lambda db: db.cursor().execute("delete from t")),
+    "with": (database, lambda db: db.execute("with u(a) as (select 1) delete from t")),
+    "pragma": (database, lambda db: db.execute("pragma user_version = 3")),
 }
 
 
@@ -76,3 +114,73 @@ def test_a_new_object_and_a_query_are_free():
         return x[0] * factor.value
 
     assert [compiled(scaled)(np.full(2, x)) for x in (1.0, -1.0)] == [30, -2]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "with u(a) as (select 'update') select 2 from u",
+        "-- all\n/* rows */ select a from t",
+        "values (2)",
+        "pragma table_info(t)",
+    ],
+)
+def test_a_query_is_free(query):
+    db = database()
+    assert compiled(lambda x: x * len(db.execute(query).fetchall()))(np.ones(1)) == 1
+
+
+def test_a_query_sees_a_later_change():
+    db = database()
+    scaled = compiled(lambda x: x * db.execute("select a from t").fetchone()[0])
+    assert scaled(np.ones(1)) == 2
+    db.execute("update t set a = 3")
+    assert scaled(np.ones(1)) == 3
+
+
+def test_a_default_for_a_variable_that_is_set_only_reads_it(monkeypatch):
+    scaled = compiled(lambda x: x * int(os.environ.setdefault("CONVERTER_TEST_VARIABLE", "1")))
+    for factor in (2, 3):
+        monkeypatch.setenv("CONVERTER_TEST_VARIABLE", str(factor))
+        assert scaled(np.ones(1)) == factor
+
+
+class Pairs(ctypes.Structure):
+    _fields_ = [("rows", ctypes.c_int * 2 * 2)]
+
+
+def field_of_structure():
+    pairs = Pairs()
+    pairs.rows[1][0] = 3
+    return pairs.rows[1][0]
+
+
+def flags_of_array():
+    array = np.full(1, 3)
+    array.flags.writeable = False
+    return array[0]
+
+
+def child_of_element():
+    child = ElementTree.SubElement(ElementTree.Element("a"), "b")
+    child.text = "3"
+    return int(child.text)
+
+
+def line_of_file():
+    with source() as file:
+        return next(file).count(b'"""') + 1
+
+
+def row_of_database():
+    cursor = database().cursor()
+    cursor.execute("update t set a = 3")
+    return cursor.execute("select a from t").fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    "three", [field_of_structure, flags_of_array, child_of_element, line_of_file, row_of_database]
+)
+def test_a_part_of_a_new_object_is_new(three):
+    scaled = compiled(lambda x: x * three() if x[0] > 0 else x)
+    assert [scaled(np.full(1, x))[0] for x in (1.0, -1.0)] == [3, -1]

@@ -119,27 +119,30 @@ def root(value: Any, residual: Function, constants: Values, search: Search) -> A
         (has_run, *inputs), tangents = inputs, tangents[1:]
         here, at_inputs = search._replace(has_run=has_run), functools.partial(equation, inputs)
         slopes, zero = _at_root(at_inputs, root, here)
+        inverse = jnp.linalg.inv(slopes)
         if root.size > 1:
-            zero += _if_alone(at_inputs, root, slopes, here, zero)
+            zero += _if_alone(at_inputs, root, slopes, inverse, here, zero)
         # Where the solver has raised, there is no root, and its slopes must not give NaN.
         tangents = [None if move is None else jnp.where(has_run, move, 0) for move in tangents]
         moving = _Moving(inputs, tangents)
         push = moving.change(lambda x: equation(x, root), inputs, tangents)
-        change = jnp.where(has_run, jnp.linalg.inv(slopes) @ push.ravel(), 0)
+        change = jnp.where(has_run, inverse @ push.ravel(), 0)
         return zero * moving.tangent.sum() - change.reshape(root.shape)
 
     guesses = [] if search.guess is None else [search.guess]
     return with_rule(value, [search.has_run, *constants, *guesses], rule)
 
 
-def _if_alone(residual: Function, root: Any, slopes: Any, search: Search, after: Any) -> Any:
+def _if_alone(
+    residual: Function, root: Any, slopes: Any, inverse: Any, search: Search, after: Any
+) -> Any:
     """A zero that the program gets only if no line of other roots passes through this one.
 
     On such a line the slopes are singular. Just beside it they are not, but one step of Newton's
     method then changes their inverse a lot.
     """
     name, where = search.name, search.where
-    step = jnp.nan_to_num(jnp.linalg.inv(slopes) @ residual(root).ravel(), posinf=0, neginf=0)
+    step = jnp.nan_to_num(inverse @ residual(root).ravel(), posinf=0, neginf=0)
     onward = jax.lax.stop_gradient(root - step.reshape(root.shape))
     later = jax.jacfwd(residual)(onward).reshape(slopes.shape)
 

@@ -37,7 +37,7 @@ def plain_for(callee: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, A
     if not state.is_compiling or not (may_call_back or _looks_at_numbers(callee)):
         return args, kwargs
     if state.session.region:  # A list is not copied, since the callee may write to it.
-        args, values = tree.mapped(sized.fixed, (args, (*kwargs.values(),)), _tuples)
+        args, values = tree.mapped(sized.fixed, (args, (*kwargs.values(),)), tree.flatten_tuple)
         kwargs = dict(zip(kwargs, values, strict=True))
     found = list(filter(numbers.python_type, _reached([callee, args, kwargs])))
     if origins.library_of_callee(callee) == "a reporter":  # A progress bar need not stop a call.
@@ -49,10 +49,6 @@ def plain_for(callee: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, A
             "scalar such as `np.float64(value)` to have NumPy's arithmetic."
         )
     return args, kwargs
-
-
-def _tuples(value: object) -> tree.Node | None:
-    return tree.flatten(value) if issubclass(type(value), tuple) else None
 
 
 def _looks_at_numbers(callee: Any) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 from converter.backends.protocol import Backend
 from converter.python import origins, references
-from converter.python.callables import CACHED, no_stack_level
+from converter.python.callables import CACHED, UNBOUND_METHODS, no_stack_level
 from converter.runtime.control.branching import splitting
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
@@ -51,7 +51,6 @@ _PASS_ITEMS_ON = frozenset(map(id, (
     itertools.cycle, itertools.islice, itertools.pairwise, itertools.permutations,
     itertools.product, itertools.tee, itertools.zip_longest,
 )))  # fmt: skip
-_UNBOUND_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _READING_METHODS = frozenset("""
     __contains__ __eq__ __getitem__ __iter__ __len__ __repr__ copy count difference get index
     intersection isdisjoint issubset issuperset items keys symmetric_difference union values
@@ -69,8 +68,8 @@ def treatment_of(runtime: Runtime, callee: Any, target: Any) -> Treatment:
     is_back_ends = kind is MethodType and issubclass(type(callee.__self__), Backend)
     if is_back_ends or id(callee) in _ONLY_KEEP or _only_keeps(callee):
         return as_it_is
-    if kind in (BuiltinFunctionType, MethodWrapperType, *_UNBOUND_METHODS):
-        is_unbound = kind in _UNBOUND_METHODS
+    if kind in (BuiltinFunctionType, MethodWrapperType, *UNBOUND_METHODS):
+        is_unbound = kind in UNBOUND_METHODS
         owner = callee.__objclass__ if is_unbound else type(callee.__self__)
         if callee.__name__ in ("__setattr__", "__delattr__", "__setitem__", "__delitem__"):
             if library in (None, origins.STANDARD_LIBRARY):
@@ -145,7 +144,7 @@ def _by_builtin_method(
 ) -> Any:
     """A builtin container's method can change one level, and `__setattr__` one place."""
     name = callee.__name__
-    if type(callee) in _UNBOUND_METHODS:
+    if type(callee) in UNBOUND_METHODS:
         if not args:
             return callee(**kwargs)
         if (stand_in := kinds.stand_in_of(args[0])) is not None:
@@ -192,7 +191,7 @@ def _by_lookup(
     runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Keywords
 ) -> Any:
     """`object.__getattribute__`, which a class's own `__getattribute__` ends in."""
-    given = args if type(callee) in _UNBOUND_METHODS else (callee.__self__, *args)
+    given = args if type(callee) in UNBOUND_METHODS else (callee.__self__, *args)
     if len(given) == 2 and type(given[1]) is str and not (kwargs or kinds.is_staged(given[0])):
         return attributes.read_past_method(runtime, object.__getattribute__, *given)
     return by_other_code(runtime, callee, target, args, kwargs)

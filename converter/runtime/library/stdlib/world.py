@@ -13,12 +13,12 @@ import sys
 import warnings
 import weakref
 from collections.abc import Hashable
-from types import FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
+from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 from converter.errors import StagingError
 from converter.python import stack
-from converter.python.callables import CACHED, no_stack_level
+from converter.python.callables import CACHED, UNBOUND_METHODS, no_stack_level
 from converter.runtime.control.branching import splitting
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
@@ -33,7 +33,6 @@ from converter.state.effects import Effect
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
-_UNBOUND_METHODS = MethodDescriptorType, WrapperDescriptorType
 
 #: By a cached function and its arguments: the messages of the one time that it ran.
 _said: weakref.WeakKeyDictionary[Any, dict[Hashable, list[Message]]] = weakref.WeakKeyDictionary()
@@ -76,7 +75,7 @@ def call(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Ke
         return buffer
     if type(callee.__func__ if type(callee) is MethodType else callee) is CACHED:
         return _cached(runtime, callee, target, args, kwargs)
-    if type(callee) in _UNBOUND_METHODS and callee.__objclass__.__module__ != "builtins":
+    if type(callee) in UNBOUND_METHODS and callee.__objclass__.__module__ != "builtins":
         if args and issubclass(type(args[0]), callee.__objclass__) and target is callee:
             callee = target = callee.__get__(args[0])
             args = args[1:]

@@ -145,7 +145,7 @@ def place_among(runtime: Runtime, keys: Collection[Any], key: Any) -> Any:
 
 def _in_range(values: Any, item: Any) -> Any:
     length = len(values) if type(values) is range else values.length
-    offset = (as_scalar(item)) - values.start
+    offset = as_scalar(item) - values.start
     steps = offset // values.step
     return (offset % values.step == 0) & (steps >= 0) & (steps < length)
 
