@@ -59,6 +59,17 @@ def test_a_use_as_an_int_ties_the_trace_to_that_size_alone(use):
     assert sizes.fits(inputs(9, 31)) and not sizes.fits(inputs(10, 20))
 
 
+def test_a_collision_in_a_cache_of_jaxs_adds_no_guard():
+    jax = pytest.importorskip("jax")
+    pytest.importorskip("converter.frameworks.jax.dims")
+    sizes = CallSizes(inputs(20), [], is_fixed=False)
+    (size,) = sizes.shapes[0]
+    shapes = [shape for more in range(1000) for shape in [(size + more,), (20 + more,)]]
+    types = [jax.core.ShapedArray(shape, np.float32) for shape in shapes]
+    assert [type(each.shape[0]) for each in types] == [dims.Dim, int] * 1000
+    assert all(sizes.fits(inputs(length)) for length in range(10, 1000))
+
+
 @pytest.mark.parametrize(
     ("shapes", "dtype", "fixed"),
     [

@@ -68,6 +68,13 @@ def read_cell(cell: CellType, if_empty: Any = None) -> Any:
         return if_empty
 
 
+def is_comparing(frame: FrameType) -> bool:
+    """Whether `==`, `in` or their like is running, and not a call that compares on its own."""
+    while frame.f_code.co_name == "__eq__" and frame.f_back:
+        frame = frame.f_back
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("COMPARE_OP", "CONTAINS_OP")
+
+
 def drops_result(frame: FrameType) -> bool:
     """Whether the call that `frame` is making is a statement of its own."""
     code = frame.f_code.co_code

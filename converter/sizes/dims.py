@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from converter.python import stack
 from converter.sizes import polynomials
 from converter.sizes.polynomials import Polynomial, as_int, constant, difference
 from converter.sizes.regions import Region
@@ -98,6 +99,12 @@ class Dim:
         # A set would take it to differ from the int that it equals. JAX and we allow for that.
         return self._hash if _is_asked_by("jax.", "converter.", "weakref") else hash(int(self))
 
+    def __eq__(self, other: object) -> Any:
+        # JAX's caches compare keys whose hashes differ, and that must add no guard.
+        if _is_asked_by("jax.") and not stack.is_comparing(sys._getframe(1)):
+            return type(other) is Dim and other.region is self.region and other.terms == self.terms
+        return self._equals(other)
+
     def __repr__(self) -> str:
         return polynomials.source_of(self.terms, self.region.name_of)
 
@@ -136,7 +143,7 @@ class Dim:
     __mod__, __rmod__ = _operator("mod"), _operator("mod", -1)
     __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", -1)
     __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", -1)
-    __eq__, __ne__ = _operator("eq"), _operator("ne")
+    _equals, __ne__ = _operator("eq"), _operator("ne")
     __lt__, __le__ = _operator("lt"), _operator("le")
     __gt__, __ge__ = _operator("gt"), _operator("ge")
 
