@@ -79,14 +79,14 @@ def _guard_whole(graph: Graph, node: Node, items_of: Callable[[Any], tuple[objec
 
 
 class _Snapshot:
-    """An array's type and contents. The traces that have seen the same share one."""
+    """An array's type, flags and contents. The traces that have seen the same share one."""
 
     def __init__(self, array: Any) -> None:
-        self.type = array.dtype, array.shape, array.strides
+        self.type = array.dtype, array.shape, array.strides, array.flags.num
         self.contents: bytes = opaque.memory_of(array).tobytes()
 
     def matches(self, array: Any) -> bool:
-        if (array.dtype, array.shape, array.strides) != self.type:
+        if (array.dtype, array.shape, array.strides, array.flags.num) != self.type:
             return False
         memory = opaque.memory_of(array)
         # This compares the bytes where they lie, and `==` would need a copy of them.

@@ -146,14 +146,18 @@ class Walk:
             if is_mutable and graph.is_alias(node) or not is_mutable and self._is_known(node):
                 return
             graph.guard(node, Guard.DISTINCT)
-            marks = set(_marks_of(value))
-            if hasattr(value, "__dict__"):  # A call may find that one is missing.
-                graph.add_computed(node, functools.partial(_marks_of, known=frozenset(marks)))
-            self.code.wait_for(marks, functools.partial(self.code.follow_mark, node, None), False)
+            if hasattr(value, "__dict__"):
+                self._marks(node)
         elif node.is_fixed:
             return graph.guard_identity(node)
         graph.guard(node, Guard.INPUT)
         self.inputs.append(node)
+
+    def _marks(self, node: Node) -> None:
+        """The attributes that have been put on an array, and those that a call may find missing."""
+        marks, code = set(vars(node.value)), self.code
+        self.graph.add_computed(node, functools.partial(_new_marks, frozenset(marks), code.names))
+        code.wait_for(marks, functools.partial(code.follow_mark, node, None), False)
 
     def _bundle(self, node: Node, packing: Packing) -> None:
         if self._is_known(node):
@@ -287,10 +291,12 @@ class Walk:
         self.code.wait_for(contents.keys() - named, follow, may_reflect=True)
 
 
-def _marks_of(array: object, known: frozenset[str] = frozenset()) -> tuple[str, ...]:
-    """The names of the attributes that the user has put on it, other than those `known`."""
-    names = getattr(array, "__dict__", None)
-    return tuple(x for x in names if not (x.startswith("_") or x in known)) if names else ()
+def _new_marks(known: frozenset[str], named: set[str], array: object) -> tuple[str, ...]:
+    """Frameworks leave private ones of their own, so those count only if the code names them."""
+    names = vars(array)
+    return (
+        tuple(x for x in names if x not in known and (x in named or x[0] != "_")) if names else ()
+    )
 
 
 def _is_unset(slot: MemberDescriptorType, value: object) -> bool:

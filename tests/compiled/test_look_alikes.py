@@ -100,3 +100,18 @@ def test_an_attribute_that_a_tensor_gains_is_noticed(on_torch):
     assert compiled(weight) == 2
     weight.scale = 3
     assert compiled(weight) == 6
+
+
+def test_a_private_attribute_of_a_tensor_is_noticed(on_torch):
+    compiled, weight = function(lambda w: w * getattr(w, "_scale", 1)), on_torch.array(2)
+    assert compiled(weight) == 2
+    for weight._scale in 3, 4:
+        assert compiled(weight) == 2 * weight._scale
+
+
+def test_a_constant_that_becomes_read_only_is_noticed(on_jax):
+    table = np.ones(3)
+    compiled = function(lambda x: x * (2 if table.flags.writeable else 3))
+    assert compiled(on_jax.array(1)) == 2
+    table.flags.writeable = False
+    assert compiled(on_jax.array(1)) == 3
