@@ -13,7 +13,8 @@ from converter.kernels.gradients.transposing import transposed
 from converter.kernels.ir.builder import Builder
 from converter.kernels.ir.graph import INT64, Block, Value, operations_in
 from converter.kernels.ir.simplifying import simplify
-from converter.kernels.llvm.functions import IS_INTERRUPTED, TAKE, define_kernel
+from converter.kernels.llvm.functions import IS_INTERRUPTED, TAKE
+from converter.kernels.llvm.kernel import define_kernel
 from converter.kernels.llvm.scalars import Target
 from converter.kernels.llvm.text import Module
 from converter.kernels.lowering.program import finished, lowered

@@ -9,7 +9,7 @@ from converter.kernels.analysis.independence import Independence
 from converter.kernels.analysis.schedule import Way
 from converter.kernels.cpu import machine
 from converter.kernels.gpu import dividing, launches, plan
-from converter.kernels.llvm import functions
+from converter.kernels.llvm import sharing
 from converter.kernels.llvm.text import word
 
 _TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
@@ -34,9 +34,9 @@ def use_the_plan(monkeypatch):
     """A chunk of a loop on threads is then one lane."""
     launched.clear()
     machine.define_symbol("launch_on_the_cpu", ctypes.cast(_launch, ctypes.c_void_p).value)
-    monkeypatch.setattr(functions, "SHARE_OUT", "launch_on_the_cpu")
-    monkeypatch.setattr(functions, "_MOST_CHUNKS", 2**40)
-    monkeypatch.setattr(functions, "_portions", lambda *_: (word(1), word(1)))
+    monkeypatch.setattr(sharing, "SHARE_OUT", "launch_on_the_cpu")
+    monkeypatch.setattr(sharing, "_MOST_CHUNKS", 2**40)
+    monkeypatch.setattr(sharing, "_portions", lambda *_: (word(1), word(1)))
     monkeypatch.setattr(kernel, "schedule", _schedule)
     monkeypatch.setattr(direct, "call_of", lambda *_: None)
 

@@ -79,7 +79,7 @@ def take_out(safeguard):
     if safeguard == "clamps":
         Builder.clamped = lambda self, value, low, high: value
     if safeguard == "checks":
-        functions._Function.check = VectorWriter.leave_unless = lambda *_: None
+        functions.Function.check = VectorWriter.leave_unless = lambda *_: None
 
 
 def main():

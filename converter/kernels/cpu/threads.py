@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from converter.kernels.cpu import libraries, machine
 from converter.kernels.cpu.libraries import python_function
-from converter.kernels.llvm.functions import SHARE_OUT, WAITING
+from converter.kernels.llvm.sharing import SHARE_OUT, WAITING
 from converter.kernels.llvm.text import TRUE, Code, Module, Term, literal, word
 
 _MOST_THREADS = 256
