@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from converter.runtime.control.looping.loop_options import set_loop_options
+from converter.runtime.library.numpy.rows import for_each_row
 from converter.runtime.library.random.draws import integers, values
 from converter.runtime.library.random.draws.bits import Bits
 from converter.runtime.library.random.draws.common import (
     each,
-    for_each_row,
     running_sums,
     shape_of,
     unit,

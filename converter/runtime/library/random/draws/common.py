@@ -104,13 +104,3 @@ def running_sums(items: Any) -> Any:
         set_loop_options(unroll=False)
         sums[at] = total = total + items[at]
     return sums
-
-
-def for_each_row(fill: Any, *arrays: Any) -> None:
-    """Calls `fill` with each row of the first array, and the like part of each other array."""
-    if arrays[0].ndim == 1:
-        fill(*arrays)
-        return
-    for at in range(len(arrays[0])):
-        set_loop_options(unroll=False)
-        for_each_row(fill, *[array[at] for array in arrays])

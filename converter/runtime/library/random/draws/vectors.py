@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from converter.runtime.control.looping.loop_options import set_loop_options
+from converter.runtime.library.numpy.rows import for_each_row
 from converter.runtime.library.random.draws import continuous, discrete, parameters, values
 from converter.runtime.library.random.draws.bits import Bits
-from converter.runtime.library.random.draws.common import each, for_each_row, running_sums, shape_of
+from converter.runtime.library.random.draws.common import each, running_sums, shape_of
 from converter.runtime.library.random.draws.sources import Source, is_legacy
 
 IS_CONVERTED = True

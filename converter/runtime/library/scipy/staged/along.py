@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from converter.runtime.library.random.draws.common import for_each_row
+from converter.runtime.library.numpy.rows import for_each_row
 from converter.runtime.library.scipy.staged import known
 
 IS_CONVERTED = True
