@@ -68,10 +68,13 @@ class TensorFlow:
 class TorchExport:
     def __init__(self):
         self.torch = torch = pytest.importorskip("torch")
-        self.tensor = torch.tensor
-        int_zeros = functools.partial(torch.zeros, dtype=torch.int64)
+        # As JAX does. The default device stays the CPU, so a constant on the wrong one shows.
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.tensor = functools.partial(torch.tensor, device=device)
+        zeros = functools.partial(torch.zeros, device=device)
+        int_zeros = functools.partial(zeros, dtype=torch.int64)
         self.xp = _namespace(
-            torch, zeros=torch.zeros, int_zeros=int_zeros, sum=torch.sum, copy=torch.clone
+            torch, zeros=zeros, int_zeros=int_zeros, sum=torch.sum, copy=torch.clone
         )
 
     def stage(self, function, example):
@@ -118,7 +121,7 @@ def plain(result):
         return {key: plain(value) for key, value in result.items()}
     if isinstance(result, tuple | list):
         return [plain(value) for value in result]
-    return np.asarray(result.detach() if hasattr(result, "detach") else result)
+    return np.asarray(result.detach().cpu() if hasattr(result, "detach") else result)
 
 
 def _rank(dtype):
