@@ -190,6 +190,21 @@ def case_a_converted_model_is_saved_as_the_original():
     assert_all_close(loaded.get_weights(), model.get_weights())
 
 
+def case_pytorch_runs_plain_python_without_jit_compile():
+    if keras.backend.backend() != "torch":
+        return
+
+    class Noting(SameShape):
+        def call(self, x):
+            if ops.sum(x) > 0:
+                notes.append(x.tolist()[0])
+            return x
+
+    notes = []
+    convert(keras.Sequential([keras.Input([3]), Noting()])).predict(BATCHES, 1, verbose=0)
+    assert notes == BATCHES[::2].tolist()
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     if torch := sys.modules.get("torch"):  # The same graphs, without the wait for a C++ compiler.

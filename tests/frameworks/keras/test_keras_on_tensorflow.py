@@ -1,8 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from tensorflow_modes import MODES, assert_same, every_mode, tf
 
-from converter import convert, is_converted, to_code
+from converter import convert, do_not_convert, is_converted, to_code
 
 keras = pytest.importorskip("keras")
 INPUTS = [tf.constant([[9.0, 4.0]]), tf.constant([[-0.1, -0.2]])]
@@ -186,3 +188,86 @@ def test_a_functional_model_needs_a_layer_converted_before_it_is_connected():
     assert convert(Flip())(keras.Input([2])).shape == (None, 2)
     with pytest.raises(Exception, match="compute_output_spec"):
         Flip()(keras.Input([2]))
+
+
+def test_a_models_other_steps_are_converted():
+    def magnitude(x):
+        return x[0, 0] if x[0, 0] > 0 else -x[0, 0]
+
+    class Steps(keras.Sequential):
+        def predict_step(self, x):
+            return magnitude(x)[None]
+
+        def test_step(self, x):
+            return {"size": magnitude(x)}
+
+    class Metrics(keras.Sequential):
+        def compute_metrics(self, x, y, y_pred, sample_weight=None):
+            return {"size": magnitude(x)}
+
+    # Keras leaves AutoGraph on, and that would stage these steps too.
+    def sizes(kind, step):
+        model = convert(kind([keras.Input([2]), keras.layers.Identity()]))
+        model.compile(loss="mse")
+        run = tf.function(lambda x: step(model, x), autograph=False)
+        return [run(x) for x in INPUTS]
+
+    wanted = [tf.constant(9.0), tf.constant(0.1)]
+    assert_same(sizes(Steps, lambda model, x: model.predict_step(x)[0]), wanted)
+    assert_same(sizes(Steps, lambda model, x: model.test_step(x)), wanted)
+    assert_same(sizes(Metrics, lambda model, x: model.test_step((x, x))), wanted)
+
+
+def test_a_converted_layer_shares_its_settings():
+    original = keras.layers.Dropout(0.5)
+    converted = convert(original)
+    original.rate, converted.trainable = 0.25, False
+    assert (converted.rate, original.trainable) == (0.25, False)
+
+
+def test_a_stateless_scope_takes_an_assignment_only_on_its_path():
+    count = keras.Variable(1.0)
+
+    def counted(x):
+        with keras.StatelessScope([(count, tf.constant(5.0))]) as scope:
+            if tf.reduce_sum(x) > 0:
+                count.assign_add(1.0)
+        return scope.get_current_value(count)
+
+    compiled = tf.function(convert(counted), autograph=False)
+    assert [compiled(x) for x in INPUTS] == [6, 5] and count.numpy() == 1
+
+
+def test_another_thread_sees_no_change_during_a_trace():
+    layer, count, seen = keras.layers.Identity(), keras.Variable(1.0), []
+    assign = keras.Variable.assign
+
+    def use():
+        with keras.StatelessScope() as scope:
+            count.assign(7.0)
+        count.assign(2.0), layer.add_loss(tf.constant(3.0)), layer.add_loss(tf.constant(4.0))
+        seen.extend([keras.Variable.assign is not assign, scope.get_current_value(count)])
+
+    with ThreadPoolExecutor(1) as pool:
+        meanwhile = do_not_convert(lambda: pool.submit(use).result())
+
+        def f(x):
+            if tf.reduce_sum(x) > 0:
+                meanwhile()
+            return x
+
+        tf.function(convert(f), autograph=False)(INPUTS[1])
+    assert seen == [True, 7] and count.numpy() == 2 and layer.losses == [3, 4]
+
+
+def test_training_under_xla_needs_a_bound_for_a_loop():
+    class Shrink(keras.layers.Layer):
+        def call(self, x):
+            while tf.reduce_max(x) > 1:
+                x = x / 2
+            return x
+
+    model = convert(keras.Sequential([keras.layers.Dense(2), Shrink()]))
+    model.compile("sgd", "mse", jit_compile=True)
+    with pytest.raises(Exception, match="set_loop_options"):
+        model.train_on_batch(INPUTS[0], INPUTS[0])

@@ -152,3 +152,56 @@ def test_a_dropped_scatter_or_split_changes_a_tensor_array():
         return scattered.stack(), pieces.stack()
 
     assert_stages(fill, [4, 5])
+
+
+def test_autograph_warns_of_a_function_that_converted_code_defined(caplog, monkeypatch):
+    @convert
+    def make():
+        def magnitude(x):
+            return x if x > 0 else -x
+
+        return magnitude
+
+    monkeypatch.setattr(tf.get_logger(), "handlers", [caplog.handler])
+    for autograph in (False, True):
+        assert tf.function(make(), autograph=autograph)(tf.constant(-2)) == 2
+        assert ("closure mismatch" in caplog.text) == autograph
+
+
+def test_autograph_replaces_a_staging_error_with_its_own():
+    mixed = convert(lambda x: tf.constant("a") if x > 0 else x)
+
+    def caller(x):
+        return mixed(x)
+
+    with pytest.raises(Exception, match="string on one traced path") as caught:
+        tf.function(caller)(tf.constant(1.0))
+    assert caught.type.__name__ == "StagingError" and not isinstance(caught.value, StagingError)
+
+
+def test_a_function_passed_to_tf_function_loses_its_conversion():
+    def magnitude(x):
+        return x if x > 0 else -x
+
+    def apply(function, x):
+        return function(x)
+
+    converted, x = convert(magnitude), tf.constant(-2)
+    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError):
+        tf.function(apply, autograph=False)(converted, x)
+    assert tf.function(lambda x: apply(converted, x), autograph=False)(x) == 2
+    assert tf.function(convert(apply), autograph=False)(converted, x) == 2
+
+
+def test_a_callee_with_its_own_tf_function_is_left_to_autograph():
+    def length(n):
+        items = []
+        for i in tf.range(n):
+            items.append(i)
+        return len(items)  # AutoGraph says 1.
+
+    def through(callee):
+        return tf.function(convert(lambda n: callee(n)))(tf.constant(3))
+
+    assert through(tf.function(length)) == 1
+    assert through(convert(tf.function(length))) == through(tf.function(convert(length))) == 3

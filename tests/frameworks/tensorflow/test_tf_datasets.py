@@ -174,3 +174,27 @@ def test_zip_of_a_dataset_a_tensor_and_a_range():
         return total
 
     assert_stages(weigh, [10, 20])
+
+
+def source_of(kind):
+    data = Dataset.from_tensor_slices([1.0, 2.0, 3.0, 4.0]).batch(1)
+    if "distributed" in kind:
+        data = tf.distribute.MirroredStrategy(["CPU:0"]).experimental_distribute_dataset(data)
+    return iter(data) if "iterator" in kind else data
+
+
+@pytest.mark.parametrize("kind", ["iterator", "distributed", "distributed iterator"])
+def test_other_sources_have_gradients_and_need_a_for_statement(kind):
+    def slope(data, weight):
+        with tf.GradientTape() as tape:
+            tape.watch(weight)
+            total = 0.0
+            for i, batch in enumerate(data):
+                total += batch[0] * weight**2 * float(i)
+                if total > 20:
+                    break
+        return tape.gradient(total, weight)
+
+    assert tf.function(convert(slope))(source_of(kind), tf.constant(2.0)) == (2 + 3 * 2) * 4
+    with pytest.raises(StagingError, match="only a `for` statement"):
+        tf.function(convert(lambda data: list(data)))(source_of(kind))

@@ -171,3 +171,7 @@ def test_a_tape_outside_xla_cannot_take_a_loop():
 def test_xla_refuses_the_check_of_maximum_iterations():
     with pytest.raises(StagingError, match=r"(?s)maximum_iterations.*checks=False"):
         tf.function(convert(bounded_while), jit_compile=True)(tf.ones(3))
+
+
+def test_a_tape_outside_the_graph_takes_an_unbounded_loop():
+    assert_gradients(unbounded_while, gradients(tf.function(convert(unbounded_while))))

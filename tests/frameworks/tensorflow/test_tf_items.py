@@ -108,3 +108,14 @@ def test_xla_clamps_a_read_and_drops_a_write_that_is_out_of_range():
     arguments = tf.constant([1.0, 2, 3]), tf.constant(5)
     total, a = staged(f, arguments, "xla")(*arguments)
     assert (total, list(a)) == (1 + 2 + 3 + 3 + 3, [1, 2, 3])
+
+
+def test_a_write_to_an_eager_tensor_reaches_all_its_names_in_converted_code():
+    @convert
+    def write(a):
+        other, box = a, {"a": a}
+        a[0] = 1
+        return other[0], box["a"][0]
+
+    callers = tf.zeros(2)
+    assert write(callers) == (1, 1) and callers[0] == 0

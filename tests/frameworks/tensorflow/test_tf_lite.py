@@ -20,8 +20,8 @@ def decay(x):
     return x * rate + abs(steps - 9) // 2
 
 
-def on_lite(function, *example):
-    compiled = tf.function(convert(function), autograph=False)
+def on_lite(function, *example, wrap=convert):
+    compiled = tf.function(wrap(function), autograph=False)
     concrete = compiled.get_concrete_function(*example)
     model = tf.lite.TFLiteConverter.from_concrete_functions([concrete], compiled).convert()
     interpreter = tf.lite.Interpreter(model_content=model)
@@ -114,3 +114,27 @@ def test_a_tensor_inside_the_result_carries_a_check():
     assert run(np.float32(3)) == 6
     with pytest.raises(RuntimeError, match="gather index out of bounds"):
         run(np.float32(-3))
+
+
+def test_a_staged_float_has_32_bits_on_lite():
+    def gain(x):
+        return (float(x) + 1e-10) - 1.0
+
+    one = tf.constant(1.0)
+    assert tf.function(convert(gain))(one).numpy() == gain(one) > 0
+    assert on_lite(gain, one)(np.float32(1)) == 0
+
+
+def test_a_check_on_lite_needs_the_result_that_was_computed_last():
+    @convert
+    def both(x):
+        assert x > 0
+        early = 2 * x
+        return 3 * x, early
+
+    def using(position):
+        return on_lite(lambda x: both(x)[position], tf.constant(1.0), wrap=lambda model: model)
+
+    with pytest.raises(RuntimeError, match="gather index out of bounds"):
+        using(0)(np.float32(-1))
+    assert using(1)(np.float32(-1)) == -2

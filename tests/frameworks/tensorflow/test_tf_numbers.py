@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from tensorflow_modes import assert_stages, every_mode, staged, tf
+from tensorflow_modes import assert_same, assert_stages, every_mode, staged, tf
 
 from converter import StagingError
 
@@ -163,3 +163,26 @@ def test_the_caller_gets_a_staged_number_as_a_tensor_of_64_bits():
     x = tf.constant(2.5)
     results = staged(lambda x: (int(x), float(x)), [x])(x)
     assert [(each.numpy(), each.dtype) for each in results] == [(2, tf.int64), (2.5, tf.float64)]
+
+
+def test_a_length_and_an_index_have_64_bits():
+    def scaled(xs):
+        last = 0
+        for i in range(tf.size(xs)):
+            last = i * 2**40
+        return last, len(xs) * 2**40
+
+    assert_stages(scaled, [1.0, 2.0, 3.0], signature=[tf.TensorSpec([None])])
+
+
+def test_a_cast_makes_an_integer_of_a_float():
+    assert_stages(lambda n: n * tf.cast(2.5 if n > 0 else -1.5, tf.int32), 3, -3)
+
+
+def test_lists_without_a_staged_number_are_left_to_tensorflow():
+    def constants(x):
+        assert tf.convert_to_tensor([1, 2**40]).op.type == "Const"
+        return tf.convert_to_tensor([1, 2**40]), tf.convert_to_tensor((int(x), 2))
+
+    x = tf.constant(3.0)
+    assert_same(staged(constants, [x])(x), (tf.constant([1, 2**40]), tf.constant([3, 2])))

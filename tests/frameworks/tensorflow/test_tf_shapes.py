@@ -182,3 +182,28 @@ def test_xla_stages_what_follows_a_branch_once_for_each_shape():
     compiled = staged(trim, [tf.ones(3)], "xla")
     for x in tf.constant([[0.0, 2, 3], [1, 2, 3]]):
         assert_same(to_python(compiled(x)), trim(x))
+
+
+@pytest.mark.parametrize(("count", "size"), [(1000, 1001), (1001, None)])
+def test_a_loop_that_changes_a_shape_is_unrolled_up_to_a_thousand_iterations(count, size):
+    def grow(xs):
+        out = one = tf.ones(1)
+        for _ in xs:
+            out = tf.concat([out, one], 0)
+        return out
+
+    assert staged(grow, [tf.ones(count)]).structured_outputs.shape.as_list() == [size]
+
+
+def test_xla_takes_a_tensor_that_grows_in_a_loop_of_known_length():
+    def reverse(xs):
+        out = xs[:0]
+        for x in xs:
+            out = tf.concat([[x], out], 0)
+        return out
+
+    assert_stages(reverse, [1, 2, 3], mode="xla")
+
+
+def test_list_and_sum_take_a_known_number_of_ragged_rows():
+    same_on_all(lambda rows: (list(rows), sum(rows[::2, :1])), (RAGGED,))

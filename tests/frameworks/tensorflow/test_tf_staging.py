@@ -1,9 +1,12 @@
 import contextlib
 import io
 import logging
+import sys
+import warnings
 
 import numpy as np
 import pytest
+from scripts import output_of
 from tensorflow_modes import assert_same, assert_stages, every_mode, staged, tf
 
 from converter import StagingError, convert, function_scope, is_converted, set_loop_options
@@ -436,3 +439,47 @@ def test_a_saved_model_leaves_out_a_log_record(tmp_path):
     assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
     assert b"PyFunc" in staged(f, [tf.TensorSpec([])]).graph.as_graph_def().SerializeToString()
     assert tf.saved_model.load(str(tmp_path)).f(-1.0) == 0
+
+
+@pytest.mark.filterwarnings("default:negative")
+def test_a_saved_model_leaves_out_a_warning(tmp_path):
+    def f(x):
+        if x < 0:
+            warnings.warn("negative", stacklevel=1)
+        return x + 1
+
+    module = tf.Module()
+    module.f = tf.function(convert(f), [tf.TensorSpec([])])
+    tf.saved_model.save(module, str(tmp_path))
+    assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
+    assert b"PyFunc" in staged(f, [tf.TensorSpec([])]).graph.as_graph_def().SerializeToString()
+
+
+LOAD_AND_PRINT = """
+import sys, tensorflow as tf
+loaded = tf.saved_model.load(sys.argv[1])
+loaded.by_tensorflow(2)
+try:
+    loaded.by_python(3)
+except tf.errors.OpError as error:
+    print(error.message)
+"""
+
+
+def test_only_the_process_that_saved_a_print_can_run_it(tmp_path, capsys):
+    def by_python(n):
+        if n > 0:
+            print("got", n)
+
+    def by_tensorflow(n):
+        if n > 0:
+            tf.print("got", n, output_stream=sys.stdout)
+
+    module, signature = tf.Module(), [tf.TensorSpec([], tf.int32)]
+    module.by_python = tf.function(convert(by_python), signature)
+    module.by_tensorflow = tf.function(convert(by_tensorflow), signature)
+    tf.saved_model.save(module, folder := str(tmp_path / "model"))
+    tf.saved_model.load(folder).by_python(1)
+    assert capsys.readouterr().out == "got 1\n"
+    output = output_of(LOAD_AND_PRINT, tmp_path, folder)
+    assert "got 2" in output and "got 3" not in output and "PyFunc" in output
