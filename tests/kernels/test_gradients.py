@@ -456,6 +456,55 @@ def test_a_tape_of_gigabytes_gives_way_to_checkpoints(tmp_path):
     assert gradient == pytest.approx(0.25, rel=1e-5) and 32 < megabytes < 150
 
 
+OTHER_BUDGETS = """
+import re
+import jax, numpy as np
+from converter import convert
+
+jax.config.update("jax_enable_x64", True)
+
+def kilobytes(label):
+    return int(re.search(label + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+def decay(x, steps):
+    for _ in range(steps):
+        x = x - x * x / steps
+    return x.sum()
+
+def measure(gradient, x, steps):
+    compiled = jax.jit(gradient).lower(x, steps).compile()
+    before = kilobytes("VmRSS")
+    print(np.asarray(compiled(x, steps)).flat[0], kilobytes("VmHWM") - before >> 10)
+
+gradient = jax.grad(convert(decay, numpy=True))
+measure(jax.vmap(gradient, (0, None)), np.ones((2, 1000)), 30_000)
+measure(gradient, np.ones(4 << 20), 40)
+"""
+
+
+@pytest.mark.skipif("sys.platform != 'linux'", reason="It reads Linux's figures.")
+def test_a_lane_has_a_smaller_budget_and_a_large_state_a_larger_one(tmp_path):
+    """The whole tapes would have 460 MiB and 1,280 MiB. The second state has 32 MiB."""
+    slope, of_lanes, other_slope, of_large = map(float, output_of(OTHER_BUDGETS, tmp_path).split())
+    assert slope == pytest.approx(0.25, rel=1e-3) and other_slope == pytest.approx(0.25, rel=0.1)
+    assert 2 < of_lanes < 32 and (4 + 2) * 32 < of_large < 600
+
+
+def test_an_inner_loop_is_taped_whole_up_to_a_third_of_the_free_memory(monkeypatch):
+    def program(x, steps):
+        for _ in range(100):
+            left, steps = steps, 1
+            while left > 0:
+                x, left = x - 1e-6 * x * x, left - 1
+        return x.sum()
+
+    monkeypatch.setattr(pullbacks.memory, "free", lambda: 3 * 8 << 20)
+    gradient, x = jax.jit(jax.grad(convert(program, numpy=True))), np.ones(1024)  # 8 KiB a step
+    assert gradient(x, 900)[0] == pytest.approx(1 / 1.000999**2)
+    with pytest.raises(Exception, match="no memory for a kernel"):
+        gradient(x, 1100).block_until_ready()
+
+
 def guarded_write(x):
     out = np.zeros(len(x))
     for i in range(len(x)):

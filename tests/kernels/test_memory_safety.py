@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from in_kernels import assert_like_python, compiled
+from scripts import output_of
 
 from converter import StagingError
 
@@ -111,3 +112,34 @@ def test_without_checks_an_index_stays_inside_its_array():
     memory = np.arange(60.0)
     assert compiled(poke, checks=False)(memory[:20], 30) in memory[:20]
     assert memory[20:].tolist() == list(range(20, 60))
+
+
+TEMPORARIES = """
+import re
+import numpy as np
+from converter import function
+
+def megabytes(label):
+    return int(re.search(label + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) >> 10
+
+@function(framework="jax")
+def chase(x, at):
+    total, arrays = 0.0, [np.cumsum(x + k) for k in (1, 2, 3, 4, 5, 6)]
+    for array in arrays:
+        total += array[at]
+    return total
+
+large = np.ones(60 << 17)
+chase(large[:100], 1), chase(large[:200], 1)
+before = megabytes("VmRSS")
+for x in large[: 15 << 17], large:
+    chase(x, 1)
+    print(megabytes("VmRSS") - before, megabytes("VmHWM") - before)
+"""
+
+
+@pytest.mark.skipif("sys.platform != 'linux'", reason="It reads Linux's figures.")
+def test_temporary_memory_is_kept_between_calls_up_to_a_limit(tmp_path):
+    """There are six arrays, of 15 MiB and then of 60 MiB."""
+    kept, _, kept_of_more, peak = map(int, output_of(TEMPORARIES, tmp_path).split())
+    assert kept >= 80 and kept_of_more < 256 + 16 and peak > 6 * 60

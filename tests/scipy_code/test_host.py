@@ -356,6 +356,19 @@ def test_an_object_on_the_host_can_be_returned():
     assert_close(compiled(smooth)(V)(V), smooth(V)(V))
 
 
+def test_a_process_keeps_the_last_1024_objects():
+    def first_after(x, count):
+        first, total = smooth(x), 0.0
+        for k in range(count):
+            total += smooth(x + k)(0.5)
+        return first(total * 1e-9)
+
+    run = compiled(first_after)
+    assert_close(run(V, np.int64(1023)), first_after(V, 1023))
+    with pytest.raises(RuntimeError, match="more than 1024 objects"):
+        run(V, np.int64(1024))
+
+
 def test_a_routine_that_returns_a_view_is_refused():
     with pytest.raises(StagingError, match="gives a view of its argument"):
         compiled(lambda x: np.trim_zeros(x))(V)
