@@ -139,3 +139,20 @@ def test_a_chosen_array_may_be_read_only(jax):
     assert f(V, 0).tolist() == [3, 2, 4]
     with pytest.raises(ValueError, match="read-only"):
         f(V, 1)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_write_through_a_view_of_the_frameworks_array_is_refused(framework):
+    def f(x):
+        np.asarray(x)[0] = 9
+        return x * 1
+
+    with pytest.raises(StagingError, match="numpy=True"):
+        compiled(framework, f, (V,), numpy=False)
+    assert_agrees(framework, f, (V,))
+
+
+def test_function_writes_an_outside_array_back(jax):
+    history = np.zeros(2)
+    function(lambda x: fill(history, x) + 1, framework="jax")(V)
+    assert history.tolist() == [3, 0]

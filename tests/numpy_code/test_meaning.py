@@ -1,7 +1,9 @@
 """NumPy's meaning for arguments, writes and errors, and where a framework's own takes over."""
 
+import contextlib
 import itertools
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -296,3 +298,62 @@ def test_eigenvalues_are_real_or_complex_as_in_numpy():
     pytest.importorskip("jax")
     is_complex = function(lambda m: np.iscomplexobj(np.linalg.eigvals(m)), framework="jax")
     assert [is_complex(np.array([[0.0, sign], [1, 0]])) for sign in (1, -1)] == [False, True]
+
+
+def test_a_compiled_program_gives_no_runtime_warning(jax):
+    def inverse(a):
+        return 1 / (a - 1)
+
+    with pytest.warns(RuntimeWarning):
+        want = inverse(V)
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        np.testing.assert_array_equal(function(inverse, framework="jax")(V), want)
+
+
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_a_variance_with_an_integer_dtype_is_refused(name):
+    with pytest.raises(StagingError, match=name):
+        compiled("jax", lambda a: getattr(np, name)(a, dtype=int), (V,))
+
+
+@pytest.mark.parametrize(
+    ("name", "pole"), [("beta", (-1.0, -2.0)), ("betaln", (-2.0, 1.0)), ("poch", (np.inf, -3.0))]
+)
+def test_a_quotient_of_gammas_at_a_pole_is_right_or_raises(jax, name, pole):
+    special = getattr(pytest.importorskip("scipy.special"), name)
+    run = function(lambda pair: special(pair[0], pair[1]), framework="jax")
+    for pair in itertools.product([-np.inf, -2.5, -2, -1, 0, 1, 2.5, np.inf], repeat=2):
+        with contextlib.suppress(NotImplementedError):
+            np.testing.assert_allclose(run(np.array(pair, float)), special(*pair), 1e-9, 1e-12)
+    with pytest.raises(NotImplementedError, match="pole"):
+        run(np.array(pole))
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "matrix"),
+    [("expm_frechet", 2, [[-1e9, 0], [0, -1e9]]), ("sqrtm", 1, [[0.0, 1], [0, 0]])],
+)
+def test_a_matrix_function_with_no_finite_result_raises(jax, name, count, matrix):
+    routine = getattr(pytest.importorskip("scipy.linalg"), name)
+    run = function(lambda m: routine(*[m] * count), framework="jax")
+    np.testing.assert_allclose(run(np.eye(2)), routine(*[np.eye(2)] * count), atol=1e-12)
+    with pytest.raises(NotImplementedError, match="so large or so singular"):
+        run(np.array(matrix))
+
+
+@pytest.mark.parametrize("dtype", [np.complex128, np.uint64])
+def test_pytorch_raises_for_a_dtype_that_has_no_kernel(dtype):
+    a = V.astype(dtype)
+    run = compiled("torch", lambda a, b: a < b, (a, a))
+    with pytest.raises(RuntimeError, match="not implemented for"):
+        run(a, a)
+
+
+def test_a_structured_array_needs_function(jax):
+    def total(rows):
+        return rows["mass"].sum()
+
+    rows = np.ones(3, [("mass", float), ("count", int)])
+    assert function(total, framework="jax")(rows) == 3
+    with pytest.raises(StagingError):
+        compiled("jax", lambda a: rows[a.argmax()]["mass"], (V,))

@@ -179,3 +179,32 @@ def test_jax_splits_at_traced_positions():
     run, x = jax.jit(convert(difference)), jax.numpy.arange(4.0)
     for cuts in jax.numpy.array([[0], [3]]):
         assert run(x, cuts) == difference(x, cuts)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_bincount_raises_for_a_value_beyond_minlength(framework):
+    labels = np.array([0, 1, 1])
+    run = compiled(framework, lambda x: np.bincount(x, minlength=3), (labels,))
+    assert np.asarray(run(labels)).tolist() == [1, 2, 0]
+    with pytest.raises(Exception, match="minlength"):
+        run(labels + 2)
+
+
+@pytest.mark.parametrize(
+    ("framework", "message"),
+    [("torch", "Runtime assertion"), ("tensorflow", "Incompatible shapes")],
+)
+def test_traced_lengths_that_differ_are_the_frameworks_error(framework, message):
+    def added(x):
+        return (x[x > 0] + x[x < 0]).sum()
+
+    even, uneven, one = np.array([[1.0, 2, -4, -8, 0], [1, 2, -4, -8, -9], [1, 0, -4, -8, 0]])
+    run = compiled(framework, added, (even,))
+    assert run(even) == -9
+    with pytest.raises(Exception, match=message):
+        run(uneven)
+    if framework == "torch":
+        with pytest.raises(RuntimeError, match=message):
+            run(one)
+    else:
+        assert run(one) == added(one)

@@ -148,6 +148,8 @@ def test_many_windows_need_no_table_of_offsets():
     ("use", "message"),
     [
         (lambda a: sliding_window_view(a, 3, writeable=True).sort(), "lead to one item"),
+        (lambda a: sliding_window_view(a, 3, writeable=True).__iadd__(1), "lead to one item"),
+        (lambda a: np.argwhere(a.reshape(2, 3)).strides, "strides"),
         (lambda a: as_strided(a[1:], (6,), (8,)), "outside its array"),
         (lambda a: as_strided(a, (2,), (4,)), "no multiple"),
         (lambda a: (a * 1j).real.strides, "`strides` is not staged"),
@@ -231,3 +233,31 @@ def test_an_order_of_none_is_row_major():
     pytest.importorskip("jax")
     flat = function(lambda m: (m.T.ravel(None), m.T.reshape(6, order=None)), framework="jax")
     assert [x.tolist() for x in flat(np.arange(6).reshape(2, 3))] == [[0, 3, 1, 4, 2, 5]] * 2
+
+
+def test_as_strided_of_an_argument_with_gaps_is_refused():
+    pytest.importorskip("jax")
+    run = function(lambda a: as_strided(a, (2,), (8,)) + 0, framework="jax")
+    assert run(LINE).tolist() == [3, -1]
+    with pytest.raises(StagingError, match="gaps"):
+        run(LINE[::2])
+
+
+def test_a_write_to_an_older_instance_of_a_subclass_is_refused():
+    field = Measured(np.zeros(2), "m")
+
+    def write(a):
+        field[0] = a[0]
+        return a
+
+    with pytest.raises(StagingError, match="`Measured` that is older"):
+        compiled("jax", write, (LINE,))
+
+
+def test_a_subclass_with_its_own_operator_is_refused():
+    class Cyclic(np.ndarray):
+        def __add__(self, other):
+            return (np.asarray(self) + other) % 3
+
+    with pytest.raises(StagingError, match="its own `__add__`"):
+        compiled("jax", lambda a: a.view(Cyclic) + 1, (LINE,))
