@@ -3,6 +3,7 @@
 import collections
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -181,3 +182,37 @@ def test_a_nested_branch_before_the_first_loop_reaches_onnx_from_the_module():
             session.run(None, {session.get_inputs()[0].name: x.numpy()})[0].tolist()
             == f(x).tolist()
         )
+
+
+def test_aotinductor_fails_on_a_program_that_has_been_through_onnx():
+    pytest.importorskip("onnxscript")
+    program = inference_program(lambda x: x[: int(x[0])].sum() if x[0] > 0 else x.sum(), X)
+    in_onnxruntime(program)
+    with pytest.raises(Exception, match="Pending unbacked symbols"):
+        in_aotinductor(program)
+
+
+BAD_INDEX = """
+import resource, torch
+from torch_tracers import in_aotinductor, inference_program
+
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+torch.set_num_threads(2)
+
+def pick(x, at):
+    return x[at] * 2 if x[0] > 0 else x[at]
+
+x, at = torch.ones(1 << 17), torch.arange(1 << 17)
+run = in_aotinductor(inference_program(pick, x, at))
+print(run(x, at)[0].item(), flush=True)
+run(x, at + 5)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="It needs g++.")
+def test_a_bad_index_in_a_parallel_kernel_of_aotinductor_ends_the_process(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"import sys; sys.path[:] = {sys.path!r}\n{BAD_INDEX}")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
+    assert (done.stdout, done.returncode) == ("2.0\n", -signal.SIGABRT), done.stderr
+    assert "index out of bounds" in done.stderr
