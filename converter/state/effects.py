@@ -124,6 +124,28 @@ _UNSEEN_CHANGES = {
     )
     for module in modules.split()
 }
+#: The same for methods that close it. To repeat one changes nothing.
+_CLOSING = {
+    **dict.fromkeys(["_io", "mmap", "socket"], ("close", "__exit__")),
+    "sqlite3": ("close",),
+}
+
+
+class Maker(NamedTuple):
+    """A function whose result is new, though something holds it and so no count shows that."""
+
+    module: str
+    name: str
+    #: The method of its first argument that it amounts to.
+    method: str = ""
+    #: The row applies only if this is its first argument.
+    first: str | None = None
+
+
+_MAKERS = (
+    Maker("sqlite3", "connect", first=":memory:"),
+    Maker("xml.etree.ElementTree", "SubElement", method="append"),
+)
 _SQL_ASIDES = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _QUERY = re.compile(
     r"\s*((select|values|explain)\b|with\b(?!.*\b(into|update|delete)\b)"
@@ -213,6 +235,20 @@ def changes_unseen(receiver: object, method: str, arguments: Sequence[object] = 
         return first not in os.environ
     modules = (str(kind.__module__) for kind in type(receiver).__mro__)
     return any(method in _UNSEEN_CHANGES.get(module, ()) for module in modules)
+
+
+def closes(receiver: object, method: str) -> bool:
+    """Whether this closes a file, a socket or a database."""
+    modules = (str(kind.__module__) for kind in type(receiver).__mro__)
+    return any(method in _CLOSING.get(module, ()) for module in modules)
+
+
+def maker_of(callee: Any, arguments: Sequence[object]) -> Maker | None:
+    for maker in _MAKERS if arguments else ():
+        if callee is getattr(sys.modules.get(maker.module), maker.name, None):
+            first = arguments[0] if type(arguments[0]) is str else None
+            return maker if maker.first in (None, first) else None
+    return None
 
 
 def is_of_database(value: object, *classes: str) -> bool:

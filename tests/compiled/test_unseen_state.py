@@ -1,6 +1,7 @@
 """A change to what an outside object keeps in C can be neither undone nor repeated."""
 
 import ctypes
+import hashlib
 import mmap
 import multiprocessing
 import os
@@ -71,6 +72,8 @@ CHANGES = {
     "next": (source, lambda file: next(file)),
     "for": (source, first_line),
     "read1": (source, lambda file: file.read1(1)),
+    "fromfile": (source, lambda file: np.fromfile(file, np.uint8, 2)),
+    "digest": (source, lambda file: hashlib.file_digest(file, "sha256")),
     "del": (element, drop_child),
     "SubElement": (element, lambda parent: ElementTree.SubElement(parent, "c")),
     "unbound": (queue.SimpleQueue, lambda items: queue.SimpleQueue.put(items, 1)),
@@ -101,6 +104,35 @@ def test_an_environment_variable_is_not_set_on_a_path_that_is_not_taken():
     with pytest.raises(StagingError, match="changes state that a program cannot hold"):
         compiled(lambda x: set_variable(os.environ) if x[0] > 0 else None)(-np.ones(2))
     assert "CONVERTER_TEST_VARIABLE" not in os.environ
+
+
+def leave(file):
+    with file:
+        pass
+
+
+@pytest.mark.parametrize("close", [lambda file: file.close(), leave])
+def test_an_outside_file_stays_open_on_a_path_that_is_not_taken(close):
+    with source() as file:
+        with pytest.raises(StagingError, match="changes state that a program cannot hold"):
+            compiled(lambda x: close(file) if x[0] > 0 else None)(-np.ones(2))
+        assert not file.closed
+
+
+def test_a_call_may_close_what_it_has_opened():
+    db = database()
+
+    def scaled(x):
+        file = source()
+        size = len(np.fromfile(file, np.uint8, 2))
+        if x[0] < 0:
+            cursor = db.cursor()
+            cursor.close()
+            return x
+        file.close()
+        return x * size
+
+    assert [compiled(scaled)(np.full(1, x))[0] for x in (1.0, -1.0)] == [2, -1]
 
 
 def test_a_new_object_and_a_query_are_free():

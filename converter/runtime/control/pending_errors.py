@@ -17,6 +17,7 @@ from converter.runtime.values.merging.merge import Join, Mismatch
 from converter.state.log import Changes
 from converter.state.markers import UNBOUND, UNNEEDED
 from converter.state.places import Attributes, Elements, Entries, Members, Opaque, Place
+from converter.state.settings import Watched
 
 
 def merged(join: Join, paths: Sequence[Raised | None]) -> Builder:
@@ -107,6 +108,8 @@ def _merge(join: Join, place: Place, after: Any) -> Builder:
     )
     if is_resized and type(owner.target) is dict:
         partial_dicts.allow_missing_keys(owner.target)
+    elif isinstance(owner, Watched):
+        raise _cannot_undo(f"comes a change to {owner.setting.label}", join.where)
     elif is_resized or isinstance(owner, Opaque):
         name = holders.name_of_object(backends, owner.target)
         raise Resized(

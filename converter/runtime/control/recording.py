@@ -24,6 +24,7 @@ from converter.state import log
 from converter.state.log import Changes, Journal
 from converter.state.markers import UNBOUND, UNNEEDED
 from converter.state.places import Attributes, Elements, Entries, Members, Opaque, Owner, Place
+from converter.state.settings import Watched
 
 
 @dataclass
@@ -43,6 +44,8 @@ class RecordedBlock:
     outputs: list[Any] = field(default_factory=list)
     #: By id: the objects that hold some of those where they cannot be replaced.
     hiding: dict[int, Any] = field(default_factory=dict)
+    #: For a side of a branch: the settings that it changed. They are not among `changes`.
+    settings: dict[Place, Any] = field(default_factory=dict)
 
     def value_at(self, place: Place) -> Any:
         values = self.changes.values
@@ -72,6 +75,7 @@ def record(
     where: Location,
     is_kept: Callable[[Place], bool] = lambda _: True,
     inputs: Sequence[ArrayType] = (),
+    merges_settings: bool = False,
 ) -> RecordedBlock:
     """With `inputs` it is a loop's iteration, whose result says whether to go on."""
     recording, boundaries = RecordedBlock(journal), _boundaries()
@@ -123,6 +127,8 @@ def record(
                 run_to_end(placeholders, level)
             narrowed, recording.changes = recording.changes.narrowed, journal.changes()
             recording.changes.narrowed = {} if recording.raised else narrowed
+            if merges_settings:
+                recording.settings = _take_settings(recording.changes)
             _require_carriable(journal, recording.changes, where)
             if recording.error is None:
                 values = recording.changes.values.items()
@@ -173,6 +179,13 @@ def provisional_errors() -> list[tuple[Exception, Location]]:
 
 def name_of(owner: Owner) -> str:
     return holders.name_of_object(state.session.backends, owner.target)
+
+
+def _take_settings(changes: Changes) -> dict[Place, Any]:
+    places = [place for place in changes.values if isinstance(place.owner, Watched)]
+    for place in places:
+        del changes.contents[place.owner.identity]
+    return {place: changes.values.pop(place) for place in places}
 
 
 def _require_carriable(journal: Journal, changes: Changes, where: Location) -> None:

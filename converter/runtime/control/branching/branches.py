@@ -11,6 +11,7 @@ from converter.backends.values import Values
 from converter.errors import Location, StagingError
 from converter.python import stack
 from converter.runtime.control import pending_errors, recording, recursion
+from converter.runtime.control.branching import changed_settings
 from converter.runtime.control.recording import Promoted, RecordedBlock, record, require_same_size
 from converter.runtime.core import catching, checks, conditions, failures, holders
 from converter.runtime.core.conditions import Implications, Narrowing, Refinement
@@ -77,14 +78,17 @@ class TwoWay:
                     recording.NotYetGrowing if may_grow and state.session.rolling else StagingError
                 )
                 raise kind(self._word(mismatch), self.where) from None
+        shared, on_return = changed_settings.merged(self._sides, self._jump_of, self.where)
         self._raise_at_run_time()
         state.session.branches_emitted += self._is_users
         filled = Filled(self._emit(self._join.slots))
         picking.relate_flags_to_tags(self._join, filled.values)
         merged = {place: build(filled) for place, build in builders.items()}
         merged = {place: value for place, value in merged.items() if value is not UNNEEDED}
-        for place, value in merged.items():
+        for place, value in (merged | shared).items():
             place.set(value)
+        if on_return:
+            changed_settings.keep_for(self._jump_of(None), on_return, self.where)
         copies.watch(self._join, filled)
         self._report(merged)
         if (raised := self._raised(filled)) is not None:
@@ -108,6 +112,9 @@ class TwoWay:
         """How much `place` is needed after a side, or after the one that is being traced."""
         return Need.YES
 
+    def _jump_of(self, side: RecordedBlock | None) -> Jump | None:
+        return None
+
     def _word(self, mismatch: Mismatch) -> str:
         return wording.branch_mismatch(mismatch, self.backend, after_jump=False)
 
@@ -127,7 +134,7 @@ class TwoWay:
         def is_kept(place: Place) -> bool:
             return bool(self._need(place, None))
 
-        return record(self.backend, self._journal, side, self.where, is_kept)
+        return record(self.backend, self._journal, side, self.where, is_kept, merges_settings=True)
 
     def _plan(self) -> tuple[Builder, dict[Place, Builder]]:
         sides = self._sides
@@ -414,6 +421,7 @@ def unless_jumped(frame: Frame, site: Site, live: Live, block: Block, otherwise:
     backend = jump.backend(frame.backends)
 
     def skip() -> Any:
+        changed_settings.apply_for(jump)
         frame.jump = Jump.of(jump.flags, jump.value, is_certain=True)
         return otherwise
 

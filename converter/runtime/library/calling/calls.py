@@ -28,7 +28,7 @@ from converter.runtime.library.syntax import (
 from converter.runtime.values import dict_orders, kinds
 from converter.runtime.values.number import sized
 from converter.runtime.values.one_of import OneOf
-from converter.state import log, opaque
+from converter.state import log, opaque, settings
 from converter.state.markers import ATOMS
 
 #: These look at their caller's frame, so no frame of ours may come between.
@@ -186,7 +186,8 @@ def _run(
             return settled
     arguments = state.session.number_arguments
     try:
-        box = [sized.for_user(treat(runtime, callee, target, args, kwargs))]
+        with settings.around_call(callee, treat is treatments.by_other_code):
+            box = [sized.for_user(treat(runtime, callee, target, args, kwargs))]
         if type(box[0]) is str and treat is not treatments.by_other_code:
             handed_numbers.checked(box[0], [callee, *args, *kwargs.values()])
     except Exception as error:

@@ -20,7 +20,7 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library import numpy
 from converter.runtime.library.calling import handed_numbers, in_rolled_loops
-from converter.runtime.library.stdlib import world
+from converter.runtime.library.stdlib import refusals, world
 from converter.runtime.library.syntax import (
     attributes,
     items,
@@ -310,6 +310,7 @@ def by_other_code(
         args, kwargs = handed_numbers.plain_for(callee, name_of(callee), args, kwargs)
         with _watching(runtime, callee, given):
             result = world.call(runtime, callee, target, args, kwargs)
+        refusals.note_opened(callee, result)
         return handed_numbers.checked(result, [callee, *given])
 
     def judged(args: Arguments, kwargs: Keywords) -> Any:

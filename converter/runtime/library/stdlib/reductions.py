@@ -30,6 +30,7 @@ from converter.runtime.values.sequences import Cursor, Range
 from converter.state import log
 from converter.state.markers import ATOMS, UNBOUND, UNNEEDED
 from converter.state.places import Opaque
+from converter.state.settings import Watched
 
 _MOST_ELEMENTS = 10_000
 
@@ -138,6 +139,9 @@ def _until_certain(runtime: Runtime, hits: Iterator[Any]) -> Iterator[tuple[Any,
                     "endless. Write a loop with a `break`, or reduce an array."
                 )
     for place in journal.changes().values if journal else ():
+        if journal and isinstance(place.owner, Watched):
+            journal.undo()
+            raise StagingError(place.owner.complaint)
         if not isinstance(place.owner, Opaque):
             label = holders.name_of(runtime.backends, place)
             raise StagingError(

@@ -24,7 +24,11 @@ from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.stdlib import messages, output, watching
 from converter.runtime.library.stdlib.messages import Message
-from converter.runtime.library.stdlib.refusals import refuse, require_no_unseen_change
+from converter.runtime.library.stdlib.refusals import (
+    keeping_positions,
+    refuse,
+    require_no_unseen_change,
+)
 from converter.runtime.library.stdlib.watching import Watch
 from converter.runtime.values import kinds
 from converter.runtime.values.text import Text
@@ -79,15 +83,8 @@ def call(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Ke
         if args and issubclass(type(args[0]), callee.__objclass__) and target is callee:
             callee = target = callee.__get__(args[0])
             args = args[1:]
-    if (
-        _is(callee, "sqlite3", "connect")
-        and args
-        and type(args[0]) is str
-        and args[0] == ":memory:"
-    ):
-        return log.made(target(*args, **kwargs))  # It holds itself, so no count shows it as new.
-    if _is(callee, "xml.etree.ElementTree", "SubElement") and args:
-        require_no_unseen_change(args[0], "append")
+    if maker := effects.maker_of(callee, args):
+        require_no_unseen_change(args[0], maker.method)
         return log.made(target(*args, **kwargs))
     described, given = effects.described(callee), (*args, *kwargs.values())
     if described.effect is Effect.PURE or not _is_displaced():
@@ -99,11 +96,8 @@ def call(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Ke
         refuse(described.name, "uses an open file, a process or a socket")
     may_write = effects.may_reach_outside(callee, given)
     watch = Watch(runtime, functools.partial(refuse, described.name) if may_write else None)
-    return watching.run(watch, target, args, kwargs)
-
-
-def _is(callee: Any, module: str, name: str) -> bool:
-    return callee is getattr(sys.modules.get(module), name, None)
+    with keeping_positions(described, [value for value in given if not _is_stream(value)]):
+        return watching.run(watch, target, args, kwargs)
 
 
 def _is_displaced() -> bool:

@@ -22,7 +22,7 @@ from converter.runtime.values.merging import picking
 from converter.runtime.values.number import numbers, sized
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.sequences import Range
-from converter.state import log, unconverted
+from converter.state import log, settings, unconverted
 from converter.state.markers import ATOMS, UNBOUND
 from converter.state.places import ClassAttributes, Global, namespace_of
 
@@ -212,7 +212,8 @@ def write_past_method(runtime: Runtime, writer: Any, owner: Any, name: str, *val
             log.will_set(owner, name)
     elif not kinds.is_staged(owner):
         value = packed.exported(value)
-    writer(owner, name, *value)
+    with settings.around_write(owner):
+        writer(owner, name, *value)
 
 
 class Attributes:

@@ -13,6 +13,7 @@ from converter.runtime.core.catching import Catch
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.frames import program_of
 from converter.runtime.library.calling import special_methods
+from converter.runtime.library.stdlib import refusals
 from converter.runtime.values import kinds
 from converter.runtime.values.one_of import OneOf
 
@@ -27,6 +28,7 @@ def converted(runtime: Runtime, manager: Any) -> Any:
         manager.refuse("entering it by `with`")
     if not all(hasattr(kind, name) for name in _METHODS):
         return manager
+    refusals.require_no_unseen_change(manager, "__exit__")
     if any(special_methods.is_users(runtime, kind, name) for name in _METHODS):
         return _Converted(runtime, manager)
     return _Generated(runtime, manager) if _cleans_up(manager) else manager

@@ -29,7 +29,7 @@ from converter.runtime.values.number import affine, numbers
 from converter.runtime.values.number.numbers import as_number, is_numeric
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.sequences import Range
-from converter.state import log, unconverted
+from converter.state import log, settings, unconverted
 from converter.state.markers import ATOMS
 from converter.state.places import Elements, Entries, container_owner
 
@@ -281,7 +281,8 @@ def write_past_method(
         unconverted.hand(runtime.backends, [container], depth=3)
     elif owner is None:
         log.note_unlogged()
-    writer(container, index, *value)
+    with settings.around_write(container):
+        writer(container, index, *value)
     return None
 
 
