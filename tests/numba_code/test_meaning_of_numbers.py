@@ -36,6 +36,18 @@ def test_divmod():
     assert_as_numba(both, (7, -2), (7, 0), (-7.5, 2), (np.uint64(9), -2))
 
 
+def test_a_quotient_that_overflows_is_zero():
+    @numba.njit
+    def quotients(a, b, items):
+        again = items.copy()
+        again //= b
+        return divmod(a, b), a // b, a // -1, items[0] // np.int8(b), items // b, again
+
+    least, items = -(2**63), np.array([-(2**63), 7])
+    assert_as_numba(quotients, (least, -1, items), (least, -2, items), (7, -1, items))
+    assert_as_numba(lambda: quotients(least, -1, items), ())
+
+
 def test_bits_and_powers():
     @numba.njit
     def bits(a, n):

@@ -6,7 +6,9 @@ np = pytest.importorskip("numpy")
 pytest.importorskip("jax")
 linalg = pytest.importorskip("scipy.linalg")
 
-from scipy_calls import assert_gradient, assert_raises_alike, assert_staged, normal  # noqa: E402
+from scipy_calls import assert_close, assert_gradient, assert_raises_alike, assert_staged, normal  # noqa: E402
+
+from converter import function  # noqa: E402
 
 HAS_BANDS = "tridiagonal" in linalg.solve.__doc__
 
@@ -73,6 +75,22 @@ def test_gradients():
         ]
 
     assert_gradient(calls, normal(5, 5), normal(5))
+
+
+@pytest.mark.parametrize("size", [3, 40])
+def test_a_solution_is_in_fortran_order(size):
+    def calls(a, b):
+        solutions = [
+            linalg.solve_triangular(a, b),
+            linalg.solve_banded((1, 1), a[:3], b),
+            linalg.solveh_banded(definite(a[:2], 1), b),
+        ]
+        return solutions, [x.ravel("K") for x in solutions]
+
+    args = normal(size, size) + 5 * np.eye(size), normal(size, 2)
+    found, expected = function(calls, framework="jax")(*args), calls(*args)
+    assert_close(found, expected)
+    assert [x.strides for x in found[0]] == [x.strides for x in expected[0]]
 
 
 def test_overwriting():

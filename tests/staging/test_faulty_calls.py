@@ -2,6 +2,7 @@
 
 # ruff: noqa: F501, F507, UP031
 
+import itertools
 import math
 
 import pytest
@@ -45,6 +46,18 @@ def test_the_error_is_pythons(name):
     with pytest.raises(expected.type) as found:
         function(FAULTY[name], framework="jax")(X)
     assert not isinstance(found.value, StagingError)
+
+
+def test_fsum_meets_an_overflow_and_special_values_in_order():
+    def outcome(fsum, values):
+        try:
+            return repr(fsum(np.array(values)))
+        except (OverflowError, ValueError) as error:
+            return type(error)
+
+    compiled = function(lambda x: math.fsum(x), framework="jax")
+    for values in itertools.product([1.0, 1e308, -1e308, np.inf, -np.inf, np.nan], repeat=4):
+        assert outcome(compiled, values) == outcome(math.fsum, values), values
 
 
 def test_a_width_among_the_values_of_a_format(capsys):

@@ -15,7 +15,7 @@ import numpy as np
 from converter.runtime.core.context import Runtime
 from converter.runtime.core.session import state
 from converter.runtime.library.calling import calls
-from converter.runtime.library.numba import dtypes, internals
+from converter.runtime.library.numba import dtypes, internals, scalars
 from converter.runtime.library.numba.dtypes import WIDE, DType
 from converter.runtime.library.numba.scalars import Usual
 from converter.runtime.library.numba.sources import Source
@@ -63,6 +63,14 @@ def _elementwise(
 def operate(runtime: Runtime, operation: Operation, operands: Sequence[Any], usual: Usual) -> Any:
     plain, first = SPELLINGS[operation].plain or operation, operands[0]
     is_in_place = plain is not operation and dtypes.is_array(first)
+    own = [*map(dtypes.of, operands)]
+    if plain is operator.floordiv and scalars.may_overflow(runtime, operands, own):
+        values = [*map(_as_computed, operands)]
+        quotient = usual(plain, scalars.dividend(values, usual), values[1])
+        if not is_in_place:
+            return quotient
+        runtime.call(operator.setitem)(first, ..., quotient)
+        return first
     if is_in_place:
         _unrounded().pop(id(operands[1]), None)
         if dtypes.of(operands[1]) == first.dtype and dtypes.is_array(operands[1]):

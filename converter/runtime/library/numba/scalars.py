@@ -14,12 +14,14 @@ from converter.runtime.library.numba.dtypes import FLOAT, INT, UINT, WIDE, DType
 from converter.runtime.library.syntax import number_errors
 from converter.runtime.library.syntax.operators import COMPARISONS, DIVISIONS, Operation
 from converter.runtime.values import kinds
+from converter.runtime.values.number import ranges
 
 #: Applies an operator by the rules that come after Numba's.
 Usual = Callable[..., Any]
 _COMMONEST = frozenset({operator.add, operator.sub, operator.mul, *COMPARISONS})
 #: With these, even small numbers give another result if one of them is signed.
 _SHOW_SIGNS = frozenset({operator.sub, operator.neg, operator.invert})
+_OVERFLOWING = -(2**63), -1
 
 
 def operate(
@@ -45,6 +47,9 @@ def _of_traced(
     if operation is operator.pow and (power := _power(runtime, operands, wanted, usual)):
         return power[0]
     is_plain = WIDE.issuperset(own) and (operation not in COMPARISONS or own == wanted)
+    if operation is operator.floordiv and may_overflow(runtime, operands, own):
+        operands = [dtypes.cast(runtime, operand, INT) for operand in operands]
+        operands[0] = dividend(operands, usual)
     if not is_plain:
         operands = [_converted(runtime, *pair) for pair in zip(operands, wanted, strict=True)]
     if operation in DIVISIONS:
@@ -55,6 +60,27 @@ def _of_traced(
     elif operation is operator.invert and own[0].kind == "b":
         operands = [dtypes.as_numpy(runtime, operands[0])]
     return usual(operation, *operands)
+
+
+def may_overflow(runtime: Runtime, operands: Sequence[Any], own: Sequence[DType | None]) -> bool:
+    """Whether a division may be of the least int64 by -1."""
+    if own[0] is None or own[1] is None or own[0] != INT or own[1].kind != "i":
+        return False
+    for value, fatal in zip(operands, _OVERFLOWING, strict=True):
+        if dtypes.of_scalar(value) is None:
+            continue
+        if type(number := _exported(value)) is int:
+            if number != fatal:
+                return False
+        elif not ranges.contains(ranges.of(runtime.backends.tracing()[0], number), (fatal, fatal)):
+            return False
+    return True
+
+
+def dividend(operands: Sequence[Any], usual: Usual) -> Any:
+    """Numba's quotient is 0 where it would overflow."""
+    differ = (usual(operator.ne, *pair) for pair in zip(operands, _OVERFLOWING, strict=True))
+    return usual(operator.mul, operands[0], usual(operator.or_, *differ))
 
 
 def _converted(runtime: Runtime, value: Any, dtype: DType) -> Any:
@@ -90,6 +116,8 @@ def _of_concrete(operation: Operation, operands: Sequence[Any], own: list[DType]
             raise ZeroDivisionError("0 cannot be raised to a negative power")
         if wanted[0] == INT:
             values = [values[0], values[1] & 1] if abs(values[0]) == 1 else [INT.type(0), 1]
+    if operation is operator.floordiv and wanted[0] == INT and tuple(values) == _OVERFLOWING:
+        values[0] = INT.type(0)
     result = operation(*values)
     return result.item() if are_pythons and result.dtype != UINT else result
 

@@ -9,20 +9,22 @@ from typing import Any
 
 def fsum(values: Iterable[Any]) -> float:
     """Carries the rounding error of each addition along, and adds it at the end."""
-    total = lost = infinite = undefined = 0.0
+    total = lost = infinite = 0.0
+    has_nan = has_overflowed = False
     for item in values:
         value = float(item)
         infinite += value if math.isinf(value) else 0.0
-        undefined += value if math.isnan(value) else 0.0
+        has_nan |= math.isnan(value)
         rounded = total + value
         part = rounded - total
         lost += (total - (rounded - part)) + (value - part)
-        total = rounded
+        total = rounded if math.isfinite(value) else 0.0  # Python starts again there.
+        has_overflowed |= math.isinf(total)
+    if has_overflowed:
+        raise OverflowError("intermediate overflow in fsum")
     if math.isnan(infinite):
         raise ValueError("-inf + inf in fsum")
-    if not math.isfinite(total) and infinite + undefined == 0:
-        raise OverflowError("intermediate overflow in fsum")
-    return total + lost if math.isfinite(total) else total
+    return math.nan if has_nan else infinite if infinite else total + lost
 
 
 def prod(values: Iterable[Any], *, start: Any = 1) -> Any:

@@ -34,7 +34,7 @@ def _delivered(x: Any, b: Any, overwrite_b: bool) -> Any:
     if overwrite_b and isinstance(b, np.ndarray) and b.dtype == x.dtype and b.flags.f_contiguous:
         b[...] = x
         return b
-    return x
+    return np.asfortranarray(x) if x.ndim > 1 else x
 
 
 def _size(item: Any) -> Any:
