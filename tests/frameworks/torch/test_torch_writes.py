@@ -130,6 +130,44 @@ def test_a_change_of_shape_in_place_is_refused(tracer):
         tracer(convert(f), X)
 
 
+def find(parent, i):
+    while parent[i] != i:
+        parent[i] = parent[parent[i]]
+        i = parent[i]
+    return i
+
+
+def overwrite(parent, i):
+    parent[:] = 7
+
+
+@pytest.mark.parametrize(
+    "write", [overwrite, lambda parent, i: parent.add_(1), lambda parent, i: i.add_(1)]
+)
+def test_a_write_that_is_sure_to_reach_an_integer_element_is_refused(write):
+    def root(parent, i):
+        i = find(parent, i * 1)
+        write(parent, i)
+        return i + parent
+
+    with pytest.raises(StagingError, match="would not see the write"):
+        exported(convert(root), torch.tensor([0, 0, 1]), torch.tensor(2))
+
+
+def test_union_find():
+    def components(edges):
+        parent, size = torch.arange(6), torch.ones(6, dtype=torch.long)
+        for edge in edges:
+            a, b = find(parent, edge[0]), find(parent, edge[1])
+            if a != b:
+                parent[a] = b
+                size[b] += size[a]
+        return torch.stack([parent, size])
+
+    edges = torch.tensor([[0, 1], [0, 2], [3, 4], [3, 0]])
+    assert torch.equal(exported(convert(components), edges)(edges), components(edges))
+
+
 def test_an_integer_element_that_a_block_rebinds_is_a_copy_as_in_numpy():
     def root(parent, i):
         while parent[i] != i:

@@ -29,6 +29,22 @@ class Memory:
     is_scalar: bool
     #: For the items of a list: their origins.
     held: frozenset[object] = frozenset()
+    #: Its shape, if it is all of its one origin.
+    size: object = None
+
+
+@dataclass(frozen=True)
+class _ElementOf:
+    """The origin of an integer element. Most writes to the whole are to other elements."""
+
+    origin: object
+
+
+#: These write to every item of their first argument.
+_OF_EVERY_ITEM = frozenset("""
+    fill_ zero_ neg_ add_ sub_ mul_ div_ floor_divide_ remainder_ bitwise_not_ logical_not_ random_
+    __iadd__ __isub__ __imul__ __ifloordiv__ __imod__ __ilshift__ __irshift__
+""".split())  # fmt: skip
 
 
 #: The origins of a value that leaves a block, and the write that it has missed.
@@ -84,7 +100,7 @@ class Aliases:
         else:
             self._read((step.args, step.kwargs))
             for tensor in step.written:
-                self._write(self._memory(tensor), step)
+                self._write(tensor, step)
             if step.role is Role.PICK:
                 origins = self._memory(step.args[0]).origins
                 self._scope[internals.storage_of(step.result)] = self._new(origins, False)
@@ -103,6 +119,7 @@ class Aliases:
 
     def _hold(self, memory: Memory, items: Sequence[Any]) -> None:
         origins = _either(map(self._outcome, items))[0] - memory.held
+        origins = frozenset(x for x in origins if type(x) is not _ElementOf)
         memory.held |= origins
         for origin in origins:
             self._sharing[origin].append(memory)
@@ -130,7 +147,7 @@ class Aliases:
         count = len(loop.body.inputs)
         state = [self._outcome(tensor) for tensor in step.args[:count]]
         (free,) = loop.operands.split(step.args[count:])
-        outer = set(self._sharing)
+        outer = {*self._sharing, *map(_ElementOf, self._sharing)}
         history, patterns = [state], []
         while (pattern := self._pattern(state, outer, free)) not in patterns:
             patterns.append(pattern)
@@ -176,9 +193,12 @@ class Aliases:
             return frozenset(), None
         memory = self._memory(tensor)
         is_element = tensor.dim() == 0 and not memory.is_scalar
-        # `i = parent[i]` carries an index, as in NumPy, and not a view of `parent`.
-        if values.is_number(tensor) or is_element and not values.is_differentiable(tensor):
+        if values.is_number(tensor):
             return frozenset([object()]), self._stale.get(memory)
+        # Union-find reads `i = parent[i]` after a write to another item, so that cannot be refused.
+        if is_element and not values.is_differentiable(tensor):
+            wholes = (x if type(x) is _ElementOf else _ElementOf(x) for x in memory.origins)
+            return frozenset([object(), *wholes]), self._stale.get(memory)
         return memory.origins | memory.held, self._stale.get(memory)
 
     def settle(self, tensors: Sequence[Any], outcomes: Sequence[Outcome]) -> None:
@@ -193,6 +213,7 @@ class Aliases:
         if storage not in self._scope:
             is_scalar = internals.base_of(tensor).dim() == 0
             self._scope[storage] = self._new(frozenset([object()]), is_scalar)
+            self._scope[storage].size = _size_of(internals.base_of(tensor))
         return self._scope[storage]
 
     def _new(self, origins: frozenset[object], is_scalar: bool) -> Memory:
@@ -207,12 +228,26 @@ class Aliases:
             if write is not None:
                 raise missed_write(write)
 
-    def _write(self, memory: Memory, step: TapedCall) -> None:
-        self._last_write = step
-        for origin in memory.origins:
+    def _write(self, tensor: torch.Tensor, step: TapedCall) -> None:
+        self._last_write, memory = step, self._memory(tensor)
+        origins = [x.origin if type(x) is _ElementOf else x for x in memory.origins]
+        if _writes_every_item(step) and memory.size == _size_of(tensor):
+            origins += map(_ElementOf, memory.origins)
+        for origin in origins:
             for other in self._sharing[origin]:
                 if other is not memory:
                     self._stale.setdefault(other, step)
+
+
+def _size_of(tensor: torch.Tensor) -> object:
+    return [n if type(n) is int else internals.expression_of(n) for n in tensor.shape]
+
+
+def _writes_every_item(step: TapedCall) -> bool:
+    if (name := getattr(step.func, "__name__", "")) != "__setitem__":
+        return name in _OF_EVERY_ITEM
+    parts = step.args[1] if type(step.args[1]) is tuple else [step.args[1]]
+    return all(x is ... or type(x) is slice and x.start is x.stop is x.step is None for x in parts)
 
 
 def _either(outcomes: Iterable[Outcome]) -> Outcome:
