@@ -49,6 +49,10 @@ class Compiler:
         """False if the call belongs to a trace that is under way."""
         return True
 
+    def is_reference(self, value: Any) -> bool:
+        """Whether a program may write to it in place, unseen by the back end's `watch_writes`."""
+        return False
+
     def is_model(self, value: Any) -> bool:
         """Whether the attributes of one of the framework's objects are state, as a user's are."""
         return False

@@ -9,10 +9,14 @@ from converter.backends.compiler import NeedsEagerRun
 from converter.backends.failures import Check
 from converter.errors import StagingError
 from converter.runtime.core.capacity import CapacityExceeded
-from converter.runtime.core.checks import UNCHECKED_BY_NUMBA
+from converter.runtime.core.checks import UNCHECKED_EAGERLY
 from converter.runtime.core.guesses import WrongGuess
 
 _AFTER_WRITES = "_converter_after_writes"
+WRITES_NOT_MADE = (
+    "This call writes to arrays in place, so `function` could not repeat it in Python. What it "
+    "wrote before this error may be lost."
+)
 #: TensorFlow escapes a message.
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
@@ -30,6 +34,10 @@ def as_users(error: Exception, checks: Sequence[Check]) -> Exception:
 class LostWrites(NeedsEagerRun):
     """The call has raised and lost its writes, so Python must run it."""
 
+    def __init__(self, error: Exception | None = None) -> None:
+        #: What the call raises even if Python does not, as after other random numbers.
+        self.error = error
+
 
 def after_writes(error: Exception) -> Exception:
     vars(error)[_AFTER_WRITES] = True
@@ -39,7 +47,7 @@ def after_writes(error: Exception) -> Exception:
 def is_pythons(error: Exception) -> bool:
     """Whether the uncompiled function would raise it too, and soon."""
     is_ours = isinstance(error, StagingError | CapacityExceeded | WrongGuess | MemoryError)
-    return not (is_ours or UNCHECKED_BY_NUMBA in vars(error))
+    return not (is_ours or UNCHECKED_EAGERLY in vars(error))
 
 
 def has_lost_writes(error: Exception) -> bool:

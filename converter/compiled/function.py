@@ -165,7 +165,7 @@ class Function(kin.Copyable):
         for entry in self._traces.entries:
             if result := entry(args, kwargs):
                 return result[0]
-        serve = self._miss
+        serve: Callable[[Args, Kwargs], Any] = self._miss
         for route in self._traces.routes:
             if found := route.read(args, kwargs):
                 trace = route.find(found)
@@ -175,8 +175,8 @@ class Function(kin.Copyable):
                     if trace.objection and trace.objection(found[2]):
                         break
                     name, outputs = trace.run(*found[1]).popitem()
-                except LostWrites:
-                    serve = self._uncompiled
+                except LostWrites as lost:
+                    serve = functools.partial(self._again, lost.error)
                     break
                 except (Unfit, NeedsEagerRun, Retrace):
                     break
@@ -203,6 +203,13 @@ class Function(kin.Copyable):
             return numbas.uncompiled(self._inline, args, kwargs)
         return self._inline(args, kwargs)
 
+    def _again(self, error: Exception | None, args: Args, kwargs: Kwargs) -> Any:
+        """Python makes the writes that a failed run has lost."""
+        result = self._uncompiled(args, kwargs)
+        if error is not None:
+            raise error
+        return result
+
     def _framework(self, args: Args, kwargs: Kwargs) -> Framework | None:
         if self._settings.framework is not None:
             return named_framework(self._settings.framework, self._settings.device)
@@ -217,17 +224,18 @@ class Function(kin.Copyable):
         if numbas := framework.host and numba.rules_in_force():
             if (result := numbas.called_with_data(self, args, kwargs)) is not NotImplemented:
                 return result
+        error = None
         try:
             with progress.shown(self.__qualname__):
                 served = self._server.serve(args, kwargs, framework, settings)
-        except LostWrites:
-            served = None
+        except LostWrites as lost:
+            served, error = None, lost.error
         except NeedsEagerRun as why:
             with self._server.lock:
                 served, self._uncompiled_calls = None, self._uncompiled_calls + 1
                 self._count(f"{why}, so this call ran uncompiled")
         if served is None:
-            return self._uncompiled(args, kwargs)
+            return self._again(error, args, kwargs)
         trace, name, outputs, values = served
         return (trace.ready.get(name) or self._admit(trace, name))(outputs, values)
 

@@ -16,16 +16,22 @@ class HeldPrints:
     def __init__(self) -> None:
         #: The trace may outgrow its capacity.
         self.is_needed = False
+        #: Python makes the call again if it fails.
+        self.may_be_repeated = False
         self.has_outlets = False
         self._held: list[tuple[Any, str]] | None = None
         self._lock = locks.lock()
+
+    @property
+    def _holds(self) -> bool:
+        return self.is_needed or self.may_be_repeated
 
     def outlet(self, file: Any) -> _Outlet:
         self.has_outlets = True
         return _Outlet(self, file)
 
     def write(self, file: Any, text: str) -> None:
-        if (held := self._held) is None or not self.is_needed:
+        if (held := self._held) is None or not self._holds:
             (file or sys.stdout).write(text)
         else:
             held.append((file, text))
@@ -33,7 +39,7 @@ class HeldPrints:
     @contextlib.contextmanager
     def holding(self, is_traced: bool) -> Iterator[list[tuple[Any, str]]]:
         """What is left in the list at the end is printed."""
-        if is_traced and not (self.is_needed and self.has_outlets):
+        if is_traced and not (self.has_outlets and self._holds):
             yield []
             return
         with self._lock:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -34,6 +34,8 @@ from converter.runtime.values import widened
 from converter.sizes.calls import CallSizes
 from converter.state import log, places
 
+_PYTHONS_OWN = KeyError, IndexError, ZeroDivisionError, ValueError, AssertionError
+
 
 class Context(NamedTuple):
     backends: Backends
@@ -56,6 +58,8 @@ class Recording:
     require_separate: Objection | None
     #: A run that fails leaves out something that Python does on its way out.
     has_cleanup: bool
+    #: A run that fails may have changed the framework's own arrays, so it must not be repeated.
+    writes_in_place: bool
     #: Says what has changed, of all that it read and the walk does not follow.
     changed: Objection | None = None
     #: It refers to none of the functions and namespaces that it was traced with.
@@ -123,7 +127,9 @@ def record(
         may_be_refusal = isinstance(failure, TypeError) and not (is_raised or is_numpys)
         # Python would make the writes, and a check might fail first.
         is_late = has_written and not may_be_refusal or has_checks and is_raised
-        raise failures.after_writes(failure) if is_late and reach.framework.host else failure
+        if not (reach.framework.host or is_raised):  # A framework has many ways to refuse a trace.
+            is_late &= type(failure) in _PYTHONS_OWN
+        raise failures.after_writes(failure) if is_late else failure
     if recording.may_overflow and not reach.feedback.may_overflow:
         if not reach.framework.backend.immutable_arrays and reach.framework.host is None:
             # Its inputs must be saved before it first runs.
@@ -158,6 +164,7 @@ def _run(
     session.most_tail_calls = growth.most_tail_calls() if reach.framework.host else None
     session.growing_sizes = feedback.growing_sizes if reach.framework.host else None
     session.written_inputs, session.where = arrays.written_so_far, context.where
+    has_written_in_place = _watch_writes(reach, arrays)
     args, kwargs = substitution.put(arrays.substitutes(reach.inputs))
     if numbas := numba.rules_in_force():
         callees = Callees.of(context.options)
@@ -181,7 +188,20 @@ def _run(
         single_use,
         arrays.objection(),
         session.has_cleanup,
+        has_written_in_place(),
     )
+
+
+def _watch_writes(reach: Reach, arrays: Arrays) -> Callable[[], bool]:
+    """Gives what tells whether the call has written in place to one of its caller's arrays."""
+    backend, compiler = reach.framework.backend, reach.framework.compiler
+    if reach.framework.host:
+        return lambda: False
+    if any(compiler.is_reference(node.value) for node in reach.nodes):
+        return lambda: True
+    if backend.immutable_arrays:
+        return backend.watch_writes()
+    return lambda: any(backend.last_write(x) is not None for x in arrays.stand_ins)
 
 
 def _arrays(

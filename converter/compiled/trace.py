@@ -13,7 +13,7 @@ from converter.backends.hosting import Writes
 from converter.compiled import growth
 from converter.compiled.arrays import Objection
 from converter.compiled.call_type import CallType
-from converter.compiled.failures import LostWrites, as_users, is_pythons
+from converter.compiled.failures import WRITES_NOT_MADE, LostWrites, as_users, is_pythons
 from converter.compiled.feedback import Feedback, Retrace
 from converter.compiled.prints import HeldPrints
 from converter.compiled.reach import Reach
@@ -53,6 +53,8 @@ class Trace:
         self.writes = Writes()
         #: Whether a run that fails leaves out writes which Python would have made by then.
         self.loses_writes = False
+        #: It would lose some too, but has made others in place, which Python would make twice.
+        self._cannot_repeat = False
         self.objection: Objection | None = None
         self.prints = HeldPrints()
         #: The positions of the inputs that hold the state of a random generator.
@@ -64,7 +66,13 @@ class Trace:
         self.recorded[name] = recording
         self.writes.slots.update(recording.written)
         has_more_to_do = recording.outcome.has_writes or recording.has_cleanup
-        self.loses_writes = bool(self.framework.host and has_more_to_do)
+        if self.framework.host:
+            self.loses_writes = has_more_to_do
+        elif recording.checks:
+            is_late = not self.framework.backend.immutable_arrays  # It may write at the end.
+            self._cannot_repeat |= recording.writes_in_place and (has_more_to_do or is_late)
+            self.loses_writes = has_more_to_do and not self._cannot_repeat
+            self.prints.may_be_repeated = self.loses_writes
         self.writes.must_be_whole = (
             recording.may_overflow or self.loses_writes and bool(recording.checks)
         )
@@ -145,7 +153,7 @@ class Trace:
                 if not self.calls_for_another(error):
                     if (self.loses_writes or self._is_on_copies) and self._is_pythons(error):
                         held.clear()
-                        raise LostWrites from None
+                        raise LostWrites(self._certain(error)) from None
                     raise
                 outgrown = as_users(error, self._checks)
                 held.clear()
@@ -170,6 +178,11 @@ class Trace:
         )
         return type(error) is WrongGuess or self.prints.is_needed and is_new
 
+    def _certain(self, error: Exception) -> Exception | None:
+        """The error to raise if Python does not. It has no limit on an int, so then it is right."""
+        error = as_users(error, self._checks)
+        return None if self.framework.host or type(error) is OverflowError else error
+
     def _is_pythons(self, error: Exception) -> bool:
         error = as_users(error, self._checks)
         kinds = {type(check.error) for check in self._checks}  # A routine's may be any Exception.
@@ -177,5 +190,8 @@ class Trace:
 
     def raise_as_users(self, error: Exception) -> None:
         """Raises if `error` reports a check, and is not yet of the class that Python raises."""
-        if (own := as_users(error, self._checks)) is not error:
+        own = as_users(error, self._checks)
+        if self._cannot_repeat and self._is_pythons(own):
+            own.add_note(WRITES_NOT_MADE)
+        if own is not error:
             raise own.with_traceback(error.__traceback__) from None

@@ -31,6 +31,65 @@ def test_a_failed_check_has_the_users_class(xp):
     assert checked.trace_count == 1
 
 
+def test_writes_before_a_raise_stay(xp, capsys):
+    def step(x, state, is_broken):
+        print("start")
+        state["total"] = state["total"] + x
+        if is_broken:
+            state["missing"] += 1
+        if x < 0:
+            raise Diverged(2)
+        state["last"] = x
+
+    def history(run):
+        state, seen = {"total": xp.array(0), "last": xp.array(0)}, []
+        for x, is_broken in [(-1, False), (2, False), (-3, False), (4, True), (5, False)]:
+            try:
+                run(xp.array(x), state, is_broken)
+            except (Diverged, KeyError) as error:
+                seen.append(type(error))
+            seen += map(plain, state.values())
+        return seen, capsys.readouterr().out
+
+    assert history(function(step)) == history(step)
+
+
+def test_a_write_in_place_is_not_made_twice(xp):
+    name, state = type(xp).__name__, {"last": xp.array(0)}
+    if name == "Jax" and not hasattr(xp.jax, "new_ref"):
+        pytest.skip("It has no references.")
+    make = xp.jax.new_ref if name == "Jax" else xp.tf.Variable if name == "TensorFlow" else None
+    total = make(xp.array(0)) if make else xp.array(0)
+
+    @function
+    def step(x):
+        if name == "TensorFlow":
+            total.assign_add(1.0)
+        else:
+            total[...] += 1
+        state["last"] = x
+        if x < 0:
+            raise Diverged(2)
+
+    for _ in range(2):
+        with pytest.raises(Diverged) as failure:
+            step(xp.array(-1))
+        assert "may be lost" in failure.value.__notes__[-1]
+    assert plain(total[...]) == (0 if name == "Torch" else 2)
+
+
+def test_an_error_that_only_a_check_finds_is_not_run_past(on_jax):
+    state = {"last": on_jax.array(0)}
+
+    @function(checks="all")
+    def step(items, at):
+        state["last"] = items[at]
+
+    with pytest.raises(IndexError):
+        step(on_jax.array([1, 2]), on_jax.array(5, "int32"))
+    assert plain(state["last"]) == 0
+
+
 def countdown(n):
     path = []
     while n > 0:

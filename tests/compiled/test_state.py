@@ -203,10 +203,10 @@ def test_a_failed_trace_leaves_no_traced_value_behind(xp):
         model.weight = model.weight + 1
         raise KeyError
 
-    model = Model(weight := xp.array(1))
+    model = Model(xp.array(1))
     with pytest.raises(KeyError):
         fail(model)
-    assert model.weight is weight
+    assert plain(model.weight) == 2
 
 
 def test_print_happens_on_every_call(on_jax, capsys):

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from converter.backends.compiler import Compiler, Flat, NeedsStaticSizes, Shapes, Unfit
-from converter.frameworks.jax import threads, types
+from converter.frameworks.jax import threads, types, versions
 from converter.frameworks.jax.checks import collecting
 from converter.frameworks.jax.hosting import JaxHost, traced_afresh
 from converter.frameworks.symbolic_sizes import AS_TEXT, acts_for_user, summary, watching_sizes
@@ -31,6 +31,9 @@ class JaxCompiler(Compiler):
             not types.is_dimension_type(type(array)) and all(type(n) is int for n in array.shape)
             for array in arrays
         )
+
+    def is_reference(self, value: Any) -> bool:
+        return issubclass(type(value), versions.REF)
 
     def is_trace_marker(self, value: Any) -> bool:
         kind = type(value)

@@ -26,8 +26,8 @@ from converter.runtime.core.program import spans
 from converter.runtime.core.session import state
 
 _RAISE = dis.opmap["RAISE_VARARGS"]
-#: An attribute of an error in whose place Numba's own code would go outside an array.
-UNCHECKED_BY_NUMBA = "_converter_unchecked_by_numba"
+#: An attribute of an error that the original would not raise, as Numba would go outside an array.
+UNCHECKED_EAGERLY = "_converter_unchecked_eagerly"
 
 
 def fail_if(
@@ -124,7 +124,7 @@ def if_reported(error: Exception) -> Exception:
 def out_of_bounds(message: str) -> IndexError:
     error = IndexError(message)
     if state.session.is_numba:
-        vars(error)[UNCHECKED_BY_NUMBA] = True
+        vars(error)[UNCHECKED_EAGERLY] = True
     return error
 
 

@@ -61,6 +61,8 @@ def _anywhere(backend: Backend, failed: Any) -> Any:
 
 
 def _require(backend: Backend, failed: Any, error: Exception) -> None:
+    if not state.session.is_hosted:
+        vars(error)[checks.UNCHECKED_EAGERLY] = True
     checks.require(backend, _anywhere(backend, failed), error)
 
 
