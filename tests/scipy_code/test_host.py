@@ -403,12 +403,80 @@ def read_before_a_write(x):
     return data[0]
 
 
+def both_made_in_a_branch(x):
+    if x[0] > 0:
+        tree = scipy.spatial.cKDTree(points := np.stack([x, x], 1))
+    else:
+        tree = scipy.spatial.cKDTree(points := np.stack([x, -x], 1))
+    points[0] += 5
+    return tree.data[0]
+
+
+def written_through_another_window(x):
+    whole = np.stack([x, x * x], 1)
+    first, second = whole[:3] if x[0] > 0 else whole[:3] * 2, whole[2:] if x[1] > 0 else -whole[2:]
+    tree = scipy.spatial.cKDTree(first)
+    second[0] += 5
+    return tree.data[2]
+
+
+def written_in_the_next_iteration(x):
+    points = np.stack([x, x * x], 1)
+    tree, total = scipy.spatial.cKDTree(points.copy()), 0.0
+    for _ in range(int(x[0]) + 1):
+        points[0] += 5
+        total += tree.data[0, 0]
+        tree = scipy.spatial.cKDTree(points := points + 1)
+    return total
+
+
+def kept_on_one_path(x):
+    points = np.stack([x, x * x], 1)
+    tree = scipy.spatial.cKDTree(points)
+    data = (scipy.spatial.cKDTree(points.astype(int)) if x[0] < 0 else tree).data
+    points[0] += 5
+    return data[0]
+
+
+def part_chosen_before_a_write(x):
+    tree = scipy.spatial.cKDTree(points := np.stack([x, x * x], 1))
+    data = tree.data if x[0] > 0 else points * 2
+    points[0] += 5
+    return data[0]
+
+
 @pytest.mark.parametrize(
-    "original", [nearest_after_a_write, chosen_before_a_write, read_before_a_write]
+    "original", [nearest_after_a_write, read_before_a_write, both_made_in_a_branch]
 )
 def test_an_object_on_the_host_cannot_miss_a_write_to_its_array(original):
     with pytest.raises(StagingError, match="the memory of an array that has been written"):
         compiled(original)(V.copy())
+
+
+@pytest.mark.parametrize(
+    ("original", "harmless"),
+    [
+        (chosen_before_a_write, V + 5),
+        (written_through_another_window, -V),
+        (written_in_the_next_iteration, V - 1),
+        (kept_on_one_path, -V),
+        (part_chosen_before_a_write, -V),
+    ],
+)
+def test_only_the_paths_that_miss_a_write_raise(original, harmless):
+    run = compiled(original)
+    assert_close(run(harmless), original(harmless))
+    with pytest.raises(RuntimeError, match="has been written"):
+        run(V)
+
+
+def test_an_array_of_its_own_outlasts_a_write_to_one_that_an_object_keeps():
+    def shifted(points):
+        lowest = scipy.spatial.cKDTree(points).mins
+        points -= lowest
+        return lowest, points + lowest
+
+    assert_close(*(run(np.stack([V, -V], 1)) for run in (compiled(shifted), shifted)))
 
 
 def test_an_object_on_the_host_may_be_made_again_after_each_write():
@@ -419,7 +487,20 @@ def test_an_object_on_the_host_may_be_made_again_after_each_write():
             points += scipy.spatial.cKDTree(points).query([1.0, 2.0])[0]
         return points, kept.query([0.0, 0.0])[0]
 
-    assert_close(compiled(drift)(V, 3), drift(V, 3))
+    def remade(x, steps):
+        tree = scipy.spatial.cKDTree(points := np.stack([x, x * x], 1))
+        for _ in range(steps):
+            points += tree.query([1.0, 2.0])[0]
+            tree = scipy.spatial.cKDTree(points)
+        if x[0] > 0:
+            points *= 2
+            tree = scipy.spatial.cKDTree(points)
+        return tree.data
+
+    for original in drift, remade:
+        for run in compiled(original), under_jit(original):
+            for args in (V, 3), (-V, 0):
+                assert_close(run(*args), original(*args))
 
 
 @pytest.mark.parametrize("step", [1, -1])

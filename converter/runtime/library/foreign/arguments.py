@@ -107,8 +107,8 @@ class Arguments:
         self.arrays: dict[int, Any] = {}
         #: What a trial is given as it is.
         self.objects: list[Any] = []
-        #: The loans of the objects on the host among them.
-        self.loans: list[Callable[[], bool]] = []
+        #: The objects on the host among them.
+        self.held: list[held.HeldObject] = []
         self._builders: dict[int, tuple[Any, Builder]] = {}
         self.build = self._builder(given)
 
@@ -143,7 +143,7 @@ class Arguments:
             )
         if type(value) is held.HeldObject:
             value.require_current()
-            self.loans += value.loans
+            self.held.append(value)
             at = self._add(Form(int, (), np.dtype(int)), value.serial, value.example)
             self._add(Form(float, (), np.dtype(float)), value.anchor)
             self.objects.append(value.example())

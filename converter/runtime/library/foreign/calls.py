@@ -29,9 +29,10 @@ from converter.runtime.values import kinds
 from converter.runtime.values.growing.arrays import Padded
 from converter.runtime.values.numpy_array import concrete
 from converter.runtime.values.numpy_array.arrays import NumpyArray
+from converter.runtime.values.numpy_array.buffer import Buffer
 from converter.runtime.values.numpy_array.framework import Framework, framework_of
 from converter.runtime.values.one_of import OneOf
-from converter.state import effects
+from converter.state import effects, tree
 
 _INT = np.dtype(int)
 
@@ -116,41 +117,64 @@ def made(
     staged = functools.partial(layout.staged, runtime, framework)
     result = staged(guarded)
     if any(trial.borrows for trial in tried):
-        _as_parts_of_objects(name, result, arguments)
+        _as_parts_of_objects(name, result, arguments, examples)
     kept = [x for key, x in arguments.arrays.items() if any(key in trial.kept for trial in tried)]
     for each in kinds.staged_in(result):
         if type(each) is held.HeldObject:
-            each.borrow([*arguments.loans, *map(_watching_writes, kept)])
+            each.borrow(_borrowing(each.witness.buffer, arguments.held, kept))
+            each.lent = _lent_to(arguments.held, list(tried[0].kept.values()))
     has_returned = conditions.both(backend, when, serial == 0)
     return Made(result, lambda: staged(iter(outputs[len(written) :])), has_returned)
 
 
+def _borrowing(
+    buffer: Buffer, objects: Sequence[held.HeldObject], arrays: Sequence[Any] = ()
+) -> list[Callable[[], bool]]:
+    """Link it to these arrays and to those that the objects keep. Gives the real ones' loans."""
+    for each in objects:
+        buffer.stand_for_view_of(each.witness.buffer)
+    for array in arrays:
+        is_real = type(array) is np.ndarray
+        lender = concrete.for_reading(buffer.framework, array) if is_real else array
+        buffer.stand_for_view_of(lender.buffer.root)
+    loans = [loan for each in objects for loan in each.loans]
+    return loans + [_watching_writes(array) for array in arrays if type(array) is np.ndarray]
+
+
+def _lent_to(objects: Sequence[held.HeldObject], own: list[Any]) -> list[Any] | None:
+    if any(each.lent is None for each in objects):
+        return None
+    return own + [array for each in objects for array in each.lent or ()]
+
+
 def _watching_writes(array: Any) -> Callable[[], bool]:
-    """Gives whether the array has been written to since."""
-    if type(array) is np.ndarray:
-        contents = array.tobytes()
-        return lambda: concrete.current(array) is not array or array.tobytes() != contents
-    cell = array.buffer.root.cell
-    before = cell.contents
-    return lambda: cell.contents is not before
+    """Gives whether the real array has been written to since."""
+    contents = array.tobytes()
+    return lambda: array.tobytes() != contents
 
 
-def _as_parts_of_objects(name: str, result: Any, arguments: Arguments) -> None:
-    loans = list(arguments.loans)
+def _as_parts_of_objects(name: str, result: Any, arguments: Arguments, examples: Any) -> None:
+    made = [x for x in tree.leaves(examples) if type(x) is np.ndarray]
+    lending = [
+        each
+        for each in arguments.held
+        if each.lent is None or any(np.may_share_memory(x, y) for x in made for y in each.lent)
+    ]
+    reason = (
+        f"`{name}` may share the memory of an array that has been written to since, and would not "
+        "see that. Take a `.copy()` of it, or make its object from a `.copy()` of the array."
+    )
 
-    def missed_write() -> str | None:
-        if not any(has_changed() for has_changed in loans):
-            return None
-        return (
-            f"`{name}` may share the memory of an array that has been written to since, and "
-            "would not see that. Make its object from a `.copy()` of the array."
-        )
+    def missed_write(loans: list[Callable[[], bool]]) -> str | None:
+        return reason if any(has_changed() for has_changed in loans) else None
 
     for array in kinds.staged_in(result):
         if isinstance(array, NumpyArray) and id(array) not in arguments.arrays:
             advice = "A write would not reach the object. Write to a `.copy()` of the array."
             array.write_error = StagingError, f"`{name}` is part of an object on the host. {advice}"
-            array.buffer.missed_write = missed_write
+            array.buffer.why_stale = reason
+            if loans := _borrowing(array.buffer, lending):
+                array.buffer.missed_write = functools.partial(missed_write, loans)
 
 
 def _report(routine: Routine, cost: str) -> None:

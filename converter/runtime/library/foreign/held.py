@@ -9,6 +9,8 @@ import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NoReturn
 
+import numpy as np
+
 from converter.backends.protocol import Backend
 from converter.backends.values import Field
 from converter.errors import StagingError
@@ -16,11 +18,13 @@ from converter.runtime.core.session import state
 from converter.runtime.values import kinds
 from converter.runtime.values.kinds import PackedType
 from converter.runtime.values.number.numbers import as_number
+from converter.runtime.values.numpy_array.arrays import NumpyArray
+from converter.runtime.values.numpy_array.framework import framework_of
 from converter.runtime.values.packed import Packed
 from converter.runtime.values.text import Text
 
 _MOST_OBJECTS = 1024
-_FIELDS = "backend", "serial", "python_type", "anchor", "example", "loans"
+_FIELDS = "backend", "serial", "python_type", "anchor", "witness", "example", "loans", "lent"
 _objects = collections.OrderedDict[int, Any]()
 _serials = itertools.count(1)
 #: Messages repeat, and must outlast the objects.
@@ -125,7 +129,7 @@ class HeldObject(kinds.Staged):
     """Each use of it is another call on the host. Those have no order, so none may change it."""
 
     #: Not among its fields, which are merged. Any path's example shows the types of its uses.
-    __slots__ = ("example", "loans")
+    __slots__ = ("example", "loans", "lent")
     #: Takes a name, a function and the arguments. `calls.py` sets it.
     on_host: Callable[..., Any]
     is_mergeable = True
@@ -138,25 +142,43 @@ class HeldObject(kinds.Staged):
         #: A float that stands for its contents. A gradient would take the int for a constant.
         self.anchor = anchor
         self.example: Callable[[], object] = lambda: example
-        #: For each array of the program's that it keeps: whether that has been written to since.
+        framework = framework_of(backend)
+        assert framework is not None
+        #: An empty array that is linked to those that it keeps, so it is stale after their writes.
+        self.witness = NumpyArray.holding(framework, framework.constant(np.zeros(0, bool)))
+        #: For each real array that it keeps: whether unconverted code has written to that since.
         self.loans: list[Callable[[], bool]] = []
+        #: The made-up arrays that its example keeps. None if another path's example keeps others.
+        self.lent: list[Any] | None = []
+
+    @classmethod
+    def merged(cls, join: Any, values: tuple[Any, ...], label: str) -> None:
+        first, *others = (value for value in values if type(value) is cls)
+        if first.lent is not None:
+            if any(other.lent is None or len(other.lent) != len(first.lent) for other in others):
+                first.lent = None
+                join.unsettle()
 
     def with_fields(self, values: Iterable[Any]) -> Any:
         made = super().with_fields(values)
-        made.example, made.loans = self.example, _loans_to(self.python_type)
+        made.example, made.loans, made.lent = self.example, _loans_to(self.python_type), self.lent
         return made
 
     def borrow(self, loans: list[Callable[[], bool]]) -> None:
         self.loans.extend(loans)
         _loans_to(self.python_type).extend(loans)
 
-    def require_current(self) -> None:
-        if any(has_changed() for has_changed in self.loans):
-            raise StagingError(
-                f"This `{self.python_type.__name__}` shares the memory of an array that has been "
-                "written to since. It is on the host, and would not see that. Make it from a "
-                "`.copy()` of the array."
-            )
+    def require_current(self, on_every_path: bool = False) -> None:
+        reason = (
+            f"This `{self.python_type.__name__}` shares the memory of an array that has been "
+            "written to since. It is on the host, and would not see that. Make it from a "
+            "`.copy()` of the array, or make it again after the write."
+        )
+        buffer = self.witness.buffer
+        may_be_stale = on_every_path and buffer.cell.contents.is_stale is not False
+        if may_be_stale or buffer.outdated or any(has_changed() for has_changed in self.loans):
+            raise StagingError(reason)
+        buffer.require_fresh(reason)
 
     def truth(self) -> Any:
         return HeldObject.on_host("bool", bool, self)
@@ -178,7 +200,7 @@ class HeldObject(kinds.Staged):
     __hash__ = kinds.Staged.__hash__
 
     def exported(self) -> Any:
-        self.require_current()
+        self.require_current(on_every_path=True)  # A check would also fail one that is only stored.
         again = functools.partial(HeldObject, self.backend, self.example(), self.python_type)
         return _packed(self.serial, again, self.anchor)
 

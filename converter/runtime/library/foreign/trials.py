@@ -40,8 +40,8 @@ class Trial(NamedTuple):
     written: set[int]
     #: Its result has an array that an object among the arguments holds too.
     borrows: bool
-    #: The ids of the arguments whose memory an object in its result keeps.
-    kept: set[int]
+    #: By the id of the argument: the arrays whose memory an object in its result keeps.
+    kept: dict[int, NDArray[Any]]
 
 
 class _Enough(BaseException):
@@ -192,10 +192,10 @@ def _attempt(
     return Trial(result, written, borrows, _kept_by(result, reals))
 
 
-def _kept_by(result: Any, reals: dict[int, NDArray[Any]]) -> set[int]:
+def _kept_by(result: Any, reals: dict[int, NDArray[Any]]) -> dict[int, NDArray[Any]]:
     objects = [x for x in tree.leaves(result) if type(x) is not Same]
     inside = [x for x in references.reachable(objects, lambda _: True) if type(x) is np.ndarray]
-    return {key for key, x in reals.items() if any(np.may_share_memory(x, y) for y in inside)}
+    return {key: x for key, x in reals.items() if any(np.may_share_memory(x, y) for y in inside)}
 
 
 def _is_method(function: Any, first: object) -> bool:

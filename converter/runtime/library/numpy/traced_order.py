@@ -11,7 +11,7 @@ from typing import Any
 from converter.errors import StagingError
 from converter.runtime.values.numpy_array import addresses
 from converter.runtime.values.numpy_array.arrays import NumpyArray
-from converter.runtime.values.numpy_array.buffer import Doubt, link
+from converter.runtime.values.numpy_array.buffer import Doubt
 from converter.runtime.values.numpy_array.framework import is_static
 
 
@@ -51,9 +51,7 @@ def view_or_copy(array: Any, result: Any, order: str | None = "C") -> Any:
     if type(result) is not NumpyArray or result.size <= 1:
         return result
     copy = NumpyArray.holding(result.framework, result.value, result.order)
-    for own, other in root.live_links():
-        link(copy.buffer, other, own.is_shared, "unknown", None)
-    link(copy.buffer, root, True, "unknown", None)
+    copy.buffer.stand_for_view_of(root)
     return copy
 
 

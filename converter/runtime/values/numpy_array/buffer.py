@@ -106,6 +106,8 @@ class Buffer:
     _outdated: str | None = None
     #: For a copy that stands for a view: why it is out of date, once the other memory has changed.
     missed_write: Callable[[], str | None] | None = None
+    #: What to say of a read on a path where it `is_stale`.
+    why_stale = _OUT_OF_DATE
 
     def __init__(self, contents: Contents) -> None:
         self.framework = framework = contents.framework
@@ -169,14 +171,32 @@ class Buffer:
     def value(self) -> Tensor:
         if reason := self.outdated:
             ties.refuse_outdated(reason)
+        self.require_fresh(self.why_stale)
         contents = self.cell.contents
-        if contents.is_stale is not False:
-            if contents.is_stale is True or not state.session.options.checks:
-                raise StagingError(_OUT_OF_DATE)
-            checks.require(self.framework.backend, contents.is_stale, RuntimeError(_OUT_OF_DATE))
         return (
             contents.value if contents.memory is None else self.framework.constant(contents.memory)
         )
+
+    def require_fresh(self, reason: str) -> None:
+        if (is_stale := self.cell.contents.is_stale) is not False:
+            if is_stale is True or not state.session.options.checks:
+                raise StagingError(reason)
+            checks.require(self.framework.backend, is_stale, RuntimeError(reason))
+
+    def stand_for_view_of(self, root: Buffer) -> None:
+        """A write to it makes `root` and what shares that memory stale, and the other way round."""
+        sharing = [(own.is_shared, other) for own, other in root.live_links()]
+        for own, whole in root.live_links():
+            if own.relation == "part":  # Two windows of one buffer have no link of their own.
+                sharing += [
+                    (conditions.both(self.framework.backend, own.is_shared, onward.is_shared), part)
+                    for onward, part in whole.live_links()
+                    if onward.relation == "whole" and part is not root
+                ]
+        for is_shared, other in *sharing, (True, root):
+            is_empty = any(type(size) is int and not size for size in other.shape)
+            if other is not self and not is_empty:
+                link(self, other, is_shared, "unknown", None)
 
     def read(self, layout: Layout | None) -> Tensor:
         return self.value if layout is None else access.read(self.framework, self.value, layout)
