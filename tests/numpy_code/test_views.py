@@ -229,6 +229,35 @@ def test_what_a_subclass_would_lose_is_refused(use, message):
         compiled("jax", use, (LINE,))
 
 
+@pytest.mark.parametrize("order", [None, "c", "F", b"f"])
+def test_an_order_applies_at_a_traced_length(order):
+    def flattened(m):
+        rows = m[m[:, 0] > 1]
+        copy = rows.reshape(-1, copy=True)
+        rows += 1
+        turned = rows.reshape(3, -1, order=order), rows[:, 0].reshape(1, -1, order=order)
+        return rows.ravel(order), rows.flatten(order), m.T.copy(order).ravel("K"), copy, *turned
+
+    pytest.importorskip("jax")
+    m = np.arange(15.0).reshape(5, 3)
+    np.testing.assert_equal(function(flattened, framework="jax")(m), flattened(m))
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        lambda m: m[m[:, 0] > 1].T.ravel("K"),
+        lambda m: m[: int(m[1, 0])].T.reshape(-1, order="A"),
+        lambda m: (m.T.copy() if m[0, 0] > 0 else m.T).ravel("k"),
+        lambda m: np.add(m.T.copy() if m[0, 0] > 0 else m.T, 1, order="k").ravel("K"),
+    ],
+)
+def test_an_order_in_memory_that_is_not_known_is_refused(original):
+    pytest.importorskip("jax")
+    with pytest.raises(StagingError, match="`order='[KA]'`"):
+        function(original, framework="jax")(np.arange(12.0).reshape(4, 3))
+
+
 def test_an_order_of_none_is_row_major():
     pytest.importorskip("jax")
     flat = function(lambda m: (m.T.ravel(None), m.T.reshape(6, order=None)), framework="jax")

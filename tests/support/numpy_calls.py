@@ -215,6 +215,7 @@ BAD_CALLS = [
     np.select([i], [v]) | np.select([], []) | np.bincount(i, minlength=-1) | np.bincount(i[None])
     np.bincount(i, v[:1]) | np.unravel_index(v / 2, (9, 9)) | np.ravel_multi_index((v / 2,), (9,))
     np.unique(v, axis=1) | np.ix_(m) | np.array(v, order="Z") | np.full(-1, x) | np.size(v, 1)
+    np.asarray(v, order="Z") | np.reshape(m, -1, order="k")
     np.full(2, x, order="K") | np.zeros_like(v, order="Z") | v.copy("Z") | v.flatten("Z")
     np.concatenate([v / 2, w], dtype=int) | np.sum(m, out=np.zeros(3)) | np.sum(v, where=i)
     np.cumsum(v, out=np.zeros((2, 4))) | np.dot(m, v, out=np.zeros(3, np.int8))

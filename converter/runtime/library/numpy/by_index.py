@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from converter.errors import StagingError
 from converter.runtime.core import guesses
-from converter.runtime.library.numpy import creation, indexing, mapped, ufuncs, views
+from converter.runtime.library.numpy import creation, indexing, mapped, traced_order, ufuncs, views
 from converter.runtime.library.numpy.checking import rehearsal
 from converter.runtime.library.numpy.checking.preconditions import require
 from converter.runtime.library.numpy.table import HANDLERS, handles
@@ -375,7 +375,7 @@ def _unravel_index(framework: Framework, indices: Any, shape: Any, order: str = 
     position = creation.asarray(framework, indices, np.intp) + 0
     failed = (position < 0) | (position >= math.prod(sizes))
     framework.require(failed.value, ValueError("index is out of bounds for the array's size"))
-    step = -1 if creation.order_named(order) == "F" else 1
+    step = -1 if traced_order.order_named(order) == "F" else 1
     return _unravelled(position, sizes[::step])[::step]
 
 
@@ -386,7 +386,7 @@ def _ravel_multi_index(
     modes = [mode] * len(dims) if isinstance(mode, str) else mode
     axes = list(zip(multi_index, dims, modes, strict=True))
     total: Any = 0
-    for index, size, own_mode in axes[::-1] if creation.order_named(order) == "F" else axes:
+    for index, size, own_mode in axes[::-1] if traced_order.order_named(order) == "F" else axes:
         position = _by_mode(framework, index, size, own_mode)
         failed = (position < 0) | (position >= size)
         framework.require(failed.value, ValueError("invalid entry in coordinates array"))

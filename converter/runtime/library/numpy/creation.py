@@ -13,6 +13,7 @@ from converter.runtime.core.session import state
 from converter.runtime.library.numpy import mapped, traced_order, views
 from converter.runtime.library.numpy.checking.preconditions import require
 from converter.runtime.library.numpy.table import HANDLERS, handles, real_function
+from converter.runtime.library.numpy.traced_order import order_named
 from converter.runtime.values import kinds
 from converter.runtime.values.growing import lengths
 from converter.runtime.values.number import affine, numbers, sized
@@ -53,7 +54,7 @@ def array(
     if isinstance(copy, enum.Enum):  # NumPy's older way to say True, False or None.
         copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     is_cast = dtype is not None and framework.stored(dtype) != result.dtype
-    is_in_order, order = True, order_named(order)
+    is_in_order, order = True, order_named(order, "K")
     if (layout := result.in_memory) is not None and order in ("C", "F"):
         is_in_order = layout.is_contiguous if order == "C" else layout.is_f_contiguous
         is_in_order = is_in_order and not views.is_interleaved(result)
@@ -66,12 +67,6 @@ def array(
     for _axis in range(ndmin - result.ndim):
         result = HANDLERS["expand_dims"](framework, result, 0)
     return result
-
-
-def order_named(order: Any) -> Any:
-    """NumPy takes its letter in either case, and as bytes."""
-    order = order.decode() if isinstance(order, bytes) else order
-    return order.upper() if isinstance(order, str) else order
 
 
 @handles("asanyarray")
@@ -196,7 +191,7 @@ def _full_like(
         return NumpyArray.holding(
             framework, framework.call("where", framework.astype(like, bool), like, fill)
         )
-    order = order_named(order)
+    order = order_named(order, "K")
     axes = views.order_for(a, order) if type(a) is NumpyArray else ()
     if shape is not None or not axes or operand_of(framework, fill_value).shape:
         is_fortran = order == "F" or bool(axes) and views.is_fortran(a)

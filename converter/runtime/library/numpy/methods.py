@@ -214,11 +214,9 @@ class Methods:
     __deepcopy__ = __copy__
 
     def copy(self: Any, order: str | None = "C") -> Any:
-        order = "C" if order is None else order
-        return self if self.is_scalar else views.dense_copy(self, order)
+        return self if self.is_scalar else views.dense_copy(self, traced_order.order_named(order))
 
     def flatten(self: Any, order: str | None = "C") -> Any:
-        order = "C" if order is None else order
         return views.dense_copy(views.ravel_for_user(self.framework, self, order), "C")
 
     def reshape(self: Any, *shape: Any, **options: Any) -> Any:
@@ -233,7 +231,9 @@ class Methods:
     def compress(self: Any, condition: Any, *args: Any, **kwargs: Any) -> Any:
         return calls.by_name(self.framework, "compress", condition, self, *args, **kwargs)
 
-    def conjugate(self: Any) -> Any:
+    def conjugate(self: Any, out: Any = None, /) -> Any:
+        if out is not None:
+            return ufuncs.call(self.framework, np.conjugate, self, out)
         return ufuncs.call(self.framework, np.conjugate, self) if self.dtype.kind == "c" else self
 
     conj = conjugate

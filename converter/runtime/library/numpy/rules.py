@@ -197,8 +197,6 @@ def _targets_by_name(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 
 def _call_method(name: str, receiver: Any, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = _with_numpy_types(args, kwargs)
-    if name in ("conj", "conjugate") and args:  # Its one argument is `out`.
-        return _call(np.conjugate, runtime, receiver, *args, **kwargs)
     given, is_write = [receiver, *args, *kwargs.values()], name in methods.MUTATING
     if name == "byteswap":
         is_write = bool(args[0] if args else kwargs.get("inplace"))
@@ -206,6 +204,8 @@ def _call_method(name: str, receiver: Any, runtime: Runtime, /, *args: Any, **kw
         targets = [receiver]
     elif name in methods.AS_FUNCTIONS or name == "compress":
         targets = _targets_by_name(name, (receiver, *args), kwargs)
+    elif name in ("conj", "conjugate"):  # Its one argument is `out`.
+        targets = [*args]
     else:
         targets = [kwargs.get("out")]
     if (framework := framework_among(given) or real_arrays.for_writing(targets)) is None:

@@ -8,11 +8,21 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from converter.errors import StagingError
 from converter.runtime.values.numpy_array import addresses
 from converter.runtime.values.numpy_array.arrays import NumpyArray
 from converter.runtime.values.numpy_array.buffer import Doubt
 from converter.runtime.values.numpy_array.framework import is_static
+
+
+def order_named(order: Any, default: str = "C") -> str:
+    """The letter for an `order` argument, which may be None, in lower case, or bytes."""
+    if order is None:
+        return default
+    np.empty(0).copy(order)  # For its error.
+    return str(order.decode() if isinstance(order, bytes) else order)[0].upper()
 
 
 def require_known(array: NumpyArray, use: str, doubt: Doubt = Doubt.GAPS) -> None:
@@ -42,7 +52,7 @@ def strides(array: Any) -> tuple[int, ...]:
     return tuple(step * array.itemsize for step in steps)
 
 
-def view_or_copy(array: Any, result: Any, order: str | None = "C") -> Any:
+def view_or_copy(array: Any, result: Any, order: str = "C") -> Any:
     """For a `result` that NumPy makes a view of `array` only if that is contiguous."""
     if type(array) is not NumpyArray or not (root := array.buffer.root).doubt:
         return result

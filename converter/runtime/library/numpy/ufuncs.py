@@ -15,6 +15,7 @@ from converter.errors import StagingError
 from converter.runtime.core.session import state
 from converter.runtime.library.foreign import calls as foreign
 from converter.runtime.library.numpy.checking import overflow, poles, rehearsal
+from converter.runtime.library.numpy.traced_order import order_named
 from converter.runtime.values.growing import selections
 from converter.runtime.values.number import affine
 from converter.runtime.values.numpy_array import concrete
@@ -108,10 +109,8 @@ def call(
     if options or where is not True or ufunc.signature and ufunc is not np.matmul:
         named = options if where is True else {**options, "where": where}
         rehearsal.rehearse(framework, ufunc, args, named if out is None else {**named, "out": out})
-    operands, asked = (
-        [operand_of(framework, arg) for arg in args[: ufunc.nin]],
-        options.get("order"),
-    )
+    operands = [operand_of(framework, arg) for arg in args[: ufunc.nin]]
+    asked = order_named(options["order"], "K") if "order" in options else None
     if ufunc.__name__ in _COMPARISONS:
         operands = _comparable(operands)
     dtypes = _loop(ufunc, operands, targets, options)

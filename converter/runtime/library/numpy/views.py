@@ -225,13 +225,13 @@ HANDLERS.update(broadcast_to=_broadcast_to, diagonal=_diagonal)
 def reshape_for_user(
     framework: Framework, a: Any, shape: Any = None, order: str | None = "C", **options: Any
 ) -> Any:
-    order = "C" if order is None else order
+    order = traced_order.order_named(order)
     return traced_order.reshaped(a, reshape(framework, a, shape, order, **options), order)
 
 
 @handles("ravel")
 def ravel_for_user(framework: Framework, a: Any, order: str | None = "C") -> Any:
-    order = "C" if order is None else order
+    order = traced_order.order_named(order)
     return traced_order.view_or_copy(a, ravel(framework, a, order), order)
 
 
@@ -246,9 +246,15 @@ def reshape(
     ):
         return result
     shape = tree.mapped(sized.fixed, shape)
-    if array.layout is None or framework_among([shape]):
-        return _of_traced_size("reshape", array, [shape], {})
     copy = options.pop("copy", None)
+    if array.layout is None or framework_among([shape]):
+        array = dense_copy(array, "C") if copy else array
+        if order == "K":
+            np.empty(0).reshape(0, order=order)  # type: ignore[call-overload]  # For its error.
+        if not _is_read_by_columns(array, order):
+            return _of_traced_size("reshape", array, [shape], {})
+        turned = HANDLERS["transpose"](framework, array)
+        return HANDLERS["transpose"](framework, reshape(framework, turned, _as_shape(shape)[::-1]))
     if copy is False:
         options["copy"] = False
     view = None if copy else viewed(array, lambda m: m.reshape(shape, order=order, **options))
@@ -257,6 +263,15 @@ def reshape(
     if view is not None:
         return view.at([]) if type(a) is NumpyScalar and not view.ndim else view
     return reshape(framework, dense_copy(array, order), shape, order)
+
+
+def _is_read_by_columns(array: NumpyArray, order: str) -> bool:
+    """For an array of traced length, whose order in memory is not followed."""
+    if order in ("K", "A") and array.ndim > 1:
+        raise StagingError(
+            f"`order={order!r}` cannot be staged for an array of traced length. Use 'C' or 'F'."
+        )
+    return order == "F"
 
 
 def _reshaped_at_any_size(array: NumpyArray, shape: tuple[Any, ...]) -> NumpyArray | None:
@@ -274,6 +289,8 @@ def _reshaped_at_any_size(array: NumpyArray, shape: tuple[Any, ...]) -> NumpyArr
 def ravel(framework: Framework, a: Any, order: str = "C") -> Any:
     array = as_staged(framework, a)
     if array.layout is None:
+        if _is_read_by_columns(array, order):
+            array = HANDLERS["transpose"](framework, array)
         return array if array.ndim == 1 else _of_traced_size("ravel", array, [], {})
     if order == "F" and type(array.layout.size) is not int:
         return ravel(framework, _rearranged(array, np.transpose))
@@ -285,14 +302,11 @@ def ravel(framework: Framework, a: Any, order: str = "C") -> Any:
     return ravel(framework, dense_copy(array, order), order) if view is None else view
 
 
-def order_for(array: NumpyArray, order: str | None) -> tuple[int, ...]:
-    """The axes of a copy in memory, for NumPy's `order` argument."""
+def order_for(array: NumpyArray, order: str) -> tuple[int, ...]:
+    """The axes of a copy in memory, for the letter that `order_named` gives."""
     backwards = tuple(reversed(range(array.ndim)))
-    if order in (None, "K"):
+    if order == "K":
         return array.order
-    if order not in ("C", "F", "A"):
-        np.empty(0).copy(order)  # type: ignore[arg-type]  # For its error.
-        return order_for(array, order.upper())
     return backwards if order == "F" or order == "A" and is_fortran(array) else ()
 
 
@@ -314,7 +328,7 @@ def is_fortran(array: NumpyArray) -> bool:
     return layout is not None and not layout.is_contiguous and layout.is_f_contiguous
 
 
-def dense_copy(array: NumpyArray, order: str | None, dtype: Any = None) -> NumpyArray:
+def dense_copy(array: NumpyArray, order: str, dtype: Any = None) -> NumpyArray:
     value = array.value if dtype is None else array.framework.astype(array.value, dtype)
     return NumpyArray.holding(array.framework, value, order_for(array, order))
 
