@@ -137,13 +137,22 @@ def _det(a: Tensor) -> Tensor:
 def _zero_det(a: Tensor) -> Tensor:
     """Zero, with the determinant's derivative, which JAX loses at most singular matrices.
 
-    A determinant is linear along a step of rank one, so it is the mean of two regular ones.
+    A determinant is linear along a step of rank one, so it is the mean of two regular ones. The
+    step has the scale of each row and column, or it would round the small ones away.
     """
     at = jnp.arange(1, a.shape[-1] + 1, dtype=a.real.dtype)
-    scale = lax.stop_gradient(abs(a).max((-2, -1), keepdims=True))
-    step = scale * jnp.outer(jnp.sin(at * at), jnp.cos(at * at))
+    sizes = lax.stop_gradient(abs(a))
+    rows = _largest(sizes, -1)
+    step = rows * _largest(sizes / rows, -2) * jnp.outer(jnp.sin(at * at), jnp.cos(at * at))
     mean = jnp.linalg.det(jnp.stack([a + step, a - step])).mean(0)
     return jnp.where(jnp.isfinite(mean), mean - lax.stop_gradient(mean), 0)
+
+
+def _largest(sizes: Tensor, axis: int) -> Tensor:
+    """Of each row or column. One of zeros gets the least of the others, or 1."""
+    largest = sizes.max(axis, keepdims=True)
+    least = jnp.where(largest > 0, largest, jnp.inf).min((-2, -1), keepdims=True)
+    return jnp.where(largest > 0, largest, jnp.where(least < jnp.inf, least, 1))
 
 
 @jax.jit
