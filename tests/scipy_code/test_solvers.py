@@ -368,11 +368,48 @@ def test_an_ode_that_fails_before_its_last_time_raises():
     [
         lambda p: optimize.minimize(lambda x: (x[0] + x[1] - 1) ** 2, [p, 0.0]).x[0],
         lambda p: optimize.minimize(lambda x: (x[0] * x[1] - p) ** 2, [1.0, 2.0]).x[0],
+        lambda p: optimize.minimize(lambda x: np.maximum(abs(x[0] - p) - 1, 0) ** 2, 0.5).x[0],
     ],
 )
 def test_a_point_on_a_flat_valley_has_no_gradient(original):
     with pytest.raises(Exception, match="does not fix"):
         gradient(original, 0.4)
+
+
+def test_bfgs_may_take_more_steps_than_its_trials():
+    def least(centre):
+        def bowl(x):
+            return ((x - centre) ** 2).sum()
+
+        found = optimize.minimize(bowl, np.zeros(3))
+        return found.x, found.hess_inv, optimize.fmin_bfgs(bowl, np.zeros(3), full_output=True)[3]
+
+    centre = np.array([1.0, 2, 3])
+    for pair in zip(compiled(least)(centre), least(centre), strict=True):
+        np.testing.assert_allclose(*pair, atol=1e-5)
+
+
+def test_a_bracket_of_ints_holds_a_root_that_is_a_float():
+    def roots(p):
+        first = optimize.toms748(lambda t: t**3 - p, 0, 9, full_output=True)[1]
+        second = optimize.root_scalar(lambda t: t**3 - p, bracket=(0, 9), method="toms748")
+        return first.root, second.root
+
+    assert compiled(roots)(np.float64(2)) == pytest.approx(roots(2.0))
+
+
+def test_a_traced_test_may_choose_a_solvers_arguments():
+    def solved(p):
+        f, options = (lambda t: t * p - 1, None) if p > 0 else (lambda t: t**3 + p, {"limit": 20})
+        first = optimize.toms748(f, -9, 9) + integrate.nquad(f, [(0, 1)], opts=options)[0]
+        return first + integrate.quad(f, 0, 1)[0]
+
+    def area(p):
+        return integrate.quad((lambda t: t * p) if p > 0 else (lambda t: t * p * p), 0, 1)[0]
+
+    for p in 2.0, -2.0:
+        assert compiled(solved)(np.float64(p)) == pytest.approx(solved(p))
+        assert gradient(area, p) == pytest.approx(0.5 if p > 0 else p)
 
 
 def test_a_solver_whose_error_is_caught_adds_nothing_to_a_gradient():

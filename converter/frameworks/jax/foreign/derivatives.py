@@ -118,9 +118,9 @@ def root(value: Any, residual: Function, constants: Values, search: Search) -> A
     def rule(root: Any, inputs: Values, tangents: Values) -> Any:
         (has_run, *inputs), tangents = inputs, tangents[1:]
         here, at_inputs = search._replace(has_run=has_run), functools.partial(equation, inputs)
-        slopes, zero = _at_root(at_inputs, root, here)
+        slopes, zero = _at_root(at_inputs, root, here, needs_slope=True)
         inverse = jnp.linalg.inv(slopes)
-        if root.size > 1:
+        if root.size > 1:  # One unknown has no line of roots, though its slope may fade, as x**3's.
             zero += _if_alone(at_inputs, root, slopes, inverse, here, zero)
         # Where the solver has raised, there is no root, and its slopes must not give NaN.
         tangents = [None if move is None else jnp.where(has_run, move, 0) for move in tangents]
@@ -141,7 +141,6 @@ def _if_alone(
     On such a line the slopes are singular. Just beside it they are not, but one step of Newton's
     method then changes their inverse a lot.
     """
-    name, where = search.name, search.where
     step = jnp.nan_to_num(inverse @ residual(root).ravel(), posinf=0, neginf=0)
     onward = jax.lax.stop_gradient(root - step.reshape(root.shape))
     later = jax.jacfwd(residual)(onward).reshape(slopes.shape)
@@ -149,15 +148,19 @@ def _if_alone(
     def run(has_run: Any, slopes: Any, later: Any, _: Any) -> list[Any]:
         if has_run and np.isfinite(slopes).all() and np.isfinite(later).all():
             if _is_singular(slopes) or _radius(np.linalg.solve(slopes, later - slopes)) > _STEADY:
-                raise RuntimeError(
-                    f"`{name}` has found a point that its equation does not fix, as on a flat "
-                    f"valley, so it has no gradient. Remove the free parameter. ({where})"
-                )
+                raise _not_fixed(search)
         return [np.zeros((), slopes.dtype)]
 
-    routine = Routine(name, where, run, [((), slopes.dtype)])
+    routine = Routine(search.name, search.where, run, [((), slopes.dtype)])
     given = search.has_run, slopes, later, after
     return calls.call(routine, list(map(jax.lax.stop_gradient, given)))[0]
+
+
+def _not_fixed(search: Search) -> RuntimeError:
+    return RuntimeError(
+        f"`{search.name}` has found a point that its equation does not fix, as on a flat valley, "
+        f"so it has no gradient. Remove the free parameter. ({search.where})"
+    )
 
 
 def _is_singular(matrix: Any) -> bool:
@@ -172,7 +175,9 @@ def _radius(matrix: Any) -> Any:
     return np.abs(np.linalg.eigvals(matrix)).max(initial=0)
 
 
-def _at_root(residual: Function, root: Any, search: Search) -> tuple[Any, Any]:
+def _at_root(
+    residual: Function, root: Any, search: Search, needs_slope: bool = False
+) -> tuple[Any, Any]:
     """The residual's slopes, and a zero that the program gets only if the equation holds."""
     slopes = jax.jacfwd(residual)(root).reshape(root.size, root.size)
     name, where = search.name, search.where
@@ -187,6 +192,8 @@ def _at_root(residual: Function, root: Any, search: Search) -> tuple[Any, Any]:
                     f"`{name}` has not converged, or has stopped at a kink or a jump, so its "
                     f"equation gives no gradient. Tighten it, or smooth the function. ({where})"
                 )
+            if needs_slope and slopes.size and not slopes.any():
+                raise _not_fixed(search)
         return [np.zeros((), slopes.dtype)]
 
     given = search.has_run, slopes, residual(root).ravel(), root.ravel()

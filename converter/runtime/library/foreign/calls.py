@@ -65,10 +65,22 @@ def name_of(callee: Any) -> str:
 
 
 def call(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def run(args: Any, kwargs: Any) -> Any:
+        return made(current_runtime(), name, function, args, kwargs).result
+
+    return on_each_path(run, args, kwargs)
+
+
+def on_each_path(run: Callable[[Any, Any], Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """`run(args, kwargs)`, once nothing among them is "one of several"."""
     for value in kinds.staged_in((args, kwargs)):
         if type(value) is OneOf:
-            return splitting.split(value, lambda _: call(name, function, *args, **kwargs))
-    return made(current_runtime(), name, function, args, kwargs).result
+            return splitting.split(value, lambda _: on_each_path(run, args, kwargs))
+
+    def known(value: Any) -> Any:
+        return kinds.current(value) if type(value) is OneOf else value
+
+    return run(*tree.mapped(known, (args, kwargs)))
 
 
 held.HeldObject.on_host = staticmethod(call)

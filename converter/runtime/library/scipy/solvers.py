@@ -31,8 +31,6 @@ LONG = frozenset("""
 """.split())  # fmt: skip
 #: Whether their coefficients are real is a test on the data, whose outcome is always the same.
 DESIGNS = frozenset("bessel butter cheby1 cheby2 ellip iirfilter".split())
-#: A trial of one of these may give an int: an error of 0, or an end of the bracket.
-_OF_FLOATS = "dblquad", "nquad", "tplquad", "toms748"
 _FLOAT = np.dtype(float)
 _SCALAR = Form(float, (), _FLOAT)
 #: For a derivative, in place of a tolerance that is traced.
@@ -55,14 +53,15 @@ def has_plain_steps(given: dict[str, Any]) -> bool:
 
 
 def call(runtime: Runtime, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    rule = RULES.get(name)
-    if name.rpartition(".")[2] in _OF_FLOATS:
-        return calls.made(runtime, name, function, args, kwargs, _as_floats).result
+    return calls.on_each_path(functools.partial(_call, runtime, name, function), args, kwargs)
+
+
+def _call(runtime: Runtime, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    rule, adjust = RULES.get(name), _WITH_FLOATS.get(name, lambda result: result)
     if rule is None:
-        return calls.call(name, function, *args, **kwargs)
+        return calls.made(runtime, name, function, args, kwargs, adjust).result
     given = parameters_of(function, args, kwargs)
-    adjust = functools.partial(_with_lengths, given) if rule is _solve_ivp else lambda x: x
-    adjust = _with_float if name.endswith("minimize_scalar") else adjust
+    adjust = functools.partial(_with_lengths, given) if rule is _solve_ivp else adjust
     made = calls.made(runtime, name, function, args, kwargs, adjust)
     guess = given.get("x0", given.get("p0"))
     return rule(_Call(runtime, name, function, made, guess), **given)
@@ -261,13 +260,35 @@ def _root(call: _Call, fun: Any, args: Any, jac: Any, method: Any, **_: Any) -> 
 def _as_floats(result: Any) -> Any:
     if type(result) is tuple:
         return tuple(map(_as_floats, result))
+    if isinstance(result, dict) and "root" in result:
+        result["root"] = _as_floats(result["root"])
     return result * 1.0 if isinstance(result, int | np.integer) else result
 
 
 def _with_float(result: Any) -> Any:
-    """A trial may end at an int of the bracket."""
     result.x = result.x * np.float64(1)
     return result
+
+
+def _with_float_curvature(result: Any) -> Any:
+    def floats(part: Any) -> Any:
+        is_identity = type(part) is np.ndarray and part.ndim == 2 and part.dtype.kind == "i"
+        return part * 1.0 if is_identity else part
+
+    if isinstance(result, dict) and "hess_inv" in result:
+        result["hess_inv"] = floats(result["hess_inv"])
+    return tuple(map(floats, result)) if type(result) is tuple else result
+
+
+#: A trial of one of these may give ints: an error of 0, an end of the bracket, or the identity
+#: matrix with which BFGS starts.
+_WITH_FLOATS: dict[str, Callable[[Any], Any]] = {
+    **{f"scipy.integrate.{name}": _as_floats for name in ("dblquad", "nquad", "tplquad")},
+    **{f"scipy.optimize.{name}": _as_floats for name in ("root_scalar", "toms748")},
+    "scipy.optimize.minimize_scalar": _with_float,
+    "scipy.optimize.minimize": _with_float_curvature,
+    "scipy.optimize.fmin_bfgs": _with_float_curvature,
+}
 
 
 def _minimize(call: _Call, fun: Any, args: Any, **given: Any) -> Any:
