@@ -72,6 +72,18 @@ def test_a_view_of_the_frameworks_array_misses_no_write(framework):
         compiled(framework, f, (V,), numpy=False)
 
 
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_chosen_view_of_the_frameworks_array_misses_no_write(framework):
+    def f(x):
+        x = x + 0
+        view = np.asarray(x) if x[0] > 0 else np.asarray(x) * 2
+        x[0] = 9
+        return view * 1
+
+    with pytest.raises(StagingError, match="has been written to"):
+        compiled(framework, f, (V,), numpy=False)
+
+
 def test_an_operand_that_was_read_before_a_write_is_refused(jax):
     def pair(a):
         return a, fill(a, a + 1)

@@ -167,6 +167,11 @@ class Buffer:
         ties.inherit(self, sources)
         self._outdated = next(filter(None, (source.outdated for source in sources)), None)
 
+    def miss_writes_with(self, sources: list[Buffer]) -> None:
+        """It is one of these, and no link tells it of a write to what they stand for a view of."""
+        if tests := [source.missed_write for source in sources if source.missed_write]:
+            self.missed_write = lambda: next(filter(None, (test() for test in tests)), None)
+
     @property
     def value(self) -> Tensor:
         if reason := self.outdated:

@@ -337,14 +337,16 @@ def _in_their_order(
     """Merge the arrays' memory, and view that as they do."""
     arrays = [side.array for side in sides if side and side.array is not None]
     order, doubt = _order_of(arrays)
+    roots = [array.buffer.root for array in arrays]
     # The others pass on their writes and ties through links.
-    inner = [array.buffer.root for array in arrays if not _is_outer(array.buffer.root)]
+    inner = [root for root in roots if not _is_outer(root)]
     entering = sides[_ENTERING] if join.is_loop and len(sides) == 3 else None
     if entering and (array := entering.array) is not None and not _is_outer(array.buffer.root):
         root = array.buffer.root
         has_new_ties = any(buffer.ties for buffer in inner) and not root.ties
         is_outdated = any(buffer.outdated for buffer in inner) and not root.outdated
-        if has_new_ties or is_outdated or (order, doubt) != _order_of([array]):
+        is_lent = any(buffer.missed_write for buffer in roots) and not root.missed_write
+        if has_new_ties or is_outdated or is_lent or (order, doubt) != _order_of([array]):
             join.unsettle()
     if order:
         sides = [_transposed(join, path, side, order) for path, side in enumerate(sides)]
@@ -360,6 +362,7 @@ def _in_their_order(
         array: NumpyArray = memory(filled)
         array.buffer.doubt, flag = doubt, is_read_only(filled)
         array.buffer.inherit(inner)
+        array.buffer.miss_writes_with(roots)
         array.write_error = (ValueError, READ_ONLY) if flag is True else refusal
         array.buffer.is_read_only = flag is not True and flag
         if order and array.layout is not None:
