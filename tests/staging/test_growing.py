@@ -86,6 +86,22 @@ def test_two_containers_of_traced_size(program):
         assert repr(run(xs)) == repr(of_halves(xs))  # A NumPy bool would show.
 
 
+def test_no_extremes_still_need_an_iterable():
+    pytest.importorskip("jax")
+    with pytest.raises(TypeError, match="not iterable"):
+        function(lambda x: heapq.nsmallest(0, None), framework="jax")(np.ones(1))
+
+
+def test_a_counter_of_traced_size_is_not_cut_by_a_plain_dict():
+    def least(xs):
+        counts = collections.Counter(int(x) for x in xs if x > 1)
+        counts &= {2: 1}
+
+    pytest.importorskip("jax")
+    with pytest.raises(StagingError, match="may lack its keys"):
+        function(least, framework="jax")(np.arange(3))
+
+
 @stages(1.0, -1.0)
 def test_set_grows_in_a_branch(xp, x):
     seen = set()

@@ -17,6 +17,7 @@ from converter.runtime.library.containers.loops import run
 from converter.runtime.library.containers.sequences import GrowingList
 from converter.runtime.library.stdlib import ordering
 from converter.runtime.values.growing import containers
+from converter.state.markers import ATOMS
 
 
 def _on_list(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -76,7 +77,7 @@ def _insort(
 
 def _extremes(is_max: bool, runtime: Runtime, n: Any, iterable: Any, key: Any = None) -> Any:
     if type(n) is int and n <= 0:  # `heapq` takes nothing from an iterator, and calls no key.
-        return runtime.call(list)()
+        return NotImplemented if type(iterable) in ATOMS else runtime.call(list)()
     is_static = type(iterable) in (list, tuple) and runtime.backends.tracer(n) is None
     if is_static and key is None and not ordering.tracer_in(runtime.backends, iterable):
         return NotImplemented

@@ -255,6 +255,8 @@ class GrowingCounter(GrowingDict):
         """Unlike the plain operators, these take any dict."""
         if not stands_for(other, dict):
             return NotImplemented
+        if combine is min and not stands_for(other, collections.Counter):
+            self.refuse("`&=` with a dict that may lack its keys")
         self.store = _combined(combine, self, self.holding(self.as_growing(other).store)).store
         return self
 
@@ -267,9 +269,8 @@ def _combined(combine: Any, first: Keyed, second: Keyed) -> Any:
 for _name, _combine in {"add": operator.add, "sub": operator.sub, "or": max, "and": min}.items():
     _function = functools.partial(_combined, _combine)
     define_operator(GrowingCounter, collections.Counter, _name, _function)
-    if _name != "and":  # That one looks up each of its keys, which only a Counter is sure to have.
-        _method = functools.partialmethod(GrowingCounter._combine_in_place, _combine)
-        setattr(GrowingCounter, f"__i{_name}__", _method)
+    _method = functools.partialmethod(GrowingCounter._combine_in_place, _combine)
+    setattr(GrowingCounter, f"__i{_name}__", _method)
 items.CLASSES[dict] = GrowingDict
 items.CLASSES[collections.defaultdict] = GrowingDefaultDict
 items.CLASSES[collections.OrderedDict] = GrowingOrderedDict
