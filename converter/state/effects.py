@@ -120,6 +120,7 @@ _UNSEEN_CHANGES = {
         ("zlib _bz2 _lzma", "compress decompress flush"),
         ("xml.etree.ElementTree", f"append extend insert remove clear set __setattr__ {_OF_ITEMS}"),
         ("_io", "read read1 readall readline readlines readinto readinto1 seek __next__"),
+        ("_csv csv", "__next__"),
         ("os", f"setdefault update pop popitem clear __ior__ {_OF_ITEMS}"),
     )
     for module in modules.split()
@@ -149,7 +150,7 @@ _MAKERS = (
 _SQL_ASIDES = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _QUERY = re.compile(
     r"\s*((select|values|explain)\b|with\b(?!.*\b(into|update|delete)\b)"
-    r"|pragma\s+[\w.]+(_x?info|_list|_version\W*$))",
+    r"|pragma\s+[\w.]+(_x?info|_list|_version[\s;]*$))",
     re.IGNORECASE | re.DOTALL,
 )
 _WRITING_MODE = re.compile(r"[rbt]*[wax+][rbt+]*(:\w+)?")

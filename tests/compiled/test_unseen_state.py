@@ -1,7 +1,10 @@
 """A change to what an outside object keeps in C can be neither undone nor repeated."""
 
+import collections
+import csv
 import ctypes
 import hashlib
+import itertools
 import mmap
 import multiprocessing
 import os
@@ -71,6 +74,11 @@ CHANGES = {
     "file": (lambda: open(__file__), lambda file: file.readline()),
     "next": (source, lambda file: next(file)),
     "for": (source, first_line),
+    "csv": (lambda: open(__file__), lambda file: next(csv.reader(file))),
+    "csv's reader": (lambda: csv.reader(["a", "b"]), lambda rows: next(rows)),
+    "islice": (source, lambda file: list(itertools.islice(file, 2))),
+    "deque": (source, lambda file: collections.deque(file)),
+    "sentinel": (source, lambda file: next(iter(file.readline, b""))),
     "read1": (source, lambda file: file.read1(1)),
     "fromfile": (source, lambda file: np.fromfile(file, np.uint8, 2)),
     "digest": (source, lambda file: hashlib.file_digest(file, "sha256")),
@@ -82,6 +90,7 @@ CHANGES = {
     "new cursor": (database, lambda db: db.cursor().execute("delete from t")),
     "with": (database, lambda db: db.execute("with u(a) as (select 1) delete from t")),
     "pragma": (database, lambda db: db.execute("pragma user_version = 3")),
+    "quoted pragma": (database, lambda db: db.execute("pragma user_version = '3'")),
 }
 
 
@@ -104,6 +113,25 @@ def test_an_environment_variable_is_not_set_on_a_path_that_is_not_taken():
     with pytest.raises(StagingError, match="changes state that a program cannot hold"):
         compiled(lambda x: set_variable(os.environ) if x[0] > 0 else None)(-np.ones(2))
     assert "CONVERTER_TEST_VARIABLE" not in os.environ
+
+
+@pytest.mark.parametrize("is_conditional", [False, True])
+def test_a_call_may_read_the_rows_of_a_file_that_it_opens(is_conditional, tmp_path):
+    (path := tmp_path / "rates.csv").write_text("rate\n2\n3\n")
+
+    def scaled(x):
+        if not is_conditional or x[0] > 0:
+            with open(path) as file:
+                rows = csv.reader(itertools.islice(file, 3))
+                next(rows)
+                for row in rows:
+                    x = x * float(row[0])
+            with open(path) as file:
+                for record in csv.DictReader(file):
+                    x = x + float(record["rate"])
+        return x
+
+    assert compiled(scaled)(np.ones(2)).tolist() == [11, 11]
 
 
 def leave(file):

@@ -87,17 +87,24 @@ def call(runtime: Runtime, callee: Any, target: Any, args: Arguments, kwargs: Ke
         require_no_unseen_change(args[0], maker.method)
         return log.made(target(*args, **kwargs))
     described, given = effects.described(callee), (*args, *kwargs.values())
-    if described.effect is Effect.PURE or not _is_displaced():
+    files = [
+        value for value in given if issubclass(type(value), io.IOBase) and not _is_stream(value)
+    ]
+    if described.effect is Effect.PURE and not files or not _is_displaced():
         return target(*args, **kwargs)
     require_no_unseen_change(described.receiver, described.name, args)
     if effects.is_new_each_time(described, given):
         _require_one_reading(described.name)
-    if effects.uses_open_file(described, [value for value in given if not _is_stream(value)]):
+    if effects.uses_open_file(described, files):
         refuse(described.name, "uses an open file, a process or a socket")
     may_write = effects.may_reach_outside(callee, given)
     watch = Watch(runtime, functools.partial(refuse, described.name) if may_write else None)
-    with keeping_positions(described, [value for value in given if not _is_stream(value)]):
-        return watching.run(watch, target, args, kwargs)
+    with keeping_positions(described, files):
+        result = watching.run(watch, target, args, kwargs)
+    for file in files if hasattr(type(result), "__next__") else ():
+        if file is not result:  # It reads later, as `islice` and `csv.reader` do.
+            require_no_unseen_change(file, "__next__")
+    return result
 
 
 def _is_displaced() -> bool:

@@ -21,7 +21,7 @@ from converter.runtime.values.merging import picking
 from converter.runtime.values.one_of import OneOf
 from converter.runtime.values.partial_dicts import PartialDict
 from converter.runtime.values.sequences import Cursor
-from converter.state import log, opaque
+from converter.state import effects, log, opaque
 from converter.state.markers import ATOMS
 
 _CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
@@ -168,6 +168,8 @@ def next_(runtime: Runtime, iterator: Any, /, *default: Any) -> Any:
 @registry.overload(iter)
 def _iter(runtime: Runtime, source: Any, /, *sentinel: Any) -> Any:
     if sentinel:
+        name, receiver, _ = effects.described(source)
+        refusals.require_no_unseen_change(receiver, name)
         return iter(runtime.callback(source), *sentinel)
     if method := special_methods.converted(runtime, source, "__iter__"):
         return method()
