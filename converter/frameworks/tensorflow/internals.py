@@ -111,3 +111,9 @@ def as_control_output(tensor: Any) -> Any:
     """Have whatever waits for the function that is being traced wait for `tensor`."""
     tensor.graph.control_outputs.append(tensor.op)
     return tensor
+
+
+def leave_unordered(operation: tf.Operation) -> None:
+    """Keep it out of the order that `tf.function` gives to stateful operations."""
+    if (manager := getattr(operation.graph, "experimental_acd_manager", None)) is not None:
+        manager.run_independently(operation)

@@ -48,9 +48,12 @@ def _ones() -> tuple[Any, Any]:
 
 def _chosen(exact: Any, for_lite: Any, tensors: tuple[Any, ...]) -> Any:
     devices = _device_types()
+    index = tf.raw_ops.DeviceIndex(device_names=devices, name=_NAME)
+    # The optimiser replaces it with a constant, which would cut the chain of prints and checks.
+    internals.leave_unordered(index.op)
     # Not StatelessCase, which the optimiser would leave to run.
     return tf.raw_ops.Case(
-        branch_index=tf.raw_ops.DeviceIndex(device_names=devices, name=_NAME),
+        branch_index=index,
         input=tensors,
         Tout=[exact.structured_outputs.dtype],
         branches=[*[exact] * len(devices), for_lite],
