@@ -11,6 +11,7 @@ from converter.errors import StagingError
 from converter.runtime.core.capacity import CapacityExceeded
 from converter.runtime.core.checks import UNCHECKED_EAGERLY
 from converter.runtime.core.guesses import WrongGuess
+from converter.runtime.library.stdlib.repeats import Said
 
 _AFTER_WRITES = "_converter_after_writes"
 WRITES_NOT_MADE = (
@@ -34,9 +35,11 @@ def as_users(error: Exception, checks: Sequence[Check]) -> Exception:
 class LostWrites(NeedsEagerRun):
     """The call has raised and lost its writes, so Python must run it."""
 
-    def __init__(self, error: Exception | None = None) -> None:
+    def __init__(self, error: Exception | None = None, said: Said | None = None) -> None:
         #: What the call raises even if Python does not, as after other random numbers.
         self.error = error
+        #: The output that the run has made by then.
+        self.said = said
 
 
 def after_writes(error: Exception) -> Exception:

@@ -7,7 +7,7 @@ import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import CodeType
 from typing import Any, NamedTuple, SupportsIndex, overload
 
@@ -33,6 +33,7 @@ from converter.options import Options
 from converter.runtime.core.session import state
 from converter.runtime.hand_over import compiling
 from converter.runtime.library import numba
+from converter.runtime.library.stdlib.repeats import Said, leaving_out
 
 logger = logging.getLogger("converter")
 
@@ -110,6 +111,16 @@ def uncompiled() -> Iterator[None]:
         thread.is_uncompiled = before
 
 
+@contextmanager
+def _repeating(said: Said) -> Iterator[None]:
+    with uncompiled(), leaving_out(said):
+        thread.is_repeating = True
+        try:
+            yield
+        finally:
+            thread.is_repeating = False
+
+
 class Function(kin.Copyable):
     """What `function` returns."""
 
@@ -161,6 +172,8 @@ class Function(kin.Copyable):
         if state.scope_depth:
             return self._inline(args, kwargs)
         if thread.is_uncompiled:
+            if thread.is_repeating:
+                return self._uncompiled(args, kwargs)
             return self._target(*args, **kwargs)
         for entry in self._traces.entries:
             if result := entry(args, kwargs):
@@ -176,7 +189,7 @@ class Function(kin.Copyable):
                         break
                     name, outputs = trace.run(*found[1]).popitem()
                 except LostWrites as lost:
-                    serve = functools.partial(self._again, lost.error)
+                    serve = functools.partial(self._again, lost.error, lost.said)
                     break
                 except (Unfit, NeedsEagerRun, Retrace):
                     break
@@ -203,9 +216,10 @@ class Function(kin.Copyable):
             return numbas.uncompiled(self._inline, args, kwargs)
         return self._inline(args, kwargs)
 
-    def _again(self, error: Exception | None, args: Args, kwargs: Kwargs) -> Any:
+    def _again(self, error: Exception | None, said: Said | None, args: Args, kwargs: Kwargs) -> Any:
         """Python makes the writes that a failed run has lost."""
-        result = self._uncompiled(args, kwargs)
+        with _repeating(said) if said else nullcontext():
+            result = self._uncompiled(args, kwargs)
         if error is not None:
             raise error
         return result
@@ -224,18 +238,18 @@ class Function(kin.Copyable):
         if numbas := framework.host and numba.rules_in_force():
             if (result := numbas.called_with_data(self, args, kwargs)) is not NotImplemented:
                 return result
-        error = None
+        error = said = None
         try:
             with progress.shown(self.__qualname__):
                 served = self._server.serve(args, kwargs, framework, settings)
         except LostWrites as lost:
-            served, error = None, lost.error
+            served, error, said = None, lost.error, lost.said
         except NeedsEagerRun as why:
             with self._server.lock:
                 served, self._uncompiled_calls = None, self._uncompiled_calls + 1
                 self._count(f"{why}, so this call ran uncompiled")
         if served is None:
-            return self._again(error, args, kwargs)
+            return self._again(error, said, args, kwargs)
         trace, name, outputs, values = served
         return (trace.ready.get(name) or self._admit(trace, name))(outputs, values)
 

@@ -1,54 +1,62 @@
-"""Holds back what an attempt prints, since one that outgrows its capacity is made again."""
+"""What an attempt prints must not come twice when the call is made again."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from converter.pyct import locks
+from converter.runtime.library.stdlib.repeats import Said
+
+
+@dataclass
+class Output:
+    """That of one attempt."""
+
+    #: What is left here at the end is printed.
+    held: list[tuple[Any, str]] = field(default_factory=list)
+    #: What has gone out, which Python's repeat of the call leaves out.
+    said: Said = field(default_factory=Said)
 
 
 class HeldPrints:
-    """The staged prints of one trace. An attempt's text is held back until it is known to count."""
+    """The staged prints of one trace. Text that may not count is held back until that is known."""
 
     def __init__(self) -> None:
         #: The trace may outgrow its capacity.
         self.is_needed = False
-        #: Python makes the call again if it fails.
-        self.may_be_repeated = False
         self.has_outlets = False
-        self._held: list[tuple[Any, str]] | None = None
+        self._output: Output | None = None
         self._lock = locks.lock()
-
-    @property
-    def _holds(self) -> bool:
-        return self.is_needed or self.may_be_repeated
 
     def outlet(self, file: Any) -> _Outlet:
         self.has_outlets = True
         return _Outlet(self, file)
 
     def write(self, file: Any, text: str) -> None:
-        if (held := self._held) is None or not self._holds:
-            (file or sys.stdout).write(text)
-        else:
-            held.append((file, text))
+        if (output := self._output) is not None:
+            if self.is_needed:
+                return output.held.append((file, text))
+            output.said.add(file, text)
+        (file or sys.stdout).write(text)
 
     @contextlib.contextmanager
-    def holding(self, is_traced: bool) -> Iterator[list[tuple[Any, str]]]:
-        """What is left in the list at the end is printed."""
-        if is_traced and not (self.has_outlets and self._holds):
-            yield []
+    def holding(self, is_traced: bool, may_be_repeated: bool) -> Iterator[Output]:
+        """Attempts take turns, since a framework may print from a thread of its own."""
+        output = Output()
+        if is_traced and not (self.has_outlets and (self.is_needed or may_be_repeated)):
+            yield output
             return
         with self._lock:
-            held = self._held = []
+            self._output = output
             try:
-                yield held
+                yield output
             finally:
-                self._held = None
-                for file, text in held:
+                self._output = None
+                for file, text in output.held:
                     self.write(file, text)
 
 

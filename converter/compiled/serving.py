@@ -41,6 +41,8 @@ class _Thread(threading.local):
     call: tuple[Server, Trace, Args, Kwargs] | None = None
     #: Each `function` runs what it was given.
     is_uncompiled = False
+    #: Python is repeating a call, and can leave out only what this thread says.
+    is_repeating = False
 
 
 thread = _Thread()

@@ -72,7 +72,6 @@ class Trace:
             is_late = not self.framework.backend.immutable_arrays  # It may write at the end.
             self._cannot_repeat |= recording.writes_in_place and (has_more_to_do or is_late)
             self.loses_writes = has_more_to_do and not self._cannot_repeat
-            self.prints.may_be_repeated = self.loses_writes
         self.writes.must_be_whole = (
             recording.may_overflow or self.loses_writes and bool(recording.checks)
         )
@@ -135,6 +134,10 @@ class Trace:
         host = self.framework.host
         return bool(host and self.writes.slots and not host.writes_in_place(self.compiled))
 
+    @property
+    def _may_be_repeated(self) -> bool:
+        return bool(self._checks) and (self.loses_writes or self._is_on_copies)
+
     def _run(self, *arrays: Any) -> dict[str, Sequence[Any]]:
         if not self._is_on_copies:
             return self.compiled(*arrays)
@@ -146,17 +149,17 @@ class Trace:
         """A run that has no effect, and raises `Retrace`, if another trace may do better."""
         may_write = self.prints.is_needed or self.feedback.may_overflow
         undo = may_write and self.framework.compiler.checkpoint(self.compiled, arrays)
-        with self.prints.holding(bool(self.recorded)) as held:
+        with self.prints.holding(bool(self.recorded), self._may_be_repeated) as output:
             try:
                 return self.drawing(self._run)(*arrays)
             except Exception as error:
                 if not self.calls_for_another(error):
-                    if (self.loses_writes or self._is_on_copies) and self._is_pythons(error):
-                        held.clear()
-                        raise LostWrites(self._certain(error)) from None
+                    if self._may_be_repeated and self._is_pythons(error):
+                        output.held.clear()
+                        raise LostWrites(self._certain(error), output.said) from None
                     raise
                 outgrown = as_users(error, self._checks)
-                held.clear()
+                output.held.clear()
         if undo:
             undo()
         if type(outgrown) is WrongGuess:

@@ -1,5 +1,11 @@
 """A failed check is the user's own exception, and an outgrown capacity is tried again."""
 
+import io
+import logging
+import sys
+import traceback
+import warnings
+
 import pytest
 from frameworks_for_function import plain
 
@@ -52,6 +58,66 @@ def test_writes_before_a_raise_stay(xp, capsys):
         return seen, capsys.readouterr().out
 
     assert history(function(step)) == history(step)
+
+
+@function
+def announce(x):
+    print("inner", end=" ")
+    return x
+
+
+def speak(x, state, file):
+    print("one\ntwo", end=" ")
+    print("error", file=sys.stderr)
+    print("file", file=file)
+    state["last"] = announce(x)
+    try:
+        for _ in range(2):
+            logging.getLogger("speaker").warning("record")
+            warnings.warn("warning", stacklevel=1)
+        if x < 0:
+            raise Diverged(2)
+    finally:
+        print("end")
+        print("end", file=file)
+        logging.getLogger("speaker").warning("end")
+
+
+@pytest.mark.parametrize("is_hosted", [False, True])
+def test_a_repeated_call_says_everything_once(xp, is_hosted, capsys, caplog):
+    make = float if is_hosted else xp.array
+
+    def history(run):
+        state, file = {"last": make(0)}, io.StringIO()
+        caplog.clear()
+        with warnings.catch_warnings(record=True, action="always") as seen:
+            for x in (-1, 2, -3):
+                try:
+                    run(make(x), state, file)
+                except Diverged:
+                    print("failed")
+        warned = [str(x.message) for x in seen if x.filename == __file__]
+        logged = [x.getMessage() for x in caplog.records if x.name == "speaker"]
+        return capsys.readouterr(), file.getvalue(), logged, warned, float(state["last"])
+
+    framework = type(xp).__name__.lower() if is_hosted else None
+    assert history(function(speak, framework=framework)) == history(speak)
+
+
+def test_a_call_that_may_be_repeated_prints_as_it_goes(xp):
+    class Spy(io.TextIOBase):
+        def write(self, text):
+            callers.extend(frame.name for frame in traceback.extract_stack())
+
+    @function
+    def step(x):
+        print("progress", file=file)
+        state["last"] = x
+        assert x > 0
+
+    callers, file, state = [], Spy(), {"last": xp.array(0)}
+    step(xp.array(1))
+    assert callers and "holding" not in callers
 
 
 def test_a_write_in_place_is_not_made_twice(xp):
@@ -155,3 +221,15 @@ def test_numpy_code_grows_lists_and_arrays_with_no_new_trace(on_jax):
         assert path == countdown(n) and set(map(type, path)) == {int}
         assert (zeros.shape, odd.tolist(), ones.shape) == ((n,), path[::2], (2,))
     assert steps.retraces == []
+
+
+def test_a_test_of_a_python_number_keeps_the_order_of_prints(on_tensorflow, capsys):
+    @function(framework="tensorflow")
+    def step(x):
+        print("before")
+        assert x > 0
+        print("after")
+
+    for _ in range(30):
+        step(1.0)
+    assert capsys.readouterr().out == "before\nafter\n" * 30 and step.trace_count == 1

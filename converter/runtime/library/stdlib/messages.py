@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -22,8 +22,11 @@ from converter.runtime.values.text import Text
 from converter.state import tree
 from converter.state.markers import ATOMS
 
+#: A subclass such as absl's has its own `handle`.
+LOGGER_METHODS = "handle", "callHandlers"
 _TIMES = ("created", "msecs", "relativeCreated")
 _logger = logging.getLogger("converter")
+Subject = Callable[[str], Hashable]
 
 
 class Message:
@@ -33,8 +36,12 @@ class Message:
     is_once = False
     is_sent = False
 
-    def __init__(self, text: Any, send: Callable[[str], None]) -> None:
+    def __init__(
+        self, text: Any, send: Callable[[str], None], subject: Subject | None = None
+    ) -> None:
         self._send, self._where = send, Location.current()
+        #: Given the text: what Python's own sending of it is known by. None for a print.
+        self.subject = subject
         self._is_conditional = output.is_conditional()
         self._text = text if isinstance(text, str) else None
         self._outline = str(text) if isinstance(text, str | Text) else PLACEHOLDER
@@ -93,6 +100,10 @@ def guard_level(logger: logging.Logger, level: int) -> None:
     _ask(logs_at, level, logger=logger)
 
 
+def subject_of_record(method: str, logger: logging.Logger, record: logging.LogRecord) -> Hashable:
+    return method, logger, record.levelno, record.lineno
+
+
 def of_record(
     runtime: Runtime, logger: logging.Logger, method: str, record: logging.LogRecord
 ) -> tuple[Message, Any]:
@@ -123,7 +134,8 @@ def of_record(
         made = logging.makeLogRecord({**fields, "msg": text, "args": (), **unfilled})
         getattr(logger, method)(made)
 
-    return Message(text, send), text
+    subject = subject_of_record(method, logger, record)
+    return Message(text, send, lambda _: subject), text
 
 
 def _shown(value: object) -> object:
@@ -206,7 +218,7 @@ def of_warning(
     if action is None and any(entered) and not output.is_conditional():
         send(asked[0])  # The function reads its own record of warnings.
     elif action is None:
-        return Message(text, send), text
+        return Message(text, send, lambda text: (category, text)), text
     return None
 
 

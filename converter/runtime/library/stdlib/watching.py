@@ -13,7 +13,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -43,6 +43,8 @@ _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _TRACERS = origins.TRACING_FRAMEWORKS | {"converter", "numba", "pytest"}
 _PASS_CALLS_ON = ("converter.decorators", "converter.conversion.exemptions", __name__)
 _WARN = warnings.warn
+#: An object, the name of its attribute, and what to put there.
+Wrapper = tuple[object, str, object]
 
 
 @dataclass
@@ -168,27 +170,32 @@ def _warn_as_wrapped(runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     return run(Watch(runtime), _WARN, args, kwargs)
 
 
-class _Stdout:
+class Stream:
+    """Stands in for a file."""
+
     def __init__(self, stream: Any) -> None:
-        self._stream = stream
+        self.wrapped = stream
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
+        return getattr(self.wrapped, name)
 
+
+class _Stdout(Stream):
     def write(self, text: str) -> Any:
         # A debugger and a progress bar speak of the tracing itself.
         watch = _watch_over(sys._getframe(1), "bdb", "logging", "rich", "tqdm")
         if watch is None or type(text) is not str or output.backend_for(text) is None:
-            return self._stream.write(text)
+            return self.wrapped.write(text)
         with _watching(None):
             _stage(watch, Message(text, lambda text: print(text, end="")), text)
         return len(text)
 
 
-class _Wrappers:
-    """They change nothing for a thread that has no watch."""
+class Wrappers:
+    """They change nothing for a thread that has not asked for them."""
 
-    def __init__(self) -> None:
+    def __init__(self, make: Callable[[], Iterable[Wrapper]]) -> None:
+        self._make = make
         self._lock, self._users = locks.lock(), 0
         self._replaced: list[tuple[object, str, object, object]] = []
 
@@ -209,20 +216,21 @@ class _Wrappers:
                         setattr(owner, name, original)
 
     def _put(self) -> None:
-        logger = logging.Logger
-        # A subclass such as absl's has its own `handle`.
-        wrappers: list[tuple[object, str, object]] = [
-            (logger, name, _diverting(getattr(logger, name))) for name in ("handle", "callHandlers")
-        ]
-        if logger.isEnabledFor is _IS_ENABLED:
-            wrappers.append((logger, "isEnabledFor", _is_enabled))
-        if warnings.warn is _WARN:
-            wrappers.append((warnings, "warn", _warn))
-        if sys.stdout is not None:
-            wrappers.append((sys, "stdout", _Stdout(sys.stdout)))
-        for owner, name, wrapper in wrappers:
+        for owner, name, wrapper in self._make():
             self._replaced.append((owner, name, getattr(owner, name), wrapper))
             setattr(owner, name, wrapper)
 
 
-_WRAPPERS = _Wrappers()
+def _wrappers() -> Iterator[Wrapper]:
+    logger = logging.Logger
+    for name in messages.LOGGER_METHODS:
+        yield logger, name, _diverting(getattr(logger, name))
+    if logger.isEnabledFor is _IS_ENABLED:
+        yield logger, "isEnabledFor", _is_enabled
+    if warnings.warn is _WARN:
+        yield warnings, "warn", _warn
+    if sys.stdout is not None:
+        yield sys, "stdout", _Stdout(sys.stdout)
+
+
+_WRAPPERS = Wrappers(_wrappers)
