@@ -159,6 +159,10 @@ class WriteHooks:
         """Gives what tells, later in the same block, whether an array has been written in place."""
         return lambda: False
 
+    def has_drawn(self) -> bool:
+        """Whether the program so far draws from a generator of the framework's own."""
+        return False
+
     def last_write(self, array: Any) -> object:
         """Changes with each staged write to the memory of `array`."""
         return None

@@ -15,8 +15,8 @@ from converter.runtime.library.stdlib.repeats import Said
 
 _AFTER_WRITES = "_converter_after_writes"
 WRITES_NOT_MADE = (
-    "This call writes to arrays in place, so `function` could not repeat it in Python. What it "
-    "wrote before this error may be lost."
+    "This call writes to arrays in place or draws random numbers, so `function` could not repeat "
+    "it in Python. What it wrote before this error may be lost."
 )
 #: TensorFlow escapes a message.
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
@@ -36,7 +36,7 @@ class LostWrites(NeedsEagerRun):
     """The call has raised and lost its writes, so Python must run it."""
 
     def __init__(self, error: Exception | None = None, said: Said | None = None) -> None:
-        #: What the call raises even if Python does not, as after other random numbers.
+        #: What the call raises even if Python does not, as when its floats round another way.
         self.error = error
         #: The output that the run has made by then.
         self.said = said

@@ -74,6 +74,17 @@ class Outcome:
             self.deliver = claims.between_claims(self.deliver, fixed)
         del self._known, self._reach, self._arrays
 
+    def begin_with(self, steps: Sequence[Callable[[], object]]) -> None:
+        """These are writes too, though to no object that the call reaches."""
+        rest = self.deliver
+
+        def deliver(outputs: Sequence[Any], values: Sequence[Any]) -> Any:
+            for step in steps:
+                step()
+            return rest(outputs, values)
+
+        self.deliver, self.has_writes = deliver, True
+
     def _refill_grown(self, values: list[Any]) -> bool:
         """A container that was there before the call, and has grown by a traced amount."""
         nodes = (node for node in self._reach.nodes if node.holders and is_container(node.value))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from converter.backends.compiler import NeedsEagerRun
 from converter.backends.failures import Check
 from converter.backends.hosting import Form
 from converter.backends.registry import Backends
@@ -32,7 +33,7 @@ from converter.runtime.library import numba
 from converter.runtime.scopes import Entered
 from converter.runtime.values import widened
 from converter.sizes.calls import CallSizes
-from converter.state import log, places
+from converter.state import log, places, settings
 
 _PYTHONS_OWN = KeyError, IndexError, ZeroDivisionError, ValueError, AssertionError
 
@@ -58,8 +59,8 @@ class Recording:
     require_separate: Objection | None
     #: A run that fails leaves out something that Python does on its way out.
     has_cleanup: bool
-    #: A run that fails may have changed the framework's own arrays, so it must not be repeated.
-    writes_in_place: bool
+    #: A run that fails may have changed the framework's own arrays or drawn: it cannot be repeated.
+    has_lasting_effects: bool
     #: Says what has changed, of all that it read and the walk does not follow.
     changed: Objection | None = None
     #: It refers to none of the functions and namespaces that it was traced with.
@@ -73,13 +74,14 @@ def record(
     reads = Discoveries(reach)
     hidden = HiddenState(reach, reads.handed, context.where)
     substitution = Substitution(reach, reads.handed)
+    changes = settings.WholeCall(reads.is_outer)
     failure = numbers = arrays = None
     has_written = is_raised = has_checks = False
     with claims.claimed(reach.claims()), _apart():
         entered = Entered(context.backends, context.options)
         try:
             state.reads = reads
-            with entered, reads.watching():
+            with changes.watching(), entered, reads.watching():
                 state.session.outlet = prints.outlet
                 state.session.region = sizes.region if sizes.region.variables else None
                 state.session.room = functools.partial(_room, sizes)
@@ -104,6 +106,7 @@ def record(
                 or arrays
                 and arrays.has_written()
                 or prints.has_outlets
+                or changes.steps
             )
         finally:
             state.reads = None
@@ -134,6 +137,12 @@ def record(
         if not reach.framework.backend.immutable_arrays and reach.framework.host is None:
             # Its inputs must be saved before it first runs.
             raise Retrace(dataclasses.replace(reach.feedback, may_overflow=True))
+    if changes.needs_python:
+        raise NeedsEagerRun(f"it changes {changes.needs_python.label}")
+    for setting in changes.guarded:
+        reads.setting(setting)
+    if changes.steps:
+        recording.outcome.begin_with(changes.steps)
     recording.single_use = recording.single_use or reads.single_use
     recording.changed = growth.with_recursion_limit(recording.checks, reads.changed())
     are_local = (
@@ -179,6 +188,7 @@ def _run(
         single_use = f"it makes a {outcome.irreplaceable}, which a trace cannot make again"
     curable = (WrongGuess,) if context.options.capacity else (WrongGuess, CapacityExceeded)
     may_overflow = any(isinstance(check.error, curable) for check in checks.made())
+    may_be_repeated = bool(checks.made()) and (outcome.has_writes or session.has_cleanup)
     return Recording(
         outcome,
         arrays.forms,
@@ -188,7 +198,7 @@ def _run(
         single_use,
         arrays.objection(),
         session.has_cleanup,
-        has_written_in_place(),
+        has_written_in_place() or may_be_repeated and reach.framework.backend.has_drawn(),
     )
 
 

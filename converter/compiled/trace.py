@@ -53,7 +53,7 @@ class Trace:
         self.writes = Writes()
         #: Whether a run that fails leaves out writes which Python would have made by then.
         self.loses_writes = False
-        #: It would lose some too, but has made others in place, which Python would make twice.
+        #: It would lose some too, but has effects that Python would have a second time.
         self._cannot_repeat = False
         self.objection: Objection | None = None
         self.prints = HeldPrints()
@@ -70,7 +70,7 @@ class Trace:
             self.loses_writes = has_more_to_do
         elif recording.checks:
             is_late = not self.framework.backend.immutable_arrays  # It may write at the end.
-            self._cannot_repeat |= recording.writes_in_place and (has_more_to_do or is_late)
+            self._cannot_repeat |= recording.has_lasting_effects and (has_more_to_do or is_late)
             self.loses_writes = has_more_to_do and not self._cannot_repeat
         self.writes.must_be_whole = (
             recording.may_overflow or self.loses_writes and bool(recording.checks)

@@ -34,6 +34,7 @@ from converter.runtime.values import kinds
 from converter.state import opaque, places
 from converter.state.log import Journal
 from converter.state.markers import ATOMS
+from converter.state.settings import Watched
 
 _METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
 _LOOKUPS = ("get", "__getitem__", "__contains__")
@@ -89,6 +90,10 @@ class Reads:
             self.learn(Hints(roots=(Root(*root),), drawn=frozenset(root[:1])))
         elif node := self._seen.get(id(generator)):
             self.learn(Hints(drawn=frozenset({node.label})))
+
+    def setting(self, owner: Watched) -> None:
+        """It must have the value that it has now."""
+        self._conditions.answer(f"there is a change to {owner.setting.label}", owner.read)
 
     def is_outer(self, value: object) -> bool:
         """Whether it is known to have existed before the call."""

@@ -144,6 +144,28 @@ def test_a_write_in_place_is_not_made_twice(xp):
     assert plain(total[...]) == (0 if name == "Torch" else 2)
 
 
+@pytest.mark.parametrize("in_branch", [False, True])
+def test_a_call_that_draws_is_not_repeated_with_other_numbers(xp, in_branch):
+    if type(xp).__name__ == "Jax":
+        pytest.skip("Its generators are values.")
+    draw = xp.torch.rand if type(xp).__name__ == "Torch" else xp.tf.random.uniform
+    state = {"last": xp.array(2)}
+
+    @function
+    def step(x):
+        chance = (draw(()) if x > 0 else x) if in_branch else draw(())
+        if chance < x:
+            raise Diverged(2)
+        state["last"] = chance
+
+    for _ in range(20):
+        state["last"] = xp.array(2)
+        try:
+            step(xp.array(0.5))
+        except Diverged as error:
+            assert plain(state["last"]) == 2 and "may be lost" in error.__notes__[-1]
+
+
 def test_an_error_that_only_a_check_finds_is_not_run_past(on_jax):
     state = {"last": on_jax.array(0)}
 

@@ -121,6 +121,89 @@ def test_a_change_on_some_paths_is_refused(place, name):
     assert settings() == before
 
 
+@contextlib.contextmanager
+def put_back():
+    directory, precision = os.getcwd(), CONTEXT.prec
+    with np.errstate(), np.printoptions(), warnings.catch_warnings(), decimal.localcontext():
+        try:
+            yield
+        finally:
+            os.chdir(directory)
+            CONTEXT.prec = precision
+            jax.config.update("jax_debug_infs", False)
+
+
+def at_the_top(x, change):
+    change()
+    assert x[0] > 0
+    return x
+
+
+def on_every_path(x, change):
+    if x[0] > 5:
+        change()
+    else:
+        change()
+    return x
+
+
+@pytest.mark.parametrize(
+    "place, name", [(at_the_top, name) for name in CHANGES] + [(on_every_path, "seterr")]
+)
+def test_a_change_outside_any_block_is_made_by_every_call(place, name):
+    def history(run):
+        seen = []
+        for x in (ONE, ONE, -ONE, ONE):
+            with put_back():
+                with contextlib.suppress(AssertionError):
+                    run(x)
+                seen.append(settings())
+        return seen
+
+    change = CHANGES[name]
+    run = compiled(lambda x: place(x, change))
+    assert history(run) == history(lambda x: place(x, change))
+    assert run.trace_count == 1 or name == "jax"
+
+
+@pytest.mark.parametrize("name, traces", [("seterr", 2), ("filter", 1)])
+def test_a_change_that_was_in_force_when_it_was_traced_is_made_too(name, traces):
+    change = CHANGES[name]
+    run = compiled(lambda x: at_the_top(x, change))
+    with put_back():
+        change()
+        run(ONE), run(ONE)
+        wanted = settings()
+    with put_back():
+        run(ONE)
+        assert settings() == wanted and run.trace_count == traces
+
+
+def test_a_default_dtype_holds_for_the_rest_of_every_call(on_torch):
+    torch = pytest.importorskip("torch")
+
+    @function
+    def widen(x):
+        torch.set_default_dtype(torch.float64)
+        return x + torch.ones(1)
+
+    for _ in range(2):
+        x = torch.ones(1)
+        try:
+            assert widen(x).dtype is widen(x).dtype is torch.get_default_dtype() is torch.float64
+        finally:
+            torch.set_default_dtype(torch.float32)
+
+    @function
+    def third(x):
+        torch.set_default_dtype(torch.float64)
+        x = x + torch.ones(1) / 3
+        torch.set_default_dtype(torch.float32)
+        return x
+
+    assert third(x).item() == 1 + 1 / 3
+
+
 def test_a_default_dtype_is_refused():
     torch = pytest.importorskip("torch")
 

@@ -17,6 +17,8 @@ from converter.frameworks.tensorflow.values import types
 from converter.runtime.core.session import state
 from converter.runtime.values.merging import variables
 
+_DRAWS = "Random", "Multinomial", "TruncatedNormal", "ParameterizedTruncatedNormal"
+
 
 def check(ok: Any, check: Check) -> None:
     if internals.is_for_xla():
@@ -47,6 +49,13 @@ def print_(parts: Sequence[str | Field], file: Any) -> None:
         (file or sys.stdout).write(text_of(texts, values))
 
     tf.numpy_function(write, [types.lower(part) for part in traced], [])
+
+
+def draws(graph: tf.Graph) -> bool:
+    """Whether it or one of its blocks has a stateful random operation."""
+    whole = graph.as_graph_def()
+    bodies = whole.node, *(function.node_def for function in whole.library.function)
+    return any(node.op.startswith(_DRAWS) for body in bodies for node in body)
 
 
 def may_assign(operation: Any) -> bool:

@@ -39,7 +39,7 @@ from converter.frameworks.torch.control.branch import TapedBranch
 from converter.frameworks.torch.control.loop import TapedLoop
 from converter.frameworks.torch.control.loop_shapes import CarriedShapes
 from converter.frameworks.torch.operators import attention, shapes
-from converter.frameworks.torch.taping import seeds
+from converter.frameworks.torch.taping import effects, seeds
 from converter.frameworks.torch.taping.blocks import busy, record
 from converter.frameworks.torch.taping.mode import staging
 from converter.frameworks.torch.taping.session import THREAD
@@ -329,6 +329,10 @@ class TorchBackend(Backend):
         with staging() as session:
             start = next(session.clock)
         return lambda: any(time > start for time in session.written_at.values())
+
+    def has_drawn(self) -> bool:
+        with staging() as session:
+            return session.has_drawn or any(map(effects.is_draw, internals.traced_nodes()))
 
     def last_write(self, array: Any) -> object:
         with staging() as session:

@@ -81,6 +81,11 @@ _dispatch_modes = torch._C._len_torch_dispatch_stack
 _overrides: Any = torch.overrides
 
 
+def traced_nodes() -> list[torch.fx.Node]:
+    """Those of the graph that is being made."""
+    return [] if (tracer := _tracer()) is None else list(tracer.graph.nodes)
+
+
 def has_tracer() -> bool:
     """Whether this thread's operations are being traced, or run on fake tensors."""
     if not _function_modes() and not _dispatch_modes():

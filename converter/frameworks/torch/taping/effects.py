@@ -40,10 +40,22 @@ class Probe(internals.OperatorWatcher):
         given = dict(zip(parameters, args, strict=False), **kwargs)
         written = [value for name, value in given.items() if parameters.get(name)]
         self.written.update(map(internals.storage_of, values.tensors(written)))
-        if torch.Tag.nondeterministic_seeded in operator.tags:
-            # Attention has the tag whether or not it drops anything.
-            self.is_random |= "dropout_p" not in parameters or bool(given.get("dropout_p"))
+        self.is_random |= _is_random(operator, given)
         self.may_fail = self.may_fail or _may_fail(operator, given)
+
+
+def is_draw(node: torch.fx.Node) -> bool:
+    if not hasattr(node.target, "tags"):
+        return False
+    given = dict(zip(internals.parameters_of(node.target), node.args, strict=False), **node.kwargs)
+    return _is_random(node.target, given) and given.get("train") is not False
+
+
+def _is_random(operator: Any, given: Mapping[str, Any]) -> bool:
+    if torch.Tag.nondeterministic_seeded not in operator.tags:
+        return False
+    # Attention has the tag whether or not it drops anything.
+    return "dropout_p" not in internals.parameters_of(operator) or bool(given.get("dropout_p"))
 
 
 def _may_fail(operator: Any, given: Mapping[str, Any]) -> bool:

@@ -63,6 +63,8 @@ class Session:
         self.picks: dict[Hashable, Pick] = {}
         self.clock = itertools.count()
         self.written_at: dict[Hashable, int] = {}
+        #: In a staged block. Other steps are not probed.
+        self.has_drawn = False
         self.last_written: list[torch.Tensor] = []
         #: Where one of these holds, an exception is pending, so a write must have no effect.
         self.skips_writes: list[torch.Tensor] = []
@@ -163,6 +165,7 @@ class Session:
             if isinstance(step.func, Compound) or step.role is Role.SELECT:
                 self.merged.update((id(tensor), tensor) for tensor in values.tensors(result))
             self.last_written = step.written
+            self.has_drawn |= step.random
             for tensor in step.written:
                 self.written_at[self.storage_of(tensor)] = next(self.clock)
                 if refuse := self.read_only.get(self.storage_of(tensor)):

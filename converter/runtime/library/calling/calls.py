@@ -186,7 +186,7 @@ def _run(
             return settled
     arguments = state.session.number_arguments
     try:
-        with settings.around_call(callee, treat is treatments.by_other_code):
+        with settings.around_call(callee, treat is treatments.by_other_code, args, kwargs):
             box = [sized.for_user(treat(runtime, callee, target, args, kwargs))]
         if type(box[0]) is str and treat is not treatments.by_other_code:
             handed_numbers.checked(box[0], [callee, *args, *kwargs.values()])
