@@ -159,8 +159,8 @@ class WriteHooks:
         """Gives what tells, later in the same block, whether an array has been written in place."""
         return lambda: False
 
-    def has_drawn(self) -> bool:
-        """Whether the program so far draws from a generator of the framework's own."""
+    def has_own_effects(self) -> bool:
+        """Whether the program so far draws, prints or calls back by the framework's own means."""
         return False
 
     def last_write(self, array: Any) -> object:

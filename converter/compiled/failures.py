@@ -15,8 +15,8 @@ from converter.runtime.library.stdlib.repeats import Said
 
 _AFTER_WRITES = "_converter_after_writes"
 WRITES_NOT_MADE = (
-    "This call writes to arrays in place or draws random numbers, so `function` could not repeat "
-    "it in Python. What it wrote before this error may be lost."
+    "This call writes to arrays in place, draws random numbers or calls back, so `function` could "
+    "not repeat it in Python. What it wrote before this error may be lost."
 )
 #: TensorFlow escapes a message.
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}

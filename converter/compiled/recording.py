@@ -59,7 +59,7 @@ class Recording:
     require_separate: Objection | None
     #: A run that fails leaves out something that Python does on its way out.
     has_cleanup: bool
-    #: A run that fails may have changed the framework's own arrays or drawn: it cannot be repeated.
+    #: A run that fails may have written in place, drawn or called back, so it cannot be repeated.
     has_lasting_effects: bool
     #: Says what has changed, of all that it read and the walk does not follow.
     changed: Objection | None = None
@@ -198,7 +198,7 @@ def _run(
         single_use,
         arrays.objection(),
         session.has_cleanup,
-        has_written_in_place() or may_be_repeated and reach.framework.backend.has_drawn(),
+        has_written_in_place() or may_be_repeated and reach.framework.backend.has_own_effects(),
     )
 
 

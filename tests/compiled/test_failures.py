@@ -1,6 +1,7 @@
 """A failed check is the user's own exception, and an outgrown capacity is tried again."""
 
 import io
+import itertools
 import logging
 import sys
 import traceback
@@ -164,6 +165,26 @@ def test_a_call_that_draws_is_not_repeated_with_other_numbers(xp, in_branch):
             step(xp.array(0.5))
         except Diverged as error:
             assert plain(state["last"]) == 2 and "may be lost" in error.__notes__[-1]
+
+
+def test_a_callback_is_not_made_twice(xp):
+    name, state, calls = type(xp).__name__, {"last": xp.array(0)}, itertools.count()
+    if name == "Torch":
+        pytest.skip("It has no callbacks.")
+
+    def count():
+        next(calls)
+
+    @function
+    def step(x):
+        xp.jax.debug.callback(count) if name == "Jax" else xp.tf.numpy_function(count, [], [])
+        state["last"] = x
+        if x < 0:
+            raise Diverged(2)
+
+    with pytest.raises(Diverged) as failure:
+        step(xp.array(-1))
+    assert next(calls) == 1 and "may be lost" in failure.value.__notes__[-1]
 
 
 def test_an_error_that_only_a_check_finds_is_not_run_past(on_jax):

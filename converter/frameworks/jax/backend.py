@@ -239,6 +239,9 @@ class JaxBackend(Backend):
     def print(self, parts: Line, file: Any, when: Any) -> None:
         printing.emit(parts.formatted, file, halting.unless_failed(when))
 
+    def has_own_effects(self) -> bool:
+        return versions.has_called_back()
+
     def can_log(self, is_needed: bool) -> bool:
         return not versions.is_in_kernel() and not versions.is_in_export()
 

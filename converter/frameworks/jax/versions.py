@@ -21,6 +21,7 @@ from jax._src import (
     checkify,
     config,
     core,
+    debugging,
     dtypes,
     effects,
     linear_util,
@@ -329,6 +330,16 @@ def allow_everywhere(kind: type[Effect], is_ordered: bool) -> None:
         sets += [effects.ordered_effects, effects.shardable_ordered_effects]
     for allowed in sets:
         allowed.add_type(kind)
+
+
+def has_called_back() -> bool:
+    """Whether the program that is being traced has an `io_callback` or a `jax.debug` call."""
+    if (frame := getattr(core.trace_ctx.trace, "frame", None)) is None:
+        return False
+    kinds = callback.IOEffect, callback.OrderedIOEffect
+    debug = debugging.DebugEffect, debugging.OrderedDebugEffect
+    equations = frame.get_eqns() if hasattr(frame, "get_eqns") else frame.eqns
+    return any(isinstance(x, kinds + debug) for each in equations for x in each.effects)
 
 
 def has_state(closed: ClosedJaxpr) -> bool:

@@ -180,8 +180,8 @@ class TensorFlowBackend(Backend):
         start = len(graph.get_operations())
         return lambda: any(map(effects.may_assign, graph.get_operations()[start:]))
 
-    def has_drawn(self) -> bool:
-        return effects.draws(tf.compat.v1.get_default_graph())
+    def has_own_effects(self) -> bool:
+        return effects.has_users(tf.compat.v1.get_default_graph())
 
     def stack(self, arrays: Values) -> Any:
         return types.lift(tf.stack([*map(types.lower, arrays)]), self.type_of(arrays[0]))

@@ -17,6 +17,7 @@ from converter.frameworks.tensorflow.values import types
 from converter.runtime.core.session import state
 from converter.runtime.values.merging import variables
 
+_PRINT = "PyFunc_of_print"
 _DRAWS = "Random", "Multinomial", "TruncatedNormal", "ParameterizedTruncatedNormal"
 
 
@@ -48,14 +49,15 @@ def print_(parts: Sequence[str | Field], file: Any) -> None:
     def write(*values: Any) -> None:
         (file or sys.stdout).write(text_of(texts, values))
 
-    tf.numpy_function(write, [types.lower(part) for part in traced], [])
+    tf.numpy_function(write, [types.lower(part) for part in traced], [], name=_PRINT)
 
 
-def draws(graph: tf.Graph) -> bool:
-    """Whether it or one of its blocks has a stateful random operation."""
+def has_users(graph: tf.Graph) -> bool:
+    """Whether it or one of its blocks draws, prints or calls Python, other than for our `print`."""
     whole = graph.as_graph_def()
     bodies = whole.node, *(function.node_def for function in whole.library.function)
-    return any(node.op.startswith(_DRAWS) for body in bodies for node in body)
+    nodes = (node for body in bodies for node in body if _PRINT not in node.name)
+    return any(node.op.startswith((*_DRAWS, "Print", "PyFunc", "EagerPyFunc")) for node in nodes)
 
 
 def may_assign(operation: Any) -> bool:

@@ -330,7 +330,7 @@ class TorchBackend(Backend):
             start = next(session.clock)
         return lambda: any(time > start for time in session.written_at.values())
 
-    def has_drawn(self) -> bool:
+    def has_own_effects(self) -> bool:
         with staging() as session:
             return session.has_drawn or any(map(effects.is_draw, internals.traced_nodes()))
 

@@ -26,7 +26,7 @@ from converter.state.markers import ATOMS
 LOGGER_METHODS = "handle", "callHandlers"
 _TIMES = ("created", "msecs", "relativeCreated")
 _logger = logging.getLogger("converter")
-Subject = Callable[[str], Hashable]
+Subject = Callable[[str], object]
 
 
 class Message:

@@ -27,7 +27,7 @@ class Said:
     """How much output a run has made. Text is measured in lines, as a float's digits may differ."""
 
     def __init__(self) -> None:
-        self._messages = collections.Counter[Hashable]()
+        self._messages = collections.Counter[object]()
         #: By a file's id: the whole lines, and the characters after them.
         self._text: dict[int, tuple[int, int]] = {}
         self.names_files = False
