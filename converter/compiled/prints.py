@@ -22,6 +22,10 @@ class Output:
     said: Said = field(default_factory=Said)
 
 
+#: Nothing is ever added to it.
+_UNWATCHED = Output()
+
+
 class HeldPrints:
     """The staged prints of one trace. Text that may not count is held back until that is known."""
 
@@ -46,12 +50,11 @@ class HeldPrints:
     @contextlib.contextmanager
     def holding(self, is_traced: bool, may_be_repeated: bool) -> Iterator[Output]:
         """Attempts take turns, since a framework may print from a thread of its own."""
-        output = Output()
         if is_traced and not (self.has_outlets and (self.is_needed or may_be_repeated)):
-            yield output
+            yield _UNWATCHED
             return
         with self._lock:
-            self._output = output
+            output = self._output = Output()
             try:
                 yield output
             finally:

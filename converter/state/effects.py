@@ -14,7 +14,7 @@ import os
 import random
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from types import BuiltinMethodType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, NamedTuple
 
@@ -234,14 +234,16 @@ def changes_unseen(receiver: object, method: str, arguments: Sequence[object] = 
         return False
     if method == "setdefault" and receiver is os.environ and type(first) is str:
         return first not in os.environ
-    modules = (str(kind.__module__) for kind in type(receiver).__mro__)
-    return any(method in _UNSEEN_CHANGES.get(module, ()) for module in modules)
+    return _is_listed(_UNSEEN_CHANGES, receiver, method)
 
 
 def closes(receiver: object, method: str) -> bool:
     """Whether this closes a file, a socket or a database."""
-    modules = (str(kind.__module__) for kind in type(receiver).__mro__)
-    return any(method in _CLOSING.get(module, ()) for module in modules)
+    return _is_listed(_CLOSING, receiver, method)
+
+
+def _is_listed(table: Mapping[str, Container[str]], receiver: object, method: str) -> bool:
+    return any(method in table.get(str(kind.__module__), ()) for kind in type(receiver).__mro__)
 
 
 def maker_of(callee: Any, arguments: Sequence[object]) -> Maker | None:
