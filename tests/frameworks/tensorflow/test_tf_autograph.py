@@ -1,5 +1,7 @@
 """Code that was written for AutoGraph or for sessions."""
 
+import logging
+
 import pytest
 from tensorflow_modes import assert_same, assert_stages, staged, tf
 
@@ -193,13 +195,33 @@ def test_a_function_passed_to_tf_function_loses_its_conversion():
     assert tf.function(convert(apply), autograph=False)(converted, x) == 2
 
 
-def test_a_callee_with_its_own_tf_function_is_left_to_autograph():
-    def length(n):
-        items = []
-        for i in tf.range(n):
-            items.append(i)
-        return len(items)  # AutoGraph says 1.
+def length(n):
+    items = []
+    for i in tf.range(n):
+        items.append(i)
+    return len(items)  # AutoGraph says 1.
 
+
+def test_autograph_does_not_run_the_original_source(caplog, monkeypatch):
+    def handed_over(n):
+        return tf.function(lambda n: length(n))(n)
+
+    def decorated(n):
+        @tf.function
+        def inner(n):
+            return length(n)
+
+        return inner(n)
+
+    converted = convert(length)
+    logger = tf.get_logger()
+    monkeypatch.setattr(logger, "handlers", [caplog.handler])
+    for function in (converted, lambda n: converted(n), convert(handed_over), convert(decorated)):
+        assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+        assert tf.function(function)(tf.constant(3)) == 3
+
+
+def test_a_callee_with_its_own_tf_function_is_left_to_autograph():
     def through(callee):
         return tf.function(convert(lambda n: callee(n)))(tf.constant(3))
 

@@ -70,13 +70,14 @@ def test_a_size_that_the_signature_leaves_out_is_still_none():
     assert staged(grow, signature)(tf.ones(3), tf.constant(2)).shape == [4]
 
 
-def test_a_loop_of_known_length_keeps_shapes_known():
-    def reverse(xs):
-        out = xs[:0]
-        for x in xs:
-            out = tf.concat([[x], out], 0)
-        return out
+def reverse(xs):
+    out = xs[:0]
+    for x in xs:
+        out = tf.concat([[x], out], 0)
+    return out
 
+
+def test_a_loop_of_known_length_keeps_shapes_known():
     assert staged(reverse, [tf.range(3)]).structured_outputs.shape == [3]
     assert_stages(reverse, list(range(1500)))
 
@@ -196,12 +197,6 @@ def test_a_loop_that_changes_a_shape_is_unrolled_up_to_a_thousand_iterations(cou
 
 
 def test_xla_takes_a_tensor_that_grows_in_a_loop_of_known_length():
-    def reverse(xs):
-        out = xs[:0]
-        for x in xs:
-            out = tf.concat([[x], out], 0)
-        return out
-
     assert_stages(reverse, [1, 2, 3], mode="xla")
 
 

@@ -46,31 +46,6 @@ def test_control_flow(mode):
     assert_stages(running_sums, [1.0, -2.0, 3.0], [-1.0, 0.0, 1.0], mode=mode)
 
 
-def test_autograph_does_not_run_the_original_source(caplog, monkeypatch):
-    def length(n):
-        items = []
-        for i in tf.range(n):
-            items.append(i)
-        return len(items)  # AutoGraph says 1.
-
-    def handed_over(n):
-        return tf.function(lambda n: length(n))(n)
-
-    def decorated(n):
-        @tf.function
-        def inner(n):
-            return length(n)
-
-        return inner(n)
-
-    converted = convert(length)
-    logger = tf.get_logger()
-    monkeypatch.setattr(logger, "handlers", [caplog.handler])
-    for function in (converted, lambda n: converted(n), convert(handed_over), convert(decorated)):
-        assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
-        assert tf.function(function)(tf.constant(3)) == 3
-
-
 def test_convert_above_tf_function():
     original = tf.function(collatz, autograph=False)
     converted = convert(original)
@@ -427,17 +402,21 @@ def test_a_saved_model_keeps_its_control_flow_and_checks(tmp_path):
         loaded.steps(0)
 
 
+def assert_saved_without_python(f, tmp_path):
+    module = tf.Module()
+    module.f = tf.function(convert(f), [tf.TensorSpec([])])
+    tf.saved_model.save(module, str(tmp_path))
+    assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
+    assert b"PyFunc" in staged(f, [tf.TensorSpec([])]).graph.as_graph_def().SerializeToString()
+
+
 def test_a_saved_model_leaves_out_a_log_record(tmp_path):
     def f(x):
         if x < 0:
             logging.getLogger("solver").error("negative")
         return x + 1
 
-    module = tf.Module()
-    module.f = tf.function(convert(f), [tf.TensorSpec([])])
-    tf.saved_model.save(module, str(tmp_path))
-    assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
-    assert b"PyFunc" in staged(f, [tf.TensorSpec([])]).graph.as_graph_def().SerializeToString()
+    assert_saved_without_python(f, tmp_path)
     assert tf.saved_model.load(str(tmp_path)).f(-1.0) == 0
 
 
@@ -448,11 +427,7 @@ def test_a_saved_model_leaves_out_a_warning(tmp_path):
             warnings.warn("negative", stacklevel=1)
         return x + 1
 
-    module = tf.Module()
-    module.f = tf.function(convert(f), [tf.TensorSpec([])])
-    tf.saved_model.save(module, str(tmp_path))
-    assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
-    assert b"PyFunc" in staged(f, [tf.TensorSpec([])]).graph.as_graph_def().SerializeToString()
+    assert_saved_without_python(f, tmp_path)
 
 
 LOAD_AND_PRINT = """
